@@ -1,0 +1,51 @@
+"""The kinds of row that workloads share, each with the arms that it compares."""
+
+from benchmarks import machine
+from benchmarks.model import Arm, Case
+
+SHOAL = Arm("shoal", "shoal")
+EAGLE = Arm("eagle", "eagle")
+FLOORS = {"cpu": Arm("Numba", "numba"), "cuda": Arm("CUDA", "cuda")}
+PLACES = {"cpu": "One CPU thread", "cuda": "GPU, data on the device"}
+
+
+def throughput(workload, detail, device, n, variant=(), eagle=(EAGLE,)) -> Case:
+    """A warm call by every library. `eagle` lists the settings that may be its best."""
+    schedules = [
+        Arm(f"shoal {schedule}", "shoal", options={"schedule": schedule})
+        for schedule in ("static", "refill")
+    ]
+    arms = [SHOAL, *schedules, *eagle, FLOORS[device]]
+    if device == "cpu":
+        arms.append(Arm("Numba tiled", "numba", options={"tiled": True}))
+    return Case(workload, detail, PLACES[device], device, n, tuple(arms), variant)
+
+
+def whole_call(workload, detail, device, n, variant=(), **eagle_options) -> Case:
+    """A warm call with nothing bound beforehand, which is all that shoal's calls ever are."""
+    arms = (
+        SHOAL,
+        Arm("eagle.simulate(kernel)", "eagle", options={"call": "kernel", **eagle_options}),
+        Arm("eagle.simulate(plan)", "eagle", options={"call": "plan", **eagle_options}),
+    )
+    table = f"{PLACES[device]}: the whole call"
+    return Case(workload, f"{detail}, whole call", table, device, n, arms, variant)
+
+
+def first_call(workload, device, n, variant=()) -> Case:
+    """The wait for a first answer, most of which is compilation."""
+    whole = {"call": "kernel"}
+    arms = [SHOAL, Arm("eagle", "eagle", options=whole)]
+    if device == "cuda":
+        # eagle prefers nvcc where there is one, but NVRTC is quicker.
+        arms.append(Arm("eagle NVRTC", "eagle", "", whole, {"HAWK_DEVICE_COMPILER": "nvrtc"}))
+    table = f"{PLACES[device]}: first call, empty cache"
+    return Case(workload, "first call", table, device, n, tuple(arms), variant, cold=True)
+
+
+def scaling(workload, detail, n, variant=()) -> Case:
+    """shoal on every CPU against shoal on one, so that the ratio is the speed-up."""
+    counts = sorted({machine.logical_cpus(), machine.physical_cores(), 1}, reverse=True)
+    arms = tuple(Arm(f"shoal on {count}", "shoal", threads=count) for count in counts)
+    detail = f"{detail}, threads" if detail else "threads"
+    return Case(workload, detail, "CPU threads", "cpu", n, arms, variant)
