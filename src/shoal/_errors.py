@@ -1,0 +1,79 @@
+"""The exceptions. Each is a `shoal.Error` and the built-in that a Python user would catch."""
+
+import builtins
+import difflib
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that shoal raises."""
+
+
+class CompileError(Error, TypeError):
+    """A kernel uses something that cannot be compiled."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device is missing, or its driver reported a fault."""
+
+
+class SampleError(Error, RuntimeError):
+    """Samples failed. `index` is the lowest one's flat index and `count` is how many did.
+
+    It is also an instance of the built-in exception that the sample would have raised.
+    """
+
+    def __init__(self, message: str, index: int, count: int) -> None:
+        super().__init__(message)
+        self.index = index
+        self.count = count
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sample_error, (type(self).__bases__[-1].__name__, str(self), self.index, self.count)
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument is of the wrong kind."""
+
+
+class ArgumentValueError(Error, ValueError):
+    """An argument has the wrong shape or value."""
+
+
+class ArgumentOverflowError(Error, OverflowError, ValueError):
+    """An integer argument does not fit the type that it must take."""
+
+
+class ArrayIndexError(Error, IndexError):
+    """An index does not select a view of an array."""
+
+
+class ExchangeError(Error, BufferError):
+    """An array cannot be shared with another library as asked."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """A device has no room for an allocation."""
+
+
+def sample_error(builtin: str, message: str, index: int, count: int) -> SampleError:
+    """Make a `SampleError` that `except <builtin>` catches too."""
+    return _sample_error_type(builtin)(message, index, count)
+
+
+@functools.cache
+def _sample_error_type(builtin: str) -> type[SampleError]:
+    base = getattr(builtins, builtin)
+    if issubclass(SampleError, base):
+        return SampleError
+    # KeyError would quote the whole message.
+    members = {"__module__": "shoal", "__str__": Exception.__str__}
+    return type("SampleError", (SampleError, base), members)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a misspelt one, or nothing."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Python source to IR, by running the syntax tree with whatever is known at compile time."""

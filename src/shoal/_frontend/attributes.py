@@ -1,0 +1,81 @@
+"""Reads and assigns attributes."""
+
+import functools
+import inspect
+from types import FunctionType, ModuleType
+from typing import Any
+
+from shoal._errors import suggestion
+from shoal._frontend import constants
+from shoal._frontend.registry import ATTRIBUTES, METHODS
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, TRACED, Method, Number, Record, describe
+
+_STANDARD_MODULES = ("builtins", "fractions", "enum", "numpy", "collections")
+
+
+def special_method(owner: Any, name: str) -> Method | None:
+    """A method such as `__add__` that the user's own class defines."""
+    cls = owner.cls if isinstance(owner, Record) else type(owner)
+    if isinstance(owner, TRACED) and not isinstance(owner, Record):
+        return None
+    function = getattr(cls, name, None)
+    return Method(function, owner) if _is_users(function) else None
+
+
+def _is_users(function: Any) -> bool:
+    if not isinstance(function, FunctionType) or function.__code__.co_filename == "<string>":
+        return False
+    return (function.__module__ or "").partition(".")[0] not in _STANDARD_MODULES
+
+
+def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
+    sort = Number if isinstance(owner, NUMBERS) else type(owner)
+    if (sort, name) in METHODS:
+        return Method(METHODS[sort, name], owner)
+    if (sort, name) in ATTRIBUTES:
+        return t.call(ATTRIBUTES[sort, name], owner)
+    if isinstance(owner, Record):
+        attributes = t.read(owner.slot)
+        if name in attributes:
+            return attributes[name]
+        return _class_attribute(t, owner, owner.cls, name, [*attributes, *dir(owner.cls)])
+    if isinstance(owner, TRACED):
+        known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
+        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, known)}")
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return getattr(owner, name)
+    member = inspect.getattr_static(type(owner), name, None)
+    if isinstance(member, property) and _is_users(member.fget):
+        return t.call(member.fget, owner)
+    value = constants.observe_attribute(t, owner, name)
+    if value is constants.MISSING:
+        subject = owner.__name__ if isinstance(owner, ModuleType | type) else describe(owner)
+        t.refuse(f"There is no {name!r} in {subject}.{suggestion(name, dir(owner))}")
+    if isinstance(owner, tuple) and isinstance(member, FunctionType):
+        return Method(member, owner)
+    return constants.import_value(t, value, name)
+
+
+def _class_attribute(t: Tracer, owner: Record, cls: type, name: str, known: list[str]) -> Any:
+    member = inspect.getattr_static(cls, name, constants.MISSING)
+    if member is constants.MISSING or inspect.ismemberdescriptor(member):
+        public = [each for each in known if not each.startswith("_")]
+        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, public)}")
+    if isinstance(member, property | functools.cached_property):
+        return t.call(member.fget if isinstance(member, property) else member.func, owner)
+    value = constants.import_value(t, constants.observe_attribute(t, cls, name), name)
+    return Method(value, owner) if isinstance(member, FunctionType) else value
+
+
+def set_attribute(t: Tracer, owner: Any, name: str, value: Any) -> None:
+    if not isinstance(owner, Record):
+        t.refuse(
+            f"A kernel cannot assign to an attribute of {describe(owner)} that it did not make. "
+            "Use a local variable, and return the result."
+        )
+    member = inspect.getattr_static(owner.cls, name, None)
+    if isinstance(member, property) and member.fset:
+        t.call(member.fset, owner, value)
+    else:
+        t.mutate(owner.slot, t.read(owner.slot) | {name: value})

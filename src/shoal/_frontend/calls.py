@@ -1,0 +1,286 @@
+"""Calls: inlines Python functions, dispatches built-ins, and evaluates pure calls on constants."""
+
+import ast
+import dataclasses
+import functools
+import inspect
+import itertools
+import warnings
+from collections.abc import Iterator
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import suggestion
+from shoal._frontend import attributes, constants, flow
+from shoal._frontend.registry import FOLDED, FUNCTIONS
+from shoal._frontend.source import local_names, source_of
+from shoal._frontend.statements import Statements
+from shoal._frontend.tracer import MAX_CALL_DEPTH, MAX_UNROLLING, Frame, Join, Tracer
+from shoal._frontend.values import (
+    PYTHON_NUMBERS,
+    TRACED,
+    Builtin,
+    Closure,
+    Dict,
+    Method,
+    Record,
+    Scope,
+    describe,
+)
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+_PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
+_PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
+_PURE_BUILTINS = {str, repr, format, ord, chr, bin, hex, set, frozenset, slice}
+_IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
+
+
+def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if isinstance(function, Method):
+        return call(t, function.function, (function.receiver, *args), kwargs)
+    if isinstance(function, Builtin):
+        return _call_builtin(t, function, args, kwargs)
+    if isinstance(function, Closure):
+        defaults = function.defaults, function.keyword_defaults
+        return _inline(t, function.node, function.scope, defaults, args, kwargs)
+    if _is_hashable(function) and function in FUNCTIONS:
+        if function in FOLDED and not kwargs and all(type(a) in PYTHON_NUMBERS for a in args):
+            try:
+                return constants.adopt(t, _evaluate(function, args, kwargs), weak=True)
+            except (ArithmeticError, ValueError, TypeError):
+                pass  # the compiled form has IEEE's answer, or the error
+        return _call_named(t, function, args, kwargs)
+    _refuse_random(t, function)
+    if _is_pure(function):
+        return _call_at_compile_time(t, function, args, kwargs)
+    return _call_object(t, function, args, kwargs)
+
+
+def _call_named(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    target = FUNCTIONS[function]
+    signature = _signature(target.run if isinstance(target, Builtin) else target)
+    try:
+        signature.bind(*([t] if isinstance(target, Builtin) else []), *args, **kwargs)
+    except TypeError as error:
+        if _is_pure(function) and _all_constant(t, args, kwargs):
+            return _call_at_compile_time(t, function, args, kwargs)
+        t.refuse(f"In a kernel, {_name(function)} does not take these arguments: {error}.")
+    return target.run(t, *args, **kwargs) if isinstance(target, Builtin) else call(t, target, args, kwargs)
+
+
+def _call_builtin(t: Tracer, builtin: Builtin, args: Args, kwargs: Kwargs) -> Any:
+    try:
+        _signature(builtin.run).bind(t, *args, **kwargs)
+    except TypeError as error:
+        t.refuse(f"In a kernel, this method does not take these arguments: {error}.")
+    return builtin.run(t, *args, **kwargs)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if isinstance(function, FunctionType):
+        return _call_function(t, function, args, kwargs)
+    if isinstance(function, MethodType):
+        return call(t, function.__func__, (function.__self__, *args), kwargs)
+    if isinstance(function, functools.partial):
+        bound = constants.import_value(t, function.args, "args")
+        keywords = t.read(constants.import_value(t, function.keywords, "keywords").slot)
+        return call(t, function.func, (*bound, *args), keywords | kwargs)
+    if isinstance(function, type) and function.__module__ != "builtins":
+        return _construct(t, function, args, kwargs)
+    if not isinstance(function, TRACED):
+        if hasattr(type(function), "_traced_call"):  # another kernel
+            return function._traced_call(t, args, kwargs)
+        # Numba's and functools' wrappers keep the plain function.
+        plain = getattr(function, "py_func", None) or getattr(function, "__wrapped__", None)
+        if isinstance(plain, FunctionType):
+            return _call_function(t, plain, args, kwargs)
+    if method := attributes.special_method(function, "__call__"):
+        return call(t, method, args, kwargs)
+    if function is print:
+        t.refuse("A kernel cannot print. Return the value, or run one sample with kernel.python().")
+    if not callable(function):
+        hint = " Annotate the argument as shoal.Static to pass a function."
+        t.refuse(f"This is {describe(function)}, which cannot be called.{hint}")
+    t.refuse(f"A kernel cannot call {_name(function)}. Call it outside, and pass the result in.")
+
+
+def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
+    if t.frames and function.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+        t.refuse(f"{function.__name__} uses yield or async, which a kernel cannot. Return a list.")
+    source = source_of(function)
+    if not source.internal:
+        constants.observe_attribute(t, function, "__code__")
+        if function.__defaults__:
+            constants.observe_attribute(t, function, "__defaults__")
+    outside = Scope(frozenset(), None, function, source, 0)
+    return _inline(t, source.node, outside, (function.__defaults__ or (), function.__kwdefaults__ or {}), args, kwargs, imports=True)
+
+
+def _inline(
+    t: Tracer,
+    node: ast.FunctionDef | ast.Lambda,
+    parent: Scope,
+    defaults: tuple[Args, Kwargs],
+    args: Args,
+    kwargs: Kwargs,
+    imports: bool = False,
+) -> Any:
+    name = getattr(node, "name", "<lambda>")
+    if len(t.frames) >= MAX_CALL_DEPTH:
+        t.refuse(
+            f"Calls nest more than {MAX_CALL_DEPTH} deep. Recursion must end by conditions that are "
+            "known at compile time; otherwise write it as a loop."
+        )
+    t.spend()
+    bound = _bind(t, name, node.args, args, kwargs)
+    positional = [p.arg for p in (*node.args.posonlyargs, *node.args.args)]
+    fallbacks = dict(zip(reversed(positional), reversed(defaults[0]), strict=False)) | defaults[1]
+    for parameter in (*positional, *(p.arg for p in node.args.kwonlyargs)):
+        if parameter not in bound:
+            if parameter not in fallbacks:
+                t.refuse(f"The call of {name} lacks its argument {parameter!r}.")
+            value = fallbacks[parameter]
+            bound[parameter] = constants.import_value(t, value, parameter) if imports else value
+
+    def body(returns: Join) -> Any:
+        scope = Scope(local_names(node), parent, parent.function, parent.source, t.tick())
+        statements = Statements(t, scope, returns)
+        for parameter, value in bound.items():
+            statements.assign(ast.Name(parameter), value)
+        if isinstance(node, ast.Lambda):
+            return statements.visit(node.body)
+        return statements.run(node.body)
+
+    with t.entering(Frame(parent.source, name, node.lineno)):
+        result = flow.region(t, body)
+        t.frames[-1].line = node.lineno
+        return t.usable(result, f"The result of {name}")
+
+
+def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: Kwargs) -> Kwargs:
+    positional = [p.arg for p in (*parameters.posonlyargs, *parameters.args)]
+    by_keyword = [p.arg for p in (*parameters.args, *parameters.kwonlyargs)]
+    bound, extra = dict(zip(positional, args, strict=False)), {}
+    if parameters.vararg:
+        bound[parameters.vararg.arg] = args[len(positional) :]
+    elif len(args) > len(positional):
+        t.refuse(f"{name} takes {len(positional)} positional arguments, but is given {len(args)}.")
+    for key, value in kwargs.items():
+        if key in by_keyword and key in bound:
+            t.refuse(f"{name} is given its argument {key!r} twice.")
+        if key not in by_keyword and not parameters.kwarg:
+            t.refuse(f"{name} has no argument {key!r}.{suggestion(key, by_keyword)}")
+        (bound if key in by_keyword else extra)[key] = value
+    if parameters.kwarg:
+        bound[parameters.kwarg.arg] = Dict(t.slot(extra))
+    return bound
+
+
+def _construct(t: Tracer, cls: type, args: Args, kwargs: Kwargs) -> Any:
+    record = Record(t.slot({}), cls)
+    if initialize := attributes.special_method(record, "__init__"):
+        call(t, initialize, args, kwargs)
+        return record
+    if not issubclass(cls, tuple) and not dataclasses.is_dataclass(cls):
+        t.refuse(f"A kernel cannot make a {cls.__name__}. Use a NamedTuple or a dataclass.")
+    try:
+        given = _signature(cls).bind(*args, **kwargs).arguments
+    except TypeError as error:
+        t.refuse(f"{cls.__name__} does not take these arguments: {error}.")
+    if issubclass(cls, tuple):
+        defaults = cls._field_defaults  # type: ignore[attr-defined]
+        return cls(**{k: constants.import_value(t, v, k) for k, v in defaults.items()} | given)
+    for field in dataclasses.fields(cls):
+        if field.name in given:
+            value = given[field.name]
+        elif field.default_factory is not dataclasses.MISSING:
+            value = t.call(field.default_factory)
+        elif field.default is not dataclasses.MISSING:
+            value = constants.import_value(t, field.default, field.name)
+        else:
+            continue
+        attributes.set_attribute(t, record, field.name, value)
+    if finish := attributes.special_method(record, "__post_init__"):
+        t.call(finish)
+    return record
+
+
+def _is_hashable(function: Any) -> bool:
+    try:
+        hash(function)
+    except TypeError:
+        return False
+    return True
+
+
+def _module(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
+        return "numpy"
+    if owner is not None and not inspect.ismodule(owner):
+        return type(owner).__module__
+    return str(getattr(function, "__module__", None) or "")
+
+
+def _name(function: Any) -> str:
+    return f"{getattr(function, '__name__', None) or type(function).__name__}()"
+
+
+def _refuse_random(t: Tracer, function: Any) -> None:
+    if f"{_module(function)}.".startswith(("random.", "_random.", "numpy.random.", "secrets.")):
+        t.refuse(
+            f"A kernel cannot call {_name(function)}: each sample needs a random stream of its own. "
+            "Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
+        )
+
+
+def _is_pure(function: Any) -> bool:
+    module = _module(function)
+    if module.startswith("numpy") and getattr(function, "__name__", "").startswith(_IMPURE_NUMPY):
+        return False
+    if isinstance(getattr(function, "__self__", None), str | tuple | int | float | range):
+        return not isinstance(function, MethodType)
+    if _is_hashable(function) and function in _PURE_BUILTINS:
+        return True
+    return any(f"{module}.".startswith(f"{pure}.") for pure in _PURE_MODULES)
+
+
+def _all_constant(t: Tracer, args: Args, kwargs: Kwargs) -> bool:
+    try:
+        constants.export_value(t, (*args, *kwargs.values()))
+    except constants.NotConstantError:
+        return False
+    return True
+
+
+def _evaluate(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return function(*args, **kwargs)
+
+
+def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if "out" in kwargs or not _all_constant(t, (getattr(function, "__self__", None), *args), kwargs):
+        known = [each.__name__ for each in FUNCTIONS if each is not function]
+        t.refuse(
+            f"A kernel can call {_name(function)} only on values known at compile time, and "
+            f"without out=. Write it out in a helper.{suggestion(_name(function)[:-2], known)}"
+        )
+    args = constants.export_value(t, args)
+    kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
+    try:
+        result = _evaluate(function, args, kwargs)
+        if isinstance(result, Iterator):
+            result = tuple(itertools.islice(result, MAX_UNROLLING + 1))
+    except Exception as error:
+        t.refuse(f"{_name(function)} raised {type(error).__name__}: {error}")
+    if isinstance(result, tuple) and len(result) > MAX_UNROLLING:
+        t.refuse(f"{_name(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop.")
+    typed = (np.generic, np.ndarray, np.dtype, type)
+    return constants.adopt(t, result, weak=not any(isinstance(a, typed) for a in (*args, *kwargs.values())))

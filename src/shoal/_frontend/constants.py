@@ -1,0 +1,124 @@
+"""Brings Python objects into a trace, noting what was read, and takes constants back out."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, buffers, kinds
+from shoal._frontend.tracer import Dependency, Tracer
+from shoal._frontend.values import (
+    TRACED,
+    Array,
+    Container,
+    Dict,
+    List,
+    Number,
+    Slot,
+    Table,
+)
+from shoal._ir.types import SUPPORTED_DTYPES
+
+MISSING = object()
+
+
+class NotConstantError(Exception):
+    pass
+
+
+def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
+    """Read something outside the kernel, so that a later change to it makes a new trace."""
+    value = read()
+    if not t.frames or not t.in_builtin:
+        t.dependencies.setdefault(key, Dependency(read, value))
+    return value
+
+
+def observe_attribute(t: Tracer, owner: Any, name: str) -> Any:
+    return observe(t, (id(owner), ".", name), partial(getattr, owner, name, MISSING))
+
+
+def is_unchanged(now: Any, before: Any) -> bool:
+    """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if now is before:
+        return True
+    if type(now) is not type(before):
+        return False
+    if isinstance(now, tuple):
+        return len(now) == len(before) and (
+            all(map(operator.is_, now, before)) or all(map(is_unchanged, now, before))
+        )
+    if isinstance(now, float | complex | np.generic):
+        return repr(now) == repr(before)
+    return isinstance(now, int | str | bytes | range | np.dtype | MethodType) and bool(now == before)
+
+
+def import_value(t: Tracer, value: Any, name: str) -> Any:
+    """An object from outside the kernel, which the kernel may read but not change."""
+    if isinstance(value, np.generic) and value.dtype in SUPPORTED_DTYPES:
+        return kinds.constant_number(value, value.dtype)
+    if not isinstance(value, tuple | list | dict | set | np.ndarray):
+        return value
+    if id(value) not in t.imported:
+        t.imported[id(value)] = value, _import_container(t, value, name)
+    return t.imported[id(value)][1]
+
+
+def _import_container(t: Tracer, value: Any, name: str) -> Any:
+    if isinstance(value, np.ndarray):
+        observe(t, (id(value), "form"), lambda: (value.shape, value.dtype))
+        return buffers.global_table(t, value, name)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [import_value(t, item, name) for item in value])
+    if isinstance(value, dict):
+        observe(t, (id(value), "items"), lambda: (*value, *value.values()))
+        contents = {key: import_value(t, item, name) for key, item in value.items()}
+        return Dict(Slot(contents, 0, read_only=f"The dict {name!r}"))
+    items = observe(t, (id(value), "items"), partial(tuple, value))
+    if isinstance(value, set):
+        return frozenset(items)
+    return List(Slot(import_value(t, items, name), 0, read_only=f"The list {name!r}"))
+
+
+def export_value(t: Tracer, value: Any) -> Any:
+    """The Python object that a traced value is known to be. Raises `NotConstantError` if none."""
+    if isinstance(value, Number) and not isinstance(number := kinds.known(value), Number):
+        return number if value.kind.weak else value.kind.dtype.type(number)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [export_value(t, item) for item in value])
+    if isinstance(value, List):
+        return [export_value(t, item) for item in t.read(value.slot)]
+    if isinstance(value, Dict):
+        return {key: export_value(t, item) for key, item in t.read(value.slot).items()}
+    if isinstance(value, Array) or (isinstance(value, Table) and value.buffer.data is not None):
+        elements, dtype = arrays.elements_of(t, value)
+        return np.array([export_value(t, x) for x in elements.flat], dtype).reshape(elements.shape)
+    if isinstance(value, TRACED):
+        raise NotConstantError
+    return value
+
+
+def require_constant(t: Tracer, value: Any, subject: str) -> Any:
+    try:
+        return export_value(t, value)
+    except NotConstantError:
+        hint = "" if isinstance(value, Container) else " Annotate the argument as shoal.Static."
+        t.refuse(f"{subject} must be known at compile time.{hint}")
+
+
+def adopt(t: Tracer, value: Any, weak: bool) -> Any:
+    """The result of a call made at compile time. A `weak` one came from Python numbers alone."""
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype in SUPPORTED_DTYPES:
+        return arrays.from_numpy(t, value, weak)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.item() if weak else import_value(t, value[()], "")
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [adopt(t, item, weak) for item in value])
+    if isinstance(value, list):
+        return List(t.slot(tuple(adopt(t, item, weak) for item in value)))
+    if isinstance(value, dict):
+        return Dict(t.slot({key: adopt(t, item, weak) for key, item in value.items()}))
+    return frozenset(value) if isinstance(value, set) else value

@@ -1,0 +1,265 @@
+"""Evaluates expressions, and assigns to targets."""
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from shoal._frontend import attributes, constants, flow, indexing, iteration, kinds, operators, variables
+from shoal._frontend.scalars import Operator
+from shoal._frontend.source import local_names
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Closure, Dict, Generator, List, Scope, describe
+from shoal._ir.nodes import Value
+
+OPERATORS: dict[type, Operator] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+
+_REMEDIES = {
+    "Try": "Test for the condition with `if`; a failure ends its own sample only.",
+    "Yield": "Return a list, or use a generator expression.",
+    "With": "Do that outside the kernel.",
+    "ClassDef": "Define the class outside the kernel.",
+    "SetComp": "Use a list.",
+}
+
+
+class Expressions:
+    """Evaluates the expressions of one scope. Each method is named for its node."""
+
+    def __init__(self, t: Tracer, scope: Scope) -> None:
+        self.t, self.scope = t, scope
+
+    def visit(self, node: ast.expr | ast.stmt) -> Any:
+        frame = self.t.frames[-1]
+        outer, frame.line = frame.line, node.lineno
+        result = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
+        frame.line = outer
+        return result
+
+    def test(self, node: ast.expr) -> Value:
+        """The truth of an expression, whose own value need have no common form."""
+        if isinstance(node, ast.BoolOp):
+            as_bool = lambda operand: kinds.boolean(self.test(operand))  # noqa: E731
+            return operators.truth(self.t, self._short_circuit(node.op, node.values, as_bool))
+        return operators.truth(self.t, self.visit(node))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        t = self.t
+        if isinstance(target, ast.Name):
+            variables.store(t, self.scope, target.id, value)
+        elif isinstance(target, ast.Subscript):
+            indexing.set_item(t, self.visit(target.value), self.visit(target.slice), value)
+        elif isinstance(target, ast.Attribute):
+            attributes.set_attribute(t, self.visit(target.value), target.attr, value)
+        else:
+            assert isinstance(target, ast.Tuple | ast.List)
+            self._unpack(target.elts, list(iteration.items_of(t, value)))
+
+    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
+        defaults = tuple(map(self.visit, node.args.defaults))
+        pairs = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+        return Closure(node, self.scope, defaults, {a.arg: self.visit(d) for a, d in pairs if d})
+
+    def _unpack(self, targets: Sequence[ast.expr], items: list[Any]) -> None:
+        count = len(items)
+        for at, target in enumerate(targets):
+            if isinstance(target, ast.Starred) and count >= len(targets) - 1:
+                span = slice(at, at + count - len(targets) + 1)
+                items[span] = [List(self.t.slot(tuple(items[span])))]
+        if len(items) != len(targets):
+            self.t.refuse(f"{count} values cannot be unpacked into {len(targets)} names.")
+        for target, item in zip(targets, items, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _unsupported(self, node: ast.AST) -> NoReturn:
+        name = type(node).__name__
+        remedy = _REMEDIES.get(name.removesuffix("From").removesuffix("Star"), "")
+        text = ast.unparse(node).partition("\n")[0]
+        self.t.refuse(f"A kernel cannot use `{text}`. {remedy or 'Do that outside the kernel.'}")
+
+    def _items(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += iteration.items_of(self.t, self.visit(node.value))
+            else:
+                items.append(self.visit(node))
+        return tuple(items)
+
+    def _mapping(self, node: ast.expr) -> dict[Any, Any]:
+        mapping = self.visit(node)
+        if not isinstance(mapping, Dict):
+            self.t.refuse(f"** needs a dict, but this is {describe(mapping)}.")
+        return dict(self.t.read(mapping.slot))
+
+    def _key(self, node: ast.expr) -> Any:
+        return constants.require_constant(self.t, self.visit(node), "A key")
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        return variables.load(self.t, self.scope, node.id)
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        return attributes.get_attribute(self.t, self.visit(node.value), node.attr)
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        base, key = self.visit(node.value), self.visit(node.slice)
+        if method := attributes.special_method(base, "__getitem__"):
+            return self.t.call(method, key)
+        return indexing.get_item(self.t, base, key)
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
+
+    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return self._items(node.elts)
+
+    def _List(self, node: ast.List) -> List:
+        return List(self.t.slot(self._items(node.elts)))
+
+    def _Set(self, node: ast.Set) -> frozenset[Any]:
+        return frozenset(map(self._key, node.elts))
+
+    def _Dict(self, node: ast.Dict) -> Dict:
+        contents: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            contents |= self._mapping(value) if key is None else {self._key(key): self.visit(value)}
+        return Dict(self.t.slot(contents))
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(map(self.visit, node.values))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = constants.require_constant(self.t, self.visit(node.value), "What a string shows")
+        if node.conversion != -1:
+            value = f"{{!{chr(node.conversion)}}}".format(value)
+        return format(value, self.visit(node.format_spec) if node.format_spec else "")
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.visit(node.left), self.visit(node.right)
+        return operators.binary(self.t, OPERATORS[type(node.op)], left, right)
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return kinds.boolean(self.t.b.emit("not", self.test(node.operand)))
+        return operators.unary(self.t, OPERATORS[type(node.op)], self.visit(node.operand))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        return self.t.usable(self._short_circuit(node.op, node.values, self.visit), "The result")
+
+    def _short_circuit(
+        self, op: ast.boolop, operands: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Any:
+        first = evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        goes_on = operators.truth(self.t, first)
+        if isinstance(op, ast.Or):
+            goes_on = self.t.b.emit("not", goes_on)
+        # Where a bool decides, its value is known.
+        is_bool = getattr(first, "kind", None) == kinds.BOOL_KIND
+        decided = isinstance(op, ast.Or) if is_bool else first
+        rest = operands[1:]
+        return flow.branch(self.t, goes_on, lambda: self._short_circuit(op, rest, evaluate), lambda: decided)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, at: int) -> Any:
+            right = self.visit(node.comparators[at])
+            result = self._compare(node.ops[at], left, right)
+            if at + 1 == len(node.ops):
+                return result
+            holds = operators.truth(self.t, result)
+            return flow.branch(self.t, holds, lambda: chain(right, at + 1), lambda: False)
+
+        return self.t.usable(chain(self.visit(node.left), 0), "The comparison")
+
+    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if type(op) in OPERATORS:
+            return operators.binary(self.t, OPERATORS[type(op)], left, right)
+        if isinstance(op, ast.In | ast.NotIn):
+            holds = operators.contains(self.t, right, left)
+        else:
+            holds = operators.identical(self.t, left, right)
+        return kinds.boolean(self.t.b.emit("not", holds) if isinstance(op, ast.NotIn | ast.IsNot) else holds)
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        arms = (lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+        return self.t.usable(flow.branch(self.t, self.test(node.test), *arms), "The result")
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.visit(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _Lambda(self, node: ast.Lambda) -> Closure:
+        return self.closure(node)
+
+    def _Call(self, node: ast.Call) -> Any:
+        function, args = self.visit(node.func), self._items(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            kwargs |= {keyword.arg: self.visit(keyword.value)} if keyword.arg else self._mapping(keyword.value)
+        return self.t.call(function, *args, **kwargs)
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Generator:
+        t, frame = self.t, replace(self.t.frames[-1])
+        outermost = self.visit(node.generators[0].iter)
+
+        def run(consume: Callable[[Any], None]) -> None:
+            scope = replace(self.scope, names=local_names(node), parent=self.scope, born=t.tick(), slots={})
+            inner = Expressions(t, scope)
+
+            def clause(at: int, iterable: Any) -> None:
+                def each(item: Any) -> None:
+                    inner.assign(node.generators[at].target, item)
+                    filtered(at, node.generators[at].ifs)
+
+                iteration.for_each(t, iterable, each, node.generators[at])
+
+            def filtered(at: int, tests: Sequence[ast.expr]) -> None:
+                if tests:
+                    flow.when(t, inner.test(tests[0]), lambda: filtered(at, tests[1:]))
+                elif at + 1 < len(node.generators):
+                    clause(at + 1, inner.visit(node.generators[at + 1].iter))
+                elif isinstance(node, ast.DictComp):
+                    consume((inner._key(node.key), inner.visit(node.value)))
+                else:
+                    consume(inner.visit(node.elt))
+
+            # The consumer may be in another function, with another source.
+            with t.entering(frame, shown=t.frames[-1].source is not frame.source):
+                clause(0, outermost)
+
+        return Generator(run, t.slot(False))
+
+    def _ListComp(self, node: ast.ListComp) -> List:
+        return List(self.t.slot(iteration.items_of(self.t, self._GeneratorExp(node))))
+
+    def _DictComp(self, node: ast.DictComp) -> Dict:
+        return Dict(self.t.slot(dict(iteration.items_of(self.t, self._GeneratorExp(node)))))

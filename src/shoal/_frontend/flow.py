@@ -1,0 +1,179 @@
+"""Branches and early exits.
+
+Each path is traced once, under its own guard. Where paths meet, whatever differs is selected.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from shoal._frontend import layouts
+from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
+from shoal._frontend.values import (
+    IRRELEVANT,
+    Array,
+    Closure,
+    Container,
+    Generator,
+    MaybeBound,
+    Method,
+    Scope,
+    Slot,
+)
+from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.types import Type
+
+
+def branch(t: Tracer, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    if condition.op == "const":
+        return then() if condition is TRUE else otherwise()
+    join = new_join(t)
+    follow(t, join, t.b.both(join.entry, condition), then)
+    follow(t, join, t.b.both(join.entry, t.b.negation(condition)), otherwise)
+    return meet(t, join)
+
+
+def when(t: Tracer, condition: Value, then: Callable[[], Any]) -> None:
+    branch(t, condition, then, lambda: None)
+
+
+def region(t: Tracer, body: Callable[[Join], Any]) -> Any:
+    """Run `body`, which may `leave` for the join that it is given."""
+    join = new_join(t)
+    follow(t, join, join.entry, lambda: body(join))
+    return meet(t, join)
+
+
+def leave(t: Tracer, target: Join, value: Any = None) -> NoReturn:
+    """Take the present path to the end of a region."""
+    for join in reversed(t.joins):
+        if join is target:
+            _arrive(t, join, value, join.opened)
+            break
+        if join.escapes is not None:
+            t.write(target.taken, True)
+            t.write(target.result, value)
+            if target not in join.escapes:
+                join.escapes.append(target)
+            _arrive(t, join, False, target.opened)
+            break
+        join.bypassed = True
+    raise DeadEnd
+
+
+def new_join(t: Tracer) -> Join:
+    return Join(t.slot(False), t.slot(IRRELEVANT), t.tick(), t.b.guard)
+
+
+def follow(t: Tracer, join: Join, path: Value, body: Callable[[], Any]) -> None:
+    """Trace one path to a join, then undo what it did to the slots."""
+    t.joins.append(join)
+    t.b.guard = path
+    try:
+        _arrive(t, join, body(), join.opened)
+    except DeadEnd:
+        pass
+    finally:
+        t.joins.pop()
+        t.b.guard = join.entry
+        undo(join)
+
+
+def undo(join: Join) -> None:
+    for slot, earlier in join.journal.items():
+        slot.value = earlier
+    join.journal.clear()
+
+
+def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
+    contents = {
+        slot: slot.value
+        for inner in t.joins[t.joins.index(join) :]
+        for slot in inner.journal
+        if slot.born < horizon
+    }
+    # Newer slots matter only if the older ones, or the value, lead to them.
+    pending = [value, *contents.values()]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, tuple | dict):
+            pending += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, MaybeBound | Method):
+            pending.append(item.value if isinstance(item, MaybeBound) else item.receiver)
+        for slot in _slots_of(item):
+            if slot.born >= horizon and slot not in contents:
+                contents[slot] = slot.value
+                if not isinstance(item, Array):
+                    pending.append(slot.value)
+    join.arrivals.append(Arrival(t.b.guard, value, contents, horizon))
+
+
+def _slots_of(item: Any) -> list[Slot]:
+    if isinstance(item, Container | Generator):
+        return [item.slot if isinstance(item, Container) else item.used]
+    slots: list[Slot] = []
+    scope: Scope | None = item.scope if isinstance(item, Closure) else None
+    while scope is not None:
+        slots += scope.slots.values()
+        scope = scope.parent
+    return slots
+
+
+def meet(t: Tracer, join: Join) -> Any:
+    """Carry on from a join with what its paths brought, and give their value."""
+    arrivals = join.arrivals
+    if not arrivals:
+        raise DeadEnd
+    if join.bypassed:
+        anyone = FALSE
+        for arrival in arrivals:
+            anyone = t.b.either(anyone, arrival.path)
+        t.b.guard = anyone if len(arrivals) == 1 else t.b.both(join.entry, anyone)
+    slots = list({slot: None for arrival in arrivals for slot in arrival.contents})
+    columns = [[arrival.value for arrival in arrivals]] + [
+        [a.read(slot) if slot in a.contents or slot.born < a.horizon else IRRELEVANT for a in arrivals]
+        for slot in slots
+    ]
+    value, *contents = _merge(t, [a.path for a in arrivals], [a.read for a in arrivals], columns)
+    for slot, merged in zip(slots, contents, strict=True):
+        if merged is not slot.value:
+            t.write(slot, merged)
+    return value
+
+
+def choose(t: Tracer, conditions: Sequence[Value], options: Sequence[Any]) -> Any:
+    """The first option whose condition holds, or else the last."""
+    readers: list[layouts.Reader] = [lambda slot: slot.value] * len(options)
+    return _merge(t, conditions, readers, [options])[0]
+
+
+def _merge(
+    t: Tracer,
+    paths: Sequence[Value],
+    readers: Sequence[layouts.Reader],
+    columns: Sequence[Sequence[Any]],
+) -> list[Any]:
+    if len(paths) == 1:
+        return [column[0] for column in columns]
+    plan: list[layouts.Layout] = []
+    flats = [layouts.Flat() for _ in paths]
+    for column in columns:
+        layout: layouts.Layout = None
+        for value, read in zip(column, readers, strict=True):
+            layout = layouts.widen(t, layout, value, read)
+        for value, read, flat in zip(column, readers, flats, strict=True):
+            layouts.flatten(t, layout, value, read, flat)
+        plan.append(layout)
+
+    rows = zip(*(flat.values for flat in flats), strict=True)
+
+    def take(type: Type) -> Value:
+        result = None
+        for path, value in zip(reversed(paths), reversed(next(rows)), strict=True):
+            if value is not None:
+                result = value if result is None else t.b.emit("select", path, value, result)
+        return result or const(type, 0)
+
+    slots: list[Slot] = []
+    merged = [layouts.assemble(t, layout, take, slots) for layout in plan]
+    layouts.connect(slots, {link for flat in flats for link in layouts.links(flat.slots)})
+    return merged

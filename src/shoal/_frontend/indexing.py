@@ -1,0 +1,317 @@
+"""Subscripts: reading and assigning items of sequences, arrays and tables."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, buffers, constants, flow, kinds, scalars
+from shoal._frontend.kinds import WEAK_INT
+from shoal._frontend.library import slices
+from shoal._frontend.tracer import Tracer, Trial
+from shoal._frontend.values import (
+    NUMBERS,
+    TRACED,
+    Array,
+    Dict,
+    Indexed,
+    Kind,
+    List,
+    Number,
+    Table,
+    describe,
+)
+from shoal._frontend.views import gather
+from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.types import I64, U64
+
+
+class NeedsUnrolling(Exception):  # noqa: N818
+    """A rolled loop's counter picks among registers, which is far cheaper unrolled."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+
+def get_item(t: Tracer, base: Any, key: Any) -> Any:
+    if isinstance(base, Array):
+        return _array_item(t, base, key)
+    if isinstance(base, Table):
+        if _is_advanced(key):
+            return _array_item(t, arrays.new_array(t, *arrays.elements_of(t, base)), key)
+        view = table_view(t, base, key)
+        return view if view.shape else buffers.element(t, view, ())
+    if isinstance(base, Dict):
+        return _dict_item(t, t.read(base.slot), key)
+    if isinstance(base, tuple | List | range | str):
+        return _sequence_item(t, base, key)
+    if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
+        return base.item(position(t, key, base.length, "the range")[0])
+    if isinstance(base, TRACED) or isinstance(base, NUMBERS):
+        hint = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
+        t.refuse(f"This is {describe(base)}, which has no items.{hint * isinstance(base, NUMBERS)}")
+    t.refuse(
+        f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
+        "pass it as a shoal.Table."
+    )
+
+
+def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
+    if isinstance(base, Array):
+        arrays.assign(t, _array_view(t, base, key), value)
+    elif isinstance(base, Table):
+        arrays.assign(t, table_view(t, base, key), value)
+    elif isinstance(base, Dict):
+        key = constants.require_constant(t, key, "The key of a dict")
+        t.mutate(base.slot, t.read(base.slot) | {key: value})
+    elif isinstance(base, List):
+        _set_list_item(t, base, key, value)
+    else:
+        t.refuse(f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array.")
+
+
+def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:
+    """An index counted from the start, and whether it is in range. Samples fail if it is not."""
+    index = kinds.as_integer(t, index, "An index")
+    if isinstance(index, int) and isinstance(length, int):
+        if not -length <= index < length:
+            message = f"index {index} is out of range for {subject}, of length {length}"
+            t.fail_or_refuse("IndexError", message)
+        return index % length, TRUE
+    b = t.b
+    at, end = kinds.coerce(t, index, WEAK_INT).value, kinds.coerce(t, length, WEAK_INT).value
+    if not t.in_builtin or isinstance(index, int):
+        at = b.emit("select", b.emit("lt", at, const(I64, 0)), b.emit("add", at, end), at)
+    ok = b.emit("lt", b.cast(at, U64), b.cast(end, U64))
+    if not t.in_builtin:
+        t.check(ok, "IndexError", f"an index is out of range for {subject}")
+    return kinds.number(at, WEAK_INT), ok
+
+
+def _conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]:
+    """For each place of an axis, whether the index points at it."""
+    for trial in reversed(t.trials):
+        is_small = trial.length <= max(size, 64)
+        if is_small and not trial.holds_steps and _depends_on(index.value, trial.counter):
+            raise NeedsUnrolling(trial)
+    if length == 0:
+        t.fail_or_refuse("IndexError", "an empty sequence has no items")
+    t.spend()
+    return [t.b.emit("eq", index.value, const(I64, at)) for at in range(length)]
+
+
+def _depends_on(value: Value, source: Value) -> bool:
+    pending, seen = [value], set()
+    while pending and len(seen) < 64:
+        value = pending.pop()
+        if value is source:
+            return True
+        if value not in seen and value.type.kind != "f":
+            seen.add(value)
+            pending += value.args
+    return False
+
+
+def _lookup(t: Tracer, items: Any, index: Number) -> Number | None:
+    """An item of a constant table of numbers, if the items are such."""
+    if not items or not all(isinstance(x, NUMBERS) and type(kinds.known(x)) is not Number for x in items):
+        return None
+    kind: Kind = kinds.common_kind(t, *items)
+    if kind.category == "b":
+        return None
+    columns = zip(*(kinds.coerce(t, item, kind).parts for item in items), strict=True)
+    parts = (t.b.emit("lookup", index.value, type=c[0].type, attr=c) for c in columns)
+    return Number(tuple(parts), kind)
+
+
+def _constant_slice(t: Tracer, key: slice) -> slice:
+    bounds = (key.start, key.stop, key.step)
+    known = [x if x is None else kinds.as_integer(t, x, "The bound of a slice") for x in bounds]
+    if any(isinstance(x, Number) for x in known):
+        t.refuse(
+            "The bounds of this slice must be known at compile time, since they set its length. "
+            "Loop over the indices, or use a shoal.Row or a shoal.Table."
+        )
+    if known[2] == 0:
+        t.refuse("The step of a slice cannot be zero.")
+    return slice(*known)
+
+
+def _sequence_item(t: Tracer, base: Any, key: Any) -> Any:
+    items = t.read(base.slot) if isinstance(base, List) else base
+    if isinstance(key, slice):
+        items = items[_constant_slice(t, key)]
+        if not isinstance(base, List):
+            return items
+        part = List(t.slot(items), base.mixed)
+        if base.mixed:  # for some samples it is a view
+            part.slot.aliases.add(base.slot)
+            base.slot.aliases.add(part.slot)
+        return part
+    index, _ = position(t, key, len(items), "the sequence")
+    if isinstance(index, int):
+        return items[index]
+    if isinstance(items, range):
+        offset = scalars.binary(t, operator.mul, index, items.step)
+        return scalars.binary(t, operator.add, offset, items.start)
+    return _lookup(t, items, index) or t.usable(
+        flow.choose(t, _conditions(t, index, len(items), len(items)), items),
+        "An item at a run-time index",
+    )
+
+
+def _set_list_item(t: Tracer, base: List, key: Any, value: Any) -> None:
+    items = list(t.read(base.slot))
+    if isinstance(key, slice):
+        new, span = t.call(tuple, value), _constant_slice(t, key)
+        if len(items[span]) != len(new) and (base.mixed or span.step not in (None, 1)):
+            t.refuse(f"{len(new)} items cannot be assigned to a slice of {len(items[span])}.")
+        items[span] = new
+    elif isinstance(index := position(t, key, len(items), "the list")[0], int):
+        items[index] = value
+    else:
+        for at, chosen in enumerate(_conditions(t, index, len(items), len(items))):
+            items[at] = t.usable(flow.choose(t, [chosen, TRUE], [value, items[at]]), "An item")
+    t.mutate(base.slot, tuple(items))
+
+
+def _dict_item(t: Tracer, contents: dict[Any, Any], key: Any) -> Any:
+    if isinstance(kinds.known(key), Number) and contents:
+        matches = [
+            scalars.compare(t, operator.eq, key, each) if isinstance(each, NUMBERS) else FALSE
+            for each in contents
+        ]
+        found = FALSE
+        for match in matches:
+            found = t.b.emit("or", found, match)
+        t.check(found, "KeyError", "a key is not in the dict")
+        return t.usable(flow.choose(t, matches, list(contents.values())), "An item at a run-time key")
+    key = constants.require_constant(t, key, "The key of a dict")
+    if key not in contents:
+        t.fail_or_refuse("KeyError", f"the dict has no key {key!r}, only {list(contents)}")
+    return contents[key]
+
+
+def _is_advanced(key: Any) -> bool:
+    keys = key if isinstance(key, tuple) else (key,)
+    return any(each is None or isinstance(each, arrays.ARRAY_LIKES) for each in keys)
+
+
+def _axis_keys(t: Tracer, key: Any, rank: int) -> list[Any]:
+    keys = list(key) if isinstance(key, tuple) else [key]
+    used = sum(each is not None and each is not Ellipsis for each in keys)
+    if used > rank:
+        t.refuse(f"There are {used} indices here for an array with {rank} axes.")
+    at = next((at for at, each in enumerate(keys) if each is Ellipsis), len(keys))
+    keys[at : at + 1] = [slice(None)] * (rank - used)
+    return keys
+
+
+def _array_item(t: Tracer, array: Array, key: Any) -> Any:
+    if len(array.shape) == len(array.choices) == 1 and isinstance(key, Number | int):
+        contents, positions = t.read(array.slot), array.choices[0][1]
+        key = position(t, key, len(positions), "the array")[0]
+        if isinstance(key, int):
+            return contents[positions[key]]
+        if found := _lookup(t, [contents[at] for at in positions], key):
+            return found
+        chosen = _conditions(t, key, len(positions), len(contents))
+        return flow.choose(t, chosen, [contents[at] for at in positions])
+    if isinstance(key, Array | List) and arrays.elements_of(t, key)[1] != np.bool_:
+        items = [_array_item(t, array, index) for index in t.call(tuple, key)]
+        return arrays.new_array(t, arrays.elements_of(t, tuple(items))[0], array.dtype)
+    view = _array_view(t, array, key)
+    keys = key if isinstance(key, tuple) else (key,)
+    if view.shape and not any(isinstance(each, arrays.ARRAY_LIKES) for each in keys):
+        return view
+    return arrays.new_array(t, gather(t, view, t.read(array.slot)), array.dtype)
+
+
+def _array_view(t: Tracer, array: Array, key: Any) -> Array:
+    options: list[tuple[Value, tuple[Any, ...]]] = [(TRUE, ())]
+    extents = iter(array.shape)
+    for each in _axis_keys(t, key, len(array.shape)):
+        extent = 0 if each is None else next(extents)
+        if isinstance(each, slice):
+            each = _constant_slice(t, each)
+        elif isinstance(each, arrays.ARRAY_LIKES):
+            each = _constant_indices(t, each)
+        elif each is not None:
+            each = position(t, each, extent, "the array")[0]
+        picks = [(TRUE, each)]
+        if isinstance(each, Number):
+            chosen = _conditions(t, each, extent, len(t.read(array.slot)))
+            picks = list(zip(chosen, range(extent), strict=True))
+        options = [(t.b.emit("and", a, b), (*keys, k)) for a, keys in options for b, k in picks]
+    try:
+        choices = tuple(
+            (t.b.emit("and", outer, inner), positions[(*keys, ...)])
+            for outer, positions in array.choices
+            for inner, keys in options
+        )
+    except IndexError as error:
+        t.refuse(f"This index does not fit an array of shape {array.shape}: {error}.")
+    return Array(array.slot, array.dtype, choices)
+
+
+def _constant_indices(t: Tracer, indices: Any) -> Any:
+    try:
+        return np.asarray(constants.export_value(t, indices))
+    except constants.NotConstantError:
+        t.refuse(
+            "A mask or a list of indices must be known at compile time here. Use np.where, or a "
+            "loop with an `if`."
+        )
+
+
+def table_view(t: Tracer, table: Table, key: Any) -> Table:
+    offset, valid, shape, strides = table.offset, table.valid, [], []
+    subject = repr(table.buffer.name)
+    keys = _axis_keys(t, key, len(table.shape))
+    if _is_advanced(key):
+        t.refuse(f"Only integers and slices can index {subject} here.")
+    for each, extent, stride in zip(keys, table.shape, table.strides, strict=True):
+        if isinstance(each, slice):
+            at, length, step, ok = _table_slice(t, each, extent, subject)
+            shape.append(length)
+            strides.append(scalars.binary(t, operator.mul, stride, step))
+        else:
+            at, ok = position(t, each, extent, subject)
+        offset = scalars.binary(t, operator.add, offset, scalars.binary(t, operator.mul, at, stride))
+        valid = t.b.emit("and", valid, ok)
+    return Table(table.buffer, offset, tuple(shape), tuple(strides), valid)
+
+
+def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any, Any, int, Value]:
+    step = _constant_slice(t, slice(None, None, key.step)).step or 1
+    start, stop = (x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop))
+    if isinstance(start, Number) and stop is not None and step == 1:
+        length = _constant_difference(t, stop, start)
+        if length is not None and length > 0:
+            # A window of fixed length can be used as a whole, so it may not be cut short.
+            fits = kinds.is_nonzero(t, t.call(slices.window_fits, start, length, extent))
+            t.check(fits, "IndexError", f"a slice of fixed length reaches outside {subject}")
+            return position(t, start, extent, subject)[0], length, 1, fits
+    first, length = t.call(slices.resolve, start, stop, step, extent)
+    return first, length, step, TRUE
+
+
+def _constant_difference(t: Tracer, a: Any, b: Any) -> int | None:
+    """`a - b` if it is the same for all samples, as for `3 * (i + 1)` and `3 * i`."""
+    terms: dict[Value | None, int] = {}
+    pending = [(kinds.coerce(t, x, WEAK_INT).value, sign) for x, sign in ((a, 1), (b, -1))]
+    for _ in range(64):
+        if not pending:
+            constant = terms.pop(None, 0)
+            return None if any(terms.values()) else constant
+        value, factor = pending.pop()
+        if value.op in ("add", "sub"):
+            pending += zip(value.args, (factor, factor if value.op == "add" else -factor), strict=True)
+        elif value.op == "mul" and any(arg.op == "const" for arg in value.args):
+            scale, rest = sorted(value.args, key=lambda arg: arg.op != "const")
+            pending.append((rest, factor * scale.attr))
+        elif value.op == "const":
+            terms[None] = terms.get(None, 0) + factor * value.attr
+        else:
+            terms[value] = terms.get(value, 0) + factor
+    return None

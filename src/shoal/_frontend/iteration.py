@@ -1,0 +1,204 @@
+"""Iteration, for `for` statements, comprehensions and built-ins alike: unrolled or at run time."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from shoal._errors import CompileError
+from shoal._frontend import buffers, flow, indexing, kinds, scalars
+from shoal._frontend.loops import run_loop
+from shoal._frontend.tracer import MAX_UNROLLING, Tracer, Trial
+from shoal._frontend.values import (
+    NUMBERS,
+    Array,
+    Dict,
+    Generator,
+    Indexed,
+    List,
+    Number,
+    Table,
+    describe,
+)
+from shoal._ir.nodes import TRUE, LoopKind, Value
+
+# A loop with constant bounds is unrolled if that makes no more operations than this.
+_SMALL_LOOP = 400
+_SHORT_LOOP = 64
+
+
+def indexed(t: Tracer, iterable: Any) -> Indexed:
+    if isinstance(iterable, Indexed):
+        return iterable
+    if isinstance(iterable, Generator):
+        iterable = items_of(t, iterable)
+    elif isinstance(iterable, Dict):
+        iterable = tuple(t.read(iterable.slot))
+    elif isinstance(iterable, frozenset):
+        iterable = tuple(iterable)
+    if isinstance(iterable, range):
+        length = max(0, -((iterable.start - iterable.stop) // iterable.step))
+        return progression(t, iterable.start, iterable.step, length)
+    if isinstance(iterable, tuple | str):
+        return Indexed(len(iterable), iterable.__getitem__, rolls=False)
+    if isinstance(iterable, List):
+        return Indexed(len(t.read(iterable.slot)), _list_reader(t, iterable), rolls=False)
+    if isinstance(iterable, Array | Table):
+        rolls = isinstance(iterable, Table)
+        return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
+    hint = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
+    t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint * isinstance(iterable, NUMBERS)}")
+
+
+def _list_reader(t: Tracer, items: List) -> Callable[[int], Any]:
+    length = len(t.read(items.slot))
+
+    def read(at: int) -> Any:
+        if len(t.read(items.slot)) != length:
+            t.refuse("This list changed its length during the loop over it. Loop over a copy.")
+        return items.slot.value[at]
+
+    return read
+
+
+def progression(t: Tracer, start: Any, step: Any, length: Any) -> Indexed:
+    def item(at: Any) -> Any:
+        return scalars.binary(t, operator.add, start, scalars.binary(t, operator.mul, at, step))
+
+    return Indexed(length, item, rolls=True, is_range=True)
+
+
+def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
+    """All the items, whose number must be known at compile time."""
+    if isinstance(iterable, tuple | List):
+        return tuple(t.read(iterable.slot) if isinstance(iterable, List) else iterable)
+    if isinstance(iterable, Generator):
+        collected = t.slot(())
+        for_each(t, iterable, lambda item: t.write(collected, (*_so_far(t, collected), item)))
+        return _so_far(t, collected)
+    sequence = indexed(t, iterable)
+    length = buffers.constant_length(t, sequence.length)
+    if length is None:
+        t.refuse(_RUN_TIME_LENGTH)
+    _check_unrolling(t, length)
+    return tuple(map(sequence.item, range(length)))
+
+
+_RUN_TIME_LENGTH = (
+    "The number of items here is known only at run time, so they cannot be kept in a list or an "
+    "array. Use a `for` loop or sum(), write them to a shoal.Row, or annotate the count as "
+    "shoal.Static."
+)
+
+
+def _so_far(t: Tracer, collected: Any) -> tuple[Any, ...]:
+    if not isinstance(collected.value, tuple):
+        t.refuse(_RUN_TIME_LENGTH)
+    return collected.value
+
+
+def for_each(t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None = None) -> None:
+    """Run `body` on each item. `node` identifies the loop, to remember how it was treated."""
+    if isinstance(iterable, Generator):
+        if iterable.used.value is not False:
+            t.refuse("This generator may have been used up already. Make it a list, with [...].")
+        t.write(iterable.used, True)
+        iterable.run(body)
+        return
+    sequence = indexed(t, iterable)
+    if isinstance(sequence.length, Number) and not sequence.rolls:
+        t.refuse(_RUN_TIME_LENGTH)
+    if isinstance(sequence.length, Number):
+        is_fixed = _is_fixed(t, sequence.length.value)
+        _roll(t, sequence, body, Trial(0), LoopKind.FIXED if is_fixed else LoopKind.COUNTED)
+    elif not _try_rolling(t, sequence, body, node):
+        _unroll(t, sequence, body)
+
+
+def _is_fixed(t: Tracer, length: Value) -> bool:
+    """Whether a length would be a constant if the loops around it were unrolled."""
+    counters = {trial.counter for trial in t.trials}
+    pending, seen = [length], set()
+    while pending:
+        value = pending.pop()
+        if value not in seen and value not in counters and value.op != "const":
+            if not value.args or value.op.startswith("load"):
+                return False
+            seen.add(value)
+            pending += value.args
+    return True
+
+
+def _check_unrolling(t: Tracer, length: int) -> None:
+    if length * t.unrolling > MAX_UNROLLING:
+        t.refuse(
+            f"This would unroll {length * t.unrolling:,} iterations; the limit is {MAX_UNROLLING:,}. "
+            "Keep long sequences in a shoal.Row or a shoal.Table, whose loops are not unrolled."
+        )
+
+
+def _unroll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any]) -> None:
+    _check_unrolling(t, sequence.length)
+    outer = t.unrolling
+    t.unrolling *= max(sequence.length, 1)
+    try:
+        for at in range(sequence.length):
+            t.spend()
+            body(sequence.item(at))
+    finally:
+        t.unrolling = outer
+
+
+def _try_rolling(t: Tracer, sequence: Indexed, body: Callable[[Any], Any], node: ast.AST | None) -> bool:
+    """Keep a loop with constant bounds rolled, unless it is small or needs its constants."""
+    length = sequence.length
+    if not sequence.rolls or length < 2 or (node, length) in t.unrolls:
+        return False
+    trial, attempt, mark = Trial(length), flow.new_join(t), t.b.mark()
+    targets = [(join, len(join.arrivals), list(join.escapes or ())) for join in t.joins]
+    can_unroll = length * t.unrolling <= MAX_UNROLLING
+
+    def roll() -> None:
+        start = t.b.emitted
+        fits = _roll(t, sequence, body, trial, LoopKind.FIXED)
+        size = (t.b.emitted - start) * length
+        is_small = length <= _SHORT_LOOP and size <= _SMALL_LOOP
+        if can_unroll and not trial.holds_steps and (is_small or not fits):
+            raise indexing.NeedsUnrolling(trial)
+
+    t.trials.append(trial)
+    try:
+        flow.follow(t, attempt, attempt.entry, roll)
+    except (indexing.NeedsUnrolling, CompileError) as error:
+        if getattr(error, "trial", trial) is not trial or not can_unroll:
+            raise
+        t.b.rewind(mark)
+        for join, count, escapes in targets:
+            del join.arrivals[count:]
+            if join.escapes is not None:
+                join.escapes[:] = escapes
+        if node is not None:
+            t.unrolls.add((node, length))
+        return False
+    finally:
+        t.trials.pop()
+    flow.meet(t, attempt)
+    return True
+
+
+def _roll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any], trial: Trial, kind: LoopKind) -> bool:
+    counter = t.slot(0)
+
+    def one_pass() -> Value:
+        at = counter.value
+        trial.counter = at.value
+        following = scalars.binary(t, operator.add, at, 1)
+        t.write(counter, following)
+        body(sequence.item(at))
+        return scalars.compare(t, operator.lt, following, sequence.length)
+
+    length = sequence.length
+    enter = scalars.compare(t, operator.lt, 0, length) if isinstance(length, Number) else TRUE
+    if t.in_builtin and kind is LoopKind.COUNTED:
+        kind = LoopKind.INTERNAL
+    return run_loop(t, kind, enter, one_pass, counter)

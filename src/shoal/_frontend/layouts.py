@@ -1,0 +1,303 @@
+"""The common form of the values that one name has on several paths.
+
+A layout says which parts are the same on all paths and which must live in registers. A value is
+taken apart into its register values by `flatten`, and made from new ones by `assemble`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from shoal._frontend import kinds
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import (
+    IRRELEVANT,
+    NUMBERS,
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Array,
+    Container,
+    Dict,
+    Kind,
+    List,
+    MaybeBound,
+    Number,
+    Record,
+    Slot,
+    Table,
+    Unusable,
+    describe,
+)
+from shoal._frontend.views import gather, whole_view
+from shoal._ir.nodes import FALSE, TRUE, Value
+from shoal._ir.storage import part_count
+from shoal._ir.types import BOOL, Type, register_type
+
+Reader: TypeAlias = Callable[[Slot], Any]
+
+
+class Form(NamedTuple):
+    """What holds a group's parts: a type, and whatever else must agree."""
+
+    cls: type
+    detail: Any = None
+
+
+_MIXED_SEQUENCE = Form(List, "mixed")
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    value: Any
+    read: Reader
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    form: Form
+    parts: tuple["Layout", ...]
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Optional:
+    """A variable that is unbound on some paths."""
+
+    bound: "Layout"
+
+
+# None stands for no value so far.
+Layout: TypeAlias = Same | Kind | Group | Optional | Unusable | None
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if isinstance(a, Number) and isinstance(b, Number):
+        return a.parts == b.parts and a.kind == b.kind
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(is_same, a, b))
+    if isinstance(a, float | complex):
+        return repr(a) == repr(b)
+    return isinstance(a, int | str | range) and bool(a == b)
+
+
+def _split(t: Tracer, value: Any, read: Reader) -> tuple[Form, Sequence[Any]] | Unusable | None:
+    if isinstance(value, tuple):
+        return Form(type(value)), value
+    if isinstance(value, dict):
+        return Form(dict, tuple(value)), list(value.values())
+    if isinstance(value, Table):
+        valid = kinds.boolean(value.valid)
+        return Form(Table, value.buffer), (value.offset, value.shape, value.strides, valid)
+    if not isinstance(value, Container):
+        return None
+    contents = read(value.slot)
+    if isinstance(contents, Unusable):
+        return contents
+    if isinstance(value, Array):
+        return Form(Array, value.shape), list(gather(t, value, contents).flat)
+    if isinstance(value, List):
+        return _MIXED_SEQUENCE if value.mixed else Form(List), contents
+    return Form(type(value), value.cls if isinstance(value, Record) else None), [contents]
+
+
+def _common_form(a: Form, b: Form) -> Form | None:
+    def is_sequence(form: Form) -> bool:
+        return form.cls in (tuple, List) or (form.cls is Array and len(form.detail) == 1)
+
+    return a if a == b else _MIXED_SEQUENCE if is_sequence(a) and is_sequence(b) else None
+
+
+def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = False) -> Layout:
+    """The layout that also fits `value`: the same object if it already does."""
+    if value is IRRELEVANT or isinstance(layout, Unusable):
+        return layout
+    if isinstance(value, Unusable):
+        return value
+    if isinstance(layout, Same) and is_same(layout.value, value):
+        return layout
+    if isinstance(layout, Optional) or value is UNBOUND or isinstance(value, MaybeBound):
+        return _widen_optional(t, layout, value, read, in_loop)
+    if layout is None:
+        return _outline(t, value, read) if in_loop else Same(value, read)
+    first = layout
+    if isinstance(layout, Same):
+        if layout.value is UNBOUND or isinstance(layout.value, MaybeBound):
+            return _widen_optional(t, layout, value, read, in_loop)
+        if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
+            return _common_kind(t, layout.value, value)
+        layout = _opened(t, layout.value, layout.read)
+    if isinstance(layout, Kind) and isinstance(value, NUMBERS):
+        kind = _common_kind(t, Number((), layout), value)
+        return layout if kind == layout else kind
+    pieces = _split(t, value, read)
+    if isinstance(layout, Unusable) or isinstance(pieces, Unusable):
+        return layout if isinstance(layout, Unusable) else pieces  # type: ignore[return-value]
+    if isinstance(layout, Group) and pieces and len(pieces[1]) == len(layout.parts):
+        if form := _common_form(layout.form, pieces[0]):
+            return _widen_group(t, layout, form, pieces[1], read, in_loop)
+    return Unusable(
+        f"it is {_describe(first)} on one path and {_describe(Same(value, read))} on another, and "
+        "which path a sample takes is known only at run time. Give it the same form on all of "
+        "them; math.nan can stand for a missing number"
+    )
+
+
+def _describe(layout: Layout) -> str:
+    if isinstance(layout, Same):
+        contents = layout.read(layout.value.slot) if isinstance(layout.value, List) else None
+        return f"a list of {len(contents)}" if isinstance(contents, tuple) else describe(layout.value)
+    return layout.description if isinstance(layout, Group) else "a number"
+
+
+def _common_kind(t: Tracer, a: Any, b: Any) -> Kind:
+    kind = kinds.common_kind(t, a, b)
+    if kind.category in "iu" and kind.dtype != np.uint64:
+        for x in (a, b):
+            fits = isinstance(x, PYTHON_NUMBERS) and register_type(kind.dtype).holds(int(x.real))
+            if kinds.kind_of(t, x).weak and not fits:
+                return kinds.WEAK_INT
+    return kind
+
+
+def _opened(t: Tracer, value: Any, read: Reader) -> Layout:
+    pieces = _split(t, value, read)
+    if pieces is None or isinstance(pieces, Unusable):
+        return pieces or Same(value, read)
+    parts = tuple(Same(part, read) for part in pieces[1])
+    return Group(pieces[0], parts, _describe(Same(value, read)))
+
+
+def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
+    """A layout that keeps nothing of this trace of a loop's body."""
+    if isinstance(value, NUMBERS):
+        return kinds.kind_of(t, value)
+    layout = _opened(t, value, read)
+    if not isinstance(layout, Group):
+        return layout
+    parts = [_outline(t, part.value, read) for part in layout.parts if isinstance(part, Same)]
+    return _group(layout, layout.form, parts)
+
+
+def _widen_optional(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool) -> Layout:
+    if layout is None and not in_loop:
+        return Same(value, read)
+    bound = layout.bound if isinstance(layout, Optional) else layout
+    if isinstance(layout, Same):
+        bound = None if layout.value is UNBOUND else Same(_if_bound(layout.value), layout.read)
+    wider = widen(t, bound, _if_bound(value), read, in_loop)
+    if isinstance(wider, Unusable):
+        return wider
+    return layout if isinstance(layout, Optional) and wider is bound else Optional(wider)
+
+
+def _if_bound(value: Any) -> Any:
+    return IRRELEVANT if value is UNBOUND else value.value if isinstance(value, MaybeBound) else value
+
+
+def _widen_group(
+    t: Tracer, layout: Group, form: Form, values: Sequence[Any], read: Reader, in_loop: bool
+) -> Layout:
+    parts = [widen(t, part, v, read, in_loop) for part, v in zip(layout.parts, values, strict=True)]
+    if form == layout.form and all(a is b for a, b in zip(parts, layout.parts, strict=True)):
+        return layout
+    if in_loop and len(parts) > 8 and form.cls is not dict:
+        # Otherwise a change that spreads by one element a pass would take a trace for each.
+        parts = [
+            kinds.kind_of(t, p.value) if isinstance(p, Same) and isinstance(p.value, NUMBERS) else p
+            for p in parts
+        ]
+    return _group(layout, form, parts)
+
+
+def _group(layout: Group, form: Form, parts: list[Layout]) -> Layout:
+    conflict = next((part for part in parts if isinstance(part, Unusable)), None)
+    return conflict or Group(form, tuple(parts), layout.description)
+
+
+@dataclass
+class Flat:
+    """Register values, None where any will do, and the slot of each container among them."""
+
+    values: list[Value | None] = field(default_factory=list)
+    slots: list[Slot | None] = field(default_factory=list)
+
+
+def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> None:
+    absent = value is IRRELEVANT
+    if isinstance(layout, Kind):
+        if absent:
+            flat.values += [None] * part_count(layout.dtype)
+        else:
+            flat.values += kinds.coerce(t, value, layout, checked=False).parts
+    elif isinstance(layout, Optional):
+        bound = value.bound if isinstance(value, MaybeBound) else FALSE if value is UNBOUND else TRUE
+        flat.values.append(None if absent else bound)
+        flatten(t, layout.bound, _if_bound(value), read, flat)
+    elif isinstance(layout, Group):
+        pieces = _split(t, value, read)
+        values = pieces[1] if isinstance(pieces, tuple) else [IRRELEVANT] * len(layout.parts)
+        for part, each in zip(layout.parts, values, strict=True):
+            flatten(t, part, each, read, flat)
+        if issubclass(layout.form.cls, Container):
+            flat.slots.append(value.slot if isinstance(value, Container) else None)
+
+
+def assemble(t: Tracer, layout: Layout, take: Callable[[Type], Value], slots: list[Slot]) -> Any:
+    """Make a value from what `take` gives, in `flatten`'s order. New containers join `slots`."""
+    if layout is None or isinstance(layout, Unusable):
+        return layout or IRRELEVANT
+    if isinstance(layout, Same):
+        return layout.value
+    if isinstance(layout, Kind):
+        parts = tuple(take(register_type(layout.dtype)) for _ in range(part_count(layout.dtype)))
+        return kinds.number(parts[0], layout) if len(parts) == 1 else Number(parts, layout)
+    if isinstance(layout, Optional):
+        bound, value = take(BOOL), assemble(t, layout.bound, take, slots)
+        return value if bound is TRUE else UNBOUND if bound is FALSE else MaybeBound(value, bound)
+    value = _joined(t, layout.form, tuple(assemble(t, p, take, slots) for p in layout.parts))
+    if isinstance(value, Container):
+        slots.append(value.slot)
+    return value
+
+
+def _joined(t: Tracer, form: Form, parts: tuple[Any, ...]) -> Any:
+    cls, detail = form
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, parts)
+    if cls is dict:
+        return dict(zip(detail, parts, strict=True))
+    if cls is Table:
+        return Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
+    if cls is Array:
+        kind = Kind(kinds.common_kind(t, *parts or [0.0]).dtype)
+        return whole_view(t, [kinds.coerce(t, part, kind) for part in parts], detail, kind.dtype)
+    if cls is List:
+        return List(t.slot(parts), mixed=form is _MIXED_SEQUENCE)
+    return Record(t.slot(parts[0]), detail) if cls is Record else Dict(t.slot(parts[0]))
+
+
+Link: TypeAlias = tuple[int, int | Slot]
+
+
+def links(sources: Sequence[Slot | None]) -> Iterator[Link]:
+    """What the containers made from `sources` may be the same as: each other, or older ones."""
+    seen: dict[Slot, list[int]] = {}
+    for index, source in enumerate(sources):
+        if source is not None:
+            for slot in (source, *source.aliases):
+                yield index, slot
+                yield from ((index, other) for other in seen.get(slot, ()))
+            seen.setdefault(source, []).append(index)
+
+
+def connect(slots: Sequence[Slot], found: set[Link]) -> None:
+    for index, target in found:
+        other = slots[target] if isinstance(target, int) else target
+        slots[index].aliases.add(other)
+        other.aliases.add(slots[index])

@@ -1,0 +1,162 @@
+"""Loops that run at run time.
+
+The body is traced again and again, each time with more of its variables in registers or with
+wider types, until one trace fits all passes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shoal._frontend import flow, kinds, layouts
+from shoal._frontend.layouts import Layout, Link
+from shoal._frontend.tracer import DeadEnd, Join, Tracer
+from shoal._frontend.values import IRRELEVANT, Slot, Unusable
+from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
+from shoal._ir.types import Type
+
+_MAX_TRACES = 100
+
+
+@dataclass
+class _Plan:
+    """The slots that a loop changes: their layouts, their values before it, and their aliasing."""
+
+    layouts: dict[Slot, Layout]
+    before: dict[Slot, Any] = field(default_factory=dict)
+    links: set[Link] = field(default_factory=set)
+
+    def read_before(self, slot: Slot) -> Any:
+        return self.before.get(slot, slot.value)
+
+
+def run_loop(
+    t: Tracer, kind: LoopKind, enter: Value, body: Callable[[], Value], counter: Slot | None = None
+) -> bool:
+    """Trace a loop whose `body` runs one pass and says whether another follows.
+
+    `counter` holds an integer that is in a register from the first trace on.
+    Returns whether all that it changes has a form at run time.
+    """
+    if enter is FALSE:
+        return True
+    if kind is LoopKind.COUNTED:
+        for trial in t.trials:
+            trial.holds_steps = True
+    site = t.site("RuntimeError", "") if kind is LoopKind.COUNTED else 0
+    tracing = _LoopTracing(t, body, _Plan({counter: kinds.WEAK_INT} if counter else {}))
+    emitted = t.b.emitted
+    for _ in range(_MAX_TRACES):
+        t.b.emitted = emitted
+        loop = Loop(t.b.both(t.b.guard, enter), kind, site=site)
+        if tracing.attempt(loop):
+            break
+    else:
+        t.refuse("The types of this loop's variables do not settle. Give each one type before it.")
+    return tracing.finish(loop, enter)
+
+
+class _LoopTracing:
+    def __init__(self, t: Tracer, body: Callable[[], Value], plan: _Plan) -> None:
+        self._t, self._body, self._plan = t, body, plan
+        self._outside = flow.new_join(t)
+        self._escapes: list[Join] = []
+        self._can_end = False
+
+    def attempt(self, loop: Loop) -> bool:
+        """Trace the body by the present plan, and say whether the plan still fits afterwards."""
+        t = self._t
+
+        def carry(type: Type) -> Value:
+            loop.carried.append(Carried.starting_at(const(type, 0)))
+            return loop.carried[-1].inside
+
+        t.joins.append(self._outside)
+        try:
+            with t.b.inside(loop):
+                self._assign(carry)
+                # A pass starts only if no earlier one has left the loop.
+                for target in self._escapes:
+                    t.write(target.taken, False)
+                    t.write(target.result, IRRELEVANT)
+                loop.again = self._trace_pass()
+                return self._settle(loop)
+        finally:
+            t.joins.pop()
+            flow.undo(self._outside)
+
+    def finish(self, loop: Loop, enter: Value) -> bool:
+        t, plan = self._t, self._plan
+        for carried, initial in zip(loop.carried, self._flat(plan.read_before).values, strict=True):
+            carried.initial = initial or carried.initial
+        t.b.add(loop)
+        results = (c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried)
+        self._assign(lambda _: next(results))
+
+        can_end = self._can_end or enter is not TRUE
+        for target in self._escapes:
+            taken, result = kinds.is_nonzero(t, target.taken.value), target.result.value
+            if target is self._escapes[-1] and not can_end:
+                taken = TRUE
+            t.write(target.taken, False)
+            t.write(target.result, IRRELEVANT)
+            flow.when(t, taken, lambda: flow.leave(t, target, result))  # noqa: B023
+        if not can_end:
+            raise DeadEnd
+        return not any(isinstance(layout, Unusable) for layout in plan.layouts.values())
+
+    def _assign(self, take: Callable[[Type], Value]) -> None:
+        slots: list[Slot] = []
+        for slot, layout in self._plan.layouts.items():
+            self._t.write(slot, layouts.assemble(self._t, layout, take, slots))
+        layouts.connect(slots, self._plan.links)
+
+    def _trace_pass(self) -> Value:
+        t = self._t
+        join = flow.new_join(t)
+        join.escapes, self._can_end = [], False
+
+        def one_pass() -> Any:
+            again = self._body()
+            self._can_end = again is not TRUE
+            return kinds.boolean(again)
+
+        flow.follow(t, join, TRUE, one_pass)
+        self._escapes = join.escapes
+        return kinds.is_nonzero(t, flow.meet(t, join)) if join.arrivals else FALSE
+
+    def _settle(self, loop: Loop) -> bool:
+        t, plan = self._t, self._plan
+        fits = True
+        plan.before.update(self._outside.journal)
+        for slot, before in plan.before.items():
+            layout = plan.layouts.get(slot)
+            if layout is None and before is not IRRELEVANT:
+                layout = layouts.Same(before, plan.read_before)
+            wider = layouts.widen(t, layout, slot.value, _read_now, in_loop=True)
+            if wider is not layout:
+                plan.layouts[slot], fits = wider, False
+
+        after = self._flat(_read_now)
+        found = {
+            (index, target)
+            for flat in (self._flat(plan.read_before), after)
+            for index, target in layouts.links(flat.slots)
+            if isinstance(target, int) or target.born < self._outside.opened
+        }
+        if not fits or not found <= plan.links:
+            plan.links = found | plan.links if fits else found
+            return False
+        for carried, value in zip(loop.carried, after.values, strict=True):
+            carried.next = value or carried.inside
+        return True
+
+    def _flat(self, read: layouts.Reader) -> layouts.Flat:
+        flat = layouts.Flat()
+        for slot, layout in self._plan.layouts.items():
+            layouts.flatten(self._t, layout, read(slot), read, flat)
+        return flat
+
+
+def _read_now(slot: Slot) -> Any:
+    return slot.value

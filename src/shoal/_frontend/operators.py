@@ -1,0 +1,143 @@
+"""Python's operators and truth tests, on values of every sort."""
+
+import operator
+from typing import Any
+
+from shoal._frontend import arrays, constants, iteration, kinds, scalars
+from shoal._frontend.arrays import ARRAYS
+from shoal._frontend.scalars import COMPARISONS, Operator
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, TRACED, Array, Container, Dict, Indexed, List, Number, Table, describe
+from shoal._frontend.attributes import special_method
+from shoal._ir.annotations import MAX_ARRAY_SIZE
+from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.types import BOOL
+
+_REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and op is not operator.matmul:
+        return scalars.binary(t, op, a, b)
+    name = op.__name__.rstrip("_")
+    if method := special_method(a, f"__{name}__"):
+        return t.call(method, b)
+    if method := special_method(b, f"__{_REFLECTED_COMPARISONS.get(name, 'r' + name)}__"):
+        return t.call(method, a)
+    if op is operator.matmul:
+        return arrays.matmul(t, a, b)
+    if isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
+        return arrays.ufunc(t, op, a, b)
+    if any(isinstance(x, List) and x.mixed for x in (a, b)):
+        t.refuse(
+            "This is a list, a tuple or an array depending on the path that a sample takes, and "
+            "the operator means something else for each. Make it an array, with np.array()."
+        )
+    if isinstance(a, tuple | List) or isinstance(b, tuple | List):
+        return _sequence_operator(t, op, a, b)
+    if op in (operator.eq, operator.ne) and Number in (type(a), type(b)):
+        return op is operator.ne
+    try:
+        return constants.adopt(t, op(constants.export_value(t, a), constants.export_value(t, b)), True)
+    except (constants.NotConstantError, TypeError, ValueError, ArithmeticError):
+        t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
+
+
+def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    if op is operator.mul and not isinstance(a, tuple | List):
+        a, b = b, a
+    alike = isinstance(a, List) == isinstance(b, List) and isinstance(a, tuple) == isinstance(b, tuple)
+    if op in COMPARISONS and alike:
+        return kinds.boolean(_compare_items(t, op, iteration.items_of(t, a), iteration.items_of(t, b)))
+    if op in (operator.eq, operator.ne):
+        return op is operator.ne
+    if op is operator.add and alike:
+        items = iteration.items_of(t, a) + iteration.items_of(t, b)
+    elif op is operator.mul and isinstance(count := kinds.known(b), int):
+        if count > MAX_ARRAY_SIZE:
+            arrays.check_size(t, (count,))
+        items = iteration.items_of(t, a) * count
+    else:
+        t.refuse(
+            f"This operator does not apply to {describe(a)} and {describe(b)}. For arithmetic on "
+            "each item, make an array with np.array(). A count of repeats must be a constant."
+        )
+    return List(t.slot(items)) if isinstance(a, List) else items
+
+
+def _compare_items(t: Tracer, op: Operator, a: tuple[Any, ...], b: tuple[Any, ...]) -> Value:
+    result = const(BOOL, op(len(a), len(b)))
+    for x, y in reversed(list(zip(a, b, strict=False))):
+        equal = truth(t, binary(t, operator.eq, x, y))
+        decided = FALSE if equal is TRUE else truth(t, binary(t, op, x, y))
+        result = t.b.emit("select", equal, result, decided)
+    return result
+
+
+def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
+    """The value that an augmented assignment binds, after any change that it makes in place."""
+    if method := special_method(target, f"__i{op.__name__.rstrip('_')}__"):
+        return t.call(method, operand)
+    if isinstance(target, List) and op is operator.add and not target.mixed:
+        t.mutate(target.slot, t.read(target.slot) + iteration.items_of(t, operand))
+        return target
+    if isinstance(target, List) and target.mixed:
+        binary(t, op, target, 0)
+    result = binary(t, op, target, operand)
+    if isinstance(target, Array | Table):
+        arrays.assign(t, target, result)
+    elif isinstance(target, List | Dict):
+        t.mutate(target.slot, t.read(result.slot))
+    else:
+        return result
+    return target
+
+
+def unary(t: Tracer, op: Operator, x: Any) -> Any:
+    if method := special_method(x, f"__{op.__name__}__"):
+        return t.call(method)
+    if isinstance(x, ARRAYS):
+        return arrays.elementwise(t, lambda item: scalars.unary(t, op, item), x)
+    return scalars.unary(t, op, x)
+
+
+def truth(t: Tracer, x: Any) -> Value:
+    if isinstance(x, NUMBERS):
+        return kinds.is_nonzero(t, x)
+    if isinstance(x, ARRAYS):
+        elements = arrays.elements_of(t, x)[0]
+        if elements.size != 1:
+            t.refuse("The truth of an array of several elements is ambiguous. Use np.any or np.all.")
+        return kinds.is_nonzero(t, elements.flat[0])
+    if isinstance(x, List | Dict):
+        return const(BOOL, t.read(x.slot))
+    if method := special_method(x, "__bool__") or special_method(x, "__len__"):
+        return truth(t, t.call(method))
+    if isinstance(x, Indexed) and x.is_range:
+        return kinds.is_nonzero(t, x.length)
+    return TRUE if isinstance(x, TRACED) else const(BOOL, x)
+
+
+def contains(t: Tracer, container: Any, item: Any) -> Value:
+    if isinstance(container, str):
+        return const(BOOL, constants.require_constant(t, item, "A string") in container)
+    found = t.slot(False)
+
+    def compare(candidate: Any) -> None:
+        equal = truth(t, binary(t, operator.eq, item, candidate))
+        t.write(found, kinds.boolean(t.b.emit("or", kinds.is_nonzero(t, found.value), equal)))
+
+    iteration.for_each(t, container, compare)
+    return kinds.is_nonzero(t, found.value)
+
+
+def identical(t: Tracer, a: Any, b: Any) -> Value:
+    if isinstance(a, bool):
+        a, b = b, a
+    if isinstance(a, Number) and isinstance(b, bool) and a.kind == kinds.BOOL_KIND:
+        return scalars.compare(t, operator.eq, a, b)
+    if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and Number in (type(a), type(b)):
+        t.refuse("`is` does not compare numbers. Use ==.")
+    if isinstance(a, Container) and isinstance(b, Container) and a.slot in b.slot.aliases:
+        t.refuse("Whether these are the same object is known only at run time. Keep it in a flag.")
+    return const(BOOL, a is b)

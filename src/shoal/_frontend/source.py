@@ -1,0 +1,181 @@
+"""Finds the syntax tree of a function as it was when Python compiled it."""
+
+import ast
+import contextlib
+import dis
+import functools
+import inspect
+import linecache
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from shoal._errors import CompileError
+
+_INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.")
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+# By function, since equal code objects can come from different files.
+_remembered: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]
+_remembered = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An `internal` function is part of a built-in: errors point at its caller."""
+
+    node: ast.FunctionDef | ast.Lambda
+    filename: str
+    lines: list[str]
+    internal: bool
+
+    def show(self, line: int, function: str) -> str:
+        text = self.lines[line - 1].strip()
+        return f'  File "{self.filename}", line {line}, in {function}\n    {text}'
+
+
+def remember(function: FunctionType) -> None:
+    """Keep the text of a function and of the helpers it names, in case their files are edited."""
+    pending = [function]
+    while pending:
+        function = pending.pop()
+        if function not in _remembered:
+            _lines(function)
+            pending += (found for found in _named_by(function) if isinstance(found, FunctionType))
+
+
+def source_of(function: FunctionType) -> Source:
+    code, lines = function.__code__, _lines(function)
+    if not lines:
+        raise CompileError(
+            f"The source of {function.__name__} cannot be found, and shoal compiles from source. "
+            "Define it in a file, a notebook, IPython or the prompt of Python 3.13 or newer, "
+            "not through exec() or an older prompt."
+        )
+    node = _find(code, "".join(lines))
+    if node is None:
+        raise CompileError(
+            f"{code.co_filename} has changed since {function.__name__} was imported, so the source "
+            "of the imported definition is gone. Reload the module or restart Python."
+        )
+    internal = (function.__module__ or "").startswith(_INTERNAL_PACKAGES)
+    return Source(node, code.co_filename, lines, internal)
+
+
+@functools.lru_cache(maxsize=4096)
+def local_names(node: ast.AST) -> frozenset[str]:
+    """The names that a function or a comprehension binds for itself."""
+    if isinstance(node, _COMPREHENSIONS):
+        targets = (n for clause in node.generators for n in ast.walk(clause.target))
+        return frozenset(n.id for n in targets if isinstance(n, ast.Name))
+    assert isinstance(node, ast.FunctionDef | ast.Lambda)
+    a = node.args
+    bound = {p.arg for p in (*a.posonlyargs, *a.args, *a.kwonlyargs, a.vararg, a.kwarg) if p}
+    outer: set[str] = set()
+    pending: list[ast.AST] = [*node.body] if isinstance(node.body, list) else [node.body]
+    while pending:
+        match each := pending.pop():
+            case ast.Name(name, ast.Store() | ast.Del()) | ast.MatchAs(name=str(name)):
+                bound.add(name)
+            case ast.alias(name, alias):
+                bound.add(alias or name.partition(".")[0])
+            case ast.Global(names) | ast.Nonlocal(names):
+                outer.update(names)
+        if isinstance(each, ast.FunctionDef):
+            bound.add(each.name)
+        elif isinstance(each, ast.comprehension):
+            pending += (each.iter, *each.ifs)
+        elif not isinstance(each, ast.Lambda):
+            pending += ast.iter_child_nodes(each)
+    return frozenset(bound - outer)
+
+
+def _lines(function: FunctionType) -> list[str]:
+    code = function.__code__
+    if function not in _remembered or _remembered[function][0] is not code:
+        lines = linecache.getlines(code.co_filename, function.__globals__)
+        # The cache may be older than a reloaded module, or the file newer than the import.
+        with contextlib.suppress(OSError, IndexError):
+            fresh = inspect.findsource(code)[0]
+            if fresh != lines and (not lines or _find(code, "".join(lines)) is None):
+                lines = fresh
+        _remembered[function] = code, lines
+    return _remembered[function][1]
+
+
+def _named_by(function: FunctionType) -> Iterator[Any]:
+    names = {name for code in _nested(function.__code__) for name in code.co_names}
+    for found in map(function.__globals__.get, names):
+        yield found
+        if isinstance(found, ModuleType):
+            yield from (
+                member
+                for member in map(vars(found).get, names)
+                if not str(getattr(member, "__module__", "")).startswith(("numpy", "shoal"))
+            )
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):
+            yield cell.cell_contents
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str) -> tuple[list[ast.FunctionDef | ast.Lambda], list[CodeType]]:
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            codes = list(_nested(compile(text, "", "exec", flags, dont_inherit=True)))
+    except (SyntaxError, ValueError):
+        return [], []
+    return [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)], codes
+
+
+def _find(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:
+    nodes, codes = _parsed(text)
+    twins = (c for c in codes if c.co_firstlineno == code.co_firstlineno)
+    # pytest rewrites assertions, so such code equals no text.
+    rewritten = any("@pytest_ar" in each.co_names for each in _nested(code))
+    if not rewritten and not any(c == code or _meaning(c) == _meaning(code) for c in twins):
+        return None
+    matches = [node for node in nodes if _could_be(node, code)]
+    # Of lambdas within each other, the innermost one that spans the code is the one.
+    return matches[-1] if matches else None
+
+
+def _could_be(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min(each.lineno for each in (node, *node.decorator_list))
+        return node.name == code.co_name and first == code.co_firstlineno
+    if code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
+        return False
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    spans = [
+        ((line, column), (last_line, last_column))
+        for line, last_line, column, last_column in code.co_positions()
+        if line and last_line and column is not None and last_column
+    ]
+    whole = (node.lineno, node.col_offset)
+    return all((start <= a or a == whole) and b <= end for a, b in spans)
+
+
+def _meaning(code: CodeType) -> list[Any]:
+    """The instructions, less what depends on how the rest of the file was compiled."""
+    return [code.co_varnames] + [
+        (
+            each.opname.replace("LOAD_METHOD", "LOAD_ATTR"),
+            _meaning(each.argval) if isinstance(each.argval, CodeType) else repr(each.argval),
+        )
+        for each in dis.get_instructions(code)
+        if each.opcode not in dis.hasjrel and each.opname not in ("PUSH_NULL", "EXTENDED_ARG")
+    ]

@@ -1,0 +1,260 @@
+"""Executes statements."""
+
+import ast
+import builtins
+import importlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import CompileError
+from shoal._frontend import (
+    arrays,
+    attributes,
+    constants,
+    flow,
+    indexing,
+    iteration,
+    kinds,
+    operators,
+    variables,
+)
+from shoal._frontend.expressions import OPERATORS, Expressions
+from shoal._frontend.loops import run_loop
+from shoal._frontend.tracer import Join, Tracer
+from shoal._frontend.values import UNBOUND, List, Scope, Table
+from shoal._ir.annotations import Role
+from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
+
+
+class Statements(Expressions):
+    """Executes the body of one call. Each method is named for its node."""
+
+    def __init__(self, t: Tracer, scope: Scope, returns: Join) -> None:
+        super().__init__(t, scope)
+        self._returns = returns
+        self._breaks: list[Join] = []
+        self._continues: list[Join] = []
+
+    def run(self, body: Sequence[ast.stmt]) -> None:
+        for statement in body:
+            self.visit(statement)
+
+    def _Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _Global = _Nonlocal = _Pass
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.visit(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.visit(node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        t, op, target = self.t, OPERATORS[type(node.op)], node.target
+
+        def updated(current: Any) -> Any:
+            if _is_accumulator(current):
+                return self._accumulate(op, current, node.value)
+            return operators.in_place(t, op, current, self.visit(node.value))
+
+        if isinstance(target, ast.Name):
+            self.assign(target, updated(variables.load(t, self.scope, target.id)))
+            return
+        owner = self.visit(target.value)
+        if isinstance(target, ast.Attribute):
+            current = attributes.get_attribute(t, owner, target.attr)
+            attributes.set_attribute(t, owner, target.attr, updated(current))
+            return
+        key = self.visit(target.slice)
+        if _is_accumulator(owner):
+            updated(indexing.table_view(t, owner, key))
+        else:
+            indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
+
+    def _accumulate(self, op: Any, target: Table, amount: ast.expr) -> Table:
+        if op not in (operator.add, operator.sub):
+            self.t.refuse(f"The Accumulator {target.buffer.name!r} takes only += and -=.")
+        value = self.visit(amount)
+        if op is operator.sub:
+            value = self.t.call(np.negative, value)
+        arrays.write_table(self.t, "atomic_add", target, value)
+        return target
+
+    def _Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                self._unsupported(node)
+            self.assign(target, UNBOUND)
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        function: Any = self.closure(node)
+        for decorator in reversed(node.decorator_list):
+            function = self.t.call(self.visit(decorator), function)
+        variables.store(self.t, self.scope, node.name, function)
+
+    def _Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            name = alias.name.partition(".")[0]
+            module = self._module(alias.name)
+            variables.store(self.t, self.scope, alias.asname or name, module if alias.asname else self._module(name))
+
+    def _ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = self._module("." * node.level + (node.module or ""))
+        for alias in node.names:
+            value = attributes.get_attribute(self.t, module, alias.name)
+            variables.store(self.t, self.scope, alias.asname or alias.name, value)
+
+    def _module(self, name: str) -> Any:
+        try:
+            return importlib.import_module(name, self.scope.function.__globals__.get("__package__"))
+        except ImportError as error:
+            self.t.refuse(f"The import failed: {error}.")
+
+    def _With(self, node: ast.With) -> None:
+        # Kernels never warn about floats, so silencing NumPy changes nothing.
+        for item in node.items:
+            manager = item.context_expr
+            if not isinstance(manager, ast.Call) or self.visit(manager.func) is not np.errstate:
+                self._unsupported(node)
+        self.run(node.body)
+
+    def _If(self, node: ast.If) -> None:
+        flow.branch(self.t, self.test(node.test), lambda: self.run(node.body), lambda: self.run(node.orelse))
+
+    def _Match(self, node: ast.Match) -> None:
+        subject = self.visit(node.subject)
+
+        def cases(done: Join) -> None:
+            for case in node.cases:
+
+                def if_matched(case: ast.match_case = case) -> None:
+                    allowed = self.test(case.guard) if case.guard else TRUE
+                    flow.when(self.t, allowed, lambda: (self.run(case.body), flow.leave(self.t, done)))
+
+                flow.when(self.t, self._matches(case.pattern, subject), if_matched)
+
+        flow.region(self.t, cases)
+
+    def _matches(self, pattern: ast.pattern, subject: Any) -> Value:
+        t = self.t
+        match pattern:
+            case ast.MatchValue(value):
+                return operators.truth(t, operators.binary(t, operator.eq, subject, self.visit(value)))
+            case ast.MatchSingleton(value):
+                return operators.identical(t, subject, value)
+            case ast.MatchAs(inner, name):
+                matched = self._matches(inner, subject) if inner else TRUE
+                if name:
+                    flow.when(t, matched, lambda: variables.store(t, self.scope, name, subject))
+                return matched
+            case ast.MatchOr(options):
+                matched = FALSE
+                for option in options:
+                    matched = t.b.emit("or", matched, self._matches(option, subject))
+                return matched
+            case ast.MatchSequence(parts):
+                items = iteration.items_of(t, subject) if isinstance(subject, tuple | List) else None
+                has_star = any(isinstance(part, ast.MatchStar) for part in parts)
+                if has_star:
+                    self._unsupported(pattern)
+                if items is None or len(items) != len(parts):
+                    return FALSE
+                matched = TRUE
+                for part, item in zip(parts, items, strict=True):
+                    matched = t.b.emit("and", matched, self._matches(part, item))
+                return matched
+        self._unsupported(pattern)
+
+    def _While(self, node: ast.While) -> None:
+        t = self.t
+
+        def one_pass() -> Value:
+            self._iteration(node)
+            return self.test(node.test)
+
+        kind = LoopKind.INTERNAL if t.in_builtin else LoopKind.COUNTED
+        self._loop(node, lambda: run_loop(t, kind, self.test(node.test), one_pass))
+
+    def _For(self, node: ast.For) -> None:
+        def each(item: Any) -> None:
+            self.assign(node.target, item)
+            self._iteration(node)
+
+        iterable = self.visit(node.iter)
+        self._loop(node, lambda: iteration.for_each(self.t, iterable, each, node))
+
+    def _loop(self, node: ast.While | ast.For, passes: Callable[[], Any]) -> None:
+        def whole(breaks: Join) -> None:
+            self._breaks.append(breaks)
+            try:
+                passes()
+            finally:
+                self._breaks.pop()
+            self.run(node.orelse)
+
+        flow.region(self.t, whole)
+
+    def _iteration(self, node: ast.While | ast.For) -> None:
+        def body(continues: Join) -> None:
+            self._continues.append(continues)
+            try:
+                self.run(node.body)
+            finally:
+                self._continues.pop()
+
+        flow.region(self.t, body)
+        self.t.frames[-1].line = node.lineno
+
+    def _Break(self, node: ast.Break) -> None:
+        flow.leave(self.t, self._breaks[-1])
+
+    def _Continue(self, node: ast.Continue) -> None:
+        flow.leave(self.t, self._continues[-1])
+
+    def _Return(self, node: ast.Return) -> None:
+        flow.leave(self.t, self._returns, node.value and self.visit(node.value))
+
+    def _Assert(self, node: ast.Assert) -> None:
+        message = self._message(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
+        holds = self.test(node.test)
+        if holds is FALSE:
+            self.t.fail("AssertionError", message)
+        self.t.check(holds, "AssertionError", message)
+
+    def _Raise(self, node: ast.Raise) -> None:
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        cls = self.visit(call.func if call else node.exc) if node.exc else None
+        if not (isinstance(cls, type) and issubclass(cls, Exception)):
+            self.t.refuse("`raise` needs an exception class, as in `raise ValueError('why')`.")
+        standard = next(c for c in cls.__mro__ if getattr(builtins, c.__name__, None) is c)
+        parts = [] if standard is cls else [cls.__name__]
+        if call and call.args:
+            parts.append(", ".join(map(self._message, call.args)))
+        self.t.fail(standard.__name__, ": ".join(parts) or "raised")
+
+    def _message(self, node: ast.expr) -> str:
+        """The text of a message, with the source in place of what is known only at run time."""
+        if isinstance(node, ast.JoinedStr):
+            return "".join(map(self._message, node.values))
+        names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+        try:
+            for name in names:
+                constants.export_value(self.t, variables.peek(self.scope, name.id))
+            return str(constants.export_value(self.t, kinds.known(self.visit(node))))
+        except (constants.NotConstantError, CompileError):
+            shown = node.value if isinstance(node, ast.FormattedValue) else node
+            return f"{{{ast.unparse(shown)}}}"
+
+
+def _is_accumulator(value: Any) -> bool:
+    return isinstance(value, Table) and value.buffer.role is Role.ACCUMULATOR

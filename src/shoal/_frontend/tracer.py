@@ -1,0 +1,189 @@
+"""The state of one trace: the IR so far, the call stack, the slots and what was assumed."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from numpy.typing import NDArray
+
+from shoal._errors import CompileError
+from shoal._frontend.source import Source
+from shoal._frontend.values import Kind, Slot, Unusable
+from shoal._ir.builder import Builder
+from shoal._ir.nodes import FALSE, Value
+from shoal._ir.program import SITE_BITS, Site
+from shoal._ir.types import DType
+
+MAX_OPERATIONS = 500_000
+MAX_UNROLLING = 65_536
+MAX_CALL_DEPTH = 100
+MAX_SITES = 2 ** (SITE_BITS - 1) - 1
+
+_ALIASED = Unusable(
+    "this may be the same object as another that was changed in place, depending on the path that "
+    "a sample takes. Give each name its own with .copy()"
+)
+
+
+class DeadEnd(Exception):  # noqa: N818
+    """No sample gets past this point. It unwinds to where other paths join."""
+
+
+class Dependency(NamedTuple):
+    """Something outside the kernel that was read. The trace holds while it reads the same."""
+
+    read: Callable[[], Any]
+    value: Any
+
+
+@dataclass
+class Frame:
+    source: Source
+    name: str
+    line: int
+
+
+class Arrival(NamedTuple):
+    """A path that has reached a join. Of the slots that it left alone, it vouches only for those
+    born before `horizon`."""
+
+    path: Value
+    value: Any
+    contents: dict[Slot, Any]
+    horizon: int
+
+    def read(self, slot: Slot) -> Any:
+        return self.contents.get(slot, slot.value)
+
+
+@dataclass(eq=False)
+class Join:
+    """A point where paths meet: the end of an `if`, a call, a loop or a loop's pass.
+
+    `journal` has the earlier value of each older slot that was written since it opened. A path
+    that must leave a run-time loop to get here says so in `taken` and `result`.
+    """
+
+    taken: Slot
+    result: Slot
+    opened: int
+    entry: Value
+    journal: dict[Slot, Any] = field(default_factory=dict)
+    arrivals: list[Arrival] = field(default_factory=list)
+    bypassed: bool = False
+    escapes: list["Join"] | None = None  # for a pass: the joins that paths have left it for
+
+
+@dataclass(eq=False)
+class Trial:
+    """An attempt to keep a loop with constant bounds rolled."""
+
+    length: int
+    counter: Value = FALSE
+    holds_steps: bool = False
+
+
+class Tracer:
+    def __init__(self, working: DType, call: Callable[..., Any]) -> None:
+        self.b = Builder()
+        self.weak_float = Kind(working, weak=True)
+        self.frames: list[Frame] = []
+        self.joins: list[Join] = []
+        self.trials: list[Trial] = []
+        self.unrolls: set[tuple[ast.AST | None, int]] = set()  # loops whose trial has failed
+        self.unrolling = 1
+        self.sites: dict[Site, int] = {}
+        self.dependencies: dict[Any, Dependency] = {}
+        self.imported: dict[int, tuple[Any, Any]] = {}
+        self.captured: list[NDArray[Any]] = []
+        self.operand_shapes: list[tuple[int, ...]] = []
+        self.pinned_extents: dict[tuple[int, int], int] = {}
+        self.scalar_operands: set[int] = set()
+        self.narrowings: set[tuple[int, DType]] = set()
+        self._call = call
+        self._clock = 0
+        self._evaluations = 0
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(self, function, args, kwargs)
+
+    def tick(self) -> int:
+        self._clock += 1
+        return self._clock
+
+    def slot(self, value: Any) -> Slot:
+        return Slot(value, self.tick())
+
+    def read(self, slot: Slot) -> Any:
+        return self.usable(slot.value, "This value")
+
+    def usable(self, value: Any, subject: str) -> Any:
+        if isinstance(value, Unusable):
+            self.refuse(f"{subject} cannot be used here: {value.reason}.")
+        return value
+
+    def write(self, slot: Slot, value: Any) -> None:
+        if self.joins and slot.born < self.joins[-1].opened:
+            self.joins[-1].journal.setdefault(slot, slot.value)
+        slot.value = value
+
+    def mutate(self, slot: Slot, contents: Any) -> None:
+        """Change a container in place."""
+        for each in (slot, *slot.aliases):
+            if each.read_only:
+                self.refuse(f"{each.read_only} cannot be changed by a kernel. Work on a copy.")
+            self.write(each, contents if each is slot else _ALIASED)
+
+    @contextmanager
+    def entering(self, frame: Frame, shown: bool = True) -> Iterator[None]:
+        """Run code of another source. Unless `shown`, it takes the place of the present frame."""
+        outer, self.frames = self.frames, [*(self.frames if shown else self.frames[:-1]), frame]
+        try:
+            yield
+        finally:
+            self.frames = outer
+
+    @property
+    def in_builtin(self) -> bool:
+        return self.frames[-1].source.internal
+
+    def where(self) -> str:
+        shown = [frame for frame in self.frames if not frame.source.internal] or self.frames
+        if len(shown) > 6:
+            shown = shown[:2] + shown[-4:]
+        return "\n".join(frame.source.show(frame.line, frame.name) for frame in shown)
+
+    def refuse(self, message: str) -> NoReturn:
+        raise CompileError(f"{message}\n{self.where()}")
+
+    def site(self, exception: str, message: str) -> int:
+        if len(self.sites) >= MAX_SITES:
+            self.refuse(f"A kernel can fail in at most {MAX_SITES} ways. Share some messages.")
+        return self.sites.setdefault(Site(exception, message, self.where()), len(self.sites))
+
+    def check(self, ok: Value, exception: str, message: str) -> None:
+        """Fail the samples for which `ok` does not hold."""
+        if ok.op != "const" or ok is FALSE:
+            self.b.emit("check", ok, attr=self.site(exception, message))
+
+    def fail(self, exception: str, message: str) -> NoReturn:
+        """Fail every sample that gets here."""
+        self.check(FALSE, exception, message)
+        raise DeadEnd
+
+    def fail_or_refuse(self, exception: str, message: str) -> NoReturn:
+        """Report a certain mistake now if all samples get here, or else for those that do."""
+        if self.b.is_unconditional:
+            self.refuse(f"{message[0].upper()}{message[1:]}.")
+        self.fail(exception, message)
+
+    def spend(self) -> None:
+        """Count a call or an unrolled iteration against the size of a kernel."""
+        self._evaluations += 1
+        if max(self.b.emitted, self._evaluations) > MAX_OPERATIONS:
+            self.refuse(
+                f"The kernel unrolls to more than {MAX_OPERATIONS:,} operations or calls. Keep long "
+                "vectors in a shoal.Row or a shoal.Table, whose loops are not unrolled."
+            )

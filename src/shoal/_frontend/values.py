@@ -1,0 +1,226 @@
+"""What an expression evaluates to while a kernel is traced.
+
+Anything known at compile time is the Python object itself, and tuples may hold any of these.
+"""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._frontend.source import Source
+from shoal._ir.annotations import Role
+from shoal._ir.nodes import TRUE, Value
+from shoal._ir.types import DType, category
+
+Positions: TypeAlias = NDArray[np.intp]
+Elements: TypeAlias = NDArray[np.object_]
+
+
+class Kind(NamedTuple):
+    """A number's type. A weak one is a Python number, which yields to the other operand's."""
+
+    dtype: DType
+    weak: bool = False
+
+    @property
+    def category(self) -> str:
+        return category(self.dtype)
+
+
+@dataclass(slots=True, eq=False)
+class Number:
+    """A number in registers: one value, or two if it is complex."""
+
+    parts: tuple[Value, ...]
+    kind: Kind
+
+    @property
+    def value(self) -> Value:
+        return self.parts[0]
+
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+NUMBERS = (Number, *PYTHON_NUMBERS)
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """A place that can change: a variable, or the contents of a container.
+
+    Contents are replaced, never edited, so an old state can be kept by reference. `aliases` are
+    the slots that are this one for some samples.
+    """
+
+    value: Any
+    born: int
+    read_only: str = ""
+    aliases: set["Slot"] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Marker:
+    name: str
+
+
+UNBOUND = Marker("unbound")
+IRRELEVANT = Marker("irrelevant")  # on a path where nothing will read it
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Stands for a value that has no form at run time. It is an error only if it is read."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class MaybeBound:
+    value: Any
+    bound: Value
+
+
+@dataclass(eq=False)
+class Container:
+    slot: Slot
+
+
+@dataclass(eq=False)
+class List(Container):
+    """The slot holds a tuple. A `mixed` one is a list, a tuple or an array, by the path taken."""
+
+    mixed: bool = False
+
+
+class Dict(Container):
+    """The slot holds a dict with constant keys."""
+
+
+@dataclass(eq=False)
+class Record(Container):
+    """An instance made inside the kernel. The slot holds its attributes."""
+
+    cls: type
+
+
+@dataclass(eq=False)
+class Array(Container):
+    """A view of a small array in registers. The slot holds a tuple of `Number`s.
+
+    A view taken at a run-time index has several `choices` of positions, of which one holds.
+    """
+
+    dtype: DType
+    choices: tuple[tuple[Value, Positions], ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.choices[0][1].shape
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An array in memory. One that a global holds has `data`, and is an operand only if indexed."""
+
+    name: str
+    role: Role
+    dtype: DType
+    operand: int | None = None
+    data: NDArray[Any] | None = None
+
+
+@dataclass(eq=False)
+class Table:
+    """A view of a buffer. The offset, extents and strides are ints or `Number`s.
+
+    `valid` is false for samples that failed in taking the view, which must not touch memory.
+    """
+
+    buffer: Buffer
+    offset: Any
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+    valid: Value = TRUE
+
+
+@dataclass(eq=False)
+class Scope:
+    """The variables of one call or comprehension."""
+
+    names: frozenset[str]
+    parent: "Scope | None"
+    function: FunctionType  # where globals and outer closures are found
+    source: Source
+    born: int
+    slots: dict[str, Slot] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Closure:
+    """A function or lambda defined inside the kernel."""
+
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    defaults: tuple[Any, ...]
+    keyword_defaults: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Method:
+    function: Any
+    receiver: Any
+
+
+@dataclass(eq=False)
+class Builtin:
+    """An implementation that takes the tracer first."""
+
+    run: Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Indexed:
+    """An iterable with a length, which may be a `Number`. A `rolls` one takes run-time indices."""
+
+    length: Any
+    item: Callable[[Any], Any]
+    rolls: bool
+    is_range: bool = False
+
+
+@dataclass(eq=False)
+class Generator:
+    """A generator expression: `run` passes each item to a function. The slot says it was used."""
+
+    run: Callable[[Callable[[Any], None]], None]
+    used: Slot
+
+
+TRACED = (Number, Container, Table, Closure, Method, Builtin, Indexed, Generator)
+
+
+def describe(value: Any) -> str:
+    """What a value is, for a message."""
+    if isinstance(value, Number):
+        names = {"b": "a bool", "i": "an integer", "u": "an integer", "f": "a float"}
+        return names.get(value.kind.category, "a complex number")
+    if isinstance(value, Array):
+        return f"an array of shape {value.shape}"
+    if isinstance(value, Table):
+        return f"the {value.buffer.role.value} {value.buffer.name!r}"
+    if isinstance(value, Record):
+        return f"a {value.cls.__name__}"
+    if isinstance(value, tuple):
+        return f"a sequence of {len(value)}"
+    if isinstance(value, Closure | Method | Builtin | FunctionType):
+        return "a function"
+    if isinstance(value, Indexed):
+        return "an iterator"
+    if value is None or isinstance(value, str):
+        return repr(value)
+    name = type(value).__name__.lower() if isinstance(value, TRACED) else type(value).__name__
+    return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"

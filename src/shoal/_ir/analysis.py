@@ -1,0 +1,80 @@
+"""Questions about blocks that passes and back ends share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from shoal._ir.nodes import Block, Loop, Value, definitions, operands, values, walk
+from shoal._ir.ops import OPS
+
+
+def cost(block: Block) -> int:
+    """The cost of running each operation once, in additions."""
+    return sum(OPS[value.op].cost for value in values(block))
+
+
+def pass_cost(loop: Loop) -> int:
+    """The cost of one pass, leaving out the loops within."""
+    return 1 + cost([node for node in loop.body if isinstance(node, Value)])
+
+
+def use_counts(block: Block, roots: Iterable[Value] = ()) -> Counter[Value]:
+    counts = Counter(roots)
+    for node in walk(block):
+        counts.update(operands(node))
+    return counts
+
+
+def defined_in(block: Block) -> set[Value]:
+    return {value for node in walk(block) for value in definitions(node)}
+
+
+def free_values(block: Block, roots: Iterable[Value] = ()) -> list[Value]:
+    """The values, constants apart, that a block and `roots` use but it does not define."""
+    defined = defined_in(block)
+    return [v for v in use_counts(block, roots) if v.op != "const" and v not in defined]
+
+
+def varying_values(block: Block) -> set[Value]:
+    """The values that can differ between samples."""
+    varying: set[Value] = set()
+    _spread(block, varying)
+    return varying
+
+
+def _spread(block: Block, varying: set[Value]) -> None:
+    for node in block:
+        if isinstance(node, Value):
+            # A guard decides who may load; for arithmetic it only says who needs the result.
+            inputs = operands(node) if node.op == "load" else node.args
+            if node.op in ("position", "load_written") or not varying.isdisjoint(inputs):
+                varying.add(node)
+            continue
+        varying.update(c.inside for c in node.carried if c.initial in varying)
+        while True:
+            _spread(node.body, varying)
+            found = {c.inside for c in node.carried if c.next in varying} - varying
+            if not found:
+                break
+            varying.update(found)
+        # A loop is never moved, so its results stay with the samples.
+        varying.update(c.result for c in node.carried)
+
+
+def guarded_runs(block: Block) -> list[list[Value] | Loop]:
+    """A block's loops, and the stretches of values between them that share a guard."""
+    runs: list[list[Value] | Loop] = []
+    for node in block:
+        last = runs[-1] if runs else None
+        if isinstance(node, Loop):
+            runs.append(node)
+        elif isinstance(last, list) and last[0].guard is node.guard:
+            last.append(node)
+        else:
+            runs.append([node])
+    return runs
+
+
+def escaping(run: list[Value], uses: Counter[Value]) -> list[Value]:
+    """The values of a run that something after it uses."""
+    within = use_counts(list(run))
+    return [value for value in run if uses[value] > within[value]]

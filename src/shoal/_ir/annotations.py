@@ -1,0 +1,97 @@
+"""The annotations that say what is not one number per sample."""
+
+import enum
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._errors import ArgumentValueError
+
+MAX_ARRAY_SIZE = 4096
+
+
+class Role(enum.Enum):
+    NUMBER = "number"
+    ARRAY = "array"
+    TABLE = "Table"
+    ROW = "Row"
+    ACCUMULATOR = "Accumulator"
+    RNG = "Rng"
+    STATIC = "Static"
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A parameter's role, a small array's `shape`, and `float` or `int` if it converts."""
+
+    role: Role
+    shape: tuple[int, ...] = ()
+    converts_to: type | None = None
+
+    def __repr__(self) -> str:
+        if self.role is Role.ARRAY:
+            return f"shoal.{'Vec' if len(self.shape) == 1 else 'Mat'}{list(self.shape)}"
+        return f"shoal.{self.role.value}"
+
+
+def _small_array(name: str, sizes: Any, rank: int) -> Annotation:
+    try:
+        shape = tuple(map(operator.index, sizes if isinstance(sizes, tuple) else (sizes,)))
+    except TypeError:
+        shape = ()
+    if len(shape) != rank or min(shape) < 1:
+        raise ArgumentValueError(
+            f"shoal.{name} takes {'one size' if rank == 1 else 'two sizes'} of at least 1, "
+            f"as in shoal.{name}{[3] * rank}; got {sizes!r}."
+        )
+    if shape[0] * shape[-1] ** (rank - 1) > MAX_ARRAY_SIZE:
+        raise ArgumentValueError(
+            f"shoal.{name}{list(shape)} has more than the {MAX_ARRAY_SIZE} elements that a small "
+            "array can hold. Use shoal.Row for a long per-sample vector."
+        )
+    return Annotation(Role.ARRAY, shape)
+
+
+class Vec:
+    """`Vec[n]`: each sample gets a vector of `n` numbers, from the argument's last axis."""
+
+    def __class_getitem__(cls, size: int) -> Annotation:
+        return _small_array("Vec", size, 1)
+
+
+class Mat:
+    """`Mat[m, n]`: each sample gets an `m` by `n` matrix, from the argument's last two axes."""
+
+    def __class_getitem__(cls, shape: tuple[int, int]) -> Annotation:
+        return _small_array("Mat", shape, 2)
+
+
+class Table:
+    """A read-only array that all samples share and index at run time."""
+
+
+class Row:
+    """An array whose last axis belongs to the sample, which may read and write it."""
+
+
+class Accumulator:
+    """A shared array that any sample may add to with `+=`, and none may read."""
+
+
+class Rng:
+    """The sample's own random stream. The caller passes `shoal.rng(seed)` or a seed."""
+
+
+class Static:
+    """A hashable value or a function that is fixed at compile time."""
+
+
+PLAIN_ANNOTATIONS: dict[type, Annotation] = {
+    float: Annotation(Role.NUMBER, converts_to=float),
+    int: Annotation(Role.NUMBER, converts_to=int),
+    Table: Annotation(Role.TABLE),
+    Row: Annotation(Role.ROW),
+    Accumulator: Annotation(Role.ACCUMULATOR),
+    Rng: Annotation(Role.RNG),
+    Static: Annotation(Role.STATIC),
+}

@@ -1,0 +1,70 @@
+"""The table of operations: what each takes, what it gives and roughly what it costs."""
+
+from typing import NamedTuple
+
+
+class Op(NamedTuple):
+    """`operands` has a letter for each: T a type shared with the others, B a boolean, I an int64,
+    ? anything. `result` is T, B, I, V for none, or ? for stated. T is one of the `kinds`.
+    `cost` is in additions. An `ordered` operation is never moved, merged or dropped.
+    """
+
+    operands: str
+    result: str
+    kinds: str = "biuf"
+    cost: int = 1
+    ordered: bool = False
+
+
+def _each(names: str, op: Op) -> dict[str, Op]:
+    return dict.fromkeys(names.split(), op)
+
+
+OPS: dict[str, Op] = {
+    # What a launch supplies. `position` counts the launch's samples from 0.
+    **_each("param position", Op("", "?", cost=0)),
+    # What the front end asks for; the convention pass turns these into the above and loads.
+    **_each("input row_start sample_index", Op("", "?", cost=0)),
+    **_each("add sub mul", Op("TT", "T", "iuf")),
+    **_each("neg abs", Op("T", "T", "iuf")),
+    # Truncating; unspecified, and harmless, for a divisor of 0 or -1.
+    **_each("quot rem", Op("TT", "T", "iu", cost=40)),
+    **_each("and or xor", Op("TT", "T", "biu")),
+    "not": Op("T", "T", "biu"),
+    # The count is taken modulo the width.
+    **_each("shl shr", Op("TT", "T", "iu")),
+    **_each("lt le", Op("TT", "B", "iuf")),
+    **_each("eq ne", Op("TT", "B")),
+    "select": Op("BTT", "T"),
+    # A float that does not fit an integer type gives an unspecified value.
+    "cast": Op("?", "?"),
+    "bitcast": Op("?", "?", cost=0),
+    # Between float32 and the uint16 that holds a 16-bit float.
+    **_each("from_float16 to_float16 from_bfloat16 to_bfloat16", Op("?", "?", cost=8)),
+    "div": Op("TT", "T", "f", cost=10),
+    "sqrt": Op("T", "T", "f", cost=12),
+    "fma": Op("TTT", "T", "f"),
+    "copysign": Op("TT", "T", "f"),
+    **_each("floor ceil trunc rint", Op("T", "T", "f")),
+    # Good to 4 ulp: a / b, sqrt(x), a / sqrt(x), a / sqrt(x)**3, and the last for a = 1.
+    **_each("fast_div fast_div_sqrt fast_div_sqrt3", Op("TT", "T", "f", cost=8)),
+    **_each("fast_sqrt fast_rsqrt3", Op("T", "T", "f", cost=8)),
+    **_each(
+        "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin acos atan"
+        " sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma",
+        Op("T", "T", "f", cost=30),
+    ),
+    **_each("pow atan2 hypot fmod remainder", Op("TT", "T", "f", cost=50)),
+    # An entry of the constant tuple in `attr`; harmless at any index.
+    "lookup": Op("I", "?", cost=6),
+    # Memory: `attr` names the buffer; the operands are an element offset, whether to go ahead,
+    # and the value. `load` is for memory that no sample writes and then reads.
+    "load": Op("IB", "?", cost=4),
+    "load_written": Op("IB", "?", cost=4, ordered=True),
+    "store": Op("IB?", "V", cost=4, ordered=True),
+    **_each("atomic_add atomic_max", Op("IB?", "V", cost=20, ordered=True)),
+    # Ends the sample unless the operand holds; `attr` numbers the site.
+    "check": Op("B", "V", ordered=True),
+}
+
+MEMORY_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})

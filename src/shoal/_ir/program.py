@@ -1,0 +1,127 @@
+"""A whole kernel, before and after it is bound to the launch convention."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from shoal._ir.nodes import Block, Loop, Value, values
+from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.types import DType, Type
+
+
+class Status(enum.IntEnum):
+    """How a sample ended."""
+
+    DONE = 0
+    MAX_STEPS = 1
+    FAILED = 2
+    SKIPPED = 3
+
+
+class Site(NamedTuple):
+    """A place where a sample can fail: a built-in exception's name, the text and the source."""
+
+    exception: str
+    message: str
+    where: str
+
+
+class Param(NamedTuple):
+    """One 8-byte word of a launch.
+
+    Per operand: `pointer`, `scalar` (`axis` 1 is an imaginary part), and `batch_stride`, `extent`
+    and `stride` for an axis. `batch_extent` has an axis alone. The rest are the `HEADER`.
+    """
+
+    role: str
+    operand: int = 0
+    axis: int = 0
+
+    def __str__(self) -> str:
+        return self.role if self in HEADER else f"{self.role}_{self.operand}_{self.axis}"
+
+
+# Every launch starts with these words, whether or not its kernel reads them.
+HEADER = (
+    OFFSET := Param("offset"),  # the partition: the first sample's index,
+    COUNT := Param("count"),  # how many samples to run,
+    TOTAL := Param("total"),  # and the size of the whole batch
+    COUNT_AT := Param("count_at"),  # an int64 on the device that caps the count
+    INDICES := Param("indices"),  # int64 sample indices, which the partition then ranges over
+    MAX_STEPS := Param("max_steps"),
+    CONTROL := Param("control"),  # the int64 words of `Control`
+    CHUNK := Param("chunk"),  # how many samples to take from the queue at a time
+)
+
+
+class Control(enum.IntEnum):
+    """The words that a launch shares with the host. All are zero before it."""
+
+    FAILURES = 0  # how many samples failed
+    FIRST_FAILURE = 1  # the greatest `FAILURE_LIMIT - (index << SITE_BITS | site)`
+    CANCEL = 2
+    QUEUE = 16  # positions handed out; on a cache line of its own
+    RETIRED = 17  # workers that have left the queue
+
+
+CONTROL_BYTES = 256
+SITE_BITS = 16
+FAILURE_LIMIT = 2**63 - 1
+MAX_SAMPLES = 2 ** (63 - SITE_BITS) - 1
+
+
+class Output(NamedTuple):
+    """One array of results. `parts` are its elements in C order, complex ones as two values."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    parts: tuple[Value, ...]
+
+
+class Input(NamedTuple):
+    """What an `input` operation reads: an element of an operand, and which part if complex."""
+
+    operand: int
+    element: tuple[int, ...]
+    part: int
+
+
+@dataclass
+class Function:
+    """One sample's computation, with no word yet on where its inputs and outputs live."""
+
+    body: Block
+    outputs: list[Output]
+    sites: list[Site] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Value]:
+        return [part for output in self.outputs for part in output.parts]
+
+
+@dataclass
+class Program:
+    """What a back end compiles.
+
+    `prologue` is the same for all samples, and yields the `count` to run. A sample then runs
+    `setup`, the passes of `step`, and `finish`. With a `step`, a lane whose sample has left that
+    loop takes the next sample at once; without one, all the work is in `setup`.
+    """
+
+    prologue: Block
+    count: Value
+    setup: Block
+    step: Loop | None = None
+    finish: Block = field(default_factory=list)
+
+    @property
+    def body(self) -> Block:
+        return [*self.setup, *([self.step] if self.step else []), *self.finish]
+
+    def params(self) -> dict[Param, Type | None]:
+        """The words that follow the header, in order, each with its type or None for a pointer."""
+        return {
+            value.attr: value.type if value.op == "param" else None
+            for value in values([*self.prologue, *self.body])
+            if (value.op == "param" or value.op in MEMORY_OPS) and value.attr not in HEADER
+        }

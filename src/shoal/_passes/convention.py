@@ -1,0 +1,153 @@
+"""Binds a function to the launch convention: where inputs are read and results are written."""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shoal._ir import program
+from shoal._ir.builder import Builder
+from shoal._ir.nodes import TRUE, Block, Value, const
+from shoal._ir.program import Function, Output, Param
+from shoal._ir.storage import load_part, part_count, store_parts
+from shoal._ir.types import I64, DType
+from shoal._passes.failures import FailureLowering, Report
+from shoal._passes.rewriter import Rewriter
+
+
+class Access(enum.Enum):
+    SCALAR = "scalar"  # a number in the launch itself
+    SHARED = "shared"  # the same memory for every sample
+    DENSE = "dense"  # C order over the whole batch
+    STRIDED = "strided"  # any strides, given at run time
+
+
+class Placement(NamedTuple):
+    """How an operand lies in memory. `shape` is that of one sample's elements."""
+
+    access: Access
+    dtype: DType
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Convention:
+    """Everything about a launch that is fixed in its code.
+
+    `placements` has one entry for each operand: the inputs, then from `first_output` on the
+    outputs, then the status and the step count if `report` is `PER_SAMPLE`.
+    """
+
+    placements: tuple[Placement, ...]
+    first_output: int
+    batch_rank: int = 1  # axes that a strided operand needs
+    report: Report = Report.FIRST_FAILURE
+    limits_steps: bool = False
+    indexed: bool = False  # samples come from the launch's index list
+    counted: bool = False  # the count is capped by a word on the device
+
+
+class Bound(NamedTuple):
+    body: Block
+    length: Value
+
+
+def bind(function: Function, convention: Convention) -> Bound:
+    inputs = _BindInputs(convention)
+    length, index = inputs.length(), inputs.index
+    function = inputs.function(function)
+    places = [
+        [inputs.offset(operand, element) for element in np.ndindex(*placement.shape)]
+        for operand, placement in enumerate(convention.placements)
+        if operand >= convention.first_output
+    ]
+
+    lowering = FailureLowering(function.body, convention.limits_steps)
+    function = lowering.function(function)
+    outputs = [_blanked(lowering.b, output, lowering.alive()) for output in function.outputs]
+    if convention.report is Report.PER_SAMPLE:
+        outputs += lowering.status_and_steps()
+    else:
+        lowering.report_first_failure(lowering.new(index))
+    for operand, (output, offsets) in enumerate(
+        zip(outputs, places, strict=True), convention.first_output
+    ):
+        buffer, width = Param("pointer", operand), part_count(output.dtype)
+        dtype = convention.placements[operand].dtype
+        for element, offset in enumerate(lowering.all_new(offsets)):
+            parts = output.parts[element * width : (element + 1) * width]
+            store_parts(lowering.b, "store", buffer, dtype, offset, TRUE, parts)
+    return Bound(lowering.b.block, lowering.new(length))
+
+
+def _blanked(b: Builder, output: Output, alive: Value) -> Output:
+    parts = [
+        b.emit("select", alive, part, const(part.type, math.nan if part.type.kind == "f" else 0))
+        for part in output.parts
+    ]
+    return output._replace(parts=tuple(parts))
+
+
+class _BindInputs(Rewriter):
+    def __init__(self, convention: Convention) -> None:
+        super().__init__()
+        self._convention = convention
+        b = self.b
+        self.index = b.emit("add", b.emit("position", type=I64), self._word(program.OFFSET))
+        if convention.indexed:
+            self.index = b.emit("load", self.index, TRUE, type=I64, attr=program.INDICES)
+
+    def length(self) -> Value:
+        b, count = self.b, self._word(program.COUNT)
+        if not self._convention.counted:
+            return count
+        stored = b.emit("load", const(I64, 0), TRUE, type=I64, attr=program.COUNT_AT)
+        cap = b.emit("sub", stored, self._word(program.OFFSET))
+        return b.emit("select", b.emit("lt", cap, count), cap, count)
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        if old.op == "sample_index":
+            return self.index
+        if old.op == "row_start":
+            return self.offset(old.attr, ())
+        if old.op != "input":
+            return super().value(old, args)
+        operand, element, part = old.attr
+        access, dtype, _ = self._convention.placements[operand]
+        if access is Access.SCALAR:
+            return self.b.emit("param", type=old.type, attr=Param("scalar", operand, part))
+        offset = self.offset(operand, element)
+        return load_part(self.b, "load", Param("pointer", operand), dtype, offset, TRUE, part)
+
+    def offset(self, operand: int, element: tuple[int, ...]) -> Value:
+        """Where one of the sample's elements lies, counted in elements from the pointer."""
+        b = self.b
+        access, _, shape = self._convention.placements[operand]
+        terms = []
+        if access is Access.DENSE:
+            terms = [(self.index, const(I64, math.prod(shape)))]
+            steps = [const(I64, math.prod(shape[axis + 1 :])) for axis in range(len(element))]
+        else:
+            steps = [self._word(Param("stride", operand, axis)) for axis in range(len(element))]
+        if access is Access.STRIDED:
+            for axis, coordinate in enumerate(self._coordinates()):
+                terms.append((coordinate, self._word(Param("batch_stride", operand, axis))))
+        terms += [(const(I64, at), step) for at, step in zip(element, steps, strict=True)]
+        total = const(I64, 0)
+        for at, step in terms:
+            total = b.emit("add", total, b.emit("mul", at, step))
+        return total
+
+    def _coordinates(self) -> list[Value]:
+        b, rest, reversed_coordinates = self.b, self.index, []
+        for axis in range(self._convention.batch_rank - 1, 0, -1):
+            extent = self._word(Param("batch_extent", axis=axis))
+            outer = b.emit("quot", rest, extent)
+            reversed_coordinates.append(b.emit("sub", rest, b.emit("mul", outer, extent)))
+            rest = outer
+        return [rest, *reversed(reversed_coordinates)]
+
+    def _word(self, param: Param) -> Value:
+        return self.b.emit("param", type=I64, attr=param)

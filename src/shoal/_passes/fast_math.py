@@ -1,0 +1,116 @@
+"""Replaces division, roots and powers by faster sequences that are good to 4 ulp."""
+
+import math
+
+import numpy as np
+
+from shoal._ir.nodes import Block, Value, const, values
+from shoal._ir.program import Function
+from shoal._passes.rewriter import Rewriter
+
+# Each multiplication adds at most one ulp.
+_MAX_PRODUCT_POWER = 5
+_SEARCH_DEPTH = 6
+
+
+def relax(function: Function) -> Function:
+    return _Relax(_rounded_values(function.body)).function(function)
+
+
+def _rounded_values(block: Block) -> set[Value]:
+    """Values that go on to become whole numbers, where one ulp would turn int(49 / 49) into 0."""
+    pending = [
+        value.args[0]
+        for value in values(block)
+        if value.op in ("floor", "ceil", "trunc", "rint")
+        or (value.op == "cast" and value.type.is_integer)
+    ]
+    found: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            if value.op in ("add", "sub", "mul", "div", "neg", "abs", "select"):
+                pending += value.args
+    return found
+
+
+class _Relax(Rewriter):
+    def __init__(self, keep_exact: set[Value]) -> None:
+        super().__init__()
+        self._keep_exact = keep_exact
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        if old not in self._keep_exact:
+            if old.op == "sqrt":
+                return self.b.emit("fast_sqrt", *args)
+            if old.op == "div":
+                return self._divide(*args)
+            if old.op == "pow" and args[1].op == "const":
+                return self._power(args[0], args[1].attr) or super().value(old, args)
+        return super().value(old, args)
+
+    def _divide(self, a: Value, divisor: Value) -> Value:
+        b = self.b
+        if divisor.op == "const":
+            smallest = float(np.finfo(a.type.dtype).smallest_normal)
+            if smallest <= abs(divisor.attr) <= 1 / smallest:
+                return b.emit("mul", a, const(a.type, 1 / divisor.attr))
+            return b.emit("div", a, divisor)
+        base, halves = _as_root_power(divisor, _SEARCH_DEPTH)
+        if halves == 1:
+            return b.emit("fast_div_sqrt", a, base)
+        if halves == 3 and a.op == "const" and 1 <= abs(a.attr) < math.inf:
+            # The reciprocal cannot overflow unless the quotient does.
+            return b.emit("mul", a, b.emit("fast_rsqrt3", base))
+        if halves == 3:
+            return b.emit("fast_div_sqrt3", a, base)
+        return b.emit("fast_div", a, divisor)
+
+    def _power(self, x: Value, exponent: float) -> Value | None:
+        b, one, size = self.b, const(x.type, 1), abs(exponent)
+        if exponent in range(3, _MAX_PRODUCT_POWER + 1):
+            square = b.emit("mul", x, x)
+            even = square if exponent == 3 else b.emit("mul", square, square)
+            return even if exponent == 4 else b.emit("mul", even, x)
+        if exponent == -2:
+            reciprocal = b.emit("fast_div", one, x)
+            return b.emit("mul", reciprocal, reciprocal)
+        if size not in (1.5, 0.5, 0.25, 0.125):
+            return None
+        if not _is_never_negative(x, _SEARCH_DEPTH):
+            # Unlike a root, a power takes -0.0 and -inf as it does 0.0 and inf.
+            at_infinity = b.emit("eq", x, const(x.type, -math.inf))
+            x = b.emit("add", x, const(x.type, 0.0))
+            x = b.emit("select", at_infinity, const(x.type, math.inf), x)
+        if size == 1.5:
+            if exponent < 0:
+                return b.emit("fast_rsqrt3", x)
+            return b.emit("mul", x, b.emit("fast_sqrt", x))
+        for _ in range(round(-math.log2(size)) - 1):
+            x = b.emit("fast_sqrt", x)
+        return b.emit("fast_sqrt", x) if exponent > 0 else b.emit("fast_div_sqrt", one, x)
+
+
+def _as_root_power(value: Value, depth: int) -> tuple[Value, int]:
+    """`(x, n)` such that the value is sqrt(x) ** n."""
+    if value.op == "fast_sqrt":
+        return value.args[0], 1
+    if value.op == "mul" and depth:
+        for a, b in (value.args, value.args[::-1]):
+            base, halves = _as_root_power(a, depth - 1)
+            if halves == 1 and b is base:
+                return base, 3
+            if halves == 1 and b.op == "mul" and b.args == (a, a):
+                return base, 3
+    return value, 2
+
+
+def _is_never_negative(value: Value, depth: int) -> bool:
+    if value.op == "const":
+        return math.copysign(1, value.attr) > 0
+    if value.op in ("abs", "exp", "hypot") or (value.op == "mul" and len(set(value.args)) == 1):
+        return True
+    if value.op in ("add", "mul", "fast_sqrt", "fast_div", "select") and depth:
+        return all(_is_never_negative(arg, depth - 1) for arg in value.args[-2:])
+    return False

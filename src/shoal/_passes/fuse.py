@@ -1,0 +1,53 @@
+"""Places every fused multiply-add, so that no schedule or back end has a choice to make."""
+
+from shoal._ir.analysis import use_counts
+from shoal._ir.nodes import Block, Loop, Value
+from shoal._ir.program import Function
+from shoal._passes.rewriter import Rewriter
+
+
+def fuse(function: Function) -> Function:
+    chosen: dict[Value, int] = {}
+    _choose(function.body, dict(use_counts(function.body, function.results)), chosen)
+    return _Fuse(chosen).function(function)
+
+
+def _choose(block: Block, uses: dict[Value, int], chosen: dict[Value, int]) -> None:
+    """Note, for each sum, which operand is a product that fusing makes unnecessary."""
+    sums = [
+        node
+        for node in block
+        if isinstance(node, Value) and node.op in ("add", "sub") and node.type.kind == "f"
+    ]
+    in_sums = use_counts(list(sums))
+    local = set(block)
+    for node in sums:
+        # Fusing one side of p - p would leave its rounding error where zero belongs.
+        products = [
+            (uses[arg], side)
+            for side, arg in enumerate(node.args)
+            if arg.op == "mul" and arg in local and in_sums[arg] == uses[arg]
+        ]
+        if products and node.args[0] is not node.args[1]:
+            chosen[node] = min(products, key=lambda product: (product[0], -product[1]))[1]
+    for loop in block:
+        if isinstance(loop, Loop):
+            _choose(loop.body, uses, chosen)
+
+
+class _Fuse(Rewriter):
+    def __init__(self, chosen: dict[Value, int]) -> None:
+        super().__init__()
+        self._chosen = chosen
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        side = self._chosen.get(old)
+        if side is None:
+            return super().value(old, args)
+        (x, y), addend = self.all_new(old.args[side].args), args[1 - side]
+        if old.op == "sub" and side == 0:
+            addend = self.b.emit("neg", addend)
+        elif old.op == "sub":
+            x, y = (y, x) if y.op == "const" else (x, y)
+            x = self.b.emit("neg", x)
+        return self.b.emit("fma", x, y, addend)

@@ -1,0 +1,34 @@
+"""The order of the passes."""
+
+from shoal._ir.analysis import varying_values
+from shoal._ir.nodes import TRUE, Block, Value
+from shoal._ir.ops import OPS
+from shoal._ir.program import Function, Program
+from shoal._passes.convention import Convention, bind
+from shoal._passes.expand import Routines, expand
+from shoal._passes.fast_math import relax
+from shoal._passes.fuse import fuse
+from shoal._passes.simplify import prune, pruned, simplify
+
+
+def settle_arithmetic(function: Function, fast: bool) -> Function:
+    """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
+    function = simplify(function)
+    return pruned(fuse(pruned(relax(function)))) if fast else function
+
+
+def lower(function: Function, convention: Convention, routines: Routines) -> Program:
+    """The program that runs one sample per lane. `split` makes the refilling one from it."""
+    body, count = expand(*bind(function, convention), routines)
+    body = prune(body, [count])
+    varying = varying_values(body)
+    prologue: Block = []
+    per_sample: Block = []
+    for node in body:
+        if isinstance(node, Value) and node not in varying and not OPS[node.op].ordered:
+            if node.op != "load":
+                node.guard = TRUE
+            prologue.append(node)
+        else:
+            per_sample.append(node)
+    return Program(prologue, count, per_sample)

@@ -1,0 +1,112 @@
+"""Splits a kernel around its main loop, so that a lane can take a new sample at any pass."""
+
+from dataclasses import replace
+
+from shoal._ir.analysis import cost, defined_in, free_values
+from shoal._ir.nodes import FALSE, Block, Carried, Loop, LoopKind, Value, const, loops
+from shoal._ir.program import Program
+from shoal._passes.rewriter import Rewriter
+from shoal._passes.simplify import prune
+
+
+def is_worth_refilling(program: Program) -> bool:
+    """Whether samples can leave the main loop at different times."""
+    main = _main_loop(program.body)
+    if main is None:
+        return False
+    inner = _loop_to_merge(main)
+    return inner is not None or (main.divergent and main.kind is LoopKind.COUNTED)
+
+
+def split(program: Program) -> Program:
+    """The program with its main loop as the step, or as it was if it has no loop."""
+    main = _main_loop(program.body)
+    if main is None:
+        return program
+    while (inner := _loop_to_merge(main)) is not None:
+        merge = _Merge(main, inner)
+        merge.block(program.body)
+        program = replace(program, setup=prune(merge.b.block, ()))
+        main = _main_loop(program.body)
+        assert main is not None
+    at = program.setup.index(main)
+    return replace(program, setup=program.setup[:at], step=main, finish=program.setup[at + 1 :])
+
+
+def _is_data_dependent(loop: Loop) -> bool:
+    return any(each.divergent and each.kind is LoopKind.COUNTED for each in loops([loop]))
+
+
+def _main_loop(block: Block) -> Loop | None:
+    candidates = [n for n in block if isinstance(n, Loop) and n.kind is not LoopKind.INTERNAL]
+    return max(candidates, key=lambda loop: (_is_data_dependent(loop), cost([loop])), default=None)
+
+
+def _loop_to_merge(outer: Loop) -> Loop | None:
+    inner = _main_loop(outer.body)
+    if inner is None or not _is_data_dependent(inner):
+        return None
+    # Once merged, some lane needs the rest of the outer body on nearly every pass.
+    return inner if cost([outer]) - cost([inner]) <= 2 * cost([inner]) + 32 else None
+
+
+class _Merge(Rewriter):
+    """Makes one loop of two. A pass starts an outer pass if none is under way, runs one inner
+    pass, and ends the outer pass if that was the last."""
+
+    def __init__(self, outer: Loop, inner: Loop) -> None:
+        super().__init__()
+        self._outer, self._inner = outer, inner
+
+    def loop(self, old: Loop) -> None:
+        if old is not self._outer:
+            super().loop(old)
+            return
+        b, inner = self.b, self._inner
+        at = old.body.index(inner)
+        before, after = old.body[:at], old.body[at + 1 :]
+        loop = self.open_loop(old)
+        loop.kind, loop.divergent = LoopKind.COUNTED, True
+
+        def carry(initial: Value) -> Carried:
+            loop.carried.append(Carried.starting_at(initial))
+            return loop.carried[-1]
+
+        with b.inside(loop):
+            busy = carry(FALSE)
+            with b.under(b.negation(busy.inside)):
+                self.block(before)
+            runs = b.either(busy.inside, self.new(inner.enter))
+            states = [carry(const(c.inside.type, 0)) for c in inner.carried]
+            for c, state in zip(inner.carried, states, strict=True):
+                start = b.emit("select", busy.inside, state.inside, self.new(c.initial))
+                self.copies[c.inside] = start
+            for value in self._held(before, after):
+                held = carry(const(value.type, 0))
+                held.next = b.emit("select", busy.inside, held.inside, self.new(value))
+                self.copies[value] = held.next
+
+            with b.under(runs):
+                self.block(inner.body)
+            for c, state in zip(inner.carried, states, strict=True):
+                state.next = b.emit("select", runs, self.new(c.next), self.new(c.inside))
+                self.copies[c.result] = state.next
+            busy.next = b.both(runs, self.new(inner.again))
+
+            with b.under(b.negation(busy.next)):
+                self.block(after)
+            loop.again = b.either(busy.next, self.new(old.again))
+            nexts = [
+                b.emit("select", busy.next, self.new(c.inside), self.new(c.next))
+                for c in old.carried
+            ]
+        self.close_loop(old, loop)
+        for carried, value in zip(loop.carried, nexts, strict=False):
+            carried.next = value
+
+    def _held(self, before: Block, after: Block) -> list[Value]:
+        """What the start of an outer pass computes for the passes that follow."""
+        outer, inner = self._outer, self._inner
+        roots = [inner.again, outer.again, *(c.next for c in (*inner.carried, *outer.carried))]
+        defined = defined_in(before)
+        return [value for value in free_values([*inner.body, *after], roots) if value in defined]
