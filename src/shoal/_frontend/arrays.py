@@ -101,7 +101,9 @@ def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
     def apply(x: Any, y: Any) -> Any:
         if op in (operator.add, operator.mul) and kinds.kind_of(t, x) == kinds.BOOL_KIND:
             if kinds.kind_of(t, y) == kinds.BOOL_KIND:
-                return scalars.binary(t, operator.or_ if op is operator.add else operator.and_, x, y)
+                return scalars.binary(
+                    t, operator.or_ if op is operator.add else operator.and_, x, y
+                )
         return scalars.binary(t, op, x, y)
 
     return elementwise(t, apply, a, b)

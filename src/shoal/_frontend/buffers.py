@@ -76,7 +76,9 @@ def _pinned(t: Tracer, value: Value, depth: int = 32) -> Value:
 def _offset(t: Tracer, table: Table, index: tuple[Any, ...]) -> Value:
     offset = table.offset
     for at, stride in zip(index, table.strides, strict=True):
-        offset = scalars.binary(t, operator.add, offset, scalars.binary(t, operator.mul, at, stride))
+        offset = scalars.binary(
+            t, operator.add, offset, scalars.binary(t, operator.mul, at, stride)
+        )
     return kinds.coerce(t, offset, WEAK_INT).value
 
 
@@ -92,7 +94,10 @@ def element(t: Tracer, table: Table, index: tuple[Any, ...]) -> Number:
             buffer.operand = len(t.operand_shapes) + len(t.captured)
             t.captured.append(data)
     assert buffer.operand is not None
-    op, pointer = "load_written" if buffer.role is Role.ROW else "load", Param("pointer", buffer.operand)
+    op, pointer = (
+        "load_written" if buffer.role is Role.ROW else "load",
+        Param("pointer", buffer.operand),
+    )
     parts = [
         load_part(t.b, op, pointer, buffer.dtype, offset, table.valid, part)
         for part in range(part_count(buffer.dtype))
@@ -112,4 +117,6 @@ def write(t: Tracer, op: str, table: Table, index: tuple[Any, ...], value: Numbe
         t.refuse(f"The Accumulator {buffer.name!r} cannot be assigned to. Only add to it, with +=.")
     assert buffer.operand is not None
     offset = _offset(t, table, index)
-    store_parts(t.b, op, Param("pointer", buffer.operand), buffer.dtype, offset, table.valid, value.parts)
+    store_parts(
+        t.b, op, Param("pointer", buffer.operand), buffer.dtype, offset, table.valid, value.parts
+    )

@@ -69,7 +69,11 @@ def _call_named(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if _is_pure(function) and _all_constant(t, args, kwargs):
             return _call_at_compile_time(t, function, args, kwargs)
         t.refuse(f"In a kernel, {_name(function)} does not take these arguments: {error}.")
-    return target.run(t, *args, **kwargs) if isinstance(target, Builtin) else call(t, target, args, kwargs)
+    return (
+        target.run(t, *args, **kwargs)
+        if isinstance(target, Builtin)
+        else call(t, target, args, kwargs)
+    )
 
 
 def _call_builtin(t: Tracer, builtin: Builtin, args: Args, kwargs: Kwargs) -> Any:
@@ -120,7 +124,15 @@ def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs
         if function.__defaults__:
             constants.observe_attribute(t, function, "__defaults__")
     outside = Scope(frozenset(), None, function, source, 0)
-    return _inline(t, source.node, outside, (function.__defaults__ or (), function.__kwdefaults__ or {}), args, kwargs, imports=True)
+    return _inline(
+        t,
+        source.node,
+        outside,
+        (function.__defaults__ or (), function.__kwdefaults__ or {}),
+        args,
+        kwargs,
+        imports=True,
+    )
 
 
 def _inline(
@@ -266,7 +278,9 @@ def _evaluate(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    if "out" in kwargs or not _all_constant(t, (getattr(function, "__self__", None), *args), kwargs):
+    if "out" in kwargs or not _all_constant(
+        t, (getattr(function, "__self__", None), *args), kwargs
+    ):
         known = [each.__name__ for each in FUNCTIONS if each is not function]
         t.refuse(
             f"A kernel can call {_name(function)} only on values known at compile time, and "
@@ -283,4 +297,6 @@ def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) 
     if isinstance(result, tuple) and len(result) > MAX_UNROLLING:
         t.refuse(f"{_name(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop.")
     typed = (np.generic, np.ndarray, np.dtype, type)
-    return constants.adopt(t, result, weak=not any(isinstance(a, typed) for a in (*args, *kwargs.values())))
+    return constants.adopt(
+        t, result, weak=not any(isinstance(a, typed) for a in (*args, *kwargs.values()))
+    )

@@ -53,7 +53,9 @@ def is_unchanged(now: Any, before: Any) -> bool:
         )
     if isinstance(now, float | complex | np.generic):
         return repr(now) == repr(before)
-    return isinstance(now, int | str | bytes | range | np.dtype | MethodType) and bool(now == before)
+    return isinstance(now, int | str | bytes | range | np.dtype | MethodType) and bool(
+        now == before
+    )
 
 
 def import_value(t: Tracer, value: Any, name: str) -> Any:

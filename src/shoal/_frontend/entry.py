@@ -69,7 +69,10 @@ class Trace:
 
 
 def trace(
-    function: FunctionType, arguments: Sequence[Argument], operands: Sequence[Operand], working: DType
+    function: FunctionType,
+    arguments: Sequence[Argument],
+    operands: Sequence[Operand],
+    working: DType,
 ) -> Trace:
     vectors = [a.name for a in arguments if a.annotation.role is Role.ARRAY]
     errors = []
@@ -87,7 +90,9 @@ def trace_routine(function: Any, types: Sequence[Type]) -> Function:
     floats = [type.dtype for type in types if type.kind == "f"]
     arguments = [Argument("", Annotation(Role.NUMBER))] * len(types)
     operands = [Operand(Kind(type.dtype)) for type in types]
-    return trace(function, arguments, operands, floats[0] if floats else np.dtype(np.float32)).function
+    return trace(
+        function, arguments, operands, floats[0] if floats else np.dtype(np.float32)
+    ).function
 
 
 def converted(t: Tracer, annotation: Annotation, value: Any) -> Any:
@@ -134,7 +139,9 @@ class _Entry:
             values = [(a, self._argument(a, a.name in as_floats)) for a in arguments]
         args = tuple(value for a, value in values if not a.by_keyword)
         try:
-            result = calls.call(t, self._function, args, {a.name: v for a, v in values if a.by_keyword})
+            result = calls.call(
+                t, self._function, args, {a.name: v for a, v in values if a.by_keyword}
+            )
         except DeadEnd:
             result = float("nan")  # no sample returns
         with t.entering(heading):
@@ -160,11 +167,17 @@ class _Entry:
             return converted(t, annotation, self._input(at, ()))
         if annotation.role is Role.RNG:
             index = Number((t.b.emit("sample_index", type=I64),), kinds.WEAK_INT)
-            return t.call(Generator, self._input(at, ()), self._input(next(self._next_operand), ()), index)
+            return t.call(
+                Generator, self._input(at, ()), self._input(next(self._next_operand), ()), index
+            )
         dtype = self._operands[at].kind.dtype
         if annotation.role is not Role.ARRAY:
             table = buffers.argument_table(t, name, annotation.role, at, dtype)
-            return table if table.shape or annotation.role is not Role.TABLE else buffers.element(t, table, ())
+            return (
+                table
+                if table.shape or annotation.role is not Role.TABLE
+                else buffers.element(t, table, ())
+            )
         if as_float and category(dtype) in "biu":
             dtype = arrays.default_dtype(t.weak_float)
         numbers = [self._input(at, element) for element in np.ndindex(*annotation.shape)]

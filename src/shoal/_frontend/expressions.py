@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from shoal._frontend import attributes, constants, flow, indexing, iteration, kinds, operators, variables
+from shoal._frontend import (
+    attributes,
+    constants,
+    flow,
+    indexing,
+    iteration,
+    kinds,
+    operators,
+    variables,
+)
 from shoal._frontend.scalars import Operator
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
@@ -186,7 +195,9 @@ class Expressions:
         is_bool = getattr(first, "kind", None) == kinds.BOOL_KIND
         decided = isinstance(op, ast.Or) if is_bool else first
         rest = operands[1:]
-        return flow.branch(self.t, goes_on, lambda: self._short_circuit(op, rest, evaluate), lambda: decided)
+        return flow.branch(
+            self.t, goes_on, lambda: self._short_circuit(op, rest, evaluate), lambda: decided
+        )
 
     def _Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, at: int) -> Any:
@@ -206,7 +217,9 @@ class Expressions:
             holds = operators.contains(self.t, right, left)
         else:
             holds = operators.identical(self.t, left, right)
-        return kinds.boolean(self.t.b.emit("not", holds) if isinstance(op, ast.NotIn | ast.IsNot) else holds)
+        return kinds.boolean(
+            self.t.b.emit("not", holds) if isinstance(op, ast.NotIn | ast.IsNot) else holds
+        )
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         arms = (lambda: self.visit(node.body), lambda: self.visit(node.orelse))
@@ -224,7 +237,11 @@ class Expressions:
         function, args = self.visit(node.func), self._items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
-            kwargs |= {keyword.arg: self.visit(keyword.value)} if keyword.arg else self._mapping(keyword.value)
+            kwargs |= (
+                {keyword.arg: self.visit(keyword.value)}
+                if keyword.arg
+                else self._mapping(keyword.value)
+            )
         return self.t.call(function, *args, **kwargs)
 
     def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Generator:
@@ -232,7 +249,9 @@ class Expressions:
         outermost = self.visit(node.generators[0].iter)
 
         def run(consume: Callable[[Any], None]) -> None:
-            scope = replace(self.scope, names=local_names(node), parent=self.scope, born=t.tick(), slots={})
+            scope = replace(
+                self.scope, names=local_names(node), parent=self.scope, born=t.tick(), slots={}
+            )
             inner = Expressions(t, scope)
 
             def clause(at: int, iterable: Any) -> None:

@@ -23,7 +23,9 @@ from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import Type
 
 
-def branch(t: Tracer, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def branch(
+    t: Tracer, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]
+) -> Any:
     if condition.op == "const":
         return then() if condition is TRUE else otherwise()
     join = new_join(t)
@@ -130,7 +132,10 @@ def meet(t: Tracer, join: Join) -> Any:
         t.b.guard = anyone if len(arrivals) == 1 else t.b.both(join.entry, anyone)
     slots = list({slot: None for arrival in arrivals for slot in arrival.contents})
     columns = [[arrival.value for arrival in arrivals]] + [
-        [a.read(slot) if slot in a.contents or slot.born < a.horizon else IRRELEVANT for a in arrivals]
+        [
+            a.read(slot) if slot in a.contents or slot.born < a.horizon else IRRELEVANT
+            for a in arrivals
+        ]
         for slot in slots
     ]
     value, *contents = _merge(t, [a.path for a in arrivals], [a.read for a in arrivals], columns)

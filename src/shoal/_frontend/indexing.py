@@ -67,7 +67,9 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
     elif isinstance(base, List):
         _set_list_item(t, base, key, value)
     else:
-        t.refuse(f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array.")
+        t.refuse(
+            f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
+        )
 
 
 def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:
@@ -114,7 +116,9 @@ def _depends_on(value: Value, source: Value) -> bool:
 
 def _lookup(t: Tracer, items: Any, index: Number) -> Number | None:
     """An item of a constant table of numbers, if the items are such."""
-    if not items or not all(isinstance(x, NUMBERS) and type(kinds.known(x)) is not Number for x in items):
+    if not items or not all(
+        isinstance(x, NUMBERS) and type(kinds.known(x)) is not Number for x in items
+    ):
         return None
     kind: Kind = kinds.common_kind(t, *items)
     if kind.category == "b":
@@ -185,7 +189,9 @@ def _dict_item(t: Tracer, contents: dict[Any, Any], key: Any) -> Any:
         for match in matches:
             found = t.b.emit("or", found, match)
         t.check(found, "KeyError", "a key is not in the dict")
-        return t.usable(flow.choose(t, matches, list(contents.values())), "An item at a run-time key")
+        return t.usable(
+            flow.choose(t, matches, list(contents.values())), "An item at a run-time key"
+        )
     key = constants.require_constant(t, key, "The key of a dict")
     if key not in contents:
         t.fail_or_refuse("KeyError", f"the dict has no key {key!r}, only {list(contents)}")
@@ -277,14 +283,18 @@ def table_view(t: Tracer, table: Table, key: Any) -> Table:
             strides.append(scalars.binary(t, operator.mul, stride, step))
         else:
             at, ok = position(t, each, extent, subject)
-        offset = scalars.binary(t, operator.add, offset, scalars.binary(t, operator.mul, at, stride))
+        offset = scalars.binary(
+            t, operator.add, offset, scalars.binary(t, operator.mul, at, stride)
+        )
         valid = t.b.emit("and", valid, ok)
     return Table(table.buffer, offset, tuple(shape), tuple(strides), valid)
 
 
 def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any, Any, int, Value]:
     step = _constant_slice(t, slice(None, None, key.step)).step or 1
-    start, stop = (x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop))
+    start, stop = (
+        x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop)
+    )
     if isinstance(start, Number) and stop is not None and step == 1:
         length = _constant_difference(t, stop, start)
         if length is not None and length > 0:
@@ -306,7 +316,9 @@ def _constant_difference(t: Tracer, a: Any, b: Any) -> int | None:
             return None if any(terms.values()) else constant
         value, factor = pending.pop()
         if value.op in ("add", "sub"):
-            pending += zip(value.args, (factor, factor if value.op == "add" else -factor), strict=True)
+            pending += zip(
+                value.args, (factor, factor if value.op == "add" else -factor), strict=True
+            )
         elif value.op == "mul" and any(arg.op == "const" for arg in value.args):
             scale, rest = sorted(value.args, key=lambda arg: arg.op != "const")
             pending.append((rest, factor * scale.attr))

@@ -47,7 +47,9 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         rolls = isinstance(iterable, Table)
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
     hint = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
-    t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint * isinstance(iterable, NUMBERS)}")
+    t.refuse(
+        f"A kernel cannot iterate over {describe(iterable)}.{hint * isinstance(iterable, NUMBERS)}"
+    )
 
 
 def _list_reader(t: Tracer, items: List) -> Callable[[int], Any]:
@@ -97,7 +99,9 @@ def _so_far(t: Tracer, collected: Any) -> tuple[Any, ...]:
     return collected.value
 
 
-def for_each(t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None = None) -> None:
+def for_each(
+    t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None = None
+) -> None:
     """Run `body` on each item. `node` identifies the loop, to remember how it was treated."""
     if isinstance(iterable, Generator):
         if iterable.used.value is not False:
@@ -149,7 +153,9 @@ def _unroll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any]) -> None:
         t.unrolling = outer
 
 
-def _try_rolling(t: Tracer, sequence: Indexed, body: Callable[[Any], Any], node: ast.AST | None) -> bool:
+def _try_rolling(
+    t: Tracer, sequence: Indexed, body: Callable[[Any], Any], node: ast.AST | None
+) -> bool:
     """Keep a loop with constant bounds rolled, unless it is small or needs its constants."""
     length = sequence.length
     if not sequence.rolls or length < 2 or (node, length) in t.unrolls:
@@ -186,7 +192,9 @@ def _try_rolling(t: Tracer, sequence: Indexed, body: Callable[[Any], Any], node:
     return True
 
 
-def _roll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any], trial: Trial, kind: LoopKind) -> bool:
+def _roll(
+    t: Tracer, sequence: Indexed, body: Callable[[Any], Any], trial: Trial, kind: LoopKind
+) -> bool:
     counter = t.slot(0)
 
     def one_pass() -> Value:

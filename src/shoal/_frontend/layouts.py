@@ -151,7 +151,9 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
 def _describe(layout: Layout) -> str:
     if isinstance(layout, Same):
         contents = layout.read(layout.value.slot) if isinstance(layout.value, List) else None
-        return f"a list of {len(contents)}" if isinstance(contents, tuple) else describe(layout.value)
+        return (
+            f"a list of {len(contents)}" if isinstance(contents, tuple) else describe(layout.value)
+        )
     return layout.description if isinstance(layout, Group) else "a number"
 
 
@@ -197,7 +199,9 @@ def _widen_optional(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop
 
 
 def _if_bound(value: Any) -> Any:
-    return IRRELEVANT if value is UNBOUND else value.value if isinstance(value, MaybeBound) else value
+    return (
+        IRRELEVANT if value is UNBOUND else value.value if isinstance(value, MaybeBound) else value
+    )
 
 
 def _widen_group(
@@ -236,7 +240,9 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         else:
             flat.values += kinds.coerce(t, value, layout, checked=False).parts
     elif isinstance(layout, Optional):
-        bound = value.bound if isinstance(value, MaybeBound) else FALSE if value is UNBOUND else TRUE
+        bound = (
+            value.bound if isinstance(value, MaybeBound) else FALSE if value is UNBOUND else TRUE
+        )
         flat.values.append(None if absent else bound)
         flatten(t, layout.bound, _if_bound(value), read, flat)
     elif isinstance(layout, Group):

@@ -90,7 +90,9 @@ class _LoopTracing:
         for carried, initial in zip(loop.carried, self._flat(plan.read_before).values, strict=True):
             carried.initial = initial or carried.initial
         t.b.add(loop)
-        results = (c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried)
+        results = (
+            c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried
+        )
         self._assign(lambda _: next(results))
 
         can_end = self._can_end or enter is not TRUE

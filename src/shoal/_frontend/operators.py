@@ -7,7 +7,18 @@ from shoal._frontend import arrays, constants, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, TRACED, Array, Container, Dict, Indexed, List, Number, Table, describe
+from shoal._frontend.values import (
+    NUMBERS,
+    TRACED,
+    Array,
+    Container,
+    Dict,
+    Indexed,
+    List,
+    Number,
+    Table,
+    describe,
+)
 from shoal._frontend.attributes import special_method
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import FALSE, TRUE, Value, const
@@ -38,7 +49,9 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op in (operator.eq, operator.ne) and Number in (type(a), type(b)):
         return op is operator.ne
     try:
-        return constants.adopt(t, op(constants.export_value(t, a), constants.export_value(t, b)), True)
+        return constants.adopt(
+            t, op(constants.export_value(t, a), constants.export_value(t, b)), True
+        )
     except (constants.NotConstantError, TypeError, ValueError, ArithmeticError):
         t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
 
@@ -46,9 +59,13 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
 def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op is operator.mul and not isinstance(a, tuple | List):
         a, b = b, a
-    alike = isinstance(a, List) == isinstance(b, List) and isinstance(a, tuple) == isinstance(b, tuple)
+    alike = isinstance(a, List) == isinstance(b, List) and isinstance(a, tuple) == isinstance(
+        b, tuple
+    )
     if op in COMPARISONS and alike:
-        return kinds.boolean(_compare_items(t, op, iteration.items_of(t, a), iteration.items_of(t, b)))
+        return kinds.boolean(
+            _compare_items(t, op, iteration.items_of(t, a), iteration.items_of(t, b))
+        )
     if op in (operator.eq, operator.ne):
         return op is operator.ne
     if op is operator.add and alike:
@@ -107,7 +124,9 @@ def truth(t: Tracer, x: Any) -> Value:
     if isinstance(x, ARRAYS):
         elements = arrays.elements_of(t, x)[0]
         if elements.size != 1:
-            t.refuse("The truth of an array of several elements is ambiguous. Use np.any or np.all.")
+            t.refuse(
+                "The truth of an array of several elements is ambiguous. Use np.any or np.all."
+            )
         return kinds.is_nonzero(t, elements.flat[0])
     if isinstance(x, List | Dict):
         return const(BOOL, t.read(x.slot))

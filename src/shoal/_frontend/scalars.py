@@ -55,7 +55,10 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op is operator.truediv and kind.category in "iu":
         return _divide_integers(t, a, b, kind)
     if kind.category == "c" and op in _COMPLEX:
-        parts = [x if kind_of(t, x).category == "c" else coerce(t, x, kinds.real_kind(kind)) for x in (a, b)]
+        parts = [
+            x if kind_of(t, x).category == "c" else coerce(t, x, kinds.real_kind(kind))
+            for x in (a, b)
+        ]
         return coerce(t, t.call(_COMPLEX[op], *parts), kind)
     x, y = coerce(t, a, kind), coerce(t, b, kind)
     if op in _PLAIN:

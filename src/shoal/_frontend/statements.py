@@ -106,7 +106,12 @@ class Statements(Expressions):
         for alias in node.names:
             name = alias.name.partition(".")[0]
             module = self._module(alias.name)
-            variables.store(self.t, self.scope, alias.asname or name, module if alias.asname else self._module(name))
+            variables.store(
+                self.t,
+                self.scope,
+                alias.asname or name,
+                module if alias.asname else self._module(name),
+            )
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
         module = self._module("." * node.level + (node.module or ""))
@@ -129,7 +134,9 @@ class Statements(Expressions):
         self.run(node.body)
 
     def _If(self, node: ast.If) -> None:
-        flow.branch(self.t, self.test(node.test), lambda: self.run(node.body), lambda: self.run(node.orelse))
+        flow.branch(
+            self.t, self.test(node.test), lambda: self.run(node.body), lambda: self.run(node.orelse)
+        )
 
     def _Match(self, node: ast.Match) -> None:
         subject = self.visit(node.subject)
@@ -139,7 +146,9 @@ class Statements(Expressions):
 
                 def if_matched(case: ast.match_case = case) -> None:
                     allowed = self.test(case.guard) if case.guard else TRUE
-                    flow.when(self.t, allowed, lambda: (self.run(case.body), flow.leave(self.t, done)))
+                    flow.when(
+                        self.t, allowed, lambda: (self.run(case.body), flow.leave(self.t, done))
+                    )
 
                 flow.when(self.t, self._matches(case.pattern, subject), if_matched)
 
@@ -149,7 +158,9 @@ class Statements(Expressions):
         t = self.t
         match pattern:
             case ast.MatchValue(value):
-                return operators.truth(t, operators.binary(t, operator.eq, subject, self.visit(value)))
+                return operators.truth(
+                    t, operators.binary(t, operator.eq, subject, self.visit(value))
+                )
             case ast.MatchSingleton(value):
                 return operators.identical(t, subject, value)
             case ast.MatchAs(inner, name):
@@ -163,7 +174,9 @@ class Statements(Expressions):
                     matched = t.b.emit("or", matched, self._matches(option, subject))
                 return matched
             case ast.MatchSequence(parts):
-                items = iteration.items_of(t, subject) if isinstance(subject, tuple | List) else None
+                items = (
+                    iteration.items_of(t, subject) if isinstance(subject, tuple | List) else None
+                )
                 has_star = any(isinstance(part, ast.MatchStar) for part in parts)
                 if has_star:
                     self._unsupported(pattern)

@@ -89,7 +89,9 @@ class Builder:
         for node in scope.block[length:]:
             if isinstance(node, Value) and node.args:
                 scope.known.pop((node.op, node.type, node.args, node.attr), None)
-        scope.block[length:] = [n for n in scope.block[length:] if isinstance(n, Value) and not n.args]
+        scope.block[length:] = [
+            n for n in scope.block[length:] if isinstance(n, Value) and not n.args
+        ]
 
     @property
     def is_unconditional(self) -> bool:

@@ -22,7 +22,10 @@ def pruned(function: Function) -> Function:
 def prune(block: Block, roots: Iterable[Value]) -> Block:
     """Keep what `roots`, memory and failures depend on, and the loops whose passes are steps."""
     owners: dict[Value, tuple[Loop, Carried]] = {
-        value: (loop, c) for loop in loops(block) for c in loop.carried for value in (c.inside, c.result)
+        value: (loop, c)
+        for loop in loops(block)
+        for c in loop.carried
+        for value in (c.inside, c.result)
     }
     pending = list(roots)
     for node in walk(block):

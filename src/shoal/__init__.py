@@ -1,0 +1,1 @@
+"""Run one plain Python function on millions of samples."""

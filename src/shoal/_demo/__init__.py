@@ -1,0 +1,1 @@
+"""The main job, as `shoal demo` and the benchmarks run it."""

@@ -1,0 +1,1 @@
+"""IR operations that shoal's own Python routines can name."""
