@@ -30,7 +30,11 @@ def _is_users(function: Any) -> bool:
 
 
 def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return getattr(owner, name)
     sort = Number if isinstance(owner, NUMBERS) else type(owner)
+    if isinstance(owner, tuple) and not special_method(owner, name):
+        sort = tuple
     if (sort, name) in METHODS:
         return Method(METHODS[sort, name], owner)
     if (sort, name) in ATTRIBUTES:
@@ -43,8 +47,6 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
     if isinstance(owner, TRACED):
         known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
         t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, known)}")
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
     member = inspect.getattr_static(type(owner), name, None)
     if isinstance(member, property) and _is_users(member.fget):
         return t.call(member.fget, owner)

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import inspect
 import itertools
-import warnings
 from collections.abc import Iterator
 from types import FunctionType, MethodType
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from shoal._errors import suggestion
 from shoal._frontend import attributes, constants, flow
+from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FOLDED, FUNCTIONS
 from shoal._frontend.source import local_names, source_of
 from shoal._frontend.statements import Statements
@@ -50,7 +50,7 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if _is_hashable(function) and function in FUNCTIONS:
         if function in FOLDED and not kwargs and all(type(a) in PYTHON_NUMBERS for a in args):
             try:
-                return constants.adopt(t, _evaluate(function, args, kwargs), weak=True)
+                return constants.adopt(t, constants.quietly(function, *args), weak=True)
             except (ArithmeticError, ValueError, TypeError):
                 pass  # the compiled form has IEEE's answer, or the error
         return _call_named(t, function, args, kwargs)
@@ -68,7 +68,7 @@ def _call_named(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     except TypeError as error:
         if _is_pure(function) and _all_constant(t, args, kwargs):
             return _call_at_compile_time(t, function, args, kwargs)
-        t.refuse(f"In a kernel, {_name(function)} does not take these arguments: {error}.")
+        t.refuse(f"In a kernel, {name_of(function)} does not take these arguments: {error}.")
     return (
         target.run(t, *args, **kwargs)
         if isinstance(target, Builtin)
@@ -112,7 +112,7 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if not callable(function):
         hint = " Annotate the argument as shoal.Static to pass a function."
         t.refuse(f"This is {describe(function)}, which cannot be called.{hint}")
-    t.refuse(f"A kernel cannot call {_name(function)}. Call it outside, and pass the result in.")
+    t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
 
 
 def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
@@ -241,14 +241,10 @@ def _module(function: Any) -> str:
     return str(getattr(function, "__module__", None) or "")
 
 
-def _name(function: Any) -> str:
-    return f"{getattr(function, '__name__', None) or type(function).__name__}()"
-
-
 def _refuse_random(t: Tracer, function: Any) -> None:
     if f"{_module(function)}.".startswith(("random.", "_random.", "numpy.random.", "secrets.")):
         t.refuse(
-            f"A kernel cannot call {_name(function)}: each sample needs a random stream of its own. "
+            f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its own. "
             "Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
         )
 
@@ -272,30 +268,24 @@ def _all_constant(t: Tracer, args: Args, kwargs: Kwargs) -> bool:
     return True
 
 
-def _evaluate(function: Any, args: Args, kwargs: Kwargs) -> Any:
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return function(*args, **kwargs)
-
-
 def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if "out" in kwargs or not _all_constant(
         t, (getattr(function, "__self__", None), *args), kwargs
     ):
         known = [each.__name__ for each in FUNCTIONS if each is not function]
         t.refuse(
-            f"A kernel can call {_name(function)} only on values known at compile time, and "
-            f"without out=. Write it out in a helper.{suggestion(_name(function)[:-2], known)}"
+            f"A kernel can call {name_of(function)} only on values known at compile time, and "
+            f"without out=. Write it out in a helper.{suggestion(name_of(function)[:-2], known)}"
         )
     args = constants.export_value(t, args)
     kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
-    try:
-        result = _evaluate(function, args, kwargs)
-        if isinstance(result, Iterator):
-            result = tuple(itertools.islice(result, MAX_UNROLLING + 1))
-    except Exception as error:
-        t.refuse(f"{_name(function)} raised {type(error).__name__}: {error}")
+    result = constants.evaluate(t, function, *args, **kwargs)
+    if isinstance(result, Iterator):
+        result = constants.evaluate(t, tuple, itertools.islice(result, MAX_UNROLLING + 1))
     if isinstance(result, tuple) and len(result) > MAX_UNROLLING:
-        t.refuse(f"{_name(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop.")
+        t.refuse(
+            f"{name_of(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop."
+        )
     typed = (np.generic, np.ndarray, np.dtype, type)
     return constants.adopt(
         t, result, weak=not any(isinstance(a, typed) for a in (*args, *kwargs.values()))

@@ -1,6 +1,7 @@
 """Brings Python objects into a trace, noting what was read, and takes constants back out."""
 
 import operator
+import warnings
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -109,6 +110,23 @@ def require_constant(t: Tracer, value: Any, subject: str) -> Any:
     except NotConstantError:
         hint = "" if isinstance(value, Container) else " Annotate the argument as shoal.Static."
         t.refuse(f"{subject} must be known at compile time.{hint}")
+
+
+def quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return function(*args, **kwargs)
+
+
+def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function on Python objects now. What it raises is a mistake in the kernel."""
+    try:
+        return quietly(function, *args, **kwargs)
+    except Exception as error:
+        t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}")
+
+
+def name_of(function: Any) -> str:
+    return f"{getattr(function, '__name__', None) or type(function).__name__}()"
 
 
 def adopt(t: Tracer, value: Any, weak: bool) -> Any:

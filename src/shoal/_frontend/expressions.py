@@ -16,36 +16,11 @@ from shoal._frontend import (
     operators,
     variables,
 )
-from shoal._frontend.scalars import Operator
+from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Closure, Dict, Generator, List, Scope, describe
 from shoal._ir.nodes import Value
-
-OPERATORS: dict[type, Operator] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-}
 
 _REMEDIES = {
     "Try": "Test for the condition with `if`; a failure ends its own sample only.",
@@ -172,12 +147,12 @@ class Expressions:
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
-        return operators.binary(self.t, OPERATORS[type(node.op)], left, right)
+        return operators.binary(self.t, SYMBOLS[type(node.op)], left, right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
             return kinds.boolean(self.t.b.emit("not", self.test(node.operand)))
-        return operators.unary(self.t, OPERATORS[type(node.op)], self.visit(node.operand))
+        return operators.unary(self.t, SYMBOLS[type(node.op)], self.visit(node.operand))
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self.t.usable(self._short_circuit(node.op, node.values, self.visit), "The result")
@@ -211,8 +186,8 @@ class Expressions:
         return self.t.usable(chain(self.visit(node.left), 0), "The comparison")
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
-        if type(op) in OPERATORS:
-            return operators.binary(self.t, OPERATORS[type(op)], left, right)
+        if type(op) in SYMBOLS:
+            return operators.binary(self.t, SYMBOLS[type(op)], left, right)
         if isinstance(op, ast.In | ast.NotIn):
             holds = operators.contains(self.t, right, left)
         else:

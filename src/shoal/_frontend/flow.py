@@ -14,6 +14,7 @@ from shoal._frontend.values import (
     Closure,
     Container,
     Generator,
+    Indexed,
     MaybeBound,
     Method,
     Scope,
@@ -110,8 +111,10 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
 
 
 def _slots_of(item: Any) -> list[Slot]:
-    if isinstance(item, Container | Generator):
-        return [item.slot if isinstance(item, Container) else item.used]
+    if isinstance(item, Container):
+        return [item.slot]
+    if isinstance(item, Generator | Indexed):
+        return [item.used] if item.used else []
     slots: list[Slot] = []
     scope: Scope | None = item.scope if isinstance(item, Closure) else None
     while scope is not None:
@@ -146,7 +149,11 @@ def meet(t: Tracer, join: Join) -> Any:
 
 
 def choose(t: Tracer, conditions: Sequence[Value], options: Sequence[Any]) -> Any:
-    """The first option whose condition holds, or else the last."""
+    """The first option whose condition holds, or any if none does."""
+    possible = [(c, o) for c, o in zip(conditions, options, strict=True) if c is not FALSE]
+    if not possible or possible[0][0] is TRUE:
+        return possible[0][1] if possible else options[-1]
+    conditions, options = zip(*possible, strict=True)
     readers: list[layouts.Reader] = [lambda slot: slot.value] * len(options)
     return _merge(t, conditions, readers, [options])[0]
 

@@ -1,5 +1,6 @@
 """Subscripts: reading and assigning items of sequences, arrays and tables."""
 
+import functools
 import operator
 from typing import Any
 
@@ -10,6 +11,7 @@ from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import slices
 from shoal._frontend.tracer import Tracer, Trial
 from shoal._frontend.values import (
+    ARRAY_HINT,
     NUMBERS,
     TRACED,
     Array,
@@ -42,14 +44,14 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
         view = table_view(t, base, key)
         return view if view.shape else buffers.element(t, view, ())
     if isinstance(base, Dict):
-        return _dict_item(t, t.read(base.slot), key)
+        return dict_item(t, base, key)
     if isinstance(base, tuple | List | range | str):
         return _sequence_item(t, base, key)
     if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
         return base.item(position(t, key, base.length, "the range")[0])
     if isinstance(base, TRACED) or isinstance(base, NUMBERS):
-        hint = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
-        t.refuse(f"This is {describe(base)}, which has no items.{hint * isinstance(base, NUMBERS)}")
+        hint = ARRAY_HINT * isinstance(base, NUMBERS)
+        t.refuse(f"This is {describe(base)}, which has no items.{hint}")
     t.refuse(
         f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
         "pass it as a shoal.Table."
@@ -179,23 +181,23 @@ def _set_list_item(t: Tracer, base: List, key: Any, value: Any) -> None:
     t.mutate(base.slot, tuple(items))
 
 
-def _dict_item(t: Tracer, contents: dict[Any, Any], key: Any) -> Any:
-    if isinstance(kinds.known(key), Number) and contents:
-        matches = [
-            scalars.compare(t, operator.eq, key, each) if isinstance(each, NUMBERS) else FALSE
-            for each in contents
-        ]
-        found = FALSE
-        for match in matches:
-            found = t.b.emit("or", found, match)
+def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = constants.MISSING) -> Any:
+    contents, has_default = t.read(mapping.slot), default is not constants.MISSING
+    if isinstance(kinds.known(key), Number):
+        options = {k: v for k, v in contents.items() if isinstance(k, NUMBERS)}
+        matches = [scalars.compare(t, operator.eq, key, each) for each in options]
+        items = list(options.values())
+        if has_default:
+            matches, items = [*matches, TRUE], [*items, default]
+        found = functools.reduce(functools.partial(t.b.emit, "or"), matches, FALSE)
+        if found is FALSE:
+            t.fail_or_refuse("KeyError", "the dict has no numbers as keys")
         t.check(found, "KeyError", "a key is not in the dict")
-        return t.usable(
-            flow.choose(t, matches, list(contents.values())), "An item at a run-time key"
-        )
+        return t.usable(flow.choose(t, matches, items), "An item at a run-time key")
     key = constants.require_constant(t, key, "The key of a dict")
-    if key not in contents:
+    if key not in contents and not has_default:
         t.fail_or_refuse("KeyError", f"the dict has no key {key!r}, only {list(contents)}")
-    return contents[key]
+    return contents.get(key, default)
 
 
 def _is_advanced(key: Any) -> bool:

@@ -10,6 +10,7 @@ from shoal._frontend import buffers, flow, indexing, kinds, scalars
 from shoal._frontend.loops import run_loop
 from shoal._frontend.tracer import MAX_UNROLLING, Tracer, Trial
 from shoal._frontend.values import (
+    ARRAY_HINT,
     NUMBERS,
     Array,
     Dict,
@@ -29,6 +30,7 @@ _SHORT_LOOP = 64
 
 def indexed(t: Tracer, iterable: Any) -> Indexed:
     if isinstance(iterable, Indexed):
+        _use_up(t, iterable)
         return iterable
     if isinstance(iterable, Generator):
         iterable = items_of(t, iterable)
@@ -46,10 +48,22 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
     if isinstance(iterable, Array | Table):
         rolls = isinstance(iterable, Table)
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
-    hint = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
-    t.refuse(
-        f"A kernel cannot iterate over {describe(iterable)}.{hint * isinstance(iterable, NUMBERS)}"
-    )
+    hint = ARRAY_HINT if isinstance(iterable, NUMBERS) else " Make it a tuple or a NumPy array."
+    t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}")
+
+
+def _use_up(t: Tracer, iterator: Indexed | Generator) -> None:
+    if iterator.used is not None:
+        if iterator.used.value is not False:
+            t.refuse("This iterator may have been used up already. Make it a list first.")
+        t.write(iterator.used, True)
+
+
+def mapped(t: Tracer, iterable: Any, function: Callable[[Any], Any]) -> Generator:
+    def run(consume: Callable[[Any], None]) -> None:
+        for_each(t, iterable, lambda item: consume(function(item)))
+
+    return Generator(run, t.slot(False))
 
 
 def _list_reader(t: Tracer, items: List) -> Callable[[int], Any]:
@@ -82,7 +96,7 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     length = buffers.constant_length(t, sequence.length)
     if length is None:
         t.refuse(_RUN_TIME_LENGTH)
-    _check_unrolling(t, length)
+    check_unrolling(t, length)
     return tuple(map(sequence.item, range(length)))
 
 
@@ -104,17 +118,16 @@ def for_each(
 ) -> None:
     """Run `body` on each item. `node` identifies the loop, to remember how it was treated."""
     if isinstance(iterable, Generator):
-        if iterable.used.value is not False:
-            t.refuse("This generator may have been used up already. Make it a list, with [...].")
-        t.write(iterable.used, True)
+        _use_up(t, iterable)
         iterable.run(body)
         return
     sequence = indexed(t, iterable)
     if isinstance(sequence.length, Number) and not sequence.rolls:
-        t.refuse(_RUN_TIME_LENGTH)
-    if isinstance(sequence.length, Number):
+        _unroll(t, sequence, body)
+    elif isinstance(sequence.length, Number):
+        kind = LoopKind.INTERNAL if t.in_builtin or node is None else LoopKind.COUNTED
         is_fixed = _is_fixed(t, sequence.length.value)
-        _roll(t, sequence, body, Trial(0), LoopKind.FIXED if is_fixed else LoopKind.COUNTED)
+        _roll(t, sequence, body, Trial(0), LoopKind.FIXED if is_fixed else kind)
     elif not _try_rolling(t, sequence, body, node):
         _unroll(t, sequence, body)
 
@@ -133,7 +146,7 @@ def _is_fixed(t: Tracer, length: Value) -> bool:
     return True
 
 
-def _check_unrolling(t: Tracer, length: int) -> None:
+def check_unrolling(t: Tracer, length: int) -> None:
     if length * t.unrolling > MAX_UNROLLING:
         t.refuse(
             f"This would unroll {length * t.unrolling:,} iterations; the limit is {MAX_UNROLLING:,}. "
@@ -142,13 +155,20 @@ def _check_unrolling(t: Tracer, length: int) -> None:
 
 
 def _unroll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any]) -> None:
-    _check_unrolling(t, sequence.length)
+    length = buffers.constant_length(t, sequence.length)
+    count = sequence.limit if length is None else length
+    if count is None:
+        t.refuse(_RUN_TIME_LENGTH)
+    check_unrolling(t, count)
     outer = t.unrolling
-    t.unrolling *= max(sequence.length, 1)
+    t.unrolling *= max(count, 1)
     try:
-        for at in range(sequence.length):
+        for at in range(count):
             t.spend()
-            body(sequence.item(at))
+            exists = (
+                scalars.compare(t, operator.lt, at, sequence.length) if length is None else TRUE
+            )
+            flow.when(t, exists, lambda: body(sequence.item(at)))  # noqa: B023
     finally:
         t.unrolling = outer
 
@@ -207,6 +227,4 @@ def _roll(
 
     length = sequence.length
     enter = scalars.compare(t, operator.lt, 0, length) if isinstance(length, Number) else TRUE
-    if t.in_builtin and kind is LoopKind.COUNTED:
-        kind = LoopKind.INTERNAL
     return run_loop(t, kind, enter, one_pass, counter)

@@ -1,10 +1,12 @@
 """Python's operators and truth tests, on values of every sort."""
 
+import ast
 import operator
 from typing import Any
 
 from shoal._frontend import arrays, constants, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
+from shoal._frontend.attributes import special_method
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -19,11 +21,35 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
-from shoal._frontend.attributes import special_method
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import BOOL
 
+SYMBOLS: dict[type, Operator] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+UNARY = (operator.neg, operator.pos, operator.invert)
 _REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 

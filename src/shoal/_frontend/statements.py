@@ -21,7 +21,7 @@ from shoal._frontend import (
     operators,
     variables,
 )
-from shoal._frontend.expressions import OPERATORS, Expressions
+from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
 from shoal._frontend.tracer import Join, Tracer
 from shoal._frontend.values import UNBOUND, List, Scope, Table
@@ -60,7 +60,7 @@ class Statements(Expressions):
             self.assign(node.target, self.visit(node.value))
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
-        t, op, target = self.t, OPERATORS[type(node.op)], node.target
+        t, op, target = self.t, operators.SYMBOLS[type(node.op)], node.target
 
         def updated(current: Any) -> Any:
             if _is_accumulator(current):

@@ -184,12 +184,17 @@ class Builtin:
 
 @dataclass(eq=False)
 class Indexed:
-    """An iterable with a length, which may be a `Number`. A `rolls` one takes run-time indices."""
+    """An iterable with a length, which may be a `Number`. A `rolls` one takes run-time indices.
+
+    One that does not roll has at most `limit` items. An iterator's `used` says that it was.
+    """
 
     length: Any
     item: Callable[[Any], Any]
     rolls: bool
     is_range: bool = False
+    used: Slot | None = None
+    limit: int | None = None
 
 
 @dataclass(eq=False)
@@ -201,6 +206,9 @@ class Generator:
 
 
 TRACED = (Number, Container, Table, Closure, Method, Builtin, Indexed, Generator)
+
+
+ARRAY_HINT = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
 
 
 def describe(value: Any) -> str:

@@ -1,1 +1,5 @@
 """Python's own functions, and the methods of its containers."""
+
+from shoal._frontend.builtins.python import containers, iterators, numbers, objects, reductions
+
+__all__ = ["containers", "iterators", "numbers", "objects", "reductions"]

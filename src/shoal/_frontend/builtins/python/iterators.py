@@ -1,0 +1,146 @@
+"""The functions that make iterables. Each is `Indexed` if it can be, and otherwise a generator."""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from shoal._frontend import constants, flow, iteration, kinds, operators, scalars
+from shoal._frontend.library import slices
+from shoal._frontend.loops import run_loop
+from shoal._frontend.registry import implements
+from shoal._frontend.tracer import MAX_UNROLLING, Tracer
+from shoal._frontend.values import Generator, Indexed, Number
+from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
+
+Consumer = Callable[[Any], Any]
+
+
+@implements(range)
+def _range(t: Tracer, first: Any, second: Any = None, step: Any = 1, /) -> Any:
+    bounds = (0, first, step) if second is None else (first, second, step)
+    start, stop, step = (kinds.as_integer(t, x, "The bound of a range") for x in bounds)
+    has_step = kinds.is_nonzero(t, step)
+    if has_step is FALSE:
+        t.fail_or_refuse("ValueError", "the step of a range is zero")
+    if Number not in map(type, (start, stop, step)):
+        return range(start, stop, step)
+    t.check(has_step, "ValueError", "the step of a range is zero")
+    return iteration.progression(t, start, step, t.call(slices.range_length, start, stop, step))
+
+
+@implements(itertools.count)
+def _count(t: Tracer, start: Any = 0, step: Any = 1) -> Generator:
+    def run(consume: Consumer) -> None:
+        following = t.slot(start)
+
+        def one_pass() -> Value:
+            item = following.value
+            t.write(following, scalars.binary(t, operator.add, item, step))
+            consume(item)
+            return TRUE
+
+        run_loop(t, LoopKind.COUNTED, TRUE, one_pass)
+
+    return Generator(run, t.slot(False))
+
+
+@implements(enumerate)
+def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
+    start = kinds.as_integer(t, start, "The start of enumerate")
+
+    def numbered(at: Any, item: Any) -> tuple[Any, Any]:
+        return scalars.binary(t, operator.add, start, at), item
+
+    if not isinstance(iterable, Generator):
+        s = iteration.indexed(t, iterable)
+        return Indexed(
+            s.length, lambda at: numbered(at, s.item(at)), s.rolls, False, t.slot(False), s.limit
+        )
+
+    def run(consume: Consumer) -> None:
+        count = t.slot(0)
+
+        def each(item: Any) -> None:
+            at = count.value
+            t.write(count, scalars.binary(t, operator.add, at, 1))
+            consume(numbered(at, item))
+
+        iteration.for_each(t, iterable, each)
+
+    return Generator(run, t.slot(False))
+
+
+@implements(reversed)
+def _reversed(t: Tracer, sequence: Any, /) -> Indexed:
+    s = iteration.indexed(t, sequence)
+    last = scalars.binary(t, operator.sub, s.length, 1)
+
+    def item(at: Any) -> Any:
+        return s.item(scalars.binary(t, operator.sub, last, at))
+
+    return Indexed(s.length, item, s.rolls, used=t.slot(False))
+
+
+@implements(zip)
+def _zip(t: Tracer, *iterables: Any, strict: Any = False) -> Any:
+    columns = [iteration.indexed(t, iterable) for iterable in iterables]
+    lengths = [column.length for column in columns]
+    if constants.require_constant(t, strict, "The `strict` of zip"):
+        message = "the arguments of zip(strict=True) differ in length"
+        for other in lengths[1:]:
+            equal = kinds.is_nonzero(t, scalars.binary(t, operator.eq, lengths[0], other))
+            if equal is FALSE:
+                t.fail_or_refuse("ValueError", message)
+            t.check(equal, "ValueError", message)
+    length = t.call(min, tuple(lengths), default=0)
+    rolls = all(column.rolls for column in columns)
+
+    def item(at: Any) -> tuple[Any, ...]:
+        return tuple(column.item(at) for column in columns)
+
+    bounds = (column.limit or column.length for column in columns)
+    limit = min((bound for bound in bounds if isinstance(bound, int)), default=None)
+    return Indexed(length, item, rolls, used=t.slot(False), limit=limit)
+
+
+@implements(map)
+def _map(t: Tracer, function: Any, iterable: Any, /, *others: Any) -> Generator:
+    if others:
+        return iteration.mapped(t, _zip(t, iterable, *others), lambda row: t.call(function, *row))
+    return iteration.mapped(t, iterable, lambda item: t.call(function, item))
+
+
+@implements(filter)
+def _filter(t: Tracer, function: Any, iterable: Any, /) -> Generator:
+    def run(consume: Consumer) -> None:
+        def each(item: Any) -> None:
+            keeps = operators.truth(t, item if function is None else t.call(function, item))
+            flow.when(t, keeps, lambda: consume(item))
+
+        iteration.for_each(t, iterable, each)
+
+    return Generator(run, t.slot(False))
+
+
+def _register_rearranging(function: Callable[..., Any], iterables: int | None) -> None:
+    """A function that never looks into its first `iterables` arguments' items runs as it is."""
+
+    @implements(function)
+    def run(t: Tracer, *args: Any, **kwargs: Any) -> Indexed:
+        sources = [iteration.items_of(t, each) for each in args[:iterables]]
+        rest = constants.require_constant(t, args[len(sources) :], "A count")
+
+        def listed() -> tuple[Any, ...]:
+            return tuple(itertools.islice(function(*sources, *rest, **kwargs), MAX_UNROLLING + 1))
+
+        listed.__name__ = function.__name__
+        items = constants.evaluate(t, listed)
+        iteration.check_unrolling(t, len(items))
+        return Indexed(len(items), items.__getitem__, rolls=False, used=t.slot(False))
+
+
+for _function in (itertools.chain, itertools.product, itertools.zip_longest):
+    _register_rearranging(_function, None)
+for _name in "combinations combinations_with_replacement islice pairwise permutations".split():
+    _register_rearranging(getattr(itertools, _name), 1)

@@ -1,0 +1,43 @@
+"""The operators that take more than one operation."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
+    """The floor of the exact quotient, and a remainder with the sign of `y`."""
+    remainder = math.fmod(x, y)
+    multiple = (x - remainder) / y
+    if remainder == 0:
+        remainder = math.copysign(0.0, y)
+    elif (remainder < 0) != (y < 0):
+        remainder += y
+        multiple -= 1
+    # `multiple` is whole but for rounding.
+    quotient = np.floor(multiple)
+    if multiple - quotient > 0.5:
+        quotient += 1
+    if multiple == 0:
+        quotient = math.copysign(0.0, x / y)
+    return (x / y if y == 0 else quotient), remainder
+
+
+def integer_power(x: Any, y: Any) -> Any:
+    if y < 0:
+        raise ValueError("an integer is raised to a negative integer; make the base a float")
+    result = 1
+    while y != 0:
+        if y & 1:
+            result *= x
+        x *= x
+        y >>= 1
+    return result
+
+
+def round_integer(x: Any, unit: int) -> Any:
+    """The nearest multiple of `unit`, or the even multiple if two are as near."""
+    below, excess = x // unit, x % unit
+    rounds_up = excess > unit // 2 or (excess == unit // 2 and below & 1 == 1)
+    return (below + rounds_up) * unit

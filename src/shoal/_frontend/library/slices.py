@@ -1,0 +1,26 @@
+"""The arithmetic of ranges and slices whose bounds are known only at run time."""
+
+from typing import Any
+
+
+def range_length(start: Any, stop: Any, step: Any) -> Any:
+    span = stop - start if step > 0 else start - stop
+    stride = abs(step)
+    return max(span if stride == 1 else (span - 1) // stride + 1, 0)
+
+
+def window_fits(start: Any, length: int, extent: Any) -> Any:
+    """Whether the slice from `start` to `start + length` has `length` items."""
+    return start <= extent - length if start >= 0 else -extent <= start < -length
+
+
+def resolve(start: Any, stop: Any, step: int, extent: Any) -> tuple[Any, Any]:
+    """The first index of a slice, and its number of items."""
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(bound: Any) -> Any:
+        return max(bound + extent, low) if bound < 0 else min(bound, high)
+
+    first = (low if step > 0 else high) if start is None else clamped(start)
+    end = (high if step > 0 else low) if stop is None else clamped(stop)
+    return first, range_length(first, end, step)
