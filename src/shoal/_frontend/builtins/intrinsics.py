@@ -1,1 +1,110 @@
-"""IR operations that shoal's own Python routines can name."""
+"""IR operations that shoal's own Python routines can name. They exist only in traced code."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._frontend import kinds
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Builtin, Kind, Number
+from shoal._ir.nodes import const
+from shoal._ir.types import register_type
+
+
+class Format(NamedTuple):
+    """A float type: its width, its stored fraction bits and its exponent's bias."""
+
+    bits: int
+    fraction: int
+    bias: int
+    smallest_normal: float
+
+
+_FORMATS = {32: Format(32, 23, 127, 2.0**-126), 64: Format(64, 52, 1023, sys.float_info.min)}
+
+
+def _intrinsic(run: Callable[..., Any]) -> Any:
+    return Builtin(run)
+
+
+def operation(op: str) -> Any:
+    """The IR operation `op`, on operands that are promoted to one type."""
+
+    def emit(t: Tracer, *operands: Any) -> Number:
+        kind = kinds.common_kind(t, *operands)
+        return Number((t.b.emit(op, *(kinds.coerce(t, x, kind).value for x in operands)),), kind)
+
+    return Builtin(emit)
+
+
+fma, sqrt, fabs, copysign, floor, rint = map(
+    operation, ("fma", "sqrt", "abs", "copysign", "floor", "rint")
+)
+
+
+@_intrinsic
+def select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
+    """`a if condition else b`, with both computed for every sample."""
+    return kinds.select(t, kinds.is_nonzero(t, condition), a, b)
+
+
+@_intrinsic
+def cast(t: Tracer, x: Any, like: Any) -> Number:
+    """`x` as a NumPy type, or as the type of another number. Nothing checks that it fits."""
+    kind = like.kind if isinstance(like, Number) else Kind(np.dtype(like))
+    return kinds.coerce(t, x, kind, checked=False)
+
+
+@_intrinsic
+def to_bits(t: Tracer, x: Number) -> Number:
+    """The unsigned integer with a number's bits."""
+    return _reinterpreted(t, x, "u")
+
+
+@_intrinsic
+def to_signed(t: Tracer, x: Number) -> Number:
+    """The signed integer with a number's bits."""
+    return _reinterpreted(t, x, "i")
+
+
+@_intrinsic
+def from_bits(t: Tracer, x: Number) -> Number:
+    """The float with an integer's bits."""
+    return _reinterpreted(t, x, "f")
+
+
+def _reinterpreted(t: Tracer, x: Number, letter: str) -> Number:
+    dtype = np.dtype(f"{letter}{x.value.type.bits // 8}")
+    op = "cast" if x.value.type.is_integer and letter != "f" else "bitcast"
+    return Number((t.b.emit(op, x.value, type=register_type(dtype)),), Kind(dtype))
+
+
+@_intrinsic
+def format_of(t: Tracer, x: Number) -> Format:
+    """A float's format, at compile time."""
+    return _FORMATS[x.value.type.bits]
+
+
+@_intrinsic
+def lookup(t: Tracer, table: tuple[Any, ...], index: Number, dtype: Any) -> Number:
+    """An entry of a tuple of Python numbers. Any index is harmless, and none is checked."""
+    kind = Kind(np.dtype(dtype))
+    type = register_type(kind.dtype)
+    entries = tuple(const(type, entry) for entry in table)
+    at = kinds.coerce(t, index, kinds.WEAK_INT).value
+    return Number((t.b.emit("lookup", at, type=type, attr=entries),), kind)
+
+
+@_intrinsic
+def polynomial(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
+    """The sum of `coefficients[i] * x**i`, by Estrin's scheme, whose steps run side by side."""
+    power, terms = x.value, [const(x.value.type, each) for each in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        unpaired = terms[-1:] if len(terms) % 2 else []
+        terms = [t.b.emit("fma", power, high, low) for low, high in pairs] + unpaired
+        if len(terms) > 1:
+            power = t.b.emit("mul", power, power)
+    return Number((terms[0],), x.kind)

@@ -1,0 +1,36 @@
+"""The transcendental functions, written in Python for the front end to trace.
+
+A back end that lacks an operation inlines its routine, so on the CPU these become vector code.
+One text serves float32 and float64. No pass changes a routine's arithmetic: every fused
+multiply-add is written out, and the order of operations is chosen for its rounding.
+"""
+
+import functools
+import importlib
+
+from shoal._frontend.entry import trace_routine
+from shoal._ir.program import Function
+from shoal._ir.types import Type
+
+_MODULES = {
+    op: module
+    for module, ops in {
+        "exponentials": "exp exp2 expm1 sinh cosh tanh",
+        "logarithms": "log log2 log10 log1p asinh acosh atanh",
+        "powers": "pow cbrt hypot",
+        "trigonometry": "sin cos tan",
+        "angles": "asin acos atan atan2",
+        "special": "erf erfc gamma lgamma",
+        "remainders": "fmod remainder",
+        "halves": "from_float16 to_float16 from_bfloat16 to_bfloat16",
+    }.items()
+    for op in ops.split()
+}
+OPERATIONS = frozenset(_MODULES)
+
+
+@functools.cache
+def routine(op: str, types: tuple[Type, ...]) -> Function:
+    """What to inline for one of the `OPERATIONS`, given its operands' types."""
+    module = importlib.import_module(f"{__name__}.{_MODULES[op]}")
+    return trace_routine(getattr(module, op), types)

@@ -1,0 +1,125 @@
+"""Logarithms and inverse hyperbolic functions.
+
+With x = 2**e * (1 + f) and u = 2 f / (2 + f), log(x) is e ln 2 + u + u**3 / 12 + u**5 / 80 + ...
+"""
+
+from math import inf, nan
+
+import numpy as np
+
+from shoal._frontend.builtins.intrinsics import (
+    cast,
+    copysign,
+    fabs,
+    fma,
+    format_of,
+    from_bits,
+    polynomial,
+    select,
+    sqrt,
+    to_signed,
+)
+from shoal._mathlib.coefficients import LN2, LOG, LOG2_E, LOG10_E, LOG_TAIL, TWELFTH
+from shoal._mathlib.pairs import Pair, exact_product, multiply, ordered_sum
+
+# Beyond this, 1 vanishes beside x, and x * x is close to overflowing in float32.
+_LARGE = 2.0**60
+
+
+def log(x: float) -> float:
+    e, f = decompose(x)
+    return with_limits(x, _log_reduced(e, f))
+
+
+def log2(x: float) -> float:
+    return _log_times(x, LOG2_E[format_of(x).bits])
+
+
+def log10(x: float) -> float:
+    return _log_times(x, LOG10_E[format_of(x).bits])
+
+
+def log1p(x: float) -> float:
+    e, exponent_bits = _exponent(1.0 + x)
+    # f comes from x itself, since 1 + x has lost digits. Unlike 2**-e, 4 * 2**-e is always normal.
+    scale = from_bits(to_signed(cast(4.0, x)) - exponent_bits)
+    f = 0.25 * fma(x, scale, scale - 4.0)
+    return copysign(with_limits(1.0 + x, _log_reduced(e, f)), x)
+
+
+def asinh(x: float) -> float:
+    a = fabs(x)
+    return copysign(_log_of_root_sum(a, a + a * a / (1.0 + sqrt(fma(a, a, 1.0)))), x)
+
+
+def acosh(x: float) -> float:
+    excess = select(x < 1.0, nan, x - 1.0)
+    return _log_of_root_sum(x, excess + sqrt(fma(excess, excess, 2.0 * excess)))
+
+
+def atanh(x: float) -> float:
+    a = fabs(x)
+    return copysign(0.5 * log1p(2.0 * a / (1.0 - a)), x)
+
+
+def log_as_pair(x: float) -> Pair:
+    """The logarithm of a positive, finite number, with ten or more bits to spare."""
+    bits = format_of(x).bits
+    e, f = decompose(x)
+    reciprocal = 1.0 / fma(f, 0.5, 1.0)
+    u = f * reciprocal
+    u_error = fma(u, -0.5 * f, f - u) * reciprocal
+    square, square_error = exact_product(u, u)
+    cube, cube_error = exact_product(square, u)
+    twelfth, twelfth_error = TWELFTH[bits]
+    head = fma(cube, twelfth, u)
+    tail = fma(fma(square_error, u, cube_error), twelfth, fma(cube, twelfth, u - head))
+    tail = fma(u_error, polynomial(square, (1.0, 1 / 4, 1 / 16)), tail)  # the series' derivative
+    total, error = ordered_sum(e * LN2[bits][0], head)
+    rest = fma(square, polynomial(square, LOG_TAIL[bits]), twelfth_error)
+    return ordered_sum(total, fma(cube, rest, fma(e, LN2[bits][1], tail + error)))
+
+
+def decompose(x: float) -> tuple[float, float]:
+    """The whole number e, and the f between -0.3 and 0.42, for which x = 2**e * (1 + f)."""
+    f = format_of(x)
+    is_subnormal = x < f.smallest_normal
+    x = select(is_subnormal, x * 2.0**f.fraction, x)
+    e, exponent_bits = _exponent(x)
+    return select(is_subnormal, e - f.fraction, e), from_bits(to_signed(x) - exponent_bits) - 1.0
+
+
+def with_limits(x: float, logarithm: float) -> float:
+    """A logarithm of x, put right where x is not positive and finite."""
+    limit = select(x == 0.0, -inf, select(x < 0.0, nan, x))
+    return select((x > 0.0) & (x < inf), logarithm, limit)
+
+
+def _exponent(x: float) -> tuple[float, int]:
+    """The e of a normal number, as a float and in the place of a float's exponent."""
+    fraction = format_of(x).fraction
+    offset = to_signed(x) - to_signed(cast(0.5**0.5, x))
+    # Only AVX-512 converts 64-bit integers.
+    return cast(cast(offset >> fraction, np.int32), x), offset & -(1 << fraction)
+
+
+def _log_reduced(e: float, f: float) -> float:
+    bits = format_of(f).bits
+    # With s = u / 2, u is f - s f: the leading term is exact, and s scales only a correction.
+    s = f / (2.0 + f)
+    square = s * s
+    correction = fma(s, fma(square, polynomial(square, LOG[bits]), -f), e * LN2[bits][1])
+    return fma(e, LN2[bits][0], f + correction)
+
+
+def _log_times(x: float, factor: Pair) -> float:
+    high, low = multiply(log_as_pair(x), factor)
+    return with_limits(x, high + low)
+
+
+def _log_of_root_sum(x: float, sum_less_one: float) -> float:
+    """The logarithm of x + sqrt(x * x + 1) or of x + sqrt(x * x - 1), which tend to 2 x."""
+    is_large = x > _LARGE
+    logarithm = log1p(select(is_large, x, sum_less_one))
+    high, low = LN2[format_of(x).bits]
+    return select(is_large, logarithm + (high + low), logarithm)
