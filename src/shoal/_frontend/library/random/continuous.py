@@ -1,0 +1,58 @@
+"""Laws of floats. Each check is written so that NaN fails it."""
+
+import math
+
+from shoal._frontend.library.random.stream import Stream, exponential, unit
+
+
+def uniform(stream: Stream, low: float, high: float) -> float:
+    width = float(high) - float(low)
+    if not 0.0 <= width < math.inf:
+        raise ValueError("uniform needs finite bounds, with low <= high")
+    return float(low) + width * float(unit(stream.word()))
+
+
+def normal(stream: Stream, loc: float, scale: float) -> float:
+    return float(loc) + _checked(scale) * stream.normal()
+
+
+def lognormal(stream: Stream, mean: float, sigma: float) -> float:
+    if not sigma >= 0:
+        raise ValueError("sigma is negative or NaN")
+    return math.exp(float(mean) + float(sigma) * stream.normal())
+
+
+def scaled_exponential(stream: Stream, scale: float) -> float:
+    return _checked(scale) * exponential(stream.word())
+
+
+def gamma(stream: Stream, shape: float, scale: float) -> float:
+    shape, scale = float(shape), _checked(scale)
+    if not shape >= 0:
+        raise ValueError("shape is negative or NaN")
+    if shape == 0:
+        return 0.0
+    draw = _gamma_from_one(stream, shape + 1.0 if shape < 1 else shape)
+    if shape < 1:
+        draw *= math.exp(-exponential(stream.word()) / shape)
+    return scale * draw
+
+
+def _gamma_from_one(stream: Stream, shape: float) -> float:
+    """Marsaglia and Tsang's method, which accepts at least 95% of its tries."""
+    d = shape - 1 / 3
+    c = 1 / 3 / math.sqrt(d)
+    while True:
+        x, height = stream.normal(), exponential(stream.word())
+        y = c * x
+        if y > -1:
+            # With (1 + y)**3 - 1 written out, a large d does not magnify the rounding of 1 + y.
+            shortfall = d * (y * (3 + y * (3 + y)) - 3 * math.log1p(y)) - 0.5 * x * x
+            if not height < shortfall:  # an infinite shape gives NaN, and must not loop for ever
+                return d * (1 + y) ** 3
+
+
+def _checked(scale: float) -> float:
+    if not scale >= 0:
+        raise ValueError("scale is negative or NaN")
+    return float(scale)
