@@ -18,6 +18,7 @@ from shoal._ir.types import FLOAT64, DType, category, register_type
 
 ARRAYS = (Array, Table)
 ARRAY_LIKES = (Array, Table, List, tuple, range)
+_ON_BOOLS = {operator.add: operator.or_, operator.mul: operator.and_}
 
 
 class TruncationError(Exception):
@@ -40,7 +41,7 @@ def default_dtype(kind: Kind) -> DType:
 def new_array(t: Tracer, elements: Elements, dtype: DType | None = None) -> Any:
     """An array of these elements, or the one element if they have no axes."""
     check_size(t, elements.shape)
-    items = list(elements.flat)
+    items: list[Any] = list(elements.flat)
     if dtype is None:
         dtype = default_dtype(kinds.common_kind(t, *items or [0.0]))
         numbers = [kinds.coerce(t, item, Kind(dtype)) for item in items]
@@ -68,12 +69,14 @@ def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
         return boxed(items, shape), value.buffer.dtype
     if not isinstance(value, ARRAY_LIKES):
         t.refuse(f"A number or an array is needed here, but this is {describe(value)}.")
-    items = t.read(value.slot) if isinstance(value, List) else value
-    check_size(t, (len(items),))
-    rows = [elements_of(t, item)[0] for item in items]
+    sequence: Any = t.read(value.slot) if isinstance(value, List) else value
+    check_size(t, (len(sequence),))
+    if all(isinstance(item, NUMBERS) for item in sequence):
+        return elements_of(t, new_array(t, boxed(sequence, (len(sequence),))))
+    rows = [elements_of(t, item)[0] for item in sequence]
     if len({row.shape for row in rows}) > 1:
         t.refuse("The rows of an array must all have the same shape.")
-    shape = (len(rows), *(rows[0].shape if rows else ()))
+    shape = (len(rows), *rows[0].shape)
     array = new_array(t, boxed([item for row in rows for item in row.flat], shape))
     return elements_of(t, array)
 
@@ -99,11 +102,8 @@ def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
     """An operator as NumPy has it, where bools add and multiply as `or` and `and`."""
 
     def apply(x: Any, y: Any) -> Any:
-        if op in (operator.add, operator.mul) and kinds.kind_of(t, x) == kinds.BOOL_KIND:
-            if kinds.kind_of(t, y) == kinds.BOOL_KIND:
-                return scalars.binary(
-                    t, operator.or_ if op is operator.add else operator.and_, x, y
-                )
+        if op in _ON_BOOLS and kinds.kind_of(t, x) == kinds.kind_of(t, y) == kinds.BOOL_KIND:
+            return scalars.binary(t, _ON_BOOLS[op], x, y)
         return scalars.binary(t, op, x, y)
 
     return elementwise(t, apply, a, b)

@@ -147,8 +147,8 @@ def _inline(
     name = getattr(node, "name", "<lambda>")
     if len(t.frames) >= MAX_CALL_DEPTH:
         t.refuse(
-            f"Calls nest more than {MAX_CALL_DEPTH} deep. Recursion must end by conditions that are "
-            "known at compile time; otherwise write it as a loop."
+            f"Calls nest more than {MAX_CALL_DEPTH} deep. Recursion must end by conditions that "
+            "are known at compile time; otherwise write it as a loop."
         )
     t.spend()
     bound = _bind(t, name, node.args, args, kwargs)
@@ -179,7 +179,7 @@ def _inline(
 def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: Kwargs) -> Kwargs:
     positional = [p.arg for p in (*parameters.posonlyargs, *parameters.args)]
     by_keyword = [p.arg for p in (*parameters.args, *parameters.kwonlyargs)]
-    bound, extra = dict(zip(positional, args, strict=False)), {}
+    bound, extra = dict(zip(positional, args, strict=False)), Kwargs()
     if parameters.vararg:
         bound[parameters.vararg.arg] = args[len(positional) :]
     elif len(args) > len(positional):
@@ -244,8 +244,8 @@ def _module(function: Any) -> str:
 def _refuse_random(t: Tracer, function: Any) -> None:
     if f"{_module(function)}.".startswith(("random.", "_random.", "numpy.random.", "secrets.")):
         t.refuse(
-            f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its own. "
-            "Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
+            f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its "
+            "own. Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
         )
 
 

@@ -134,7 +134,7 @@ def adopt(t: Tracer, value: Any, weak: bool) -> Any:
     if isinstance(value, np.ndarray) and value.ndim and value.dtype in SUPPORTED_DTYPES:
         return arrays.from_numpy(t, value, weak)
     if isinstance(value, np.generic | np.ndarray):
-        return value.item() if weak else import_value(t, value[()], "")
+        return value.item() if weak else import_value(t, np.asarray(value)[()], "")
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [adopt(t, item, weak) for item in value])
     if isinstance(value, list):

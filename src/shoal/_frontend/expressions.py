@@ -1,7 +1,6 @@
 """Evaluates expressions, and assigns to targets."""
 
 import ast
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn

@@ -3,13 +3,16 @@
 Each path is traced once, under its own guard. Where paths meet, whatever differs is selected.
 """
 
+import operator
 from collections.abc import Callable, Sequence
+from itertools import compress, count
 from typing import Any, NoReturn
 
 from shoal._frontend import layouts
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
+    NUMBERS,
     Array,
     Closure,
     Container,
@@ -19,9 +22,12 @@ from shoal._frontend.values import (
     Method,
     Scope,
     Slot,
+    Unusable,
 )
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import Type
+
+_NUMBER_TYPES = frozenset(NUMBERS)
 
 
 def branch(
@@ -42,6 +48,7 @@ def when(t: Tracer, condition: Value, then: Callable[[], Any]) -> None:
 def region(t: Tracer, body: Callable[[Join], Any]) -> Any:
     """Run `body`, which may `leave` for the join that it is given."""
     join = new_join(t)
+    join.is_last_path = True
     follow(t, join, join.entry, lambda: body(join))
     return meet(t, join)
 
@@ -87,7 +94,20 @@ def undo(join: Join) -> None:
     join.journal.clear()
 
 
+def _keep_writes(t: Tracer, join: Join) -> None:
+    """Hand the journal of the innermost join to the one around it, so that nothing is undone."""
+    for outer in t.joins[-2:-1]:
+        for slot, earlier in join.journal.items():
+            if slot.born < outer.opened:
+                outer.journal.setdefault(slot, earlier)
+    join.journal.clear()
+
+
 def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
+    if join.is_last_path and join is t.joins[-1] and not join.arrivals:
+        _keep_writes(t, join)
+        join.arrivals.append(Arrival(t.b.guard, value, {}, horizon))
+        return
     contents = {
         slot: slot.value
         for inner in t.joins[t.joins.index(join) :]
@@ -99,7 +119,8 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
     while pending:
         item = pending.pop()
         if isinstance(item, tuple | dict):
-            pending += item.values() if isinstance(item, dict) else item
+            parts = item.values() if isinstance(item, dict) else item
+            pending += [part for part in parts if type(part) not in _NUMBER_TYPES]
         elif isinstance(item, MaybeBound | Method):
             pending.append(item.value if isinstance(item, MaybeBound) else item.receiver)
         for slot in _slots_of(item):
@@ -133,6 +154,8 @@ def meet(t: Tracer, join: Join) -> Any:
         for arrival in arrivals:
             anyone = t.b.either(anyone, arrival.path)
         t.b.guard = anyone if len(arrivals) == 1 else t.b.both(join.entry, anyone)
+    if len(arrivals) == 1 and not arrivals[0].contents:
+        return arrivals[0].value
     slots = list({slot: None for arrival in arrivals for slot in arrival.contents})
     columns = [[arrival.value for arrival in arrivals]] + [
         [
@@ -141,11 +164,35 @@ def meet(t: Tracer, join: Join) -> Any:
         ]
         for slot in slots
     ]
-    value, *contents = _merge(t, [a.path for a in arrivals], [a.read for a in arrivals], columns)
-    for slot, merged in zip(slots, contents, strict=True):
-        if merged is not slot.value:
-            t.write(slot, merged)
+    places = [_differences(column) for column in columns]
+    narrowed = [
+        column if at is None else [tuple(items[each] for each in at) for items in column]
+        for column, at in zip(columns, places, strict=True)
+    ]
+    merged = _merge(t, [a.path for a in arrivals], [a.read for a in arrivals], narrowed)
+    value, *contents = map(_patched, columns, places, merged)
+    for slot, new in zip(slots, contents, strict=True):
+        if new is not slot.value:
+            t.write(slot, new)
     return value
+
+
+def _differences(column: Sequence[Any]) -> list[int] | None:
+    """Where tuples of one length differ. A branch seldom changes much of a long array or list."""
+    first = column[0]
+    if any(type(each) is not tuple or len(each) != len(first) for each in column):
+        return None
+    found = (compress(count(), map(operator.is_not, first, other)) for other in column[1:])
+    return sorted(set().union(*found))
+
+
+def _patched(column: Sequence[Any], places: list[int] | None, merged: Any) -> Any:
+    if places is None or isinstance(merged, Unusable):
+        return merged
+    items = list(column[0])
+    for at, item in zip(places, merged, strict=True):
+        items[at] = item
+    return tuple(items) if places else column[0]
 
 
 def choose(t: Tracer, conditions: Sequence[Value], options: Sequence[Any]) -> Any:

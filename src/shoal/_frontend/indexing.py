@@ -28,7 +28,7 @@ from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64
 
 
-class NeedsUnrolling(Exception):  # noqa: N818
+class NeedsUnrolling(Exception):
     """A rolled loop's counter picks among registers, which is far cheaper unrolled."""
 
     def __init__(self, trial: Trial) -> None:
@@ -49,7 +49,7 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
         return _sequence_item(t, base, key)
     if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
         return base.item(position(t, key, base.length, "the range")[0])
-    if isinstance(base, TRACED) or isinstance(base, NUMBERS):
+    if isinstance(base, (*TRACED, *NUMBERS)):
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
         t.refuse(f"This is {describe(base)}, which has no items.{hint}")
     t.refuse(
@@ -105,7 +105,7 @@ def _conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]
 
 
 def _depends_on(value: Value, source: Value) -> bool:
-    pending, seen = [value], set()
+    pending, seen = [value], set[Value]()
     while pending and len(seen) < 64:
         value = pending.pop()
         if value is source:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shoal._errors import CompileError
-from shoal._frontend import buffers, flow, indexing, kinds, scalars
+from shoal._frontend import buffers, flow, indexing, scalars
 from shoal._frontend.loops import run_loop
 from shoal._frontend.tracer import MAX_UNROLLING, Tracer, Trial
 from shoal._frontend.values import (
@@ -89,9 +89,7 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     if isinstance(iterable, tuple | List):
         return tuple(t.read(iterable.slot) if isinstance(iterable, List) else iterable)
     if isinstance(iterable, Generator):
-        collected = t.slot(())
-        for_each(t, iterable, lambda item: t.write(collected, (*_so_far(t, collected), item)))
-        return _so_far(t, collected)
+        return _collect(t, iterable)
     sequence = indexed(t, iterable)
     length = buffers.constant_length(t, sequence.length)
     if length is None:
@@ -107,10 +105,22 @@ _RUN_TIME_LENGTH = (
 )
 
 
-def _so_far(t: Tracer, collected: Any) -> tuple[Any, ...]:
-    if not isinstance(collected.value, tuple):
-        t.refuse(_RUN_TIME_LENGTH)
-    return collected.value
+def _collect(t: Tracer, generator: Generator) -> tuple[Any, ...]:
+    # The count is in a slot, so it stops being a constant if paths or passes disagree on it.
+    items: list[Any] = []
+    count = t.slot(0)
+
+    def so_far() -> int:
+        if not isinstance(count.value, int):
+            t.refuse(_RUN_TIME_LENGTH)
+        return count.value
+
+    def keep(item: Any) -> None:
+        items[so_far() :] = [item]
+        t.write(count, len(items))
+
+    for_each(t, generator, keep)
+    return tuple(items[: so_far()])
 
 
 def for_each(
@@ -149,8 +159,9 @@ def _is_fixed(t: Tracer, length: Value) -> bool:
 def check_unrolling(t: Tracer, length: int) -> None:
     if length * t.unrolling > MAX_UNROLLING:
         t.refuse(
-            f"This would unroll {length * t.unrolling:,} iterations; the limit is {MAX_UNROLLING:,}. "
-            "Keep long sequences in a shoal.Row or a shoal.Table, whose loops are not unrolled."
+            f"This would unroll {length * t.unrolling:,} iterations; the limit is "
+            f"{MAX_UNROLLING:,}. Keep long sequences in a shoal.Row or a shoal.Table, whose loops "
+            "are not unrolled."
         )
 
 

@@ -138,8 +138,9 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     pieces = _split(t, value, read)
     if isinstance(layout, Unusable) or isinstance(pieces, Unusable):
         return layout if isinstance(layout, Unusable) else pieces  # type: ignore[return-value]
-    if isinstance(layout, Group) and pieces and len(pieces[1]) == len(layout.parts):
-        if form := _common_form(layout.form, pieces[0]):
+    if isinstance(layout, Group) and pieces:
+        form = _common_form(layout.form, pieces[0])
+        if form and len(pieces[1]) == len(layout.parts):
             return _widen_group(t, layout, form, pieces[1], read, in_loop)
     return Unusable(
         f"it is {_describe(first)} on one path and {_describe(Same(value, read))} on another, and "

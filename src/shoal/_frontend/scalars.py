@@ -54,13 +54,9 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         kind = kind if op in _BITWISE else WEAK_INT
     if op is operator.truediv and kind.category in "iu":
         return _divide_integers(t, a, b, kind)
-    if kind.category == "c" and op in _COMPLEX:
-        parts = [
-            x if kind_of(t, x).category == "c" else coerce(t, x, kinds.real_kind(kind))
-            for x in (a, b)
-        ]
-        return coerce(t, t.call(_COMPLEX[op], *parts), kind)
     x, y = coerce(t, a, kind), coerce(t, b, kind)
+    if kind.category == "c" and op in _COMPLEX:
+        return coerce(t, t.call(_COMPLEX[op], x, y), kind)
     if op in _PLAIN:
         return number(t.b.emit(_PLAIN[op], x.value, y.value), kind)
     if kind.category == "f" and op in (operator.floordiv, operator.mod):
@@ -79,7 +75,8 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
 
 def _fold(op: Operator, a: Any, b: Any) -> Any:
     if op in (operator.pow, operator.lshift) and isinstance(a, int) and isinstance(b, int):
-        if b * (a.bit_length() - 1 if op is operator.pow else 1) > _MAX_FOLDED_BITS:
+        bits = b * (a.bit_length() - 1) if op is operator.pow else b
+        if bits > _MAX_FOLDED_BITS:
             return None
     try:
         result = op(a, b)

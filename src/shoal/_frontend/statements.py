@@ -5,6 +5,7 @@ import builtins
 import importlib
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -141,16 +142,18 @@ class Statements(Expressions):
     def _Match(self, node: ast.Match) -> None:
         subject = self.visit(node.subject)
 
+        def if_allowed(done: Join, case: ast.match_case) -> None:
+            self.run(case.body)
+            flow.leave(self.t, done)
+
+        def if_matched(done: Join, case: ast.match_case) -> None:
+            allowed = self.test(case.guard) if case.guard else TRUE
+            flow.when(self.t, allowed, partial(if_allowed, done, case))
+
         def cases(done: Join) -> None:
             for case in node.cases:
-
-                def if_matched(case: ast.match_case = case) -> None:
-                    allowed = self.test(case.guard) if case.guard else TRUE
-                    flow.when(
-                        self.t, allowed, lambda: (self.run(case.body), flow.leave(self.t, done))
-                    )
-
-                flow.when(self.t, self._matches(case.pattern, subject), if_matched)
+                matches = self._matches(case.pattern, subject)
+                flow.when(self.t, matches, partial(if_matched, done, case))
 
         flow.region(self.t, cases)
 

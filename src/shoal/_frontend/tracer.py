@@ -27,7 +27,7 @@ _ALIASED = Unusable(
 )
 
 
-class DeadEnd(Exception):  # noqa: N818
+class DeadEnd(Exception):
     """No sample gets past this point. It unwinds to where other paths join."""
 
 
@@ -47,7 +47,7 @@ class Frame:
 
 class Arrival(NamedTuple):
     """A path that has reached a join. Of the slots that it left alone, it vouches only for those
-    born before `horizon`."""
+    born before `horizon`. The only path to a join has no `contents`: its writes stay."""
 
     path: Value
     value: Any
@@ -73,6 +73,7 @@ class Join:
     journal: dict[Slot, Any] = field(default_factory=dict)
     arrivals: list[Arrival] = field(default_factory=list)
     bypassed: bool = False
+    is_last_path: bool = False  # whether no path to here is traced after the present one
     escapes: list["Join"] | None = None  # for a pass: the joins that paths have left it for
 
 
@@ -184,6 +185,6 @@ class Tracer:
         self._evaluations += 1
         if max(self.b.emitted, self._evaluations) > MAX_OPERATIONS:
             self.refuse(
-                f"The kernel unrolls to more than {MAX_OPERATIONS:,} operations or calls. Keep long "
-                "vectors in a shoal.Row or a shoal.Table, whose loops are not unrolled."
+                f"The kernel unrolls to more than {MAX_OPERATIONS:,} operations or calls. Keep "
+                "long vectors in a shoal.Row or a shoal.Table, whose loops are not unrolled."
             )

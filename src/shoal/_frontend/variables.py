@@ -11,6 +11,8 @@ from shoal._frontend.constants import MISSING
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import UNBOUND, MaybeBound, Scope, Slot
 
+_UNASSIGNED = "the variable {!r} is read before it is assigned"
+
 
 def _slot(scope: Scope | None, name: str) -> Slot | None:
     while scope is not None and name not in scope.names:
@@ -27,11 +29,10 @@ def load(t: Tracer, scope: Scope, name: str) -> Any:
     if slot is None:
         return constants.import_value(t, _outer_value(t, scope, name), name)
     value = slot.value
-    if value is UNBOUND or isinstance(value, MaybeBound):
-        message = f"the variable {name!r} is read before it is assigned"
-        if value is UNBOUND:
-            t.fail_or_refuse("UnboundLocalError", message)
-        t.check(value.bound, "UnboundLocalError", message)
+    if value is UNBOUND:
+        t.fail_or_refuse("UnboundLocalError", _UNASSIGNED.format(name))
+    if isinstance(value, MaybeBound):
+        t.check(value.bound, "UnboundLocalError", _UNASSIGNED.format(name))
         value = value.value
     return t.usable(value, repr(name))
 

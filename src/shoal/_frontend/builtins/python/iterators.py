@@ -142,5 +142,5 @@ def _register_rearranging(function: Callable[..., Any], iterables: int | None) -
 
 for _function in (itertools.chain, itertools.product, itertools.zip_longest):
     _register_rearranging(_function, None)
-for _name in "combinations combinations_with_replacement islice pairwise permutations".split():
+for _name in ("combinations", "islice", "pairwise", "permutations"):
     _register_rearranging(getattr(itertools, _name), 1)
