@@ -44,13 +44,13 @@ def odd_series(name, function, limit, tolerance=0.25):
 def fits(bits):
     half_ln2, eighth_turn = 0.3467, mp.pi / 4 * (1.012 if bits == 32 else 1.001)
     s_limit = 0.1716  # (sqrt(2) - 1) / (sqrt(2) + 1)
-    centre, vanishes = (2, 10.5) if bits == 32 else (4, 27.5)
+    erfc_vanishes = 10.5 if bits == 32 else 27.5
 
     def atanh_ratio(z):
         return mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
 
     def erfc_exponent(t):
-        a = centre * (1 + t) / (1 - t)
+        a = 2 * (1 + t) / (1 - t)
         return mp.log(mp.erfc(a) * (1 + 2 * a)) + a * a
 
     return {
@@ -105,10 +105,10 @@ def fits(bits):
             lambda z: 1,
         ),
         "ERFC": Fit(
-            "log((1 + 2 a) erfc(a)) + a**2, in (a - centre) / (a + centre)",
+            "log((1 + 2 a) erfc(a)) + a**2, in (a - 2) / (a + 2)",
             erfc_exponent,
-            (0.499 - centre) / (0.499 + centre),
-            (vanishes - centre) / (vanishes + centre),
+            (0.5 - 2) / (0.5 + 2),
+            (erfc_vanishes - 2) / (erfc_vanishes + 2),
             lambda t: 1,
         ),
     } | (gamma_fits() if bits == 64 else {})
@@ -171,10 +171,15 @@ def remez(points, terms, tolerance):
         errors = [(mp.polyval(coefficients[::-1], x) - y) * weight for x, y, weight in points]
         if max(map(abs, errors)) < 1.001 * abs(level):
             return coefficients
-        runs = itertools.groupby(range(len(points)), lambda i: errors[i] > 0)
-        chosen = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
-        while len(chosen) > terms + 1:
-            chosen.pop(0 if abs(errors[chosen[0]]) < abs(errors[chosen[-1]]) else -1)
+        chosen = alternating_peaks(errors, terms + 1)
+
+
+def alternating_peaks(errors, count):
+    runs = itertools.groupby(range(len(errors)), lambda i: errors[i] > 0)
+    peaks = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
+    while len(peaks) > count:
+        peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
+    return peaks
 
 
 def rounded(x, digits):
@@ -208,11 +213,8 @@ def constants(bits):
     }
 
 
-def wrapped(items, indent):
-    margin = " " * indent
-    return textwrap.fill(
-        ", ".join(items) + ",", 100, initial_indent=margin, subsequent_indent=margin
-    )
+def wrapped(text, hanging=4):
+    return textwrap.fill(text, 100, initial_indent=" " * 4, subsequent_indent=" " * hanging)
 
 
 def main():
@@ -224,7 +226,7 @@ def main():
         }
         for name, (meaning, numbers) in entries.items():
             lines = tables.setdefault(name, [f"# {meaning}", f"{name} = {{"])
-            lines += [f"    {bits}: (", wrapped(map(repr, numbers), 8), "    ),"]
+            lines += [wrapped(f"{bits}: {tuple(numbers)},", hanging=9)]
     with mp.workprec(1400):
         words = [f"0x{int(mp.ldexp(2 / mp.pi, 64 * i)) % 2**64:016X}" for i in range(20)]
     sections = [
@@ -232,7 +234,7 @@ def main():
         'A constant is the sum of its parts. A polynomial starts with its constant term.\n"""',
         "# fmt: off",
         *("\n".join([*lines, "}"]) for lines in tables.values()),
-        f"# 2 / pi, in base 2**64\nTWO_OVER_PI_WORDS = (\n{wrapped(words, 4)}\n)\n",
+        f"# 2 / pi, in base 2**64\nTWO_OVER_PI_WORDS = (\n{wrapped(', '.join(words) + ',')}\n)\n",
     ]
     TARGET.write_text("\n\n".join(sections))
 

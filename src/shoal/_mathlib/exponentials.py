@@ -42,9 +42,8 @@ def exp_of_pair(high: float, low: float) -> float:
 
 
 def expm1(x: float) -> float:
-    head, tail, first, second = _expm1_reduced(
-        _clamp(x, -_NEGLIGIBLE, _LIMIT[format_of(x).bits]), 0.0
-    )
+    clamped = _clamp(x, -_NEGLIGIBLE, _LIMIT[format_of(x).bits])
+    head, tail, first, second = _expm1_reduced(clamped, 0.0)
     # This is (2**n * (1 + head + tail) - 1) / second, which cannot overflow.
     offset = first - _reciprocal_of_power(second)
     return copysign(fma(first, tail, fma(first, head, offset)) * second, x)

@@ -8,7 +8,8 @@ from math import inf, nan
 import numpy as np
 
 from shoal._frontend.builtins.intrinsics import (
-    cast,
+    as_float,
+    as_integer,
     copysign,
     fabs,
     fma,
@@ -42,7 +43,7 @@ def log10(x: float) -> float:
 def log1p(x: float) -> float:
     e, exponent_bits = _exponent(1.0 + x)
     # f comes from x itself, since 1 + x has lost digits. Unlike 2**-e, 4 * 2**-e is always normal.
-    scale = from_bits(to_signed(cast(4.0, x)) - exponent_bits)
+    scale = from_bits(to_signed(as_float(4.0, x)) - exponent_bits)
     f = 0.25 * fma(x, scale, scale - 4.0)
     return copysign(with_limits(1.0 + x, _log_reduced(e, f)), x)
 
@@ -98,9 +99,9 @@ def with_limits(x: float, logarithm: float) -> float:
 def _exponent(x: float) -> tuple[float, int]:
     """The e of a normal number, as a float and in the place of a float's exponent."""
     fraction = format_of(x).fraction
-    offset = to_signed(x) - to_signed(cast(0.5**0.5, x))
+    offset = to_signed(x) - to_signed(as_float(0.5**0.5, x))
     # Only AVX-512 converts 64-bit integers.
-    return cast(cast(offset >> fraction, np.int32), x), offset & -(1 << fraction)
+    return as_float(as_integer(offset >> fraction, np.int32), x), offset & -(1 << fraction)
 
 
 def _log_reduced(e: float, f: float) -> float:

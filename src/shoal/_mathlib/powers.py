@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from shoal._frontend.builtins.intrinsics import (
-    cast,
+    as_integer,
     copysign,
     fabs,
     fma,
@@ -50,7 +50,7 @@ def cbrt(x: float) -> float:
     # One Newton step with an exact residual doubles the polynomial's digits.
     square, error = exact_product(root, root)
     root -= fma(error, root, fma(square, root, -cube)) / (3.0 * square)
-    exponent = cast(cast(third, np.int32), to_signed(x)) + form.bias
+    exponent = as_integer(as_integer(third, np.int32), to_signed(x)) + form.bias
     root *= from_bits(exponent << form.fraction)
     return select((a > 0.0) & (a < inf), copysign(root, x), x)
 

@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from shoal._frontend.builtins.intrinsics import (
-    cast,
+    as_float,
     copysign,
     fabs,
     floor,
@@ -31,7 +31,6 @@ from shoal._mathlib.pairs import Pair, add, exact_product, exact_sum, multiply, 
 
 # These must agree with the intervals in scripts/fit_polynomials.py.
 _ERFC_VANISHES = {32: 10.5, 64: 27.5}
-_ERFC_CENTRE = {32: 2.0, 64: 4.0}
 _STIRLING_FROM = 10.0
 _NEAR_ZERO_OF_LGAMMA = 0.125
 # Below this, no float64 is near a zero of lgamma, so the reflection's sine is accurate enough.
@@ -62,7 +61,7 @@ def _erfc_tail(a: float) -> float:
     """erfc(a) for a >= 1/2, as exp(p - a * a) / (1 + 2 a), where p is small and smooth."""
     bits = format_of(a).bits
     a = select(a > _ERFC_VANISHES[bits], _ERFC_VANISHES[bits], a)
-    p = polynomial((a - _ERFC_CENTRE[bits]) / (a + _ERFC_CENTRE[bits]), ERFC[bits])
+    p = polynomial((a - 2.0) / (a + 2.0), ERFC[bits])
     square, square_error = exact_product(a, a)
     high, low = ordered_sum(-square, p)
     divisor, divisor_error = ordered_sum(2.0 * a, 1.0)
@@ -71,7 +70,7 @@ def _erfc_tail(a: float) -> float:
 
 def gamma(x: float) -> float:
     if format_of(x).bits == 32:
-        return cast(_wide_gamma(cast(x, np.float64)), x)
+        return as_float(_wide_gamma(as_float(x, np.float64)), x)
     high, low = _log_gamma(x)
     size = exp_of_pair(high, low)
     if x <= 0.0:
@@ -84,7 +83,7 @@ def gamma(x: float) -> float:
 
 def lgamma(x: float) -> float:
     if format_of(x).bits == 32:
-        return cast(_wide_lgamma(cast(x, np.float64)), x)
+        return as_float(_wide_lgamma(as_float(x, np.float64)), x)
     if fabs(x - 1.0) < _NEAR_ZERO_OF_LGAMMA:
         return _through_zero(x - 1.0, LGAMMA_NEAR_1[64])
     if fabs(x - 2.0) < _NEAR_ZERO_OF_LGAMMA:

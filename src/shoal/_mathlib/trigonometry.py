@@ -6,7 +6,8 @@ The sine and the cosine of one angle share all but their last few operations.
 import numpy as np
 
 from shoal._frontend.builtins.intrinsics import (
-    cast,
+    as_float,
+    as_integer,
     fabs,
     fma,
     format_of,
@@ -62,8 +63,8 @@ def _reduce(a: float) -> tuple[int, float]:
     whole = shifted - shift
     n, r = to_bits(shifted), fma(whole, -third, fma(whole, -second, fma(whole, -first, a)))
     if a > _MODERATE[f.bits]:
-        quadrant, rest = _reduce_huge(cast(a, np.float64))
-        n, r = cast(quadrant, n), cast(rest, a) + (a - a)  # infinity gives NaN
+        quadrant, rest = _reduce_huge(as_float(a, np.float64))
+        n, r = as_integer(quadrant, n), as_float(rest, a) + (a - a)  # infinity gives NaN
     return n, r
 
 
@@ -81,11 +82,11 @@ def _reduce_huge(a: float) -> tuple[int, float]:
     first, second, third = [words[i] << skip | words[i + 1] >> 1 >> (63 - skip) for i in (0, 1, 2)]
     carried = _high_product(significand, third)
     low = significand * second + carried
-    high = significand * first + _high_product(significand, second) + cast(low < carried, low)
+    high = significand * first + _high_product(significand, second) + as_integer(low < carried, low)
     quadrant = (high + 2**61) >> 62
     units = to_signed(high - (quadrant << 62))
-    head = cast(units, a)
-    tail = fma(cast(low, a), 2.0**-64, cast(units - cast(head, units), a))
+    head = as_float(units, a)
+    tail = fma(as_float(low, a), 2.0**-64, as_float(units - as_integer(head, units), a))
     unit, unit_error, _ = HALF_PI[64]
     return quadrant, fma(head, unit, fma(head, unit_error, tail * unit)) * 2.0**-62
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, Number
 from shoal._ir.nodes import const
 from shoal._ir.types import register_type
+
+_T = TypeVar("_T")
 
 
 class Format(NamedTuple):
@@ -25,18 +27,20 @@ class Format(NamedTuple):
 _FORMATS = {32: Format(32, 23, 127, 2.0**-126), 64: Format(64, 52, 1023, sys.float_info.min)}
 
 
-def _intrinsic(run: Callable[..., Any]) -> Any:
-    return Builtin(run)
+def _gives(result: type[_T]) -> Callable[[Callable[..., Any]], Callable[..., _T]]:
+    """Makes an intrinsic, whose result the type checker takes for a `result`."""
+    return Builtin  # type: ignore[return-value]
 
 
-def operation(op: str) -> Any:
+def operation(op: str) -> Callable[..., float]:
     """The IR operation `op`, on operands that are promoted to one type."""
 
+    @_gives(float)
     def emit(t: Tracer, *operands: Any) -> Number:
         kind = kinds.common_kind(t, *operands)
         return Number((t.b.emit(op, *(kinds.coerce(t, x, kind).value for x in operands)),), kind)
 
-    return Builtin(emit)
+    return emit
 
 
 fma, sqrt, fabs, copysign, floor, rint = map(
@@ -44,32 +48,36 @@ fma, sqrt, fabs, copysign, floor, rint = map(
 )
 
 
-@_intrinsic
-def select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
+def _select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
     """`a if condition else b`, with both computed for every sample."""
     return kinds.select(t, kinds.is_nonzero(t, condition), a, b)
 
 
-@_intrinsic
-def cast(t: Tracer, x: Any, like: Any) -> Number:
+select: Callable[[Any, _T, _T], _T] = Builtin(_select)  # type: ignore[assignment]
+
+
+def _cast(t: Tracer, x: Any, like: Any) -> Number:
     """`x` as a NumPy type, or as the type of another number. Nothing checks that it fits."""
     kind = like.kind if isinstance(like, Number) else Kind(np.dtype(like))
     return kinds.coerce(t, x, kind, checked=False)
 
 
-@_intrinsic
+as_float, as_integer = _gives(float)(_cast), _gives(int)(_cast)
+
+
+@_gives(int)
 def to_bits(t: Tracer, x: Number) -> Number:
     """The unsigned integer with a number's bits."""
     return _reinterpreted(t, x, "u")
 
 
-@_intrinsic
+@_gives(int)
 def to_signed(t: Tracer, x: Number) -> Number:
     """The signed integer with a number's bits."""
     return _reinterpreted(t, x, "i")
 
 
-@_intrinsic
+@_gives(float)
 def from_bits(t: Tracer, x: Number) -> Number:
     """The float with an integer's bits."""
     return _reinterpreted(t, x, "f")
@@ -81,15 +89,15 @@ def _reinterpreted(t: Tracer, x: Number, letter: str) -> Number:
     return Number((t.b.emit(op, x.value, type=register_type(dtype)),), Kind(dtype))
 
 
-@_intrinsic
+@_gives(Format)
 def format_of(t: Tracer, x: Number) -> Format:
     """A float's format, at compile time."""
     return _FORMATS[x.value.type.bits]
 
 
-@_intrinsic
-def lookup(t: Tracer, table: tuple[Any, ...], index: Number, dtype: Any) -> Number:
-    """An entry of a tuple of Python numbers. Any index is harmless, and none is checked."""
+@_gives(int)
+def lookup(t: Tracer, table: tuple[int, ...], index: Number, dtype: Any) -> Number:
+    """An entry of a tuple of integers. Any index is harmless, and none is checked."""
     kind = Kind(np.dtype(dtype))
     type = register_type(kind.dtype)
     entries = tuple(const(type, entry) for entry in table)
@@ -97,7 +105,7 @@ def lookup(t: Tracer, table: tuple[Any, ...], index: Number, dtype: Any) -> Numb
     return Number((t.b.emit("lookup", at, type=type, attr=entries),), kind)
 
 
-@_intrinsic
+@_gives(float)
 def polynomial(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
     """The sum of `coefficients[i] * x**i`, by Estrin's scheme, whose steps run side by side."""
     power, terms = x.value, [const(x.value.type, each) for each in coefficients]
