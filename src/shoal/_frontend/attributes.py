@@ -9,7 +9,7 @@ from shoal._errors import suggestion
 from shoal._frontend import constants
 from shoal._frontend.registry import ATTRIBUTES, METHODS
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, TRACED, Method, Number, Record, describe
+from shoal._frontend.values import NUMBERS, TRACED, Builtin, Method, Number, Record, Super, describe
 
 _STANDARD_MODULES = ("builtins", "fractions", "enum", "numpy", "collections")
 
@@ -44,6 +44,8 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         if name in attributes:
             return attributes[name]
         return _class_attribute(t, owner, owner.cls, name, [*attributes, *dir(owner.cls)])
+    if isinstance(owner, Super):
+        return _inherited(t, owner, name)
     if isinstance(owner, TRACED):
         known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
         t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, known)}")
@@ -57,6 +59,17 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
     if isinstance(owner, tuple) and isinstance(member, FunctionType):
         return Method(member, owner)
     return constants.import_value(t, value, name)
+
+
+def _inherited(t: Tracer, owner: Super, name: str) -> Method:
+    receiver = owner.receiver
+    cls = receiver.cls if isinstance(receiver, Record) else type(receiver)
+    function = getattr(super(owner.cls, cls), name, None) if issubclass(cls, owner.cls) else None
+    if function is object.__init__:
+        return Method(Builtin(lambda t, receiver: None), receiver)
+    if not _is_users(function):
+        t.refuse(f"In a kernel, super() finds only plain methods, and {name!r} is not one.")
+    return Method(function, receiver)
 
 
 def _class_attribute(t: Tracer, owner: Record, cls: type, name: str, known: list[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import enum
 import functools
 import inspect
 import itertools
@@ -14,7 +15,7 @@ import numpy as np
 from shoal._errors import suggestion
 from shoal._frontend import attributes, constants, flow
 from shoal._frontend.constants import name_of
-from shoal._frontend.registry import FOLDED, FUNCTIONS
+from shoal._frontend.registry import FOLDED, FUNCTIONS, meaning_of
 from shoal._frontend.source import local_names, source_of
 from shoal._frontend.statements import Statements
 from shoal._frontend.tracer import MAX_CALL_DEPTH, MAX_UNROLLING, Frame, Join, Tracer
@@ -22,6 +23,7 @@ from shoal._frontend.values import (
     PYTHON_NUMBERS,
     TRACED,
     Builtin,
+    Choice,
     Closure,
     Dict,
     Method,
@@ -35,56 +37,54 @@ Kwargs = dict[str, Any]
 
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
 _PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
-_PURE_BUILTINS = {str, repr, format, ord, chr, bin, hex, set, frozenset, slice}
+_PURE_BUILTINS = (str, repr, format, ord, chr, bin, hex, set, frozenset, slice)
 _IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
 
 
 def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if isinstance(function, Choice):
+        return flow.each_case(t, lambda case: call(t, case, args, kwargs), function)
     if isinstance(function, Method):
         return call(t, function.function, (function.receiver, *args), kwargs)
-    if isinstance(function, Builtin):
-        return _call_builtin(t, function, args, kwargs)
     if isinstance(function, Closure):
         defaults = function.defaults, function.keyword_defaults
         return _inline(t, function.node, function.scope, defaults, args, kwargs)
-    if _is_hashable(function) and function in FUNCTIONS:
+    if isinstance(function, Builtin):
+        return _call_builtin(t, function, function, args, kwargs)
+    if (meaning := meaning_of(function)) is not None:
         if function in FOLDED and not kwargs and all(type(a) in PYTHON_NUMBERS for a in args):
             try:
                 return constants.adopt(t, constants.quietly(function, *args), weak=True)
             except (ArithmeticError, ValueError, TypeError):
                 pass  # the compiled form has IEEE's answer, or the error
-        return _call_named(t, function, args, kwargs)
+        return _call_builtin(t, function, meaning, args, kwargs)
     _refuse_random(t, function)
     if _is_pure(function):
         return _call_at_compile_time(t, function, args, kwargs)
     return _call_object(t, function, args, kwargs)
 
 
-def _call_named(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    target = FUNCTIONS[function]
-    signature = _signature(target.run if isinstance(target, Builtin) else target)
-    try:
-        signature.bind(*([t] if isinstance(target, Builtin) else []), *args, **kwargs)
-    except TypeError as error:
+def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
+    is_traced = not isinstance(meaning, Builtin)
+    run = meaning if is_traced else meaning.run
+    if problem := _mismatch(run, len(args) + (not is_traced), tuple(kwargs)):
         if _is_pure(function) and _all_constant(t, args, kwargs):
             return _call_at_compile_time(t, function, args, kwargs)
-        t.refuse(f"In a kernel, {name_of(function)} does not take these arguments: {error}.")
-    return (
-        target.run(t, *args, **kwargs)
-        if isinstance(target, Builtin)
-        else call(t, target, args, kwargs)
-    )
+        name = "this method" if function is meaning else name_of(function)
+        t.refuse(f"In a kernel, {name} does not take these arguments: {problem}.")
+    if is_traced:
+        return call(t, run, args, kwargs)
+    return flow.each_case(t, functools.partial(run, t, **kwargs), *args)
 
 
-def _call_builtin(t: Tracer, builtin: Builtin, args: Args, kwargs: Kwargs) -> Any:
+@functools.lru_cache(maxsize=4096)
+def _mismatch(function: Any, positional: int, keywords: tuple[str, ...]) -> str:
+    """Why a function cannot take such arguments, or nothing if it can."""
     try:
-        _signature(builtin.run).bind(t, *args, **kwargs)
+        inspect.signature(function).bind(*range(positional), **dict.fromkeys(keywords))
     except TypeError as error:
-        t.refuse(f"In a kernel, this method does not take these arguments: {error}.")
-    return builtin.run(t, *args, **kwargs)
-
-
-_signature = functools.cache(inspect.signature)
+        return str(error)
+    return ""
 
 
 def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -203,7 +203,7 @@ def _construct(t: Tracer, cls: type, args: Args, kwargs: Kwargs) -> Any:
     if not issubclass(cls, tuple) and not dataclasses.is_dataclass(cls):
         t.refuse(f"A kernel cannot make a {cls.__name__}. Use a NamedTuple or a dataclass.")
     try:
-        given = _signature(cls).bind(*args, **kwargs).arguments
+        given = inspect.signature(cls).bind(*args, **kwargs).arguments
     except TypeError as error:
         t.refuse(f"{cls.__name__} does not take these arguments: {error}.")
     if issubclass(cls, tuple):
@@ -222,14 +222,6 @@ def _construct(t: Tracer, cls: type, args: Args, kwargs: Kwargs) -> Any:
     if finish := attributes.special_method(record, "__post_init__"):
         t.call(finish)
     return record
-
-
-def _is_hashable(function: Any) -> bool:
-    try:
-        hash(function)
-    except TypeError:
-        return False
-    return True
 
 
 def _module(function: Any) -> str:
@@ -255,7 +247,7 @@ def _is_pure(function: Any) -> bool:
         return False
     if isinstance(getattr(function, "__self__", None), str | tuple | int | float | range):
         return not isinstance(function, MethodType)
-    if _is_hashable(function) and function in _PURE_BUILTINS:
+    if function in _PURE_BUILTINS or isinstance(function, enum.EnumType):
         return True
     return any(f"{module}.".startswith(f"{pure}.") for pure in _PURE_MODULES)
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
-from shoal._frontend import arrays, buffers, calls, constants, kinds
+from shoal._frontend import arrays, buffers, calls, constants, flow, kinds
 from shoal._frontend.library.random import Generator
 from shoal._frontend.source import source_of
 from shoal._frontend.tracer import DeadEnd, Dependency, Frame, Tracer
-from shoal._frontend.values import NUMBERS, Array, Dict, Kind, List, Number, Table, describe
+from shoal._frontend.values import NUMBERS, Array, Choice, Dict, Kind, List, Number, Table, describe
 from shoal._frontend.views import boxed
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.program import Function, Input, Output
@@ -193,6 +193,11 @@ class _Entry:
 
     def _result(self, value: Any) -> Rebuild:
         t = self._t
+        if isinstance(value, Choice):
+            t.refuse(
+                f"The kernel returns {describe(value)}. Return the same form on all paths; "
+                "math.nan can stand for a missing number, and an integer for a name."
+            )
         if isinstance(value, (*NUMBERS, Array, Table)) or self._is_array_like(value):
             elements, dtype = arrays.elements_of(t, value)
             kind = kinds.kind_of(t, value) if dtype is None else Kind(dtype)
@@ -200,11 +205,14 @@ class _Entry:
             self._outputs.append(Output(kind.dtype, elements.shape, tuple(parts)))
             return next
         if isinstance(value, Dict):
-            entries = {key: self._result(item) for key, item in t.read(value.slot).items()}
+            entries = {
+                key: self._result(flow.without_none(t, item))
+                for key, item in t.read(value.slot).items()
+            }
             return lambda arrays: {key: entry(arrays) for key, entry in entries.items()}
         if isinstance(value, tuple | List):
             cls = type(value) if isinstance(value, tuple) else tuple
-            items = [self._result(item) for item in t.call(tuple, value)]
+            items = [self._result(flow.without_none(t, item)) for item in t.call(tuple, value)]
             return lambda arrays: tuple.__new__(cls, [item(arrays) for item in items])
         if value is not None and not isinstance(value, str):
             t.refuse(

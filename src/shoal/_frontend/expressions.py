@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 from shoal._frontend import (
@@ -18,7 +19,7 @@ from shoal._frontend import (
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Closure, Dict, Generator, List, Scope, describe
+from shoal._frontend.values import Closure, Dict, Generator, List, Scope, Super, describe
 from shoal._ir.nodes import Value
 
 _REMEDIES = {
@@ -55,7 +56,8 @@ class Expressions:
         if isinstance(target, ast.Name):
             variables.store(t, self.scope, target.id, value)
         elif isinstance(target, ast.Subscript):
-            indexing.set_item(t, self.visit(target.value), self.visit(target.slice), value)
+            place = self.visit(target.value), self.visit(target.slice)
+            flow.each_case(t, partial(indexing.set_item, t), *place, value)
         elif isinstance(target, ast.Attribute):
             attributes.set_attribute(t, self.visit(target.value), target.attr, value)
         else:
@@ -109,13 +111,12 @@ class Expressions:
         return variables.load(self.t, self.scope, node.id)
 
     def _Attribute(self, node: ast.Attribute) -> Any:
-        return attributes.get_attribute(self.t, self.visit(node.value), node.attr)
+        read = partial(attributes.get_attribute, self.t)
+        return flow.each_case(self.t, read, self.visit(node.value), node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Any:
-        base, key = self.visit(node.value), self.visit(node.slice)
-        if method := attributes.special_method(base, "__getitem__"):
-            return self.t.call(method, key)
-        return indexing.get_item(self.t, base, key)
+        read = partial(indexing.get_item, self.t)
+        return flow.each_case(self.t, read, self.visit(node.value), self.visit(node.slice))
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -209,6 +210,9 @@ class Expressions:
 
     def _Call(self, node: ast.Call) -> Any:
         function, args = self.visit(node.func), self._items(node.args)
+        if function is super:
+            own = ("__class__", *self.scope.function.__code__.co_varnames[:1])
+            return Super(*args or (variables.load(self.t, self.scope, name) for name in own))
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             kwargs |= (

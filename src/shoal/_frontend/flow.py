@@ -5,15 +5,18 @@ Each path is traced once, under its own guard. Where paths meet, whatever differ
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress, count
 from typing import Any, NoReturn
 
+from shoal._errors import CompileError
 from shoal._frontend import layouts
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
     NUMBERS,
     Array,
+    Choice,
     Closure,
     Container,
     Generator,
@@ -43,6 +46,37 @@ def branch(
 
 def when(t: Tracer, condition: Value, then: Callable[[], Any]) -> None:
     branch(t, condition, then, lambda: None)
+
+
+def each_case(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:
+    """Call `function` with each value that the `Choice`s among its operands can have."""
+    where = next((at for at, x in enumerate(operands) if isinstance(x, Choice)), None)
+    if where is None:
+        return function(*operands)
+    choice, join = operands[where], new_join(t)
+
+    def case(option: Any) -> Any:
+        try:
+            return each_case(t, function, *operands[:where], option, *operands[where + 1 :])
+        except CompileError:
+            if option is not None:
+                raise
+            # Most likely an `is None` has ruled this case out, but only the samples can tell.
+            t.fail("TypeError", "a value is None")
+
+    for at, option in enumerate(choice.options):
+        path = t.b.both(join.entry, layouts.is_chosen(t, choice, at))
+        follow(t, join, path, partial(case, option))
+    return t.usable(meet(t, join), "The result")
+
+
+def without_none(t: Tracer, value: Any) -> Any:
+    """Fail the samples for which a value that is None on some paths is so."""
+
+    def keep(case: Any) -> Any:
+        return t.fail("TypeError", "a result is None") if case is None else case
+
+    return each_case(t, keep, value) if isinstance(value, Choice) else value
 
 
 def region(t: Tracer, body: Callable[[Join], Any]) -> Any:
@@ -121,8 +155,8 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         if isinstance(item, tuple | dict):
             parts = item.values() if isinstance(item, dict) else item
             pending += [part for part in parts if type(part) not in _NUMBER_TYPES]
-        elif isinstance(item, MaybeBound | Method):
-            pending.append(item.value if isinstance(item, MaybeBound) else item.receiver)
+        elif isinstance(item, MaybeBound | Method | Choice):
+            pending += vars(item).values()
         for slot in _slots_of(item):
             if slot.born >= horizon and slot not in contents:
                 contents[slot] = slot.value

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, buffers, constants, flow, kinds, scalars
+from shoal._frontend import arrays, attributes, buffers, constants, flow, kinds, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import slices
 from shoal._frontend.tracer import Tracer, Trial
@@ -43,6 +43,8 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
             return _array_item(t, arrays.new_array(t, *arrays.elements_of(t, base)), key)
         view = table_view(t, base, key)
         return view if view.shape else buffers.element(t, view, ())
+    if method := attributes.special_method(base, "__getitem__"):
+        return t.call(method, key)
     if isinstance(base, Dict):
         return dict_item(t, base, key)
     if isinstance(base, tuple | List | range | str):
@@ -68,6 +70,8 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         t.mutate(base.slot, t.read(base.slot) | {key: value})
     elif isinstance(base, List):
         _set_list_item(t, base, key, value)
+    elif method := attributes.special_method(base, "__setitem__"):
+        t.call(method, key, value)
     else:
         t.refuse(
             f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
@@ -92,12 +96,17 @@ def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Val
     return kinds.number(at, WEAK_INT), ok
 
 
-def _conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]:
-    """For each place of an axis, whether the index points at it."""
+def prefer_unrolled(t: Tracer, index: Number, size: int = 0) -> None:
+    """Unroll the loop whose counter `index` comes from, if it is short or no longer than `size`."""
     for trial in reversed(t.trials):
         is_small = trial.length <= max(size, 64)
         if is_small and not trial.holds_steps and _depends_on(index.value, trial.counter):
             raise NeedsUnrolling(trial)
+
+
+def _conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]:
+    """For each place of an axis, whether the index points at it."""
+    prefer_unrolled(t, index, size)
     if length == 0:
         t.fail_or_refuse("IndexError", "an empty sequence has no items")
     t.spend()

@@ -13,6 +13,7 @@ from shoal._frontend.values import (
     ARRAY_HINT,
     NUMBERS,
     Array,
+    Choice,
     Dict,
     Generator,
     Indexed,
@@ -88,6 +89,8 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     """All the items, whose number must be known at compile time."""
     if isinstance(iterable, tuple | List):
         return tuple(t.read(iterable.slot) if isinstance(iterable, List) else iterable)
+    if isinstance(iterable, Choice):
+        return tuple(flow.each_case(t, lambda case: items_of(t, case), iterable))
     if isinstance(iterable, Generator):
         return _collect(t, iterable)
     sequence = indexed(t, iterable)

@@ -6,6 +6,8 @@ taken apart into its register values by `flatten`, and made from new ones by `as
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
+from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,11 +20,14 @@ from shoal._frontend.values import (
     PYTHON_NUMBERS,
     UNBOUND,
     Array,
+    Choice,
+    Closure,
     Container,
     Dict,
     Kind,
     List,
     MaybeBound,
+    Method,
     Number,
     Record,
     Slot,
@@ -31,9 +36,9 @@ from shoal._frontend.values import (
     describe,
 )
 from shoal._frontend.views import gather, whole_view
-from shoal._ir.nodes import FALSE, TRUE, Value
+from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.storage import part_count
-from shoal._ir.types import BOOL, Type, register_type
+from shoal._ir.types import BOOL, I32, Type, register_type
 
 Reader: TypeAlias = Callable[[Slot], Any]
 
@@ -68,8 +73,16 @@ class Optional:
     bound: "Layout"
 
 
+@dataclass(frozen=True, eq=False)
+class Tagged:
+    """One of some `labels`, or else a value of the layout `other`."""
+
+    labels: tuple[Any, ...]
+    other: "Layout"
+
+
 # None stands for no value so far.
-Layout: TypeAlias = Same | Kind | Group | Optional | Unusable | None
+Layout: TypeAlias = Same | Kind | Group | Optional | Tagged | Unusable | None
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -131,6 +144,9 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
             return _widen_optional(t, layout, value, read, in_loop)
         if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
             return _common_kind(t, layout.value, value)
+    if isinstance(layout, Tagged) or _is_tagged(value) or _is_tagged(getattr(layout, "value", 0)):
+        return _widen_tagged(t, layout, value, read, in_loop)
+    if isinstance(layout, Same):
         layout = _opened(t, layout.value, layout.read)
     if isinstance(layout, Kind) and isinstance(value, NUMBERS):
         kind = _common_kind(t, Number((), layout), value)
@@ -180,6 +196,8 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     """A layout that keeps nothing of this trace of a loop's body."""
     if isinstance(value, NUMBERS):
         return kinds.kind_of(t, value)
+    if isinstance(value, Choice):
+        return _widen_tagged(t, None, value, read, in_loop=True)
     layout = _opened(t, value, read)
     if not isinstance(layout, Group):
         return layout
@@ -203,6 +221,55 @@ def _if_bound(value: Any) -> Any:
     return (
         IRRELEVANT if value is UNBOUND else value.value if isinstance(value, MaybeBound) else value
     )
+
+
+def _is_label(value: Any) -> bool:
+    """Whether a value has no form at run time, but can be told from others by a number."""
+    is_named = value is None or isinstance(value, str | Enum | Closure | Method) or callable(value)
+    return is_named and not isinstance(value, NUMBERS)
+
+
+def _is_tagged(value: Any) -> bool:
+    return isinstance(value, Choice) or _is_label(value)
+
+
+def _options(value: Any) -> tuple[Any, ...]:
+    return value.options if isinstance(value, Choice) else (value,)
+
+
+def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool) -> Layout:
+    if isinstance(layout, Same):
+        layout = _widen_tagged(t, None, layout.value, layout.read, in_loop=False)
+    tagged = layout if isinstance(layout, Tagged) else Tagged((), layout)
+    labels, other = list(tagged.labels), tagged.other
+    for option in _options(value):
+        if not _is_label(option):
+            other = widen(t, other, option, read, in_loop)
+        elif not any(is_same(option, label) for label in labels):
+            if in_loop and isinstance(option, Closure | Method | MethodType):
+                return Unusable(
+                    "it is a function made by an earlier pass. Define it before the loop"
+                )
+            labels.append(option)
+    if isinstance(other, Unusable):
+        return other
+    is_unchanged = other is tagged.other and len(labels) == len(tagged.labels)
+    return tagged if is_unchanged else Tagged(tuple(labels), other)
+
+
+def _flatten_tagged(t: Tracer, layout: Tagged, value: Any, read: Reader, flat: "Flat") -> None:
+    index, other = None, IRRELEVANT
+    for at, option in enumerate(() if value is IRRELEVANT else _options(value)):
+        places = (n for n, label in enumerate(layout.labels) if is_same(label, option))
+        place = const(I32, next(places, len(layout.labels)))
+        index = t.b.emit("select", is_chosen(t, value, at), place, index) if index else place
+        other = other if _is_label(option) else option
+    flat.values.append(index)
+    flatten(t, layout.other, other, read, flat)
+
+
+def is_chosen(t: Tracer, choice: Choice, at: int) -> Value:
+    return t.b.emit("eq", choice.index, const(I32, at))
 
 
 def _widen_group(
@@ -246,6 +313,8 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         )
         flat.values.append(None if absent else bound)
         flatten(t, layout.bound, _if_bound(value), read, flat)
+    elif isinstance(layout, Tagged):
+        _flatten_tagged(t, layout, value, read, flat)
     elif isinstance(layout, Group):
         pieces = _split(t, value, read)
         values = pieces[1] if isinstance(pieces, tuple) else [IRRELEVANT] * len(layout.parts)
@@ -267,6 +336,10 @@ def assemble(t: Tracer, layout: Layout, take: Callable[[Type], Value], slots: li
     if isinstance(layout, Optional):
         bound, value = take(BOOL), assemble(t, layout.bound, take, slots)
         return value if bound is TRUE else UNBOUND if bound is FALSE else MaybeBound(value, bound)
+    if isinstance(layout, Tagged):
+        index, other = take(I32), assemble(t, layout.other, take, slots)
+        options = layout.labels if layout.other is None else (*layout.labels, other)
+        return options[index.attr] if index.op == "const" else Choice(index, options)
     value = _joined(t, layout.form, tuple(assemble(t, p, take, slots) for p in layout.parts))
     if isinstance(value, Container):
         slots.append(value.slot)

@@ -2,9 +2,15 @@
 
 import ast
 import operator
+from collections.abc import Callable
+from enum import Enum
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
-from shoal._frontend import arrays, constants, iteration, kinds, scalars
+import numpy as np
+
+from shoal._frontend import arrays, constants, flow, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.attributes import special_method
 from shoal._frontend.scalars import COMPARISONS, Operator
@@ -13,6 +19,7 @@ from shoal._frontend.values import (
     NUMBERS,
     TRACED,
     Array,
+    Choice,
     Container,
     Dict,
     Indexed,
@@ -56,13 +63,17 @@ _REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and op is not operator.matmul:
         return scalars.binary(t, op, a, b)
+    if isinstance(a, Choice) or isinstance(b, Choice):
+        return flow.each_case(t, partial(binary, t, op), a, b)
+    if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
+        return binary(t, op, *(float(x) if isinstance(x, Fraction) else x for x in (a, b)))
     name = op.__name__.rstrip("_")
     if method := special_method(a, f"__{name}__"):
         return t.call(method, b)
     if method := special_method(b, f"__{_REFLECTED_COMPARISONS.get(name, 'r' + name)}__"):
         return t.call(method, a)
     if op is operator.matmul:
-        return arrays.matmul(t, a, b)
+        return t.call(np.matmul, a, b)
     if isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
         return arrays.ufunc(t, op, a, b)
     if any(isinstance(x, List) and x.mixed for x in (a, b)):
@@ -72,6 +83,8 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         )
     if isinstance(a, tuple | List) or isinstance(b, tuple | List):
         return _sequence_operator(t, op, a, b)
+    if op is operator.or_ and isinstance(a, Dict) and isinstance(b, Dict):
+        return Dict(t.slot(t.read(a.slot) | t.read(b.slot)))
     if op in (operator.eq, operator.ne) and Number in (type(a), type(b)):
         return op is operator.ne
     try:
@@ -119,6 +132,8 @@ def _compare_items(t: Tracer, op: Operator, a: tuple[Any, ...], b: tuple[Any, ..
 
 def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
     """The value that an augmented assignment binds, after any change that it makes in place."""
+    if isinstance(target, Choice):
+        return flow.each_case(t, partial(in_place, t, op), target, operand)
     if method := special_method(target, f"__i{op.__name__.rstrip('_')}__"):
         return t.call(method, operand)
     if isinstance(target, List) and op is operator.add and not target.mixed:
@@ -137,6 +152,10 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
 
 
 def unary(t: Tracer, op: Operator, x: Any) -> Any:
+    if isinstance(x, Choice):
+        return flow.each_case(t, partial(unary, t, op), x)
+    if isinstance(x, Fraction):
+        return op(x)
     if method := special_method(x, f"__{op.__name__}__"):
         return t.call(method)
     if isinstance(x, ARRAYS):
@@ -147,6 +166,8 @@ def unary(t: Tracer, op: Operator, x: Any) -> Any:
 def truth(t: Tracer, x: Any) -> Value:
     if isinstance(x, NUMBERS):
         return kinds.is_nonzero(t, x)
+    if isinstance(x, Choice):
+        return _test_cases(t, truth, x)
     if isinstance(x, ARRAYS):
         elements = arrays.elements_of(t, x)[0]
         if elements.size != 1:
@@ -163,6 +184,11 @@ def truth(t: Tracer, x: Any) -> Value:
     return TRUE if isinstance(x, TRACED) else const(BOOL, x)
 
 
+def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
+    holds = flow.each_case(t, lambda *cases: kinds.boolean(test(t, *cases)), *operands)
+    return kinds.is_nonzero(t, holds)
+
+
 def contains(t: Tracer, container: Any, item: Any) -> Value:
     if isinstance(container, str):
         return const(BOOL, constants.require_constant(t, item, "A string") in container)
@@ -177,11 +203,15 @@ def contains(t: Tracer, container: Any, item: Any) -> Value:
 
 
 def identical(t: Tracer, a: Any, b: Any) -> Value:
+    if isinstance(a, Choice) or isinstance(b, Choice):
+        return _test_cases(t, identical, a, b)
     if isinstance(a, bool):
         a, b = b, a
     if isinstance(a, Number) and isinstance(b, bool) and a.kind == kinds.BOOL_KIND:
         return scalars.compare(t, operator.eq, a, b)
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and Number in (type(a), type(b)):
+        if isinstance(a, Enum) or isinstance(b, Enum):  # members of an IntEnum are their numbers
+            return scalars.compare(t, operator.eq, a, b)
         t.refuse("`is` does not compare numbers. Use ==.")
     if isinstance(a, Container) and isinstance(b, Container) and a.slot in b.slot.aliases:
         t.refuse("Whether these are the same object is known only at run time. Keep it in a flag.")

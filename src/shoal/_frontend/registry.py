@@ -1,7 +1,10 @@
 """The tables of built-ins: the functions, methods and attributes that a kernel may use."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import numpy as np
 
 from shoal._frontend.values import Builtin
 
@@ -9,6 +12,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # What to call instead: a `Builtin`, or a Python function to trace.
 FUNCTIONS: dict[Any, Any] = {}
+# The same by module and name, for the ufuncs of libraries that shoal does not import.
+FOREIGN: dict[tuple[str, str], Any] = {}
 # Functions that Python itself evaluates when all arguments are Python numbers.
 FOLDED: set[Any] = set()
 METHODS: dict[tuple[type, str], Any] = {}
@@ -24,6 +29,19 @@ def implements(*functions: Any, folds: bool = False) -> Callable[[_F], _F]:
         return run
 
     return register
+
+
+def meaning_of(function: Any) -> Any:
+    """What to call instead of a built-in, or None for any other function."""
+    try:
+        found = FUNCTIONS.get(function)
+    except TypeError:  # not hashable
+        return None
+    if found is None and isinstance(function, np.ufunc):
+        for (module, name), meaning in FOREIGN.items():
+            if getattr(sys.modules.get(module), name, None) is function:
+                return meaning
+    return found
 
 
 def member(table: dict[tuple[type, str], Any], name: str, *owners: type) -> Callable[[_F], _F]:

@@ -80,7 +80,11 @@ class Statements(Expressions):
         if _is_accumulator(owner):
             updated(indexing.table_view(t, owner, key))
         else:
-            indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
+
+            def update_item(owner: Any, key: Any) -> None:
+                indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
+
+            flow.each_case(t, update_item, owner, key)
 
     def _accumulate(self, op: Any, target: Table, amount: ast.expr) -> Table:
         if op not in (operator.add, operator.sub):
@@ -93,9 +97,16 @@ class Statements(Expressions):
 
     def _Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if not isinstance(target, ast.Name):
+            if isinstance(target, ast.Name):
+                self.assign(target, UNBOUND)
+            elif isinstance(target, ast.Subscript):
+                owner, key = self.visit(target.value), self.visit(target.slice)
+                if isinstance(key, slice):
+                    indexing.set_item(self.t, owner, key, ())
+                else:
+                    self.t.call(attributes.get_attribute(self.t, owner, "pop"), key)
+            else:
                 self._unsupported(node)
-            self.assign(target, UNBOUND)
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         function: Any = self.closure(node)
@@ -238,7 +249,9 @@ class Statements(Expressions):
         flow.leave(self.t, self._continues[-1])
 
     def _Return(self, node: ast.Return) -> None:
-        flow.leave(self.t, self._returns, node.value and self.visit(node.value))
+        value = node.value and self.visit(node.value)
+        is_kernel = len(self.t.frames) == 1
+        flow.leave(self.t, self._returns, flow.without_none(self.t, value) if is_kernel else value)
 
     def _Assert(self, node: ast.Assert) -> None:
         message = self._message(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"

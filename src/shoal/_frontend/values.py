@@ -6,6 +6,7 @@ Anything known at compile time is the Python object itself, and tuples may hold 
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -82,6 +83,14 @@ class Unusable:
 class MaybeBound:
     value: Any
     bound: Value
+
+
+@dataclass(eq=False)
+class Choice:
+    """One of several values with no common form, such as None or a number, by the path taken."""
+
+    index: Value
+    options: tuple[Any, ...]
 
 
 @dataclass(eq=False)
@@ -176,6 +185,14 @@ class Method:
 
 
 @dataclass(eq=False)
+class Super:
+    """What `super()` gives: `receiver`, with the classes up to `cls` passed over."""
+
+    cls: type
+    receiver: Any
+
+
+@dataclass(eq=False)
 class Builtin:
     """An implementation that takes the tracer first."""
 
@@ -205,7 +222,7 @@ class Generator:
     used: Slot
 
 
-TRACED = (Number, Container, Table, Closure, Method, Builtin, Indexed, Generator)
+TRACED = (Number, Choice, Container, Table, Closure, Method, Super, Builtin, Indexed, Generator)
 
 
 ARRAY_HINT = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
@@ -216,6 +233,8 @@ def describe(value: Any) -> str:
     if isinstance(value, Number):
         names = {"b": "a bool", "i": "an integer", "u": "an integer", "f": "a float"}
         return names.get(value.kind.category, "a complex number")
+    if isinstance(value, Choice):
+        return " or ".join(dict.fromkeys(map(describe, value.options))) + ", by the path taken"
     if isinstance(value, Array):
         return f"an array of shape {value.shape}"
     if isinstance(value, Table):
@@ -228,7 +247,7 @@ def describe(value: Any) -> str:
         return "a function"
     if isinstance(value, Indexed):
         return "an iterator"
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | Enum):
         return repr(value)
     name = type(value).__name__.lower() if isinstance(value, TRACED) else type(value).__name__
     return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"

@@ -1,6 +1,8 @@
 """Python's functions of numbers, and the `operator` module."""
 
 import operator
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from shoal._frontend import arrays, attributes, constants, kinds, operators, scalars
@@ -34,6 +36,8 @@ def _real(t: Tracer, x: Any, cls: type) -> Any:
     """The real number that `cls(x)` converts."""
     if method := attributes.special_method(x, f"__{cls.__name__}__"):
         return t.call(method)
+    if isinstance(x, str | Fraction | Decimal):
+        return constants.evaluate(t, cls, x)
     if not isinstance(x, NUMBERS):
         hint = " Use .astype() for a whole array." * isinstance(x, arrays.ARRAYS)
         t.refuse(f"{cls.__name__}() needs a number, but this is {describe(x)}.{hint}")
@@ -54,8 +58,6 @@ def _not(t: Tracer, x: Any, /) -> Any:
 
 @implements(int, folds=True)
 def _int(t: Tracer, x: Any = 0, /) -> Any:
-    if isinstance(x, str):
-        return constants.evaluate(t, int, x)
     if isinstance(x := _real(t, x, int), int):
         return int(x)
     if isinstance(x, Number) and x.value.type is U64 and not t.in_builtin:
@@ -71,8 +73,6 @@ def _index(t: Tracer, x: Any, /) -> Any:
 
 @implements(float, folds=True)
 def _float(t: Tracer, x: Any = 0.0, /) -> Any:
-    if isinstance(x, str):
-        return constants.evaluate(t, float, x)
     x = kinds.known(_real(t, x, float))
     return kinds.coerce(t, x, t.weak_float) if isinstance(x, Number) else float(x)
 

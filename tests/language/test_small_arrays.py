@@ -1,0 +1,129 @@
+"""Vec and Mat: small arrays that behave like NumPy's."""
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.language.checks import INTS, assert_as_python, exact
+
+RANDOM = np.random.default_rng(1)
+VECTORS = RANDOM.normal(size=(len(INTS), 4))
+MATRICES = RANDOM.normal(size=(len(INTS), 3, 4))
+
+
+def test_arithmetic_broadcasts(device):
+    def f(v: shoal.Vec[4], m: shoal.Mat[3, 4]):
+        x, y, *_ = v
+        return -v * x + (1, 2, 3, y), m / v - 1, v[:, None] * v, abs(m) > v, len(m), sum(m)
+
+    assert_as_python(f, device, VECTORS, MATRICES)
+
+
+def test_slices_are_views(device):
+    def f(v: shoal.Vec[4], m: shoal.Mat[3, 4]):
+        head, copy, column = v[:2], v[:2] + 0, m[:, 1]
+        head *= 2
+        v[1:] = v[:-1]
+        v[::-2] += 1
+        column[1:] = head
+        for row in m:
+            row[-1] -= row[0]
+        m[0], m[2] = m[2].copy(), 0
+        return v, m, copy, m[1:, ::2], m[..., 0], v[[3, 0]]
+
+    assert_as_python(f, device, VECTORS.copy(), MATRICES.copy())
+
+
+def test_a_kernel_changes_its_own_copy_of_a_vec(device):
+    def f(v: shoal.Vec[4]):
+        v[0] = 5.0
+        return v
+
+    given = VECTORS.copy()
+    assert (exact(f, device)(given)[:, 0] == 5).all()
+    np.testing.assert_array_equal(given, VECTORS)
+
+
+def test_run_time_indices(device):
+    def f(v: shoal.Vec[4], m: shoal.Mat[3, 4], n):
+        i, j = n % 3, n % 4 - 4
+        row = m[i]
+        row[j] = v[j]
+        v[i] += m[2 - i, j]
+        m[:, j] *= 2
+        m[[0, i]] = m[[i, 0]]
+        return v, m, row, m[i][j], v[[i, j]]
+
+    assert_as_python(f, device, VECTORS.copy(), MATRICES.copy(), INTS)
+
+
+def test_a_run_time_index_is_bounds_checked(device):
+    def f(v: shoal.Vec[4], read, written):
+        v[written] = 0.0
+        return v[read]
+
+    r = exact(f, device).run(VECTORS[0], [3, 4, -4, -5, 0, 0], [0, 0, 1, 0, 4, -5])
+    assert r.status.tolist() == [0, 2, 0, 2, 2, 2]
+    assert r.value[[0, 2]].tolist() == [VECTORS[0, 3], VECTORS[0, 0]]
+
+
+def test_arrays_changed_in_loops_and_branches(device):
+    def f(v: shoal.Vec[4], n):
+        tail, total = v[2:], np.zeros(4)
+        while n > 0:
+            n -= 1
+            for i in range(4):
+                if v[i] > 0:
+                    total[i] += v[i - 1]
+                else:
+                    tail[i % 2] -= 0.25
+            if total[0] > 1:
+                total = total * 0.5
+        return v, total
+
+    assert_as_python(f, device, VECTORS.copy(), INTS)
+
+
+def test_a_bubble_sort(device):
+    def f(v: shoal.Vec[4]):
+        swapped = True
+        while swapped:
+            swapped = False
+            for i in range(len(v) - 1):
+                if v[i] > v[i + 1]:
+                    v[i], v[i + 1] = v[i + 1], v[i]
+                    swapped = True
+        return v
+
+    np.testing.assert_array_equal(exact(f, device)(VECTORS), np.sort(VECTORS))
+
+
+def test_two_buffers_that_swap(device):
+    def f(old: shoal.Vec[4], n):
+        new = np.zeros(4)
+        for _ in range(n):
+            for i in range(4):
+                new[i] = 0.5 * (old[i - 1] + old[(i + 1) % 4])
+            old, new = new, old
+        return old
+
+    assert_as_python(f, device, VECTORS.copy(), INTS)
+
+
+def test_an_integer_vec_that_is_given_floats_holds_floats(device):
+    def f(v: shoal.Vec[2]):
+        v[0] += 0.5
+        return v
+
+    assert exact(f, device)([[1, 2]]).tolist() == [[1.5, 2.0]]
+
+
+def test_lists_are_returned_as_arrays(device):
+    vector, matrix = exact(lambda x: ([x, 1], [[x, 0.0], [0.0, -x]]), device)([2.0])
+    assert (vector.tolist(), matrix.tolist()) == ([[2.0, 1.0]], [[[2.0, 0.0], [0.0, -2.0]]])
+
+
+@pytest.mark.parametrize("sizes", [0, -1, 2.5, (2, 2), 4097])
+def test_impossible_sizes(sizes):
+    with pytest.raises(ValueError, match=r"shoal\.Vec"):
+        shoal.Vec[sizes]
