@@ -1,1 +1,13 @@
 """The functions of math, cmath and NumPy, and the methods of arrays and numbers."""
+
+from shoal._frontend.builtins.numeric import (
+    algebra,
+    arranging,
+    creation,
+    members,
+    reducing,
+    standard,
+    ufuncs,
+)
+
+__all__ = ["algebra", "arranging", "creation", "members", "reducing", "standard", "ufuncs"]

@@ -1,0 +1,40 @@
+"""Products, linear algebra and look-ups in sorted tables."""
+
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays
+from shoal._frontend.library import linalg, ordering
+from shoal._frontend.registry import FUNCTIONS, implements
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Table
+
+FUNCTIONS.update(
+    {
+        np.dot: linalg.dot,
+        np.vdot: linalg.vdot,
+        np.inner: linalg.inner,
+        np.outer: linalg.outer,
+        np.cross: linalg.cross,
+        np.linalg.cross: linalg.cross,
+        np.trace: linalg.trace,
+        np.polyval: linalg.polyval,
+        np.linalg.solve: linalg.solve,
+        np.linalg.inv: linalg.inv,
+        np.linalg.det: linalg.det,
+        np.linalg.slogdet: linalg.slogdet,
+        np.linalg.cholesky: linalg.cholesky,
+        np.linalg.matrix_power: linalg.matrix_power,
+        np.interp: ordering.interp,
+        np.searchsorted: ordering.searchsorted,
+        np.digitize: ordering.digitize,
+    }
+)
+
+
+@implements(np.matmul, np.linalg.matmul)
+def _matmul(t: Tracer, a: Any, b: Any, /) -> Any:
+    if all(isinstance(x, Table) and len(x.shape) == 1 for x in (a, b)):
+        return t.call(linalg.long_dot, a, b)
+    return arrays.matmul(t, a, b)

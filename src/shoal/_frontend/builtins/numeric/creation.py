@@ -1,0 +1,193 @@
+"""Makes arrays, converts between types, and says what shape and type a value has."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
+from shoal._frontend.arrays import ARRAY_LIKES, ARRAYS
+from shoal._frontend.library import elementwise, support
+from shoal._frontend.registry import FUNCTIONS, implements
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, Array, Kind, List, Number, Table
+from shoal._frontend.views import boxed
+from shoal._ir.types import SUPPORTED_DTYPES, DType
+
+
+def named_dtype(t: Tracer, dtype: Any) -> DType:
+    found: DType = constants.evaluate(t, np.dtype, constants.require_constant(t, dtype, "A dtype"))
+    if found not in SUPPORTED_DTYPES:
+        t.refuse(f"A kernel has no type {found}. Use a bool, integer, float or complex type.")
+    return found
+
+
+def kind_of(t: Tracer, a: Any) -> Kind:
+    """The kind of a number, or of the elements of anything like an array."""
+    if isinstance(a, NUMBERS):
+        return kinds.kind_of(t, a)
+    a = _asarray(t, a)
+    return Kind(a.buffer.dtype if isinstance(a, Table) else a.dtype)
+
+
+def fixed(t: Tracer, value: Any, subject: str) -> Any:
+    """A constant. Lengths of tables count as such: the kernel is then compiled for them."""
+    if isinstance(value, tuple | List):
+        return tuple(fixed(t, item, subject) for item in iteration.items_of(t, value))
+    if isinstance(value, Number) and value.kind.category in "iu":
+        length = buffers.constant_length(t, value)
+        value = value if length is None else length
+    return constants.require_constant(t, value, subject)
+
+
+@implements(np.shape)
+def shape_of(t: Tracer, a: Any) -> tuple[Any, ...]:
+    return () if isinstance(a, NUMBERS) else tuple(_asarray(t, a).shape)
+
+
+@implements(np.ndim)
+def _ndim(t: Tracer, a: Any) -> int:
+    return len(shape_of(t, a))
+
+
+@implements(np.size)
+def _size(t: Tracer, a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return t.call(operator.getitem, shape_of(t, a), axis)
+    return functools.reduce(functools.partial(scalars.binary, t, operator.mul), shape_of(t, a), 1)
+
+
+@implements(np.result_type)
+def _result_type(t: Tracer, first: Any, /, *others: Any) -> DType:
+    found = [
+        kind_of(t, x) if isinstance(x, (*NUMBERS, *ARRAY_LIKES)) else Kind(named_dtype(t, x))
+        for x in (first, *others)
+    ]
+    return functools.reduce(functools.partial(kinds.promote, t), found).dtype
+
+
+implements(np.iscomplexobj)(lambda t, x: kind_of(t, x).category == "c")
+implements(np.isrealobj)(lambda t, x: kind_of(t, x).category != "c")
+implements(np.isscalar)(lambda t, element: isinstance(element, (*NUMBERS, str)))
+
+
+@implements(np.array)
+def _array(t: Tracer, object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
+    if copy is not True:
+        return _asarray(t, object, dtype, copy=copy)
+    if dtype is None:
+        return arrays.new_array(t, *arrays.elements_of(t, object))
+    dtype = named_dtype(t, dtype)
+    return arrays.new_array(t, arrays.elements_of(t, _converted(t, object, dtype))[0], dtype)
+
+
+def _converted(t: Tracer, value: Any, dtype: DType) -> Any:
+    """Convert a sequence item by item, so that nothing passes through a narrower type first."""
+    if isinstance(value, tuple | List):
+        return tuple(_converted(t, item, dtype) for item in iteration.items_of(t, value))
+    return arrays.elementwise(t, lambda x: scalars.convert(t, x, dtype), value)
+
+
+@implements(np.asarray, np.asanyarray, np.ascontiguousarray)
+def _asarray(t: Tracer, a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
+    copy = constants.require_constant(t, copy, "copy=")
+    if not copy and isinstance(a, ARRAYS):
+        own = a.dtype if isinstance(a, Array) else a.buffer.dtype
+        if dtype is None or named_dtype(t, dtype) == own:
+            return a
+    if copy is False:
+        t.refuse("This cannot become such an array without a copy. Leave out copy=False.")
+    return _array(t, a, dtype)
+
+
+implements(np.copy)(lambda t, a: _array(t, a))
+
+
+@implements(np.astype)
+def _astype(t: Tracer, x: Any, /, dtype: Any, *, copy: Any = True) -> Any:
+    return _asarray(t, x, dtype, copy=constants.require_constant(t, copy, "copy=") or None)
+
+
+def _register_conversion(cls: type) -> None:
+    @implements(cls)
+    def convert(t: Tracer, x: Any = 0, /) -> Any:
+        return _array(t, constants.evaluate(t, cls, x).item() if isinstance(x, str) else x, cls)
+
+
+for _cls in {np.longlong, np.ulonglong, *(dtype.type for dtype in SUPPORTED_DTYPES)}:
+    _register_conversion(_cls)
+
+
+@implements(np.full)
+def _full(t: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    shape = fixed(t, shape, "The shape of an array")
+    shape = shape if isinstance(shape, tuple) else (shape,)
+    if not all(isinstance(extent, int | np.integer) and extent >= 0 for extent in shape):
+        t.refuse(f"The shape of an array must be non-negative integers, but this is {shape}.")
+    arrays.check_size(t, shape)
+    filling = _array(t, fill_value, dtype)
+    elements = arrays.elements_of(t, filling)[0]
+    if elements.ndim:
+        elements = constants.evaluate(t, np.broadcast_to, elements, shape)
+    else:
+        elements = boxed([filling] * math.prod(shape), shape)
+    return arrays.new_array(t, elements, kind_of(t, filling).dtype)
+
+
+@implements(np.full_like)
+def _full_like(t: Tracer, a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    dtype = arrays.default_dtype(kind_of(t, a)) if dtype is None else dtype
+    return _full(t, shape_of(t, a) if shape is None else shape, fill_value, dtype)
+
+
+def _register_filled(name: str, value: float) -> None:
+    implements(getattr(np, name))(lambda t, shape, dtype=None: _full(t, shape, value, dtype))
+    implements(getattr(np, f"{name}_like"))(
+        lambda t, a, dtype=None, *, shape=None: _full_like(t, a, value, dtype, shape=shape)
+    )
+
+
+for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
+    _register_filled(_name, _value)
+
+
+def _register_constant(function: Any) -> None:
+    @implements(function)
+    def run(t: Tracer, *args: Any, **kwargs: Any) -> Any:
+        subject = f"Each argument of {constants.name_of(function)}"
+        args = fixed(t, args, subject)
+        kwargs = {key: fixed(t, value, subject) for key, value in kwargs.items()}
+        is_typed = any(isinstance(x, type | str | np.dtype) for x in (*args, *kwargs.values()))
+        return constants.adopt(t, constants.evaluate(t, function, *args, **kwargs), not is_typed)
+
+
+for _function in (np.eye, np.identity, np.arange):
+    _register_constant(_function)
+
+FUNCTIONS[np.linspace] = elementwise.linspace
+
+
+@implements(support.inexact)
+def _inexact(t: Tracer, x: Any) -> Any:
+    def converted(item: Any) -> Any:
+        return kinds.coerce(t, item, kinds.inexact_kind(t, kinds.kind_of(t, item)))
+
+    return arrays.elementwise(t, converted, x)
+
+
+@implements(support.each)
+def _each(t: Tracer, function: Any, *operands: Any) -> Any:
+    return arrays.elementwise(t, functools.partial(t.call, function), *operands)
+
+
+@implements(support.require)
+def _require(t: Tracer, holds: Any, message: str) -> None:
+    if not kinds.known(holds):
+        t.fail_or_refuse("ValueError", message)
+    t.check(kinds.is_nonzero(t, holds), "ValueError", message)
+
+
+implements(support.in_memory)(lambda t, a: isinstance(a, Table))
+implements(support.constant)(lambda t, value, subject: fixed(t, value, subject))

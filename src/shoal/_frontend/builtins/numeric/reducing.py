@@ -1,0 +1,121 @@
+"""Reductions, running sums and sorts, over a whole array or along its axes."""
+
+import inspect
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, constants, indexing
+from shoal._frontend.builtins.numeric.arranging import checked_axes, transposed
+from shoal._frontend.builtins.numeric.creation import fixed, kind_of, shape_of
+from shoal._frontend.library import elementwise, ordering, reductions
+from shoal._frontend.registry import FUNCTIONS, implements
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Table
+from shoal._frontend.views import boxed
+
+_REDUCTIONS: dict[Any, Any] = {
+    np.sum: reductions.total,
+    np.prod: reductions.product,
+    **dict.fromkeys((np.min, np.amin), reductions.smallest),
+    **dict.fromkeys((np.max, np.amax), reductions.largest),
+    np.ptp: reductions.spread,
+    np.any: reductions.any_true,
+    np.all: reductions.all_true,
+    np.count_nonzero: reductions.count_nonzero,
+    np.mean: reductions.mean,
+    np.var: reductions.variance,
+    np.std: reductions.deviation,
+    np.median: reductions.median,
+    np.argmin: reductions.argmin,
+    np.argmax: reductions.argmax,
+    np.nansum: reductions.nansum,
+    np.nanmean: reductions.nanmean,
+    np.nanmin: reductions.nanmin,
+    np.nanmax: reductions.nanmax,
+}
+FUNCTIONS.update(
+    {np.average: reductions.average, np.trapezoid: reductions.trapezoid, np.diff: elementwise.diff}
+)
+
+
+def _reduce(t: Tracer, routine: Any, a: Any, axis: Any, keepdims: Any, **options: Any) -> Any:
+    """Call `routine` on the part of `a` that lies along `axis`, at each place of the other axes."""
+    rank = len(shape_of(t, a))
+    a = t.call(np.asarray if rank else np.atleast_1d, a)
+    along = range(rank) if axis is None else checked_axes(t, axis, rank)
+    kept = [each for each in range(rank) if each not in along]
+    shape = fixed(t, tuple(a.shape[each] for each in kept), "The length of an axis that is kept")
+    arrays.check_size(t, shape)
+    if kept:
+        a = transposed(t, a, (*kept, *along))
+        if isinstance(a, Table):
+            a = replace(a, shape=(*shape, *a.shape[len(kept) :]))
+    parts = [indexing.get_item(t, a, at) if at else a for at in np.ndindex(*shape)]
+    results = boxed([t.call(routine, part, **options) for part in parts], shape)
+    if constants.require_constant(t, keepdims, "keepdims="):
+        results = np.expand_dims(results, tuple(along))
+    return arrays.new_array(t, results)
+
+
+def _register_reduction(function: Any, routine: Any) -> None:
+    allowed = list(inspect.signature(routine).parameters)[1:]
+
+    @implements(function)
+    def run(t: Tracer, a: Any, axis: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
+        if not set(options) <= set(allowed):
+            known = ", ".join(f"{name}=" for name in ("axis", "keepdims", *allowed))
+            t.refuse(f"In a kernel, {constants.name_of(function)} takes only {known}.")
+        return _reduce(t, routine, a, axis, keepdims, **options)
+
+
+for _function, _routine in _REDUCTIONS.items():
+    _register_reduction(_function, _routine)
+
+
+@implements(np.linalg.norm)
+def _norm(t: Tracer, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    return _reduce(t, reductions.norm, x, axis, keepdims, ord=ord)
+
+
+def _along(t: Tracer, routine: Any, a: Any, axis: Any, **options: Any) -> Any:
+    """Replace each vector along `axis` by `routine`'s result, a vector of the same length."""
+    elements, dtype = arrays.elements_of(t, a)[0], kind_of(t, a).dtype
+    if axis is None:
+        elements, axis = elements.ravel(), 0
+    axis = checked_axes(t, (axis,), elements.ndim)[0]
+    moved = np.moveaxis(elements, axis, -1)
+    results = np.empty_like(moved)
+    for at in np.ndindex(*moved.shape[:-1]):
+        vector = t.call(routine, arrays.new_array(t, moved[at], dtype), **options)
+        results[at] = arrays.elements_of(t, vector)[0]
+    return arrays.new_array(t, np.moveaxis(results, -1, axis))
+
+
+def _register_running(function: Any, routine: Any) -> None:
+    implements(function)(
+        lambda t, a, axis=None, dtype=None: _along(t, routine, a, axis, dtype=dtype)
+    )
+
+
+def _register_sorting(function: Any, routine: Any) -> None:
+    # The sort is stable, so it is right for every `kind` and `stable`.
+    implements(function)(
+        lambda t, a, axis=-1, kind=None, *, stable=None: _along(t, routine, a, axis)
+    )
+
+
+def _register_accumulate(ufunc: np.ufunc, running: Any) -> None:
+    implements(ufunc.accumulate)(lambda t, array, axis=0: _along(t, running, array, axis))
+
+
+_register_running(np.cumsum, reductions.running_totals)
+_register_running(np.cumprod, reductions.running_products)
+_register_sorting(np.sort, ordering.sort)
+_register_sorting(np.argsort, ordering.argsort)
+_register_accumulate(np.add, reductions.running_totals)
+_register_accumulate(np.multiply, reductions.running_products)
+_register_accumulate(np.maximum, partial(reductions.running, np.maximum))
+_register_accumulate(np.minimum, partial(reductions.running, np.minimum))

@@ -1,0 +1,123 @@
+"""NumPy's elementwise functions that are made of others, for numbers and arrays alike."""
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from shoal._frontend.library.support import constant, each, inexact, require
+from shoal._ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+
+_POWERS_OF_TEN = (*(10.0**n for n in range(309)), math.inf)
+_LARGEST = {t.name: float(ml_dtypes.finfo(t).max) for t in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+
+
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    require(a_min is None or min is None, "clip takes a_min or min, not both")
+    require(a_max is None or max is None, "clip takes a_max or max, not both")
+    a = np.copy(a) if np.ndim(a) else a
+    for limit, bound in (
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ):
+        if bound is not None:
+            a = limit(a, bound)
+    return a
+
+
+def around(a: Any, decimals: int = 0) -> Any:
+    if np.iscomplexobj(a):
+        return each(complex, around(np.real(a), decimals), around(np.imag(a), decimals))
+    scale = _POWERS_OF_TEN[min(abs(decimals), len(_POWERS_OF_TEN) - 1)]
+    dtype = np.result_type(a)
+    if dtype.kind in "biu":
+        if decimals >= 0:
+            return np.copy(a)
+        return (np.rint(np.float64(a) / scale) * scale).astype(dtype)
+    return (
+        np.rint(np.divide(a, scale)) * scale
+        if decimals < 0
+        else np.rint(np.multiply(a, scale)) / scale
+    )
+
+
+def divmod(a: Any, b: Any, /) -> tuple[Any, Any]:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    b = inexact(b)
+    is_near = (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)
+    return is_near | (a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    a, b = np.array(a1), np.array(a2)
+    return a.shape == b.shape and np.all((a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan)))
+
+
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    dtype = np.result_type(x)
+    if dtype.kind in "biu":
+        return np.copy(x)
+    if dtype.kind == "c":
+        real, imag = [
+            nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf)
+            for part in (np.real(x), np.imag(x))
+        ]
+        return each(complex, real, imag)
+    largest = _LARGEST[dtype.name]
+    finite = np.where(np.isnan(x), nan, x)
+    finite = np.where(isposinf(x), largest if posinf is None else posinf, finite)
+    return np.where(isneginf(x), -largest if neginf is None else neginf, finite).astype(dtype)
+
+
+def isposinf(x: Any) -> Any:
+    return np.equal(x, math.inf)
+
+
+def isneginf(x: Any) -> Any:
+    return np.equal(x, -math.inf)
+
+
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = np.arctan2(np.imag(z), np.real(z))
+    return np.degrees(radians) if deg else radians
+
+
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    require(len(condlist) == len(choicelist), "select needs as many choices as conditions")
+    for condition, choice in list(zip(condlist, choicelist, strict=False))[::-1]:
+        default = np.where(condition, choice, default)
+    return default
+
+
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    num, endpoint = constant((num, endpoint), "The number of points")
+    require(num >= 0, "the number of points must be non-negative")
+    span = inexact(stop) - start
+    step = span / max(num - 1 if endpoint else num, 1)
+    points = [index * step + start for index in tuple(range(num))]
+    if endpoint and num > 1:
+        points[-1] = stop + np.zeros_like(span)
+    return np.array(points)
+
+
+def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    require(constant(n, "The order of diff") >= 0, "the order of diff must be non-negative")
+    a = np.swapaxes(np.array(a), axis, 0)
+    for _ in tuple(range(n)):
+        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
+    return np.swapaxes(a, axis, 0)
+
+
+def fill(a: Any, value: Any) -> None:
+    for at in range(len(a)):
+        a[at] = value

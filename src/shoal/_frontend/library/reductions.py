@@ -1,0 +1,191 @@
+"""Reductions of a whole array, in the order of its elements. Over a table they are loops."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.library.support import inexact, require
+
+Step = Callable[[Any, Any], Any]
+
+
+def fold(step: Step, state: Any, a: Any) -> Any:
+    for item in a:
+        state = fold(step, state, item) if a.ndim > 1 else step(state, item)
+    return state
+
+
+def total(a: Any, dtype: Any = None, initial: Any = 0) -> Any:
+    return _accumulated(np.add, a, dtype, initial)
+
+
+def product(a: Any, dtype: Any = None, initial: Any = 1) -> Any:
+    return _accumulated(np.multiply, a, dtype, initial)
+
+
+def smallest(a: Any, initial: Any = None) -> Any:
+    return fold(np.minimum, _first(a) if initial is None else a.dtype.type(initial), a)
+
+
+def largest(a: Any, initial: Any = None) -> Any:
+    return fold(np.maximum, _first(a) if initial is None else a.dtype.type(initial), a)
+
+
+def spread(a: Any) -> Any:
+    return largest(a) - smallest(a)
+
+
+def any_true(a: Any) -> Any:
+    return fold(np.logical_or, False, a)
+
+
+def all_true(a: Any) -> Any:
+    return fold(np.logical_and, True, a)
+
+
+def count_nonzero(a: Any) -> Any:
+    return fold(lambda count, x: count + bool(x), np.int64(0), a)
+
+
+def mean(a: Any, dtype: Any = None) -> Any:
+    return total(a, _inexact_type(a) if dtype is None else dtype) / a.size
+
+
+def variance(a: Any, ddof: Any = 0) -> Any:
+    centre = mean(a)
+    return fold(lambda sum, x: sum + _square(x - centre), _zero(a), a) / max(a.size - ddof, 0)
+
+
+def deviation(a: Any, ddof: Any = 0) -> Any:
+    return np.sqrt(variance(a, ddof))
+
+
+def nansum(a: Any) -> Any:
+    return fold(lambda sum, x: sum + np.where(x == x, x, 0), _widened(a, None)(0), a)
+
+
+def nanmean(a: Any) -> Any:
+    return nansum(a) / fold(lambda count, x: count + (x == x), 0, a)
+
+
+def nanmin(a: Any) -> Any:
+    return fold(np.fmin, _first(a), a)
+
+
+def nanmax(a: Any) -> Any:
+    return fold(np.fmax, _first(a), a)
+
+
+def argmin(a: Any) -> Any:
+    return _position(lambda x, best: x < best, a)
+
+
+def argmax(a: Any) -> Any:
+    return _position(lambda x, best: x > best, a)
+
+
+def median(a: Any) -> Any:
+    ordered = np.sort(a, axis=None)
+    count = len(ordered)
+    middle = mean(ordered[(count - 1) // 2 : count // 2 + 1])
+    return np.where(np.isnan(ordered[-1]), math.nan, middle)
+
+
+def norm(a: Any, ord: Any = None) -> Any:
+    if isinstance(ord, str):
+        require(ord == "fro" and a.ndim == 2, "the only named norm is 'fro', of a matrix")
+        ord = None
+    zero = _zero(a)
+    if ord is not None and a.ndim > 1:
+        message = "a matrix norm's ord must be None, 'fro', 1, -1, inf or -inf"
+        require(a.ndim == 2 and abs(ord) in (1, math.inf), message)
+        sums = np.sum(np.abs(inexact(a)), axis=0 if abs(ord) == 1 else 1)
+        return largest(sums) if ord > 0 else smallest(sums)
+    if ord is None or ord == 2:
+        return np.sqrt(fold(lambda sum, x: sum + _square(inexact(x)), zero, a))
+    if abs(ord) == math.inf:
+        pick, start = (np.maximum, zero) if ord > 0 else (np.minimum, zero + math.inf)
+        return fold(lambda best, x: pick(best, abs(inexact(x))), start, a)
+    if ord == 0:
+        return zero + int(count_nonzero(a))
+    return fold(lambda sum, x: sum + abs(inexact(x)) ** ord, zero, a) ** (1 / ord)
+
+
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    a, weights = inexact(np.array(a)), np.array(weights)
+    if weights.shape != a.shape:
+        require(axis is not None and weights.shape == (a.shape[axis],), "the weights do not fit")
+        a, axis = np.moveaxis(a, axis, -1), -1
+    whole = np.sum(weights, axis)
+    if np.any(whole == 0):
+        raise ZeroDivisionError("the weights sum to zero")
+    return np.sum(a * weights, axis) / whole
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    y, x = np.asarray(y), x if x is None else np.asarray(x)
+    require(y.ndim == 1 and (x is None or x.ndim == 1), "trapezoid takes vectors")
+    require(x is None or len(x) == len(y), "x and y must have the same length")
+    area = _inexact_type(y)(0)
+    for at in range(len(y) - 1):
+        area += (dx if x is None else x[at + 1] - x[at]) * (y[at + 1] + y[at]) / 2
+    return area
+
+
+def running_totals(a: Any, dtype: Any = None) -> Any:
+    return running(np.add, _widened(a, dtype)(a))
+
+
+def running_products(a: Any, dtype: Any = None) -> Any:
+    return running(np.multiply, _widened(a, dtype)(a))
+
+
+def running(step: Step, a: Any) -> Any:
+    results: list[Any] = []
+    for x in a:
+        results.append(step(results[-1], x) if results else x)
+    return np.array(results, a.dtype)
+
+
+def _accumulated(step: Step, a: Any, dtype: Any, initial: Any) -> Any:
+    convert = _widened(a, dtype)
+    return fold(lambda state, x: step(state, convert(x)), convert(initial), a)
+
+
+def _widened(a: Any, dtype: Any) -> Any:
+    """The type that NumPy adds and multiplies elements in."""
+    if dtype is not None:
+        return np.dtype(dtype).type
+    return {"b": np.int64, "i": np.int64, "u": np.uint64}.get(a.dtype.kind, a.dtype.type)
+
+
+def _inexact_type(a: Any) -> Any:
+    return inexact(a.dtype.type(0)).dtype.type
+
+
+def _zero(a: Any) -> Any:
+    return _inexact_type(a)(0).real
+
+
+def _square(x: Any) -> Any:
+    return x.real * x.real + x.imag * x.imag if np.iscomplexobj(x) else x * x
+
+
+def _first(a: Any) -> Any:
+    require(a.size > 0, "an empty array has no smallest or largest element")
+    return a[(0,) * a.ndim]
+
+
+def _position(beats: Step, a: Any) -> Any:
+    """The flat index of the first element that none beats. NaN beats every number."""
+
+    def step(state: Any, x: Any) -> Any:
+        best, found, at = state
+        wins = beats(x, best) | (np.isnan(x) & (best == best))
+        return np.where(wins, x, best), np.where(wins, at, found), at + 1
+
+    return fold(step, (_first(a), np.int64(0), 0), a)[1]

@@ -1,0 +1,32 @@
+"""What the numeric routines ask of the front end. `builtins.numeric` has the compiled forms."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def require(holds: Any, message: str) -> None:
+    """Reject a bad argument: when compiling if it is certain by then, or else for the sample."""
+    if not holds:
+        raise ValueError(message)
+
+
+def each(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply a function of numbers to the elements of arrays that broadcast together."""
+    return np.vectorize(function)(*operands)
+
+
+def in_memory(a: Any) -> bool:
+    """Whether an array is a table or a row, as opposed to a small array in registers."""
+    return isinstance(a, np.ndarray)
+
+
+def inexact(x: Any) -> Any:
+    """A number or an array, with integers converted to the working float."""
+    return np.multiply(x, 1.0)
+
+
+def constant(value: Any, subject: str) -> Any:
+    """A value that must be known at compile time, or else the kernel is refused."""
+    return value
