@@ -110,7 +110,7 @@ def _astype(t: Tracer, x: Any, /, dtype: Any, *, copy: Any = True) -> Any:
     return _asarray(t, x, dtype, copy=constants.require_constant(t, copy, "copy=") or None)
 
 
-def _register_conversion(cls: type) -> None:
+def _register_conversion(cls: Any) -> None:
     @implements(cls)
     def convert(t: Tracer, x: Any = 0, /) -> Any:
         return _array(t, constants.evaluate(t, cls, x).item() if isinstance(x, str) else x, cls)

@@ -11,13 +11,12 @@ from shoal._frontend import arrays, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.builtins.numeric.forms import Forms, apply, evaluate, taking
 from shoal._frontend.library import complex_functions, elementwise, integers, reals
-from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
+from shoal._frontend.registry import FOLDED, FOREIGN, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, describe
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOLEAN
 
-FOREIGN: dict[tuple[str, str], Any] = {}
 _SAME = Builtin(lambda t, x: x)
 _NEVER, _ALWAYS = Builtin(lambda t, x: False), Builtin(lambda t, x: True)
 _SQUARE = Builtin(lambda t, x: scalars.binary(t, operator.mul, x, x))
