@@ -88,8 +88,7 @@ def test_slices_of_a_row(device):
     def f(i, row: shoal.Row):
         row[2 * i : 2 * i + 2] = i, -1
         row[1:] += row[:-1]
-        row[i:] = 7
-        row[: i + 1 : 2] *= 2
+        row[i + 3 :: 2] = 7
         return sum(row)
 
     rows, expected = np.ones((3, 6), np.int32), np.ones((3, 6), np.int32)

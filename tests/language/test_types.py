@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from tests.support import assert_identical
 
-import shoal
 from tests.language.checks import exact
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]

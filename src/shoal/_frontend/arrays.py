@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._frontend import buffers, kinds, scalars
+from shoal._frontend.library import slices
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Array, Elements, Kind, List, Number, Table, describe
 from shoal._frontend.views import boxed, gather, scatter, whole_view
@@ -44,7 +45,8 @@ def new_array(t: Tracer, elements: Elements, dtype: DType | None = None) -> Any:
     items: list[Any] = list(elements.flat)
     if dtype is None:
         dtype = default_dtype(kinds.common_kind(t, *items or [0.0]))
-        numbers = [kinds.coerce(t, item, Kind(dtype)) for item in items]
+        kind = Kind(dtype)
+        numbers = [kinds.coerce(t, item, kind) for item in items]
     else:
         numbers = [scalars.convert(t, item, dtype) for item in items]
     return whole_view(t, numbers, elements.shape, dtype) if elements.ndim else numbers[0]
@@ -83,18 +85,19 @@ def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
 
 def broadcast(t: Tracer, *operands: Elements) -> tuple[Elements, ...]:
     try:
-        return np.broadcast_arrays(*operands)
+        shape = np.broadcast(*operands).shape
     except ValueError:
         t.refuse(f"Shapes {' and '.join(str(x.shape) for x in operands)} do not broadcast.")
+    check_size(t, shape)
+    return tuple(x if x.shape == shape else np.full(shape, x, object) for x in operands)
 
 
 def elementwise(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:
     if not any(isinstance(operand, ARRAY_LIKES) for operand in operands):
         return function(*operands)
     spread = broadcast(t, *(elements_of(t, operand)[0] for operand in operands))
-    check_size(t, spread[0].shape)
     t.spend()
-    results = [function(*items) for items in zip(*(x.flat for x in spread), strict=True)]
+    results = list(map(function, *(x.flat for x in spread)))
     return new_array(t, boxed(results, spread[0].shape))
 
 
@@ -102,7 +105,7 @@ def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
     """An operator as NumPy has it, where bools add and multiply as `or` and `and`."""
 
     def apply(x: Any, y: Any) -> Any:
-        if op in _ON_BOOLS and kinds.kind_of(t, x) == kinds.kind_of(t, y) == kinds.BOOL_KIND:
+        if op in _ON_BOOLS and kinds.kind_of(t, x) == kinds.BOOL_KIND == kinds.kind_of(t, y):
             return scalars.binary(t, _ON_BOOLS[op], x, y)
         return scalars.binary(t, op, x, y)
 
@@ -130,6 +133,8 @@ def stored_form(t: Tracer, value: Any, shape: tuple[int, ...], dtype: DType) -> 
 def assign(t: Tracer, target: Array | Table, value: Any) -> None:
     if isinstance(target, Array):
         scatter(t, target, stored_form(t, value, target.shape, target.dtype))
+    elif target.shape and isinstance(value, NUMBERS):
+        t.call(slices.fill, target, *stored_form(t, value, (), target.buffer.dtype))
     else:
         write_table(t, "store", target, value)
 

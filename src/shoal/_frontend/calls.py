@@ -170,7 +170,7 @@ def _inline(
             return statements.visit(node.body)
         return statements.run(node.body)
 
-    with t.entering(Frame(parent.source, name, node.lineno)):
+    with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno)):
         result = flow.region(t, body)
         t.frames[-1].line = node.lineno
         return t.usable(result, f"The result of {name}")

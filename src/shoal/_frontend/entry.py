@@ -135,7 +135,7 @@ class _Entry:
     def trace(self, arguments: Sequence[Argument], as_floats: frozenset[str]) -> Trace:
         t, source = self._t, source_of(self._function)
         heading = Frame(source, self._function.__name__, source.node.lineno)
-        with t.entering(heading):
+        with t.in_frames(heading):
             values = [(a, self._argument(a, a.name in as_floats)) for a in arguments]
         args = tuple(value for a, value in values if not a.by_keyword)
         try:
@@ -144,7 +144,7 @@ class _Entry:
             )
         except DeadEnd:
             result = float("nan")  # no sample returns
-        with t.entering(heading):
+        with t.in_frames(heading):
             rebuild = self._result(result)
             names = list(t.read(result.slot)) if isinstance(result, Dict) else []
         return Trace(

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from shoal._frontend import (
     attributes,
@@ -21,6 +21,8 @@ from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Closure, Dict, Generator, List, Scope, Super, describe
 from shoal._ir.nodes import Value
+
+Comprehension: TypeAlias = ast.GeneratorExp | ast.ListComp | ast.DictComp
 
 _REMEDIES = {
     "Try": "Test for the condition with `if`; a failure ends its own sample only.",
@@ -222,38 +224,46 @@ class Expressions:
             )
         return self.t.call(function, *args, **kwargs)
 
-    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Generator:
+    def _GeneratorExp(self, node: Comprehension) -> Generator:
         t, frame = self.t, replace(self.t.frames[-1])
         outermost = self.visit(node.generators[0].iter)
 
         def run(consume: Callable[[Any], None]) -> None:
-            scope = replace(
-                self.scope, names=local_names(node), parent=self.scope, born=t.tick(), slots={}
-            )
-            inner = Expressions(t, scope)
-
-            def clause(at: int, iterable: Any) -> None:
-                def each(item: Any) -> None:
-                    inner.assign(node.generators[at].target, item)
-                    filtered(at, node.generators[at].ifs)
-
-                iteration.for_each(t, iterable, each, node.generators[at])
-
-            def filtered(at: int, tests: Sequence[ast.expr]) -> None:
-                if tests:
-                    flow.when(t, inner.test(tests[0]), lambda: filtered(at, tests[1:]))
-                elif at + 1 < len(node.generators):
-                    clause(at + 1, inner.visit(node.generators[at + 1].iter))
-                elif isinstance(node, ast.DictComp):
-                    consume((inner._key(node.key), inner.visit(node.value)))
-                else:
-                    consume(inner.visit(node.elt))
-
             # The consumer may be in another function, with another source.
-            with t.entering(frame, shown=t.frames[-1].source is not frame.source):
-                clause(0, outermost)
+            consumers = t.frames
+            callers = consumers[:-1] if consumers[-1].source is frame.source else consumers
+
+            def hand_over(item: Any) -> None:
+                with t.in_frames(*consumers):
+                    consume(item)
+
+            names = local_names(node)
+            scope = replace(self.scope, names=names, parent=self.scope, born=t.tick(), slots={})
+            with t.in_frames(*callers, frame):
+                Expressions(t, scope)._clause(node, 0, outermost, hand_over)
 
         return Generator(run, t.slot(False))
+
+    def _clause(
+        self, node: Comprehension, at: int, iterable: Any, consume: Callable[[Any], None]
+    ) -> None:
+        clause = node.generators[at]
+
+        def filtered(tests: Sequence[ast.expr]) -> None:
+            if tests:
+                flow.when(self.t, self.test(tests[0]), lambda: filtered(tests[1:]))
+            elif at + 1 < len(node.generators):
+                self._clause(node, at + 1, self.visit(node.generators[at + 1].iter), consume)
+            elif isinstance(node, ast.DictComp):
+                consume((self._key(node.key), self.visit(node.value)))
+            else:
+                consume(self.visit(node.elt))
+
+        def each(item: Any) -> None:
+            self.assign(clause.target, item)
+            filtered(clause.ifs)
+
+        iteration.for_each(self.t, iterable, each, clause)
 
     def _ListComp(self, node: ast.ListComp) -> List:
         return List(self.t.slot(iteration.items_of(self.t, self._GeneratorExp(node))))

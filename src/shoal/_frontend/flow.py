@@ -15,7 +15,6 @@ from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
     NUMBERS,
-    Array,
     Choice,
     Closure,
     Container,
@@ -149,7 +148,7 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         if slot.born < horizon
     }
     # Newer slots matter only if the older ones, or the value, lead to them.
-    pending = [value, *contents.values()]
+    pending = [value, *(slot.value for slot in contents if not slot.holds_numbers)]
     while pending:
         item = pending.pop()
         if isinstance(item, tuple | dict):
@@ -160,7 +159,7 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         for slot in _slots_of(item):
             if slot.born >= horizon and slot not in contents:
                 contents[slot] = slot.value
-                if not isinstance(item, Array):
+                if not slot.holds_numbers:
                     pending.append(slot.value)
     join.arrivals.append(Arrival(t.b.guard, value, contents, horizon))
 

@@ -23,7 +23,7 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
-from shoal._frontend.views import gather
+from shoal._frontend.views import boxed, gather
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64
 
@@ -61,7 +61,13 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 
 
 def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
-    if isinstance(base, Array):
+    if isinstance(base, Array) and _is_index_list(t, key):
+        indices = t.call(tuple, key)
+        shape = (len(indices), *base.shape[1:])
+        rows = arrays.new_array(t, boxed(arrays.stored_form(t, value, shape, base.dtype), shape))
+        for at, index in enumerate(indices):
+            set_item(t, base, index, get_item(t, rows, at))
+    elif isinstance(base, Array):
         arrays.assign(t, _array_view(t, base, key), value)
     elif isinstance(base, Table):
         arrays.assign(t, table_view(t, base, key), value)
@@ -214,6 +220,13 @@ def _is_advanced(key: Any) -> bool:
     return any(each is None or isinstance(each, arrays.ARRAY_LIKES) for each in keys)
 
 
+def _is_index_list(t: Tracer, key: Any) -> bool:
+    if not isinstance(key, Array | List):
+        return False
+    elements, dtype = arrays.elements_of(t, key)
+    return elements.ndim == 1 and dtype != np.bool_
+
+
 def _axis_keys(t: Tracer, key: Any, rank: int) -> list[Any]:
     keys = list(key) if isinstance(key, tuple) else [key]
     used = sum(each is not None and each is not Ellipsis for each in keys)
@@ -234,7 +247,7 @@ def _array_item(t: Tracer, array: Array, key: Any) -> Any:
             return found
         chosen = _conditions(t, key, len(positions), len(contents))
         return flow.choose(t, chosen, [contents[at] for at in positions])
-    if isinstance(key, Array | List) and arrays.elements_of(t, key)[1] != np.bool_:
+    if _is_index_list(t, key):
         items = [_array_item(t, array, index) for index in t.call(tuple, key)]
         return arrays.new_array(t, arrays.elements_of(t, tuple(items))[0], array.dtype)
     view = _array_view(t, array, key)

@@ -73,7 +73,8 @@ def promote(t: Tracer, a: Kind, b: Kind) -> Kind:
 def common_kind(t: Tracer, *numbers: Any) -> Kind:
     kind = kind_of(t, numbers[0])
     for x in numbers[1:]:
-        kind = promote(t, kind, kind_of(t, x))
+        if type(x) is not Number or x.kind is not kind:
+            kind = promote(t, kind, kind_of(t, x))
     return kind
 
 

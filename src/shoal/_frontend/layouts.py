@@ -161,7 +161,7 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     return Unusable(
         f"it is {_describe(first)} on one path and {_describe(Same(value, read))} on another, and "
         "which path a sample takes is known only at run time. Give it the same form on all of "
-        "them; math.nan can stand for a missing number"
+        "them. A list that grows at run time needs to be a shoal.Row"
     )
 
 

@@ -41,6 +41,12 @@ _MAX_FOLDED_BITS = 4096
 
 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    # Most of a kernel is arithmetic on floats of one kind, so that comes first.
+    if op in _PLAIN and type(b) is Number and b.kind.dtype.kind == "f":
+        if type(a) is Number and a.kind == b.kind:
+            return Number((t.b.emit(_PLAIN[op], a.value, b.value),), b.kind)
+        if type(a) is float:
+            return Number((t.b.emit(_PLAIN[op], const(b.value.type, a), b.value),), b.kind)
     if type(a) in PYTHON_NUMBERS and type(b) in PYTHON_NUMBERS:
         folded = _fold(op, a, b)
         if folded is not None:
@@ -49,6 +55,10 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return boolean(compare(t, op, a, b))
     if op is operator.pow and type(exponent := kinds.known(b)) is int:
         return _constant_power(t, a, exponent, kind_of(t, b))
+    return _promoted(t, op, a, b)
+
+
+def _promoted(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     kind = kinds.common_kind(t, a, b)
     if kind == BOOL_KIND:
         kind = kind if op in _BITWISE else WEAK_INT

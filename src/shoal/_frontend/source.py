@@ -140,6 +140,7 @@ def _parsed(text: str) -> tuple[list[ast.FunctionDef | ast.Lambda], list[CodeTyp
     return [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)], codes
 
 
+@functools.lru_cache(maxsize=1024)
 def _find(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:
     nodes, codes = _parsed(text)
     twins = (c for c in codes if c.co_firstlineno == code.co_firstlineno)

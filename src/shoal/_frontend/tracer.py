@@ -138,9 +138,9 @@ class Tracer:
             self.write(each, contents if each is slot else _ALIASED)
 
     @contextmanager
-    def entering(self, frame: Frame, shown: bool = True) -> Iterator[None]:
-        """Run code of another source. Unless `shown`, it takes the place of the present frame."""
-        outer, self.frames = self.frames, [*(self.frames if shown else self.frames[:-1]), frame]
+    def in_frames(self, *frames: Frame) -> Iterator[None]:
+        """Run code with this call stack."""
+        outer, self.frames = self.frames, list(frames)
         try:
             yield
         finally:

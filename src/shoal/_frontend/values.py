@@ -60,6 +60,7 @@ class Slot:
     value: Any
     born: int
     read_only: str = ""
+    holds_numbers: bool = False  # and so leads to no other slot
     aliases: set["Slot"] = field(default_factory=set)
 
 

@@ -1,4 +1,4 @@
-"""The arithmetic of ranges and slices whose bounds are known only at run time."""
+"""Ranges and slices whose bounds are known only at run time."""
 
 from typing import Any
 
@@ -7,6 +7,11 @@ def range_length(start: Any, stop: Any, step: Any) -> Any:
     span = stop - start if step > 0 else start - stop
     stride = abs(step)
     return max(span if stride == 1 else (span - 1) // stride + 1, 0)
+
+
+def fill(view: Any, value: Any) -> None:
+    for at in range(len(view)):
+        view[at] = value
 
 
 def window_fits(start: Any, length: int, extent: Any) -> Any:
