@@ -1,1 +1,46 @@
-"""Run one plain Python function on millions of samples."""
+"""Run one plain Python function on millions of samples, on a GPU or on the CPU's SIMD lanes."""
+
+from shoal import cuda
+from shoal._array.array import Array
+from shoal._array.creation import arange, asarray, empty, full, zeros
+from shoal._errors import CompileError, DeviceError, Error, SampleError
+from shoal._frontend.builtins.sample import sample_index
+from shoal._ir.annotations import Accumulator, Mat, Rng, Row, Static, Table, Vec
+from shoal._ir.program import Status
+from shoal._kernel.kernel import Kernel, kernel
+from shoal._kernel.rng import rng
+from shoal._runtime.devices import Device, devices
+from shoal._runtime.events import Event
+from shoal._runtime.streams import Stream
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Accumulator",
+    "Array",
+    "CompileError",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Event",
+    "Kernel",
+    "Mat",
+    "Rng",
+    "Row",
+    "SampleError",
+    "Static",
+    "Status",
+    "Stream",
+    "Table",
+    "Vec",
+    "arange",
+    "asarray",
+    "cuda",
+    "devices",
+    "empty",
+    "full",
+    "kernel",
+    "rng",
+    "sample_index",
+    "zeros",
+]

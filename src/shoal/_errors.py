@@ -19,6 +19,10 @@ class DeviceError(Error, RuntimeError):
     """A device is missing, or its driver reported a fault."""
 
 
+class StreamError(Error, RuntimeError):
+    """A stream is closed, or cannot do this while it is being captured."""
+
+
 class SampleError(Error, RuntimeError):
     """Samples failed. `index` is the lowest one's flat index and `count` is how many did.
 

@@ -34,9 +34,16 @@ def free_values(block: Block, roots: Iterable[Value] = ()) -> list[Value]:
     return [v for v in use_counts(block, roots) if v.op != "const" and v not in defined]
 
 
-def varying_values(block: Block) -> set[Value]:
-    """The values that can differ between samples."""
-    varying: set[Value] = set()
+def read_by_passes(loop: Loop) -> list[Value]:
+    """The values from before a loop that its passes use."""
+    own = {c.inside for c in loop.carried}
+    roots = [loop.again, *(c.next for c in loop.carried)]
+    return [value for value in free_values(loop.body, roots) if value not in own]
+
+
+def varying_values(block: Block, known: Iterable[Value] = ()) -> set[Value]:
+    """The values that can differ between samples, given some that are `known` to."""
+    varying = set(known)
     _spread(block, varying)
     return varying
 

@@ -60,6 +60,7 @@ class Control(enum.IntEnum):
     FAILURES = 0  # how many samples failed
     FIRST_FAILURE = 1  # the greatest `FAILURE_LIMIT - (index << SITE_BITS | site)`
     CANCEL = 2
+    FINISHED = 8  # how many samples have ended, if the kernel counts them
     QUEUE = 16  # positions handed out; on a cache line of its own
     RETIRED = 17  # workers that have left the queue
 

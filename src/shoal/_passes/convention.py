@@ -45,6 +45,7 @@ class Convention:
     batch_rank: int = 1  # axes that a strided operand needs
     report: Report = Report.FIRST_FAILURE
     limits_steps: bool = False
+    shows_progress: bool = False
     indexed: bool = False  # samples come from the launch's index list
     counted: bool = False  # the count is capped by a word on the device
 
@@ -79,6 +80,9 @@ def bind(function: Function, convention: Convention) -> Bound:
         for element, offset in enumerate(lowering.all_new(offsets)):
             parts = output.parts[element * width : (element + 1) * width]
             store_parts(lowering.b, "store", buffer, dtype, offset, TRUE, parts)
+    if convention.shows_progress:
+        word, one = const(I64, program.Control.FINISHED), const(I64, 1)
+        lowering.b.emit("atomic_add", word, TRUE, one, attr=program.CONTROL)
     return Bound(lowering.b.block, lowering.new(length))
 
 

@@ -18,7 +18,6 @@ from shoal._passes.rewriter import Rewriter
 
 # A sample's code is 0 while it lives, then 1 + 2 * site, plus 1 if it ran out of steps.
 _ALIVE = const(I32, 0)
-MAX_SITES = 2 ** (program.SITE_BITS - 1) - 1
 
 
 class Report(enum.Enum):

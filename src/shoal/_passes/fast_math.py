@@ -11,6 +11,7 @@ from shoal._passes.rewriter import Rewriter
 # Each multiplication adds at most one ulp.
 _MAX_PRODUCT_POWER = 5
 _SEARCH_DEPTH = 6
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
 
 def relax(function: Function) -> Function:
@@ -22,8 +23,7 @@ def _rounded_values(block: Block) -> set[Value]:
     pending = [
         value.args[0]
         for value in values(block)
-        if value.op in ("floor", "ceil", "trunc", "rint")
-        or (value.op == "cast" and value.type.is_integer)
+        if value.op in _ROUNDINGS or (value.op == "cast" and value.type.is_integer)
     ]
     found: set[Value] = set()
     while pending:
@@ -35,6 +35,11 @@ def _rounded_values(block: Block) -> set[Value]:
     return found
 
 
+def _is_whole(value: Value) -> bool:
+    """People expect i / 10 and round(x * 10) / 10 to equal the decimal that they would type."""
+    return value.op in _ROUNDINGS or (value.op == "cast" and value.args[0].type.is_integer)
+
+
 class _Relax(Rewriter):
     def __init__(self, keep_exact: set[Value]) -> None:
         super().__init__()
@@ -44,7 +49,7 @@ class _Relax(Rewriter):
         if old not in self._keep_exact:
             if old.op == "sqrt":
                 return self.b.emit("fast_sqrt", *args)
-            if old.op == "div":
+            if old.op == "div" and not _is_whole(old.args[0]):
                 return self._divide(*args)
             if old.op == "pow" and args[1].op == "const":
                 return self._power(args[0], args[1].attr) or super().value(old, args)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from shoal._ir.analysis import cost, defined_in, free_values
-from shoal._ir.nodes import FALSE, Block, Carried, Loop, LoopKind, Value, const, loops
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops
 from shoal._ir.program import Program
+from shoal._ir.types import I64
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import prune
 
@@ -30,7 +31,26 @@ def split(program: Program) -> Program:
         main = _main_loop(program.body)
         assert main is not None
     at = program.setup.index(main)
-    return replace(program, setup=program.setup[:at], step=main, finish=program.setup[at + 1 :])
+    setup, finish = program.setup[:at], program.setup[at + 1 :]
+    # Working out the addresses again is cheaper than holding each one through the loop.
+    again = Rewriter()
+    again.block([*_addressing(setup), *finish])
+    finish = prune(again.b.block, ())
+    setup = prune(setup, free_values([main, *finish]))
+    return replace(program, setup=setup, step=main, finish=finish)
+
+
+def _addressing(setup: Block) -> list[Value]:
+    """The sums and products of the sample's position and of what all samples share."""
+    others, found = defined_in(setup), []
+    for node in setup:
+        if isinstance(node, Value) and node.op == "position":
+            others.remove(node)
+        elif isinstance(node, Value) and node.op in ("add", "mul") and node.type is I64:
+            if node.guard is TRUE and others.isdisjoint(node.args):
+                others.remove(node)
+                found.append(node)
+    return found
 
 
 def _is_data_dependent(loop: Loop) -> bool:

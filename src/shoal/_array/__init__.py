@@ -1,0 +1,1 @@
+"""The public array, whose operators are kernels."""

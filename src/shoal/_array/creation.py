@@ -1,0 +1,151 @@
+"""The functions that make arrays."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shoal._array import moving
+from shoal._array.array import Array
+from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._frontend.builtins.sample import sample_index
+from shoal._kernel.kernel import kernel
+from shoal._runtime.allocation import allocate, allocate_pinned
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.streams import Stream
+from shoal._runtime.views import Shape
+
+_MAX_AXES = 32
+
+
+def asarray(
+    x: Any,
+    device: str | Device | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    stream: Stream | None = None,
+) -> Array:
+    """`x` as an Array. It shares `x`'s memory unless the device or the type must change.
+
+    With no `device`, it is the stream's, or else where `x` is.
+    """
+    wanted = None if dtype is None else moving.checked_dtype(dtype)
+    library = library_of(x)
+    if not library.names_results:
+        x = _from_sequence(x, wanted)
+        library = library_of(x)
+    view = view_of(library, x, "x")
+    target = _device(device, stream, view.device)
+    if target is not view.device or (wanted is not None and wanted != view.dtype):
+        return Array._of(moving.copied(view, target, stream, wanted))
+    if isinstance(x, Array):
+        return x
+    if view.device is CPU:
+        view.memory.is_lent = False  # from now on it is read through the Array, which waits
+    return Array._of(view)
+
+
+def empty(
+    shape: int | Shape,
+    dtype: DTypeLike = float,
+    *,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    pinned: bool = False,
+) -> Array:
+    """An array of arbitrary values. A GPU copies to and from a `pinned` one asynchronously."""
+    shape, element, target = _shape(shape), moving.checked_dtype(dtype), _device(device, stream)
+    home = moving.stream_for(target, stream)
+    if pinned and target is not CPU:
+        raise ArgumentValueError(
+            "Pinned memory is the host's. Leave out the device and the stream."
+        )
+    return Array._of((allocate_pinned if pinned else allocate)(shape, element, home))
+
+
+def full(
+    shape: int | Shape,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+) -> Array:
+    """An array filled with a value, whose type it has by default."""
+    if dtype is None:
+        dtype = view_of(library_of(fill_value), fill_value, "fill_value").dtype
+    array = empty(shape, dtype, device=device, stream=stream)
+    moving.assign(array._view, fill_value, stream)
+    return array
+
+
+def zeros(
+    shape: int | Shape,
+    dtype: DTypeLike = float,
+    *,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+) -> Array:
+    return full(shape, 0, dtype, device=device, stream=stream)
+
+
+@kernel(math="exact")
+def _progression(first: Any, step: Any) -> Any:
+    return first + sample_index() * step
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+) -> Array:
+    """The values from `start` up to but not including `stop`, as NumPy's `arange` gives them."""
+    first, end = (0, start) if stop is None else (start, stop)
+    bounds = [x.item() if isinstance(x, np.generic) else x for x in (first, end, step)]
+    if not all(isinstance(x, int | float) and math.isfinite(x) for x in bounds) or step == 0:
+        raise ArgumentValueError(
+            f"arange needs finite real numbers and a step other than 0, not {bounds}."
+        )
+    first, end, step = bounds
+    is_whole = all(isinstance(x, int) for x in bounds)
+    length = max(0, -((first - end) // step) if is_whole else math.ceil((end - first) / step))
+    array = empty(int(length), np.int64 if is_whole else float, device=device, stream=stream)
+    if not is_whole:
+        first, step = float(first), float(first + step - first)  # NumPy's rounding
+    _progression.options(stream=array.stream)(first, step, out=array)
+    return asarray(array, dtype=dtype, stream=array.stream)
+
+
+def _from_sequence(x: Any, dtype: Any) -> Any:
+    """A list or a column as an array of its own, which may be written."""
+    try:
+        return np.array(x, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ArgumentValueError(f"x cannot be made an array: {error}") from None
+
+
+def _device(device: str | Device | None, stream: Any, otherwise: Device = CPU) -> Device:
+    if device is not None:
+        return Device(device)
+    return otherwise if stream is None else Stream.adopt(stream).device
+
+
+def _shape(shape: Any) -> Shape:
+    try:
+        extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise ArgumentTypeError(
+            f"A shape is an integer or a tuple of them, not {shape!r}."
+        ) from None
+    if min(extents, default=0) < 0 or len(extents) > _MAX_AXES:
+        raise ArgumentValueError(
+            f"A shape has up to {_MAX_AXES} sizes of 0 or more, not {extents}."
+        )
+    return extents

@@ -1,0 +1,76 @@
+"""Hands an array to another library, ordered after the work on it."""
+
+from typing import Any
+
+from shoal._array import moving
+from shoal._errors import ExchangeError
+from shoal._ir.types import BFLOAT16
+from shoal._runtime import dlpack
+from shoal._runtime.devices import CPU
+from shoal._runtime.foreign_streams import LEGACY_DEFAULT
+from shoal._runtime.operations import Touch
+from shoal._runtime.streams import Stream, next_ticket, stream_of, wrapping
+from shoal._runtime.views import View
+
+_NO_ORDERING = -1
+
+
+class _Loan:
+    """Keeps a view alive for a consumer, whose stream may use it until this is dropped."""
+
+    def __init__(self, view: View, stream: Stream) -> None:
+        self._view, self._stream = view, stream
+
+    def __del__(self) -> None:
+        self._view.memory.readers[self._stream] = next_ticket()
+
+
+def to_dlpack(
+    view: View,
+    stream: Any,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    device = view.device
+    if dl_device is not None and tuple(dl_device) != dlpack.device_code(device):
+        if tuple(dl_device) != dlpack.device_code(CPU) or copy is False:
+            raise ExchangeError(f"The array is on {device}. Move it first, with .to(device).")
+        device = CPU
+    # PyTorch would abort the process.
+    is_reversed = any(s < 0 and n > 1 for s, n in zip(view.strides, view.shape, strict=True))
+    if is_reversed and copy is False:
+        raise ExchangeError("A view with negative strides can be exported only as a copy.")
+    if copy or is_reversed or device is not view.device:
+        view = moving.copied(view, device)
+    view = view.like(view.as_numpy())
+    view.strides = tuple(map(abs, view.strides))
+    if device is CPU:
+        moving.to_numpy(view)
+    elif stream != _NO_ORDERING:
+        if stream is not None and (not isinstance(stream, int) or stream < 0):
+            raise ExchangeError(f"{stream!r} is not a stream's handle, None or -1.")
+        _lend(view, wrapping(device, stream or LEGACY_DEFAULT, None))
+    return dlpack.export_view(view, max_version)
+
+
+def cuda_array_interface(view: View) -> dict[str, Any]:
+    if view.device is CPU or view.dtype == BFLOAT16:
+        raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
+    # Some consumers ignore the interface's stream, so the work is finished first.
+    stream_of(view.device, [view])._run([Touch(writes=[view])], wait=True)
+    strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
+    return {
+        "version": 3,
+        "shape": view.shape,
+        "typestr": view.dtype.str,
+        "data": (view.pointer if view.size else 0, not view.is_writable),
+        "strides": None if view.is_contiguous else strides,
+        "stream": None,
+    }
+
+
+def _lend(view: View, consumer: Stream) -> None:
+    for use in view.memory.uses():
+        consumer._wait_for_ticket(*use)
+    view.owner = _Loan(view.like(view.as_numpy()), consumer)

@@ -1,0 +1,127 @@
+"""Copies, conversions and assignments of whole views."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
+from shoal._ir.annotations import Static
+from shoal._ir.types import SUPPORTED_DTYPES, DType, can_cast_same_kind
+from shoal._kernel.batch import require_writable
+from shoal._kernel.kernel import kernel
+from shoal._kernel.transfer import copying
+from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.libraries import NUMPY, library_of, view_of
+from shoal._runtime.operations import Touch
+from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.views import View
+
+
+@kernel
+def _convert(to: Static, x: Any) -> Any:
+    return to(x)  # type: ignore[operator]
+
+
+def checked_dtype(dtype: DTypeLike) -> DType:
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        found = None
+    if found is None or found not in SUPPORTED_DTYPES:
+        names = ", ".join(sorted(each.name for each in SUPPORTED_DTYPES))
+        raise ArgumentTypeError(f"An Array cannot hold {dtype!r}. Its types are {names}.")
+    return found
+
+
+def stream_for(device: Device, stream: Any, *views: View) -> Stream:
+    return named_stream(stream, device) or stream_of(device, views)
+
+
+def copied(source: View, device: Device, stream: Any = None, dtype: DType | None = None) -> View:
+    """A contiguous copy on a device. A download may be given the source's stream."""
+    is_download = device is CPU and source.device is not CPU
+    if is_download and (stream is None or Stream.adopt(stream).device is not CPU):
+        carrier, home = stream_for(source.device, stream, source), Stream.default(CPU)
+    else:
+        carrier = home = stream_for(device, stream, source)
+    target = allocate(source.shape, source.dtype if dtype is None else dtype, home)
+    _write(target, source, carrier, wait=is_download)
+    return target
+
+
+def assign(target: View, value: Any, stream: Any = None) -> None:
+    """`target[...] = value`, which broadcasts, but refuses to drop fractions."""
+    require_writable("the array", target)
+    if type(value) in (bool, int, float, complex):
+        value = _number_as(value, target.dtype)
+    source = view_of(library_of(value), value, "value")
+    if not can_cast_same_kind(source.dtype, target.dtype) and source.size:
+        raise ArgumentTypeError(
+            f"Values of {source.dtype} cannot be assigned to an array of {target.dtype}. Convert "
+            "them first, with astype."
+        )
+    _broadcast(source, target)
+    carrier = stream_for(
+        (source if target.device is CPU else target).device, stream, target, source
+    )
+    if isinstance(value, np.generic):
+        _convert.options(stream=stream_for(target.device, stream, target))(
+            target.dtype.type, value, out=target
+        )
+        return
+    if source.overlaps(target) or (
+        source.device is not target.device and source.shape != target.shape
+    ):
+        source = copied(source, target.device, carrier)
+    _write(target, _broadcast(source, target), carrier)
+
+
+def _number_as(number: complex, dtype: DType) -> Any:
+    is_whole = isinstance(number, float) and number.is_integer() and dtype.kind in "iu"
+    fits = type(number) is int or is_whole or can_cast_same_kind(np.dtype(type(number)), dtype)
+    try:
+        return (
+            dtype.type(int(number.real) if is_whole else number) if fits else np.array(number)[()]
+        )
+    except OverflowError as error:
+        raise ArgumentOverflowError(f"{error}. Use an array of a wider type.") from None
+
+
+def _broadcast(source: View, target: View) -> View:
+    try:
+        return source.like(np.broadcast_to(source.as_numpy(), target.shape))
+    except ValueError:
+        raise ArgumentValueError(
+            f"Values of shape {source.shape} cannot be assigned to an array of shape {target.shape}."
+        ) from None
+
+
+def _write(target: View, source: View, stream: Stream, wait: bool = False) -> None:
+    if source.dtype == target.dtype:
+        stream._run(copying(target, source, stream), wait)
+    else:
+        _convert.options(stream=stream)(target.dtype.type, source, out=target)
+        stream._run((), wait)
+
+
+def to_numpy(view: View) -> NDArray[Any]:
+    stream = stream_of(view.device, [view])
+    if view.device is CPU:
+        # The caller may write to what it gets, so readers are waited for too.
+        stream._run([Touch(writes=[view])], wait=True)
+        return view.as_numpy()
+    array = np.empty(view.shape, view.dtype)
+    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
+    return array
+
+
+def edges(view: View, count: int) -> NDArray[Any]:
+    """The first and last few along each long axis, and one between, which a summary leaves out."""
+    for axis, extent in enumerate(view.shape):
+        if extent > 2 * count + 1:
+            spans = (slice(count + 1), slice(-count, None))
+            parts = (view.like(view.as_numpy()[(slice(None),) * axis + (s,)]) for s in spans)
+            return np.concatenate([edges(part, count) for part in parts], axis)
+    return to_numpy(view)

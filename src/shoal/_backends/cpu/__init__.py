@@ -1,0 +1,1 @@
+"""The CPU: explicit vectors and masks through LLVM, on all cores."""

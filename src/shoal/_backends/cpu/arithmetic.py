@@ -1,0 +1,97 @@
+"""The operations that touch no memory, on scalars or on one vector."""
+
+from shoal._backends.cpu.assembler import Assembler, Reg, constant, element_of
+from shoal._ir.nodes import Value
+from shoal._ir.types import BOOL, Type
+
+# By the kind of the operands: floats, signed integers, and the rest.
+_OPCODES = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "", ""),
+    "fast_div": ("fdiv", "", ""),
+    "quot": ("", "sdiv", "udiv"),
+    "rem": ("", "srem", "urem"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+}
+_PREDICATES = {
+    "lt": ("olt", "slt", "ult"),
+    "le": ("ole", "sle", "ule"),
+    "eq": ("oeq", "eq", "eq"),
+    "ne": ("une", "ne", "ne"),
+}
+_INTRINSICS = {name: name for name in ("sqrt", "fma", "copysign", "floor", "ceil", "trunc")} | {
+    "rint": "roundeven",
+    "fast_sqrt": "sqrt",
+}
+
+
+def compute(asm: Assembler, value: Value, *args: Reg) -> Reg:
+    op, type, (a, b) = value.op, value.args[-1].type, (args[0], args[-1])
+    column = {"f": 0, "i": 1}.get(type.kind, 2)
+    if op in _OPCODES:
+        if op in ("shl", "shr"):
+            b = asm.binary("and", b, type.bits - 1)
+        elif op in ("quot", "rem"):
+            b = _harmless_divisor(asm, b, type)
+        return asm.binary(_OPCODES[op][column], a, b)
+    if op in _PREDICATES:
+        return asm.compare(_PREDICATES[op][column], a, b)
+    if op in _INTRINSICS:
+        return asm.intrinsic(_INTRINSICS[op], a, *args)
+    match op, type.kind:
+        case "select", _:
+            return asm.select(*args)
+        case "not", _:
+            return asm.binary("xor", a, -1)
+        case "neg", "f":
+            return asm.op(a.element, a.width, f"fneg {a}")
+        case "neg", _:
+            return asm.binary("sub", constant(a.element, 0, a.width), a)
+        case "abs", "f":
+            return asm.intrinsic("fabs", a, a)
+        case "abs", kind:
+            return asm.intrinsic("abs", a, a, "i1 false") if kind == "i" else a
+        case "bitcast", _:
+            return asm.convert("bitcast", a, element_of(value.type))
+        case "cast", _:
+            return cast(asm, a, type, value.type)
+    return _over_root(asm, op, args)
+
+
+def cast(asm: Assembler, a: Reg, source: Type, target: Type) -> Reg:
+    element = element_of(target)
+    if target is BOOL:
+        return asm.compare("une" if source.kind == "f" else "ne", a, 0)
+    if source.kind == target.kind == "f":
+        return asm.convert("fpext" if source.bits < target.bits else "fptrunc", a, element)
+    if source.kind == "f":
+        # Out of range the result is poison, which would spread to the masks.
+        whole = asm.convert("fptosi" if target.kind == "i" else "fptoui", a, element)
+        return asm.op(element, a.width, f"freeze {whole}")
+    if target.kind == "f":
+        return asm.convert("sitofp" if source.kind == "i" else "uitofp", a, element)
+    widening = "sext" if source.kind == "i" else "zext"
+    return asm.convert("trunc" if target.bits < source.bits else widening, a, element)
+
+
+def _harmless_divisor(asm: Assembler, divisor: Reg, type: Type) -> Reg:
+    traps = asm.compare("eq", divisor, 0)
+    if type.kind == "i":
+        traps = asm.binary("or", traps, asm.compare("eq", divisor, -1))
+    return asm.select(traps, constant(divisor.element, 1, divisor.width), divisor)
+
+
+def _over_root(asm: Assembler, op: str, args: tuple[Reg, ...]) -> Reg:
+    x = args[-1]
+    numerator = constant(x.element, 1, x.width) if op == "fast_rsqrt3" else args[0]
+    root = asm.intrinsic("sqrt", x, x)
+    if op == "fast_div_sqrt":
+        return asm.binary("fdiv", numerator, root)
+    assert op in ("fast_div_sqrt3", "fast_rsqrt3"), op
+    return asm.binary("fdiv", numerator, asm.binary("fmul", x, root))

@@ -1,0 +1,187 @@
+"""Writes the text of one LLVM function. Variables are stack slots, which LLVM puts in registers."""
+
+import itertools
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from shoal._ir.types import BOOL, F32, F64, Type
+
+
+class Reg(NamedTuple):
+    """An operand: a scalar if `width` is 0, or else a vector."""
+
+    element: str
+    width: int
+    name: str
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.width)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def type_name(element: str, width: int) -> str:
+    return f"<{width} x {element}>" if width else element
+
+
+def element_of(type: Type) -> str:
+    return {BOOL: "i1", F32: "float", F64: "double"}.get(type) or f"i{type.bits}"
+
+
+def stored_element(type: Type) -> str:
+    return "i8" if type is BOOL else element_of(type)
+
+
+def constant(element: str, number: float, width: int = 0) -> Reg:
+    if element in ("float", "double"):
+        text = "0x" + struct.pack(">d", number).hex()
+    else:
+        text = ("true" if number else "false") if element == "i1" else str(int(number))
+    return Reg(element, width, f"splat ({element} {text})" if width else text)
+
+
+def index(number: int) -> Reg:
+    return constant("i64", number)
+
+
+class Variable(NamedTuple):
+    asm: "Assembler"
+    slot: Reg
+    element: str
+    width: int
+
+    def get(self) -> Reg:
+        return self.asm.load(self.slot, self.element, self.width)
+
+    def set(self, value: Reg) -> None:
+        self.asm.store(self.slot, value)
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self.globals: list[str] = []
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+
+    def text(self, heading: str) -> str:
+        body = "\n".join([*self._slots, *self._lines])
+        return "\n".join([*self.globals, f"{heading} {{\n{body}\n  ret void\n}}\n"])
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def op(self, element: str, width: int, instruction: str) -> Reg:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"  {name} = {instruction}")
+        return Reg(element, width, name)
+
+    def binary(self, opcode: str, a: Reg, b: Reg | int) -> Reg:
+        b = constant(a.element, b, a.width) if isinstance(b, int) else b
+        return self.op(a.element, a.width, f"{opcode} {a}, {b.name}")
+
+    def compare(self, predicate: str, a: Reg, b: Reg | int) -> Reg:
+        b = constant(a.element, b, a.width) if isinstance(b, int) else b
+        opcode = "fcmp" if a.element in ("float", "double") else "icmp"
+        return self.op("i1", a.width, f"{opcode} {predicate} {a}, {b.name}")
+
+    def select(self, condition: Reg, a: Reg, b: Reg) -> Reg:
+        return self.op(a.element, a.width, f"select {condition}, {a}, {b}")
+
+    def convert(self, opcode: str, a: Reg, element: str, width: int | None = None) -> Reg:
+        width = a.width if width is None else width
+        if (element, width) == (a.element, a.width):
+            return a
+        return self.op(element, width, f"{opcode} {a} to {type_name(element, width)}")
+
+    def intrinsic(self, name: str, like: Reg, *args: Reg | str) -> Reg:
+        """Call an intrinsic whose result has the type of `like`."""
+        arguments = ", ".join(map(str, args))
+        return self.op(like.element, like.width, f"call {like.type} @llvm.{name}({arguments})")
+
+    def splat(self, a: Reg, width: int) -> Reg:
+        if a.width or not width:
+            return a
+        type = type_name(a.element, width)
+        if not a.name.startswith(("%", "@")):
+            return Reg(a.element, width, f"splat ({a})")
+        first = self.op(a.element, width, f"insertelement {type} poison, {a}, i64 0")
+        spread = f"shufflevector {first}, {type} poison, <{width} x i32> zeroinitializer"
+        return self.op(a.element, width, spread)
+
+    def lane(self, a: Reg, at: Reg) -> Reg:
+        return self.op(a.element, 0, f"extractelement {a}, {at}") if a.width else a
+
+    def address(self, base: Reg, element: str, offset: Reg) -> Reg:
+        return self.op("ptr", offset.width, f"getelementptr {element}, {base}, {offset}")
+
+    def load(self, address: Reg, element: str, width: int = 0) -> Reg:
+        return self.op(element, width, f"load {type_name(element, width)}, {address}, align 1")
+
+    def store(self, address: Reg, value: Reg) -> None:
+        self.do(f"store {value}, {address}, align 1")
+
+    def slot(self, type: str) -> Reg:
+        name = f"%s{next(self._numbers)}"
+        self._slots.append(f"  {name} = alloca {type}")
+        return Reg("ptr", 0, name)
+
+    def array(self, element: str, length: int) -> Reg:
+        """A zeroed array on the stack, aligned for vectors."""
+        slot = self.slot(f"[{length} x {element}], align 64")
+        self.store(slot, constant(element, 0, length))
+        return slot
+
+    def variable(self, initial: Reg) -> Variable:
+        variable = Variable(self, self.slot(initial.type), initial.element, initial.width)
+        variable.set(initial)
+        return variable
+
+    @contextmanager
+    def when(self, condition: Reg, rare: bool = False) -> Iterator[None]:
+        then, end = self._label(), self._label()
+        weights = ', !prof !{!"branch_weights", i32 1, i32 100000}' if rare else ""
+        self.do(f"br {condition}, label %{then}, label %{end}{weights}")
+        self._lines.append(f"{then}:")
+        yield
+        self._go_on(end, end)
+
+    @contextmanager
+    def loop(self) -> Iterator[Callable[[Reg], None]]:
+        """An endless loop. It yields a function that leaves it unless a condition holds."""
+        top, end = self._label(), self._label()
+
+        def go_on_if(condition: Reg) -> None:
+            rest = self._label()
+            self.do(f"br {condition}, label %{rest}, label %{end}")
+            self._lines.append(f"{rest}:")
+
+        self._go_on(top, top)
+        yield go_on_if
+        self._go_on(top, end)
+
+    @contextmanager
+    def each_bit(self, bits: Reg) -> Iterator[Reg]:
+        """A loop over the places of the ones in an i64."""
+        left = self.variable(bits)
+        with self.loop() as go_on_if:
+            now = left.get()
+            go_on_if(self.compare("ne", now, 0))
+            left.set(self.binary("and", now, self.binary("sub", now, 1)))
+            yield self.intrinsic("cttz", now, now, "i1 true")
+
+    def return_if(self, condition: Reg) -> None:
+        with self.when(condition, rare=True):
+            self.do("ret void")
+            self._lines.append(f"{self._label()}:")
+
+    def _label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def _go_on(self, target: str, following: str) -> None:
+        self.do(f"br label %{target}")
+        self._lines.append(f"{following}:")

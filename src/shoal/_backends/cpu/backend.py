@@ -1,0 +1,131 @@
+"""The CPU as a device. Its queue runs everything at once; the runtime's streams add the threads."""
+
+import contextlib
+import ctypes
+import os
+import platform
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from shoal._backends import interface
+from shoal._backends.cpu.compiler import CpuCompiler, Executable
+from shoal._backends.cpu.target import host_target
+from shoal._backends.cpu.threads import Run, thread_count
+from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Properties
+from shoal._ir.program import CONTROL_BYTES, Control
+
+_Words = ctypes.c_int64 * (CONTROL_BYTES // 8)
+# Enough for threads to end together, and few enough that they seldom meet at the queue.
+_CHUNKS_PER_THREAD = 128
+
+
+class ControlBlock(interface.ControlBlock):
+    def __init__(self) -> None:
+        self.words = _Words()
+        self.has_ended = False
+
+    def cancel(self) -> None:
+        self.words[Control.CANCEL] = 1
+
+    def failures(self) -> tuple[int, int] | None:
+        words = self.words
+        return (words[Control.FAILURES], words[Control.FIRST_FAILURE]) if self.has_ended else None
+
+    def forget_failures(self) -> None:
+        self.words[Control.FAILURES] = self.words[Control.FIRST_FAILURE] = 0
+
+    def reset(self) -> None:
+        ctypes.memset(self.words, 0, CONTROL_BYTES)
+
+
+class Marker(interface.Marker):
+    def __init__(self) -> None:
+        self._time = time.perf_counter()
+
+    def is_reached(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+    def seconds_since(self, earlier: "Marker") -> float:
+        return self._time - earlier._time
+
+
+class Queue(interface.Queue):
+    def launch(
+        self,
+        executable: Executable,
+        words: list[Any],
+        control: ControlBlock,
+        reports: bool,
+        watcher: interface.Watcher | None,
+    ) -> None:
+        groups = -(-words[COUNT_WORD] // executable.lanes)
+        threads = min(groups, thread_count())
+        words[CHUNK_WORD] = executable.lanes * -(-groups // (threads * _CHUNKS_PER_THREAD))
+        words[CONTROL_WORD] = ctypes.addressof(control.words)
+        control.words[Control.QUEUE] = 0
+        report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
+        try:
+            Run(executable, executable.pack(*words), threads - 1, control.cancel, report).complete()
+        finally:
+            control.has_ended = True
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    upload = download = copy
+
+    def mark(self, timed: bool) -> Marker:
+        return Marker()
+
+    def wait(self, marker: interface.Marker) -> None:
+        marker.synchronize()
+
+    def is_idle(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+
+class CpuBackend(interface.Backend):
+    is_host = True
+
+    def __init__(self) -> None:
+        self.compiler = CpuCompiler(host_target())
+
+    @property
+    def properties(self) -> Properties:
+        target, threads = host_target(), thread_count()
+        name = _cpu_info("model name") or platform.processor() or target.cpu
+        megahertz = _cpu_info("cpu MHz")
+        # Two fused multiply-adds a cycle on each thread; threads that share a core get less.
+        peak = threads * float(megahertz) * 1e6 * 4 * target.vector_bits / 64 if megahertz else None
+        memory = 0
+        with contextlib.suppress(AttributeError, ValueError, OSError):
+            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        name = f"{name} ({target.cpu}, {target.vector_bits}-bit vectors)"
+        return Properties(name, None, threads, memory, 2, peak and 2 * peak, peak, None)
+
+    def load(self, binary: bytes, code: Code) -> Executable:
+        return Executable(binary, code, host_target())
+
+    def new_queue(self, handle: int | None = None) -> Queue:
+        return Queue()
+
+    def new_control(self) -> ControlBlock:
+        return ControlBlock()
+
+    def recycle_control(self, control: ControlBlock) -> None:
+        pass
+
+
+def _cpu_info(field: str) -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(rf"^{field}\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M):
+            return found[1]
+    return ""

@@ -1,0 +1,190 @@
+"""Emits blocks of IR for many lanes at once.
+
+A value that is the same in all lanes is one scalar. Any other is one vector for each copy.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import TypeAlias
+
+from shoal._backends.cpu import arithmetic
+from shoal._backends.cpu.assembler import Reg, Variable, constant, element_of, index
+from shoal._backends.cpu.frame import Frame
+from shoal._backends.cpu.lanes import Lanes
+from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
+from shoal._ir.nodes import TRUE, Block, Loop, Value
+from shoal._ir.ops import MEMORY_OPS
+
+Regs: TypeAlias = tuple[Reg, ...]
+
+# Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
+_WORTH_SKIPPING = 24
+
+
+class Blocks:
+    """`first` is the position of lane 0, if the lanes hold consecutive samples."""
+
+    def __init__(
+        self, frame: Frame, lanes: Lanes, known: dict[Value, Regs], first: Reg | None = None
+    ) -> None:
+        self.frame, self.asm, self.lanes = frame, frame.asm, lanes
+        self.known = dict(known)
+        self._first = first
+        self._consecutive: set[Value] = set()  # values that grow by one from lane to lane
+
+    def get(self, value: Value) -> Regs:
+        if value.op == "const":
+            return (constant(element_of(value.type), value.attr),)
+        return self.known[value]
+
+    def spread(self, regs: Regs) -> Regs:
+        if regs[0].width:
+            return regs
+        return (self.asm.splat(regs[0], self.lanes.width),) * self.lanes.count
+
+    def vectors(self, value: Value) -> Regs:
+        return self.spread(self.get(value))
+
+    def counting_from(self, first: Reg) -> Regs:
+        width, base = self.lanes.width, self.asm.splat(first, self.lanes.width)
+        rows = (range(at, at + width) for at in range(0, self.lanes.total, width))
+        steps = (Reg("i64", width, f"<{', '.join(f'i64 {n}' for n in row)}>") for row in rows)
+        return tuple(self.asm.binary("add", base, step) for step in steps)
+
+    def first_lanes(self, count: Reg) -> Regs:
+        limit = self.asm.splat(count, self.lanes.width)
+        return tuple(self.asm.compare("slt", lane, limit) for lane in self.counting_from(index(0)))
+
+    def narrowed(self, mask: Regs, condition: Value) -> Regs:
+        if condition is TRUE:
+            return mask
+        pairs = zip(mask, self.vectors(condition), strict=True)
+        return tuple(self.asm.binary("and", a, b) for a, b in pairs)
+
+    def any(self, mask: Regs) -> Reg:
+        merged = reduce(lambda a, b: self.asm.binary("or", a, b), mask)
+        return self.asm.intrinsic("vector.reduce.or", constant("i1", 0), merged)
+
+    def blend(self, mask: Regs, new: Regs, old: Regs) -> Regs:
+        rows = zip(mask, self.spread(new), self.spread(old), strict=True)
+        return tuple(self.asm.select(*row) for row in rows)
+
+    def variables(self, initial: Regs) -> list[Variable]:
+        return [self.asm.variable(reg) for reg in initial]
+
+    def block(self, block: Block, mask: Regs) -> None:
+        """Emit a block for the lanes of `mask`, of which there is at least one."""
+        for run in guarded_runs(block):
+            if isinstance(run, Loop):
+                self._loop(run, mask)
+            elif run[0].guard is TRUE or cost(list(run)) < _WORTH_SKIPPING:
+                self._values(run, mask)
+            else:
+                self._skippable(run, mask)
+
+    def _values(self, run: Sequence[Value], mask: Regs) -> None:
+        for value in run:
+            self.known[value] = self._value(value, mask)
+
+    def _skippable(self, run: list[Value], mask: Regs) -> None:
+        kept = {
+            value: self.variables(self._like(value, (constant(element_of(value.type), 0),)))
+            for value in escaping(run, self.frame.uses)
+        }
+        with self.asm.when(self.any(self.narrowed(mask, run[0].guard))):
+            self._values(run, mask)
+            for value, variables in kept.items():
+                assign(variables, self._like(value, self.known[value]))
+        self.known.update((value, read(variables)) for value, variables in kept.items())
+
+    def _like(self, value: Value, regs: Regs) -> Regs:
+        return self.spread(regs) if value in self.frame.varying else regs
+
+    def _value(self, value: Value, mask: Regs) -> Regs:
+        if value.op == "param":
+            return (self.frame.word(value.attr, value.type),)
+        if value.op == "position":
+            assert self._first is not None
+            self._consecutive.add(value)
+            return self.counting_from(self._first)
+        if value.op in MEMORY_OPS:
+            return self._access(value, mask)
+        shifts = value.op == "add" and not self.frame.varying.issuperset(value.args)
+        if shifts and self._consecutive.intersection(value.args):
+            self._consecutive.add(value)
+        args = [self._like(value, self.get(arg)) for arg in value.args]
+        if value.op == "lookup":
+            return tuple(self.frame.memory.lookup(value.attr, at) for at in args[0])
+        return tuple(arithmetic.compute(self.asm, value, *row) for row in zip(*args, strict=True))
+
+    def _access(self, value: Value, mask: Regs) -> Regs:
+        memory, base = self.frame.memory, self.frame.pointer(value.attr)
+        (offset, ok), is_load = value.args[:2], value.op.startswith("load")
+        if is_load and value not in self.frame.varying:
+            allowed = self.asm.binary("and", self.get(value.guard)[0], self.get(ok)[0])
+            return (memory.load(value.type, base, self.get(offset)[0], allowed, False),)
+        mask, contiguous = (
+            self.narrowed(self.narrowed(mask, value.guard), ok),
+            offset in self._consecutive,
+        )
+        is_shared = offset not in self.frame.varying
+        if is_load and is_shared:
+            at = self.get(offset)[0]
+            return self.spread((memory.load(value.type, base, at, self.any(mask), False),))
+        if is_load:
+            pairs = zip(self.get(offset), mask, strict=True)
+            return tuple(memory.load(value.type, base, *pair, contiguous) for pair in pairs)
+        once = is_shared and value.op != "store"
+        offsets = self.get(offset) * len(mask) if once else self.vectors(offset)
+        for at, allowed, stored in zip(offsets, mask, self.vectors(value.args[2]), strict=True):
+            if value.op == "store":
+                memory.store(base, at, allowed, stored, contiguous)
+            else:
+                memory.atomic(value.op, base, at, allowed, stored)
+        return ()
+
+    def _loop(self, loop: Loop, mask: Regs) -> None:
+        asm, frame = self.asm, self.frame
+        entered, diverges = self.narrowed(mask, loop.enter), loop.again in frame.varying
+        wanted = [c for c in loop.carried if frame.uses[c.result]]
+        state = {c: self.variables(self._like(c.inside, self.get(c.initial))) for c in loop.carried}
+        # A vector holds its own result. A scalar moves on, so each lane keeps where it left.
+        results = {
+            c: state[c] if c.inside in frame.varying else self.variables(self.vectors(c.initial))
+            for c in wanted
+        }
+        running = self.variables(entered)
+        with asm.when(self.any(entered)), asm.loop() as go_on_if:
+            active = read(running)
+            self.known.update((c.inside, read(state[c])) for c in loop.carried)
+            self.block(loop.body, active)
+            for c in loop.carried:
+                following = self.get(c.next)
+                if results.get(c) is not state[c]:
+                    assign(state[c], self._like(c.inside, following))
+                if c in results:
+                    kept = (
+                        self.blend(active, following, read(results[c])) if diverges else following
+                    )
+                    assign(results[c], self.spread(kept))
+            frame.spend(pass_cost(loop) * self.lanes.count)
+            if diverges:
+                assign(running, still := self.narrowed(active, loop.again))
+                go_on_if(self.any(still))
+            else:
+                go_on_if(self.get(loop.again)[0])
+        for c, variables in results.items():
+            result = read(variables)
+            is_settled = diverges or loop.enter not in frame.varying
+            self.known[c.result] = (
+                result if is_settled else self.blend(entered, result, self.get(c.initial))
+            )
+
+
+def read(variables: Iterable[Variable]) -> Regs:
+    return tuple(variable.get() for variable in variables)
+
+
+def assign(variables: Iterable[Variable], regs: Regs) -> None:
+    for variable, reg in zip(variables, regs, strict=True):
+        variable.set(reg)

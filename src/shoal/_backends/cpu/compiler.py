@@ -1,0 +1,78 @@
+"""LLVM text to an object file, and an object file to a function."""
+
+import ctypes
+import functools
+import struct
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from shoal._backends.cpu import emitter
+from shoal._backends.cpu.frame import ENTRY
+from shoal._backends.cpu.target import Target
+from shoal._backends.interface import Code, Compiler
+from shoal._ir.nodes import Value
+from shoal._ir.program import Program
+
+_RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+
+
+class CpuCompiler(Compiler):
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @property
+    def identity(self) -> str:
+        return f"llvmlite {llvmlite.__version__} {llvm.llvm_version_info} {self.target}"
+
+    def has_natively(self, value: Value) -> bool:
+        return False  # the C library's functions would take one lane at a time
+
+    def generate(self, program: Program) -> Code:
+        return emitter.generate(program, self.target)
+
+    def compile(self, source: str) -> bytes:
+        machine = _new_machine(self.target)
+        return bytes(machine.emit_object(_optimised(source, machine)))
+
+    def assembly(self, source: str) -> str:
+        machine = _new_machine(self.target)
+        return str(machine.emit_assembly(_optimised(source, machine)))
+
+
+class Executable:
+    def __init__(self, binary: bytes, code: Code, target: Target) -> None:
+        # The engine owns the machine code, and takes its target machine for itself.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
+        self._engine.finalize_object()
+        self.run = _RUN(self._engine.get_function_address(ENTRY))
+        self.pack = struct.Struct(code.word_format).pack
+        self.lanes = code.lanes
+
+
+@functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def _new_machine(target: Target) -> Any:
+    _initialize()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+def _optimised(source: str, machine: Any) -> Any:
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    # The IR comes optimised and vectorised, so little is left to do.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+    return module

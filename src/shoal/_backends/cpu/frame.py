@@ -1,0 +1,87 @@
+"""What all parts of a compiled function share: the launch's words, the work queue and the fuel.
+
+The function is `run(words, poll, fuel)`, and every thread calls it. Work burns fuel. When that is
+gone the thread calls `poll`, if it has one, for more, and returns if the launch was cancelled.
+"""
+
+from shoal._backends.cpu import arithmetic
+from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
+from shoal._backends.cpu.memory import Memory
+from shoal._ir import program as header
+from shoal._ir.analysis import use_counts, varying_values
+from shoal._ir.program import HEADER, Control, Param, Program
+from shoal._ir.types import F64, I64, Type
+
+ENTRY = "run"
+
+_HEADING = f"define void @{ENTRY}(ptr noalias readonly %words, ptr %poll, i64 %fuel) #0"
+_REST = """
+define internal i64 @refuel(ptr %poll, i64 %usual) noinline cold {
+  %alone = icmp eq ptr %poll, null
+  br i1 %alone, label %same, label %ask
+same:
+  ret i64 %usual
+ask:
+  %granted = call i64 %poll()
+  ret i64 %granted
+}
+
+attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }
+"""
+
+
+class Frame:
+    def __init__(self, program: Program) -> None:
+        self.asm = asm = Assembler()
+        self.memory = Memory(asm)
+        self.uses = use_counts([*program.prologue, *program.body])
+        # Lanes of a refilled loop are at different passes, so even its counters vary.
+        staggered = [c.inside for c in program.step.carried] if program.step else []
+        self.varying = varying_values(program.body, staggered)
+        self._places = {param: at for at, param in enumerate((*HEADER, *program.params()))}
+        self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
+        self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
+        self._return_if_cancelled()
+
+    def text(self) -> str:
+        return self.asm.text(_HEADING) + _REST
+
+    def word(self, param: Param, type: Type = I64) -> Reg:
+        wide = F64 if type.kind == "f" else I64
+        return arithmetic.cast(self.asm, self._word(param, element_of(wide)), wide, type)
+
+    def pointer(self, param: Param) -> Reg:
+        return self._word(param, "ptr")
+
+    def take(self, size: int, count: Reg) -> tuple[Reg, Reg]:
+        """The first of this thread's next samples, and their number: up to `size`, 0 at the end."""
+        asm, end = self.asm, self._end.get()
+        is_spent = asm.compare("sge", self._next.get(), end)
+        with asm.when(asm.binary("and", is_spent, asm.compare("slt", end, count))):
+            chunk, queue = self.word(header.CHUNK), self._control(Control.QUEUE)
+            start = asm.op("i64", 0, f"atomicrmw add {queue}, {chunk} monotonic")
+            self._next.set(asm.intrinsic("smin", start, start, count))
+            self._end.set(asm.intrinsic("smin", start, asm.binary("add", start, chunk), count))
+        first = self._next.get()
+        taken = asm.intrinsic("smin", first, asm.binary("sub", self._end.get(), first), index(size))
+        self._next.set(asm.binary("add", first, taken))
+        return first, taken
+
+    def spend(self, amount: Reg | int) -> None:
+        asm = self.asm
+        self._fuel.set(left := asm.binary("sub", self._fuel.get(), amount))
+        with asm.when(asm.compare("slt", left, 0), rare=True):
+            self._fuel.set(asm.op("i64", 0, "call i64 @refuel(ptr %poll, i64 %fuel)"))
+            self._return_if_cancelled()
+
+    def _return_if_cancelled(self) -> None:
+        asm, flag = self.asm, self._control(Control.CANCEL)
+        cancelled = asm.op("i64", 0, f"load atomic i64, {flag} monotonic, align 8")
+        asm.return_if(asm.compare("ne", cancelled, 0))
+
+    def _control(self, word: Control) -> Reg:
+        return self.asm.address(self.pointer(header.CONTROL), "i64", index(word))
+
+    def _word(self, param: Param, element: str) -> Reg:
+        words = Reg("ptr", 0, "%words")
+        return self.asm.load(self.asm.address(words, "i64", index(self._places[param])), element)

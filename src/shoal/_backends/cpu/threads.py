@@ -1,0 +1,161 @@
+"""Runs a launch on the caller's thread, and on helpers too once it proves long enough."""
+
+import ctypes
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from shoal._backends.cpu.compiler import Executable
+from shoal._errors import ArgumentValueError
+
+_POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
+
+# Fuel is counted in vector operations, of which a core does a few in a nanosecond.
+_FIRST_FUEL = 150_000
+_HELPER_FUEL = 4_000_000
+_SECONDS_ALONE = 100e-6  # about what waking a thread takes
+_SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
+_MAX_THREADS = 1024
+
+
+def thread_count() -> int:
+    setting = os.environ.get("SHOAL_NUM_THREADS", "").strip()
+    if not setting:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    if not setting.isdecimal() or not 1 <= int(setting) <= _MAX_THREADS:
+        raise ArgumentValueError(
+            f"SHOAL_NUM_THREADS is {setting!r}. Set it to a whole number from 1 to {_MAX_THREADS}, "
+            "or unset it to use every core."
+        )
+    return int(setting)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._size = 0
+
+    def post(self, job: Callable[[], None], copies: int) -> None:
+        for at in range(copies):
+            if at >= self._size:
+                self._size += 1
+                threading.Thread(target=self._serve, name="shoal-cpu", daemon=True).start()
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+_pool = _Pool()
+
+
+class Run:
+    """One launch. `report` is called now and then, and `cancel` makes all threads return."""
+
+    def __init__(
+        self,
+        executable: Executable,
+        words: bytes,
+        helpers: int,
+        cancel: Callable[[], None],
+        report: Callable[[], None] | None,
+    ) -> None:
+        self._executable, self._words, self._helpers = executable, words, helpers
+        self._cancel, self._report = cancel, report
+        self._error: BaseException | None = None
+        self._started = self._polled = time.perf_counter()
+        self._fuel = _FIRST_FUEL
+        self._is_open = True
+        self._at_work: list[threading.Event] = []
+
+    def complete(self) -> None:
+        poller = _idle_pollers.pop() if _idle_pollers else _Poller()
+        poller.run = self
+        try:
+            self._executable.run(self._words, poller.address, _FIRST_FUEL)
+        except BaseException as error:
+            self.abort(error)
+        # No thread may outlive the call, which keeps the arrays alive.
+        while True:
+            try:
+                self._join()
+                break
+            except BaseException as error:
+                self.abort(error)
+        if self._error is not None:
+            raise self._error
+        poller.run = None
+        _idle_pollers.append(poller)
+
+    @property
+    def is_healthy(self) -> bool:
+        return self._error is None
+
+    def abort(self, error: BaseException) -> None:
+        self._error, self._report = self._error or error, None
+        self._cancel()
+
+    def poll(self) -> int:
+        now = time.perf_counter()
+        elapsed, self._polled = now - self._polled, now
+        if self._helpers and now - self._started < _SECONDS_ALONE:
+            return self._fuel
+        if self._helpers:
+            helpers, self._helpers = self._helpers, 0
+            _pool.post(self._help, helpers)
+        if self._report:
+            self._report()
+        self._fuel = 1 + int(self._fuel * min(64, _SECONDS_BETWEEN_POLLS / (elapsed + 1e-9)))
+        return self._fuel
+
+    def _join(self) -> None:
+        # A helper that has not begun is not waited for: it may be busy with another launch.
+        self._is_open = False
+        for left in self._at_work:
+            while not left.wait(_SECONDS_BETWEEN_POLLS):
+                if self._report:
+                    self._report()
+
+    def _help(self) -> None:
+        self._at_work.append(left := threading.Event())
+        if self._is_open:
+            self._executable.run(self._words, None, _HELPER_FUEL)
+        left.set()
+
+
+class _Poller:
+    """The function that compiled code calls for more fuel, which is where Ctrl-C gets through.
+
+    It resumes a generator. A plain function would meet the KeyboardInterrupt on entry, before
+    its `try`, and ctypes would swallow it.
+    """
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        next(polls := self._polls())
+        self._callback = _POLL(polls.__next__)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p)
+
+    def _polls(self) -> Iterator[int]:
+        while True:
+            try:
+                while True:
+                    yield self.run.poll() if self.run and self.run.is_healthy else _FIRST_FUEL
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                if self.run is None:
+                    raise
+                self.run.abort(error)
+
+
+_idle_pollers: list[_Poller] = []

@@ -1,0 +1,102 @@
+"""An NVIDIA GPU as a device."""
+
+import functools
+from typing import Any
+
+from shoal._backends import interface
+from shoal._backends.cuda import driver, emitter
+from shoal._backends.cuda.compiler import CudaCompiler
+from shoal._backends.cuda.control import ControlBlock, ControlPool
+from shoal._backends.cuda.queue import Executable, Queue
+from shoal._backends.cuda.transfers import Transfers
+from shoal._backends.interface import Code, Properties
+from shoal._errors import OutOfMemoryError
+
+# More would only lengthen the tail, in which a few long samples share a multiprocessor.
+_MAX_REFILLING_BLOCKS = 6
+# Float32 units in a multiprocessor, where it is not 128.
+_FP32_UNITS = {(6, 0): 64, (7, 0): 64, (7, 2): 64, (7, 5): 64, (8, 0): 64}
+_PORTABLE = 1
+
+
+class CudaBackend(interface.Accelerator):
+    def __init__(self, ordinal: int) -> None:
+        self.context = context = driver.Context(ordinal)
+        major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self.capability = major, minor
+        self.compiler = CudaCompiler(self.capability)
+        self.idle_streams: list[int] = []
+        self.idle_events: dict[bool, list[Any]] = {False: [], True: []}
+        self.transfers = Transfers(self)
+        self._controls = ControlPool(context)
+
+    @functools.cached_property
+    def properties(self) -> Properties:
+        context, attribute = self.context, self.context.attribute
+        name = driver.call(context.api.cuDeviceGetName, 256, context.device)
+        processors = attribute("MULTIPROCESSOR_COUNT")
+        ratio = attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
+        peak = 2e3 * attribute("CLOCK_RATE") * processors * _FP32_UNITS.get(self.capability, 128)
+        return Properties(
+            name=name.partition(b"\0")[0].decode(),
+            compute_capability=self.capability,
+            processors=processors,
+            memory=int(driver.call(context.api.cuDeviceTotalMem, context.device)),
+            fp32_to_fp64=ratio,
+            peak_fp32=peak,
+            peak_fp64=peak / ratio,
+            bandwidth=2e3
+            * attribute("MEMORY_CLOCK_RATE")
+            * attribute("GLOBAL_MEMORY_BUS_WIDTH")
+            / 8,
+        )
+
+    def load(self, binary: bytes, code: Code) -> Executable:
+        context, api = self.context, self.context.api
+        with context.beside_capture():
+            module = context.call(api.cuModuleLoadData, binary)
+            function = context.call(api.cuModuleGetFunction, module, emitter.ENTRY.encode())
+            occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            blocks = min(_MAX_REFILLING_BLOCKS, context.call(occupancy, function, code.lanes, 0))
+        return Executable(function, code, blocks * self.properties.processors)
+
+    def new_queue(self, handle: int | None = None) -> Queue:
+        if handle is not None:
+            return Queue(self, handle, is_own=False)
+        try:
+            handle = self.idle_streams.pop()
+        except IndexError:
+            api = self.context.api
+            with self.context.beside_capture():
+                flags = api.CUstream_flags.CU_STREAM_NON_BLOCKING
+                handle = int(self.context.call(api.cuStreamCreate, flags))
+        return Queue(self, handle, is_own=True)
+
+    def new_control(self) -> ControlBlock:
+        return self._controls.take()
+
+    def recycle_control(self, control: ControlBlock) -> None:
+        self._controls.idle.append(control)
+
+    def allocate(self, size: int, pinned: bool) -> int | None:
+        context, api = self.context, self.context.api
+        try:
+            with context.beside_capture():
+                if pinned:
+                    return int(context.call(api.cuMemHostAlloc, size, _PORTABLE))
+                return int(context.call(api.cuMemAlloc, size))
+        except OutOfMemoryError:
+            return None
+
+    def free(self, address: int, pinned: bool) -> None:
+        context, api = self.context, self.context.api
+        with context.beside_capture():
+            context.call(api.cuMemFreeHost if pinned else api.cuMemFree, address)
+
+    def free_memory(self) -> int:
+        return int(self.context.call(lambda: self.context.api.cuMemGetInfo()[:2]))
+
+    def is_pinned(self, address: int) -> bool:
+        api = self.context.api
+        kind = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+        return bool(self.context.call(api.cuPointerGetAttributes, 1, [kind], address)[0])

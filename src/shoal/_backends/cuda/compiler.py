@@ -1,0 +1,108 @@
+"""CUDA C++ to a cubin, through NVRTC. It needs no GPU."""
+
+import contextlib
+import ctypes
+import functools
+from pathlib import Path
+from typing import Any
+
+from shoal._backends.cuda import emitter
+from shoal._backends.interface import Code, Compiler
+from shoal._errors import CompileError, DeviceError
+from shoal._ir.nodes import Value
+from shoal._ir.program import Program
+
+INSTALL_ADVICE = (
+    'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
+)
+# CUDA's own forms of these miss 4 ulp, or need a toolkit's headers.
+_FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma"}
+_FROM_MATH_LIBRARY |= {"from_float16", "to_float16", "from_bfloat16", "to_bfloat16"}
+
+
+class CudaCompiler(Compiler):
+    """`contracts` lets NVRTC fuse multiplies and adds itself, as hand-written code expects."""
+
+    def __init__(self, capability: tuple[int, int], contracts: bool = False) -> None:
+        self._capability = capability
+        self._options = [
+            f"--gpu-architecture=sm_{capability[0]}{capability[1]}",
+            f"--fmad={str(contracts).lower()}",
+            "--std=c++17",
+        ]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        return (
+            f"NVRTC {nvrtc_version()} {_library().name} {_library().stat().st_size} {self._options}"
+        )
+
+    def has_natively(self, value: Value) -> bool:
+        return value.op not in _FROM_MATH_LIBRARY
+
+    def generate(self, program: Program) -> Code:
+        return emitter.generate(program)
+
+    def compile(self, source: str) -> bytes:
+        nvrtc, options = _nvrtc(), [option.encode() for option in self._options]
+        self._check_support()
+        program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+        try:
+            if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+                log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+                text = log.rstrip(b"\0").decode(errors="replace")
+                raise CompileError(f"NVRTC could not compile the CUDA source:\n{text}")
+            return _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+    def _check_support(self) -> None:
+        (major, minor), known = self._capability, _checked(_nvrtc().nvrtcGetSupportedArchs())
+        if 10 * major + minor not in known:
+            extra = "cuda12" if 10 * major + minor < min(known) else "cuda13"
+            raise DeviceError(
+                f"NVRTC {nvrtc_version()} cannot compile for this GPU, of compute capability "
+                f'{major}.{minor}. Install the newest "shoal[{extra}]".'
+            )
+
+
+def nvrtc_version() -> str:
+    _, major, minor = _nvrtc().nvrtcVersion()
+    return f"{major}.{minor}"
+
+
+@functools.cache
+def _library() -> Path:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        library = Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f"NVRTC, the CUDA compiler, is missing. {INSTALL_ADVICE}") from error
+    # NVRTC looks for its built-ins by name, which fails once JAX has started its CUDA plugin.
+    for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(builtins))
+    return library
+
+
+@functools.cache
+def _nvrtc() -> Any:
+    _library()
+    try:
+        from cuda.bindings import nvrtc
+    except ImportError as error:
+        raise DeviceError(f"The package cuda-bindings is missing. {INSTALL_ADVICE}") from error
+    return nvrtc
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise DeviceError(f"NVRTC reported {result[0].name}.")
+    return result[-1]
+
+
+def _read(program: Any, get_size: Any, get_bytes: Any) -> bytes:
+    data = bytes(_checked(get_size(program)))
+    _checked(get_bytes(program, data))
+    return data

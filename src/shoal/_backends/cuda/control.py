@@ -1,0 +1,95 @@
+"""Control blocks on the device, each with a mirror in pinned host memory."""
+
+import ctypes
+import threading
+from typing import Any
+
+from shoal._backends import interface
+from shoal._backends.cuda.driver import Context
+from shoal._ir.program import CONTROL_BYTES, Control
+
+_WORDS = CONTROL_BYTES // 8
+_BLOCKS_PER_SLAB = 256
+_FAILURE_BYTES = 16
+_NOT_YET = -1
+
+
+class ControlBlock(interface.ControlBlock):
+    def __init__(self, pool: "ControlPool", address: int, mirror: int) -> None:
+        self.address = address
+        self._pool, self._mirror_address = pool, mirror
+        self._mirror = (ctypes.c_int64 * _WORDS).from_address(mirror)
+
+    def report_after(self, stream: Any) -> None:
+        """Have the failure words copied to the host when the stream gets here."""
+        context = self._pool.context
+        copy = context.api.cuMemcpyDtoHAsync
+        context.call(copy, self._mirror_address, self.address, _FAILURE_BYTES, stream)
+
+    def expect_report(self) -> None:
+        self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = _NOT_YET
+
+    def failures(self) -> tuple[int, int] | None:
+        words = self._mirror[Control.FAILURES], self._mirror[Control.FIRST_FAILURE]
+        return None if _NOT_YET in words else words
+
+    def finished(self) -> int:
+        at, pool = 8 * Control.FINISHED, self._pool
+        pool.aside(
+            pool.context.api.cuMemcpyDtoHAsync, self._mirror_address + at, self.address + at, 8
+        )
+        return int(self._mirror[Control.FINISHED])
+
+    def cancel(self) -> None:
+        self._mirror[Control.CANCEL] = 1
+        self._write(8 * Control.CANCEL, 8)
+
+    def forget_failures(self) -> None:
+        self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = 0
+        self._write(0, _FAILURE_BYTES)
+
+    def reset(self) -> None:
+        ctypes.memset(self._mirror, 0, CONTROL_BYTES)
+        self._write(0, CONTROL_BYTES)
+
+    def _write(self, at: int, size: int) -> None:
+        # A copy needs no multiprocessor, so it gets past a kernel that fills them all.
+        pool = self._pool
+        pool.aside(
+            pool.context.api.cuMemcpyHtoDAsync, self.address + at, self._mirror_address + at, size
+        )
+
+
+class ControlPool:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.idle: list[ControlBlock] = []
+        self._lock = threading.Lock()
+        with context.beside_capture():
+            flags = context.api.CUstream_flags.CU_STREAM_NON_BLOCKING
+            self._stream = context.call(context.api.cuStreamCreate, flags)
+
+    def take(self) -> ControlBlock:
+        with self._lock:
+            if not self.idle:
+                self._grow()
+            block = self.idle.pop()
+        block.expect_report()
+        return block
+
+    def aside(self, copy: Any, *args: int) -> None:
+        """Make a copy at once, whatever the other streams are doing."""
+        context = self.context
+        with context.beside_capture():
+            context.call(copy, *args, self._stream)
+            context.call(context.api.cuStreamSynchronize, self._stream)
+
+    def _grow(self) -> None:
+        context, size = self.context, _BLOCKS_PER_SLAB * CONTROL_BYTES
+        with context.beside_capture():
+            slab = int(context.call(context.api.cuMemAlloc, size))
+            mirror = int(context.call(context.api.cuMemHostAlloc, size, 0))
+        ctypes.memset(mirror, 0, size)
+        self.aside(context.api.cuMemcpyHtoDAsync, slab, mirror, size)
+        offsets = range(0, size, CONTROL_BYTES)
+        self.idle += (ControlBlock(self, slab + at, mirror + at) for at in offsets)

@@ -1,0 +1,130 @@
+"""The CUDA driver: starting it, and calling it in a device's context with every status checked."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shoal._backends.cuda.compiler import INSTALL_ADVICE, nvrtc_version
+from shoal._errors import DeviceError, OutOfMemoryError
+
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
+_CODE_TOO_NEW = (200, 209, 218, 222)
+
+_was_forked = False
+
+
+def _note_fork() -> None:
+    global _was_forked
+    _was_forked = True
+
+
+def _refuse_if_forked() -> None:
+    if _was_forked:
+        raise DeviceError(
+            "This process was forked after its parent had used the GPU, and CUDA does not survive "
+            'a fork. Start workers with spawn: multiprocessing.get_context("spawn").'
+        )
+
+
+@functools.cache
+def api() -> Any:
+    """The driver's functions, ready for use."""
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError(
+            f"A GPU needs the package cuda-bindings, which is missing. {INSTALL_ADVICE}"
+        ) from error
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise DeviceError(
+            "No NVIDIA driver was found (libcuda cannot be loaded). Install the driver, or run on "
+            'device="cpu".'
+        ) from error
+    if status:
+        raise DeviceError(
+            f"The NVIDIA driver found no usable GPU ({status.name}). Check nvidia-smi and "
+            'CUDA_VISIBLE_DEVICES, start workers with spawn, not fork, or run on device="cpu".'
+        )
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
+    return driver
+
+
+def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Call the driver, and give the last thing that it returns."""
+    _refuse_if_forked()
+    result = function(*args)
+    if result[0]:
+        raise _error(function, result[0])
+    return result[-1]
+
+
+def _error(function: Callable[..., Any], status: Any) -> DeviceError:
+    text = (api().cuGetErrorString(status)[1] or b"").decode()
+    message = f"CUDA's {function.__name__} failed: {text} ({status.name})."
+    if status in _CODE_TOO_NEW:
+        message += (
+            f" The driver supports CUDA {driver_version()}, and the code is from NVRTC "
+            f"{nvrtc_version()}. Update the driver, or install the NVRTC that matches it."
+        )
+    return (OutOfMemoryError if status == _OUT_OF_MEMORY else DeviceError)(message)
+
+
+def driver_version() -> str:
+    major, rest = divmod(call(api().cuDriverGetVersion), 1000)
+    return f"{major}.{rest // 10}"
+
+
+def device_count() -> int:
+    return int(call(api().cuDeviceGetCount))
+
+
+class Context:
+    """A device's primary context, which PyTorch, CuPy and JAX use too."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.api = driver = api()
+        self.device = call(driver.cuDeviceGet, ordinal)
+        self._context = call(driver.cuDevicePrimaryCtxRetain, self.device)
+        self._push, self._pop = driver.cuCtxPushCurrent, driver.cuCtxPopCurrent
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        result = self._within(function, args)
+        if result[0]:
+            raise _error(function, result[0])
+        return result[-1]
+
+    def is_ready(self, query: Callable[..., Any], handle: Any) -> bool:
+        (status,) = self._within(query, (handle,))
+        if status and status != _NOT_READY:
+            raise _error(query, status)
+        return not status
+
+    def attribute(self, name: str) -> int:
+        key = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call(self.api.cuDeviceGetAttribute, key, self.device))
+
+    @contextmanager
+    def beside_capture(self) -> Iterator[None]:
+        """Allow calls that would otherwise spoil a capture, though they have no part in it."""
+        exchange = self.api.cuThreadExchangeStreamCaptureMode
+        before = self.call(exchange, self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            yield
+        finally:
+            self.call(exchange, before)
+
+    def _within(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        # The thread's current context is other libraries' current device, so it is put back.
+        if _was_forked:
+            _refuse_if_forked()
+        if (pushed := self._push(self._context))[0]:
+            return pushed
+        try:
+            return function(*args)
+        finally:
+            self._pop()

@@ -1,0 +1,99 @@
+"""A program as CUDA C++."""
+
+import functools
+from importlib import resources
+
+from shoal._backends.cuda.statements import Statements, table_definition
+from shoal._backends.interface import Code, word_format
+from shoal._errors import CompileError
+from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes, use_counts
+from shoal._ir.nodes import Loop, loops, values
+from shoal._ir.program import HEADER, Control, Program
+
+ENTRY = "run"
+BLOCK = 128
+
+_MAX_WORDS = 512
+_C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
+# Dealing out samples costs about this much, on top of their setup and finish.
+_DEALING_COST = 48
+# A round of passes should cost this many times what the refill after it does.
+_WORK_PER_REFILL = 6
+_MAX_ROUND = 32
+
+
+def generate(program: Program) -> Code:
+    body, format = program.body, word_format(program)
+    if len(format) - 1 > _MAX_WORDS:
+        raise CompileError(
+            f"The kernel's numbers, arrays and their axes need more than the {_MAX_WORDS} words "
+            "of a GPU launch. Pass related numbers as one shoal.Vec or shoal.Table."
+        )
+    out = Statements(use_counts([*program.prologue, *body], [program.count]))
+    out.block(program.prologue)
+    out.write(f"const long long count = {out.name(program.count)};")
+    has_loops = any(loops(body))
+    if has_loops:
+        out.write("int fuel = FULL_TANK;")
+        out.write("leave_if_cancelled(launch);")
+    if program.step:
+        _refill(out, program, program.step)
+    else:
+        _one_sample_per_thread(out, program)
+
+    words = zip(format[1:], (*HEADER, *program.params()), strict=True)
+    is_relaxed = any(value.op.startswith("fast_") for value in values([*program.prologue, *body]))
+    parts = [
+        "struct Launch {",
+        *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
+        "};",
+        f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
+        header("schedules.cuh") if has_loops else "",
+        header("fast_math.cuh") if is_relaxed else "",
+        *(table_definition(name, entries) for entries, name in out.tables.items()),
+        f'extern "C" __global__ void __launch_bounds__({BLOCK}) {ENTRY}(const Launch launch) {{',
+        *out.lines,
+        "}\n",
+    ]
+    return Code("\n".join(filter(None, parts)), format, BLOCK, program.step is not None)
+
+
+@functools.cache
+def header(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text()
+
+
+def _one_sample_per_thread(out: Statements, program: Program) -> None:
+    out.write("long long position = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
+    out.write("if (position >= count) return;")
+    out.block(program.body)
+
+
+def _refill(out: Statements, program: Program, step: Loop) -> None:
+    from_setup = defined_in(program.setup)
+    for value in (*read_by_passes(step), *free_values(program.finish)):
+        if value in from_setup:
+            out.declare(value)
+    for c in step.carried:
+        out.declare(c.result)
+    refill_cost = _DEALING_COST + cost(program.setup) + cost(program.finish)
+    length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost([step]))))
+
+    out.write("Dealer dealer(launch, count);")
+    out.write("bool occupied = false, running = false;")
+    with out.braces("while (true)"):
+        with out.braces("if (__any_sync(~0u, !running))"):
+            with out.braces("if (occupied && !running)"):
+                out.block(program.finish)
+                out.write("occupied = false;")
+            out.write("const long long position = dealer.deal(launch, count, !occupied);")
+            with out.braces("if (position >= 0)"):
+                out.block(program.setup)
+                for c in step.carried:
+                    out.define(c.result, out.name(c.initial))
+                out.write(f"occupied = true, running = {out.name(step.enter)};")
+            out.write("if (!__any_sync(~0u, occupied)) break;")
+        with out.braces(f"for (int pass = 0; pass < {length} && running; ++pass)"):
+            out.one_pass(step, "running")
+        out.spend(length * pass_cost(step))
+    out.write("dealer.retire(launch);")

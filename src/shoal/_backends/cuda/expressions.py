@@ -1,0 +1,80 @@
+"""The operations that touch no memory, as C++ expressions."""
+
+import math
+
+from shoal._ir.nodes import Value
+from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
+
+C_TYPES = {
+    BOOL: "bool",
+    I8: "signed char",
+    I16: "short",
+    I32: "int",
+    I64: "long long",
+    U8: "unsigned char",
+    U16: "unsigned short",
+    U32: "unsigned",
+    U64: "unsigned long long",
+    F32: "float",
+    F64: "double",
+}
+
+_WRAPPING = {"add": "+", "sub": "-", "mul": "*"}
+_INFIX = {"div": "/", "and": "&", "or": "|", "xor": "^"}
+_INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_BITCASTS = {
+    (True, 32): "__float_as_int",
+    (True, 64): "__double_as_longlong",
+    (False, 32): "__int_as_float",
+    (False, 64): "__longlong_as_double",
+}
+
+
+def literal(value: Value) -> str:
+    number, type = value.attr, value.type
+    if type is BOOL:
+        return "true" if number else "false"
+    if type.is_integer:
+        return f"({C_TYPES[type]}){number % 2**64:#x}ull" if number else f"({C_TYPES[type]})0"
+    if math.isfinite(number):
+        return f"({number.hex()}{'f' if type is F32 else ''})"
+    bits = "0x7fc00000" if math.isnan(number) else "0x7f800000" if number > 0 else "0xff800000"
+    return f"({C_TYPES[type]})__int_as_float({bits})"
+
+
+def expression(value: Value, *args: str) -> str:
+    """The caller converts the result to the value's type."""
+    op, type, (a, b) = value.op, value.args[-1].type, (args[0], args[-1])
+    # Signed overflow is undefined in C++, and small types are promoted to a signed one.
+    wraps = f"({C_TYPES[U64 if type.bits == 64 else U32]})" if type.is_integer else ""
+    if op in _WRAPPING:
+        return f"{wraps}{a} {_WRAPPING[op]} {wraps}{b}"
+    if op in _INFIX:
+        return f"{a} {_INFIX[op]} {b}"
+    if op in ("quot", "rem"):
+        return f"{a} {'/' if op == 'quot' else '%'} {_harmless_divisor(b, type)}"
+    if op in ("shl", "shr"):
+        count = f"({b} & {type.bits - 1})"
+        return f"{wraps}{a} << {count}" if op == "shl" else f"{a} >> {count}"
+    if op == "select":
+        return f"{a} ? {args[1]} : {b}"
+    if op in ("neg", "not"):
+        return f"{'-' if op == 'neg' else '!' if type is BOOL else '~'}{wraps}{a}"
+    if op == "abs" and type.is_integer:
+        return f"{a} < 0 ? -{wraps}{a} : {wraps}{a}" if type.kind == "i" else a
+    if op == "bitcast" and "f" in (type.kind, value.type.kind):
+        return f"{_BITCASTS[type.kind == 'f', type.bits]}({a})"
+    if op == "cast" and type.kind == "f" and value.type.is_integer:
+        # Unlike a C++ cast, these are defined for every input.
+        whole = "ull" if value.type is U64 else "ll" if value.type.bits == 64 else "int"
+        return f"__{C_TYPES[type]}2{'uint' if value.type is U32 else whole}_rz({a})"
+    if op in ("cast", "bitcast"):
+        return a
+    name = {"abs": "fabs", "gamma": "tgamma"}.get(op, op)
+    suffix = "f" if type is F32 and not op.startswith("fast_") else ""
+    return f"{name}{suffix}({', '.join(args)})"
+
+
+def _harmless_divisor(divisor: str, type: Type) -> str:
+    traps = f"{divisor} == 0" + (f" || {divisor} == -1" if type.kind == "i" else "")
+    return f"({traps} ? ({C_TYPES[type]})1 : {divisor})"

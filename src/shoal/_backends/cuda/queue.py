@@ -1,0 +1,146 @@
+"""CUDA streams and events. Their handles are reused, never destroyed, so that no finalizer calls
+the driver: that would spoil a capture."""
+
+import ctypes
+import struct
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from shoal._backends import interface
+from shoal._backends.cuda.control import ControlBlock
+from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code
+from shoal._errors import ArgumentValueError
+
+if TYPE_CHECKING:
+    from shoal._backends.cuda.backend import CudaBackend
+
+_WARP = 32
+_MAX_BLOCKS = 2**31 - 1
+_MAX_CHUNK = 256
+_CHUNKS_PER_WARP = 16
+_SECONDS_SPINNING = 0.02
+_LONGEST_NAP = 0.02
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+class Executable:
+    def __init__(self, function: Any, code: Code, resident_blocks: int) -> None:
+        self.function, self.block, self.refills = function, code.lanes, code.refills
+        self.resident_blocks = resident_blocks
+        self.pack_into = struct.Struct(code.word_format).pack_into
+
+
+def wait_until(is_done: Callable[[], bool], report: Callable[[], None] | None = None) -> None:
+    """The driver's own waits are deaf to Ctrl-C. A nap adds at most a 500th to the time."""
+    started = reported = time.perf_counter()
+    while not is_done():
+        now = time.perf_counter()
+        if now - started > _SECONDS_SPINNING:
+            time.sleep(min(_LONGEST_NAP, (now - started) / 500))
+        if report and now - reported > _SECONDS_BETWEEN_REPORTS:
+            reported = now
+            report()
+
+
+class Marker(interface.Marker):
+    def __init__(self, backend: "CudaBackend", stream: Any, timed: bool) -> None:
+        self._context, self._idle = backend.context, backend.idle_events[timed]
+        api = backend.context.api
+        try:
+            self.event = self._idle.pop()
+        except IndexError:
+            flags = 0 if timed else api.CUevent_flags.CU_EVENT_DISABLE_TIMING
+            self.event = self._context.call(api.cuEventCreate, flags)
+        self._context.call(api.cuEventRecord, self.event, stream)
+
+    def __del__(self) -> None:
+        if hasattr(self, "event"):
+            self._idle.append(self.event)
+
+    def is_reached(self) -> bool:
+        with self._context.beside_capture():
+            return self._context.is_ready(self._context.api.cuEventQuery, self.event)
+
+    def synchronize(self) -> None:
+        wait_until(self.is_reached)
+
+    def seconds_since(self, earlier: "Marker") -> float:
+        elapsed = self._context.api.cuEventElapsedTime
+        return float(self._context.call(elapsed, earlier.event, self.event)) / 1000
+
+
+class Queue(interface.Queue):
+    def __init__(self, backend: "CudaBackend", handle: int, is_own: bool) -> None:
+        self.handle, self._is_own = handle, is_own
+        self._backend, self._context, self._api = backend, backend.context, backend.context.api
+        self.stream = self._api.CUstream(handle)
+        self._lock = threading.Lock()
+        self._words = ctypes.create_string_buffer(4096)
+        self._arguments = (ctypes.c_void_p * 1)(ctypes.addressof(self._words))
+        self._arguments_address = ctypes.addressof(self._arguments)
+
+    def __del__(self) -> None:
+        if self._is_own and self.handle is not None:
+            self._backend.idle_streams.append(self.handle)
+
+    def launch(
+        self,
+        executable: Executable,
+        words: list[Any],
+        control: ControlBlock,
+        reports: bool,
+        watcher: interface.Watcher | None,
+    ) -> None:
+        count, block = words[COUNT_WORD], executable.block
+        blocks = -(-count // block)
+        if executable.refills:
+            blocks = min(blocks, executable.resident_blocks)
+            share = count // (blocks * block * _CHUNKS_PER_WARP)
+            words[CHUNK_WORD] = min(_MAX_CHUNK, _WARP * (share or 1))
+        elif blocks > _MAX_BLOCKS:
+            raise ArgumentValueError(
+                f"A GPU launch holds at most {_MAX_BLOCKS * block:,} samples of this kernel. Split "
+                "the batch."
+            )
+        words[CONTROL_WORD] = control.address
+        with self._lock:
+            executable.pack_into(self._words, 0, *words)
+            self._context.call(
+                self._api.cuLaunchKernel,
+                executable.function,
+                *(blocks, 1, 1, block, 1, 1, 0),
+                *(self.stream, self._arguments_address, 0),
+            )
+        if reports:
+            control.report_after(self.stream)
+        if watcher:
+            wait_until(self.is_idle, lambda: watcher(control.finished()))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self._context.call(self._api.cuMemcpyAsync, target, source, size, self.stream)
+
+    def upload(self, target: int, source: int, size: int) -> None:
+        self._backend.transfers.upload(self, target, source, size)
+
+    def download(self, target: int, source: int, size: int) -> None:
+        self._backend.transfers.download(self, target, source, size)
+
+    def mark(self, timed: bool) -> Marker:
+        return Marker(self._backend, self.stream, timed)
+
+    def wait(self, marker: interface.Marker) -> None:
+        if isinstance(marker, Marker):
+            self._context.call(self._api.cuStreamWaitEvent, self.stream, marker.event, 0)
+        else:
+            marker.synchronize()
+
+    def is_idle(self) -> bool:
+        return self._context.is_ready(self._api.cuStreamQuery, self.stream)
+
+    def synchronize(self) -> None:
+        wait_until(self.is_idle)
+
+    def is_capturing(self) -> bool:
+        return bool(self._context.call(self._api.cuStreamIsCapturing, self.stream))

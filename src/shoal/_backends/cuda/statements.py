@@ -1,0 +1,133 @@
+"""Emits blocks of IR as the C++ statements of one thread."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from shoal._backends.cuda.expressions import C_TYPES, expression, literal
+from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
+from shoal._ir.nodes import TRUE, Block, Loop, Value
+from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.types import BOOL, I64, U64
+
+# Cheaper stretches are computed in vain, since a branch would cost more.
+_WORTH_SKIPPING = 12
+_MAX_SPENDING = 1 << 20
+
+
+class Statements:
+    def __init__(self, uses: Counter[Value]) -> None:
+        self.lines: list[str] = []
+        self.tables: dict[tuple[Value, ...], str] = {}
+        self._uses = uses
+        self._names: dict[Value, str] = {}
+        self._declared: set[Value] = set()
+        self._depth = 1
+
+    def name(self, value: Value) -> str:
+        if value.op == "const":
+            return literal(value)
+        return self._names.setdefault(value, f"v{len(self._names)}")
+
+    def write(self, line: str) -> None:
+        self.lines.append("    " * self._depth + line)
+
+    @contextmanager
+    def braces(self, heading: str) -> Iterator[None]:
+        self.write(f"{heading} {{")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.write("}")
+
+    def define(self, value: Value, text: str) -> None:
+        type = "" if value in self._declared else f"{C_TYPES[value.type]} "
+        self.write(f"{type}{self.name(value)} = {text};")
+
+    def declare(self, value: Value, initial: str = "0") -> None:
+        """Make a variable now for a value that an inner scope defines."""
+        if value not in self._declared:
+            self.define(value, initial)
+            self._declared.add(value)
+
+    def block(self, block: Block) -> None:
+        for run in guarded_runs(block):
+            if isinstance(run, Loop):
+                self._loop(run)
+            elif run[0].guard is TRUE or cost(list(run)) < _WORTH_SKIPPING:
+                for value in run:
+                    self._value(value, value.guard)
+            else:
+                for value in escaping(run, self._uses):
+                    self.declare(value)
+                with self.braces(f"if ({self.name(run[0].guard)})"):
+                    for value in run:
+                        self._value(value, TRUE)
+
+    def one_pass(self, loop: Loop, again: str) -> None:
+        """A pass of a loop whose variables are held under the names of its results."""
+        for c in loop.carried:
+            self.define(c.inside, self.name(c.result))
+        self.block(loop.body)
+        for c in loop.carried:
+            self.define(c.result, self.name(c.next))
+        self.write(f"{again} = {self.name(loop.again)};")
+
+    def spend(self, amount: int) -> None:
+        self.write(f"spend(launch, fuel, {min(amount, _MAX_SPENDING)});")
+
+    def _loop(self, loop: Loop) -> None:
+        for c in loop.carried:
+            self.declare(c.result)
+            self.define(c.result, self.name(c.initial))
+        again = f"again{self._depth}"
+        with self.braces(f"for (bool {again} = {self.name(loop.enter)}; {again};)"):
+            self.one_pass(loop, again)
+            self.spend(pass_cost(loop))
+
+    def _value(self, value: Value, guard: Value) -> None:
+        args = [self.name(arg) for arg in value.args]
+        if value.op in MEMORY_OPS:
+            self._access(value, guard, args)
+        elif value.op == "position":
+            self.define(value, "position")
+        elif value.op == "param":
+            self.define(value, f"launch.{value.attr}")
+        elif value.op == "lookup":
+            table = self.tables.setdefault(value.attr, f"table{len(self.tables)}")
+            at = f"min((unsigned long long){args[0]}, {len(value.attr) - 1}ull)"
+            entry = f"{table}[{at}]"
+            self.define(value, _from_bits(entry, value))
+        else:
+            self.define(value, expression(value, *args))
+
+    def _access(self, value: Value, guard: Value, args: list[str]) -> None:
+        conditions = " && ".join(self.name(v) for v in (guard, value.args[1]) if v is not TRUE)
+        is_load = value.op.startswith("load")
+        type = value.type if is_load else value.args[2].type
+        if value.op == "atomic_add" and type is I64:
+            type = U64
+        stored = "unsigned char" if type is BOOL else C_TYPES[type]
+        place = f"(({stored}*)launch.{value.attr})[{args[0]}]"
+        if is_load:
+            self.define(value, f"{conditions} ? {place} : 0" if conditions else place)
+            return
+        atomic = "atomicAdd" if value.op == "atomic_add" else "atomicMax"
+        change = f"{place} = {args[2]}"
+        if value.op != "store":
+            change = f"{atomic}(&{place}, ({stored}){args[2]})"
+        self.write(f"if ({conditions}) {change};" if conditions else f"{change};")
+
+
+def table_definition(name: str, entries: tuple[Value, ...]) -> str:
+    """Floats are kept as bits, since infinities and NaN have no constant expression."""
+    type = entries[0].type
+    words = (type.dtype.type(entry.attr).view(f"u{type.bits // 8}") for entry in entries)
+    word = "unsigned long long" if type.bits == 64 else "unsigned"
+    return f"static __device__ const {word} {name}[] = {{{', '.join(map(hex, words))}}};"
+
+
+def _from_bits(text: str, value: Value) -> str:
+    if value.type.kind != "f":
+        return text
+    return f"{'__longlong_as_double' if value.type.bits == 64 else '__int_as_float'}({text})"

@@ -1,0 +1,193 @@
+"""What the runtime needs from a kind of device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from shoal import _mathlib
+from shoal._ir.nodes import Value
+from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
+from shoal._ir.types import U64
+
+COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
+
+# Is told now and then how many samples have finished.
+Watcher = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Properties:
+    """What a device is. The peaks are theoretical, and None where the hardware does not tell."""
+
+    name: str
+    compute_capability: tuple[int, int] | None
+    processors: int  # a GPU's multiprocessors, or the CPU threads that this process may use
+    memory: int  # bytes
+    fp32_to_fp64: int  # how many times faster float32 is than float64
+    peak_fp32: float | None  # FLOP/s
+    peak_fp64: float | None
+    bandwidth: float | None  # bytes/s
+
+
+class Code(NamedTuple):
+    """Generated source, and what a launch must know of it."""
+
+    source: str
+    word_format: str  # for `struct`
+    lanes: int  # how many samples a worker runs at once
+    refills: bool
+
+
+def word_format(program: Program) -> str:
+    """Floats travel as float64 and integers as 64 bits, whatever their type in the kernel."""
+    letters = (
+        "Q" if type in (None, U64) else "d" if type and type.kind == "f" else "q"
+        for type in program.params().values()
+    )
+    return "=" + "q" * len(HEADER) + "".join(letters)
+
+
+class Compiler(ABC):
+    """Makes machine code for one target. It needs no device."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Everything beside the source that the machine code depends on."""
+
+    @abstractmethod
+    def has_natively(self, value: Value) -> bool:
+        """Whether to prefer the target's own form of an operation to the math library's."""
+
+    @abstractmethod
+    def generate(self, program: Program) -> Code: ...
+
+    @abstractmethod
+    def compile(self, source: str) -> bytes: ...
+
+    def routine(self, value: Value) -> Function | None:
+        if value.op not in _mathlib.OPERATIONS or self.has_natively(value):
+            return None
+        return _mathlib.routine(value.op, tuple(arg.type for arg in value.args))
+
+
+class ControlBlock(ABC):
+    """The words of `Control`, for launches that never run at the same time."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Make its launches stop soon, from any thread."""
+
+    @abstractmethod
+    def failures(self) -> tuple[int, int] | None:
+        """`FAILURES` and `FIRST_FAILURE` of a reporting launch, or None until it has ended."""
+
+    @abstractmethod
+    def forget_failures(self) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Zero all the words. No launch may be using them."""
+
+
+class Marker(ABC):
+    """A point in a queue."""
+
+    @abstractmethod
+    def is_reached(self) -> bool: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def seconds_since(self, earlier: Any) -> float: ...
+
+
+class Queue(ABC):
+    """Runs work in order. A method may return before its work is done unless it says otherwise."""
+
+    handle: int | None = None
+
+    @abstractmethod
+    def launch(
+        self,
+        executable: Any,
+        words: list[Any],
+        control: Any,
+        reports: bool,
+        watcher: Watcher | None,
+    ) -> None:
+        """Run a kernel. With a `watcher`, return only when it has ended."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def upload(self, target: int, source: int, size: int) -> None:
+        """Copy from the host, and return when the source may be changed."""
+
+    @abstractmethod
+    def download(self, target: int, source: int, size: int) -> None:
+        """Copy to the host, and return when the data is there."""
+
+    @abstractmethod
+    def mark(self, timed: bool) -> Marker: ...
+
+    @abstractmethod
+    def wait(self, marker: Marker) -> None:
+        """Hold later work back until a marker, of any back end, is reached."""
+
+    @abstractmethod
+    def is_idle(self) -> bool: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work, in a way that Ctrl-C can interrupt."""
+
+    def is_capturing(self) -> bool:
+        """Whether another library is recording this queue's work instead of running it."""
+        return False
+
+
+class Backend(ABC):
+    """One device."""
+
+    compiler: Compiler
+    is_host: bool  # its memory is the process's own, and its queues finish before they return
+
+    @property
+    @abstractmethod
+    def properties(self) -> Properties: ...
+
+    @abstractmethod
+    def load(self, binary: bytes, code: Code) -> Any:
+        """The executable that `Queue.launch` takes."""
+
+    @abstractmethod
+    def new_queue(self, handle: int | None = None) -> Queue:
+        """A queue of its own, or one that wraps a foreign stream."""
+
+    @abstractmethod
+    def new_control(self) -> ControlBlock: ...
+
+    @abstractmethod
+    def recycle_control(self, control: Any) -> None:
+        """Take back a block that is zero and that no launch uses."""
+
+
+class Accelerator(Backend):
+    """A device with memory of its own."""
+
+    is_host = False
+
+    @abstractmethod
+    def allocate(self, size: int, pinned: bool) -> int | None:
+        """The address of new memory, or None if there is no room. `pinned` memory is the host's."""
+
+    @abstractmethod
+    def free(self, address: int, pinned: bool) -> None:
+        """Wait for the device, and give memory back."""
+
+    @abstractmethod
+    def free_memory(self) -> int: ...

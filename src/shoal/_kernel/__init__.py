@@ -1,0 +1,1 @@
+"""Kernels: binding arguments, specialising, launching and giving results."""

@@ -1,0 +1,140 @@
+"""Sorts a call's arguments into numbers, views and compile-time values."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shoal._errors import ArgumentOverflowError, ArgumentTypeError
+from shoal._frontend.entry import Argument
+from shoal._ir.annotations import Annotation, Role
+from shoal._ir.types import SUPPORTED_DTYPES, DType
+from shoal._kernel.rng import EPOCH_DTYPE, RandomState, checked_seed
+from shoal._kernel.signature import Parameter
+from shoal._runtime.libraries import Library, library_of, view_of
+from shoal._runtime.views import View
+
+_NUMBER, _STATIC, _RNG = Role.NUMBER, Role.STATIC, Role.RNG
+_INT64_RANGE = range(-(2**63), 2**63)
+
+
+# Where an operand came from. A number has no library, and a dtype only if it is NumPy's.
+Source: TypeAlias = tuple[Parameter, Library | None, DType | None]
+
+
+class Arguments:
+    """`operands` are numbers and views. Calls with equal keys can share a plan."""
+
+    __slots__ = ("key", "operands", "parameters", "sources", "states", "static_key", "statics")
+
+    def __init__(self, parameters: tuple[Parameter, ...], values: Sequence[Any]) -> None:
+        self.parameters = parameters
+        self.operands: list[Any] = []
+        self.sources: list[Source] = []
+        self.key: list[Any] = []
+        self.static_key: tuple[Any, ...] = ()
+        self.statics: dict[str, Any] = {}
+        self.states: dict[int, RandomState] = {}  # by the place of their epoch among the operands
+        for parameter, value in zip(parameters, values, strict=True):
+            role = parameter.annotation.role
+            if role is _NUMBER and type(value) is float:
+                self.operands.append(value)
+                self.sources.append((parameter, None, None))
+                self.key.append(float)
+            elif role is _STATIC or value is None:
+                self.statics[parameter.name] = value
+                self.static_key += (parameter.name, static_key(value, parameter.name))
+            elif role is _RNG:
+                self._add_random(parameter, value)
+            elif role is _NUMBER and isinstance(value, int | np.generic | numbers.Number):
+                self._add_number(parameter, value)
+            else:
+                self._add_array(parameter, value)
+
+    def for_trace(self) -> list[Argument]:
+        return [
+            Argument(name, annotation, by_keyword)
+            if name not in self.statics
+            else Argument(name, Annotation(_STATIC), by_keyword, self.statics[name])
+            for name, annotation, by_keyword in self.parameters
+        ]
+
+    def replace(self, at: int, view: View) -> None:
+        """Put a copy in an array's place."""
+        library = self.sources[at][1]
+        assert library is not None
+        self.operands[at], self.key[at] = view, view_key(view, library)
+
+    def _add(self, operand: Any, key: Any, *source: Any) -> None:
+        self.operands.append(operand)
+        self.key.append(key)
+        self.sources.append(source)
+
+    def _add_array(self, parameter: Parameter, value: Any) -> None:
+        library = library_of(value)
+        view = view_of(library, value, parameter.name)
+        self._add(view, view_key(view, library), parameter, library, None)
+
+    def _add_number(self, parameter: Parameter, value: Any) -> None:
+        if isinstance(value, np.generic):
+            if value.dtype not in SUPPORTED_DTYPES:
+                self._add_array(parameter, value)  # which refuses it
+            self._add(value.item(), value.dtype, parameter, None, value.dtype)
+            return
+        try:
+            if parameter.annotation.converts_to is float and not isinstance(value, complex):
+                value = float(value)
+            elif not isinstance(value, bool):
+                value = _plain_number(value)
+        except OverflowError:
+            raise ArgumentOverflowError(f"{parameter.name!r} is too large for a float.") from None
+        if type(value) is int and value not in _INT64_RANGE:
+            raise ArgumentOverflowError(
+                f"The argument {parameter.name!r} does not fit 64 signed bits. Pass a float, or a "
+                "np.uint64."
+            )
+        self._add(value, type(value), parameter, None, None)
+
+    def _add_random(self, parameter: Parameter, value: Any) -> None:
+        is_state = isinstance(value, RandomState)
+        seed = value.seed if is_state else checked_seed(value, f"The seed {parameter.name!r}")
+        self._add(seed, _RNG, parameter, None, EPOCH_DTYPE)
+        if is_state:
+            self.states[len(self.operands)] = value
+        self._add(0, is_state, parameter, None, EPOCH_DTYPE)
+
+
+def view_key(view: View, library: Library) -> tuple[Any, ...]:
+    return library, view.device, view.dtype, view.shape, view.strides, view.is_writable
+
+
+def _plain_number(value: Any) -> int | float | complex:
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    is_complex = isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
+    return complex(value) if is_complex else float(value)
+
+
+def static_key(value: Any, name: str) -> Any:
+    """Equal only for values that compile alike: not for 1, 1.0 and True, or 0.0 and -0.0."""
+    if isinstance(value, float | complex | np.generic):
+        return type(value), repr(value)
+    if isinstance(value, tuple | frozenset):
+        return type(value), *(static_key(item, name) for item in value)
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
+            "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
+        ) from None
+    if (
+        dataclasses.is_dataclass(value)
+        and not isinstance(value, type)
+        and type(value).__eq__ is not object.__eq__
+    ):
+        fields = (getattr(value, field.name) for field in dataclasses.fields(value))
+        return value, *(static_key(field, name) for field in fields)
+    return type(value), value

@@ -1,0 +1,165 @@
+"""One call of a kernel, from its arguments to its results."""
+
+import contextlib
+import itertools
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentValueError
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.definition import Definition, launch_of
+from shoal._kernel.options import Options
+from shoal._kernel.plan import Target
+from shoal._kernel.progress import progress_bar
+from shoal._kernel.transfer import copying, view_to_view
+from shoal._passes.failures import Report
+from shoal._runtime.allocation import allocate
+from shoal._runtime.libraries import NUMPY, library_of, view_of
+from shoal._runtime.operations import Operation
+from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.views import View
+
+
+@view_to_view
+def _advance(epoch: Any) -> Any:
+    return epoch + 1
+
+
+def targets_of(out: Any) -> tuple[list[Target | None], tuple[Any, ...] | None]:
+    """The arrays of `out=`, and their keys if it is a dict."""
+    if out is None:
+        return [], None
+    keys = tuple(out) if isinstance(out, dict) else None
+    targets: list[Target | None] = []
+    for array in _leaves(out):
+        library = library_of(array)
+        targets.append(
+            None if array is None else Target(array, view_of(library, array, "out"), library)
+        )
+    return targets, keys
+
+
+def _leaves(out: Any) -> list[Any]:
+    if not isinstance(out, tuple | dict):
+        return [out]
+    return [
+        leaf for item in (out.values() if isinstance(out, dict) else out) for leaf in _leaves(item)
+    ]
+
+
+class Call:
+    """Gathers the operations before, in and after the launch, and submits them together."""
+
+    __slots__ = ("_after", "_arguments", "_before", "_options", "_stream", "_targets", "plan")
+
+    def __init__(self, options: Options, arguments: Arguments) -> None:
+        self._options, self._arguments = options, arguments
+        self._before: list[Operation] = []
+        self._after: list[Operation] = []
+
+    def run(self, definition: Definition, out: Any, report: Report) -> list[Any]:
+        """The caller's object for each result."""
+        options, arguments = self._options, self._arguments
+        targets, keys = targets_of(out)
+        self._targets = targets
+        self.plan = plan = definition.plan(arguments, targets, keys, options, report)
+        chosen = named_stream(options.stream, plan.device)
+        self._stream = stream = chosen or stream_of(
+            plan.device, arguments.operands + [target.view for target in targets if target]
+        )
+        if (targets or plan.written) and self._copy_overlapping_inputs():
+            self.plan = plan = definition.plan(arguments, targets, keys, options, report)
+        if plan.staged or plan.written or plan.trace.captured:
+            self._bring_inputs()
+        results = self._make_results()
+        # Nobody will ask shoal about a stream that belongs to the arrays' library.
+        is_unwatched = plan.can_fail and not chosen and stream._is_foreign
+        if plan.count:
+            self._submit(wait=plan.library.returns_on_host or is_unwatched)
+        return [plan.library.result(each) if type(each) is View else each.array for each in results]
+
+    def _copy_overlapping_inputs(self) -> bool:
+        """Make it as if all inputs were read before anything is written."""
+        plan, arguments, operands = self.plan, self._arguments, self._arguments.operands
+        written = {at: operands[at] for at in plan.written}
+        for at, result in enumerate(plan.results, plan.first_output):
+            if result.given is not None and (target := self._targets[result.given]):
+                written[at] = target.view
+        for (a, first), (b, second) in itertools.combinations(written.items(), 2):
+            names = [plan.names[at] if at < plan.first_output else "out" for at in (a, b)]
+            if first.overlaps(second):
+                raise ArgumentValueError(
+                    f"The kernel writes to both {names[0]!r} and {names[1]!r}, which share memory. "
+                    "Give each its own."
+                )
+        copied = False
+        for at, view in enumerate(operands):
+            if type(view) is View and at not in written and view.device is plan.device:
+                if any(
+                    (view.pointer != other.pointer or not plan.is_elementwise(at, place))
+                    and view.overlaps(other)
+                    for place, other in written.items()
+                ):
+                    arguments.replace(at, self._copy_here(view))
+                    copied = True
+        return copied
+
+    def _bring_inputs(self) -> None:
+        plan, operands = self.plan, self._arguments.operands
+        for at in plan.written:
+            if library := self._arguments.sources[at][1]:
+                library.note_write(operands[at].owner)
+        for at in plan.staged:
+            original, operands[at] = operands[at], self._copy_here(operands[at])
+            if at in plan.written:
+                self._after += copying(original, operands[at], self._stream)
+        for data in plan.trace.captured:
+            view = NUMPY.view(np.ascontiguousarray(data))
+            written = [operands[at] for at in plan.written] + [t.view for t in self._targets if t]
+            is_usable = view.device is plan.device and not any(map(view.overlaps, written))
+            operands.append(view if is_usable else self._copy_here(view))
+
+    def _make_results(self) -> list[Any]:
+        plan, stream, operands = self.plan, self._stream, self._arguments.operands
+        home = stream if plan.home is plan.device else Stream.default(plan.home)
+        results: list[Any] = []
+        for shape, strides, dtype, given in plan.results:
+            if given is not None and (target := self._targets[given]):
+                target.library.note_write(target.array)
+                view = target.view
+                results.append(target)
+            else:
+                results.append(view := plan.library.empty(shape, strides, dtype, home))
+            if view.device is plan.device:
+                operands.append(view)
+            else:
+                operands.append(allocate(shape, dtype, stream, strides))
+                self._after += copying(view, operands[-1], stream)
+        return results
+
+    def _copy_here(self, view: View) -> View:
+        copy = allocate(view.shape, view.dtype, self._stream)
+        self._before += copying(copy, view, self._stream)
+        return copy
+
+    def _submit(self, wait: bool) -> None:
+        plan, options, arguments = self.plan, self._options, self._arguments
+        if not arguments.states and not options.progress:
+            launch = launch_of(plan, arguments.operands, options.max_steps)
+            self._stream._run([*self._before, launch, *self._after], wait)
+            return
+        with contextlib.ExitStack() as stack:
+            advances = []
+            for state in sorted(set(arguments.states.values()), key=id):
+                stack.enter_context(state._lock)
+                state._move_to(plan.device)
+                advances.append(_advance(state._epoch, state._epoch))
+            for at, state in arguments.states.items():
+                arguments.operands[at] = state._epoch
+            watcher = None
+            if options.progress:
+                watcher = stack.enter_context(progress_bar(plan.specialization.name, plan.count))
+            launch = launch_of(plan, arguments.operands, options.max_steps, watcher)
+            operations = [*self._before, launch, *advances, *self._after]
+            self._stream._run(operations, wait or options.progress)

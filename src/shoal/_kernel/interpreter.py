@@ -1,0 +1,78 @@
+"""Runs one sample in Python, with its arguments as the compiled kernel would see them."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
+from shoal._frontend.builtins.sample import interpreted_index
+from shoal._frontend.library.random import Generator
+from shoal._ir.annotations import Role
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.definition import Definition
+from shoal._kernel.rng import RandomState, checked_seed
+from shoal._kernel.signature import Parameter
+
+# While it is set, calling a kernel interprets that too.
+is_interpreting: ContextVar[bool] = ContextVar("is_interpreting", default=False)
+
+
+def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    parameters, given = definition.signature.bind(args, kwargs)
+    values = [_converted(p, value) for p, value in zip(parameters, given, strict=True)]
+    as_floats = _written_as_floats(definition, parameters, values)
+    pairs = [
+        (p, value.astype(float) if p.name in as_floats else value)
+        for p, value in zip(parameters, values, strict=True)
+    ]
+    generators = [value for value in values if isinstance(value, Generator)]
+    flag = is_interpreting.set(True)
+    index = interpreted_index.set(generators[0].index if generators else interpreted_index.get())
+    try:
+        positional = [value for p, value in pairs if not p.by_keyword]
+        return definition.function(*positional, **{p.name: v for p, v in pairs if p.by_keyword})
+    finally:
+        interpreted_index.reset(index)
+        is_interpreting.reset(flag)
+
+
+def _converted(parameter: Parameter, value: Any) -> Any:
+    name, annotation, _ = parameter
+    if value is None or annotation.role is Role.STATIC:
+        return value
+    if annotation.role is Role.RNG:
+        if isinstance(value, RandomState):
+            raise ArgumentTypeError(
+                f"Say which sample to run: pass {name}=shoal.rng(seed).sample(i)."
+            )
+        return value if isinstance(value, Generator) else Generator(checked_seed(value), 0, 0)
+    if annotation.role is Role.ARRAY:
+        if np.shape(value) != annotation.shape:
+            raise ArgumentValueError(
+                f"One sample's {name!r} must have shape {annotation.shape}, not {np.shape(value)}."
+            )
+        return np.array(value)  # a copy, since a kernel never changes the caller's
+    if annotation.role is not Role.NUMBER:
+        return np.asarray(value)
+    is_float = isinstance(value, np.generic) and value.dtype.kind in "fV"
+    if annotation.converts_to is None or (annotation.converts_to is float and is_float):
+        return value
+    return annotation.converts_to(value)
+
+
+def _written_as_floats(
+    definition: Definition, parameters: tuple[Parameter, ...], values: Sequence[Any]
+) -> frozenset[str]:
+    """The integer vectors that the compiled kernel would make floats, where NumPy would truncate."""
+    pairs = list(zip(parameters, values, strict=True))
+    if not any(
+        p.annotation.role is Role.ARRAY and np.asarray(v).dtype.kind in "biu" for p, v in pairs
+    ):
+        return frozenset()
+    try:
+        seeded = [0 if isinstance(value, Generator) else value for value in values]
+        return definition.specializations.find(Arguments(parameters, seeded)).trace.as_floats
+    except Error:
+        return frozenset()  # the interpreter is for debugging such kernels too

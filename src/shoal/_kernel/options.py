@@ -1,0 +1,76 @@
+"""What `kernel.options` can set."""
+
+import dataclasses
+import functools
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
+from shoal._ir.program import MAX_SAMPLES
+from shoal._runtime.devices import Device
+from shoal._runtime.streams import Stream
+
+_CHOICES = {"math": ("fast", "exact"), "schedule": ("auto", "static", "refill")}
+_LIMITS = {"n": MAX_SAMPLES, "max_steps": 2**63 - 1}
+
+
+@dataclass(frozen=True)
+class Options:
+    device: Device | None = None
+    stream: Stream | None = None
+    n: int | None = None
+    max_steps: int | None = None
+    math: str = "fast"
+    schedule: str = "auto"
+    progress: bool = False
+
+    def updated(self, changes: dict[str, Any]) -> "Options":
+        known = [field.name for field in dataclasses.fields(self)]
+        for name in changes:
+            if name not in known:
+                raise ArgumentTypeError(
+                    f"There is no option {name!r}.{suggestion(name, known)} The options are "
+                    f"{', '.join(known)}."
+                )
+        return dataclasses.replace(self, **{k: _checked(k, v) for k, v in changes.items()})
+
+    @functools.cached_property
+    def plan_key(self) -> tuple[Any, ...]:
+        """What a plan depends on. The stream and the number of steps are left to the launch."""
+        limits_steps = self.max_steps is not None
+        return self.target, self.n, limits_steps, self.math, self.schedule, self.progress
+
+    @property
+    def target(self) -> Device | None:
+        return self.device or (self.stream and self.stream.device)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _CHOICES:
+        if not isinstance(value, str) or value not in _CHOICES[name]:
+            choices = " or ".join(map(repr, _CHOICES[name]))
+            raise ArgumentValueError(f"{name} must be {choices}, not {value!r}.")
+        return value
+    if name == "progress":
+        if not isinstance(value, bool | np.bool_):
+            raise ArgumentTypeError(f"progress must be True or False, not {value!r}.")
+        return bool(value)
+    if value is None:
+        return None
+    if name in _LIMITS:
+        return _count(name, value)
+    return Device(value) if name == "device" else Stream.adopt(value)
+
+
+def _count(name: str, value: Any) -> int:
+    try:
+        is_whole = isinstance(value, float) and value.is_integer()  # as in max_steps=1e6
+        count = int(value) if is_whole else operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be a whole number, not {value!r}.") from None
+    if not 0 <= count <= _LIMITS[name]:
+        raise ArgumentValueError(f"{name} must be from 0 to {_LIMITS[name]:,}, not {count:,}.")
+    return count

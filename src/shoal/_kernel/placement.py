@@ -1,0 +1,36 @@
+"""Where a call runs, and where and in whose type its results come."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shoal._errors import ArgumentValueError
+from shoal._runtime import libraries
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.libraries import Library
+
+
+class Resident(NamedTuple):
+    device: Device
+    library: Library
+    is_per_sample: bool
+
+
+class Placement(NamedTuple):
+    device: Device
+    home: Device
+    library: Library
+
+
+def place(arrays: Sequence[Resident], asked: Device | None) -> Placement:
+    gpus = list(dict.fromkeys(array.device for array in arrays if array.device is not CPU))
+    if len(gpus) > 1 and asked is None:
+        raise ArgumentValueError(
+            f"The arrays are on {' and '.join(map(str, gpus))}. Move them to one, or choose with "
+            "options(device=...)."
+        )
+    home = CPU if not gpus else asked if asked is not None and asked in gpus else gpus[0]
+    # Host arrays beside device arrays, lists and shared tables yield to the others' type.
+    named = [array for array in arrays if array.device is home and array.library.names_results]
+    types = {array.library for array in [a for a in named if a.is_per_sample] or named}
+    library = libraries.own() if len(types) > 1 else next(iter(types), libraries.NUMPY)
+    return Placement(asked or home, home, library)

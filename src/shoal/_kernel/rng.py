@@ -1,0 +1,78 @@
+"""The random state that a caller passes for a `shoal.Rng` parameter."""
+
+import operator
+import threading
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._frontend.library.random import Generator
+from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import Device
+from shoal._runtime.libraries import NUMPY
+from shoal._runtime.operations import Download, Upload
+from shoal._runtime.streams import Stream
+
+EPOCH_DTYPE = np.dtype(np.uint64)
+
+
+class RandomState:
+    """A seed and an epoch. Each launch that is given it draws afresh, and advances the epoch."""
+
+    def __init__(self, seed: int, epoch: int = 0) -> None:
+        self._seed = checked_seed(seed)
+        self._epoch = NUMPY.view(np.array(epoch, EPOCH_DTYPE))
+        self._epoch.memory.is_lent = False
+        # Two threads must not launch with the same epoch.
+        self._lock = threading.RLock()
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def epoch(self) -> int:
+        """How many launches have used it. Reading it waits for them."""
+        view, host = self._epoch, np.empty((), EPOCH_DTYPE)
+        Stream.default(view.device)._run([Download(NUMPY.view(host), view)])
+        return int(host)
+
+    def sample(self, index: int) -> Any:
+        """The stream that the next launch gives one sample, for `kernel.python`."""
+        return Generator(self._seed, self.epoch, _whole(index, "A sample's index", 63))
+
+    def _move_to(self, device: Device) -> None:
+        if self._epoch.device is not device:
+            epoch, stream = np.array(self.epoch, EPOCH_DTYPE), Stream.default(device)
+            moved = allocate((), EPOCH_DTYPE, stream)
+            stream._run([Upload(moved, NUMPY.view(epoch))])
+            self._epoch = moved
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (self._seed, self.epoch)
+
+    def __repr__(self) -> str:
+        return f"<shoal.rng({self._seed}) at epoch {self.epoch}>"
+
+
+def rng(seed: int) -> RandomState:
+    """Random streams for all samples, new at each launch. The seed is from 0 to 2**64 - 1."""
+    return RandomState(seed)
+
+
+def checked_seed(seed: Any, subject: str = "A seed") -> int:
+    return _whole(seed, subject, 64)
+
+
+def _whole(number: Any, subject: str, bits: int) -> int:
+    try:
+        whole = operator.index(number)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"{subject} must be an integer, not {type(number).__name__}. A kernel's random "
+            "streams come from shoal.rng(seed) or a plain seed."
+        ) from None
+    if not 0 <= whole < 2**bits:
+        raise ArgumentValueError(f"{subject} must be from 0 to 2**{bits} - 1, not {whole}.")
+    return whole

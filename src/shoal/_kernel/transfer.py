@@ -1,0 +1,83 @@
+"""The operations that copy one view to another, whatever their devices and strides."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._backends.interface import Queue
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.definition import Definition, launch_of
+from shoal._kernel.options import Options
+from shoal._kernel.plan import Target
+from shoal._passes.failures import Report
+from shoal._runtime.allocation import allocate
+from shoal._runtime.libraries import VIEWS
+from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Upload
+from shoal._runtime.streams import Stream
+from shoal._runtime.views import View
+
+_OPTIONS = Options()
+
+
+def view_to_view(function: Callable[[Any], Any]) -> Callable[[View, View], Launch]:
+    """Make launches of a small function from one view to another of the same device."""
+    definition = Definition(function, {})  # type: ignore[arg-type]
+
+    def launch(target: View, source: View) -> Launch:
+        arguments = Arguments(*definition.signature.bind((source,), {}))
+        targets = [Target(target, target, VIEWS)]
+        plan = definition.plan(arguments, targets, None, _OPTIONS, Report.FIRST_FAILURE)
+        return launch_of(plan, [source, target])
+
+    return launch
+
+
+@view_to_view
+def _strided_copy(x: Any) -> Any:
+    return x
+
+
+def copying(target: View, source: View, stream: Stream) -> list[Operation]:
+    """Operations for a stream of any device. The views match, and do not overlap."""
+    if not target.size:
+        return []
+    if target.device._is_host and source.device._is_host:
+        return [HostCopy(target, source)]
+    ends = [view for view in (source, target) if not view.device._is_host]
+    strided = [view for view in ends if not view.is_contiguous]
+    if len(strided) == 2 and target.device is not source.device:
+        between = allocate(source.shape, source.dtype, Stream.default(source.device))
+        return [*copying(between, source, stream), *copying(target, between, stream)]
+    if stream._device not in [view.device for view in strided or ends]:
+        there = Stream.default((strided or ends)[0].device)
+        return [_Elsewhere(there, target, source)]
+    if strided and target.device is source.device:
+        return [_strided_copy(_as_bits(target), _as_bits(source))]
+    if strided:
+        between = allocate(source.shape, source.dtype, stream)
+        return [*copying(between, source, stream), *copying(target, between, stream)]
+    if all(v in ends or (v.memory.is_pinned and v.is_contiguous) for v in (target, source)):
+        return [Copy(target, source)]
+    return [Upload(target, source) if source.device._is_host else Download(target, source)]
+
+
+class _Elsewhere(Copy):
+    """A copy that only another device can make. The host waits for both."""
+
+    __slots__ = ("_stream",)
+    is_immediate = True
+
+    def __init__(self, stream: Stream, target: View, source: View) -> None:
+        super().__init__(target, source)
+        self._stream = stream
+
+    def run(self, queue: Queue) -> None:
+        queue.synchronize()
+        self._stream._run(copying(self.writes[0], self.reads[0], self._stream))
+
+
+def _as_bits(view: View) -> View:
+    """One kernel then serves all types of a size, and a NaN keeps its payload."""
+    size = view.dtype.itemsize
+    return view if view.dtype.kind == "c" else view.like(view.as_numpy().view(np.dtype(f"u{size}")))

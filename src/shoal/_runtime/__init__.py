@@ -1,0 +1,1 @@
+"""Devices, streams, memory, other libraries' arrays and the compile cache."""

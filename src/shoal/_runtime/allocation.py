@@ -1,0 +1,126 @@
+"""New memory. A GPU's comes from a pool, since the driver's own allocator is slow and waits."""
+
+import math
+import threading
+from collections import defaultdict
+
+import numpy as np
+
+from shoal._backends.interface import Accelerator
+from shoal._errors import OutOfMemoryError
+from shoal._ir.types import DType
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.streams import Stream, is_any_capturing
+from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
+
+_SMALLEST_BLOCK = 512
+# With this many idle blocks of a size still in use, waiting for one beats making another.
+_PATIENCE = 8
+# Idle memory is given back beyond this share of the device, to leave room for other libraries.
+_IDLE_SHARE = 1 / 8
+
+_Block = tuple[int, Memory]
+
+
+def allocate(shape: Shape, dtype: DType, stream: Stream, strides: Shape | None = None) -> View:
+    """An array in C order on the stream's device. `strides`, if known, save working them out."""
+    device, size = stream._device, math.prod(shape) * dtype.itemsize
+    strides = dense_strides(shape) if strides is None else strides
+    if device._is_host:
+        try:
+            owner = np.empty(size, np.uint8)
+        except (MemoryError, ValueError) as error:
+            raise _no_room(device, size) from error
+        return View(device, address_of(owner), shape, strides, dtype, Memory(stream), owner)
+    lease = (_pools.get((device, False)) or _new_pool(device, False)).lease(size, stream)
+    return View(device, lease.block[0], shape, strides, dtype, lease.block[1], lease)
+
+
+def allocate_pinned(shape: Shape, dtype: DType, stream: Stream) -> View:
+    """Host memory that a GPU can copy to and from while the program goes on."""
+    gpu = Device("cuda")
+    pool = _pools.get((gpu, True)) or _new_pool(gpu, True)
+    lease = pool.lease(math.prod(shape) * dtype.itemsize, stream)
+    return View(CPU, lease.block[0], shape, dense_strides(shape), dtype, lease.block[1], lease)
+
+
+class _Lease:
+    """A block returns to the pool with its tickets, so its next user waits for its last."""
+
+    __slots__ = ("_idle", "block")
+
+    def __init__(self, block: _Block, idle: list[_Block]) -> None:
+        self.block, self._idle = block, idle
+
+    def __del__(self) -> None:
+        self._idle.append(self.block)
+
+
+class _Pool:
+    def __init__(self, device: Device, is_pinned: bool) -> None:
+        assert isinstance(device._backend, Accelerator)
+        self._device, self._backend, self._is_pinned = device, device._backend, is_pinned
+        self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
+        self._lock = threading.RLock()
+
+    def lease(self, size: int, stream: Stream) -> _Lease:
+        # Eight sizes to each doubling.
+        grain = max(_SMALLEST_BLOCK, 1 << size.bit_length() >> 4)
+        rounded = -(-size // grain) * grain or grain
+        with self._lock:
+            idle = self._idle[rounded]
+            block = self._reused(idle, stream) or self._new(rounded, stream)
+        block[1].home = stream
+        return _Lease(block, idle)
+
+    def _reused(self, idle: list[_Block], stream: Stream) -> _Block | None:
+        for at in range(len(idle) - 1, max(-1, len(idle) - 1 - _PATIENCE), -1):
+            for user, ticket in idle[at][1].uses():
+                if user is not stream and not user._has_reached(ticket):
+                    break
+            else:
+                return idle.pop(at)
+        return idle.pop(0) if len(idle) >= _PATIENCE and not self._is_pinned else None
+
+    def _new(self, size: int, stream: Stream) -> _Block:
+        total = self._backend.properties.memory
+        if size > total and not self._is_pinned:
+            raise _no_room(self._device, size, self._backend.free_memory())
+        if sum(each * len(idle) for each, idle in self._idle.items()) > _IDLE_SHARE * total:
+            self._give_back(wait=False)
+        address = self._backend.allocate(size, self._is_pinned)
+        if address is None:
+            self._give_back(wait=True)
+            address = self._backend.allocate(size, self._is_pinned)
+        if address is None and self._is_pinned:
+            raise _no_room(CPU, size)
+        if address is None:
+            raise _no_room(self._device, size, self._backend.free_memory())
+        return address, Memory(stream, is_pinned=self._is_pinned)
+
+    def _give_back(self, wait: bool) -> None:
+        if is_any_capturing():
+            return
+        for idle in self._idle.values():
+            for at in reversed(range(len(idle))):
+                uses = idle[at][1].uses()
+                for user, ticket in uses if wait else ():
+                    if not user._has_reached(ticket):
+                        user._drain()
+                if all(user._has_reached(ticket) for user, ticket in uses):
+                    self._backend.free(idle.pop(at)[0], self._is_pinned)
+
+
+_pools: dict[tuple[Device, bool], _Pool] = {}
+
+
+def _new_pool(device: Device, is_pinned: bool) -> _Pool:
+    return _pools.setdefault((device, is_pinned), _Pool(device, is_pinned))
+
+
+def _no_room(device: Device, size: int, free: int | None = None) -> OutOfMemoryError:
+    room = "" if free is None else f"{free / 1e6:,.0f} MB free of "
+    return OutOfMemoryError(
+        f"{device} has no room for {size / 1e6:,.0f} MB: it has {room}"
+        f"{device.properties.memory / 1e6:,.0f} MB. Drop some arrays, or run a smaller batch."
+    )

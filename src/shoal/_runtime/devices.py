@@ -1,0 +1,107 @@
+"""The devices, by name."""
+
+import re
+import threading
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from shoal._backends.interface import Backend, Compiler, Properties
+from shoal._errors import ArgumentValueError, DeviceError
+
+# What CUDA source is generated for when no GPU is there to ask.
+_USUAL_CAPABILITY = (9, 0)
+_starting = threading.Lock()
+
+
+class Device:
+    """`Device("cpu")`, `Device("cuda")` or `Device("cuda:1")`. Equal names give the same object.
+
+    Naming a GPU starts nothing; using one that is not there raises `DeviceError`.
+    """
+
+    _known: ClassVar[dict[str, "Device"]] = {}
+    _name: str
+    _ordinal: int | None
+    _is_host: bool
+    _backend: Backend
+
+    def __new__(cls, name: "str | Device" = "cpu") -> "Device":
+        if isinstance(name, Device):
+            return name
+        text = str(name)  # a torch.device reads the same
+        if text not in cls._known:
+            if not (found := re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", text)):
+                raise ArgumentValueError(
+                    f'There is no device {name!r}. Use "cpu", "cuda" or "cuda:1" and so on.'
+                )
+            device = super().__new__(cls)
+            device._is_host = text == "cpu"
+            device._ordinal = None if device._is_host else int(found[1] or 0)
+            device._name = text if device._is_host else f"cuda:{device._ordinal}"
+            cls._known[text] = cls._known.setdefault(device._name, device)
+        return cls._known[text]
+
+    @property
+    def properties(self) -> Properties:
+        """The name, compute capability, processor count, memory and peak rates."""
+        return self._backend.properties
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "_backend":
+                raise AttributeError(f"A Device has no attribute {name!r}.")
+            with _starting:
+                if name not in vars(self):
+                    self._backend = _start(self._ordinal)
+            return self._backend
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (self._name,)
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"shoal.Device({self._name!r})"
+
+
+CPU = Device("cpu")
+
+
+def devices() -> list[Device]:
+    """The CPU, then each GPU that can be used."""
+    try:
+        count = gpu_count()
+    except DeviceError:
+        count = 0
+    return [CPU, *(Device(f"cuda:{ordinal}") for ordinal in range(count))]
+
+
+def gpu_count() -> int:
+    """Raises `DeviceError`, saying what to install, unless kernels can be compiled and run."""
+    from shoal._backends.cuda import compiler, driver
+
+    count = driver.device_count()
+    compiler.nvrtc_version()
+    return count
+
+
+def cuda_compiler() -> Compiler:
+    from shoal._backends.cuda.compiler import CudaCompiler
+
+    return CudaCompiler(_USUAL_CAPABILITY)
+
+
+def _start(ordinal: int | None) -> Backend:
+    if ordinal is None:
+        from shoal._backends.cpu.backend import CpuBackend
+
+        return CpuBackend()
+    from shoal._backends.cuda.backend import CudaBackend
+
+    if ordinal >= (count := gpu_count()):
+        raise DeviceError(
+            f"There is no device cuda:{ordinal}: the driver shows {count} GPUs, counted from 0. "
+            "See shoal.devices() and CUDA_VISIBLE_DEVICES."
+        )
+    return CudaBackend(ordinal)

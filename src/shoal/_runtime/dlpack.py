@@ -1,0 +1,106 @@
+"""DLPack, versioned and legacy, in both directions."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ExchangeError
+from shoal._ir.types import BFLOAT16, SUPPORTED_DTYPES, DType
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.streams import Stream, next_ticket
+from shoal._runtime.views import Memory, View, dense_strides
+
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_READ_ONLY = 1
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}
+_DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in SUPPORTED_DTYPES}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def device_code(device: Device) -> tuple[int, int]:
+    return (_CPU, 0) if device._ordinal is None else (_CUDA, device._ordinal)
+
+
+def import_view(producer: Any) -> View:
+    """The capsule is kept unconsumed as the owner, so its own destructor frees it, once."""
+    kind, ordinal = producer.__dlpack_device__()
+    if kind not in (_CPU, _CUDA, _PINNED, _MANAGED):
+        raise ExchangeError("it is on a device that is neither the CPU nor a CUDA GPU")
+    device = CPU if kind in (_CPU, _PINNED) else Device(f"cuda:{ordinal}")
+    home = Stream.default(device)
+    handshake = {} if device._is_host else {"stream": home._queue.handle}
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 0), **handshake)
+    except TypeError:
+        capsule = producer.__dlpack__(**handshake)
+    tensor, flags = _opened(capsule)
+    dtype = _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))
+    if dtype is None:
+        raise ExchangeError(f"its type (DLPack code {tensor.code}, {tensor.bits} bits) is unknown")
+    shape = tuple(tensor.shape[: tensor.ndim])
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
+    memory = Memory(home, is_lent=True)
+    memory.writer = home, next_ticket()
+    pointer = (tensor.data or 0) + tensor.byte_offset
+    return View(device, pointer, shape, strides, dtype, memory, capsule, not flags & _READ_ONLY)
+
+
+def export_view(view: View, max_version: tuple[int, int] | None) -> Any:
+    """NumPy makes the capsule, since a deleter written with ctypes would spoil pending errors."""
+    dtype: DType = view.dtype
+    described = view.as_numpy().view(np.uint16 if dtype == BFLOAT16 else dtype)
+    try:
+        capsule = described.__dlpack__(max_version=max_version)
+    except BufferError as error:
+        raise ExchangeError(f"The array cannot be exported: {error} Export a copy.") from error
+    tensor, _ = _opened(capsule)
+    tensor.device_type, tensor.device_id = device_code(view.device)
+    tensor.code = _TYPE_CODES[dtype.kind]
+    tensor.data = view.pointer if view.size else None
+    return capsule
+
+
+def _opened(capsule: Any) -> tuple[_Tensor, int]:
+    name = _capsule_name(capsule)
+    if name == b"dltensor":
+        return _Tensor.from_address(_capsule_pointer(capsule, name)), 0
+    if name != b"dltensor_versioned":
+        raise ExchangeError("its DLPack capsule has been used already")
+    managed = _Versioned.from_address(_capsule_pointer(capsule, name))
+    if managed.major != 1:
+        raise ExchangeError(f"it uses DLPack {managed.major}, and only version 1 is known")
+    return managed.tensor, managed.flags

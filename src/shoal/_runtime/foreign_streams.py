@@ -1,0 +1,33 @@
+"""Finds the device and the handle of another library's CUDA stream."""
+
+from typing import Any
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._runtime.devices import Device
+
+# CUDA's and DLPack's name for the stream that others call 0.
+LEGACY_DEFAULT = 1
+
+
+def identify(foreign: Any, device: str | Device | None) -> tuple[Device, int]:
+    if hasattr(foreign, "__cuda_stream__"):
+        handle = foreign.__cuda_stream__()[1]
+    else:
+        handle = getattr(foreign, "cuda_stream", getattr(foreign, "ptr", foreign))
+    if not isinstance(handle, int) or isinstance(handle, bool):
+        raise ArgumentTypeError(
+            f"{type(foreign).__name__} is not a stream. Pass a shoal.Stream, a PyTorch or CuPy "
+            "stream, an object with __cuda_stream__, or an integer handle."
+        )
+    if not 0 < handle < 2**64:
+        raise ArgumentValueError(
+            f"{handle} is not a stream's handle. A null one means different streams to different "
+            "libraries: create a stream in that library, or use shoal.Stream.default(device). Calls "
+            "on PyTorch or CuPy arrays follow that library's current stream by themselves."
+        )
+    ordinal = getattr(foreign, "device_index", getattr(foreign, "device_id", None))
+    if isinstance(ordinal, int) and ordinal >= 0:
+        return Device(f"cuda:{ordinal}"), handle
+    if device is not None and Device(device)._is_host:
+        raise ArgumentValueError('Only a CUDA stream can be adopted. Use shoal.Stream("cpu").')
+    return Device(device or "cuda"), handle

@@ -1,0 +1,143 @@
+"""Memory, and views of it as arrays."""
+
+import math
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._ir.types import DType
+from shoal._runtime.devices import Device
+
+if TYPE_CHECKING:
+    from shoal._runtime.streams import Stream
+
+Shape: TypeAlias = tuple[int, ...]
+
+_OVERLAP_EFFORT = 100_000
+
+
+class Memory:
+    """An allocation, and the work that may still be using it, as tickets of streams.
+
+    `home` is where its work goes unless told otherwise. `is_lent` memory belongs to a library that
+    knows only that stream, so that stream must wait for whatever uses it elsewhere.
+    """
+
+    __slots__ = ("home", "is_lent", "is_pinned", "readers", "writer")
+
+    def __init__(self, home: "Stream", is_lent: bool = False, is_pinned: bool = False) -> None:
+        self.home, self.is_lent, self.is_pinned = home, is_lent, is_pinned
+        self.writer: tuple[Stream, int] | None = None
+        self.readers: dict[Stream, int] = {}
+
+    def uses(self) -> list[tuple["Stream", int]]:
+        return [*self.readers.items(), *([self.writer] if self.writer else [])]
+
+
+class View:
+    """Strides count elements. `owner` keeps the memory allocated."""
+
+    __slots__ = ("device", "dtype", "is_writable", "memory", "owner", "pointer", "shape", "strides")
+
+    def __init__(
+        self,
+        device: Device,
+        pointer: int,
+        shape: Shape,
+        strides: Shape,
+        dtype: DType,
+        memory: Memory,
+        owner: Any,
+        is_writable: bool = True,
+    ) -> None:
+        self.device, self.pointer, self.memory, self.owner = device, pointer, memory, owner
+        self.shape, self.strides, self.dtype, self.is_writable = shape, strides, dtype, is_writable
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        return is_contiguous(self.shape, self.strides)
+
+    def as_numpy(self) -> NDArray[Any]:
+        """An array at the same address, which must not be read unless that is the host's."""
+        size = self.dtype.itemsize
+        interface = {
+            "version": 3,
+            "data": (self.pointer or size, not self.is_writable),  # NumPy allocates for a null
+            "shape": self.shape,
+            "strides": tuple(stride * size for stride in self.strides),
+            "typestr": f"|V{size}",
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, view=self)).view(
+            self.dtype
+        )
+
+    def like(self, array: NDArray[Any]) -> "View":
+        """The view that a NumPy view of `as_numpy()` stands for."""
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        pointer, is_writable = address_of(array), self.is_writable and array.flags.writeable
+        return View(
+            self.device,
+            pointer,
+            array.shape,
+            strides,
+            array.dtype,
+            self.memory,
+            self.owner,
+            is_writable,
+        )
+
+    def overlaps(self, other: "View") -> bool:
+        if self.device is not other.device:
+            return False
+        (start, end), (other_start, other_end) = self._span(), other._span()
+        if end <= other_start or other_end <= start:
+            return False
+        try:
+            return bool(
+                np.shares_memory(self.as_numpy(), other.as_numpy(), max_work=_OVERLAP_EFFORT)
+            )
+        except np.exceptions.TooHardError:
+            return True
+
+    def _span(self) -> tuple[int, int]:
+        size = self.dtype.itemsize
+        start, end = self.pointer, self.pointer + size
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                start += (extent - 1) * stride * size
+            else:
+                end += (extent - 1) * stride * size
+        return start, end
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.ctypes.data)
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_contiguous(shape: Shape, strides: Shape) -> bool:
+    rows = zip(shape, strides, dense_strides(shape), strict=True)
+    return 0 in shape or all(extent == 1 or stride == dense for extent, stride, dense in rows)
+
+
+def repeats_elements(shape: Shape, strides: Shape) -> bool:
+    """Whether two indices may name the same element, as in a broadcast."""
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride <= reach and 0 not in shape:
+            return True
+        reach += stride * (extent - 1)
+    return False

@@ -1,0 +1,50 @@
+import functools
+import os
+
+import pytest
+
+import shoal
+from shoal._kernel.specialization import Specialization
+from shoal._runtime import compiled
+from shoal._runtime.devices import cuda_compiler
+
+
+@functools.cache
+def has_gpu():
+    return len(shoal.devices()) > 1
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def gpu():
+    if not has_gpu():
+        # Lets a run that is meant for a GPU fail, instead of skipping everything.
+        assert not os.environ.get("SHOAL_TEST_GPU"), "no GPU can be used"
+        pytest.skip("needs a GPU")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch):
+    """Each back end in turn. Without a GPU, the CPU case also compiles its kernels with NVRTC."""
+    if request.param == "cuda":
+        return request.getfixturevalue("gpu")
+    if not has_gpu():
+        monkeypatch.setattr(Specialization, "compiled", _also_for_cuda(Specialization.compiled))
+    return "cpu"
+
+
+def _also_for_cuda(compile_for):
+    def compile_both(specialization, device, *settings):
+        compiler = cuda_compiler()
+        code = compiler.generate(specialization.program(compiler, *settings))
+        assert compiled.binary(code.source, compiler, specialization.name).startswith(b"\x7fELF")
+        return compile_for(specialization, device, *settings)
+
+    return compile_both
