@@ -84,3 +84,8 @@ def largest_difference(exact: np.ndarray) -> Callable[[np.ndarray], float]:
         return float(np.max(np.abs(answer - exact)))
 
     return error
+
+
+def standard_errors(residuals: np.ndarray) -> float:
+    """How far the mean of independent residuals, each expected to be zero, is from zero."""
+    return float(abs(residuals.mean()) / residuals.std() * np.sqrt(len(residuals)))

@@ -4,6 +4,10 @@ from benchmarks import machine
 from benchmarks.model import Arm, Case
 
 SHOAL = Arm("shoal", "shoal")
+SCHEDULES = tuple(
+    Arm(f"shoal {schedule}", "shoal", options={"schedule": schedule})
+    for schedule in ("static", "refill")
+)
 EAGLE = Arm("eagle", "eagle")
 FLOORS = {"cpu": Arm("Numba", "numba"), "cuda": Arm("CUDA", "cuda")}
 PLACES = {"cpu": "One CPU thread", "cuda": "GPU, data on the device"}
@@ -11,14 +15,18 @@ PLACES = {"cpu": "One CPU thread", "cuda": "GPU, data on the device"}
 
 def throughput(workload, detail, device, n, variant=(), eagle=(EAGLE,)) -> Case:
     """A warm call by every library. `eagle` lists the settings that may be its best."""
-    schedules = [
-        Arm(f"shoal {schedule}", "shoal", options={"schedule": schedule})
-        for schedule in ("static", "refill")
-    ]
-    arms = [SHOAL, *schedules, *eagle, FLOORS[device]]
+    arms = [SHOAL, *SCHEDULES, *eagle, FLOORS[device]]
     if device == "cpu":
         arms.append(Arm("Numba tiled", "numba", options={"tiled": True}))
     return Case(workload, detail, PLACES[device], device, n, tuple(arms), variant)
+
+
+def monte_carlo(workload, device, n) -> Case:
+    """A warm call that draws random numbers. Its error is in standard errors."""
+    peers = [FLOORS[device]]
+    if device == "cpu":
+        peers = [Arm("Numba", "numba", bits, {"bits": bits}) for bits in ("PCG64", "SFC64")]
+    return Case(workload, "", PLACES[device], device, n, (SHOAL, *SCHEDULES, *peers))
 
 
 def whole_call(workload, detail, device, n, variant=(), **eagle_options) -> Case:

@@ -1,5 +1,7 @@
 """Hand-written CUDA C++: one thread for each sample, filling an array made beforehand."""
 
+from pathlib import Path
+
 import cupy
 import numpy as np
 
@@ -20,3 +22,8 @@ def job(source: str, name: str, args, out: np.ndarray) -> Job:
     uploaded = [cupy.asarray(a, order="C") if isinstance(a, np.ndarray) else a for a in args]
     launch = ((n + BLOCK - 1) // BLOCK,), (BLOCK,), (*uploaded, result, np.int32(n))
     return Job(run=lambda: kernel(*launch), fetch=lambda _: result.get())
+
+
+def with_philox(path: Path) -> str:
+    """The text of a source file, after that of the random number generator."""
+    return Path(__file__).with_name("philox.cuh").read_text() + path.read_text()

@@ -18,7 +18,7 @@ _LARGE_MEAN = 10
 _NEGLIGIBLE = 2.0**-60
 
 # log(k! / (k / e)**k): a table, and Stirling's series where that has converged.
-_SMALL_FACTORIALS = tuple(
+_SMALL_FACTORIALS: tuple[float, ...] = tuple(
     np.float64(math.log(math.factorial(k) / (k / math.e) ** k)) for k in range(16)
 )
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
