@@ -195,7 +195,8 @@ class Array:
             threshold=0 if is_long else _MOST_SHOWN,
             edgeitems=_EDGE_ITEMS,
         )
-        return f"shoal.Array({text}, {f'shape={self.shape}, ' if is_long or not self.size else ''}{tail}"
+        shape = f"shape={self.shape}, " if is_long or not self.size else ""
+        return f"shoal.Array({text}, {shape}{tail}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.numpy().copy(), self.device)

@@ -94,7 +94,7 @@ def _broadcast(source: View, target: View) -> View:
         return source.like(np.broadcast_to(source.as_numpy(), target.shape))
     except ValueError:
         raise ArgumentValueError(
-            f"Values of shape {source.shape} cannot be assigned to an array of shape {target.shape}."
+            f"Values of shape {source.shape} do not broadcast to the shape {target.shape}."
         ) from None
 
 

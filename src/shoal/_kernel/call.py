@@ -95,14 +95,15 @@ class Call:
                 )
         copied = False
         for at, view in enumerate(operands):
-            if type(view) is View and at not in written and view.device is plan.device:
-                if any(
-                    (view.pointer != other.pointer or not plan.is_elementwise(at, place))
-                    and view.overlaps(other)
-                    for place, other in written.items()
-                ):
-                    arguments.replace(at, self._copy_here(view))
-                    copied = True
+            if type(view) is not View or at in written or view.device is not plan.device:
+                continue
+            if any(
+                (view.pointer != other.pointer or not plan.is_elementwise(at, place))
+                and view.overlaps(other)
+                for place, other in written.items()
+            ):
+                arguments.replace(at, self._copy_here(view))
+                copied = True
         return copied
 
     def _bring_inputs(self) -> None:

@@ -65,7 +65,7 @@ def _converted(parameter: Parameter, value: Any) -> Any:
 def _written_as_floats(
     definition: Definition, parameters: tuple[Parameter, ...], values: Sequence[Any]
 ) -> frozenset[str]:
-    """The integer vectors that the compiled kernel would make floats, where NumPy would truncate."""
+    """The integer vectors that a compiled kernel makes floats, where NumPy would truncate."""
     pairs = list(zip(parameters, values, strict=True))
     if not any(
         p.annotation.role is Role.ARRAY and np.asarray(v).dtype.kind in "biu" for p, v in pairs

@@ -44,12 +44,13 @@ def _addressing(setup: Block) -> list[Value]:
     """The sums and products of the sample's position and of what all samples share."""
     others, found = defined_in(setup), []
     for node in setup:
-        if isinstance(node, Value) and node.op == "position":
+        if not isinstance(node, Value) or node.type is not I64 or node.guard is not TRUE:
+            continue
+        if node.op == "position":
             others.remove(node)
-        elif isinstance(node, Value) and node.op in ("add", "mul") and node.type is I64:
-            if node.guard is TRUE and others.isdisjoint(node.args):
-                others.remove(node)
-                found.append(node)
+        elif node.op in ("add", "mul") and others.isdisjoint(node.args):
+            others.remove(node)
+            found.append(node)
     return found
 
 

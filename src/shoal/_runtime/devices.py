@@ -86,6 +86,12 @@ def gpu_count() -> int:
     return count
 
 
+def cuda_versions() -> str:
+    from shoal._backends.cuda import compiler, driver
+
+    return f"driver {driver.driver_version()}, NVRTC {compiler.nvrtc_version()}"
+
+
 def cuda_compiler() -> Compiler:
     from shoal._backends.cuda.compiler import CudaCompiler
 

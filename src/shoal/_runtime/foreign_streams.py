@@ -22,8 +22,8 @@ def identify(foreign: Any, device: str | Device | None) -> tuple[Device, int]:
     if not 0 < handle < 2**64:
         raise ArgumentValueError(
             f"{handle} is not a stream's handle. A null one means different streams to different "
-            "libraries: create a stream in that library, or use shoal.Stream.default(device). Calls "
-            "on PyTorch or CuPy arrays follow that library's current stream by themselves."
+            "libraries: create a stream in that library, or use shoal.Stream.default(device). "
+            "Calls on PyTorch or CuPy arrays follow that library's current stream by themselves."
         )
     ordinal = getattr(foreign, "device_index", getattr(foreign, "device_id", None))
     if isinstance(ordinal, int) and ordinal >= 0:

@@ -40,7 +40,7 @@ class Blocks:
     def spread(self, regs: Regs) -> Regs:
         if regs[0].width:
             return regs
-        return (self.asm.splat(regs[0], self.lanes.width),) * self.lanes.count
+        return (self.asm.splat(regs[0], self.lanes.width),) * self.lanes.copies
 
     def vectors(self, value: Value) -> Regs:
         return self.spread(self.get(value))
@@ -167,7 +167,7 @@ class Blocks:
                         self.blend(active, following, read(results[c])) if diverges else following
                     )
                     assign(results[c], self.spread(kept))
-            frame.spend(pass_cost(loop) * self.lanes.count)
+            frame.spend(pass_cost(loop) * self.lanes.copies)
             if diverges:
                 assign(running, still := self.narrowed(active, loop.again))
                 go_on_if(self.any(still))

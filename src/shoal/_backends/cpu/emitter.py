@@ -29,4 +29,4 @@ def _one_sample_per_lane(shared: Blocks, program: Program) -> None:
         go_on_if(frame.asm.compare("sgt", taken, 0))
         blocks = Blocks(frame, lanes, shared.known, first)
         blocks.block(program.body, blocks.first_lanes(taken))
-        frame.spend((1 + cost(program.body)) * lanes.count)
+        frame.spend((1 + cost(program.body)) * lanes.copies)

@@ -12,14 +12,14 @@ _LARGE_BLOCK = 3000
 
 
 class Lanes(NamedTuple):
-    """`count` vectors of `width` lanes, whose operations are interleaved to hide latency."""
+    """`copies` vectors of `width` lanes, whose operations are interleaved to hide latency."""
 
     width: int
-    count: int
+    copies: int
 
     @property
     def total(self) -> int:
-        return self.width * self.count
+        return self.width * self.copies
 
 
 def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:

@@ -44,7 +44,7 @@ class _Columns:
     def _places(self, value: Value, at: Reg, lanes: Lanes) -> list[Reg]:
         asm, element = self._asm, stored_element(value.type)
         first = asm.address(self.arrays[value], element, at)
-        return [asm.address(first, element, index(n * lanes.width)) for n in range(lanes.count)]
+        return [asm.address(first, element, index(n * lanes.width)) for n in range(lanes.copies)]
 
 
 _ONE = Lanes(0, 1)
@@ -82,7 +82,7 @@ class Refill:
                 self._round(occupied)
 
     def _blocks_for(self, block: Block, first: Reg | None = None) -> Blocks:
-        lanes = self._lanes if any(loops(block)) else self._lanes._replace(count=1)
+        lanes = self._lanes if any(loops(block)) else self._lanes._replace(copies=1)
         return Blocks(self._frame, lanes, self._shared.known, first)
 
     def _set_up(self) -> None:
@@ -168,7 +168,7 @@ class Refill:
         for c in step.carried:
             self._state.write(c.result, index(0), read(state[c]))
         self._running.set(self._bits(read(running)))
-        self._frame.spend(asm.binary("mul", passes.get(), pass_cost(step) * lanes.count))
+        self._frame.spend(asm.binary("mul", passes.get(), pass_cost(step) * lanes.copies))
 
     def _bits(self, mask: Regs) -> Reg:
         asm, bits = self._asm, index(0)
@@ -179,6 +179,6 @@ class Refill:
 
     def _mask(self, bits: Reg) -> Regs:
         asm, width = self._asm, self._lanes.width
-        shifted = (asm.binary("lshr", bits, at * width) for at in range(self._lanes.count))
+        shifted = (asm.binary("lshr", bits, at * width) for at in range(self._lanes.copies))
         narrow = (asm.convert("trunc", part, f"i{width}") for part in shifted)
         return tuple(asm.convert("bitcast", part, "i1", width) for part in narrow)

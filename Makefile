@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The newest CUDA that the driver supports, or nothing if there is no driver.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
+CUDA := $(if $(filter 12,$(DRIVER)),cuda12,cuda13)
+# PyTorch's default build needs CUDA 13's packages. Without PyTorch, its tests are skipped.
+TORCH := $(if $(filter cuda13,$(CUDA)),torch==2.13.0)
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.runs
+	$(BIN)/shoal demo
+
+test: $(VENV)/.tests
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.$(if $(DRIVER),[$(CUDA)])'
+	touch $@
+
+# The tests compile with NVRTC even where there is no GPU.
+$(VENV)/.tests: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[dev,$(CUDA)]' $(TORCH)
+	touch $@
