@@ -1,0 +1,79 @@
+"""Searching and interpolating, in every sort of table."""
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.numeric.compare import assert_close, assert_like_interpreter, normal
+
+KNOTS = np.sort(normal(100))
+HEIGHTS = normal(100, seed=1)
+LONG_TUPLE = tuple(KNOTS[:40].tolist())
+
+
+def probes(knots):
+    return np.concatenate([2 * normal(50, seed=2), knots, [np.inf, -np.inf, np.nan]])
+
+
+@pytest.mark.parametrize("math", ["fast", "exact"])
+def test_interp_in_tables_of_any_length(device, math):
+    @shoal.kernel(device=device, math=math, max_steps=1)
+    def kernel(x, xp: shoal.Table, fp: shoal.Table):
+        return np.interp(x, xp, fp), np.interp(x, xp, fp, left=-5, right=np.nan)
+
+    tables = [(KNOTS[:n], HEIGHTS[:n]) for n in (1, 2, 3, 8, 100)]
+    tables.append((np.array([-1.0, 0, 0, 1, 2, 3]), np.array([1, 2, 3, np.inf, np.inf, np.nan])))
+    for xp, fp in tables:
+        x = np.append(probes(xp), [0.5, 1.5, 2.5])
+        expected = np.interp(x, xp, fp), np.interp(x, xp, fp, left=-5, right=np.nan)
+        assert_close(kernel(x, xp, fp), expected, ulps=8, floor=1)
+
+
+def test_searchsorted_in_tables_of_any_length(device):
+    @shoal.kernel(device=device)
+    def kernel(x, a: shoal.Table):
+        return np.searchsorted(a, x), a.searchsorted(x, side="right")
+
+    for a in [KNOTS[:n] for n in (0, 1, 2, 5, 64)] + [np.array([0, 1, 1, 1, np.inf, np.nan])]:
+        x = probes(a)
+        assert_close(kernel(x, a), (np.searchsorted(a, x), np.searchsorted(a, x, "right")))
+
+
+def test_globals_tuples_and_vectors(device):
+    @shoal.kernel
+    def kernel(x, v: shoal.Vec[4]):
+        return {
+            "global": (np.interp(x, KNOTS, HEIGHTS), np.searchsorted(KNOTS, x)),
+            "tuple": (np.interp(x, (0, 1, 3), [5, 7, 2]), np.searchsorted(LONG_TUPLE, x, "right")),
+            "vector": (np.interp(x, v, v * v), np.searchsorted(v, x), np.interp(v, KNOTS, KNOTS)),
+            "complex": np.interp(x, (-1, 1), (1j, 2)).real,
+            "bins": (
+                np.digitize(x, v),
+                np.digitize(x, v[::-1], right=True),
+                np.digitize(1, (0, 1)),
+            ),
+        }
+
+    x = probes(KNOTS[::9])
+    assert_like_interpreter(device, kernel, x, np.sort(normal(len(x), 4)), ulps=4, floor=1)
+
+
+def test_float32_tables_stay_float32(device):
+    @shoal.kernel(device=device)
+    def kernel(x, xp: shoal.Table):
+        return np.interp(x, xp, xp), np.interp(x, (0, 1), (0, 2)), np.interp(x, KNOTS, HEIGHTS)
+
+    found = kernel(np.full(2, 0.25, np.float32), np.arange(3, dtype=np.float32))
+    assert [each.dtype for each in found] == [np.float32, np.float32, np.float64]
+    assert (found[0][0], found[1][0]) == (0.25, 0.5)
+
+
+def test_interp_checks_the_lengths(device):
+    @shoal.kernel(device=device)
+    def kernel(x, xp: shoal.Table, fp: shoal.Table):
+        return np.interp(x, xp, fp)
+
+    with pytest.raises(ValueError, match="same length"):
+        kernel(np.ones(2), KNOTS, HEIGHTS[1:])
+    with pytest.raises(ValueError, match="empty"):
+        kernel(np.ones(2), KNOTS[:0], HEIGHTS[:0])
