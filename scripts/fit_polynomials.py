@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import mpmath as mp
 
-TARGET = Path(__file__).parents[1] / "src/shoal/_mathlib/coefficients.py"
+PACKAGE = Path(__file__).parents[1] / "src/shoal"
+# The generator is in a layer below the math routines, so it gets a copy of what it needs.
+FOR_RANDOM = ("LOG", "SIN", "COS")
 DIGITS = {32: 24, 64: 53}
 GRID = 600
 mp.mp.prec = 320
@@ -229,14 +231,19 @@ def main():
             lines += [wrapped(f"{bits}: {tuple(numbers)},", hanging=9)]
     with mp.workprec(1400):
         words = [f"0x{int(mp.ldexp(2 / mp.pi, 64 * i)) % 2**64:016X}" for i in range(20)]
-    sections = [
+    table = f"# 2 / pi, in base 2**64\nTWO_OVER_PI_WORDS = (\n{wrapped(', '.join(words) + ',')}\n)"
+    sections = {name: "\n".join([*lines, "}"]) for name, lines in tables.items()}
+    write("_mathlib", [*sections.values(), table])
+    write("_frontend/library/random", [sections[name] for name in FOR_RANDOM])
+
+
+def write(folder, sections):
+    heading = (
         '"""Written by scripts/fit_polynomials.py. Tables are keyed by the width of the float.\n\n'
-        'A constant is the sum of its parts. A polynomial starts with its constant term.\n"""',
-        "# fmt: off",
-        *("\n".join([*lines, "}"]) for lines in tables.values()),
-        f"# 2 / pi, in base 2**64\nTWO_OVER_PI_WORDS = (\n{wrapped(', '.join(words) + ',')}\n)\n",
-    ]
-    TARGET.write_text("\n\n".join(sections))
+        'A constant is the sum of its parts. A polynomial starts with its constant term.\n"""'
+    )
+    text = "\n\n".join([heading, "# fmt: off", *sections]) + "\n"
+    (PACKAGE / folder / "coefficients.py").write_text(text)
 
 
 if __name__ == "__main__":

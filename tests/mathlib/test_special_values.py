@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath as mp
 import numpy as np
 import pytest
 import scipy.special
@@ -23,11 +24,18 @@ def python_or(function, otherwise):
     return np.vectorize(reference, otypes=[float])
 
 
+def log_gamma(x):
+    """Python's own loses digits beside the zeros."""
+    rough = math.lgamma(x)
+    with mp.workprec(160):
+        return float(mp.loggamma(x).real) if math.isfinite(rough) else rough
+
+
 REFERENCES = {
     "erf": scipy.special.erf,
     "erfc": scipy.special.erfc,
     "gamma": python_or(math.gamma, scipy.special.gamma),
-    "lgamma": python_or(math.lgamma, lambda x: math.inf),
+    "lgamma": python_or(log_gamma, lambda x: math.inf),
     "remainder": python_or(math.remainder, lambda x, y: math.nan),
     "pow": python_or(math.pow, np.power),
 }
@@ -60,8 +68,6 @@ def assert_agrees(result, expected, arguments):
 def test_functions(device, name, dtype):
     takes_two = name in ("pow", "hypot", "atan2", "fmod", "remainder")
     arguments = grid(awkward(dtype)) if takes_two else [awkward(dtype)]
-    if name == "lgamma":  # Python's own is inexact beside the zero at 1
-        arguments = [x[x != np.nextafter(dtype(1), 0)] for x in arguments]
     reference = REFERENCES.get(name) or getattr(np, name)
     result = evaluate(CASES[name].compute, *arguments, device=device)
     assert_agrees(result, reference(*(x.astype(float) for x in arguments)), arguments)

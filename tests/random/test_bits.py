@@ -47,7 +47,8 @@ def test_known_answers(device):
     assert np.array_equal(reference_philox(rows[:, :4], rows[:, 4:6]), rows[:, 6:])
 
     low, high, key, *expected = rows.view(np.uint64).T
-    assert np.array_equal(shoal.kernel(philox.block, device=device)(key, low, high), expected)
+    block = shoal.kernel(lambda key, low, high: philox.block(key, low, high), device=device)
+    assert np.array_equal(block(key, low, high), expected)
     for row in rows.view(np.uint64).tolist():
         assert list(philox.block(row[2], row[0], row[1])) == row[3:]
 
@@ -114,9 +115,9 @@ def test_normals_are_box_and_mullers_to_rounding(device, dtype):
     first >>= (np.arange(300) % 52 + 1).astype(np.uint64)
     _, _, pair = from_words.options(device=device)(np.zeros(300, dtype), first, second)
     with mpmath.workprec(100):
-        for a, b, *found in zip(first.tolist(), second.view(np.int64).tolist(), *pair, strict=True):
+        for a, b, *found in zip(first.tolist(), second.tolist(), *pair, strict=True):
             radius = mpmath.sqrt(-2 * mpmath.log(mpmath.mpf(a >> 11 | 1) / 2**53))
-            point = radius * mpmath.expjpi(mpmath.mpf(b >> 11 | 1) / 2**54)
+            point = radius * mpmath.expjpi(mpmath.mpf(b >> 11 | 1) / 2**54 - 0.25)
             exact = [float(point.real) * (-1) ** (b & 1), float(point.imag)]
             expected = exact[::-1] if b & 2 else exact
             np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(dtype).eps)

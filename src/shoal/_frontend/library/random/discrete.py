@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.library.random.elementary import open_unit
 from shoal._frontend.library.random.intrinsics import double, signed, unsigned
 from shoal._frontend.library.random.philox import LOW_32, LOW_64
-from shoal._frontend.library.random.stream import Stream, open_unit, polynomial
+from shoal._frontend.library.random.stream import Stream
 
 # Ten standard deviations short of overflow, as in NumPy.
 _MAX_LAM = 2.0**63 - 10 * 2.0**31.5
@@ -141,5 +142,8 @@ def _log_poisson(k: float, excess: float, mean: float) -> float:
     if k < len(_SMALL_FACTORIALS):
         factorial = _SMALL_FACTORIALS[int(k)]
     else:
-        factorial = 0.5 * math.log(2 * math.pi * k) + polynomial(_STIRLING, 1 / (k * k)) / k
+        series = 0.0
+        for coefficient in _STIRLING[::-1]:
+            series = series * (1 / (k * k)) + coefficient
+        factorial = 0.5 * math.log(2 * math.pi * k) + series / k
     return excess - k * math.log1p(excess / mean) - factorial

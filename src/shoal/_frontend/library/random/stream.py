@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.random import philox
-from shoal._frontend.library.random.intrinsics import digits, double, signed, unsigned
-
-# Taylor's series of sin(x) / x and of cos(x), in powers of x**2.
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(9))
-# How many terms of each reach a float's last digit at pi / 4.
-_TERMS = {24: (5, 5), 53: (8, 9)}
+from shoal._frontend.library.random.elementary import minus_log, on_circle, open_unit
+from shoal._frontend.library.random.intrinsics import digits, signed, unsigned
 
 
 class Stream:
@@ -50,38 +45,23 @@ class Stream:
 
 def unit(word: int, dtype: Any = None) -> Any:
     """Uniform in [0, 1): as many of the top bits as the float holds, so nothing is rounded."""
-    top = signed(word >> 64 - digits(dtype))
-    return as_float(top, dtype) * 2.0 ** -digits(dtype)
+    top = word >> 64 - digits(dtype)
+    whole = signed(top) if digits(dtype) > 31 else np.int32(top)  # the narrower converts faster
+    return as_float(whole, dtype) * 2.0 ** -digits(dtype)
 
 
 def as_float(x: Any, dtype: Any) -> Any:
     return float(x) if dtype is None else np.dtype(dtype).type(x)
 
 
-def open_unit(word: int) -> float:
-    """Uniform in (0, 1) and symmetric about a half, as a float64."""
-    return double(signed(word >> 11 | 1)) * 2.0**-53
-
-
 def exponential(word: int) -> float:
     """Positive and finite. A float32 is made from 53 bits too, so that its tail is as long."""
-    u = float(signed(word >> 11 | 1)) * 2.0**-53
-    return -math.log(u if digits() == 53 else min(u, 1 - 2.0**-24))
+    u = float(open_unit(word))
+    return minus_log(u if digits() == 53 else min(u, 1 - 2.0**-24))
 
 
 def normal_pair(first: int, second: int) -> tuple[float, float]:
     """Box and Muller's method. The angle is drawn within an eighth of a turn of one of the four
-    axes, which spares sine and cosine their range reduction."""
-    radius = math.sqrt(2.0 * exponential(first))
-    angle = float(signed(second) >> 11 | 1) * (math.pi / 4 * 2.0**-52)
-    square, (sine_terms, cosine_terms) = angle * angle, _TERMS[digits()]
-    across = radius * angle * polynomial(_SINE[:sine_terms], square)
-    along = (-radius if second & 1 else radius) * polynomial(_COSINE[:cosine_terms], square)
-    return (across, along) if second & 2 else (along, across)
-
-
-def polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+    half axes, which spares sine and cosine their range reduction."""
+    angle = float(open_unit(second) - 0.5) * (math.pi / 2)
+    return on_circle(math.sqrt(2.0 * exponential(first)), angle, second)
