@@ -54,6 +54,10 @@ class ArrayIndexError(Error, IndexError):
     """An index does not select a view of an array."""
 
 
+class MissingNameError(Error, AttributeError, LookupError):
+    """A module has no such function."""
+
+
 class ExchangeError(Error, BufferError):
     """An array cannot be shared with another library as asked."""
 

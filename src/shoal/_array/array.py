@@ -22,7 +22,7 @@ _EDGE_ITEMS = 3
 
 
 def _binary(op: np.ufunc, reflected: bool = False) -> _Method:
-    def method(self: "Array", other: Any) -> "Array":
+    def method(self: "Array", other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
         return Array._of(elementwise.apply(op, *((other, self) if reflected else (self, other))))
@@ -253,7 +253,7 @@ class Array:
 def _basic(key: Any) -> Any:
     if key is None or key is Ellipsis or isinstance(key, slice):
         return key
-    if isinstance(key, bool | np.bool_ | list | tuple) or getattr(key, "ndim", 0):
+    if isinstance(key, bool | np.bool_ | list | tuple) or getattr(key, "shape", None):
         raise IndexError("Only integers, slices, None and ... select a view. Use .numpy() for more")
     return operator.index(key)
 

@@ -57,7 +57,11 @@ def empty(
     pinned: bool = False,
 ) -> Array:
     """An array of arbitrary values. A GPU copies to and from a `pinned` one asynchronously."""
-    shape, element, target = _shape(shape), moving.checked_dtype(dtype), _device(device, stream)
+    shape, element, target = (
+        checked_shape(shape),
+        moving.checked_dtype(dtype),
+        _device(device, stream),
+    )
     home = moving.stream_for(target, stream)
     if pinned and target is not CPU:
         raise ArgumentValueError(
@@ -137,7 +141,7 @@ def _device(device: str | Device | None, stream: Any, otherwise: Device = CPU) -
     return otherwise if stream is None else Stream.adopt(stream).device
 
 
-def _shape(shape: Any) -> Shape:
+def checked_shape(shape: Any) -> Shape:
     try:
         extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     except TypeError:

@@ -16,8 +16,8 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 
 @kernel(math="exact")
 def _apply(op: Static, types: Static, *operands: Any) -> Any:
-    converted = [x if to is None else to(x) for x, to in zip(operands, types, strict=False)]  # type: ignore[call-overload]
-    return types[-1](op(*converted))  # type: ignore[index, operator]
+    converted = [x if to is None else to(x) for x, to in zip(operands, types, strict=False)]
+    return types[-1](op(*converted))
 
 
 def apply(op: np.ufunc, *operands: Any, out: View | None = None) -> View:

@@ -21,7 +21,7 @@ from shoal._runtime.views import View
 
 @kernel
 def _convert(to: Static, x: Any) -> Any:
-    return to(x)  # type: ignore[operator]
+    return to(x)
 
 
 def checked_dtype(dtype: DTypeLike) -> DType:

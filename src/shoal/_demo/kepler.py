@@ -1,7 +1,7 @@
 """Two-body orbits (mu = a = 1) by Fehlberg's adaptive 7(8) pair, and their exact answer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ def combine(row: Sequence[float], ks: Sequence[Floats]) -> Any:
 
 
 @shoal.kernel
-def orbit(y: shoal.Vec[6], t_end: float, tol: float) -> Any:
+def orbit(y: Annotated[Floats, shoal.Vec[6]], t_end: float, tol: float) -> Any:
     """The position and velocity at `t_end`, with `tol` as both rtol and atol."""
     t, h = 0.0, 1.0
     while t < t_end:

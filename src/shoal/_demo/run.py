@@ -28,7 +28,9 @@ def run(device: shoal.Device, count: int | None) -> bool:
     print(f"orbits   {count:,} to t = {_END_TIME:g}, by adaptive Runge-Kutta 7(8)")
     print(f"time     {1e3 * seconds:,.1f} ms, {count / seconds:,.0f} orbits a second")
     is_right = error < _ALLOWED_ERROR
-    print(f"error    {error:.1e} at most, against Kepler's equation: {'ok' if is_right else 'WRONG'}")
+    print(
+        f"error    {error:.1e} at most, against Kepler's equation: {'ok' if is_right else 'WRONG'}"
+    )
     return is_right
 
 

@@ -66,23 +66,27 @@ class Mat:
         return _small_array("Mat", shape, 2)
 
 
-class Table:
+class _Unchecked(Any):  # type: ignore[misc]
+    """A type checker lets a kernel do anything with these."""
+
+
+class Table(_Unchecked):
     """A read-only array that all samples share and index at run time."""
 
 
-class Row:
+class Row(_Unchecked):
     """An array whose last axis belongs to the sample, which may read and write it."""
 
 
-class Accumulator:
+class Accumulator(_Unchecked):
     """A shared array that any sample may add to with `+=`, and none may read."""
 
 
-class Rng:
+class Rng(_Unchecked):
     """The sample's own random stream. The caller passes `shoal.rng(seed)` or a seed."""
 
 
-class Static:
+class Static(_Unchecked):
     """A hashable value or a function that is fixed at compile time."""
 
 

@@ -10,7 +10,7 @@ from shoal._ir.types import VOID
 
 def format_program(program: Program) -> str:
     printer = _Printer()
-    sections = {
+    sections: dict[str, Block] = {
         "prologue": program.prologue,
         "setup" if program.step else "body": program.setup,
         "step": [program.step] if program.step else [],

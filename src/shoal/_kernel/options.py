@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-import operator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
 from shoal._runtime.devices import Device
@@ -45,7 +45,7 @@ class Options:
 
     @property
     def target(self) -> Device | None:
-        return self.device or (self.stream and self.stream.device)
+        return self.device or (self.stream.device if self.stream else None)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -61,16 +61,5 @@ def _checked(name: str, value: Any) -> Any:
     if value is None:
         return None
     if name in _LIMITS:
-        return _count(name, value)
+        return whole_number(value, name, 0, _LIMITS[name])
     return Device(value) if name == "device" else Stream.adopt(value)
-
-
-def _count(name: str, value: Any) -> int:
-    try:
-        is_whole = isinstance(value, float) and value.is_integer()  # as in max_steps=1e6
-        count = int(value) if is_whole else operator.index(value)
-    except TypeError:
-        raise ArgumentTypeError(f"{name} must be a whole number, not {value!r}.") from None
-    if not 0 <= count <= _LIMITS[name]:
-        raise ArgumentValueError(f"{name} must be from 0 to {_LIMITS[name]:,}, not {count:,}.")
-    return count

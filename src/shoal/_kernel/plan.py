@@ -172,7 +172,7 @@ class Plan:
         return results
 
     def _convention(self, arguments: Arguments) -> Convention:
-        dtypes = [
+        dtypes: list[Any] = [
             getattr(x, "dtype", source[2])
             for x, source in zip(arguments.operands, arguments.sources, strict=True)
         ]

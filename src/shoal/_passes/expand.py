@@ -23,7 +23,8 @@ class _Expand(Rewriter):
 
     def value(self, old: Value, args: list[Value]) -> Value:
         if old.op == "input":
-            return self._args[old.attr.operand]
+            operand: int = old.attr.operand
+            return self._args[operand]
         if old.op == "check":
             return old  # a routine is defined for every input
         routine = self._routines(old)

@@ -25,9 +25,13 @@ class Report(enum.Enum):
     PER_SAMPLE = "per sample"  # a status and a step count for each sample
 
 
+def index_and_code(word: int) -> tuple[int, int]:
+    return divmod(program.FAILURE_LIMIT - word, 1 << program.SITE_BITS)
+
+
 def decode_failure(word: int) -> tuple[int, int, bool]:
     """The sample, the site and whether it ran out of steps, from `Control.FIRST_FAILURE`."""
-    index, code = divmod(program.FAILURE_LIMIT - word, 1 << program.SITE_BITS)
+    index, code = index_and_code(word)
     site, out_of_steps = divmod(code - 1, 2)
     return index, site, bool(out_of_steps)
 

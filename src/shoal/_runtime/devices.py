@@ -92,6 +92,18 @@ def cuda_versions() -> str:
     return f"driver {driver.driver_version()}, NVRTC {compiler.nvrtc_version()}"
 
 
+def usual_capability() -> tuple[int, int]:
+    """That of the first GPU, for code that is compiled before its device is known."""
+    gpus = devices()[1:]
+    return (gpus and gpus[0].properties.compute_capability) or _USUAL_CAPABILITY
+
+
+def ordinal_of(address: int) -> int:
+    from shoal._backends.cuda import driver
+
+    return driver.ordinal_of(address) or 0
+
+
 def cuda_compiler() -> Compiler:
     from shoal._backends.cuda.compiler import CudaCompiler
 

@@ -14,7 +14,7 @@ from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ExchangeErro
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime import dlpack
 from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import CPU, Device
+from shoal._runtime.devices import CPU, Device, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.streams import Stream, next_ticket, wrapping
 from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
@@ -40,7 +40,7 @@ class Library:
         pass
 
 
-def _lent(stream: Stream) -> Memory:
+def lent_memory(stream: Stream) -> Memory:
     """Memory that its library may be writing on a stream. Using it elsewhere waits for that."""
     memory = Memory(stream, is_lent=True)
     memory.writer = stream, next_ticket()
@@ -122,7 +122,7 @@ class _CudaArrayInterface(Library):
         if dtype not in SUPPORTED_DTYPES or interface.get("mask") is not None:
             raise ArgumentTypeError(_not_numbers(dtype))
         pointer, is_read_only = interface["data"]
-        device, given = Device("cuda"), interface.get("strides")
+        device, given = Device(f"cuda:{ordinal_of(pointer)}"), interface.get("strides")
         strides = _in_elements(given, dtype) if given else dense_strides(shape)
         memory = Memory(Stream.default(device), is_lent=True)
         if handle := interface.get("stream"):
@@ -154,7 +154,7 @@ class _Torch(Library):
             device = Device(f"cuda:{ordinal}")
             stream = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
         layout = tuple(array.shape), array.stride(), self._our_dtypes[array.dtype]
-        return View(stream._device, array.data_ptr(), *layout, _lent(stream), array, is_plain)
+        return View(stream._device, array.data_ptr(), *layout, lent_memory(stream), array, is_plain)
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType, stream: Stream) -> View:
         theirs = self._their_dtypes[dtype]
@@ -178,7 +178,7 @@ class _CuPy(Library):
             sys.modules["cupy"].cuda.get_current_stream(ordinal),
             Device(f"cuda:{ordinal}"),
         )
-        memory = _lent(wrapping(device, theirs.ptr or LEGACY_DEFAULT, theirs))
+        memory = lent_memory(wrapping(device, theirs.ptr or LEGACY_DEFAULT, theirs))
         strides = _in_elements(array.strides, array.dtype)
         return View(device, array.data.ptr, array.shape, strides, array.dtype, memory, array)
 

@@ -416,10 +416,10 @@ def named_stream(stream: Any, device: Device) -> Stream | None:
             if entered._device is device:
                 return entered
         return None
-    stream = Stream.adopt(stream, None if device._is_host else device)
-    if stream._device is not device:
+    adopted = Stream.adopt(stream, None if device._is_host else device)
+    if adopted._device is not device:
         raise ArgumentValueError(
-            f"The stream belongs to {stream._device}, but the work is for {device}. Name one "
+            f"The stream belongs to {adopted._device}, but the work is for {device}. Name one "
             "device for both."
         )
-    return stream
+    return adopted

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Shape: TypeAlias = tuple[int, ...]
 
-_OVERLAP_EFFORT = 100_000
+_OVERLAP_EFFORT: Any = 100_000
 
 
 class Memory:
@@ -99,7 +99,7 @@ class View:
     def overlaps(self, other: "View") -> bool:
         if self.device is not other.device:
             return False
-        (start, end), (other_start, other_end) = self._span(), other._span()
+        (start, end), (other_start, other_end) = self.span(), other.span()
         if end <= other_start or other_end <= start:
             return False
         try:
@@ -109,7 +109,7 @@ class View:
         except np.exceptions.TooHardError:
             return True
 
-    def _span(self) -> tuple[int, int]:
+    def span(self) -> tuple[int, int]:
         size = self.dtype.itemsize
         start, end = self.pointer, self.pointer + size
         for extent, stride in zip(self.shape, self.strides, strict=True):

@@ -4,16 +4,15 @@ import functools
 from typing import Any
 
 from shoal._backends import interface
-from shoal._backends.cuda import driver, emitter
+from shoal._backends.cuda import driver
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.control import ControlBlock, ControlPool
-from shoal._backends.cuda.queue import Executable, Queue
+from shoal._backends.cuda.executable import Executable
+from shoal._backends.cuda.queue import Queue
 from shoal._backends.cuda.transfers import Transfers
 from shoal._backends.interface import Code, Properties
 from shoal._errors import OutOfMemoryError
 
-# More would only lengthen the tail, in which a few long samples share a multiprocessor.
-_MAX_REFILLING_BLOCKS = 6
 # Float32 units in a multiprocessor, where it is not 128.
 _FP32_UNITS = {(6, 0): 64, (7, 0): 64, (7, 2): 64, (7, 5): 64, (8, 0): 64}
 _PORTABLE = 1
@@ -52,13 +51,11 @@ class CudaBackend(interface.Accelerator):
         )
 
     def load(self, binary: bytes, code: Code) -> Executable:
-        context, api = self.context, self.context.api
-        with context.beside_capture():
-            module = context.call(api.cuModuleLoadData, binary)
-            function = context.call(api.cuModuleGetFunction, module, emitter.ENTRY.encode())
-            occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
-            blocks = min(_MAX_REFILLING_BLOCKS, context.call(occupancy, function, code.lanes, 0))
-        return Executable(function, code, blocks * self.properties.processors)
+        return Executable(self.context, self.load_module(binary), code)
+
+    def load_module(self, binary: bytes) -> Any:
+        with self.context.beside_capture():
+            return self.context.call(self.context.api.cuModuleLoadData, binary)
 
     def new_queue(self, handle: int | None = None) -> Queue:
         if handle is not None:
@@ -95,8 +92,3 @@ class CudaBackend(interface.Accelerator):
 
     def free_memory(self) -> int:
         return int(self.context.call(lambda: self.context.api.cuMemGetInfo()[:2]))
-
-    def is_pinned(self, address: int) -> bool:
-        api = self.context.api
-        kind = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-        return bool(self.context.call(api.cuPointerGetAttributes, 1, [kind], address)[0])

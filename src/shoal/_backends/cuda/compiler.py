@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,25 @@ from shoal._ir.program import Program
 INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
 )
+_HEADER = "shoal.cuh"
 # CUDA's own forms of these miss 4 ulp, or need a toolkit's headers.
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma"}
 _FROM_MATH_LIBRARY |= {"from_float16", "to_float16", "from_bfloat16", "to_bfloat16"}
 
 
 class CudaCompiler(Compiler):
-    """`contracts` lets NVRTC fuse multiplies and adds itself, as hand-written code expects."""
+    """By default NVRTC may not fuse multiplies and adds, since the IR has placed them all."""
 
-    def __init__(self, capability: tuple[int, int], contracts: bool = False) -> None:
+    def __init__(
+        self, capability: tuple[int, int], options: Sequence[str] = ("--fmad=false",)
+    ) -> None:
         self._capability = capability
-        self._options = [
-            f"--gpu-architecture=sm_{capability[0]}{capability[1]}",
-            f"--fmad={str(contracts).lower()}",
-            "--std=c++17",
-        ]
+        self._options = [f"--gpu-architecture=sm_{capability[0]}{capability[1]}", *options]
 
-    @functools.cached_property
+    @property
     def identity(self) -> str:
-        return (
-            f"NVRTC {nvrtc_version()} {_library().name} {_library().stat().st_size} {self._options}"
-        )
+        library = f"{nvrtc_version()} {_library().name} {_library().stat().st_size}"
+        return f"NVRTC {library} {self._options} {emitter.header(_HEADER)}"
 
     def has_natively(self, value: Value) -> bool:
         return value.op not in _FROM_MATH_LIBRARY
@@ -44,20 +43,28 @@ class CudaCompiler(Compiler):
         return emitter.generate(program)
 
     def compile(self, source: str) -> bytes:
+        with self._compiled(source) as (nvrtc, program):
+            return _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+
+    @contextlib.contextmanager
+    def _compiled(self, source: str, names: Sequence[str] = ()) -> Iterator[tuple[Any, Any]]:
         nvrtc, options = _nvrtc(), [option.encode() for option in self._options]
         self._check_support()
-        program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+        headers = [emitter.header(_HEADER).encode()], [_HEADER.encode()]
+        program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 1, *headers))
         try:
+            for name in names:
+                checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
             if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
                 log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
                 text = log.rstrip(b"\0").decode(errors="replace")
                 raise CompileError(f"NVRTC could not compile the CUDA source:\n{text}")
-            return _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+            yield nvrtc, program
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
     def _check_support(self) -> None:
-        (major, minor), known = self._capability, _checked(_nvrtc().nvrtcGetSupportedArchs())
+        (major, minor), known = self._capability, checked(_nvrtc().nvrtcGetSupportedArchs())
         if 10 * major + minor not in known:
             extra = "cuda12" if 10 * major + minor < min(known) else "cuda13"
             raise DeviceError(
@@ -96,13 +103,13 @@ def _nvrtc() -> Any:
     return nvrtc
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
+def checked(result: tuple[Any, ...]) -> Any:
     if result[0]:
         raise DeviceError(f"NVRTC reported {result[0].name}.")
     return result[-1]
 
 
 def _read(program: Any, get_size: Any, get_bytes: Any) -> bytes:
-    data = bytes(_checked(get_size(program)))
-    _checked(get_bytes(program, data))
-    return data
+    data = bytearray(checked(get_size(program)))
+    checked(get_bytes(program, data))
+    return bytes(data)

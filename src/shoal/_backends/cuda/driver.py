@@ -10,6 +10,7 @@ from shoal._backends.cuda.compiler import INSTALL_ADVICE, nvrtc_version
 from shoal._errors import DeviceError, OutOfMemoryError
 
 _OUT_OF_MEMORY, _NOT_READY = 2, 600
+_DEVICE_MEMORY = 2
 _CODE_TOO_NEW = (200, 209, 218, 222)
 
 _was_forked = False
@@ -81,6 +82,26 @@ def driver_version() -> str:
 
 def device_count() -> int:
     return int(call(api().cuDeviceGetCount))
+
+
+def _about(address: int, *names: str) -> list[int]:
+    """Attributes of an address, all 0 (or negative) for one that the driver does not know."""
+    keys = [getattr(api().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
+    return [int(value) for value in call(api().cuPointerGetAttributes, len(keys), keys, address)]
+
+
+def is_pinned(address: int) -> bool:
+    return _about(address, "MEMORY_TYPE") != [0]
+
+
+def ordinal_of(address: int) -> int | None:
+    kind, ordinal = _about(address, "MEMORY_TYPE", "DEVICE_ORDINAL")
+    return ordinal if kind == _DEVICE_MEMORY else None
+
+
+def is_device_memory(start: int, end: int) -> bool:
+    base, size = _about(start, "RANGE_START_ADDR", "RANGE_SIZE")
+    return None not in (ordinal_of(start), ordinal_of(end - 1)) and end <= base + size
 
 
 class Context:

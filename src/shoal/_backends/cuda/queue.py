@@ -1,35 +1,19 @@
 """CUDA streams and events. Their handles are reused, never destroyed, so that no finalizer calls
 the driver: that would spoil a capture."""
 
-import ctypes
-import struct
-import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from shoal._backends import interface
 from shoal._backends.cuda.control import ControlBlock
-from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code
-from shoal._errors import ArgumentValueError
 
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
 
-_WARP = 32
-_MAX_BLOCKS = 2**31 - 1
-_MAX_CHUNK = 256
-_CHUNKS_PER_WARP = 16
 _SECONDS_SPINNING = 0.02
 _LONGEST_NAP = 0.02
 _SECONDS_BETWEEN_REPORTS = 0.1
-
-
-class Executable:
-    def __init__(self, function: Any, code: Code, resident_blocks: int) -> None:
-        self.function, self.block, self.refills = function, code.lanes, code.refills
-        self.resident_blocks = resident_blocks
-        self.pack_into = struct.Struct(code.word_format).pack_into
 
 
 def wait_until(is_done: Callable[[], bool], report: Callable[[], None] | None = None) -> None:
@@ -76,10 +60,6 @@ class Queue(interface.Queue):
         self.handle, self._is_own = handle, is_own
         self._backend, self._context, self._api = backend, backend.context, backend.context.api
         self.stream = self._api.CUstream(handle)
-        self._lock = threading.Lock()
-        self._words = ctypes.create_string_buffer(4096)
-        self._arguments = (ctypes.c_void_p * 1)(ctypes.addressof(self._words))
-        self._arguments_address = ctypes.addressof(self._arguments)
 
     def __del__(self) -> None:
         if self._is_own and self.handle is not None:
@@ -87,32 +67,13 @@ class Queue(interface.Queue):
 
     def launch(
         self,
-        executable: Executable,
+        executable: Any,
         words: list[Any],
         control: ControlBlock,
         reports: bool,
         watcher: interface.Watcher | None,
     ) -> None:
-        count, block = words[COUNT_WORD], executable.block
-        blocks = -(-count // block)
-        if executable.refills:
-            blocks = min(blocks, executable.resident_blocks)
-            share = count // (blocks * block * _CHUNKS_PER_WARP)
-            words[CHUNK_WORD] = min(_MAX_CHUNK, _WARP * (share or 1))
-        elif blocks > _MAX_BLOCKS:
-            raise ArgumentValueError(
-                f"A GPU launch holds at most {_MAX_BLOCKS * block:,} samples of this kernel. Split "
-                "the batch."
-            )
-        words[CONTROL_WORD] = control.address
-        with self._lock:
-            executable.pack_into(self._words, 0, *words)
-            self._context.call(
-                self._api.cuLaunchKernel,
-                executable.function,
-                *(blocks, 1, 1, block, 1, 1, 0),
-                *(self.stream, self._arguments_address, 0),
-            )
+        executable.launch(self.stream, words, control.address)
         if reports:
             control.report_after(self.stream)
         if watcher:

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
+from shoal._backends.cuda.driver import is_pinned
+
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
     from shoal._backends.cuda.queue import Queue
@@ -63,7 +65,7 @@ class Transfers:
         if size < _SMALLEST_STAGED:
             # The driver takes its own copy of pageable memory, but not of pinned memory.
             queue.copy(target, source, size)
-            if self._backend.is_pinned(source):
+            if is_pinned(source):
                 queue.synchronize()
         else:
             self._in_stripes(_Stripe.upload, queue, target, source, size, host=source)
@@ -85,7 +87,7 @@ class Transfers:
         size: int,
         host: int,
     ) -> None:
-        if self._backend.is_pinned(host):
+        if is_pinned(host):
             queue.copy(target, source, size)
             queue.synchronize()
             return

@@ -1,0 +1,6 @@
+"""What is particular to NVIDIA GPUs: hand-written CUDA C++ and raw addresses."""
+
+from shoal.cuda._devices import from_pointer, is_available, launch_shape
+from shoal.cuda._module import Function, Module
+
+__all__ = ["Function", "Module", "from_pointer", "is_available", "launch_shape"]

@@ -1,0 +1,91 @@
+"""GPUs: whether there is one, how to fill it, and arrays at its addresses."""
+
+from typing import Any, NamedTuple, cast
+
+from numpy.typing import DTypeLike
+
+from shoal._array.array import Array
+from shoal._array.creation import checked_shape
+from shoal._array.moving import checked_dtype
+from shoal._backends.cuda import driver
+from shoal._backends.cuda.backend import CudaBackend
+from shoal._checks import whole_number
+from shoal._errors import ArgumentValueError
+from shoal._ir.program import MAX_SAMPLES
+from shoal._runtime.devices import Device, devices, ordinal_of
+from shoal._runtime.libraries import lent_memory
+from shoal._runtime.streams import Stream, named_stream
+from shoal._runtime.views import Shape, View, dense_strides
+
+_WARP = 32
+MAX_BLOCK = 1024
+
+
+class LaunchShape(NamedTuple):
+    grid: int
+    block: int
+
+
+def is_available() -> bool:
+    """Whether a GPU can be used. To learn why not, run `shoal info`."""
+    return len(devices()) > 1
+
+
+def launch_shape(
+    n: int, max_block: int = 256, blocks_per_sm: int = 4, *, device: str | Device = "cuda"
+) -> LaunchShape:
+    """The `grid` and `block` for `n` threads.
+
+    The block is the largest, in whole warps, that gives each multiprocessor `blocks_per_sm`.
+    """
+    n = whole_number(n, "n", 0, MAX_SAMPLES)
+    max_block = whole_number(max_block, "max_block", _WARP, MAX_BLOCK)
+    blocks_per_sm = whole_number(blocks_per_sm, "blocks_per_sm", 1, 64)
+    share = n // (blocks_per_sm * backend_of(Device(device)).properties.processors)
+    block = _WARP * max(1, min(share, max_block) // _WARP)
+    return LaunchShape(-(-n // block), block)
+
+
+def from_pointer(
+    pointer: int,
+    shape: int | Shape,
+    dtype: DTypeLike,
+    *,
+    strides: Shape | None = None,
+    owner: Any = None,
+    stream: Stream | None = None,
+) -> Array:
+    """An Array over GPU memory that something else allocated, and that shoal never frees.
+
+    `strides` are in bytes. The array and its views keep `owner` alive. `stream` is the one that
+    may still be writing the memory; it then also waits for shoal's work on it.
+    """
+    pointer = whole_number(pointer, "pointer", 0, 2**64 - 1)
+    shape, element = checked_shape(shape), checked_dtype(dtype)
+    steps = dense_strides(shape)
+    if strides is not None:
+        given = [whole_number(stride, "A stride", -(2**62), 2**62) for stride in strides]
+        if len(given) != len(shape) or any(stride % element.itemsize for stride in given):
+            raise ArgumentValueError(
+                f"strides needs a multiple of {element.itemsize} bytes for each of the "
+                f"{len(shape)} axes, not {strides}."
+            )
+        steps = tuple(stride // element.itemsize for stride in given)
+    if pointer % element.itemsize:
+        raise ArgumentValueError(f"The address {pointer:#x} is not aligned for {element}.")
+    device = Device(f"cuda:{ordinal_of(pointer)}")
+    home = named_stream(stream, device) or Stream.default(device)
+    view = View(device, pointer, shape, steps, element, lent_memory(home), owner)
+    start, end = view.span()
+    if view.size and not (start >= 0 and end < 2**64 and driver.is_device_memory(start, end)):
+        raise ArgumentValueError(
+            f"The {end - start:,} bytes at {start:#x} are not all in an allocation on a GPU. Check "
+            "the address, the shape and the type; for host memory use shoal.asarray."
+        )
+    return Array._of(view)
+
+
+def backend_of(device: Device) -> CudaBackend:
+    if device._is_host:
+        raise ArgumentValueError('This needs a GPU, not the CPU. Pass device="cuda".')
+    return cast(CudaBackend, device._backend)
