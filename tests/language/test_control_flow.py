@@ -68,6 +68,36 @@ def test_exits_from_nested_loops(device):
     assert_as_python(f, device, INTS)
 
 
+def test_a_loop_whose_every_path_leaves_it(device):
+    def break_first(x, n):
+        for _ in range(n):
+            if n % 3 == 0:
+                break
+            return -x
+        return x
+
+    def break_last(x, n):
+        while n > 0:
+            if n % 3 == 0:
+                return -x
+            break
+        return x
+
+    def within_another(x, n):
+        for i in range(n):
+            for j in range(i):
+                if j + x > 1:
+                    break
+                return j - x
+            x -= 1
+        return x
+
+    def f(x, n):
+        return break_first(x, n), break_last(x, n), within_another(x, n)
+
+    assert_as_python(f, device, FLOATS, INTS)
+
+
 def test_endless_loops_that_are_left_from_within(device):
     def f(n):
         for k in itertools.count(1, 2):

@@ -96,9 +96,11 @@ class _LoopTracing:
         self._assign(lambda _: next(results))
 
         can_end = self._can_end or enter is not TRUE
-        for target in self._escapes:
+        # Outermost first: a path that leaves for a join does not keep the flags of those within.
+        escapes = sorted(self._escapes, key=lambda join: join.opened)
+        for target in escapes:
             taken, result = kinds.is_nonzero(t, target.taken.value), target.result.value
-            if target is self._escapes[-1] and not can_end:
+            if target is escapes[-1] and not can_end:
                 taken = TRUE
             t.write(target.taken, False)
             t.write(target.result, IRRELEVANT)
