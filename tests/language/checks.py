@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tests.support import assert_identical, interpreted
 
 import shoal
+from tests.support import assert_identical, interpreted
 
 FLOATS = np.array([-7.5, -2.5, -1.0, -0.3, 0.0, 0.1, 0.5, 1.0, 1.5, 2.5, 3.0, 9.75, 100.0])
 INTS = np.arange(-3, 10)

@@ -52,6 +52,8 @@ class _Writer:
         self.budget = 0
         # A kernel in which many things can fail leaves no sample alive to compare.
         self.risk = self.random.choice([0.0, 0.3, 1.0])
+        # Some kernels are short, and mostly made of ways out of loops and helpers.
+        self.is_jumpy = self.random.random() < 0.4
 
     def module(self):
         lines = []
@@ -59,7 +61,7 @@ class _Writer:
             lines += self.function(f"helper{at}(x, y, n, k, v, table, row)", "fi", 4)
             self.helpers.append(f"helper{at}")
         arguments = "x, y, n, k, v: shoal.Vec[3], table: shoal.Table, row: shoal.Row"
-        lines += self.function(f"sample({arguments})", "ffibv", 14)
+        lines += self.function(f"sample({arguments})", "ffibv", 7 if self.is_jumpy else 14)
         return _HEADER + "\n".join(lines) + "\n"
 
     def function(self, heading, result, budget):
@@ -97,7 +99,10 @@ class _Writer:
         return self.pick(
             (4 * bool(p.loops), lambda: "break"),
             (3 * bool(p.loops), lambda: "continue"),
-            (1, lambda: "return " + ", ".join(self.of_kind(kind, p) for kind in p.result)),
+            (
+                3 if self.is_jumpy else 1,
+                lambda: "return " + ", ".join(self.of_kind(kind, p) for kind in p.result),
+            ),
             (0.3 * self.risk, lambda: "raise ValueError('chosen')"),
         )
 
@@ -105,7 +110,7 @@ class _Writer:
         self.budget -= 1
         nests = self.budget > 0 and p.depth < 4
         return self.pick(
-            (8, lambda: [self.simple(p)]),
+            (4 if self.is_jumpy else 8, lambda: [self.simple(p)]),
             (3 * nests, lambda: self.branch(p)),
             (4 * (nests and p.loops < 3), lambda: self.loop(p)),
             (1 + p.loops, lambda: [f"if {self.rarely(p)}:", f"    {self.exit(p)}"]),
@@ -157,7 +162,7 @@ class _Writer:
             (1, lambda: [start, "while True:", step, advance, f"    if {i} > {bound}: break"]),
         )
         inner = replace(p, counters=[*p.counters, i], loops=p.loops + 1)
-        lines = heading + self.block(inner, may_leave=self.random.random() < 0.2)
+        lines = heading + self.block(inner, may_leave=self.is_jumpy or self.random.random() < 0.2)
         return [*lines, "else:", *self.block(p)] if self.random.random() < 0.15 else lines
 
     def varying(self, p, limit):

@@ -3,11 +3,15 @@
 In each function the line that the error must show ends in `# here`.
 """
 
+import copy
 import itertools
 import math
+import warnings
 
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.optimize
 
 import shoal
 from tests.language.checks import FLOATS, assert_refused
@@ -250,7 +254,55 @@ def ordering_complex_numbers(x):
 
 @refused("Convert the operands with int()")
 def the_bits_of_a_float(x):
+    return x & 2  # here
+
+
+@refused("A power is written **")
+def a_caret_for_a_power(x):
     return x ^ 2  # here
+
+
+@refused("starts as np.zeros((3,))")
+def a_sum_of_vectors_that_starts_as_a_number(x):
+    force = 0
+    for _ in range(int(x)):
+        force += TABLE * x  # here
+    return force
+
+
+@refused("cannot call scipy.optimize.brentq()")
+def a_solver_from_a_library(x):
+    return scipy.optimize.brentq(lambda y: y * y - x, 0, 5)  # here
+
+
+@refused("cannot call copy.deepcopy()")
+def code_from_the_standard_library(x):
+    return copy.deepcopy([x])  # here
+
+
+@refused("see if numpy.linalg.det() will do")
+def a_function_that_numpy_has_too(x):
+    return scipy.linalg.det(x * np.eye(2))  # here
+
+
+@refused("Return a flag")
+def warning(x):
+    warnings.warn("too large", stacklevel=1)  # here
+
+
+@refused("shoal.Vec[n]", np.ones((4, 3)))
+def the_norm_of_a_vector_without_its_annotation(position):
+    return np.linalg.norm(position)  # here
+
+
+@refused("shoal.Vec[n]", np.ones((4, 3)))
+def the_product_of_vectors_without_their_annotation(velocity):
+    return 0.5 * np.dot(velocity, velocity)  # here
+
+
+@refused("reduce the kernel's result")
+def the_mean_of_the_batch(x):
+    return x - np.mean(x)  # here
 
 
 @refused("Write it out in a helper")
@@ -270,9 +322,9 @@ def too_long_a_list(x):
 
 @refused("the limit is 65,536")
 def too_much_unrolling_in_all(x):
-    for a in (1.0,) * 300:
-        for b in (2.0,) * 300:  # here
-            x += a * b
+    for a in ((1.0, 0),) * 300:
+        for b in ((2.0, 0),) * 300:  # here
+            x += a[0] * b[0]
     return x
 
 

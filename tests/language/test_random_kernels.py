@@ -8,10 +8,10 @@ import runpy
 
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 import shoal
 from tests.language.random_kernels import ROW_LENGTH, STEP, TABLE_LENGTH, write_kernel
+from tests.support import assert_identical
 
 KERNELS = int(os.environ.get("SHOAL_TEST_KERNELS", "10"))
 # More than a vector or a warp, and a multiple of neither.

@@ -7,10 +7,10 @@ import random
 
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 import shoal
 from tests.language.checks import FLOATS, INTS, assert_as_python, assert_refused, exact
+from tests.support import assert_identical
 
 FAILED = shoal.Status.FAILED
 NAN, INF = math.nan, math.inf

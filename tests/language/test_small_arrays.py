@@ -127,3 +127,14 @@ def test_lists_are_returned_as_arrays(device):
 def test_impossible_sizes(sizes):
     with pytest.raises(ValueError, match=r"shoal\.Vec"):
         shoal.Vec[sizes]
+
+
+def test_assignment_through_a_mask(device):
+    def f(m: shoal.Mat[2, 3], n):
+        counts = np.array([7, 8, 9])
+        counts[(m[0] > 0) & (n != 0)] //= n
+        m[m < -0.5] = n
+        m[m[:, 0] > 0] *= 0.5
+        return m, counts
+
+    assert_as_python(f, device, np.random.default_rng(0).normal(size=(len(INTS), 2, 3)), INTS)

@@ -6,9 +6,9 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 from tests.language.checks import exact
+from tests.support import assert_identical
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 UNSIGNED = [np.uint8, np.uint16, np.uint32, np.uint64]

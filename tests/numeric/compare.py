@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-from tests.support import interpreted
 
 import shoal
+from tests.support import interpreted
 
 SPECIAL = (0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, -3.5, np.inf, -np.inf, np.nan)
 

@@ -149,7 +149,7 @@ def test_axes(device):
             "sorted": (np.sort(m), np.argsort(m, axis=0), np.median(m), np.median(m, axis=0)),
             "weighted": (np.average(m), np.average(m, axis=1, weights=[1, 2, 3, 4])),
             "areas": (np.trapezoid(m[0], dx=0.5), np.trapezoid(table[0], table[1]), m.trace()),
-            "others": (np.sum([m[0, 0], 1]), np.max(m[0, 0]), np.mean((1, 2)), m[:1, :1].item()),
+            "others": (np.sum([m[0, 0], 1]), np.any(m[0, 0]), np.mean((1, 2)), m[:1, :1].item()),
         }
 
     assert_like_interpreter(device, kernel, normal(5, 3, 4), normal(2, 3), ulps=8, floor=1)

@@ -5,7 +5,6 @@ import operator
 
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 import shoal
 from tests.numeric.compare import (
@@ -16,6 +15,7 @@ from tests.numeric.compare import (
     normal,
     pairs,
 )
+from tests.support import assert_identical
 
 ELEMENTARY = "sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
 

@@ -90,3 +90,20 @@ def test_singular_determinants_and_indefinite_matrices(device):
     with pytest.raises(shoal.SampleError, match="not positive definite") as caught:
         kernel(a, True)
     assert caught.value.count == 3
+
+
+def test_products_by_index(device):
+    @shoal.kernel
+    def kernel(m: shoal.Mat[2, 3], v: shoal.Vec[3]):
+        square = np.outer(v, v)
+        np.fill_diagonal(square, m[0, :2])
+        return {
+            "einsum": (np.einsum("ij,j->i", m, v), np.einsum("ji", m), np.einsum("ii", square)),
+            "chain": np.einsum("ij, jk, lk -> li", m, square, m),
+            "kron": (np.kron(m, square), np.kron(v, m), np.kron(v[0], v)),
+            "outer": (np.subtract.outer(m, v), np.maximum.outer(v[0], v)),
+            "joined": (np.block([[m], [square]]), np.block([v, v[0]]), *np.meshgrid(v, m[:, 0])),
+            "series": (np.polynomial.polynomial.polyval(m, v), np.logspace(v[0], v[1], 4)),
+        }
+
+    assert_like_interpreter(device, kernel, normal(6, 2, 3), normal(6, 3), ulps=64, floor=10)

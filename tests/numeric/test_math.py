@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 import shoal
 from tests.numeric.compare import (
@@ -16,6 +15,7 @@ from tests.numeric.compare import (
     normal,
     pairs,
 )
+from tests.support import assert_identical
 
 
 def assert_like_math(device, names, *args, ulps=0):

@@ -12,6 +12,14 @@ def write_to_a_part(v, n):
     (v * 1j).real[0] = 1
 
 
+def assign_an_array_through_a_mask(v, n):
+    v[v > 0] = v
+
+
+def assign_through_too_short_a_mask(v, n):
+    v[v[:2] > 0] = 0
+
+
 CASES = [
     (lambda v, n: np.sin(v, where=v > 0), "where"),
     (lambda v, n: np.sin(v, v), "too many"),
@@ -44,6 +52,16 @@ CASES = [
     (lambda v, n: np.linalg.eigvals(np.diag(v)), "known at compile time"),
     (lambda v, n: v.summ(), "Did you mean 'sum'"),
     (write_to_a_part, "cannot be changed"),
+    (lambda v, n: np.arange(n) == n, "can only be looped over"),
+    (lambda v, n: 1 if np.arange(n) else 0, "can only be looped over"),
+    (lambda v, n: np.sin(np.arange(5000)), "at most 4096"),
+    (lambda v, n: np.einsum("...i,i", v, v), "without '...'"),
+    (lambda v, n: np.einsum("ij,i", v, v), "do not fit the shapes"),
+    (lambda v, n: np.einsum("i,i", v, v[:2]), "each letter one length"),
+    (lambda v, n: np.einsum("i->ii", v), "appear once"),
+    (lambda v, n: v[v > 0], "np.where(mask, a, b)"),
+    (assign_an_array_through_a_mask, "only one number"),
+    (assign_through_too_short_a_mask, "mask of shape (2,)"),
 ]
 
 

@@ -6,13 +6,16 @@ import enum
 import functools
 import inspect
 import itertools
+import os
+import sys
+import warnings
 from collections.abc import Iterator
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from shoal._errors import suggestion
+from shoal._errors import CompileError, suggestion
 from shoal._frontend import attributes, constants, flow
 from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FOLDED, FUNCTIONS, meaning_of
@@ -37,6 +40,8 @@ Kwargs = dict[str, Any]
 
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
 _PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
+_STANDARD_LIBRARY = os.path.dirname(inspect.__file__)
+_LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
 _PURE_BUILTINS = (str, repr, format, ord, chr, bin, hex, set, frozenset, slice)
 _IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
 
@@ -61,7 +66,13 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     _refuse_random(t, function)
     if _is_pure(function):
         return _call_at_compile_time(t, function, args, kwargs)
-    return _call_object(t, function, args, kwargs)
+    if not _is_library_code(function):
+        return _call_object(t, function, args, kwargs)
+    try:
+        return _call_object(t, function, args, kwargs)
+    except CompileError:
+        # What stops the compiler deep in a library is nothing that its caller could mend.
+        t.refuse(f"A kernel cannot call {_full_name(function)}. {_remedy(function)}")
 
 
 def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -109,8 +120,10 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(t, method, args, kwargs)
     if function is print:
         t.refuse("A kernel cannot print. Return the value, or run one sample with kernel.python().")
+    if function is warnings.warn:
+        t.refuse("A kernel cannot warn. Return a flag, or use `raise` to fail the sample.")
     if not callable(function):
-        hint = " Annotate the argument as shoal.Static to pass a function."
+        hint = " Is a * missing? To pass a function, annotate the argument as shoal.Static."
         t.refuse(f"This is {describe(function)}, which cannot be called.{hint}")
     t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
 
@@ -233,6 +246,38 @@ def _module(function: Any) -> str:
     return str(getattr(function, "__module__", None) or "")
 
 
+def _is_library_code(function: Any) -> bool:
+    """Whether this is Python code that was not written to be compiled, though some of it can be."""
+    package = _module(function).partition(".")[0]
+    # Wrappers and made-up classes carry a library's name, but run the user's code.
+    if package in ("builtins", "functools", "abc", "types") or inspect.isbuiltin(function):
+        return False
+    if package in sys.stdlib_module_names:  # unless it is the user's own wave.py
+        return str(getattr(sys.modules.get(package), "__file__", "")).startswith(_STANDARD_LIBRARY)
+    return package in _LIBRARIES
+
+
+def _full_name(function: Any) -> str:
+    public = [part for part in _module(function).split(".") if not part.startswith("_")]
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc):
+        public = [] if getattr(np, function.__name__, None) is not function else public
+    elif owner is not None and not inspect.ismodule(owner):
+        public.append(getattr(owner, "__name__", type(owner).__name__))
+    return ".".join([*public, name_of(function)])
+
+
+def _remedy(function: Any) -> str:
+    name = name_of(function)
+    twins = (_full_name(f) for f in FUNCTIONS if name_of(f) == name and not _is_method(f))
+    twin = None if _is_method(function) else next(twins, None)
+    return f"Write it out in a helper{f', or see if {twin} will do' if twin else ''}."
+
+
+def _is_method(function: Any) -> bool:
+    return not isinstance(getattr(function, "__self__", None), ModuleType | None)
+
+
 def _refuse_random(t: Tracer, function: Any) -> None:
     if f"{_module(function)}.".startswith(("random.", "_random.", "numpy.random.", "secrets.")):
         t.refuse(
@@ -264,11 +309,8 @@ def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) 
     if "out" in kwargs or not _all_constant(
         t, (getattr(function, "__self__", None), *args), kwargs
     ):
-        known = [each.__name__ for each in FUNCTIONS if each is not function]
-        t.refuse(
-            f"A kernel can call {name_of(function)} only on values known at compile time, and "
-            f"without out=. Write it out in a helper.{suggestion(name_of(function)[:-2], known)}"
-        )
+        limit = "without out=" if "out" in kwargs else "on values known at compile time"
+        t.refuse(f"A kernel can call {_full_name(function)} only {limit}. {_remedy(function)}")
     args = constants.export_value(t, args)
     kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
     result = constants.evaluate(t, function, *args, **kwargs)

@@ -75,7 +75,7 @@ def _import_container(t: Tracer, value: Any, name: str) -> Any:
         observe(t, (id(value), "form"), lambda: (value.shape, value.dtype))
         return buffers.global_table(t, value, name)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [import_value(t, item, name) for item in value])
+        return _with_items(value, [import_value(t, item, name) for item in value])
     if isinstance(value, dict):
         observe(t, (id(value), "items"), lambda: (*value, *value.values()))
         contents = {key: import_value(t, item, name) for key, item in value.items()}
@@ -86,12 +86,17 @@ def _import_container(t: Tracer, value: Any, name: str) -> Any:
     return List(Slot(import_value(t, items, name), 0, read_only=f"The list {name!r}"))
 
 
+def _with_items(old: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    # Some tuples, such as sys.float_info, cannot be made anew.
+    return old if all(map(operator.is_, old, items)) else tuple.__new__(type(old), items)
+
+
 def export_value(t: Tracer, value: Any) -> Any:
     """The Python object that a traced value is known to be. Raises `NotConstantError` if none."""
     if isinstance(value, Number) and not isinstance(number := kinds.known(value), Number):
         return number if value.kind.weak else value.kind.dtype.type(number)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [export_value(t, item) for item in value])
+        return _with_items(value, [export_value(t, item) for item in value])
     if isinstance(value, List):
         return [export_value(t, item) for item in t.read(value.slot)]
     if isinstance(value, Dict):
@@ -108,7 +113,8 @@ def require_constant(t: Tracer, value: Any, subject: str) -> Any:
     try:
         return export_value(t, value)
     except NotConstantError:
-        hint = "" if isinstance(value, Container) else " Annotate the argument as shoal.Static."
+        hint = " Annotate the arguments that it comes from as shoal.Static."
+        hint = "" if isinstance(value, Container) else hint
         t.refuse(f"{subject} must be known at compile time.{hint}")
 
 
@@ -136,7 +142,7 @@ def adopt(t: Tracer, value: Any, weak: bool) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.item() if weak else import_value(t, np.asarray(value)[()], "")
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [adopt(t, item, weak) for item in value])
+        return _with_items(value, [adopt(t, item, weak) for item in value])
     if isinstance(value, list):
         return List(t.slot(tuple(adopt(t, item, weak) for item in value)))
     if isinstance(value, dict):

@@ -27,6 +27,8 @@ from shoal._frontend.views import boxed, gather
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64
 
+_MASK_REMEDY = "Use np.where(mask, a, b), or a loop with an `if`."
+
 
 class NeedsUnrolling(Exception):
     """A rolled loop's counter picks among registers, which is far cheaper unrolled."""
@@ -61,7 +63,9 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 
 
 def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
-    if isinstance(base, Array) and _is_index_list(t, key):
+    if is_run_time_mask(t, base, key):
+        update_where(t, base, key, None, value)
+    elif isinstance(base, Array) and _is_index_list(t, key):
         indices = t.call(tuple, key)
         shape = (len(indices), *base.shape[1:])
         rows = arrays.new_array(t, boxed(arrays.stored_form(t, value, shape, base.dtype), shape))
@@ -82,6 +86,30 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         t.refuse(
             f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
         )
+
+
+def is_run_time_mask(t: Tracer, base: Any, key: Any) -> bool:
+    if not isinstance(base, arrays.ARRAYS) or not isinstance(key, Array) or key.dtype != np.bool_:
+        return False
+    return any(x.value.op != "const" for x in arrays.elements_of(t, key)[0].flat)
+
+
+def update_where(t: Tracer, base: Any, mask: Array, op: Any, value: Any) -> None:
+    """`base[mask] = value`, or the same with an operator if `op` is one."""
+    shape = base.shape if isinstance(base, Array) else buffers.constant_shape(t, base)
+    if shape[: len(mask.shape)] != mask.shape:
+        t.refuse(f"A mask of shape {mask.shape} does not fit an array of shape {shape}.")
+    if not isinstance(value, NUMBERS):
+        t.refuse(f"Through a mask, only one number can be assigned. {_MASK_REMEDY}")
+
+    def update(at: tuple[int, ...]) -> None:
+        t.spend()
+        set_item(t, base, at, arrays.ufunc(t, op, get_item(t, base, at), value) if op else value)
+
+    for at, chosen in zip(
+        np.ndindex(*mask.shape), arrays.elements_of(t, mask)[0].flat, strict=True
+    ):
+        flow.when(t, chosen.value, functools.partial(update, at))
 
 
 def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:
@@ -243,6 +271,8 @@ def _array_item(t: Tracer, array: Array, key: Any) -> Any:
         key = position(t, key, len(positions), "the array")[0]
         if isinstance(key, int):
             return contents[positions[key]]
+        if array.formula is not None and array.formula.contents is contents:
+            return array.formula.element(key)
         if found := _lookup(t, [contents[at] for at in positions], key):
             return found
         chosen = _conditions(t, key, len(positions), len(contents))
@@ -288,10 +318,7 @@ def _constant_indices(t: Tracer, indices: Any) -> Any:
     try:
         return np.asarray(constants.export_value(t, indices))
     except constants.NotConstantError:
-        t.refuse(
-            "A mask or a list of indices must be known at compile time here. Use np.where, or a "
-            "loop with an `if`."
-        )
+        t.refuse(f"A mask or a list of indices must be known at compile time here. {_MASK_REMEDY}")
 
 
 def table_view(t: Tracer, table: Table, key: Any) -> Table:

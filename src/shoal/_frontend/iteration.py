@@ -1,6 +1,7 @@
 """Iteration, for `for` statements, comprehensions and built-ins alike: unrolled or at run time."""
 
 import ast
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
+from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import TRUE, LoopKind, Value
 
 # A loop with constant bounds is unrolled if that makes no more operations than this.
@@ -42,6 +44,9 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
     if isinstance(iterable, range):
         length = max(0, -((iterable.start - iterable.stop) // iterable.step))
         return progression(t, iterable.start, iterable.step, length)
+    if not t.in_builtin and (length := _computable_length(t, iterable)) > _SHORT_LOOP:
+        read = functools.partial(indexing.get_item, t, iterable)
+        return Indexed(length, read, rolls=True)
     if isinstance(iterable, tuple | str):
         return Indexed(len(iterable), iterable.__getitem__, rolls=False)
     if isinstance(iterable, List):
@@ -51,6 +56,19 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
     hint = ARRAY_HINT if isinstance(iterable, NUMBERS) else " Make it a tuple or a NumPy array."
     t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}")
+
+
+def _computable_length(t: Tracer, iterable: Any) -> int:
+    """The length of a vector whose items are cheap at a run-time index. Zero for anything else."""
+    if isinstance(iterable, Array) and len(iterable.shape) == len(iterable.choices) == 1:
+        contents = t.read(iterable.slot)
+        has_formula = iterable.formula is not None and iterable.formula.contents is contents
+        is_constant = all(x.value.op == "const" and x.kind.category in "iuf" for x in contents)
+        return iterable.shape[0] * (has_formula or is_constant)
+    if isinstance(iterable, List) and iterable.slot.read_only:
+        iterable = iterable.slot.value
+    is_table = isinstance(iterable, tuple) and all(type(x) is float for x in iterable)
+    return len(iterable) if is_table and len(iterable) <= MAX_ARRAY_SIZE else 0
 
 
 def _use_up(t: Tracer, iterator: Indexed | Generator) -> None:

@@ -158,10 +158,15 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
         form = _common_form(layout.form, pieces[0])
         if form and len(pieces[1]) == len(layout.parts):
             return _widen_group(t, layout, form, pieces[1], read, in_loop)
+    remedy = ""
+    if isinstance(value, Array) and not isinstance(layout, Group):
+        remedy = f": a sum of such arrays starts as np.zeros({value.shape})"
+    elif in_loop and isinstance(value, tuple | List | Array):
+        remedy = ". What grows in a run-time loop belongs in an argument of type shoal.Row"
     return Unusable(
         f"it is {_describe(first)} on one path and {_describe(Same(value, read))} on another, and "
         "which path a sample takes is known only at run time. Give it the same form on all of "
-        "them. A list that grows at run time needs to be a shoal.Row"
+        f"them{remedy}"
     )
 
 

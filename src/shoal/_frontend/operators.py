@@ -22,6 +22,7 @@ from shoal._frontend.values import (
     Choice,
     Container,
     Dict,
+    Grid,
     Indexed,
     List,
     Number,
@@ -65,6 +66,8 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return scalars.binary(t, op, a, b)
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
+    if isinstance(a, Grid) or isinstance(b, Grid):
+        arrays.elements_of(t, a if isinstance(a, Grid) else b)  # refuses it
     if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
         return binary(t, op, *(float(x) if isinstance(x, Fraction) else x for x in (a, b)))
     name = op.__name__.rstrip("_")
@@ -168,7 +171,7 @@ def truth(t: Tracer, x: Any) -> Value:
         return kinds.is_nonzero(t, x)
     if isinstance(x, Choice):
         return _test_cases(t, truth, x)
-    if isinstance(x, ARRAYS):
+    if isinstance(x, (*ARRAYS, Grid)):
         elements = arrays.elements_of(t, x)[0]
         if elements.size != 1:
             t.refuse(

@@ -1,7 +1,9 @@
 """The tables of built-ins: the functions, methods and attributes that a kernel may use."""
 
+import operator
 import sys
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +14,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # What to call instead: a `Builtin`, or a Python function to trace.
 FUNCTIONS: dict[Any, Any] = {}
-# The same by module and name, for the ufuncs of libraries that shoal does not import.
+# The same by module and dotted name, for SciPy, which shoal does not import.
 FOREIGN: dict[tuple[str, str], Any] = {}
 # Functions that Python itself evaluates when all arguments are Python numbers.
 FOLDED: set[Any] = set()
@@ -37,9 +39,9 @@ def meaning_of(function: Any) -> Any:
         found = FUNCTIONS.get(function)
     except TypeError:  # not hashable
         return None
-    if found is None and isinstance(function, np.ufunc):
+    if found is None and isinstance(function, np.ufunc | MethodType):
         for (module, name), meaning in FOREIGN.items():
-            if getattr(sys.modules.get(module), name, None) is function:
+            if module in sys.modules and operator.attrgetter(name)(sys.modules[module]) == function:
                 return meaning
     return found
 

@@ -74,7 +74,10 @@ def _promoted(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if kind.category == "f" and op is operator.pow:
         return power(t, x, y)
     if kind.category in "fc":
-        t.refuse(f"This operator does not apply to {kind.dtype}. Convert the operands with int().")
+        remedy = (
+            "A power is written **" if op is operator.xor else "Convert the operands with int()"
+        )
+        t.refuse(f"This operator does not apply to {kind.dtype}. {remedy}.")
     if op in _BITWISE:
         return number(t.b.emit(_BITWISE[op], x.value, y.value), kind)
     if op is operator.pow:

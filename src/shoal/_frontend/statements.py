@@ -79,6 +79,8 @@ class Statements(Expressions):
         key = self.visit(target.slice)
         if _is_accumulator(owner):
             updated(indexing.table_view(t, owner, key))
+        elif indexing.is_run_time_mask(t, owner, key):
+            indexing.update_where(t, owner, key, op, self.visit(node.value))
         else:
 
             def update_item(owner: Any, key: Any) -> None:

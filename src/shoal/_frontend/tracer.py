@@ -1,6 +1,7 @@
 """The state of one trace: the IR so far, the call stack, the slots and what was assumed."""
 
 import ast
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -152,6 +153,7 @@ class Tracer:
 
     def where(self) -> str:
         shown = [frame for frame in self.frames if not frame.source.internal] or self.frames
+        shown = [frame for frame, _ in itertools.groupby(shown)]  # recursion repeats one line
         if len(shown) > 6:
             shown = shown[:2] + shown[-4:]
         return "\n".join(frame.source.show(frame.line, frame.name) for frame in shown)

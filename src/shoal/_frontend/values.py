@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._frontend.source import Source
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import MAX_ARRAY_SIZE, Role
 from shoal._ir.nodes import TRUE, Value
 from shoal._ir.types import DType, category
 
@@ -117,6 +117,13 @@ class Record(Container):
     cls: type
 
 
+class Formula(NamedTuple):
+    """Computes a vector's element from its index, for as long as its slot holds `contents`."""
+
+    contents: tuple[Number, ...]
+    element: Callable[[Any], Any]
+
+
 @dataclass(eq=False)
 class Array(Container):
     """A view of a small array in registers. The slot holds a tuple of `Number`s.
@@ -126,6 +133,7 @@ class Array(Container):
 
     dtype: DType
     choices: tuple[tuple[Value, Positions], ...]
+    formula: Formula | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -215,6 +223,10 @@ class Indexed:
     limit: int | None = None
 
 
+class Grid(Indexed):
+    """An `np.arange` or `np.linspace` that no small array can hold. It computes each point."""
+
+
 @dataclass(eq=False)
 class Generator:
     """A generator expression: `run` passes each item to a function. The slot says it was used."""
@@ -246,6 +258,11 @@ def describe(value: Any) -> str:
         return f"a sequence of {len(value)}"
     if isinstance(value, Closure | Method | Builtin | FunctionType):
         return "a function"
+    if isinstance(value, Grid):
+        return (
+            "an arange or linspace that can only be looped over and indexed (a small array needs "
+            f"a length known at compile time, of at most {MAX_ARRAY_SIZE})"
+        )
     if isinstance(value, Indexed):
         return "an iterator"
     if value is None or isinstance(value, str | Enum):

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from shoal._frontend.library.support import constant, each, inexact, require
+from shoal._frontend.library.support import constant, each, inexact, ndtr, require
 from shoal._ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 
 _POWERS_OF_TEN = (*(10.0**n for n in range(309)), math.inf)
@@ -99,15 +99,20 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    num, endpoint = constant((num, endpoint), "The number of points")
-    require(num >= 0, "the number of points must be non-negative")
-    span = inexact(stop) - start
-    step = span / max(num - 1 if endpoint else num, 1)
-    points = [index * step + start for index in tuple(range(num))]
-    if endpoint and num > 1:
-        points[-1] = stop + np.zeros_like(span)
-    return np.array(points)
+def normal_density(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return np.exp(-np.square(_standardised(x, loc, scale)) / 2) / math.sqrt(2 * math.pi) / scale
+
+
+def normal_below(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return ndtr(_standardised(x, loc, scale))
+
+
+def normal_above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return ndtr(-_standardised(x, loc, scale))
+
+
+def _standardised(x: Any, loc: Any, scale: Any) -> Any:
+    return np.where(np.greater(scale, 0), np.subtract(x, loc) / scale, math.nan)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1) -> Any:

@@ -22,7 +22,9 @@ def long_dot(a: Any, b: Any) -> Any:
 
 
 def dot(a: Any, b: Any) -> Any:
-    return np.matmul(a, b) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
+    if np.ndim(a) and np.ndim(b):
+        return np.matmul(a, b)
+    return np.multiply(_beside(b, a), _beside(a, b))
 
 
 def inner(a: Any, b: Any, /) -> Any:
@@ -35,6 +37,27 @@ def vdot(a: Any, b: Any, /) -> Any:
 
 def outer(a: Any, b: Any) -> Any:
     return np.ravel(np.array(a))[:, None] * np.ravel(np.array(b))
+
+
+def ufunc_outer(ufunc: Any, a: Any, b: Any, /) -> Any:
+    a, b = np.array(a), np.array(b)
+    return ufunc(np.reshape(a, a.shape + (1,) * b.ndim) if a.ndim else a, b)
+
+
+def kron(a: Any, b: Any) -> Any:
+    a, b = np.array(a), np.array(b)
+    rank = max(a.ndim, b.ndim)
+    left, right = [(1,) * (rank - x.ndim) + x.shape for x in (a, b)]
+    a = a.reshape([size for extent in left for size in (extent, 1)])
+    b = b.reshape([size for extent in right for size in (1, extent)])
+    return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
+
+
+def fill_diagonal(a: Any, val: Any) -> None:
+    require(np.ndim(a) == 2, "fill_diagonal takes a matrix")
+    values = np.ravel(np.array(val))
+    for at in tuple(range(min(a.shape))):
+        a[at, at] = values[at % len(values)]
 
 
 def cross(a: Any, b: Any) -> Any:
@@ -53,9 +76,14 @@ def trace(a: Any, offset: int = 0) -> Any:
 def polyval(p: Any, x: Any) -> Any:
     x = np.array(x) if np.ndim(x) else x
     value = np.zeros_like(x) if np.ndim(x) else 0
-    for coefficient in p:
+    for coefficient in _beside(x, p):
         value = value * x + coefficient
     return value
+
+
+def ascending_polyval(x: Any, c: Any) -> Any:
+    require(np.ndim(c) == 1, "the coefficients must be a vector")
+    return polyval(inexact(np.array(c))[::-1], x)
 
 
 def matrix_power(a: Any, n: int) -> Any:
@@ -134,6 +162,11 @@ def _triangulated(matrix: Any) -> tuple[list[Any], Any]:
         pivot = np.where(top[0] == 0, 1, top[0])
         rows = [row[1:] - row[0] / pivot * top[1:] for row in others]
     return done, is_odd
+
+
+def _beside(other: Any, x: Any) -> Any:
+    """Unlike a ufunc, these functions make int64 of Python's integers. float32 stays float32."""
+    return np.asarray(x) if np.result_type(other).kind in "biu" else x
 
 
 def _size(x: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the numeric routines ask of the front end. `builtins.numeric` has the compiled forms."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,11 @@ def in_memory(a: Any) -> bool:
 def inexact(x: Any) -> Any:
     """A number or an array, with integers converted to the working float."""
     return np.multiply(x, 1.0)
+
+
+def ndtr(x: Any) -> Any:
+    """The standard normal distribution function, of a number or an array."""
+    return np.vectorize(math.erfc)(x * -math.sqrt(0.5)) / 2
 
 
 def constant(value: Any, subject: str) -> Any:

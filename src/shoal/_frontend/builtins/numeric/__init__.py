@@ -4,10 +4,22 @@ from shoal._frontend.builtins.numeric import (
     algebra,
     arranging,
     creation,
+    einsum,
+    grids,
     members,
     reducing,
     standard,
     ufuncs,
 )
 
-__all__ = ["algebra", "arranging", "creation", "members", "reducing", "standard", "ufuncs"]
+__all__ = [
+    "algebra",
+    "arranging",
+    "creation",
+    "einsum",
+    "grids",
+    "members",
+    "reducing",
+    "standard",
+    "ufuncs",
+]

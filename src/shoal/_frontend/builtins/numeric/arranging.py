@@ -124,6 +124,24 @@ def _append(t: Tracer, arr: Any, values: Any, axis: Any = None) -> Any:
     return t.call(np.concatenate, (arr, values), axis=axis)
 
 
+@implements(np.block)
+def _block(t: Tracer, blocks: Any, /) -> Any:
+    def nested(each: Any) -> Any:
+        if isinstance(each, List):
+            return [nested(item) for item in iteration.items_of(t, each)]
+        return arrays.elements_of(t, each)[0]
+
+    return arrays.new_array(t, constants.evaluate(t, np.block, nested(blocks)))
+
+
+@implements(np.meshgrid)
+def _meshgrid(t: Tracer, *xi: Any, indexing: Any = "xy", sparse: Any = False) -> tuple[Any, ...]:
+    indexing, sparse = fixed(t, (indexing, sparse), "Each option of meshgrid()")
+    axes = [arrays.elements_of(t, x)[0] for x in xi]
+    grids = constants.evaluate(t, np.meshgrid, *axes, indexing=indexing, sparse=sparse, copy=False)
+    return tuple(arrays.new_array(t, grid) for grid in grids)
+
+
 @implements(np.split)
 def _split(t: Tracer, ary: Any, indices_or_sections: Any, axis: Any = 0) -> List:
     cuts, axis = fixed(t, (indices_or_sections, axis), "Each option of split()")

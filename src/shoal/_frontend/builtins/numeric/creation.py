@@ -9,8 +9,8 @@ import numpy as np
 
 from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAY_LIKES, ARRAYS
-from shoal._frontend.library import elementwise, support
-from shoal._frontend.registry import FUNCTIONS, implements
+from shoal._frontend.library import support
+from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Array, Kind, List, Number, Table
 from shoal._frontend.views import boxed
@@ -153,20 +153,16 @@ for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
     _register_filled(_name, _value)
 
 
-def _register_constant(function: Any) -> None:
-    @implements(function)
-    def run(t: Tracer, *args: Any, **kwargs: Any) -> Any:
-        subject = f"Each argument of {constants.name_of(function)}"
-        args = fixed(t, args, subject)
-        kwargs = {key: fixed(t, value, subject) for key, value in kwargs.items()}
-        is_typed = any(isinstance(x, type | str | np.dtype) for x in (*args, *kwargs.values()))
-        return constants.adopt(t, constants.evaluate(t, function, *args, **kwargs), not is_typed)
+def made_of_constants(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    subject = f"Each argument of {constants.name_of(function)}"
+    args = fixed(t, args, subject)
+    kwargs = {key: fixed(t, value, subject) for key, value in kwargs.items()}
+    is_typed = any(isinstance(x, type | str | np.dtype) for x in (*args, *kwargs.values()))
+    return constants.adopt(t, constants.evaluate(t, function, *args, **kwargs), not is_typed)
 
 
-for _function in (np.eye, np.identity, np.arange):
-    _register_constant(_function)
-
-FUNCTIONS[np.linspace] = elementwise.linspace
+implements(np.eye)(lambda t, *args, **kwargs: made_of_constants(t, np.eye, *args, **kwargs))
+implements(np.identity)(lambda t, n, dtype=None: made_of_constants(t, np.identity, n, dtype))
 
 
 @implements(support.inexact)

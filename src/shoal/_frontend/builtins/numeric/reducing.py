@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, indexing
+from shoal._frontend import arrays, constants, indexing, kinds
 from shoal._frontend.builtins.numeric.arranging import checked_axes, transposed
 from shoal._frontend.builtins.numeric.creation import fixed, kind_of, shape_of
 from shoal._frontend.library import elementwise, ordering, reductions
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Table
+from shoal._frontend.values import ARRAY_HINT, Number, Table
 from shoal._frontend.views import boxed
 
 _REDUCTIONS: dict[Any, Any] = {
@@ -39,6 +39,17 @@ _REDUCTIONS: dict[Any, Any] = {
 FUNCTIONS.update(
     {np.average: reductions.average, np.trapezoid: reductions.trapezoid, np.diff: elementwise.diff}
 )
+
+
+def refuse_single_numbers(t: Tracer, function: Any, *operands: Any) -> None:
+    """NumPy reduces one number to itself. In a kernel's own body, that hides a missing annotation
+    or a wish to reduce the batch. Helpers may well be written for numbers and arrays alike."""
+    is_single = all(isinstance(kinds.known(x), Number) for x in operands)
+    if is_single and len(t.frames) == 1 and function not in (np.any, np.all):
+        t.refuse(
+            f"{constants.name_of(function)} is given one number: a kernel sees one sample."
+            f"{ARRAY_HINT} To combine the samples, reduce the kernel's result."
+        )
 
 
 def _reduce(t: Tracer, routine: Any, a: Any, axis: Any, keepdims: Any, **options: Any) -> Any:
@@ -68,6 +79,7 @@ def _register_reduction(function: Any, routine: Any) -> None:
         if not set(options) <= set(allowed):
             known = ", ".join(f"{name}=" for name in ("axis", "keepdims", *allowed))
             t.refuse(f"In a kernel, {constants.name_of(function)} takes only {known}.")
+        refuse_single_numbers(t, function, a)
         return _reduce(t, routine, a, axis, keepdims, **options)
 
 
@@ -77,6 +89,7 @@ for _function, _routine in _REDUCTIONS.items():
 
 @implements(np.linalg.norm)
 def _norm(t: Tracer, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    refuse_single_numbers(t, np.linalg.norm, x)
     return _reduce(t, reductions.norm, x, axis, keepdims, ord=ord)
 
 

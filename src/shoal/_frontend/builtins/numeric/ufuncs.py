@@ -10,7 +10,7 @@ import numpy as np
 from shoal._frontend import arrays, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.builtins.numeric.forms import Forms, apply, evaluate, taking
-from shoal._frontend.library import complex_functions, elementwise, integers, reals
+from shoal._frontend.library import complex_functions, elementwise, integers, reals, support
 from shoal._frontend.registry import FOLDED, FOREIGN, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, describe
@@ -146,6 +146,10 @@ FOLDED.update(_FORMS)
 for _name, _form in _SCIPY_SPECIAL.items():
     _count = 1 if isinstance(_form, str) else _form.__code__.co_argcount
     FOREIGN["scipy.special", _name] = _mapped(_count, _by_forms(_name, Forms(_form)))
+FOREIGN["scipy.stats", "norm.pdf"] = elementwise.normal_density
+FOREIGN["scipy.stats", "norm.cdf"] = elementwise.normal_below
+FOREIGN["scipy.stats", "norm.sf"] = elementwise.normal_above
+FUNCTIONS[support.ndtr] = FOREIGN["scipy.special", "ndtr"]
 
 FUNCTIONS.update(
     {

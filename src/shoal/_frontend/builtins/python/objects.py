@@ -19,6 +19,7 @@ from shoal._frontend.values import (
     Builtin,
     Closure,
     Dict,
+    Grid,
     List,
     Method,
     Number,
@@ -28,7 +29,7 @@ from shoal._frontend.values import (
 )
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
-_STANDS_FOR = {Array: np.ndarray, Table: np.ndarray, List: list, Dict: dict}
+_STANDS_FOR = {Array: np.ndarray, Table: np.ndarray, Grid: np.ndarray, List: list, Dict: dict}
 _STANDS_FOR |= dict.fromkeys((Closure, Method, Builtin), FunctionType)
 
 

@@ -1,0 +1,74 @@
+"""`arange` and `linspace`: small arrays if they can be, and otherwise grids to loop over."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
+from shoal._frontend.builtins.numeric.creation import made_of_constants
+from shoal._frontend.library import grids
+from shoal._frontend.registry import FUNCTIONS, implements
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, Formula, Grid, Number
+from shoal._ir.annotations import MAX_ARRAY_SIZE
+
+FUNCTIONS[np.logspace] = grids.logspace
+
+
+@implements(np.arange)
+def _arange(t: Tracer, start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = bounds = tuple(_fixed_if_possible(t, x) for x in bounds)
+    kind = kinds.common_kind(t, *bounds)
+    if kind.category == "c":
+        t.refuse("arange() takes real numbers. Use np.linspace for complex ones.")
+    point: Callable[[Any], Any]
+    if kind.category == "f":
+        length = t.call(grids.arange_length, *bounds)
+        point = functools.partial(t.call, grids.arange_point, start, step)
+    else:
+        whole = iteration.indexed(t, t.call(range, *bounds))
+        length, point = whole.length, whole.item
+    is_constant = not any(isinstance(kinds.known(x), Number) for x in (length, *bounds))
+    if dtype is not None or (is_constant and kinds.known(length) <= MAX_ARRAY_SIZE):
+        return made_of_constants(t, np.arange, *bounds, dtype=dtype)
+    return Grid(length, _typed(t, point), rolls=True, is_range=True)
+
+
+@implements(np.linspace)
+def _linspace(t: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    num = _fixed_if_possible(t, kinds.as_integer(t, num, "The number of points"))
+    endpoint = constants.require_constant(t, endpoint, "endpoint=")
+    step = t.call(grids.linspace_step, start, stop, num, endpoint)
+    point = functools.partial(t.call, grids.linspace_point, start, stop, step, num, endpoint)
+    if not isinstance(step, NUMBERS):
+        num = constants.require_constant(t, num, "The number of points")
+        arrays.check_size(t, (num,))
+        return t.call(np.array, tuple(map(point, range(num))))
+    if isinstance(num, Number) or num > MAX_ARRAY_SIZE:
+        return Grid(num, _typed(t, point), rolls=True, is_range=True)
+    array = t.call(np.array, tuple(map(point, range(num))))
+    # The points of constant ends are rounded once, so the formula would not give the same.
+    if isinstance(kinds.known(step), Number):
+        array.formula = Formula(array.slot.value, _typed(t, point))
+    return array
+
+
+def _fixed_if_possible(t: Tracer, x: Any) -> Any:
+    """The length of a table counts as a constant: the kernel is then compiled for it."""
+    if isinstance(x, Number) and x.kind.category in "iu":
+        length = buffers.constant_length(t, x)
+        return x if length is None else length
+    return x
+
+
+def _typed(t: Tracer, point: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Points as the elements of an array are: not Python's numbers, but of one of NumPy's types."""
+
+    def element(at: Any) -> Any:
+        value = point(at)
+        return scalars.convert(t, value, arrays.default_dtype(kinds.kind_of(t, value)))
+
+    return element
