@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from tests.support import assert_identical
 
 import shoal
+from tests.support import assert_identical
 
 LENGTHS = np.random.default_rng(0).integers(0, 40, 3000)
 

@@ -22,7 +22,8 @@ def block(key: int, low: int, high: int) -> tuple[int, int]:
     a, b, c, d = low, low >> 32, high, high >> 32
     for first, second in _KEY_STEPS:
         p, q = (a & LOW_32) * _MULTIPLIERS[0], (c & LOW_32) * _MULTIPLIERS[1]
-        a, b, c, d = q >> 32 ^ b ^ key + first, q, p >> 32 ^ d ^ (key >> 32) + second, p
+        # The products come last, since everything else is ready before them.
+        a, b, c, d = b ^ key + first ^ q >> 32, q, d ^ (key >> 32) + second ^ p >> 32, p
     return _joined(a, b), _joined(c, d)
 
 
