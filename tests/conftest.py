@@ -42,9 +42,10 @@ def device(request, monkeypatch):
 
 def _also_for_cuda(compile_for):
     def compile_both(specialization, device, *settings):
-        compiler = cuda_compiler()
-        code = compiler.generate(specialization.program(compiler, *settings))
-        assert compiled.binary(code.source, compiler, specialization.name).startswith(b"\x7fELF")
+        if (device, *settings) not in specialization._compiled:
+            compiler = cuda_compiler()
+            code = compiler.generate(specialization.program(compiler, *settings))
+            assert compiled.binary(code.source, compiler, "for CUDA").startswith(b"\x7fELF")
         return compile_for(specialization, device, *settings)
 
     return compile_both

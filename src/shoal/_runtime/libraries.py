@@ -57,15 +57,20 @@ class _NumPy(Library):
         if dtype not in SUPPORTED_DTYPES:
             if dtype.isnative or dtype.newbyteorder() not in SUPPORTED_DTYPES:
                 raise ArgumentTypeError(_not_numbers(dtype))
-            return self.view(array.astype(dtype.newbyteorder()))
+            return self._copy_of(array)
         strides = tuple([stride // size for stride in array.strides])
         flags = array.flags
         if not flags.aligned or (size > dtype.alignment and any(s % size for s in array.strides)):
-            return self.view(array.copy())
+            return self._copy_of(array)
         memory = Memory(Stream.default(CPU), is_lent=True)
         return View(
             CPU, address_of(array), array.shape, strides, dtype, memory, array, flags.writeable
         )
+
+    def _copy_of(self, array: NDArray[Any]) -> View:
+        copy = array.astype(array.dtype.newbyteorder("="))
+        copy.flags.writeable = False  # what is written would not reach the caller's array
+        return NUMPY.view(copy)
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType, stream: Stream) -> View:
         view = allocate(shape, dtype, Stream.default(CPU), strides)

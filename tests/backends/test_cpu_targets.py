@@ -1,0 +1,56 @@
+"""Code for instruction sets other than this machine's."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import shoal
+from shoal._backends.cpu.compiler import CpuCompiler
+from shoal._backends.cpu.target import Target, host_target
+from shoal._demo.kepler import initial_states, orbit
+from shoal._runtime.devices import CPU
+from tests.support import assert_identical
+
+X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+AVX2 = Target(X86, "haswell", "+avx,+avx2,+fma")
+AVX512 = Target(X86, "skylake-avx512", "+avx,+avx2,+fma,+avx512f")
+NEON = Target(ARM, "neoverse-n1", "+neon")
+
+
+def mixture(x, n):
+    total = 0.0
+    for i in range(n):
+        total += math.exp(-x * i) * math.log(x + i) + x**total + math.sin(x)
+    return total
+
+
+def arguments():
+    return np.linspace(0.1, 0.9, 77), np.arange(77) % 9
+
+
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+@pytest.mark.parametrize(
+    ("target", "fused"),
+    [(AVX512, r"vfn?madd\d+pd.*zmm"), (AVX2, r"vfn?madd\d+pd.*ymm"), (NEON, r"fmla\s+v\d+\.2d")],
+)
+def test_the_code_is_vectors_and_calls_no_library(monkeypatch, target, fused, schedule):
+    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(target))
+    for kernel, args in (
+        (orbit, (initial_states(2), 1.0, 1e-9)),
+        (shoal.kernel(mixture), arguments()),
+    ):
+        text = compiler.assembly(kernel.options(schedule=schedule).source(*args, target="llvm"))
+        assert len(re.findall(fused, text)) > 20
+        assert not re.search(r"\b(exp|log|pow|sin|fma|sqrt|floor)(@PLT|@GOT|$)", text, re.M)
+
+
+@pytest.mark.parametrize("target", [AVX2, Target(X86, "nehalem", "+sse4.2")])
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+def test_narrower_vectors_give_the_same_bits(monkeypatch, target, schedule):
+    if "+avx2" not in host_target().features.split(","):
+        pytest.skip("needs a CPU that can run AVX2")
+    expected = shoal.kernel(mixture)(*arguments())
+    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    assert_identical(shoal.kernel(mixture, schedule=schedule)(*arguments()), expected)

@@ -1,0 +1,37 @@
+"""Kernels that tests of ordering share."""
+
+import contextlib
+import threading
+
+import shoal
+
+
+@shoal.kernel(math="exact")
+def slowly(x, passes=3_000_000):
+    """`x + 1`, after long enough that work which fails to wait for it sees the old values."""
+    late = 1.0
+    for _ in range(passes):
+        late = late * late
+    return x + late
+
+
+@shoal.kernel
+def double(x):
+    return 2 * x
+
+
+@shoal.kernel
+def positive(x):
+    assert x > 0
+    return x
+
+
+@contextlib.contextmanager
+def held(stream):
+    """No work that is given to the stream inside the block starts before the block ends."""
+    gate = threading.Event()
+    stream.call(lambda: gate.wait(120))
+    try:
+        yield
+    finally:
+        gate.set()
