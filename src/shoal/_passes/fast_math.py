@@ -65,8 +65,12 @@ class _Relax(Rewriter):
         base, halves = _as_root_power(divisor, _SEARCH_DEPTH)
         if halves == 1:
             return b.emit("fast_div_sqrt", a, base)
-        if halves == 3 and a.op == "const" and 1 <= abs(a.attr) < math.inf:
-            # The reciprocal cannot overflow unless the quotient does.
+        # With such a numerator, the reciprocal cannot overflow unless the quotient does.
+        is_large = a.op == "const" and 1 <= abs(a.attr) < math.inf
+        if halves == 3 and base not in divisor.args and not _is_never_negative(base, _SEARCH_DEPTH):
+            # sqrt(-0.0) ** 3 is negative, unlike the x * sqrt(x) that replaces it.
+            a = b.emit("mul", a, b.emit("copysign", const(a.type, 1), base))
+        if halves == 3 and is_large:
             return b.emit("mul", a, b.emit("fast_rsqrt3", base))
         if halves == 3:
             return b.emit("fast_div_sqrt3", a, base)
@@ -90,11 +94,20 @@ class _Relax(Rewriter):
             x = b.emit("select", at_infinity, const(x.type, math.inf), x)
         if size == 1.5:
             if exponent < 0:
-                return b.emit("fast_rsqrt3", x)
+                return self._reciprocal_root_cubed(x)
             return b.emit("mul", x, b.emit("fast_sqrt", x))
         for _ in range(round(-math.log2(size)) - 1):
             x = b.emit("fast_sqrt", x)
         return b.emit("fast_sqrt", x) if exponent > 0 else b.emit("fast_div_sqrt", one, x)
+
+    def _reciprocal_root_cubed(self, x: Value) -> Value:
+        """Scaled, since x * sqrt(x) overflows where its reciprocal is still a subnormal."""
+        b, is_large = self.b, self.b.emit("lt", const(x.type, 1), x)
+        before, after = (
+            b.emit("select", is_large, const(x.type, 2.0**-n), const(x.type, 2.0**n))
+            for n in (44, 66)
+        )
+        return b.emit("mul", b.emit("fast_rsqrt3", b.emit("mul", x, before)), after)
 
 
 def _as_root_power(value: Value, depth: int) -> tuple[Value, int]:

@@ -8,6 +8,7 @@ from shoal._passes.convention import Convention, bind
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
 from shoal._passes.fuse import fuse
+from shoal._passes.phases import settle_phases
 from shoal._passes.simplify import prune, pruned, simplify
 
 
@@ -19,7 +20,7 @@ def settle_arithmetic(function: Function, fast: bool) -> Function:
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
     """The program that runs one sample per lane. `split` makes the refilling one from it."""
-    body, count = expand(*bind(function, convention), routines)
+    body, count = expand(*settle_phases(*bind(function, convention)), routines)
     body = prune(body, [count])
     varying = varying_values(body)
     prologue: Block = []

@@ -11,7 +11,7 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.types import DType
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, is_any_capturing
-from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
+from shoal._runtime.views import NO_DOUBTS, Memory, Shape, View, address_of, dense_strides
 
 _SMALLEST_BLOCK = 512
 # With this many idle blocks of a size still in use, waiting for one beats making another.
@@ -70,7 +70,7 @@ class _Pool:
         with self._lock:
             idle = self._idle[rounded]
             block = self._reused(idle, stream) or self._new(rounded, stream)
-        block[1].home = stream
+        block[1].home, block[1].doubts = stream, NO_DOUBTS
         return _Lease(block, idle)
 
     def _reused(self, idle: list[_Block], stream: Stream) -> _Block | None:

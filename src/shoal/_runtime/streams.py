@@ -20,7 +20,7 @@ from shoal._runtime.devices import Device
 from shoal._runtime.events import Event
 from shoal._runtime.operations import Launch, Operation, Touch
 from shoal._runtime.views import View
-from shoal._runtime.watch import Watch, take_failure
+from shoal._runtime.watch import Watch, raise_upstream_failure, take_failure
 
 next_ticket = itertools.count(1).__next__
 
@@ -206,6 +206,7 @@ class Stream:
             for operation in operations:
                 if isinstance(operation, Launch):
                     self._give_control(operation, own, wait)
+                self._watch.follow(operation)
                 wait = self._submit(operation) or wait
             if wait:
                 self._drain()
@@ -215,6 +216,7 @@ class Stream:
             raise
         if wait:
             self._raise_failure(own)
+            raise_upstream_failure(operations)
 
     def _give_control(self, launch: Launch, own: list[Launch], wait: bool) -> None:
         backend = self._device._backend

@@ -12,8 +12,11 @@ from shoal._runtime.devices import Device
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
+    from shoal._runtime.watch import Watch
 
 Shape: TypeAlias = tuple[int, ...]
+
+NO_DOUBTS: frozenset["Watch"] = frozenset()
 
 _OVERLAP_EFFORT: Any = 100_000
 
@@ -25,12 +28,13 @@ class Memory:
     knows only that stream, so that stream must wait for whatever uses it elsewhere.
     """
 
-    __slots__ = ("home", "is_lent", "is_pinned", "readers", "writer")
+    __slots__ = ("doubts", "home", "is_lent", "is_pinned", "readers", "writer")
 
     def __init__(self, home: "Stream", is_lent: bool = False, is_pinned: bool = False) -> None:
         self.home, self.is_lent, self.is_pinned = home, is_lent, is_pinned
         self.writer: tuple[Stream, int] | None = None
         self.readers: dict[Stream, int] = {}
+        self.doubts = NO_DOUBTS
 
     def uses(self) -> list[tuple["Stream", int]]:
         return [*self.readers.items(), *([self.writer] if self.writer else [])]

@@ -2,10 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from shoal._backends.interface import Backend, ControlBlock
 from shoal._errors import SampleError
+from shoal._runtime.operations import Operation
+from shoal._runtime.views import NO_DOUBTS
 
 Explain = Callable[[int, int], SampleError]
 
@@ -22,6 +24,16 @@ class Watch:
     def add(self, control: ControlBlock, explain: Explain) -> None:
         self._settle()
         self._pending.append((control, explain))
+
+    def follow(self, operation: Operation) -> None:
+        """Note on what an operation writes whose failures, not yet raised, may have spoilt it."""
+        doubts = frozenset([self]) if self._pending or self._error else NO_DOUBTS
+        for view in operation.reads:
+            if view.memory.doubts:
+                doubts |= view.memory.doubts
+        if doubts:
+            for view in operation.writes:
+                view.memory.doubts |= doubts
 
     def take_error(self) -> SampleError | None:
         self._settle()
@@ -41,6 +53,16 @@ class Watch:
                 error = take_failure(control, explain)
                 self._error = self._error or error
                 self._backend.recycle_control(control)
+
+
+def raise_upstream_failure(finished: Sequence[Operation]) -> None:
+    """Raise what failed, on any stream, on the way to the arrays of finished operations."""
+    for operation in finished:
+        for view in (*operation.reads, *operation.writes):
+            for watch in view.memory.doubts:
+                if error := watch.take_error():
+                    raise error
+            view.memory.doubts = NO_DOUBTS
 
 
 def take_failure(control: ControlBlock, explain: Explain | None) -> SampleError | None:

@@ -80,6 +80,17 @@ def cast(asm: Assembler, a: Reg, source: Type, target: Type) -> Reg:
     return asm.convert("trunc" if target.bits < source.bits else widening, a, element)
 
 
+def double_by_halves(asm: Assembler, a: Reg) -> Reg:
+    """An int64 as a float64, for machines that would convert it one lane at a time.
+
+    Each half becomes the low bits of a float, so that only the last addition rounds.
+    """
+    low = asm.binary("or", asm.binary("and", a, 2**32 - 1), (1023 + 52) << 52)
+    high = asm.binary("xor", asm.binary("lshr", a, 32), (1023 + 84) << 52 | 2**31)
+    low, high = (asm.convert("bitcast", half, "double") for half in (low, high))
+    return asm.binary("fadd", asm.binary("fsub", high, 2**84 + 2**63 + 2**52), low)
+
+
 def _harmless_divisor(asm: Assembler, divisor: Reg, type: Type) -> Reg:
     traps = asm.compare("eq", divisor, 0)
     if type.kind == "i":

@@ -11,7 +11,7 @@ from shoal._ir.program import Program
 
 
 def generate(program: Program, target: Target) -> Code:
-    frame = Frame(program)
+    frame = Frame(program, target)
     lanes = choose_lanes([program.step] if program.step else program.body, frame.varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())

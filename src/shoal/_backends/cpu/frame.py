@@ -7,6 +7,7 @@ gone the thread calls `poll`, if it has one, for more, and returns if the launch
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
 from shoal._backends.cpu.memory import Memory
+from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
 from shoal._ir.analysis import use_counts, varying_values
 from shoal._ir.program import HEADER, Control, Param, Program
@@ -31,7 +32,8 @@ attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"=
 
 
 class Frame:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, target: Target) -> None:
+        self.target = target
         self.asm = asm = Assembler()
         self.memory = Memory(asm)
         self.uses = use_counts([*program.prologue, *program.body])

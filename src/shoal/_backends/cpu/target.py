@@ -17,6 +17,11 @@ class Target(NamedTuple):
         return 512 if "+avx512f" in features else 256 if "+avx" in features else 128
 
     @property
+    def converts_int64(self) -> bool:
+        """Whether one instruction turns a vector of them into floats."""
+        return not self.triple.startswith("x86") or "+avx512dq" in self.features.split(",")
+
+    @property
     def registers(self) -> int:
         return 16 if self.triple.startswith("x86") and self.vector_bits < 512 else 32
 
