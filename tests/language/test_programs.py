@@ -134,3 +134,20 @@ def test_a_pendulum_with_its_parameters_in_a_dataclass(device):
         return np.nan
 
     assert_close_to_python(quarter_period, device, X, Pendulum())
+
+
+def test_series_with_integer_powers_beyond_64_bits(device):
+    def sums(x):
+        return sum(x**k / 3**k for k in range(70)), sum(x * 2**-k for k in range(70))
+
+    assert_close_to_python(sums, device, X)
+
+
+def test_a_vectorized_helper(device):
+    ramp = np.vectorize(lambda x, knee: x if x > knee else 0.0)
+    whole = np.vectorize(lambda x: 3 * x, otypes=[int])
+
+    def f(x):
+        return ramp(x, knee=1.0), ramp(x * MASSES, 2.0).sum(), whole(x)
+
+    assert_close_to_python(f, device, X)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import CompileError, suggestion
-from shoal._frontend import attributes, constants, flow
+from shoal._frontend import arrays, attributes, constants, flow
 from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FOLDED, FUNCTIONS, meaning_of
 from shoal._frontend.source import local_names, source_of
@@ -63,6 +63,8 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
             except (ArithmeticError, ValueError, TypeError):
                 pass  # the compiled form has IEEE's answer, or the error
         return _call_builtin(t, function, meaning, args, kwargs)
+    if isinstance(function, np.vectorize) and not (function.signature or function.excluded):
+        return _call_vectorized(t, function, args, kwargs)
     _refuse_random(t, function)
     if _is_pure(function):
         return _call_at_compile_time(t, function, args, kwargs)
@@ -126,6 +128,12 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         hint = " Is a * missing? To pass a function, annotate the argument as shoal.Static."
         t.refuse(f"This is {describe(function)}, which cannot be called.{hint}")
     t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
+
+
+def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    result = arrays.elementwise(t, functools.partial(t.call, function.pyfunc, **kwargs), *args)
+    types = function.otypes or ""
+    return t.call(np.astype, result, types[0]) if len(types) == 1 else result
 
 
 def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:

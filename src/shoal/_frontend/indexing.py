@@ -91,7 +91,11 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
 def is_run_time_mask(t: Tracer, base: Any, key: Any) -> bool:
     if not isinstance(base, arrays.ARRAYS) or not isinstance(key, Array) or key.dtype != np.bool_:
         return False
-    return any(x.value.op != "const" for x in arrays.elements_of(t, key)[0].flat)
+    return any(flag.op != "const" for flag in _flags(t, key))
+
+
+def _flags(t: Tracer, mask: Array) -> list[Value]:
+    return [kinds.is_nonzero(t, x) for x in arrays.elements_of(t, mask)[0].flat]
 
 
 def update_where(t: Tracer, base: Any, mask: Array, op: Any, value: Any) -> None:
@@ -106,10 +110,8 @@ def update_where(t: Tracer, base: Any, mask: Array, op: Any, value: Any) -> None
         t.spend()
         set_item(t, base, at, arrays.ufunc(t, op, get_item(t, base, at), value) if op else value)
 
-    for at, chosen in zip(
-        np.ndindex(*mask.shape), arrays.elements_of(t, mask)[0].flat, strict=True
-    ):
-        flow.when(t, chosen.value, functools.partial(update, at))
+    for at, chosen in zip(np.ndindex(*mask.shape), _flags(t, mask), strict=True):
+        flow.when(t, chosen, functools.partial(update, at))
 
 
 def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:

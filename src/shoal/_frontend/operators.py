@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import sys
 from collections.abc import Callable
 from enum import Enum
 from fractions import Fraction
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, flow, iteration, kinds, scalars
+from shoal._frontend import arrays, constants, flow, indexing, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.attributes import special_method
 from shoal._frontend.scalars import COMPARISONS, Operator
@@ -63,6 +64,8 @@ _REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": 
 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and op is not operator.matmul:
+        if op is operator.pow:
+            _prefer_exact_power(t, a, b)
         return scalars.binary(t, op, a, b)
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
@@ -96,6 +99,13 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         )
     except (constants.NotConstantError, TypeError, ValueError, ArithmeticError):
         t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
+
+
+def _prefer_exact_power(t: Tracer, base: Any, exponent: Any) -> None:
+    """`x / 2**k` and `2**-k` in a series need Python's own integers, so a constant `k`."""
+    is_counted = isinstance(exponent, Number) and exponent.kind == kinds.WEAK_INT
+    if is_counted and type(base) is int and abs(base) > 1:
+        indexing.prefer_unrolled(t, exponent, sys.float_info.max_exp)
 
 
 def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
