@@ -6,8 +6,8 @@ from importlib.util import find_spec
 # "first call" times no library's imports.
 _EAGLE = ("eagle", "eagle.diff", "eagle.registry", "hawk", "hawk.artifact", "hawk.compile")
 _MODULES = {
-    ("shoal", "cpu"): ("shoal", "llvmlite.binding", "llvmlite.ir"),
-    ("shoal", "cuda"): ("shoal", "cuda.bindings.nvrtc"),
+    ("shoal", "cpu"): ("shoal", "shoal._backends.cpu.backend"),
+    ("shoal", "cuda"): ("shoal", "cuda.bindings.driver", "cuda.bindings.nvrtc", "cuda.pathfinder"),
     ("eagle", "cpu"): _EAGLE,
     ("eagle", "cuda"): (*_EAGLE, "aether", "cupy", "cuda.bindings.nvrtc"),
     ("numba", "cpu"): ("numba",),

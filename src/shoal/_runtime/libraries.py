@@ -95,9 +95,9 @@ class _Sequences(_NumPy):
             raise ArgumentOverflowError("its integers do not fit 64 bits. Pass floats")
         if data.dtype == object and not data.ndim:
             raise ArgumentTypeError(
-                f"it is a {type(array).__name__}, not a number or an array. Pass its numbers one by "
-                "one, as in f(x, **params), or annotate the parameter as shoal.Static and pass a "
-                "hashable value, such as a function, a NamedTuple or a frozen dataclass"
+                f"it is a {type(array).__name__}, not a number or an array. Pass its numbers one "
+                "by one, as in f(x, **params), or annotate the parameter as shoal.Static and pass "
+                "a hashable value, such as a function, a NamedTuple or a frozen dataclass"
             )
         view = super().view(data)
         view.is_writable = False  # what is written might not reach the caller's object
