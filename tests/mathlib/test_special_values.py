@@ -80,6 +80,9 @@ def test_functions(device, name, dtype):
 @np.errstate(all="ignore")
 def test_fast_quotients(device, name, reference, dtype):
     arguments = grid(awkward(dtype))
+    # The greatest float over the float below 1 overflows by less than the error that is allowed.
+    is_clear = (abs(arguments[0]) != np.finfo(dtype).max) | (abs(abs(arguments[1]) - 1) > 1e-3)
+    arguments = [each[is_clear] for each in arguments]
     result = evaluate(CASES[name].compute, *arguments, device=device, math="fast")
     assert_agrees(result, reference(*arguments), arguments)
 

@@ -128,6 +128,26 @@ def test_memory_is_not_reused_while_the_consumer_reads_it(gpu, torch):
             assert total.item() == 4321
 
 
+def test_a_shared_array_stays_ordered_with_pytorch(gpu, torch):
+    theirs, stream = torch.zeros(8, dtype=torch.float64, device=gpu), shoal.Stream(gpu)
+    ours = shoal.zeros(8, stream=stream)
+    for tensor, array in ((theirs, shoal.asarray(theirs)), (torch.from_dlpack(ours), ours)):
+        for expected in (16, 32):
+            torch.cuda._sleep(20_000_000)
+            tensor += 1
+            slowly.options(stream=stream)(array, out=array)
+            assert tensor.sum().item() == expected
+
+
+def test_a_consumers_stream_may_be_destroyed(gpu, cupy):
+    for _ in range(3):
+        handle = cupy.cuda.runtime.streamCreate()
+        loan = slowly(shoal.zeros(77, device=gpu)).__dlpack__(stream=handle)
+        cupy.cuda.runtime.streamDestroy(handle)
+        del loan
+        assert double(shoal.full(77, 1.0, device=gpu)).tolist() == [2] * 77
+
+
 def test_adopting_streams(gpu, torch, cupy):
     theirs, cupys = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
     protocol = types.SimpleNamespace(__cuda_stream__=lambda: (0, theirs.cuda_stream))

@@ -68,7 +68,7 @@ def test_out_of_memory_frees_the_pool_and_tries_again(gpu, monkeypatch):
     assert kept[-1].item() == 0
 
 
-@pytest.mark.parametrize("size", [1, 4 * 2**20 - 1, 4 * 2**20, 37_654_321])
+@pytest.mark.parametrize("size", [1, 2**24 - 1, 2**24, 137_654_321])
 def test_round_trips_of_any_size(device, size):
     data = np.random.default_rng(size).integers(0, 256, size, np.uint8)
     assert np.array_equal(shoal.asarray(data, device).copy().numpy(), data)

@@ -44,7 +44,7 @@ def asarray(
     if isinstance(x, Array):
         return x
     if view.device is CPU:
-        view.memory.is_lent = False  # from now on it is read through the Array, which waits
+        view.memory.take_over()  # from now on it is read through the Array, which waits
     return Array._of(view)
 
 

@@ -9,7 +9,7 @@ from shoal._runtime import dlpack
 from shoal._runtime.devices import CPU
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
-from shoal._runtime.streams import Stream, next_ticket, stream_of, wrapping
+from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
 from shoal._runtime.views import View
 
 _NO_ORDERING = -1
@@ -20,9 +20,11 @@ class _Loan:
 
     def __init__(self, view: View, stream: Stream) -> None:
         self._view, self._stream = view, stream
+        view.memory.sharers.append(stream)
 
     def __del__(self) -> None:
         self._view.memory.readers[self._stream] = next_ticket()
+        self._view.memory.sharers.remove(self._stream)
 
 
 def to_dlpack(
@@ -50,7 +52,9 @@ def to_dlpack(
     elif stream != _NO_ORDERING:
         if stream is not None and (not isinstance(stream, int) or stream < 0):
             raise ExchangeError(f"{stream!r} is not a stream's handle, None or -1.")
-        _lend(view, wrapping(device, stream or LEGACY_DEFAULT, None))
+        _lend(view, *named_by_protocol(device, stream or LEGACY_DEFAULT))
+    else:
+        view.memory.has_strangers = True
     return dlpack.export_view(view, max_version)
 
 
@@ -59,6 +63,7 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
         raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
     # Some consumers ignore the interface's stream, so the work is finished first.
     stream_of(view.device, [view])._run([Touch(writes=[view])], wait=True)
+    view.memory.has_strangers = True
     strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
     return {
         "version": 3,
@@ -70,7 +75,10 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     }
 
 
-def _lend(view: View, consumer: Stream) -> None:
+def _lend(view: View, consumer: Stream, can_follow: bool) -> None:
     for use in view.memory.uses():
         consumer._wait_for_ticket(*use)
-    view.owner = _Loan(view.like(view.as_numpy()), consumer)
+    if can_follow:
+        view.owner = _Loan(view.like(view.as_numpy()), consumer)
+    else:
+        view.memory.has_strangers = True

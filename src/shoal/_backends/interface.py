@@ -191,3 +191,7 @@ class Accelerator(Backend):
 
     @abstractmethod
     def free_memory(self) -> int: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work on the device, that of other libraries too."""

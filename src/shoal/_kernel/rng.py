@@ -23,7 +23,7 @@ class RandomState:
     def __init__(self, seed: int, epoch: int = 0) -> None:
         self._seed = checked_seed(seed)
         self._epoch = NUMPY.view(np.array(epoch, EPOCH_DTYPE))
-        self._epoch.memory.is_lent = False
+        self._epoch.memory.take_over()
         # Two threads must not launch with the same epoch.
         self._lock = threading.RLock()
 

@@ -64,6 +64,8 @@ class _Pool:
         self._lock = threading.RLock()
 
     def lease(self, size: int, stream: Stream) -> _Lease:
+        if size > self._backend.properties.memory and not self._is_pinned:
+            raise _no_room(self._device, size, self._backend.free_memory())
         # Eight sizes to each doubling.
         grain = max(_SMALLEST_BLOCK, 1 << size.bit_length() >> 4)
         rounded = -(-size // grain) * grain or grain
@@ -75,17 +77,24 @@ class _Pool:
 
     def _reused(self, idle: list[_Block], stream: Stream) -> _Block | None:
         for at in range(len(idle) - 1, max(-1, len(idle) - 1 - _PATIENCE), -1):
-            for user, ticket in idle[at][1].uses():
+            memory = idle[at][1]
+            for user, ticket in memory.uses():
                 if user is not stream and not user._has_reached(ticket):
                     break
             else:
-                return idle.pop(at)
-        return idle.pop(0) if len(idle) >= _PATIENCE and not self._is_pinned else None
+                if not memory.has_strangers or self._waited_for_strangers(memory):
+                    return idle.pop(at)
+        must_wait = len(idle) >= _PATIENCE and not self._is_pinned
+        return idle.pop(0) if must_wait and not idle[0][1].has_strangers else None
+
+    def _waited_for_strangers(self, memory: Memory) -> bool:
+        if not is_any_capturing():
+            self._backend.synchronize()
+            memory.has_strangers = False
+        return not memory.has_strangers
 
     def _new(self, size: int, stream: Stream) -> _Block:
         total = self._backend.properties.memory
-        if size > total and not self._is_pinned:
-            raise _no_room(self._device, size, self._backend.free_memory())
         if sum(each * len(idle) for each, idle in self._idle.items()) > _IDLE_SHARE * total:
             self._give_back(wait=False)
         address = self._backend.allocate(size, self._is_pinned)

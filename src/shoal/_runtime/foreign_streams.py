@@ -1,5 +1,6 @@
 """Finds the device and the handle of another library's CUDA stream."""
 
+import sys
 from typing import Any
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
@@ -7,6 +8,20 @@ from shoal._runtime.devices import Device
 
 # CUDA's and DLPack's name for the stream that others call 0.
 LEGACY_DEFAULT = 1
+
+
+def owner_of(device: Device, handle: int) -> Any:
+    """An object that keeps a handle valid, or None if its owner may destroy it at any time."""
+    if handle == LEGACY_DEFAULT:
+        return device
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized():
+        theirs = torch.cuda.current_stream(device._ordinal)
+        if theirs.cuda_stream == handle:
+            return theirs
+    if cupy and (theirs := cupy.cuda.get_current_stream(device._ordinal)).ptr == handle:
+        return theirs
+    return None
 
 
 def identify(foreign: Any, device: str | Device | None) -> tuple[Device, int]:

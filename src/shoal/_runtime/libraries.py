@@ -16,7 +16,7 @@ from shoal._runtime import dlpack
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import CPU, Device, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
-from shoal._runtime.streams import Stream, next_ticket, wrapping
+from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, wrapping
 from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
 
 
@@ -130,9 +130,10 @@ class _CudaArrayInterface(Library):
         pointer, is_read_only = interface["data"]
         device, given = Device(f"cuda:{ordinal_of(pointer)}"), interface.get("strides")
         strides = _in_elements(given, dtype) if given else dense_strides(shape)
-        memory = Memory(Stream.default(device), is_lent=True)
+        home = Stream.default(device)
         if handle := interface.get("stream"):
-            memory.writer = wrapping(device, handle, array), next_ticket()
+            home._wait_for_ticket(named_by_protocol(device, handle)[0], next_ticket())
+        memory = lent_memory(home)
         return View(device, pointer, shape, strides, dtype, memory, array, not is_read_only)
 
 

@@ -71,6 +71,7 @@ class Stream:
         return wrapping(*foreign_streams.identify(foreign, device), foreign)
 
     def _open(self, device: Device, handle: int | None, foreign: Any = None) -> None:
+        """A handle without the `foreign` object that it came from is for one use only."""
         self._device, self._foreign = device, foreign
         self._queue = device._backend.new_queue(handle)
         self._is_default = self._is_closed = False
@@ -82,7 +83,7 @@ class Stream:
         self._shared_control: ControlBlock | None = None
         self._completed = 0
         self._waited: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary()
-        if self._queue.handle is not None:
+        if self._queue.handle is not None and (handle is None or foreign is not None):
             _by_handle[device, self._queue.handle] = self
 
     @property
@@ -235,6 +236,10 @@ class Stream:
             operation.run(self._queue)
             return False
         reads, writes = operation.reads, operation.writes
+        sharers = {s for view in (*reads, *writes) for s in view.memory.sharers if s is not self}
+        for sharer in sharers:
+            if sharer._is_exposed and not sharer._is_closed:
+                self._wait_for_ticket(sharer, next_ticket())
         for view in reads:
             if (writer := view.memory.writer) is not None and writer[0] is not self:
                 self._wait_for_ticket(*writer)
@@ -253,25 +258,21 @@ class Stream:
         else:
             operation.run(self._queue)
 
-        ticket, lenders = next_ticket(), []
+        ticket = next_ticket()
         for view in reads:
-            (memory := view.memory).readers[self] = ticket
-            if memory.is_lent and memory.home is not self:
-                lenders.append(memory.home)
+            view.memory.readers[self] = ticket
         for view in writes:
             (memory := view.memory).writer = self, ticket
             memory.readers.clear()
-            if not memory.is_lent:
-                memory.home = self if view.device is self._device else memory.home
-            elif memory.home is not self:
-                lenders.append(memory.home)
-        return bool(lenders) and not operation.is_immediate and self._repay(lenders, ticket)
+            if not memory.is_lent and view.device is self._device:
+                memory.home = self
+        return bool(sharers) and self._hand_back(sharers, ticket, operation.is_immediate)
 
-    def _repay(self, lenders: list["Stream"], ticket: int) -> bool:
-        for lender in lenders:
-            if not lender._is_default:
-                lender._wait_for_ticket(self, ticket)
-        return any(lender._is_default for lender in lenders)
+    def _hand_back(self, sharers: set["Stream"], ticket: int, is_host_done: bool) -> bool:
+        for sharer in sharers:
+            if not sharer._is_default and not sharer._is_closed:
+                sharer._wait_for_ticket(self, ticket)
+        return any(s._is_default and not (is_host_done and s._device._is_host) for s in sharers)
 
     def _capture(self, operations: Sequence[Operation]) -> None:
         """Add operations to the graph that another library is recording."""
@@ -393,8 +394,15 @@ def wrapping(device: Device, handle: int, foreign: Any) -> Stream:
     if stream is None:
         stream = Stream.__new__(Stream)
         stream._open(device, handle, foreign)
-        _keep_alive(stream)
+        if foreign is not None and not isinstance(foreign, int):
+            _keep_alive(stream)
     return stream
+
+
+def named_by_protocol(device: Device, handle: int) -> tuple[Stream, bool]:
+    """The stream of a bare handle, and whether it is sure to outlive this moment."""
+    stream = wrapping(device, handle, foreign_streams.owner_of(device, handle))
+    return stream, _by_handle.get((device, handle)) is stream
 
 
 def is_any_capturing() -> bool:

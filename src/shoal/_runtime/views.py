@@ -24,17 +24,32 @@ _OVERLAP_EFFORT: Any = 100_000
 class Memory:
     """An allocation, and the work that may still be using it, as tickets of streams.
 
-    `home` is where its work goes unless told otherwise. `is_lent` memory belongs to a library that
-    knows only that stream, so that stream must wait for whatever uses it elsewhere.
+    `home` is where its work goes unless told otherwise; that of `is_lent` memory, which belongs to
+    another library, never changes. `sharers` are streams on which other libraries may use it at any
+    time, so work on it waits for them, and they for that work. With `has_strangers`, it has been
+    lent to streams that cannot be followed. `doubts` may hold failures that have spoilt it.
     """
 
-    __slots__ = ("doubts", "home", "is_lent", "is_pinned", "readers", "writer")
+    __slots__ = (
+        "doubts",
+        "has_strangers",
+        "home",
+        "is_lent",
+        "is_pinned",
+        "readers",
+        "sharers",
+        "writer",
+    )
 
     def __init__(self, home: "Stream", is_lent: bool = False, is_pinned: bool = False) -> None:
         self.home, self.is_lent, self.is_pinned = home, is_lent, is_pinned
         self.writer: tuple[Stream, int] | None = None
         self.readers: dict[Stream, int] = {}
-        self.doubts = NO_DOUBTS
+        self.sharers = [home] if is_lent else []
+        self.doubts, self.has_strangers = NO_DOUBTS, False
+
+    def take_over(self) -> None:
+        self.is_lent, self.sharers = False, []
 
     def uses(self) -> list[tuple["Stream", int]]:
         return [*self.readers.items(), *([self.writer] if self.writer else [])]

@@ -44,7 +44,10 @@ class CpuCompiler(Compiler):
 class Executable:
     def __init__(self, binary: bytes, code: Code, target: Target) -> None:
         # The engine owns the machine code, and takes its target machine for itself.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+        # llvmlite's memory manager keeps code and constants together. LLVM's own may put them
+        # more than the 2 GB apart that the code can reach, and then aborts.
+        empty, machine = llvm.parse_assembly(""), _new_machine(target)
+        self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
         self._engine.finalize_object()
         self.run = _RUN(self._engine.get_function_address(ENTRY))

@@ -90,5 +90,8 @@ class CudaBackend(interface.Accelerator):
         with context.beside_capture():
             context.call(api.cuMemFreeHost if pinned else api.cuMemFree, address)
 
+    def synchronize(self) -> None:
+        self.context.call(self.context.api.cuCtxSynchronize)
+
     def free_memory(self) -> int:
         return int(self.context.call(lambda: self.context.api.cuMemGetInfo()[:2]))

@@ -17,8 +17,9 @@ INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
 )
 _HEADER = "shoal.cuh"
-# CUDA's own forms of these miss 4 ulp, or need a toolkit's headers.
-_FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma"}
+# CUDA's own forms of these miss 4 ulp, miss exact results such as 99**2 and log2(2**n), or need a
+# toolkit's headers.
+_FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
 _FROM_MATH_LIBRARY |= {"from_float16", "to_float16", "from_bfloat16", "to_bfloat16"}
 
 

@@ -111,13 +111,17 @@ class Context:
         self.api = driver = api()
         self.device = call(driver.cuDeviceGet, ordinal)
         self._context = call(driver.cuDevicePrimaryCtxRetain, self.device)
-        self._push, self._pop = driver.cuCtxPushCurrent, driver.cuCtxPopCurrent
+        self._address, self._is_first = int(self._context), ordinal == 0
+        self._current = driver.cuCtxGetCurrent
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         result = self._within(function, args)
         if result[0]:
             raise _error(function, result[0])
         return result[-1]
+
+    def make_current(self) -> None:
+        call(self.api.cuCtxSetCurrent, self._context)
 
     def is_ready(self, query: Callable[..., Any], handle: Any) -> bool:
         (status,) = self._within(query, (handle,))
@@ -140,12 +144,16 @@ class Context:
             self.call(exchange, before)
 
     def _within(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        # The thread's current context is other libraries' current device, so it is put back.
         if _was_forked:
             _refuse_if_forked()
-        if (pushed := self._push(self._context))[0]:
-            return pushed
+        current = int(self._current()[1] or 0)
+        if current == self._address:
+            return function(*args)
+        # The thread's current context is other libraries' current device, so it is put back,
+        # unless there was none, which they take to mean the first GPU.
+        call(self.api.cuCtxPushCurrent, self._context)
         try:
             return function(*args)
         finally:
-            self._pop()
+            if current or not self._is_first:
+                call(self.api.cuCtxPopCurrent)

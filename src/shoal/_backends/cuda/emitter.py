@@ -18,7 +18,7 @@ _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
 # Dealing out samples costs about this much, on top of their setup and finish.
 _DEALING_COST = 48
 # A round of passes should cost this many times what the refill after it does.
-_WORK_PER_REFILL = 6
+_WORK_PER_REFILL = 10
 _MAX_ROUND = 32
 
 

@@ -14,8 +14,9 @@ _WARP = 32
 _MAX_BLOCKS = 2**31 - 1
 _MAX_CHUNK = 256
 _CHUNKS_PER_WARP = 16
-# More would only lengthen the tail, in which a few long samples share a multiprocessor.
-_MAX_REFILLING_BLOCKS = 6
+# Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
+# samples share it. So there are more only when each thread still gets this many samples.
+_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 8, 16
 
 
 class Executable:
@@ -26,8 +27,8 @@ class Executable:
             self._function = context.call(api.cuModuleGetFunction, module, ENTRY.encode())
             occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             fitting = context.call(occupancy, self._function, self._block, 0)
-        processors = context.attribute("MULTIPROCESSOR_COUNT")
-        self._resident_blocks = min(_MAX_REFILLING_BLOCKS, fitting) * processors
+        self._processors = context.attribute("MULTIPROCESSOR_COUNT")
+        self._most_blocks = min(_MOST_BLOCKS, fitting)
         self._format = struct.Struct(code.word_format)
         self._lock = threading.Lock()
         self._words = ctypes.create_string_buffer(self._format.size)
@@ -37,7 +38,8 @@ class Executable:
         count, block = words[COUNT_WORD], self._block
         blocks = -(-count // block)
         if self._refills:
-            blocks = min(blocks, self._resident_blocks)
+            wanted = max(_FEWEST_BLOCKS, blocks // (self._processors * _SAMPLES_PER_THREAD))
+            blocks = min(blocks, min(wanted, self._most_blocks) * self._processors)
             share = count // (blocks * block * _CHUNKS_PER_WARP)
             words[CHUNK_WORD] = min(_MAX_CHUNK, _WARP * (share or 1))
         elif blocks > _MAX_BLOCKS:

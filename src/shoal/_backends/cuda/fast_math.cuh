@@ -28,7 +28,11 @@ SHOAL_INLINE double fast_div(double a, double b) {
     asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(scaled));
     double e = fma(-scaled, r, 1.0);
     double refined = fma(r, fma(e, e, e), r);
-    return a * (exponent_of(e) == 0x7ff00000u ? r : refined) * scale;
+    double q = a * (exponent_of(e) == 0x7ff00000u ? r : refined);
+    // The residual makes x / x and 6 / 3 exact, which tests for zero rely on.
+    double residual = fma(-scaled, q, a);
+    bool is_normal = exponent_of(residual) - 0x00100000u < 0x7fe00000u;
+    return (is_normal ? fma(residual, refined, q) : q) * scale;
 }
 
 SHOAL_INLINE double fast_sqrt(double x) {
@@ -70,11 +74,7 @@ SHOAL_INLINE double fast_div_sqrt3(double a, double x) {
     return a * first * ((is_extreme ? c.r : 1.0) * c.factor);
 }
 
-SHOAL_INLINE float fast_div(float a, float b) {
-    float q;
-    asm("div.full.f32 %0, %1, %2;" : "=f"(q) : "f"(a), "f"(b));
-    return q;
-}
+SHOAL_INLINE float fast_div(float a, float b) { return a / b; }
 
 SHOAL_INLINE float fast_sqrt(float x) {
     float root;

@@ -11,21 +11,22 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
-from shoal._backends.cuda.driver import is_pinned
+from shoal._backends.cuda.driver import call, is_pinned
 
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
     from shoal._backends.cuda.queue import Queue
 
-_PIECE = 2 << 20
-_SMALLEST_STAGED = 4 << 20
+# Every step of a thread needs the GIL, so smaller pieces are slower.
+_PIECE = 4 << 20
+_SMALLEST_STAGED = 16 << 20
 _MAX_STRIPES = 8
 
 
 class _Stripe:
     def __init__(self, backend: "CudaBackend") -> None:
-        self._context = context = backend.context
-        self._queues = [backend.new_queue(), backend.new_queue()]
+        context = backend.context
+        self._api, self._queues = context.api, [backend.new_queue(), backend.new_queue()]
         with context.beside_capture():
             first = int(context.call(context.api.cuMemHostAlloc, 2 * _PIECE, 0))
         self._buffers = [first, first + _PIECE]
@@ -33,24 +34,28 @@ class _Stripe:
     def upload(self, target: int, source: int, size: int) -> None:
         for turn, at in enumerate(range(0, size, _PIECE)):
             side, length = turn % 2, min(_PIECE, size - at)
-            self._drain(side)
+            if turn > 1:
+                self._drain(side)
             ctypes.memmove(self._buffers[side], source + at, length)
-            self._queues[side].copy(target + at, self._buffers[side], length)
+            self._copy(side, target + at, self._buffers[side], length)
         self._drain(0)
         self._drain(1)
 
     def download(self, target: int, source: int, size: int) -> None:
-        self._queues[0].copy(self._buffers[0], source, min(_PIECE, size))
+        self._copy(0, self._buffers[0], source, min(_PIECE, size))
         for turn, at in enumerate(range(0, size, _PIECE)):
             side, following = turn % 2, at + _PIECE
             if following < size:
                 length = min(_PIECE, size - following)
-                self._queues[1 - side].copy(self._buffers[1 - side], source + following, length)
+                self._copy(1 - side, self._buffers[1 - side], source + following, length)
             self._drain(side)
             ctypes.memmove(target + at, self._buffers[side], min(_PIECE, size - at))
 
+    def _copy(self, side: int, target: int, source: int, size: int) -> None:
+        call(self._api.cuMemcpyAsync, target, source, size, self._queues[side].stream)
+
     def _drain(self, side: int) -> None:
-        self._context.call(self._context.api.cuStreamSynchronize, self._queues[side].stream)
+        call(self._api.cuStreamSynchronize, self._queues[side].stream)
 
 
 class Transfers:
@@ -59,7 +64,7 @@ class Transfers:
         self._lock = threading.Lock()
         self._stripes: list[_Stripe] = []
         self._most = min(_MAX_STRIPES, os.cpu_count() or 1)
-        self._threads = ThreadPoolExecutor(self._most, "shoal-copy")
+        self._threads = ThreadPoolExecutor(self._most, "shoal-copy", backend.context.make_current)
 
     def upload(self, queue: "Queue", target: int, source: int, size: int) -> None:
         if size < _SMALLEST_STAGED:
