@@ -119,6 +119,8 @@ class _Writer:
     def simple(self, p):
         f, i, b = (lambda: self.float(p)), (lambda: self.int(p)), (lambda: self.bool(p))
         vector = self.one_of("u v")
+        # What a path changes in place, and what it rebinds, must both survive its exit.
+        often = 5 if self.is_jumpy else 1
         return self.pick(
             (4, lambda: f"{self.one_of(p.floats)} {self.one_of('= += -= *=')} {f()}"),
             (3, lambda: f"{self.one_of(p.ints)} = {i()} % 101 - 20"),
@@ -126,8 +128,9 @@ class _Writer:
             (1, lambda: f"total += {f()}"),
             (0.5, lambda: f"maybe = {f()}"),
             (1, lambda: f"x, y, z = y, {f()}, x"),
-            (1, lambda: f"{vector}[{self.index(p, 3)}] {self.one_of('= +=')} {f()}"),
-            (1, lambda: f"u = {self.vector(p)}"),
+            (often, lambda: f"{vector}[{self.index(p, 3)}] {self.one_of('= +=')} {f()}"),
+            (often, lambda: f"{vector} = {self.vector(p)}"),
+            (0.2 * often, lambda: "u, v = v.copy(), u.copy()"),
             (0.5, lambda: f"{vector}[1:] = {self.vector(p)}[:2]"),
             (0.5, lambda: f"{vector} += {self.vector(p)}"),
             (1.5, lambda: f"row[{self.index(p, ROW_LENGTH)}] {self.one_of('= +=')} {f()}"),

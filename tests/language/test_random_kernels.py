@@ -85,6 +85,11 @@ def test_random_kernel(device, seed, tmp_path):
         return run_compiled(kernel.options(math=math, schedule=schedule), seed)
 
     expected = run_in_python(source, seed, max_steps)
-    assert_identical(run("exact", "static"), expected)
+    static = run("exact", "static")
+    if not isinstance(static["value"], tuple):
+        # No path reaches a `return`, so the result has no form but one NaN.
+        assert shoal.Status.DONE not in expected["status"]
+        expected["value"] = np.full(SAMPLES, np.nan)
+    assert_identical(static, expected)
     assert_identical(run("exact", "refill"), expected)
     assert_identical(run("fast", "refill"), run("fast", "static"))

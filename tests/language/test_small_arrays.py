@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shoal
-from tests.language.checks import INTS, assert_as_python, exact
+from tests.language.checks import FLOATS, INTS, assert_as_python, exact
 
 RANDOM = np.random.default_rng(1)
 VECTORS = RANDOM.normal(size=(len(INTS), 4))
@@ -82,6 +82,32 @@ def test_arrays_changed_in_loops_and_branches(device):
         return v, total
 
     assert_as_python(f, device, VECTORS.copy(), INTS)
+
+
+def test_a_change_just_before_leaving_a_loop_is_kept(device):
+    def before_break(x, n):
+        v = np.array([x, 1.0])
+        for i in range(n):
+            v[0] += 1
+            if i > x:
+                break
+            v = v * 0.5
+        return v
+
+    def before_return(box, x, n):
+        v = box[0] = np.array([x, 1.0])
+        for i in range(n):
+            v[0] += 1
+            if i > x:
+                return
+            v[1] *= 0.5
+
+    def f(x, n):
+        box = [None]
+        before_return(box, x, n)
+        return before_break(x, n), box[0]
+
+    assert_as_python(f, device, FLOATS, INTS)
 
 
 def test_a_bubble_sort(device):

@@ -147,8 +147,10 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         for slot in inner.journal
         if slot.born < horizon
     }
-    # Newer slots matter only if the older ones, or the value, lead to them.
-    pending = [value, *(slot.value for slot in contents if not slot.holds_numbers)]
+    # Newer slots matter only if the value leads to them, or an older one that was written since
+    # the horizon. For a path that leaves a loop, that may have been before this pass.
+    written = (slot for each in t.joins if each.opened >= horizon for slot in each.journal)
+    pending = [value, *(s.value for s in written if s.born < horizon and not s.holds_numbers)]
     while pending:
         item = pending.pop()
         if isinstance(item, tuple | dict):
