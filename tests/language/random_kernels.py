@@ -121,6 +121,8 @@ class _Writer:
         vector = self.one_of("u v")
         # What a path changes in place, and what it rebinds, must both survive its exit.
         often = 5 if self.is_jumpy else 1
+        # A helper's v is its caller's too. If it were so on some paths only, shoal would refuse.
+        owns_v = p.result != "fi"
         return self.pick(
             (4, lambda: f"{self.one_of(p.floats)} {self.one_of('= += -= *=')} {f()}"),
             (3, lambda: f"{self.one_of(p.ints)} = {i()} % 101 - 20"),
@@ -129,8 +131,8 @@ class _Writer:
             (0.5, lambda: f"maybe = {f()}"),
             (1, lambda: f"x, y, z = y, {f()}, x"),
             (often, lambda: f"{vector}[{self.index(p, 3)}] {self.one_of('= +=')} {f()}"),
-            (often, lambda: f"{vector} = {self.vector(p)}"),
-            (0.2 * often, lambda: "u, v = v.copy(), u.copy()"),
+            (often, lambda: f"{vector if owns_v else 'u'} = {self.vector(p)}"),
+            (0.2 * often * owns_v, lambda: "u, v = v.copy(), u.copy()"),
             (0.5, lambda: f"{vector}[1:] = {self.vector(p)}[:2]"),
             (0.5, lambda: f"{vector} += {self.vector(p)}"),
             (1.5, lambda: f"row[{self.index(p, ROW_LENGTH)}] {self.one_of('= +=')} {f()}"),

@@ -16,7 +16,7 @@ from tests.support import assert_identical
 KERNELS = int(os.environ.get("SHOAL_TEST_KERNELS", "10"))
 # More than a vector or a warp, and a multiple of neither.
 SAMPLES = 203
-FAILURES = (AssertionError, IndexError, UnboundLocalError, ValueError, ZeroDivisionError)
+FAILURES = (AssertionError, IndexError, NameError, ValueError, ZeroDivisionError)
 
 
 class OutOfStepsError(Exception):
