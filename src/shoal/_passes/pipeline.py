@@ -8,6 +8,7 @@ from shoal._passes.convention import Convention, bind
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
 from shoal._passes.fuse import fuse
+from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.simplify import prune, pruned, simplify
 
@@ -32,4 +33,4 @@ def lower(function: Function, convention: Convention, routines: Routines) -> Pro
             prologue.append(node)
         else:
             per_sample.append(node)
-    return Program(prologue, count, per_sample)
+    return Program(prologue, count, depth_first(per_sample))

@@ -12,6 +12,7 @@ from shoal._backends.interface import Code, Compiler
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
+from shoal._ir.types import F32
 
 INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
@@ -21,6 +22,7 @@ _HEADER = "shoal.cuh"
 # toolkit's headers.
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
 _FROM_MATH_LIBRARY |= {"from_float16", "to_float16", "from_bfloat16", "to_bfloat16"}
+_ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 
 class CudaCompiler(Compiler):
@@ -38,7 +40,8 @@ class CudaCompiler(Compiler):
         return f"NVRTC {library} {self._options} {emitter.header(_HEADER)}"
 
     def has_natively(self, value: Value) -> bool:
-        return value.op not in _FROM_MATH_LIBRARY
+        is_rough = value.type is F32 and value.op in _ROUGH_IN_FLOAT32
+        return value.op not in _FROM_MATH_LIBRARY and not is_rough
 
     def generate(self, program: Program) -> Code:
         return emitter.generate(program)

@@ -3,6 +3,7 @@
 import functools
 from importlib import resources
 
+from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.statements import Statements, table_definition
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
@@ -29,7 +30,8 @@ def generate(program: Program) -> Code:
             f"The kernel's numbers, arrays and their axes need more than the {_MAX_WORDS} words "
             "of a GPU launch. Pass related numbers as one shoal.Vec or shoal.Table."
         )
-    out = Statements(use_counts([*program.prologue, *body], [program.count]))
+    uses = use_counts([*program.prologue, *body], [program.count])
+    out = InPieces(uses) if is_too_large(body) else Statements(uses)
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
     has_loops = any(loops(body))
@@ -52,7 +54,7 @@ def generate(program: Program) -> Code:
         header("fast_math.cuh") if is_relaxed else "",
         *(table_definition(name, entries) for entries, name in out.tables.items()),
         f'extern "C" __global__ void __launch_bounds__({BLOCK}) {ENTRY}(const Launch launch) {{',
-        *out.lines,
+        *out.text(),
         "}\n",
     ]
     return Code("\n".join(filter(None, parts)), format, BLOCK, program.step is not None)
@@ -89,8 +91,7 @@ def _refill(out: Statements, program: Program, step: Loop) -> None:
             out.write("const long long position = dealer.deal(launch, count, !occupied);")
             with out.braces("if (position >= 0)"):
                 out.block(program.setup)
-                for c in step.carried:
-                    out.define(c.result, out.name(c.initial))
+                out.assign([(c.result, c.initial) for c in step.carried])
                 out.write(f"occupied = true, running = {out.name(step.enter)};")
             out.write("if (!__any_sync(~0u, occupied)) break;")
         with out.braces(f"for (int pass = 0; pass < {length} && running; ++pass)"):

@@ -1,7 +1,7 @@
 """Emits blocks of IR as the C++ statements of one thread."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal
@@ -17,12 +17,15 @@ _MAX_SPENDING = 1 << 20
 
 class Statements:
     def __init__(self, uses: Counter[Value]) -> None:
-        self.lines: list[str] = []
+        self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
         self._uses = uses
         self._names: dict[Value, str] = {}
         self._declared: set[Value] = set()
         self._depth = 1
+
+    def text(self) -> list[str]:
+        return self._lines
 
     def name(self, value: Value) -> str:
         if value.op == "const":
@@ -30,24 +33,24 @@ class Statements:
         return self._names.setdefault(value, f"v{len(self._names)}")
 
     def write(self, line: str) -> None:
-        self.lines.append("    " * self._depth + line)
+        self._lines.append("    " * self._depth + line)
 
     @contextmanager
-    def braces(self, heading: str) -> Iterator[None]:
+    def braces(self, heading: str, ending: str = "") -> Iterator[None]:
         self.write(f"{heading} {{")
         self._depth += 1
         yield
         self._depth -= 1
-        self.write("}")
+        self.write("}" + ending)
 
     def define(self, value: Value, text: str) -> None:
         type = "" if value in self._declared else f"{C_TYPES[value.type]} "
         self.write(f"{type}{self.name(value)} = {text};")
 
-    def declare(self, value: Value, initial: str = "0") -> None:
+    def declare(self, value: Value) -> None:
         """Make a variable now for a value that an inner scope defines."""
         if value not in self._declared:
-            self.define(value, initial)
+            self.define(value, "0")
             self._declared.add(value)
 
     def block(self, block: Block) -> None:
@@ -55,31 +58,35 @@ class Statements:
             if isinstance(run, Loop):
                 self._loop(run)
             elif run[0].guard is TRUE or cost(list(run)) < _WORTH_SKIPPING:
-                for value in run:
-                    self._value(value, value.guard)
+                self._run(run, run[0].guard)
             else:
                 for value in escaping(run, self._uses):
                     self.declare(value)
                 with self.braces(f"if ({self.name(run[0].guard)})"):
-                    for value in run:
-                        self._value(value, TRUE)
+                    self._run(run, TRUE)
+
+    def assign(self, pairs: Sequence[tuple[Value, Value]]) -> None:
+        for target, source in pairs:
+            self.define(target, self.name(source))
 
     def one_pass(self, loop: Loop, again: str) -> None:
         """A pass of a loop whose variables are held under the names of its results."""
-        for c in loop.carried:
-            self.define(c.inside, self.name(c.result))
+        self.assign([(c.inside, c.result) for c in loop.carried])
         self.block(loop.body)
-        for c in loop.carried:
-            self.define(c.result, self.name(c.next))
+        self.assign([(c.result, c.next) for c in loop.carried])
         self.write(f"{again} = {self.name(loop.again)};")
 
     def spend(self, amount: int) -> None:
         self.write(f"spend(launch, fuel, {min(amount, _MAX_SPENDING)});")
 
+    def _run(self, run: list[Value], guard: Value) -> None:
+        for value in run:
+            self._value(value, guard)
+
     def _loop(self, loop: Loop) -> None:
         for c in loop.carried:
             self.declare(c.result)
-            self.define(c.result, self.name(c.initial))
+        self.assign([(c.result, c.initial) for c in loop.carried])
         again = f"again{self._depth}"
         with self.braces(f"for (bool {again} = {self.name(loop.enter)}; {again};)"):
             self.one_pass(loop, again)
