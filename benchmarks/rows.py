@@ -26,6 +26,7 @@ def monte_carlo(workload, device, n) -> Case:
     peers = [FLOORS[device]]
     if device == "cpu":
         peers = [Arm("Numba", "numba", bits, {"bits": bits}) for bits in ("PCG64", "SFC64")]
+        peers.append(Arm("Numba np.random", "numba", options={"bits": None}))
     return Case(workload, "", PLACES[device], device, n, (SHOAL, *SCHEDULES, *peers))
 
 

@@ -26,6 +26,10 @@ def mixture(x, n):
     return total
 
 
+def roots(x, y, a):
+    return x / math.sqrt(y), 1 / math.sqrt(x) ** 3, x * x * x * x / (a * math.sqrt(a))
+
+
 def arguments():
     return np.linspace(0.1, 0.9, 77), np.arange(77) % 9
 
@@ -44,6 +48,16 @@ def test_the_code_is_vectors_and_calls_no_library(monkeypatch, target, fused, sc
         text = compiler.assembly(kernel.options(schedule=schedule).source(*args, target="llvm"))
         assert len(re.findall(fused, text)) > 20
         assert not re.search(r"\b(exp|log|pow|sin|fma|sqrt|floor)(@PLT|@GOT|$)", text, re.M)
+
+
+@pytest.mark.parametrize("dtypes", [("f4", "f4"), ("f8", "f4"), ("f4", "f8"), ("f8", "f8")])
+def test_roots_of_mixed_widths_and_of_shared_numbers(monkeypatch, dtypes):
+    x, y = (np.linspace(0.5, 90, 77, dtype=dtype) for dtype in dtypes)
+    expected = x / np.sqrt(y), 1 / np.sqrt(x) ** 3, x**4 / 8
+    kernel = shoal.kernel(roots)
+    np.testing.assert_allclose(kernel(x, y, 4.0), expected, rtol=1e-6)
+    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(AVX512))
+    assert "vrsqrt14" in compiler.assembly(kernel.source(x, y, 4.0, target="llvm"))
 
 
 @pytest.mark.parametrize("target", [AVX2, Target(X86, "nehalem", "+sse4.2")])

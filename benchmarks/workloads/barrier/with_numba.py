@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from benchmarks.libraries import numba_job
-from benchmarks.libraries.numba_job import jit
+from benchmarks.libraries.numba_job import jit, normal
 
 
 @jit
@@ -13,7 +13,7 @@ def payoffs(spots, sigmas, strike, barrier, rate, expiry, steps, rng, out):
         spot, sigma = spots[i], sigmas[i]
         drift, spread = (rate - 0.5 * sigma**2) * dt, sigma * math.sqrt(dt)
         for _ in range(steps):
-            spot *= math.exp(drift + spread * rng.standard_normal())
+            spot *= math.exp(drift + spread * normal(rng))
             if spot <= barrier:
                 break
         out[i] = discount * max(spot - strike, 0.0) if spot > barrier else 0.0
@@ -21,5 +21,5 @@ def payoffs(spots, sigmas, strike, barrier, rate, expiry, steps, rng, out):
 
 def prepare(problem, device, bits):
     spot, *others, seed = problem.inputs.values()
-    rng = np.random.Generator(getattr(np.random, bits)(seed))
+    rng = numba_job.generator(bits, seed)
     return numba_job.job(payoffs, (spot, *others, rng), np.empty(len(spot)))

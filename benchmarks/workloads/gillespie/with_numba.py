@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.libraries import numba_job
-from benchmarks.libraries.numba_job import jit
+from benchmarks.libraries.numba_job import exponential, jit, uniform
 
 
 @jit
@@ -10,14 +10,14 @@ def gillespie(births, deaths, duration, rng, out):
         birth, death, count, t = births[i], deaths[i], 0, 0.0
         while True:
             rate = birth + death * count
-            t += rng.standard_exponential() / rate
+            t += exponential(rng) / rate
             if t > duration:
                 break
-            count += 1 if rng.random() * rate < birth else -1
+            count += 1 if uniform(rng) * rate < birth else -1
         out[i] = count
 
 
 def prepare(problem, device, bits):
     birth, *others, seed = problem.inputs.values()
-    rng = np.random.Generator(getattr(np.random, bits)(seed))
+    rng = numba_job.generator(bits, seed)
     return numba_job.job(gillespie, (birth, *others, rng), np.empty(len(birth), np.int64))

@@ -1,8 +1,10 @@
 """The operations that touch no memory, on scalars or on one vector."""
 
 from shoal._backends.cpu.assembler import Assembler, Reg, constant, element_of
+from shoal._backends.cpu.roots import over_root
+from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
-from shoal._ir.types import BOOL, Type
+from shoal._ir.types import BOOL, F64, I64, Type
 
 # By the kind of the operands: floats, signed integers, and the rest.
 _OPCODES = {
@@ -31,7 +33,7 @@ _INTRINSICS = {name: name for name in ("sqrt", "fma", "copysign", "floor", "ceil
 }
 
 
-def compute(asm: Assembler, value: Value, *args: Reg) -> Reg:
+def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
     op, type, (a, b) = value.op, value.args[-1].type, (args[0], args[-1])
     column = {"f": 0, "i": 1}.get(type.kind, 2)
     if op in _OPCODES:
@@ -60,8 +62,10 @@ def compute(asm: Assembler, value: Value, *args: Reg) -> Reg:
         case "bitcast", _:
             return asm.convert("bitcast", a, element_of(value.type))
         case "cast", _:
+            if (type, value.type) == (I64, F64) and a.width and not target.converts_int64:
+                return _double_by_halves(asm, a)
             return cast(asm, a, type, value.type)
-    return _over_root(asm, op, args)
+    return over_root(asm, target, op, args)
 
 
 def cast(asm: Assembler, a: Reg, source: Type, target: Type) -> Reg:
@@ -80,7 +84,7 @@ def cast(asm: Assembler, a: Reg, source: Type, target: Type) -> Reg:
     return asm.convert("trunc" if target.bits < source.bits else widening, a, element)
 
 
-def double_by_halves(asm: Assembler, a: Reg) -> Reg:
+def _double_by_halves(asm: Assembler, a: Reg) -> Reg:
     """An int64 as a float64, for machines that would convert it one lane at a time.
 
     Each half becomes the low bits of a float, so that only the last addition rounds.
@@ -96,13 +100,3 @@ def _harmless_divisor(asm: Assembler, divisor: Reg, type: Type) -> Reg:
     if type.kind == "i":
         traps = asm.binary("or", traps, asm.compare("eq", divisor, -1))
     return asm.select(traps, constant(divisor.element, 1, divisor.width), divisor)
-
-
-def _over_root(asm: Assembler, op: str, args: tuple[Reg, ...]) -> Reg:
-    x = args[-1]
-    numerator = constant(x.element, 1, x.width) if op == "fast_rsqrt3" else args[0]
-    root = asm.intrinsic("sqrt", x, x)
-    if op == "fast_div_sqrt":
-        return asm.binary("fdiv", numerator, root)
-    assert op in ("fast_div_sqrt3", "fast_rsqrt3"), op
-    return asm.binary("fdiv", numerator, asm.binary("fmul", x, root))

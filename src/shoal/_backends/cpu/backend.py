@@ -112,7 +112,7 @@ class CpuBackend(interface.Backend):
         return Properties(name, None, threads, memory, 2, peak and 2 * peak, peak, None)
 
     def load(self, binary: bytes, code: Code) -> Executable:
-        return Executable(binary, code, host_target())
+        return Executable(binary, code)
 
     def new_queue(self, handle: int | None = None) -> Queue:
         return Queue()

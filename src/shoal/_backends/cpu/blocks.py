@@ -14,7 +14,6 @@ from shoal._backends.cpu.lanes import Lanes
 from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
 from shoal._ir.nodes import TRUE, Block, Loop, Value
 from shoal._ir.ops import MEMORY_OPS
-from shoal._ir.types import F64, I64
 
 Regs: TypeAlias = tuple[Reg, ...]
 
@@ -116,10 +115,8 @@ class Blocks:
         args = [self._like(value, self.get(arg)) for arg in value.args]
         if value.op == "lookup":
             return tuple(self.frame.memory.lookup(value.attr, at) for at in args[0])
-        widens = value.op == "cast" and (value.args[0].type, value.type) == (I64, F64)
-        if widens and args[0][0].width and not self.frame.target.converts_int64:
-            return tuple(arithmetic.double_by_halves(self.asm, reg) for reg in args[0])
-        return tuple(arithmetic.compute(self.asm, value, *row) for row in zip(*args, strict=True))
+        rows = zip(*args, strict=True)
+        return tuple(arithmetic.compute(self.asm, self.frame.target, value, *row) for row in rows)
 
     def _access(self, value: Value, mask: Regs) -> Regs:
         memory, base = self.frame.memory, self.frame.pointer(value.attr)

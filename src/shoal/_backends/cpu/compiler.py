@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import struct
 from typing import Any
 
@@ -16,6 +17,7 @@ from shoal._ir.nodes import Value
 from shoal._ir.program import Program
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+_library_numbers = itertools.count()
 
 
 class CpuCompiler(Compiler):
@@ -42,15 +44,11 @@ class CpuCompiler(Compiler):
 
 
 class Executable:
-    def __init__(self, binary: bytes, code: Code, target: Target) -> None:
-        # The engine owns the machine code, and takes its target machine for itself.
-        # llvmlite's memory manager keeps code and constants together. LLVM's own may put them
-        # more than the 2 GB apart that the code can reach, and then aborts.
-        empty, machine = llvm.parse_assembly(""), _new_machine(target)
-        self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
-        self._engine.finalize_object()
-        self.run = _RUN(self._engine.get_function_address(ENTRY))
+    def __init__(self, binary: bytes, code: Code) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
+        name = f"kernel{next(_library_numbers)}"
+        self._library = builder.export_symbol(ENTRY).link(_linker(), name)  # owns the code
+        self.run = _RUN(self._library[ENTRY])
         self.pack = struct.Struct(code.word_format).pack
         self.lanes = code.lanes
 
@@ -59,6 +57,13 @@ class Executable:
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+
+
+@functools.cache
+def _linker() -> Any:
+    # The older linker may put code and constants further apart than the code can reach, and aborts.
+    _initialize()
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 def _new_machine(target: Target) -> Any:

@@ -27,7 +27,10 @@ ask:
   ret i64 %granted
 }
 
-attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }
+; Tuned for one CPU, LLVM undoes more of the interleaving.
+attributes #0 = {
+  nounwind "tune-cpu"="generic" "min-legal-vector-width"="512" "prefer-vector-width"="512"
+}
 """
 
 

@@ -27,7 +27,8 @@ def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
     width = target.vector_bits // (32 if types.count(F32) > types.count(F64) else 64)
     if cost(hot) > _LARGE_BLOCK:
         return Lanes(width, 1)
-    return Lanes(width, 4 if 2 * _most_live(hot, varying) <= target.registers else 2)
+    # Waiting for a result costs more than spilling a few.
+    return Lanes(width, 4 if _most_live(hot, varying) <= target.registers else 2)
 
 
 def _most_live(block: Block, varying: set[Value]) -> int:

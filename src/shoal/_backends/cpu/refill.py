@@ -16,7 +16,7 @@ from shoal._ir.program import Program
 from shoal._ir.types import BOOL
 
 # A round of passes should cost about this much before it pays to stop and refill.
-_ROUND_COST = 512
+_ROUND_COST = 2048
 _MAX_ROUND = 16
 
 
