@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 # The newest CUDA that the driver supports, or nothing if there is no driver.
 DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
 CUDA := $(if $(filter 12,$(DRIVER)),cuda12,cuda13)
-# PyTorch's default build needs CUDA 13's packages. Without PyTorch, its tests are skipped.
+# PyTorch's CPU build is enough, and is used if pip is set up to find it. Its default build is
+# large, and needs CUDA 13's packages. `make test TORCH=` skips its tests instead.
 TORCH := $(if $(filter cuda13,$(CUDA)),torch==2.13.0)
 
 .PHONY: demo test lint

@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal._kernel.specialization import Specialization
+from shoal._primitives import steps
 from shoal._runtime import compiled
 from shoal._runtime.devices import cuda_compiler
 
@@ -37,15 +38,28 @@ def device(request, monkeypatch):
         return request.getfixturevalue("gpu")
     if not has_gpu():
         monkeypatch.setattr(Specialization, "compiled", _also_for_cuda(Specialization.compiled))
+        monkeypatch.setattr(steps, "_code", _steps_also_for_cuda(steps._code))
     return "cpu"
+
+
+def _compile_for_cuda(program):
+    source = cuda_compiler().generate(program).source
+    assert compiled.binary(source, cuda_compiler(), "for CUDA").startswith(b"\x7fELF")
+
+
+def _steps_also_for_cuda(code_for):
+    def compile_both(work, device, name):
+        if (work, device) not in steps._codes:
+            _compile_for_cuda(work.lowered(cuda_compiler().routine))
+        return code_for(work, device, name)
+
+    return compile_both
 
 
 def _also_for_cuda(compile_for):
     def compile_both(specialization, device, *settings):
         if (device, *settings) not in specialization._compiled:
-            compiler = cuda_compiler()
-            code = compiler.generate(specialization.program(compiler, *settings))
-            assert compiled.binary(code.source, compiler, "for CUDA").startswith(b"\x7fELF")
+            _compile_for_cuda(specialization.program(cuda_compiler(), *settings))
         return compile_for(specialization, device, *settings)
 
     return compile_both

@@ -12,6 +12,9 @@ _MODULES = {
     ("eagle", "cuda"): (*_EAGLE, "aether", "cupy", "cuda.bindings.nvrtc"),
     ("numba", "cpu"): ("numba",),
     ("cuda", "cuda"): ("cupy",),
+    ("cupy", "cuda"): ("cupy",),
+    ("torch", "cuda"): ("torch",),
+    ("numpy", "cpu"): ("numpy",),
 }
 
 

@@ -9,6 +9,10 @@ from shoal._ir.annotations import Accumulator, Mat, Rng, Row, Static, Table, Vec
 from shoal._ir.program import Status
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.rng import rng
+from shoal._primitives.active_set import ActiveSet
+from shoal._primitives.compaction import compact
+from shoal._primitives.general import reduce, scan
+from shoal._primitives.named import all, any, argmax, argmin, cumsum, max, mean, min, sum
 from shoal._runtime.devices import Device, devices
 from shoal._runtime.events import Event
 from shoal._runtime.streams import Stream
@@ -17,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accumulator",
+    "ActiveSet",
     "Array",
     "CompileError",
     "Device",
@@ -33,14 +38,26 @@ __all__ = [
     "Stream",
     "Table",
     "Vec",
+    "all",
+    "any",
     "arange",
+    "argmax",
+    "argmin",
     "asarray",
+    "compact",
     "cuda",
+    "cumsum",
     "devices",
     "empty",
     "full",
     "kernel",
+    "max",
+    "mean",
+    "min",
+    "reduce",
     "rng",
     "sample_index",
+    "scan",
+    "sum",
     "zeros",
 ]

@@ -54,6 +54,14 @@ class ArrayIndexError(Error, IndexError):
     """An index does not select a view of an array."""
 
 
+class AxisError(Error, ValueError, IndexError):
+    """An axis is out of range, or repeated."""
+
+
+class GraphError(Error, RuntimeError):
+    """Something cannot be recorded, or a launcher cannot do what is asked."""
+
+
 class MissingNameError(Error, AttributeError, LookupError):
     """A module has no such function."""
 

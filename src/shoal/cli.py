@@ -50,9 +50,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _count(text: str) -> int:
     with contextlib.suppress(ValueError):
-        if (number := float(text)) >= 1 and number.is_integer():
+        if 1 <= (number := float(text)) <= 1e12 and number.is_integer():
             return int(number)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1e12")
 
 
 def _demo(args: argparse.Namespace) -> int:

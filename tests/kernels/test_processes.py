@@ -143,6 +143,21 @@ def test_fork_after_use(device, tmp_path):
     assert output == "10000000.0 3\n" if device == "cpu" else "spawn" in output
 
 
+def test_fork_while_a_stream_is_busy(tmp_path):
+    script = """
+        import os, time, warnings, shoal
+        warnings.simplefilter("ignore")
+        stream = shoal.Stream("cpu")
+        stream.call(lambda: time.sleep(0.5))
+        x = shoal.full(2, 7, stream=stream)
+        if os.fork() == 0:
+            print(x.tolist(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(tmp_path, script) == "[7, 7]\n"
+
+
 ENDLESS = """
     import signal, sys, numpy as np, shoal
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -154,20 +169,36 @@ ENDLESS = """
             x = 0.5 * x + 1.0
         return x
 
-    stream = shoal.Stream(device) if where == "created" else shoal.Stream.default(device)
-    with stream:
-        endless = shoal.full(1_000_000, 5.0, device=device)
-        settle(shoal.zeros(4, device=device)).numpy()
+    stream = shoal.Stream.default(device) if where == "default" else shoal.Stream(device)
+    endless = shoal.full(1_000_000, 5.0, stream=stream)
+    settle(shoal.zeros(4, stream=stream)).numpy()
+    try:
+        print("running", flush=True)
+        result = settle(settle(endless))
+        if where == "event":
+            stream.record().synchronize()
+        with shoal.Stream(device) if where == "another" else stream:
+            result.copy().numpy()
+    except KeyboardInterrupt:
+        print("stopped", settle(shoal.full(2, 0.5, stream=stream)).tolist())
+    if where != "default":
         try:
-            print("running", flush=True)
-            settle(settle(endless)).numpy()
-        except KeyboardInterrupt:
-            print("stopped", settle(shoal.full(2, 0.5, device=device)).tolist())
+            print(result.numpy())
+        except shoal.Error as error:
+            assert "Ctrl-C" in str(error)
 """
 
 
-@pytest.mark.parametrize("where", ["default", "created"])
-@pytest.mark.parametrize("schedule", ["static", "refill"])
+@pytest.mark.parametrize(
+    ("schedule", "where"),
+    [
+        ("static", "default"),
+        ("refill", "default"),
+        ("static", "created"),
+        ("refill", "another"),
+        ("refill", "event"),
+    ],
+)
 def test_ctrl_c_stops_an_endless_kernel(device, tmp_path, schedule, where):
     process = start_python(tmp_path, ENDLESS, device, schedule, where)
     try:

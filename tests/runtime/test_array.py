@@ -81,6 +81,26 @@ def test_operators_follow_numpy(device, name):
         np.testing.assert_allclose(actual.numpy(), expected, rtol=1e-15)
 
 
+def test_numpys_own_operators_and_ufuncs(device):
+    array, host = shoal.arange(3.0, device=device), np.ones(3)
+    alias = host
+    host += array
+    assert host is alias
+    assert host.tolist() == [1, 2, 3]
+    assert np.exp(array).tolist() == np.exp([0, 1, 2]).tolist()
+    assert np.add.reduce(array) == 3
+
+
+def test_integers_are_assigned_and_compared_by_value(device):
+    array = shoal.zeros(2, np.uint8, device=device)
+    array[...] = [[1, 255]]
+    for value in (np.int64(300), [1, -1]):
+        with pytest.raises(OverflowError):
+            array[...] = value
+    assert f"{array[1]:04d}" == "0255"
+    assert (shoal.full(1, 2**63, np.uint64, device=device) == 2**63).item()
+
+
 def test_unary_operators(device):
     data = np.array([-2, 0, 3], np.int16)
     for op in (operator.neg, operator.pos, abs, operator.invert):

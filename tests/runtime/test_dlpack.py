@@ -68,7 +68,8 @@ def test_read_only_travels_both_ways():
     data = np.ones(3)
     data.flags.writeable = False
     imported = shoal.asarray(Producer(data))
-    assert not np.from_dlpack(imported).flags.writeable
+    assert not np.from_dlpack(imported, copy=False).flags.writeable
+    assert not np.shares_memory(np.from_dlpack(imported), data)
     with pytest.raises(ValueError, match="read-only"):
         imported[0] = 2
 

@@ -63,10 +63,20 @@ def test_a_tensor_that_requires_grad_is_refused(device, torch):
             use(x)
 
 
-def test_autograd_notices_a_write(torch):
+def test_a_shared_tensor_sees_asynchronous_work(device, torch):
+    ours = shoal.zeros(2, stream=shoal.Stream(device))
+    theirs = torch.from_dlpack(ours)
+    slowly(ours, out=ours)
+    assert theirs.tolist() == [1, 1]
+    with pytest.raises(TypeError, match="asarray"):
+        theirs += ours
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, shoal.asarray])
+def test_autograd_notices_a_write(torch, wrap):
     weight, x = torch.ones(2, requires_grad=True), torch.ones(2)
     loss = (weight * x).sum()
-    double(x, out=x)
+    double(x, out=wrap(x))
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
 
@@ -224,8 +234,8 @@ def test_cupy_in_and_out_on_its_current_stream(cupy):
 def test_cupy_shares_an_array(cupy, convert):
     ours = slowly(shoal.zeros((2, 2), stream=shoal.Stream("cuda")))
     theirs = getattr(cupy, convert)(ours[:, 1])
+    slowly(cupy.zeros(1))
     theirs *= 3
-    cupy.cuda.get_current_stream().synchronize()
     assert ours.tolist() == [[1, 3], [1, 3]]
 
 

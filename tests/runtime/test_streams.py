@@ -165,6 +165,44 @@ def test_a_read_raises_the_failure_of_work_on_another_stream(device):
         double.options(stream=second)(failed).numpy()
 
 
+def test_each_failed_array_raises_at_its_first_read(device):
+    stream = Stream(device)
+    x = shoal.full(2, -1.0, stream=stream)
+    stream.call(lambda: 1 / 0)
+    first, second = positive(x), positive(x)
+    with pytest.raises(ZeroDivisionError):
+        stream.synchronize()
+    for failed in (second, first):
+        with pytest.raises(shoal.SampleError):
+            failed.numpy()
+    assert np.isnan(first.numpy()).all()
+
+
+def test_a_call_refuses_an_array_that_another_stream_is_writing(device):
+    writer, caller, seen = Stream(device), Stream(device), []
+    with held(writer):
+        x = shoal.full(2, 1.0, stream=writer)
+        caller.call(x.tolist)
+        with pytest.raises(shoal.Error, match="wait_for"):
+            caller.synchronize()
+        caller.wait_for(x)
+        caller.call(lambda: seen.append(x.tolist()))
+    caller.synchronize()
+    assert seen == [[1, 1]]
+
+
+def test_a_call_may_use_the_generator_of_work_that_waits_for_it(device):
+    @shoal.kernel(device=device)
+    def draw(x, rng: shoal.Rng):
+        return x + rng.random()
+
+    stream, rng = Stream(device), shoal.rng(1)
+    slowly(shoal.zeros(1, stream=stream))
+    stream.call(lambda: draw(0.0, rng))
+    draw.options(stream=stream)(0.0, rng)
+    assert rng.epoch == 2
+
+
 def test_numpy_results_are_ready_on_any_stream(device):
     assert slowly.options(stream=Stream(device))(np.zeros(2)).tolist() == [1, 1]
 

@@ -13,6 +13,7 @@ from shoal._ir.types import DType
 from shoal._runtime import dlpack, libraries
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, stream_of
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View
 
 _Method = Callable[["Array", Any], "Array"]
@@ -25,6 +26,9 @@ def _binary(op: np.ufunc, reflected: bool = False) -> _Method:
     def method(self: "Array", other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
+        if reflected and hasattr(other, "requires_grad"):
+            # `tensor += array` comes here too, and would leave the tensor as it was.
+            raise ArgumentTypeError("Wrap the tensor with shoal.asarray, or the Array as a tensor.")
         return Array._of(elementwise.apply(op, *((other, self) if reflected else (self, other))))
 
     return method
@@ -53,8 +57,6 @@ class Array:
 
     __slots__ = ("__weakref__", "_view")
     _view: View
-    # NumPy then leaves `ndarray + Array` to the reflected operator, and keeps its ufuncs.
-    __array_priority__ = 100
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentTypeError("Make an Array with shoal.asarray, empty, zeros, full or arange.")
@@ -182,9 +184,12 @@ class Array:
             raise ArgumentTypeError("Only an array of integers without axes can be an index.")
         return int(self)
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.shape else repr(self)
+
     def __repr__(self) -> str:
         tail = f"dtype={self.dtype}, device='{self.device}')"
-        if self.stream._is_capturing():
+        if self.stream._is_capturing() or this_thread.recorder is not None:
             return f"shoal.Array(shape={self.shape}, {tail}"
         is_long = self.size > _MOST_SHOWN
         shown = moving.edges(self._view, _EDGE_ITEMS) if is_long else self.numpy()
@@ -205,6 +210,22 @@ class Array:
         if copy is False and self.device is not CPU:
             raise ArgumentValueError(f"NumPy cannot read {self.device} without a copy. Allow one.")
         return np.array(self.numpy(), dtype, copy=copy if self.device is CPU else None)
+
+    def __array_ufunc__(self, op: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        """The operators' ufuncs run where the arrays are. NumPy runs the others, on the host."""
+        (out,) = outs = keywords.get("out", (None,))[:1]
+        if method == "__call__" and op in elementwise.OPERATORS and keywords.keys() <= {"out"}:
+            target = (
+                None if out is None else libraries.view_of(libraries.library_of(out), out, "out")
+            )
+            result = elementwise.apply(op, *inputs, out=target)
+            return Array._of(result) if out is None else out
+        written = inputs[:1] if method == "at" else keywords.get("out", outs)
+        if any(isinstance(each, Array) for each in written):
+            raise ArgumentTypeError(f"np.{op.__name__} cannot write to an Array. Use a kernel.")
+        given = [each.numpy() if isinstance(each, Array) else each for each in inputs]
+        where = {"where": np.asarray(keywords["where"])} if "where" in keywords else {}
+        return getattr(op, method)(*given, **keywords | where)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.device_code(self.device)

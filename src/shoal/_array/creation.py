@@ -15,6 +15,7 @@ from shoal._kernel.kernel import kernel
 from shoal._runtime.allocation import allocate, allocate_pinned
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream
 from shoal._runtime.views import Shape
 
@@ -41,11 +42,11 @@ def asarray(
     target = _device(device, stream, view.device)
     if target is not view.device or (wanted is not None and wanted != view.dtype):
         return Array._of(moving.copied(view, target, stream, wanted))
-    if isinstance(x, Array):
-        return x
-    if view.device is CPU:
+    if view.device is CPU and not isinstance(x, Array):
         view.memory.take_over()  # from now on it is read through the Array, which waits
-    return Array._of(view)
+    if stream is not None:
+        moving.stream_for(target, stream)._run([Touch(view)])
+    return x if isinstance(x, Array) else Array._of(view)
 
 
 def empty(

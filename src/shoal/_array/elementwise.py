@@ -12,6 +12,12 @@ from shoal._runtime.libraries import library_of, view_of
 from shoal._runtime.views import View
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+OPERATORS = {
+    *_COMPARISONS,
+    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
+    *(np.negative, np.positive, np.absolute, np.invert),
+}
 
 
 @kernel(math="exact")
@@ -26,6 +32,7 @@ def apply(op: np.ufunc, *operands: Any, out: View | None = None) -> View:
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in values]
     types = _resolved(op, given)
     if op in _COMPARISONS and all(np.dtype(each).kind in "iu" for each in given):
+        values = [np.uint64(x) if type(x) is int and x >> 63 == 1 else x for x in values]
         return _run(op, (None, None, np.bool_), values, out)  # integers compare by value
     for at, number in enumerate(values):
         if not isinstance(number, View):

@@ -1,5 +1,6 @@
 """Hands an array to another library, ordered after the work on it."""
 
+import sys
 from typing import Any
 
 from shoal._array import moving
@@ -10,9 +11,11 @@ from shoal._runtime.devices import CPU
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
+from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import View
 
 _NO_ORDERING = -1
+_USE_FOREIGN = "Use other libraries inside `with shoal.foreign(reads=, writes=):`."
 
 
 class _Loan:
@@ -34,6 +37,7 @@ def to_dlpack(
     dl_device: tuple[int, int] | None,
     copy: bool | None,
 ) -> Any:
+    refuse_if_recording("no array can be exported", _USE_FOREIGN)
     device = view.device
     if dl_device is not None and tuple(dl_device) != dlpack.device_code(device):
         if tuple(dl_device) != dlpack.device_code(CPU) or copy is False:
@@ -43,12 +47,14 @@ def to_dlpack(
     is_reversed = any(s < 0 and n > 1 for s, n in zip(view.strides, view.shape, strict=True))
     if is_reversed and copy is False:
         raise ExchangeError("A view with negative strides can be exported only as a copy.")
-    if copy or is_reversed or device is not view.device:
+    # It would also write to a read-only array.
+    if copy or is_reversed or device is not view.device or not (view.is_writable or copy is False):
         view = moving.copied(view, device)
     view = view.like(view.as_numpy())
     view.strides = tuple(map(abs, view.strides))
     if device is CPU:
         moving.to_numpy(view)
+        _lend(view, Stream.default(CPU), can_follow=True)
     elif stream != _NO_ORDERING:
         if stream is not None and (not isinstance(stream, int) or stream < 0):
             raise ExchangeError(f"{stream!r} is not a stream's handle, None or -1.")
@@ -62,8 +68,13 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     if view.device is CPU or view.dtype == BFLOAT16:
         raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
     # Some consumers ignore the interface's stream, so the work is finished first.
-    stream_of(view.device, [view])._run([Touch(writes=[view])], wait=True)
+    stream_of(view.device, [view])._run([Touch(view)], wait=True)
     view.memory.has_strangers = True
+    if cupy := sys.modules.get("cupy"):
+        # The loan's end is not known, so this lasts as long as the memory.
+        handle = cupy.cuda.get_current_stream(view.device._ordinal).ptr or LEGACY_DEFAULT
+        if (sharer := named_by_protocol(view.device, handle)[0]) not in view.memory.sharers:
+            view.memory.sharers.append(sharer)
     strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
     return {
         "version": 3,

@@ -54,9 +54,15 @@ def copied(source: View, device: Device, stream: Any = None, dtype: DType | None
 def assign(target: View, value: Any, stream: Any = None) -> None:
     """`target[...] = value`, which broadcasts, but refuses to drop fractions."""
     require_writable("the array", target)
-    if type(value) in (bool, int, float, complex):
-        value = _number_as(value, target.dtype)
+    if type(value) in (bool, int, float, complex) or isinstance(value, np.integer):
+        value = _number_as(value.item() if isinstance(value, np.integer) else value, target.dtype)
     source = view_of(library_of(value), value, "value")
+    if isinstance(value, list | tuple) and source.dtype.kind == "i" and target.dtype.kind in "iu":
+        source = view_of(NUMPY, _number_as(value, target.dtype), "value")
+    if set(source.shape[: max(0, len(source.shape) - len(target.shape))]) == {1}:
+        source = source.like(
+            source.as_numpy()[(0,) * (len(source.shape) - len(target.shape)) + (...,)]
+        )
     if not can_cast_same_kind(source.dtype, target.dtype) and source.size:
         raise ArgumentTypeError(
             f"Values of {source.dtype} cannot be assigned to an array of {target.dtype}. Convert "
@@ -78,13 +84,15 @@ def assign(target: View, value: Any, stream: Any = None) -> None:
     _write(target, _broadcast(source, target), carrier)
 
 
-def _number_as(number: complex, dtype: DType) -> Any:
-    is_whole = isinstance(number, float) and number.is_integer() and dtype.kind in "iu"
-    fits = type(number) is int or is_whole or can_cast_same_kind(np.dtype(type(number)), dtype)
+def _number_as(number: Any, dtype: DType) -> Any:
+    """A number, or a list of integers, in a type that it fits; or else as it is, to be refused."""
+    if isinstance(number, float) and number.is_integer() and dtype.kind in "iu":
+        number = int(number)
+    fits = not isinstance(number, float | complex) or can_cast_same_kind(
+        np.dtype(type(number)), dtype
+    )
     try:
-        return (
-            dtype.type(int(number.real) if is_whole else number) if fits else np.array(number)[()]
-        )
+        return np.array(number, dtype if fits else None)[()]
     except OverflowError as error:
         raise ArgumentOverflowError(f"{error}. Use an array of a wider type.") from None
 
@@ -110,7 +118,7 @@ def to_numpy(view: View) -> NDArray[Any]:
     stream = stream_of(view.device, [view])
     if view.device is CPU:
         # The caller may write to what it gets, so readers are waited for too.
-        stream._run([Touch(writes=[view])], wait=True)
+        stream._run([Touch(view)], wait=True)
         return view.as_numpy()
     array = np.empty(view.shape, view.dtype)
     stream._run(copying(NUMPY.view(array), view, stream), wait=True)

@@ -1,14 +1,15 @@
 """What the runtime needs from a kind of device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shoal import _mathlib
+from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
-from shoal._ir.types import U64
+from shoal._ir.types import U64, Type
 
 COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
 
@@ -36,10 +37,13 @@ class Code(NamedTuple):
     source: str
     word_format: str  # for `struct`
     lanes: int  # how many samples a worker runs at once
-    refills: bool
+    refills: bool = False
+    threads: int = 1  # how many threads a worker has
+    strides: bool = False  # whether any number of workers gets through all samples
+    takes_turns: bool = False  # whether a sample waits for the one before it
 
 
-def word_format(program: Program) -> str:
+def word_format(program: Program | Fold) -> str:
     """Floats travel as float64 and integers as 64 bits, whatever their type in the kernel."""
     letters = (
         "Q" if type in (None, U64) else "d" if type and type.kind == "f" else "q"
@@ -61,7 +65,14 @@ class Compiler(ABC):
         """Whether to prefer the target's own form of an operation to the math library's."""
 
     @abstractmethod
-    def generate(self, program: Program) -> Code: ...
+    def generate(self, program: Program | Fold) -> Code: ...
+
+    @abstractmethod
+    def tiling(self, kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Tiling: ...
+
+    @abstractmethod
+    def prefers_rows(self, rows: int, length: int, are_adjacent: bool) -> bool:
+        """Whether a fold is better run as a plain kernel, with a row for each sample."""
 
     @abstractmethod
     def compile(self, source: str) -> bytes: ...
@@ -72,12 +83,18 @@ class Compiler(ABC):
         return _mathlib.routine(value.op, tuple(arg.type for arg in value.args))
 
 
-class ControlBlock(ABC):
-    """The words of `Control`, for launches that never run at the same time."""
-
+class Cancellable(ABC):
     @abstractmethod
     def cancel(self) -> None:
         """Make its launches stop soon, from any thread."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Undo that, and zero all else. None of its launches may be running."""
+
+
+class ControlBlock(Cancellable):
+    """The words of `Control`, for launches that never run at the same time."""
 
     @abstractmethod
     def failures(self) -> tuple[int, int] | None:
@@ -85,10 +102,6 @@ class ControlBlock(ABC):
 
     @abstractmethod
     def forget_failures(self) -> None: ...
-
-    @abstractmethod
-    def reset(self) -> None:
-        """Zero all the words. No launch may be using them."""
 
 
 class Marker(ABC):

@@ -62,7 +62,7 @@ class Control(enum.IntEnum):
     CANCEL = 2
     FINISHED = 8  # how many samples have ended, if the kernel counts them
     QUEUE = 16  # positions handed out; on a cache line of its own
-    RETIRED = 17  # workers that have left the queue
+    RETIRED = 17  # workers that have left the queue, or segments that have had their turn
 
 
 CONTROL_BYTES = 256
@@ -119,10 +119,18 @@ class Program:
     def body(self) -> Block:
         return [*self.setup, *([self.step] if self.step else []), *self.finish]
 
+    @property
+    def everything(self) -> Block:
+        return [*self.prologue, *self.body]
+
     def params(self) -> dict[Param, Type | None]:
-        """The words that follow the header, in order, each with its type or None for a pointer."""
-        return {
-            value.attr: value.type if value.op == "param" else None
-            for value in values([*self.prologue, *self.body])
-            if (value.op == "param" or value.op in MEMORY_OPS) and value.attr not in HEADER
-        }
+        return params_of(self.everything)
+
+
+def params_of(block: Block) -> dict[Param, Type | None]:
+    """The words that follow the header, in order, each with its type or None for a pointer."""
+    return {
+        value.attr: value.type if value.op == "param" else None
+        for value in values(block)
+        if (value.op == "param" or value.op in MEMORY_OPS) and value.attr not in HEADER
+    }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentValueError
+from shoal._ir.program import Status
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition, launch_of
 from shoal._kernel.options import Options
@@ -18,12 +19,19 @@ from shoal._runtime.allocation import allocate
 from shoal._runtime.libraries import NUMPY, library_of, view_of
 from shoal._runtime.operations import Operation
 from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 
 
 @view_to_view
 def _advance(epoch: Any) -> Any:
     return epoch + 1
+
+
+@view_to_view
+def _skipped(report: Any) -> Any:
+    """The status, or the steps, of a sample outside the active set."""
+    return np.int8(Status.SKIPPED) if report.dtype == np.int8 else np.int64(0)
 
 
 def targets_of(out: Any) -> tuple[list[Target | None], tuple[Any, ...] | None]:
@@ -66,7 +74,12 @@ class Call:
         self.plan = plan = definition.plan(arguments, targets, keys, options, report)
         chosen = named_stream(options.stream, plan.device)
         self._stream = stream = chosen or stream_of(
-            plan.device, arguments.operands + [target.view for target in targets if target]
+            plan.device,
+            [
+                *arguments.operands,
+                *[t.view for t in targets if t],
+                options.over and options.over._words,
+            ],
         )
         if (targets or plan.written) and self._copy_overlapping_inputs():
             self.plan = plan = definition.plan(arguments, targets, keys, options, report)
@@ -108,9 +121,6 @@ class Call:
 
     def _bring_inputs(self) -> None:
         plan, operands = self.plan, self._arguments.operands
-        for at in plan.written:
-            if library := self._arguments.sources[at][1]:
-                library.note_write(operands[at].owner)
         for at in plan.staged:
             original, operands[at] = operands[at], self._copy_here(operands[at])
             if at in plan.written:
@@ -124,10 +134,10 @@ class Call:
     def _make_results(self) -> list[Any]:
         plan, stream, operands = self.plan, self._stream, self._arguments.operands
         home = stream if plan.home is plan.device else Stream.default(plan.home)
+        over = self._options.over
         results: list[Any] = []
         for shape, strides, dtype, given in plan.results:
             if given is not None and (target := self._targets[given]):
-                target.library.note_write(target.array)
                 view = target.view
                 results.append(target)
             else:
@@ -135,8 +145,15 @@ class Call:
             if view.device is plan.device:
                 operands.append(view)
             else:
-                operands.append(allocate(shape, dtype, stream, strides))
+                is_partial = over is not None and given is not None
+                operands.append(
+                    self._copy_here(view) if is_partial else allocate(shape, dtype, stream)
+                )
                 self._after += copying(view, operands[-1], stream)
+            if over is not None and given is None and view.size:
+                self._before.append(_skipped(operands[-1], operands[-1]))
+        if over is not None:
+            operands += (over._words, over._words.like(over._words.as_numpy()[1:]))
         return results
 
     def _copy_here(self, view: View) -> View:
@@ -153,7 +170,8 @@ class Call:
         with contextlib.ExitStack() as stack:
             advances = []
             for state in sorted(set(arguments.states.values()), key=id):
-                stack.enter_context(state._lock)
+                if this_thread.callback is None:  # the lock's holder may be waiting for it
+                    stack.enter_context(state._lock)
                 state._move_to(plan.device)
                 advances.append(_advance(state._epoch, state._epoch))
             for at, state in arguments.states.items():

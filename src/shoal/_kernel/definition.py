@@ -71,6 +71,8 @@ def launch_of(
         words[at] = operands[operand].imag if part else operands[operand].real
     words[_MAX_STEPS_WORD] = max_steps or 0
     reads = [x for x in operands[: plan.first_output] if type(x) is View]
-    writes = operands[plan.first_output :] + [operands[at] for at in plan.written]
+    writes = operands[plan.first_output : plan.set_operand] + [operands[at] for at in plan.written]
+    if plan.convention.indexed:
+        reads.append(operands[plan.set_operand])
     explain = functools.partial(plan.specialization.explain, max_steps) if plan.can_fail else None
-    return Launch(plan.executable, words, reads, writes, explain, watcher)
+    return Launch(plan, operands, words, reads, writes, explain, watcher)

@@ -74,6 +74,7 @@ class Kernel:
         math: "fast", good to 4 ulp, or "exact", which rounds as Python does.
         schedule: "auto", "static" (one sample a lane) or "refill" (an idle lane takes the next).
         progress: whether a long run shows a bar.
+        over: an ActiveSet, whose samples alone are run. It needs `out=`.
         """
         return Kernel(self._definition, self._options.updated(options))
 

@@ -10,6 +10,7 @@ import numpy as np
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
+from shoal._kernel.selection import Selection, checked_selection
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
 
@@ -26,6 +27,7 @@ class Options:
     math: str = "fast"
     schedule: str = "auto"
     progress: bool = False
+    over: Selection | None = None
 
     def updated(self, changes: dict[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(self)]
@@ -41,11 +43,17 @@ class Options:
     def plan_key(self) -> tuple[Any, ...]:
         """What a plan depends on. The stream and the number of steps are left to the launch."""
         limits_steps = self.max_steps is not None
-        return self.target, self.n, limits_steps, self.math, self.schedule, self.progress
+        over = self.over and self.over._size
+        return self.target, self.n, over, limits_steps, self.math, self.schedule, self.progress
 
     @property
     def target(self) -> Device | None:
-        return self.device or (self.stream.device if self.stream else None)
+        named = self.device or (self.stream.device if self.stream else None)
+        if self.over and named not in (None, self.over._words.device):
+            raise ArgumentValueError(
+                f"The ActiveSet is on {self.over._words.device}, not on {named}. Use one device."
+            )
+        return self.over._words.device if self.over else named
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -62,4 +70,6 @@ def _checked(name: str, value: Any) -> Any:
         return None
     if name in _LIMITS:
         return whole_number(value, name, 0, _LIMITS[name])
+    if name == "over":
+        return checked_selection(value)
     return Device(value) if name == "device" else Stream.adopt(value)

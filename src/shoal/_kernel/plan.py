@@ -1,14 +1,15 @@
 """Everything about a call that does not depend on its numbers or on where its arrays start."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._ir.annotations import Role
-from shoal._ir.program import Param
+from shoal._ir.program import COUNT, COUNT_AT, HEADER, INDICES, TOTAL, Param
 from shoal._ir.types import INT64, DType, can_cast_same_kind, category
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
@@ -19,6 +20,7 @@ from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializat
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._runtime.libraries import Library
+from shoal._runtime.operations import Resizing
 from shoal._runtime.views import Shape, View, dense_strides
 
 _STATUS = np.dtype(np.int8)
@@ -42,7 +44,7 @@ class Result(NamedTuple):
 
 
 class Plan:
-    """The operands are the arguments', then the global arrays, then the results.
+    """The operands are the arguments', the global arrays, the results, and an active set's two.
 
     Those in `staged` are on another device, and stand in the launch as contiguous copies.
     """
@@ -62,20 +64,23 @@ class Plan:
         views = {at: x for at, x in enumerate(arguments.operands) if isinstance(x, View)}
         own = {at: batch.own_axes(arguments.sources[at][0], view) for at, view in views.items()}
         self.specialization: Specialization = specializations.find(arguments)
-        self.trace = self.specialization.trace
+        self.name, self.trace = self.specialization.name, self.specialization.trace
         self.first_output = len(self.roles) + len(self.trace.captured)
         self._place(arguments, views, targets)
 
         self._layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
         given = self._match_targets(targets, target_keys)
-        self.shape = batch.batch_shape(list(self._layouts.values()), options.n)
+        self.shape = batch.batch_shape(list(self._layouts.values()), self._asked_size(options))
         self.count = math.prod(self.shape)
+        self._check_selection(given)
         self.written = sorted(self.specialization.written)
         for at in self.written:
             self._check_written(at, views[at])
         self.results = self._results(targets, given)
+        self.set_operand = self.first_output + len(self.results)
         self.staged = [at for at, view in views.items() if view.device is not self.device]
         self.convention = self._convention(arguments)
+        self._options = dataclasses.replace(options, over=None, stream=None)  # not to be kept alive
 
     def compile(self) -> None:
         """Get the code, and lay out the words of its launch."""
@@ -91,6 +96,30 @@ class Plan:
             elif param.role == "scalar":
                 self.numbers.append((at, param.operand, param.axis))
             self.words.append(self._constant_word(param))
+        self._params = compiled.params
+        if self.convention.indexed:
+            self.pointers.append((HEADER.index(COUNT_AT), self.set_operand))
+            self.pointers.append((HEADER.index(INDICES), self.set_operand + 1))
+
+    def resizing(self, batched: Collection[int], length: int) -> Resizing:
+        factors, cuts_batch = [], False
+        for at in set(batched) & self._layouts.keys():
+            layout = self._layouts[at]
+            if layout.batch and len(layout.batch) == len(self.shape) and self.shape[0] == length:
+                cuts_batch = True
+            elif at < len(self.roles) and self.roles[at] in (Role.TABLE, Role.ACCUMULATOR):
+                if (at, 0) in self.trace.pinned_extents:
+                    raise GraphError(f"it was compiled for the length of {self.names[at]!r}")
+                if (extent := Param("extent", at, 0)) in self._params:
+                    factors.append((len(HEADER) + self._params.index(extent), 1))
+            else:
+                raise GraphError("a batched array's first axis is not the first of its batch")
+        if self.convention.indexed and cuts_batch and self.set_operand not in batched:
+            raise GraphError("its ActiveSet is not batched. Add that to batched= too")
+        if not cuts_batch:
+            return Resizing(factors, [])
+        factors += [(HEADER.index(word), self.count // length) for word in (COUNT, TOTAL)]
+        return Resizing(factors, list(range(self.first_output, self.set_operand)))
 
     def is_elementwise(self, read: int, written: int) -> bool:
         """Whether two operands that start together give each sample the same elements."""
@@ -110,6 +139,23 @@ class Plan:
             assert library is not None
             residents.append(Resident(view.device, library, self.roles[at] in PER_SAMPLE))
         self.device, self.home, self.library = place(residents, self._options.target)
+
+    def _asked_size(self, options: Options) -> int | None:
+        is_implied = options.over is not None and not any(x.batch for x in self._layouts.values())
+        return options.over._size if options.over and is_implied else options.n
+
+    def _check_selection(self, given: list[int | None]) -> None:
+        if (over := self._options.over) is None:
+            return
+        if over._size != self.count:
+            raise ArgumentValueError(
+                f"The ActiveSet is of {over._size:,} samples, but the batch has shape {self.shape}."
+            )
+        if None in given:
+            raise ArgumentValueError(
+                f"With over=, {self.name} writes only the live samples' results, so it needs out= "
+                "for each of them."
+            )
 
     def _layout(self, name: str, view: View, own: int) -> Layout:
         strides = view.strides if view.device is self.device else dense_strides(view.shape)
@@ -164,7 +210,7 @@ class Plan:
         ):
             shape = self.shape + own
             if at is not None and (target := targets[at]):
-                _check_target(target.view, shape, dtype)
+                check_target(target.view, shape, dtype)
                 dtype = target.view.dtype
             else:
                 self._layouts[operand] = Layout("", shape, dense_strides(shape), len(own))
@@ -198,6 +244,8 @@ class Plan:
             report=self._report,
             limits_steps=self._options.max_steps is not None,
             shows_progress=self._options.progress,
+            indexed=self._options.over is not None,
+            counted=self._options.over is not None,
         )
 
     def _constant_word(self, param: Param) -> int:
@@ -213,7 +261,7 @@ class Plan:
         return 0
 
 
-def _check_target(view: View, shape: Shape, dtype: DType) -> None:
+def check_target(view: View, shape: Shape, dtype: DType) -> None:
     if view.shape != shape:
         raise ArgumentValueError(f"out has shape {view.shape}, but the result has shape {shape}.")
     if not can_cast_same_kind(dtype, view.dtype):

@@ -82,7 +82,16 @@ class Signature:
         return tuple(p for p, _ in pairs), [value for _, value in pairs]
 
     def _complaint(self, error: TypeError, kwargs: dict[str, Any]) -> str:
-        from_options = ("device", "stream", "n", "max_steps", "math", "schedule", "progress")
+        from_options = (
+            "device",
+            "stream",
+            "n",
+            "max_steps",
+            "math",
+            "schedule",
+            "progress",
+            "over",
+        )
         takes_any = any(p.kind is _Kind.VAR_KEYWORD for p in self._python.parameters.values())
         for name in kwargs:
             if name not in self._parameters and not takes_any:

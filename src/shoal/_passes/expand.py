@@ -10,10 +10,10 @@ from shoal._passes.rewriter import Rewriter
 Routines = Callable[[Value], Function | None]
 
 
-def expand(block: Block, root: Value, routines: Routines) -> tuple[Block, Value]:
+def expand(block: Block, roots: list[Value], routines: Routines) -> tuple[Block, list[Value]]:
     rewriter = _Expand(routines)
     rewriter.block(block)
-    return rewriter.b.block, rewriter.new(root)
+    return rewriter.b.block, rewriter.all_new(roots)
 
 
 class _Expand(Rewriter):

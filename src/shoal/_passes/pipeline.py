@@ -21,7 +21,11 @@ def settle_arithmetic(function: Function, fast: bool) -> Function:
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
     """The program that runs one sample per lane. `split` makes the refilling one from it."""
-    body, count = expand(*settle_phases(*bind(function, convention)), routines)
+    return program_of(*settle_phases(*bind(function, convention)), routines)
+
+
+def program_of(body: Block, count: Value, routines: Routines) -> Program:
+    body, (count,) = expand(body, [count], routines)
     body = prune(body, [count])
     varying = varying_values(body)
     prologue: Block = []

@@ -11,7 +11,8 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.types import DType
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, is_any_capturing
-from shoal._runtime.views import NO_DOUBTS, Memory, Shape, View, address_of, dense_strides
+from shoal._runtime.threading_state import this_thread
+from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
 
 _SMALLEST_BLOCK = 512
 # With this many idle blocks of a size still in use, waiting for one beats making another.
@@ -31,9 +32,13 @@ def allocate(shape: Shape, dtype: DType, stream: Stream, strides: Shape | None =
             owner = np.empty(size, np.uint8)
         except (MemoryError, ValueError) as error:
             raise _no_room(device, size) from error
-        return View(device, address_of(owner), shape, strides, dtype, Memory(stream), owner)
-    lease = (_pools.get((device, False)) or _new_pool(device, False)).lease(size, stream)
-    return View(device, lease.block[0], shape, strides, dtype, lease.block[1], lease)
+        view = View(device, address_of(owner), shape, strides, dtype, Memory(stream), owner)
+    else:
+        lease = (_pools.get((device, False)) or _new_pool(device, False)).lease(size, stream)
+        view = View(device, lease.block[0], shape, strides, dtype, lease.block[1], lease)
+    if (recorder := this_thread.recorder) is not None:
+        recorder.adopt(view)
+    return view
 
 
 def allocate_pinned(shape: Shape, dtype: DType, stream: Stream) -> View:
@@ -47,7 +52,7 @@ def allocate_pinned(shape: Shape, dtype: DType, stream: Stream) -> View:
 class _Lease:
     """A block returns to the pool with its tickets, so its next user waits for its last."""
 
-    __slots__ = ("_idle", "block")
+    __slots__ = ("__weakref__", "_idle", "block")
 
     def __init__(self, block: _Block, idle: list[_Block]) -> None:
         self.block, self._idle = block, idle
@@ -72,19 +77,23 @@ class _Pool:
         with self._lock:
             idle = self._idle[rounded]
             block = self._reused(idle, stream) or self._new(rounded, stream)
-        block[1].home, block[1].doubts = stream, NO_DOUBTS
+        block = block or self._after_waiting(rounded, stream)
+        memory = block[1]
+        memory.home, memory.doubts, memory.sharers = stream, (), []
         return _Lease(block, idle)
 
     def _reused(self, idle: list[_Block], stream: Stream) -> _Block | None:
+        # Work inside a `stream.call` waits for nothing.
+        is_ordered = this_thread.callback is None
         for at in range(len(idle) - 1, max(-1, len(idle) - 1 - _PATIENCE), -1):
             memory = idle[at][1]
             for user, ticket in memory.uses():
-                if user is not stream and not user._has_reached(ticket):
+                if not (user is stream and is_ordered) and not user._has_reached(ticket):
                     break
             else:
                 if not memory.has_strangers or self._waited_for_strangers(memory):
                     return idle.pop(at)
-        must_wait = len(idle) >= _PATIENCE and not self._is_pinned
+        must_wait = len(idle) >= _PATIENCE and is_ordered and not self._is_pinned
         return idle.pop(0) if must_wait and not idle[0][1].has_strangers else None
 
     def _waited_for_strangers(self, memory: Memory) -> bool:
@@ -93,30 +102,34 @@ class _Pool:
             memory.has_strangers = False
         return not memory.has_strangers
 
-    def _new(self, size: int, stream: Stream) -> _Block:
-        total = self._backend.properties.memory
-        if sum(each * len(idle) for each, idle in self._idle.items()) > _IDLE_SHARE * total:
-            self._give_back(wait=False)
+    def _new(self, size: int, stream: Stream) -> _Block | None:
+        unused = sum(each * len(idle) for each, idle in self._idle.items())
+        if unused > _IDLE_SHARE * self._backend.properties.memory:
+            self._give_back()
         address = self._backend.allocate(size, self._is_pinned)
-        if address is None:
-            self._give_back(wait=True)
-            address = self._backend.allocate(size, self._is_pinned)
-        if address is None and self._is_pinned:
-            raise _no_room(CPU, size)
-        if address is None:
-            raise _no_room(self._device, size, self._backend.free_memory())
-        return address, Memory(stream, is_pinned=self._is_pinned)
+        return None if address is None else (address, Memory(stream, is_pinned=self._is_pinned))
 
-    def _give_back(self, wait: bool) -> None:
+    def _after_waiting(self, size: int, stream: Stream) -> _Block:
+        """The lock is not held meanwhile, since a stream may be running Python that allocates."""
+        if this_thread.callback is None and not is_any_capturing():
+            blocks = [block for idle in list(self._idle.values()) for block in list(idle)]
+            for user, ticket in (use for _, memory in blocks for use in memory.uses()):
+                if not user._has_reached(ticket):
+                    user._drain()
+        with self._lock:
+            self._give_back()
+            if block := self._new(size, stream):
+                return block
+        if self._is_pinned:
+            raise _no_room(CPU, size)
+        raise _no_room(self._device, size, self._backend.free_memory())
+
+    def _give_back(self) -> None:
         if is_any_capturing():
             return
         for idle in self._idle.values():
             for at in reversed(range(len(idle))):
-                uses = idle[at][1].uses()
-                for user, ticket in uses if wait else ():
-                    if not user._has_reached(ticket):
-                        user._drain()
-                if all(user._has_reached(ticket) for user, ticket in uses):
+                if all(user._has_reached(ticket) for user, ticket in idle[at][1].uses()):
                     self._backend.free(idle.pop(at)[0], self._is_pinned)
 
 

@@ -1,17 +1,19 @@
 """Points in streams."""
 
 import threading
+from collections.abc import Callable
 
 from shoal._backends.interface import Marker, Queue
 from shoal._errors import ArgumentValueError
 from shoal._runtime.devices import Device
+from shoal._runtime.threading_state import refuse_if_recording
 
 
 class Event:
     """A point in a stream, made by `stream.record()`. Another stream can `wait_for` it."""
 
-    def __init__(self, device: Device, timed: bool) -> None:
-        self._device, self._timed = device, timed
+    def __init__(self, device: Device, timed: bool, cancel: Callable[[], None]) -> None:
+        self._device, self._timed, self._cancel = device, timed, cancel
         self._is_placed = threading.Event()
         self._marker: Marker | None = None
 
@@ -21,8 +23,13 @@ class Event:
         return self._is_placed.is_set() and self._placed().is_reached()
 
     def synchronize(self) -> None:
-        """Wait for the work before it."""
-        self._placed().synchronize()
+        """Wait for the work before it. Ctrl-C cancels its stream's kernels."""
+        refuse_if_recording("an event cannot be waited for", "Do that after the recording.")
+        try:
+            self._placed().synchronize()
+        except KeyboardInterrupt:
+            self._cancel()
+            raise
 
     def elapsed_since(self, earlier: "Event") -> float:
         """The seconds from an earlier event of the same device to this one. Waits for both."""

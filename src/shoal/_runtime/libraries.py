@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ExchangeError
+from shoal._errors import ArgumentOverflowError, ArgumentTypeError, Error, ExchangeError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime import dlpack
 from shoal._runtime.allocation import allocate
@@ -35,9 +35,6 @@ class Library:
     def result(self, view: View) -> Any:
         """The caller's object for a view that `empty` gave."""
         return own().result(view)
-
-    def note_write(self, array: Any) -> None:
-        pass
 
 
 def lent_memory(stream: Stream) -> Memory:
@@ -70,7 +67,8 @@ class _NumPy(Library):
     def _copy_of(self, array: NDArray[Any]) -> View:
         copy = array.astype(array.dtype.newbyteorder("="))
         copy.flags.writeable = False  # what is written would not reach the caller's array
-        return NUMPY.view(copy)
+        (view := NUMPY.view(copy)).memory.is_copy = True
+        return view
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType, stream: Stream) -> View:
         view = allocate(shape, dtype, Stream.default(CPU), strides)
@@ -100,6 +98,7 @@ class _Sequences(_NumPy):
                 "a hashable value, such as a function, a NamedTuple or a frozen dataclass"
             )
         view = super().view(data)
+        view.memory.is_copy = True
         view.is_writable = False  # what is written might not reach the caller's object
         return view
 
@@ -161,7 +160,9 @@ class _Torch(Library):
             device = Device(f"cuda:{ordinal}")
             stream = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
         layout = tuple(array.shape), array.stride(), self._our_dtypes[array.dtype]
-        return View(stream._device, array.data_ptr(), *layout, lent_memory(stream), array, is_plain)
+        memory = lent_memory(stream)
+        memory.is_copy, memory.on_write = not is_plain, functools.partial(self._note_write, array)
+        return View(stream._device, array.data_ptr(), *layout, memory, array, is_plain)
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType, stream: Stream) -> View:
         theirs = self._their_dtypes[dtype]
@@ -170,7 +171,7 @@ class _Torch(Library):
     def result(self, view: View) -> Any:
         return view.owner
 
-    def note_write(self, array: Any) -> None:
+    def _note_write(self, array: Any) -> None:
         # So that autograd refuses to use the old values of a tensor that it has saved.
         if not array.is_inference():
             self._torch.autograd.graph.increment_version(array)
@@ -237,7 +238,9 @@ def view_of(library: Library, array: Any, name: str) -> View:
             raise ExchangeError("its address is not aligned for its type. Pass a copy")
     except (ArgumentTypeError, ArgumentOverflowError, ExchangeError) as error:
         raise type(error)(f"The argument {name!r} cannot be used: {error}.") from error.__cause__
-    except BufferError as error:
+    except Error:
+        raise
+    except (BufferError, RuntimeError) as error:
         raise ExchangeError(f"The argument {name!r} cannot be used: {error}") from error
     return view
 

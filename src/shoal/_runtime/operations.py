@@ -1,7 +1,7 @@
 """The units of work. Each lists what it reads and writes, which is all that ordering needs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,40 +9,74 @@ from shoal._backends.interface import ControlBlock, Queue, Watcher
 from shoal._errors import SampleError
 from shoal._runtime.views import View, address_of
 
+if TYPE_CHECKING:
+    from shoal._runtime.streams import Stream
+    from shoal._runtime.watch import Outcome
+
 
 class Operation:
     """An `is_immediate` one uses host memory that the caller may change once it is submitted."""
 
     __slots__ = ("reads", "writes")
     is_immediate = False
+    changes_values = True
     reads: Sequence[View]
     writes: Sequence[View]
 
     def run(self, queue: Queue) -> None:
         raise NotImplementedError
 
+    def started_on(self, stream: "Stream") -> "Outcome | None":
+        """What may fail in it, if it is not a plain launch."""
+        return None
+
+
+class Resizing(NamedTuple):
+    """Words that are the batch's length times a factor, and operands that become batched."""
+
+    factors: list[tuple[int, int]]
+    derived: list[int]
+
+
+class Recipe(Protocol):
+    """What a launch shares with others like it, and what a graph needs in order to change it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def executable(self) -> Any: ...
+
+    @property
+    def pointers(self) -> Sequence[tuple[int, int]]:
+        """The place of each word that is an address, and that of its operand."""
+
+    def resizing(self, batched: Collection[int], length: int) -> Resizing:
+        """For operands whose first axis, of `length`, is cut. A `GraphError` says why not."""
+
 
 class Launch(Operation):
     """`explain` makes the error from the two failure words, if the kernel can fail."""
 
-    __slots__ = ("control", "executable", "explain", "watcher", "words")
+    __slots__ = ("control", "explain", "operands", "recipe", "watcher", "words")
     control: ControlBlock
 
     def __init__(
         self,
-        executable: Any,
+        recipe: Recipe,
+        operands: Sequence[Any],
         words: list[Any],
         reads: Sequence[View],
         writes: Sequence[View],
         explain: Callable[[int, int], SampleError] | None = None,
         watcher: Watcher | None = None,
     ) -> None:
-        self.executable, self.words, self.reads, self.writes = executable, words, reads, writes
-        self.explain, self.watcher = explain, watcher
+        self.recipe, self.operands, self.words = recipe, operands, words
+        self.reads, self.writes, self.explain, self.watcher = reads, writes, explain, watcher
 
     def run(self, queue: Queue) -> None:
         reports = self.explain is not None
-        queue.launch(self.executable, self.words, self.control, reports, self.watcher)
+        queue.launch(self.recipe.executable, self.words, self.control, reports, self.watcher)
 
 
 class Copy(Operation):
@@ -92,12 +126,13 @@ class Download(Copy):
 
 
 class Touch(Operation):
-    """No work: it orders a stream after others' use of views, and notes its own as beginning."""
+    """No work: it orders a stream after all use of a view, as if it changed it."""
 
     __slots__ = ()
+    changes_values = False
 
-    def __init__(self, reads: Sequence[View] = (), writes: Sequence[View] = ()) -> None:
-        self.reads, self.writes = reads, writes
+    def __init__(self, view: View) -> None:
+        self.reads = self.writes = (view,)
 
     def run(self, queue: Queue) -> None:
         pass

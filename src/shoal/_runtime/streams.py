@@ -6,39 +6,28 @@ tickets of its last uses. An event is recorded only when another stream needs on
 
 import functools
 import itertools
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from shoal._backends.interface import ControlBlock
+from shoal._backends.interface import Cancellable, ControlBlock
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error, StreamError
-from shoal._runtime import foreign_streams
+from shoal._runtime import capture, foreign_streams, watch
 from shoal._runtime.backlog import Backlog
 from shoal._runtime.devices import Device
 from shoal._runtime.events import Event
-from shoal._runtime.operations import Launch, Operation, Touch
+from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.threading_state import Callback, refuse_if_recording, this_thread
 from shoal._runtime.views import View
-from shoal._runtime.watch import Watch, raise_upstream_failure, take_failure
 
 next_ticket = itertools.count(1).__next__
 
 
-class _ThreadState(threading.local):
-    def __init__(self) -> None:
-        self.entered: list[Stream] = []
-        self.called_by: Stream | None = None  # the stream whose `call` this thread is running
-
-
-this_thread = _ThreadState()
 _defaults: dict[Device, "Stream"] = {}
 _by_handle: weakref.WeakValueDictionary[tuple[Device, int], "Stream"] = (
     weakref.WeakValueDictionary()
 )
-# A foreign graph may replay these at any time, so they and their memory stay for good.
-_captured: list[Operation] = []
-_captured_launches: list[Launch] = []
 
 
 class Stream:
@@ -46,6 +35,8 @@ class Stream:
 
     Inside `with stream:`, this thread's work on that device goes to it.
     """
+
+    _latest = 0  # the ticket of the last operation on any stream
 
     def __init__(self, device: str | Device = "cpu") -> None:
         self._open(Device(device), None)
@@ -79,9 +70,11 @@ class Stream:
         self._may_defer = handle is None
         self._is_foreign = self._is_exposed = handle is not None
         self._backlog = Backlog()
-        self._watch = Watch(device._backend)
+        self._watch = watch.Watch(device._backend)
         self._shared_control: ControlBlock | None = None
+        self._replays: weakref.WeakSet[Cancellable] = weakref.WeakSet()
         self._completed = 0
+        self._floor = 0  # older tickets count as this one, since a graph has been launched again
         self._waited: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary()
         if self._queue.handle is not None and (handle is None or foreign is not None):
             _by_handle[device, self._queue.handle] = self
@@ -104,7 +97,7 @@ class Stream:
     def handle(self) -> int | None:
         """The CUDA stream, once all work so far has been given to it. None on the CPU."""
         self._refuse_if_closed()
-        if self._queue.handle is not None and this_thread.called_by is None:
+        if self._queue.handle is not None and this_thread.callback is None:
             self._backlog.join()
             self._is_exposed = True
         return self._queue.handle
@@ -117,7 +110,7 @@ class Stream:
     def synchronize(self) -> None:
         """Wait for its work, and raise the first failure among it. Ctrl-C cancels its kernels."""
         self._refuse_if_unusable("synchronized")
-        if this_thread.called_by not in (None, self):
+        if this_thread.callback and this_thread.callback.stream is not self:
             raise StreamError("A function given to stream.call cannot wait for another stream.")
         self._run((), wait=True)
 
@@ -129,6 +122,7 @@ class Stream:
     def wait_for(self, what: Any) -> None:
         """Hold later work back until an array's pending work, an event or a stream is done."""
         self._refuse_if_closed()
+        refuse_if_recording("a stream cannot wait", "Order recorded work with shoal.after.")
         if isinstance(what, Event):
             self._wait_for_event(what)
         elif isinstance(what, Stream):
@@ -145,21 +139,22 @@ class Stream:
     def call(self, function: Callable[[], object]) -> None:
         """Run `function()` after the work so far and before any later work.
 
-        It may read and compute with arrays, which it sees as they are, without waiting for other
-        streams. On a created stream it runs on another thread, and what it raises comes out of the
-        next `synchronize`.
+        On a created stream it runs on another thread, and what it raises comes out of the next
+        `synchronize`. Its own use of arrays is ordered on this stream alone.
         """
         self._refuse_if_unusable("given a Python function")
         if not callable(function):
             raise ArgumentTypeError(f"stream.call needs a function, not {type(function).__name__}.")
 
+        callback = Callback(self, next_ticket(), dict(self._waited))
+
         def job() -> None:
             self._queue.synchronize()
-            outer, this_thread.called_by = this_thread.called_by, self
+            outer, this_thread.callback = this_thread.callback, callback
             try:
                 function()
             finally:
-                this_thread.called_by = outer
+                this_thread.callback = outer
 
         self._enqueue(job, blocks=True)
 
@@ -195,19 +190,21 @@ class Stream:
 
     def _run(self, operations: Sequence[Operation], wait: bool = False) -> None:
         """Submit operations. If it waits, as the default stream does, it raises their failures."""
+        if (recorder := this_thread.recorder) is not None:
+            if wait:
+                refuse_if_recording("no value can be read", "Read it after a launch.")
+            return recorder.add(operations)
         if self._is_closed:
             self._refuse_if_closed()
-        if this_thread.called_by is not None and not self._is_default:
+        if this_thread.callback is not None and not self._is_default:
             return Stream.default(self._device)._run(operations)
         if self._is_exposed and self._queue.is_capturing():
-            return self._capture(operations)
+            return capture.add(self, operations)
         own: list[Launch] = []
         try:
             wait = wait or self._is_default
             for operation in operations:
-                if isinstance(operation, Launch):
-                    self._give_control(operation, own, wait)
-                self._watch.follow(operation)
+                watch.follow(operation, self._give_control(operation, own, wait))
                 wait = self._submit(operation) or wait
             if wait:
                 self._drain()
@@ -216,29 +213,34 @@ class Stream:
                 self._cancel(own)
             raise
         if wait:
-            self._raise_failure(own)
-            raise_upstream_failure(operations)
+            self._raise_failure(operations, own)
 
-    def _give_control(self, launch: Launch, own: list[Launch], wait: bool) -> None:
+    def _give_control(
+        self, launch: Operation, own: list[Launch], wait: bool
+    ) -> watch.Outcome | None:
+        if not isinstance(launch, Launch):
+            return launch.started_on(self)
         backend = self._device._backend
         if wait:
             launch.control = backend.new_control()
             own.append(launch)
         elif launch.explain:
             launch.control = backend.new_control()
-            self._watch.add(launch.control, launch.explain)
+            return self._watch.add(launch.control, launch.explain)
         else:
             launch.control = self._shared_control = self._shared_control or backend.new_control()
+        return None
 
     def _submit(self, operation: Operation) -> bool:
         """Returns whether the host must wait, because it has lent memory to the operation."""
-        if this_thread.called_by is not None:
+        reads, writes = operation.reads, operation.writes
+        if (callback := this_thread.callback) is not None:
+            _refuse_unfinished(callback, [*reads, *writes])
             operation.run(self._queue)
             return False
-        reads, writes = operation.reads, operation.writes
         sharers = {s for view in (*reads, *writes) for s in view.memory.sharers if s is not self}
         for sharer in sharers:
-            if sharer._is_exposed and not sharer._is_closed:
+            if sharer._is_exposed:
                 self._wait_for_ticket(sharer, next_ticket())
         for view in reads:
             if (writer := view.memory.writer) is not None and writer[0] is not self:
@@ -249,21 +251,20 @@ class Stream:
                     self._wait_for_ticket(user, ticket)
         if operation.is_immediate:
             self._backlog.join()
-        if (
-            self._may_defer
-            and (self._device._is_host or self._backlog.is_busy)
-            and not operation.is_immediate
-        ):
-            self._backlog.add(functools.partial(operation.run, self._queue))
+            operation.run(self._queue)
+        elif self._may_defer and (self._device._is_host or self._backlog.is_busy):
+            self._backlog.add(functools.partial(operation.run, self._queue), self._cancel)
         else:
             operation.run(self._queue)
 
-        ticket = next_ticket()
+        Stream._latest = ticket = next_ticket()
         for view in reads:
             view.memory.readers[self] = ticket
         for view in writes:
             (memory := view.memory).writer = self, ticket
             memory.readers.clear()
+            if memory.on_write is not None and operation.changes_values:
+                memory.on_write()
             if not memory.is_lent and view.device is self._device:
                 memory.home = self
         return bool(sharers) and self._hand_back(sharers, ticket, operation.is_immediate)
@@ -274,43 +275,26 @@ class Stream:
                 sharer._wait_for_ticket(self, ticket)
         return any(s._is_default and not (is_host_done and s._device._is_host) for s in sharers)
 
-    def _capture(self, operations: Sequence[Operation]) -> None:
-        """Add operations to the graph that another library is recording."""
-        if any(operation.is_immediate for operation in operations):
-            raise StreamError(
-                "Data cannot move between the host and the GPU while the stream is being captured. "
-                "Put every array, global ones too, on the GPU first, and read results afterwards."
-            )
-        for operation in operations:
-            for view in (*operation.reads, *operation.writes):
-                for user, ticket in view.memory.uses():
-                    if user is not self:
-                        self._wait_for_ticket(user, ticket)
-            if isinstance(operation, Launch):
-                operation.control, operation.watcher = self._device._backend.new_control(), None
-                _captured_launches.extend([operation] if operation.explain else [])
-            operation.run(self._queue)
-            kept = [
-                view for view in (*operation.reads, *operation.writes) if not view.memory.is_lent
-            ]
-            operation.reads = operation.writes = ()
-            _captured.append(Touch(kept))
-
     def _enqueue(self, job: Callable[[], object], blocks: bool = False) -> None:
         """`blocks` says that the job waits on the host, which the caller should be spared."""
         defers = self._may_defer and (blocks or self._backlog.is_busy)
-        if defers and this_thread.called_by is None:
-            self._backlog.add(job)
+        if defers and this_thread.callback is None:
+            self._backlog.add(job, self._cancel)
         else:
             job()
 
     def _record(self, timed: bool) -> Event:
-        event = Event(self._device, timed)
+        event = Event(self._device, timed, self._cancel)
         self._enqueue(functools.partial(event._place, self._queue))
         return event
 
     def _wait_for_ticket(self, other: "Stream", ticket: int) -> None:
-        if other is self or other._completed >= ticket or self._waited.get(other, 0) >= ticket:
+        ticket = max(ticket, other._floor)
+        if (
+            other is self
+            or other._is_closed
+            or max(other._completed, self._waited.get(other, 0)) >= ticket
+        ):
             return
         if other._is_capturing():
             other._refuse_if_unusable("waited for by another stream")
@@ -326,6 +310,7 @@ class Stream:
         self._enqueue(lambda: self._queue.wait(event._placed()), blocks=not is_native)
 
     def _has_reached(self, ticket: int) -> bool:
+        ticket = 0 if self._is_closed else max(ticket, self._floor)
         if self._completed < ticket and not self._backlog.is_busy and not self._is_capturing():
             now = next_ticket()
             if not self._backlog.is_busy and self._queue.is_idle():
@@ -338,33 +323,49 @@ class Stream:
         self._queue.synchronize()
         self._completed = upto
 
-    def _raise_failure(self, own: list[Launch]) -> None:
-        errors: list[BaseException | None] = []
-        if not self._is_default:
-            errors = [*self._backlog.errors[:1], self._watch.take_error()]
-            self._backlog.errors.clear()
+    def _raise_failure(self, operations: Sequence[Operation], own: list[Launch]) -> None:
+        errors = [watch.take_failure(launch.control, launch.explain) for launch in own]
         for launch in own:
-            errors.append(take_failure(launch.control, launch.explain))
             if launch.watcher:
                 launch.control.reset()
             self._device._backend.recycle_control(launch.control)
-        if not own and not self._device._is_host:
-            errors += (take_failure(each.control, each.explain) for each in _captured_launches)
+        if self._backlog.errors:
+            first, self._backlog.errors = self._backlog.errors[0], []
+            raise first
+        watch.raise_upstream(operations)
         for error in errors:
             if error is not None:
                 raise error
+        self._watch.raise_first()
+        if capture.outcomes and not self._device._is_host:
+            watch.raise_first(capture.outcomes)
 
-    def _cancel(self, own: list[Launch]) -> None:
-        controls = [launch.control for launch in own] + self._watch.abandon()
-        if self._shared_control is not None:
-            controls.append(self._shared_control)
-            self._shared_control = None
-        for control in controls:
-            control.cancel()
-        self._drain()
-        for control in controls:
-            control.reset()
-            self._device._backend.recycle_control(control)
+    def _cancel(self, own: Sequence[Launch] = ()) -> None:
+        """Stop its kernels, and those of the streams that it is waiting for."""
+        controls, streams = {self: [launch.control for launch in own]}, [self]
+        for stream in streams:
+            for other, ticket in list(stream._waited.items()):
+                if (
+                    other not in controls
+                    and not other._is_default
+                    and not other._has_reached(ticket)
+                ):
+                    controls[other] = []
+                    streams.append(other)
+            controls[stream] += stream._watch.abandon()
+            if stream._shared_control is not None:
+                controls[stream].append(stream._shared_control)
+                stream._shared_control = None
+            for each in (*controls[stream], *stream._replays):
+                each.cancel()
+            if not stream._is_default:
+                stream._watch.cancelled.append(range(stream._completed, next_ticket()))
+        for stream in reversed(streams):
+            stream._drain()
+            for each in (*controls[stream], *stream._replays):
+                each.reset()
+            for control in controls[stream]:
+                stream._device._backend.recycle_control(control)
 
     def _is_capturing(self) -> bool:
         return self._is_exposed and not self._is_closed and self._queue.is_capturing()
@@ -377,10 +378,22 @@ class Stream:
 
     def _refuse_if_unusable(self, action: str) -> None:
         self._refuse_if_closed()
+        refuse_if_recording(f"a stream cannot be {action}", "Do that after the recording.")
         if self._is_capturing():
             raise StreamError(
                 f"A stream cannot be {action} while it is being captured, since its work has not "
                 "run. Do that after the capture."
+            )
+
+
+def _refuse_unfinished(callback: Callback, views: list[View]) -> None:
+    """Waiting could deadlock, since the other stream may by now be waiting for this one."""
+    for user, ticket in filter(None, [view.memory.writer for view in views]):
+        is_awaited = user is callback.stream or ticket <= callback.waited.get(user, 0)
+        if ticket < callback.ticket and not is_awaited and not user._has_reached(ticket):
+            raise StreamError(
+                "A function given to stream.call uses an array that another stream is still "
+                "writing. Call stream.wait_for(array) first."
             )
 
 

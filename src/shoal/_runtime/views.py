@@ -1,6 +1,7 @@
 """Memory, and views of it as arrays."""
 
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,11 +13,9 @@ from shoal._runtime.devices import Device
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
-    from shoal._runtime.watch import Watch
+    from shoal._runtime.watch import Outcome
 
 Shape: TypeAlias = tuple[int, ...]
-
-NO_DOUBTS: frozenset["Watch"] = frozenset()
 
 _OVERLAP_EFFORT: Any = 100_000
 
@@ -27,15 +26,18 @@ class Memory:
     `home` is where its work goes unless told otherwise; that of `is_lent` memory, which belongs to
     another library, never changes. `sharers` are streams on which other libraries may use it at any
     time, so work on it waits for them, and they for that work. With `has_strangers`, it has been
-    lent to streams that cannot be followed. `doubts` may hold failures that have spoilt it.
+    lent to streams that cannot be followed. `doubts` are work whose failure would have spoilt it.
+    `is_copy` memory stands in for an argument that could not be viewed.
     """
 
     __slots__ = (
         "doubts",
         "has_strangers",
         "home",
+        "is_copy",
         "is_lent",
         "is_pinned",
+        "on_write",
         "readers",
         "sharers",
         "writer",
@@ -46,10 +48,12 @@ class Memory:
         self.writer: tuple[Stream, int] | None = None
         self.readers: dict[Stream, int] = {}
         self.sharers = [home] if is_lent else []
-        self.doubts, self.has_strangers = NO_DOUBTS, False
+        self.doubts: tuple[Outcome, ...] = ()
+        self.has_strangers = self.is_copy = False
+        self.on_write: Callable[[], None] | None = None
 
     def take_over(self) -> None:
-        self.is_lent, self.sharers = False, []
+        self.is_lent, self.is_copy, self.sharers = False, False, []
 
     def uses(self) -> list[tuple["Stream", int]]:
         return [*self.readers.items(), *([self.writer] if self.writer else [])]

@@ -34,7 +34,11 @@ class Bound:
         reads: Iterable[Any],
         writes: Iterable[Any],
     ) -> None:
-        wanted = [parameter for parameter in parameters if not parameter.is_failures]
+        wanted = [
+            parameter
+            for parameter in parameters
+            if not (parameter.is_failures or parameter.is_count)
+        ]
         if len(args) != len(wanted):
             raise ArgumentTypeError(
                 f"{name} takes {len(wanted)} arguments ({', '.join(map(str, wanted))}), but "
@@ -54,11 +58,13 @@ class Bound:
         ]
         self._refuse_shared_host_memory()
 
-    def values(self) -> list[bytes]:
-        return [
-            value.view.pointer.to_bytes(8, "little") if isinstance(value, Use) else value
-            for value in self._values
-        ]
+    def words(self) -> list[int | bytes]:
+        return [value.view.pointer if isinstance(value, Use) else value for value in self._values]
+
+    def pointers(self) -> list[tuple[int, int]]:
+        """For each address, its place among the words and among the uses."""
+        places = (at for at, value in enumerate(self._values) if isinstance(value, Use))
+        return list(zip(places, itertools.count(len(self._listed)), strict=False))
 
     def device(self, asked: Device | None) -> Device:
         found = {use.view.device for use in self.uses} - {CPU} | ({asked} if asked else set())

@@ -1,13 +1,14 @@
 """GPUs: whether there is one, how to fill it, and arrays at its addresses."""
 
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable
+from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
 from shoal._array.array import Array
 from shoal._array.creation import checked_shape
 from shoal._array.moving import checked_dtype
-from shoal._backends.cuda import driver
+from shoal._backends.cuda import driver, executable
 from shoal._backends.cuda.backend import CudaBackend
 from shoal._checks import whole_number
 from shoal._errors import ArgumentValueError
@@ -17,13 +18,7 @@ from shoal._runtime.libraries import lent_memory
 from shoal._runtime.streams import Stream, named_stream
 from shoal._runtime.views import Shape, View, dense_strides
 
-_WARP = 32
 MAX_BLOCK = 1024
-
-
-class LaunchShape(NamedTuple):
-    grid: int
-    block: int
 
 
 def is_available() -> bool:
@@ -33,17 +28,16 @@ def is_available() -> bool:
 
 def launch_shape(
     n: int, max_block: int = 256, blocks_per_sm: int = 4, *, device: str | Device = "cuda"
-) -> LaunchShape:
+) -> executable.Shape:
     """The `grid` and `block` for `n` threads.
 
     The block is the largest, in whole warps, that gives each multiprocessor `blocks_per_sm`.
     """
     n = whole_number(n, "n", 0, MAX_SAMPLES)
-    max_block = whole_number(max_block, "max_block", _WARP, MAX_BLOCK)
+    max_block = whole_number(max_block, "max_block", executable.WARP, MAX_BLOCK)
     blocks_per_sm = whole_number(blocks_per_sm, "blocks_per_sm", 1, 64)
-    share = n // (blocks_per_sm * backend_of(Device(device)).properties.processors)
-    block = _WARP * max(1, min(share, max_block) // _WARP)
-    return LaunchShape(-(-n // block), block)
+    processors = backend_of(Device(device)).properties.processors
+    return executable.shape_for(n, max_block, blocks_per_sm * processors)
 
 
 def from_pointer(
@@ -64,7 +58,8 @@ def from_pointer(
     shape, element = checked_shape(shape), checked_dtype(dtype)
     steps = dense_strides(shape)
     if strides is not None:
-        given = [whole_number(stride, "A stride", -(2**62), 2**62) for stride in strides]
+        listed = strides if isinstance(strides, Iterable) else [strides]
+        given = [whole_number(stride, "A stride", -(2**62), 2**62) for stride in listed]
         if len(given) != len(shape) or any(stride % element.itemsize for stride in given):
             raise ArgumentValueError(
                 f"strides needs a multiple of {element.itemsize} bytes for each of the "

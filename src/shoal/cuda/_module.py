@@ -1,32 +1,35 @@
 """Hand-written CUDA C++, launched by the same path as every other operation."""
 
 import functools
+import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from shoal._backends.cuda import handwritten
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.handwritten import Description, Geometry
+from shoal._backends.interface import COUNT_WORD
 from shoal._checks import whole_number
 from shoal._errors import (
     ArgumentTypeError,
     ArgumentValueError,
     CompileError,
+    GraphError,
     MissingNameError,
     SampleError,
     suggestion,
 )
-from shoal._kernel.transfer import copying
+from shoal._kernel.plan import Target
+from shoal._kernel.task import Task
 from shoal._passes.failures import index_and_code
 from shoal._runtime import compiled
-from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import CPU, Device, usual_capability
-from shoal._runtime.operations import Launch, Operation
-from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.devices import Device, usual_capability
+from shoal._runtime.operations import Launch, Resizing
+from shoal._runtime.streams import Stream
 from shoal._runtime.views import View
 from shoal.cuda._arguments import Bound
-from shoal.cuda._devices import MAX_BLOCK, backend_of, launch_shape
+from shoal.cuda._devices import MAX_BLOCK, backend_of
 
 _NAME = re.compile(r"[A-Za-z_][\w:]*(<[\w:<>,*\- ]*>)?", re.ASCII)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -44,7 +47,9 @@ class Module:
             raise ArgumentTypeError(
                 "A Module takes CUDA C++ as text. Read a file with read_text()."
             )
-        if isinstance(options, str) or not all(isinstance(each, str) for each in options):
+        if not isinstance(options, list | tuple) or not all(
+            isinstance(each, str) for each in options
+        ):
             raise ArgumentTypeError('options must be a list of strings, such as ["-DSIZE=8"].')
         self._source, self._options = source, tuple(options)
         self._functions: dict[str, Function] = {}
@@ -122,34 +127,34 @@ class Function:
         is the dynamic shared memory of a block, in bytes.
         """
         bound = Bound(self._name, self._description.parameters, args, reads, writes)
-        device = bound.device(None if stream is None else Stream.adopt(stream).device)
-        executable = self._executable(device)
-        geometry = _geometry(executable, device, n, max_block, grid, block, shared)
-        if 0 in geometry.grid:
+        chosen = None if stream is None else Stream.adopt(stream)
+        device = bound.device(chosen.device if chosen else None)
+        executable, takes_count = self._executable(device), self._description.takes_count
+        geometry, count = _geometry(executable, n, max_block, grid, block, shared)
+        if takes_count and n is None:
+            raise ArgumentTypeError(f"{self._name} has a shoal::Count, so launch it with n=.")
+        if not count:
             return
-        chosen = named_stream(stream, device)
-        carrier = chosen or stream_of(device, [use.view for use in bound.uses])
-        before: list[Operation] = []
-        after: list[Operation] = []
-        here: dict[tuple[int, int], View] = {}
-        for use in bound.uses:
-            if use.is_written:
-                use.library.note_write(use.array)
-            if (view := use.view).device is CPU:
-                if (place := (view.pointer, view.nbytes)) not in here:
-                    here[place] = allocate(view.shape, view.dtype, carrier)
-                    before += copying(here[place], view, carrier)
-                use.view = here[place]
-                after += copying(view, use.view, carrier) if use.is_written else []
+        task = Task(
+            [], [Target(use.array, use.view, use.library) for use in bound.uses], device, chosen
+        )
+        copies: dict[tuple[int, int], View] = {}
+        for use in sorted(bound.uses, key=lambda use: not use.is_written):
+            if use.view.device is device or use.view.span() not in copies:
+                target = Target(use.array, use.view, use.library)
+                here = task.changed(target) if use.is_written else task.input(use.view)
+                copies[use.view.span()] = here
+            use.view = here if use.view.device is device else copies[use.view.span()]
+        pointers = [(2 + at, operand) for at, operand in bound.pointers()]
         launch = Launch(
-            executable,
-            [geometry, *bound.values()],
+            _Recipe(self._name, executable, pointers, takes_count and count),
+            [use.view for use in bound.uses],
+            [geometry, count, *bound.words()],
             [use.view for use in bound.uses if not use.is_written],
             [use.view for use in bound.uses if use.is_written],
             self._explain if self._description.can_fail else None,
         )
-        is_unwatched = self._description.can_fail and not chosen and carrier._is_foreign
-        carrier._run([*before, launch, *after], wait=bool(after) or is_unwatched)
+        task.submit([launch])
 
     def __repr__(self) -> str:
         return f"<shoal.cuda.Function {self._name}>"
@@ -168,28 +173,39 @@ class Function:
         return SampleError(message, index, count)
 
 
+class _Recipe(NamedTuple):
+    name: str
+    executable: handwritten.Executable
+    pointers: list[tuple[int, int]]
+    bound: int  # the launch's `shoal::Count`, or 0 if it has none
+
+    def resizing(self, batched: Collection[int], length: int) -> Resizing:
+        if not self.bound or self.bound % length:
+            raise GraphError(
+                "its bound cannot change. Give it a parameter of type shoal::Count, and launch it "
+                f"with an n= that is a multiple of {length:,}"
+            )
+        return Resizing([(COUNT_WORD, self.bound // length)], [])
+
+
 def _geometry(
-    executable: handwritten.Executable,
-    device: Device,
-    n: int | None,
-    max_block: int | None,
-    grid: Any,
-    block: Any,
-    shared: int,
-) -> Geometry:
+    executable: handwritten.Executable, n: Any, max_block: Any, grid: Any, block: Any, shared: Any
+) -> tuple[Geometry, int]:
+    """With it comes a count, which is 0 if there is nothing to launch."""
     shared = whole_number(shared, "shared", 0, executable.max_shared)
     if n is not None and grid is None and block is None:
         most = whole_number(256 if max_block is None else max_block, "max_block", 32, MAX_BLOCK)
-        grid, block = launch_shape(n, min(most, executable.max_block), device=device)
-    elif n is not None or max_block is not None or grid is None or block is None:
+        most = min(most, executable.max_block)
+        return Geometry((), (most,), shared), whole_number(n, "n", 0, _MAX_GRID[0] * 32)
+    if n is not None or max_block is not None or grid is None or block is None:
         raise ArgumentTypeError("Give either n= (and max_block= if you wish), or grid= and block=.")
-    x, y, z = block = _three(block, "block", 1, _MAX_BLOCK)
-    if x * y * z > executable.max_block:
+    grid, block = _three(grid, "grid", 0, _MAX_GRID), _three(block, "block", 1, _MAX_BLOCK)
+    if math.prod(block) > executable.max_block:
         raise ArgumentValueError(
             f"A block of this function holds at most {executable.max_block} threads, not "
-            f"{x * y * z}. Use smaller blocks."
+            f"{math.prod(block)}. Use smaller blocks."
         )
-    return Geometry(_three(grid, "grid", 0, _MAX_GRID), block, shared)
+    return Geometry(grid, block, shared), math.prod(grid)
 
 
 def _three(sizes: Any, name: str, least: int, limits: tuple[int, ...]) -> tuple[int, ...]:

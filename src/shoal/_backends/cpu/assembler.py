@@ -113,6 +113,11 @@ class Assembler:
         spread = f"shufflevector {first}, {type} poison, <{width} x i32> zeroinitializer"
         return self.op(a.element, width, spread)
 
+    def shuffle(self, a: Reg, b: Reg, places: range) -> Reg:
+        """Some lanes of `a` and `b` side by side."""
+        mask = f"{type_name('i32', len(places))} <{', '.join(f'i32 {at}' for at in places)}>"
+        return self.op(a.element, len(places), f"shufflevector {a}, {b}, {mask}")
+
     def lane(self, a: Reg, at: Reg) -> Reg:
         return self.op(a.element, 0, f"extractelement {a}, {at}") if a.width else a
 
@@ -130,10 +135,11 @@ class Assembler:
         self._slots.append(f"  {name} = alloca {type}")
         return Reg("ptr", 0, name)
 
-    def array(self, element: str, length: int) -> Reg:
-        """A zeroed array on the stack, aligned for vectors."""
+    def array(self, element: str, length: int, is_zeroed: bool) -> Reg:
+        """An array on the stack, aligned for vectors."""
         slot = self.slot(f"[{length} x {element}], align 64")
-        self.store(slot, constant(element, 0, length))
+        if is_zeroed:
+            self.store(slot, constant(element, 0, length))
         return slot
 
     def variable(self, initial: Reg) -> Variable:

@@ -65,9 +65,10 @@ class Queue(interface.Queue):
     ) -> None:
         groups = -(-words[COUNT_WORD] // executable.lanes)
         threads = min(groups, thread_count())
-        words[CHUNK_WORD] = executable.lanes * -(-groups // (threads * _CHUNKS_PER_THREAD))
+        share = 1 if executable.takes_turns else -(-groups // (threads * _CHUNKS_PER_THREAD))
+        words[CHUNK_WORD] = executable.lanes * share
         words[CONTROL_WORD] = ctypes.addressof(control.words)
-        control.words[Control.QUEUE] = 0
+        control.words[Control.QUEUE] = control.words[Control.RETIRED] = 0
         report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
         try:
             Run(executable, executable.pack(*words), threads - 1, control.cancel, report).complete()

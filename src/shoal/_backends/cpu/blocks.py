@@ -51,6 +51,10 @@ class Blocks:
         steps = (Reg("i64", width, f"<{', '.join(f'i64 {n}' for n in row)}>") for row in rows)
         return tuple(self.asm.binary("add", base, step) for step in steps)
 
+    def consecutive(self, value: Value, first: Reg) -> Regs:
+        self._consecutive.add(value)
+        return self.counting_from(first)
+
     def first_lanes(self, count: Reg) -> Regs:
         limit = self.asm.splat(count, self.lanes.width)
         return tuple(self.asm.compare("slt", lane, limit) for lane in self.counting_from(index(0)))
@@ -105,8 +109,7 @@ class Blocks:
             return (self.frame.word(value.attr, value.type),)
         if value.op == "position":
             assert self._first is not None
-            self._consecutive.add(value)
-            return self.counting_from(self._first)
+            return self.consecutive(value, self._first)
         if value.op in MEMORY_OPS:
             return self._access(value, mask)
         shifts = value.op == "add" and not self.frame.varying.issuperset(value.args)

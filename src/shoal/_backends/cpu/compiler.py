@@ -4,17 +4,20 @@ import ctypes
 import functools
 import itertools
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from shoal._backends.cpu import emitter
+from shoal._backends.cpu import emitter, folds
 from shoal._backends.cpu.frame import ENTRY
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, Compiler
+from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
+from shoal._ir.types import Type
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
 _library_numbers = itertools.count()
@@ -31,8 +34,16 @@ class CpuCompiler(Compiler):
     def has_natively(self, value: Value) -> bool:
         return False  # the C library's functions would take one lane at a time
 
-    def generate(self, program: Program) -> Code:
+    def generate(self, program: Program | Fold) -> Code:
+        if isinstance(program, Fold):
+            return folds.generate(program, self.target)
         return emitter.generate(program, self.target)
+
+    def tiling(self, kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Tiling:
+        return folds.tiling(kind, types)
+
+    def prefers_rows(self, rows: int, length: int, are_adjacent: bool) -> bool:
+        return (length <= 32 and rows >= 8) or (are_adjacent and rows >= 16)
 
     def compile(self, source: str) -> bytes:
         machine = _new_machine(self.target)
@@ -50,7 +61,7 @@ class Executable:
         self._library = builder.export_symbol(ENTRY).link(_linker(), name)  # owns the code
         self.run = _RUN(self._library[ENTRY])
         self.pack = struct.Struct(code.word_format).pack
-        self.lanes = code.lanes
+        self.lanes, self.takes_turns = code.lanes, code.takes_turns
 
 
 @functools.cache

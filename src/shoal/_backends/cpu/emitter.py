@@ -6,12 +6,15 @@ from shoal._backends.cpu.lanes import choose_lanes
 from shoal._backends.cpu.refill import Refill
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
-from shoal._ir.analysis import cost
+from shoal._ir.analysis import cost, use_counts, varying_values
 from shoal._ir.program import Program
 
 
 def generate(program: Program, target: Target) -> Code:
-    frame = Frame(program, target)
+    # Lanes of a refilled loop are at different passes, so even its counters vary.
+    staggered = [c.inside for c in program.step.carried] if program.step else []
+    varying = varying_values(program.body, staggered)
+    frame = Frame(target, program.params(), use_counts(program.everything), varying)
     lanes = choose_lanes([program.step] if program.step else program.body, frame.varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())

@@ -4,13 +4,16 @@ The function is `run(words, poll, fuel)`, and every thread calls it. Work burns 
 gone the thread calls `poll`, if it has one, for more, and returns if the launch was cancelled.
 """
 
+from collections import Counter
+from collections.abc import Iterable
+
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
 from shoal._backends.cpu.memory import Memory
 from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
-from shoal._ir.analysis import use_counts, varying_values
-from shoal._ir.program import HEADER, Control, Param, Program
+from shoal._ir.nodes import Value
+from shoal._ir.program import HEADER, Control, Param
 from shoal._ir.types import F64, I64, Type
 
 ENTRY = "run"
@@ -35,15 +38,13 @@ attributes #0 = {
 
 
 class Frame:
-    def __init__(self, program: Program, target: Target) -> None:
-        self.target = target
+    def __init__(
+        self, target: Target, params: Iterable[Param], uses: Counter[Value], varying: set[Value]
+    ) -> None:
+        self.target, self.uses, self.varying = target, uses, varying
         self.asm = asm = Assembler()
         self.memory = Memory(asm)
-        self.uses = use_counts([*program.prologue, *program.body])
-        # Lanes of a refilled loop are at different passes, so even its counters vary.
-        staggered = [c.inside for c in program.step.carried] if program.step else []
-        self.varying = varying_values(program.body, staggered)
-        self._places = {param: at for at, param in enumerate((*HEADER, *program.params()))}
+        self._places = {param: at for at, param in enumerate((*HEADER, *params))}
         self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
         self._return_if_cancelled()
@@ -63,7 +64,7 @@ class Frame:
         asm, end = self.asm, self._end.get()
         is_spent = asm.compare("sge", self._next.get(), end)
         with asm.when(asm.binary("and", is_spent, asm.compare("slt", end, count))):
-            chunk, queue = self.word(header.CHUNK), self._control(Control.QUEUE)
+            chunk, queue = self.word(header.CHUNK), self.control(Control.QUEUE)
             start = asm.op("i64", 0, f"atomicrmw add {queue}, {chunk} monotonic")
             self._next.set(asm.intrinsic("smin", start, start, count))
             self._end.set(asm.intrinsic("smin", start, asm.binary("add", start, chunk), count))
@@ -80,11 +81,11 @@ class Frame:
             self._return_if_cancelled()
 
     def _return_if_cancelled(self) -> None:
-        asm, flag = self.asm, self._control(Control.CANCEL)
+        asm, flag = self.asm, self.control(Control.CANCEL)
         cancelled = asm.op("i64", 0, f"load atomic i64, {flag} monotonic, align 8")
         asm.return_if(asm.compare("ne", cancelled, 0))
 
-    def _control(self, word: Control) -> Reg:
+    def control(self, word: Control) -> Reg:
         return self.asm.address(self.pointer(header.CONTROL), "i64", index(word))
 
     def _word(self, param: Param, element: str) -> Reg:

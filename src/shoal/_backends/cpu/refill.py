@@ -4,12 +4,10 @@ Samples move through three sets of columns on the stack: set up and `ready`, in 
 `done` with the loop. So setup, step and finish all run on full vectors.
 """
 
-from collections.abc import Iterable
-
-from shoal._backends.cpu.assembler import Reg, index, stored_element
+from shoal._backends.cpu.assembler import Reg, index
 from shoal._backends.cpu.blocks import Blocks, Regs, assign, read
+from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.lanes import Lanes
-from shoal._backends.cpu.memory import from_stored, to_stored
 from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes
 from shoal._ir.nodes import Block, Loop, Value, loops
 from shoal._ir.program import Program
@@ -18,33 +16,6 @@ from shoal._ir.types import BOOL
 # A round of passes should cost about this much before it pays to stop and refill.
 _ROUND_COST = 2048
 _MAX_ROUND = 16
-
-
-class _Columns:
-    """An array on the stack for each of some values."""
-
-    def __init__(self, blocks: Blocks, values: Iterable[Value], length: int) -> None:
-        self._asm = asm = blocks.asm
-        self.arrays = {value: asm.array(stored_element(value.type), length) for value in values}
-
-    def read(self, value: Value, at: Reg, lanes: Lanes) -> Regs:
-        element, asm = stored_element(value.type), self._asm
-        loaded = (asm.load(each, element, lanes.width) for each in self._places(value, at, lanes))
-        return tuple(from_stored(asm, reg, value.type) for reg in loaded)
-
-    def write(self, value: Value, at: Reg, regs: Regs) -> None:
-        places = self._places(value, at, Lanes(regs[0].width, len(regs)))
-        for address, reg in zip(places, regs, strict=True):
-            self._asm.store(address, to_stored(self._asm, reg))
-
-    def fill(self, at: Reg, source: "_Columns", source_at: Reg, lanes: Lanes) -> None:
-        for value in self.arrays:
-            self.write(value, at, source.read(value, source_at, lanes))
-
-    def _places(self, value: Value, at: Reg, lanes: Lanes) -> list[Reg]:
-        asm, element = self._asm, stored_element(value.type)
-        first = asm.address(self.arrays[value], element, at)
-        return [asm.address(first, element, index(n * lanes.width)) for n in range(lanes.copies)]
 
 
 _ONE = Lanes(0, 1)
@@ -61,9 +32,9 @@ class Refill:
         self._enters = Value("enters", BOOL)
         self._sources = {v: v for v in (*self._in_step, *self._in_finish)}
         self._sources |= {c.result: c.initial for c in step.carried} | {self._enters: step.enter}
-        self._ready = _Columns(shared, self._sources, 2 * size)
-        self._state = _Columns(shared, self._sources, size)
-        self._done = _Columns(shared, self._in_finish, 2 * size)
+        self._ready = Columns(asm, self._sources, 2 * size)
+        self._state = Columns(asm, self._sources, size)
+        self._done = Columns(asm, self._in_finish, 2 * size)
         self._ready_count, self._done_count = asm.variable(index(0)), asm.variable(index(0))
         # A bit for each lane: it holds a sample, and that sample is still in the loop.
         self._occupied, self._running = asm.variable(index(0)), asm.variable(index(0))

@@ -3,7 +3,7 @@
 With AVX-512 the divider would set the pace, so they refine the hardware's 14-bit estimate instead.
 """
 
-from shoal._backends.cpu.assembler import Assembler, Reg, constant, index, type_name
+from shoal._backends.cpu.assembler import Assembler, Reg, constant, index
 from shoal._backends.cpu.target import Target
 
 # The series of (1 - e) ** (-n / 2) from its highest term, by n and by the type.
@@ -47,11 +47,6 @@ def _estimate(asm: Assembler, x: Reg) -> Reg:
         return asm.intrinsic(name, x, x, constant(x.element, 0, native), everyone)
     if not x.width:
         return asm.lane(_estimate(asm, asm.splat(x, native)), index(0))
-
-    def lanes(a: Reg, b: Reg, places: range) -> Reg:
-        mask = f"{type_name('i32', len(places))} <{', '.join(f'i32 {at}' for at in places)}>"
-        return asm.op(x.element, len(places), f"shufflevector {a}, {b}, {mask}")
-
-    parts = [lanes(x, x, range(at, at + native)) for at in range(0, x.width, native)]
+    parts = [asm.shuffle(x, x, range(at, at + native)) for at in range(0, x.width, native)]
     estimates = [_estimate(asm, part) for part in parts]
-    return lanes(estimates[0], estimates[-1], range(x.width))
+    return asm.shuffle(estimates[0], estimates[-1], range(x.width))

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shoal._backends.cuda import emitter
+from shoal._backends.cuda import emitter, folds
 from shoal._backends.interface import Code, Compiler
 from shoal._errors import CompileError, DeviceError
+from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
-from shoal._ir.types import F32
+from shoal._ir.types import F32, Type
 
 INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
@@ -43,8 +44,14 @@ class CudaCompiler(Compiler):
         is_rough = value.type is F32 and value.op in _ROUGH_IN_FLOAT32
         return value.op not in _FROM_MATH_LIBRARY and not is_rough
 
-    def generate(self, program: Program) -> Code:
-        return emitter.generate(program)
+    def generate(self, program: Program | Fold) -> Code:
+        return folds.generate(program) if isinstance(program, Fold) else emitter.generate(program)
+
+    def tiling(self, kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Tiling:
+        return folds.tiling(kind, types, rows, length)
+
+    def prefers_rows(self, rows: int, length: int, are_adjacent: bool) -> bool:
+        return (length <= 128 and rows >= 8 * length) or (are_adjacent and rows >= 16_384)
 
     def compile(self, source: str) -> bytes:
         with self._compiled(source) as (nvrtc, program):

@@ -1,12 +1,12 @@
 // Spells out a function's parameters as numbers in a template's arguments, where a mangled name
 // shows them: size << 32 | alignment << 16 | NumPy's letter for the kind << 8 | flags.
 
-namespace shoal { class Failures; }
+namespace shoal { class Failures; class Count; }
 
 namespace shoal_describe {
 
 typedef unsigned long long Fact;
-constexpr Fact POINTER_BIT = 1, CONST_BIT = 2, FAILURES_BIT = 4;
+constexpr Fact POINTER_BIT = 1, CONST_BIT = 2, FAILURES_BIT = 4, COUNT_BIT = 8;
 
 template <class T> constexpr Fact kind = 0;
 template <> constexpr Fact kind<bool> = 'b';
@@ -30,6 +30,7 @@ constexpr Fact plain<T, decltype(void(sizeof(T)))> = sizeof(T) << 32 | alignof(T
 
 template <class T> constexpr Fact fact = plain<T>;
 template <> constexpr Fact fact<shoal::Failures> = FAILURES_BIT;
+template <> constexpr Fact fact<shoal::Count> = COUNT_BIT;
 template <class T> constexpr Fact fact<T*> = plain<T> | POINTER_BIT;
 template <class T> constexpr Fact fact<volatile T*> = fact<T*>;
 template <class T> constexpr Fact fact<const T*> = fact<T*> | CONST_BIT;

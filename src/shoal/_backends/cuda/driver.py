@@ -112,7 +112,11 @@ class Context:
         self.device = call(driver.cuDeviceGet, ordinal)
         self._context = call(driver.cuDevicePrimaryCtxRetain, self.device)
         self._address, self._is_first = int(self._context), ordinal == 0
-        self._current = driver.cuCtxGetCurrent
+        self._current, self._exchange = (
+            driver.cuCtxGetCurrent,
+            driver.cuThreadExchangeStreamCaptureMode,
+        )
+        self._relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         result = self._within(function, args)
@@ -124,10 +128,18 @@ class Context:
         call(self.api.cuCtxSetCurrent, self._context)
 
     def is_ready(self, query: Callable[..., Any], handle: Any) -> bool:
-        (status,) = self._within(query, (handle,))
+        (status,) = self._within(self._ask, (query, handle))
         if status and status != _NOT_READY:
             raise _error(query, status)
         return not status
+
+    def _ask(self, query: Callable[..., Any], handle: Any) -> Any:
+        # As in `beside_capture`, but quick enough to spin on.
+        before = self._exchange(self._relaxed)[1]
+        try:
+            return query(handle)
+        finally:
+            self._exchange(before)
 
     def attribute(self, name: str) -> int:
         key = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -136,12 +148,11 @@ class Context:
     @contextmanager
     def beside_capture(self) -> Iterator[None]:
         """Allow calls that would otherwise spoil a capture, though they have no part in it."""
-        exchange = self.api.cuThreadExchangeStreamCaptureMode
-        before = self.call(exchange, self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        before = self.call(self._exchange, self._relaxed)
         try:
             yield
         finally:
-            self.call(exchange, before)
+            self.call(self._exchange, before)
 
     def _within(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         if _was_forked:

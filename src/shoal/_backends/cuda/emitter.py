@@ -8,6 +8,7 @@ from shoal._backends.cuda.statements import Statements, table_definition
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
 from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes, use_counts
+from shoal._ir.fold import Fold
 from shoal._ir.nodes import Loop, loops, values
 from shoal._ir.program import HEADER, Control, Program
 
@@ -24,13 +25,7 @@ _MAX_ROUND = 32
 
 
 def generate(program: Program) -> Code:
-    body, format = program.body, word_format(program)
-    if len(format) - 1 > _MAX_WORDS:
-        raise CompileError(
-            f"The kernel's numbers, arrays and their axes need more than the {_MAX_WORDS} words "
-            "of a GPU launch. Pass related numbers as one shoal.Vec or shoal.Table."
-        )
-    uses = use_counts([*program.prologue, *body], [program.count])
+    body, uses = program.body, use_counts(program.everything, [program.count])
     out = InPieces(uses) if is_too_large(body) else Statements(uses)
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
@@ -38,26 +33,45 @@ def generate(program: Program) -> Code:
     if has_loops:
         out.write("int fuel = FULL_TANK;")
         out.write("leave_if_cancelled(launch);")
+    # Starting a block costs more than a few operations do, or than finding the count used up.
+    strides = not has_loops or program.count.op != "param"
     if program.step:
         _refill(out, program, program.step)
     else:
-        _one_sample_per_thread(out, program)
+        _one_sample_per_thread(out, program, strides)
+    lines = [
+        *preamble(program, out, has_loops),
+        f"{heading(BLOCK)} {{",
+        *out.text(),
+        "}\n",
+    ]
+    refills = program.step is not None
+    return Code("\n".join(lines), word_format(program), BLOCK, refills, BLOCK, strides)
 
-    words = zip(format[1:], (*HEADER, *program.params()), strict=True)
-    is_relaxed = any(value.op.startswith("fast_") for value in values([*program.prologue, *body]))
-    parts = [
+
+def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[str]:
+    """What statements need to have defined before them."""
+    letters = word_format(program)[1:]
+    if len(letters) > _MAX_WORDS:
+        raise CompileError(
+            f"The kernel's numbers, arrays and their axes need more than the {_MAX_WORDS} words "
+            "of a GPU launch. Pass related numbers as one shoal.Vec or shoal.Table."
+        )
+    words = zip(letters, (*HEADER, *program.params()), strict=True)
+    is_relaxed = any(value.op.startswith("fast_") for value in values(program.everything))
+    return [
         "struct Launch {",
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
         "};",
         f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
-        header("schedules.cuh") if has_loops else "",
-        header("fast_math.cuh") if is_relaxed else "",
+        *[header("schedules.cuh")] * may_loop,
+        *[header("fast_math.cuh")] * is_relaxed,
         *(table_definition(name, entries) for entries, name in out.tables.items()),
-        f'extern "C" __global__ void __launch_bounds__({BLOCK}) {ENTRY}(const Launch launch) {{',
-        *out.text(),
-        "}\n",
     ]
-    return Code("\n".join(filter(None, parts)), format, BLOCK, program.step is not None)
+
+
+def heading(threads: int) -> str:
+    return f'extern "C" __global__ void __launch_bounds__({threads}) {ENTRY}(const Launch launch)'
 
 
 @functools.cache
@@ -65,10 +79,11 @@ def header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text()
 
 
-def _one_sample_per_thread(out: Statements, program: Program) -> None:
+def _one_sample_per_thread(out: Statements, program: Program, strides: bool) -> None:
     out.write("long long position = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
-    out.write("if (position >= count) return;")
-    out.block(program.body)
+    each = "for (; position < count; position += (long long)gridDim.x * blockDim.x)"
+    with out.braces(each if strides else "if (position < count)"):
+        out.block(program.body)
 
 
 def _refill(out: Statements, program: Program, step: Loop) -> None:

@@ -10,10 +10,13 @@ import numpy as np
 from shoal._backends.cuda.compiler import CudaCompiler, checked
 from shoal._backends.cuda.driver import Context
 from shoal._backends.cuda.emitter import header
+from shoal._backends.cuda.executable import Launchable, shape_for
+from shoal._backends.interface import COUNT_WORD
 from shoal._ir.types import DType
 
 # The bits of a parameter's flags in describe.cuh.
-_POINTER, _CONST, _FAILURES = 1, 2, 4
+_POINTER, _CONST, _FAILURES, _COUNT = 1, 2, 4, 8
+BLOCKS_PER_PROCESSOR = 4
 _SHARED_WITHOUT_ASKING = 48 * 1024
 
 
@@ -23,6 +26,7 @@ class Parameter(NamedTuple):
     is_pointer: bool
     is_const: bool
     is_failures: bool
+    is_count: bool
     dtype: DType | None
     size: int
     alignment: int
@@ -41,8 +45,14 @@ class Description(NamedTuple):
     def can_fail(self) -> bool:
         return any(parameter.is_failures for parameter in self.parameters)
 
+    @property
+    def takes_count(self) -> bool:
+        return any(parameter.is_count for parameter in self.parameters)
+
 
 class Geometry(NamedTuple):
+    """With no `grid`, the shape follows from the count, and `block` has the largest size."""
+
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared: int
@@ -77,23 +87,22 @@ def description(names: bytes) -> Description:
             number >> 32,
         )
         dtype = np.dtype(f"{chr(kind)}{size}") if kind else None
-        is_set = (bool(flags & bit) for bit in (_POINTER, _CONST, _FAILURES))
+        is_set = (bool(flags & bit) for bit in (_POINTER, _CONST, _FAILURES, _COUNT))
         parameters.append(Parameter._make([*is_set, dtype, size, alignment]))
     return Description(symbol, tuple(parameters))
 
 
-class Executable:
-    """Its words are a `Geometry`, then the bytes of each argument that the caller gives."""
+class Executable(Launchable):
+    """Its words are a `Geometry`, the count, and the address or bytes of each given argument."""
 
     def __init__(self, context: Context, module: Any, described: Description) -> None:
-        self._context, self._parameters, api = context, described.parameters, context.api
+        self._parameters, api = described.parameters, context.api
+        self._blocks_wanted = BLOCKS_PER_PROCESSOR * context.attribute("MULTIPROCESSOR_COUNT")
         keys = api.CUfunction_attribute
         with context.beside_capture():
-            self._function = context.call(
-                api.cuModuleGetFunction, module, described.symbol.encode()
-            )
+            self.function = context.call(api.cuModuleGetFunction, module, described.symbol.encode())
             self.max_block, static = (
-                int(context.call(api.cuFuncGetAttribute, key, self._function))
+                int(context.call(api.cuFuncGetAttribute, key, self.function))
                 for key in (
                     keys.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
                     keys.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
@@ -102,19 +111,16 @@ class Executable:
             most = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or _SHARED_WITHOUT_ASKING
             self.max_shared = most - static
             key = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            context.call(api.cuFuncSetAttribute, self._function, key, self.max_shared)
+            context.call(api.cuFuncSetAttribute, self.function, key, self.max_shared)
 
-    def launch(self, stream: Any, words: list[Any], control: int) -> None:
-        (grid, block, shared), given = words[0], iter(words[1:])
-        values = [
-            ctypes.create_string_buffer(
-                control.to_bytes(8, "little") if p.is_failures else next(given)
-            )
+    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
+        (grid, block, shared), count, given = words[0], words[COUNT_WORD], iter(words[2:])
+        if not grid:
+            x, y = shape_for(count, block[0], self._blocks_wanted)
+            grid, block = (x, 1, 1), (y, 1, 1)
+        values = (
+            control if p.is_failures else count if p.is_count else next(given)
             for p in self._parameters
-        ]
-        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        self._context.call(
-            self._context.api.cuLaunchKernel,
-            *(self._function, *grid, *block, shared, stream),
-            *(ctypes.addressof(pointers) if values else 0, 0),
         )
+        data = [x.to_bytes(8, "little") if isinstance(x, int) else x for x in values]
+        return (*grid, *block, shared), (ctypes.c_char_p * (1 + len(data)))(*data)

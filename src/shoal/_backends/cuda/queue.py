@@ -1,12 +1,14 @@
 """CUDA streams and events. Their handles are reused, never destroyed, so that no finalizer calls
 the driver: that would spoil a capture."""
 
+import ctypes
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from shoal._backends import interface
 from shoal._backends.cuda.control import ControlBlock
+from shoal._backends.cuda.executable import Launchable
 
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
@@ -44,8 +46,7 @@ class Marker(interface.Marker):
             self._idle.append(self.event)
 
     def is_reached(self) -> bool:
-        with self._context.beside_capture():
-            return self._context.is_ready(self._context.api.cuEventQuery, self.event)
+        return self._context.is_ready(self._context.api.cuEventQuery, self.event)
 
     def synchronize(self) -> None:
         wait_until(self.is_reached)
@@ -67,13 +68,15 @@ class Queue(interface.Queue):
 
     def launch(
         self,
-        executable: Any,
+        executable: Launchable,
         words: list[Any],
         control: ControlBlock,
         reports: bool,
         watcher: interface.Watcher | None,
     ) -> None:
-        executable.launch(self.stream, words, control.address)
+        sizes, arguments = executable.configure(words, control.address)
+        launch, address = self._api.cuLaunchKernel, ctypes.addressof(arguments)
+        self._context.call(launch, executable.function, *sizes, self.stream, address, 0)
         if reports:
             control.report_after(self.stream)
         if watcher:

@@ -20,6 +20,15 @@ class Failures {
     unsigned long long* words;
 };
 
+// Likewise supplied: the launch's `n=`, which follows a graph's resize.
+class Count {
+  public:
+    __device__ operator long long() const { return n; }
+
+  private:
+    long long n;
+};
+
 __device__ inline unsigned thread_in_block() {
     return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }

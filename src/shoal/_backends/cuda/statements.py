@@ -16,13 +16,13 @@ _MAX_SPENDING = 1 << 20
 
 
 class Statements:
-    def __init__(self, uses: Counter[Value]) -> None:
+    def __init__(self, uses: Counter[Value], depth: int = 1) -> None:
         self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
         self._uses = uses
         self._names: dict[Value, str] = {}
         self._declared: set[Value] = set()
-        self._depth = 1
+        self._depth = depth
 
     def text(self) -> list[str]:
         return self._lines

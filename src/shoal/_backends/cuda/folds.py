@@ -1,0 +1,90 @@
+"""A fold as CUDA C++: its stages as functions, for the algorithms of `folds.cuh`."""
+
+from collections.abc import Sequence
+
+from shoal._backends.cuda import emitter
+from shoal._backends.cuda.expressions import C_TYPES
+from shoal._backends.cuda.statements import Statements
+from shoal._backends.interface import Code, word_format
+from shoal._ir.analysis import use_counts
+from shoal._ir.fold import Fold, FoldKind, Tiling
+from shoal._ir.nodes import loops
+from shoal._ir.types import Type
+
+_BLOCK = 256
+_BYTES_PER_THREAD = 128
+# Up to this many tiles, one block going through them beats a second launch.
+_FEW_TILES = 4
+# A block adds its tiles one after another, so more would cost accuracy.
+_MOST_TILES = 16
+_SEGMENTS_WANTED = 4096
+# The nodes of a tree over that many tiles, with one to spare at each level.
+_CARRIES_IN_ROW = "((n) + (n) / 16 + 16)"
+
+
+def tiling(kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Tiling:
+    tile = _BLOCK * _items(kind, types)
+    tiles = max(1, -(-length // tile))
+    if tiles <= _FEW_TILES:
+        return Tiling(tiles * tile)
+    if kind is FoldKind.REDUCE:
+        return Tiling(tile * max(1, min(_MOST_TILES, rows * tiles // _SEGMENTS_WANTED)))
+    return Tiling(tile, rows * (tiles + tiles // 16 + 16) * -(-_size(types) // 4), must_clear=True)
+
+
+def generate(fold: Fold) -> Code:
+    results = [value for stage in fold.stages for value in stage.results]
+    out = Statements(use_counts(fold.everything, results), depth=0)
+    parts = [f"p{at}" for at in range(len(fold.types))]
+    a, b = ([f"{state}.{part}" for part in parts] for state in "ab")
+    place = ", int64 row, int64 position"
+    signatures: Sequence[tuple[str, str, list[str]]] = (
+        ("Sizes sizes", "", []),
+        ("State read", place, ["row", "position"]),
+        ("State combine", ", State a, State b", a + b),
+        ("void write", f"{place}, State a", ["row", "position", *a]),
+        ("State start", "", []),
+    )
+    for stage, (name, parameters, given) in zip(fold.stages, signatures, strict=True):
+        with out.braces(
+            f"static __device__ __forceinline__ {name}(const Launch& launch{parameters})"
+        ):
+            if any(loops(stage.body)):
+                out.write("int fuel = FULL_TANK;")
+            for argument, text in zip(stage.arguments, given, strict=True):
+                out.define(argument, text)
+            out.block(stage.body)
+            if not name.startswith("void"):
+                out.write(f"return {{{', '.join(map(out.name, stage.results))}}};")
+
+    members = " ".join(f"{C_TYPES[t]} {part};" for t, part in zip(fold.types, parts, strict=True))
+    algorithm = "reduce" if fold.kind is FoldKind.REDUCE else "scan"
+    lines = [
+        "#include <shoal.cuh>",
+        *emitter.preamble(fold, out, may_loop=True),
+        f"struct State {{ {members} }};",
+        "struct Sizes { int64 length, span, segments; };",
+        f"constexpr int BLOCK = {_BLOCK}, ITEMS = {_items(fold.kind, fold.types)};",
+        f"constexpr bool COMMUTES = {fold.commutes:d};",
+        f"constexpr bool INCLUSIVE = {fold.kind is FoldKind.INCLUSIVE:d};",
+        f"#define CARRIES_IN_ROW(n) {_CARRIES_IN_ROW}",
+        *out.text(),
+        emitter.header("folds.cuh"),
+        f"{emitter.heading(_BLOCK)} {{ {algorithm}_segment(launch); }}\n",
+    ]
+    return Code("\n".join(lines), word_format(fold), lanes=1, threads=_BLOCK)
+
+
+def _size(types: Sequence[Type]) -> int:
+    """That of the C++ struct."""
+    size = 0
+    for width in (*(type.bits // 8 for type in types), 0):
+        alignment = width or max(type.bits // 8 for type in types)
+        size = -(-size // alignment) * alignment + width
+    return size
+
+
+def _items(kind: FoldKind, types: Sequence[Type]) -> int:
+    items = max(1, min(16, _BYTES_PER_THREAD // _size(types)))
+    # With an odd number, neighbouring threads use different banks of shared memory.
+    return items if kind is FoldKind.REDUCE else (items - 1) | 1

@@ -1,0 +1,68 @@
+"""A reduction or a scan: the parts that differ, for a back end to fit its own cooperation around.
+
+The data is rows of elements. Each row is cut into segments, and the launch's count is the number
+of segments in all rows.
+"""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shoal._ir.nodes import Block, Value
+from shoal._ir.program import Param, params_of
+from shoal._ir.types import Type
+
+# A scan's work space, as 8-byte words.
+CARRIES = Param("carries")
+
+
+class FoldKind(enum.Enum):
+    REDUCE = "reduce"  # writes one state for each segment that has elements, and for the first
+    INCLUSIVE = "inclusive"
+    EXCLUSIVE = "exclusive"
+
+
+class Stage(NamedTuple):
+    arguments: list[Value]
+    body: Block
+    results: list[Value]
+
+
+@dataclass
+class Fold:
+    """A state is a list of values. `combine` must meet only real ones, in order unless it commutes.
+
+    sizes:   () -> a row's length, a segment's length, the segments in a row
+    read:    (row, position) -> state
+    combine: (state, state) -> state
+    write:   (row, position or for a reduction the segment, state) -> ()
+    start:   () -> the state before a scan's first element
+    """
+
+    kind: FoldKind
+    types: tuple[Type, ...]
+    commutes: bool
+    sizes: Stage
+    read: Stage
+    combine: Stage
+    write: Stage
+    start: Stage
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.sizes, self.read, self.combine, self.write, self.start
+
+    @property
+    def everything(self) -> Block:
+        return [node for stage in self.stages for node in stage.body]
+
+    def params(self) -> dict[Param, Type | None]:
+        return {CARRIES: None} | params_of(self.everything)
+
+
+class Tiling(NamedTuple):
+    """How a back end cuts rows: the length of a segment, and the words of `CARRIES`."""
+
+    span: int
+    carries: int = 0
+    must_clear: bool = False

@@ -1,0 +1,22 @@
+"""What a kernel needs to know of an active set."""
+
+from typing import Any
+
+from shoal._errors import ArgumentTypeError
+from shoal._runtime.views import View
+
+
+class Selection:
+    """`_words` is on the device: the count, and then room for `_size` ascending indices."""
+
+    _size: int
+    _words: View
+
+
+def checked_selection(over: Any) -> Selection:
+    if not isinstance(over, Selection):
+        raise ArgumentTypeError(
+            f"over must be a shoal.ActiveSet, not {type(over).__name__}. For a mask, make one and "
+            "call its update(mask)."
+        )
+    return over

@@ -1,0 +1,83 @@
+"""One call of a library function on arrays: where it runs, and the copies around its launches."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from shoal._ir.types import DType
+from shoal._kernel.placement import Resident, place
+from shoal._kernel.plan import Target, check_target
+from shoal._kernel.transfer import copying
+from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import Device
+from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.views import Shape, View, dense_strides
+
+
+def given(array: Any, name: str) -> Target:
+    library = library_of(array)
+    return Target(array, view_of(library, array, name), library)
+
+
+class Task:
+    """`arrays` give the results their type. `others` only help to decide the device and stream."""
+
+    def __init__(
+        self,
+        arrays: Iterable[Target],
+        others: Iterable[Target] = (),
+        device: Device | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        rows = [(each, True) for each in arrays] + [(each, False) for each in others]
+        residents = [Resident(each.view.device, each.library, leads) for each, leads in rows]
+        self.device, self._home, self._library = place(residents, device)
+        self._chosen = named_stream(stream, self.device)
+        self.stream = self._chosen or stream_of(self.device, [each.view for each, _ in rows])
+        self._before: list[Operation] = []
+        self._after: list[Operation] = []
+        self._results: list[Target | View] = []
+
+    def input(self, view: View, must_copy: bool = False) -> View:
+        """The view, or a contiguous copy of it on this device."""
+        if view.device is self.device and not must_copy:
+            return view
+        copy = allocate(view.shape, view.dtype, self.stream)
+        self._before += copying(copy, view, self.stream)
+        return copy
+
+    def output(
+        self, shape: Shape, dtype: DType, out: Target | None, is_partial: bool = False
+    ) -> View:
+        """Where on this device to write a result."""
+        if out is not None:
+            check_target(out.view, shape, dtype)
+            self._results.append(out)
+            return self.changed(out, is_partial)
+        home = self.stream if self._home is self.device else Stream.default(self._home)
+        self._results.append(view := self._library.empty(shape, dense_strides(shape), dtype, home))
+        return self._written(view, is_partial=False)
+
+    def changed(self, array: Target, is_partial: bool = True) -> View:
+        """Where on this device to change one of the caller's arrays."""
+        return self._written(array.view, is_partial)
+
+    def _written(self, view: View, is_partial: bool) -> View:
+        if view.device is self.device:
+            return view
+        here = self.input(view) if is_partial else allocate(view.shape, view.dtype, self.stream)
+        self._after += copying(view, here, self.stream)
+        return here
+
+    def submit(self, operations: list[Launch]) -> Any:
+        """Returns the caller's object for the first result, if there is one."""
+        stream, library = self.stream, self._library
+        is_unwatched = (
+            stream._is_foreign and not self._chosen and any(o.explain for o in operations)
+        )
+        waits = is_unwatched or (library.returns_on_host and bool(self._results))
+        stream._run([*self._before, *operations, *self._after], waits)
+        for result in self._results:
+            return library.result(result) if isinstance(result, View) else result.array
+        return None

@@ -1,0 +1,1 @@
+"""Reduce, scan, compaction and active sets."""

@@ -1,0 +1,144 @@
+"""`shoal.ActiveSet`."""
+
+from typing import Any
+
+import numpy as np
+
+from shoal._array.array import Array
+from shoal._array.creation import asarray, empty
+from shoal._checks import whole_number
+from shoal._errors import ArgumentValueError
+from shoal._frontend.builtins.sample import sample_index
+from shoal._ir.annotations import Table
+from shoal._ir.program import MAX_SAMPLES
+from shoal._kernel.kernel import kernel
+from shoal._kernel.plan import Target
+from shoal._kernel.selection import Selection
+from shoal._kernel.task import Task, given
+from shoal._primitives import compaction
+from shoal._primitives.selecting import Move
+from shoal._runtime.devices import Device
+from shoal._runtime.libraries import VIEWS
+from shoal._runtime.streams import Stream
+
+
+@kernel
+def _own_index() -> int:
+    return sample_index()
+
+
+@kernel
+def _length(indices: Table) -> int:
+    return len(indices)
+
+
+class ActiveSet(Selection):
+    """The samples, out of `n`, that are still at work. It starts with `indices`, or with all.
+
+    It lives on its device, and no method waits for that.
+    """
+
+    def __init__(
+        self,
+        n: int,
+        indices: Any = None,
+        *,
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        self._size = whole_number(n, "n", 0, MAX_SAMPLES)
+        chosen = None if indices is None else _checked_indices(indices, self._size)
+        self._array = empty(1 + self._size, np.int64, device=device, stream=stream)
+        self._words = self._array._view
+        if chosen is None:
+            self.reset()
+        else:
+            self._array[...] = np.concatenate(
+                [[len(chosen)], chosen, np.zeros(n - len(chosen), int)]
+            )
+
+    @property
+    def n(self) -> int:
+        return self._size
+
+    @property
+    def device(self) -> Device:
+        return self._words.device
+
+    @property
+    def count(self) -> Array:
+        """How many samples it holds, as a read-only array without axes."""
+        return _read_only(self._array[0])
+
+    @property
+    def indices(self) -> Array:
+        """Read-only, of length `n`. The first `count` entries are its samples, ascending."""
+        return _read_only(self._array[1:])
+
+    def reset(self) -> None:
+        """Hold all `n` samples again."""
+        indices = self._array[1:]
+        _own_index(out=indices)
+        _length(indices, out=self._array[0])
+
+    def update(self, mask: Any) -> None:
+        """Keep those of its samples for which `mask`, which has `n` entries, is true."""
+        chooser = compaction.checked_mask(mask)
+        if chooser.view.size != self._size:
+            raise ArgumentValueError(
+                f"The mask has shape {chooser.view.shape}, but it needs an entry for each of the "
+                f"set's {self._size:,} samples, live or not."
+            )
+        compaction.find(self._task(chooser), chooser.view, self._words, narrows=True)
+
+    def gather(self, x: Any, *, out: Any = None) -> Any:
+        """Like `x`, with its samples' entries first. The rest are 0, or untouched in `out`."""
+        return self._move(Move.GATHER_AND_CLEAR if out is None else Move.GATHER, x, "x", out)
+
+    def scatter(self, values: Any, *, out: Any) -> Any:
+        """The reverse of `gather`: put the first `count` of `values` in its samples' places."""
+        if out is None:
+            raise ArgumentValueError("scatter writes only some entries, so it needs out=.")
+        return self._move(Move.SCATTER, values, "values", out)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._size, self.indices[: int(self.count)].numpy(), self.device)
+
+    def __repr__(self) -> str:
+        return f"<shoal.ActiveSet of {self._size:,} samples on {self.device}>"
+
+    def _move(self, how: Move, array: Any, name: str, out: Any) -> Any:
+        source, target = given(array, name), None if out is None else given(out, "out")
+        if source.view.shape[:1] != (self._size,):
+            raise ArgumentValueError(
+                f"{name} has shape {source.view.shape}, but its first axis needs an entry for each "
+                f"of the set's {self._size:,} samples, as gather gives it."
+            )
+        task = self._task(source, *([target] if target else []))
+        return compaction.move(
+            task, how, source.view, (self._size,), self._size, target, self._words
+        )
+
+    def _task(self, *arrays: Target) -> Task:
+        return Task(arrays, [Target(self._words, self._words, VIEWS)], self.device)
+
+
+def _read_only(array: Array) -> Array:
+    array._view.is_writable = False
+    return array
+
+
+def _checked_indices(indices: Any, size: int) -> np.ndarray[Any, Any]:
+    found = asarray(indices).numpy()
+    if found.size and (found.ndim != 1 or found.dtype.kind not in "iu"):
+        raise ArgumentValueError(
+            "indices must be integers along one axis. For a mask, make a full set and update it."
+        )
+    ordered = np.unique(found)
+    if len(ordered) < found.size or (found.size and not 0 <= ordered[0] <= ordered[-1] < size):
+        raise ArgumentValueError(f"indices must differ, and be from 0 to {size - 1:,}.")
+    return ordered.astype(np.int64)
+
+
+def _restore(size: int, indices: Any, device: Device) -> ActiveSet:
+    return ActiveSet(size, indices, device=device)

@@ -1,0 +1,186 @@
+"""Plans and runs a reduction or a scan."""
+
+import dataclasses
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, AxisError, GraphError
+from shoal._ir.fold import FoldKind
+from shoal._ir.program import COUNT, Param
+from shoal._ir.types import INT64
+from shoal._kernel.plan import Target
+from shoal._kernel.recent import Recent
+from shoal._kernel.selection import Selection, checked_selection
+from shoal._kernel.task import Task, given
+from shoal._primitives.addressing import INIT, LENGTH, ROWS, SET, SOURCE, TARGET, Strides, walks
+from shoal._primitives.algebra import Algebra
+from shoal._primitives.folding import COVERED, ROOM, Combining
+from shoal._primitives.stages import SEGMENTS, SPAN
+from shoal._primitives.steps import Steps
+from shoal._runtime.allocation import allocate
+from shoal._runtime.libraries import VIEWS
+from shoal._runtime.views import Shape, View
+
+_plans: Recent[Steps] = Recent(1024)
+
+
+def fold(
+    algebra: Algebra,
+    kind: FoldKind,
+    x: Target,
+    init: View | list[Any] | None,
+    axis: Any,
+    out: Any,
+    over: Any,
+) -> Any:
+    """`init` is in memory, or else the numbers of a state."""
+    source, name = x.view, algebra.name
+    batch = source.shape[: len(source.shape) - len(algebra.shape)]
+    axes = _axes(axis, len(batch), name)
+    length = math.prod([batch[at] for at in axes])
+    if init is None and not length:
+        raise ArgumentValueError(
+            f"{name} has no value for no elements: x has shape {source.shape}."
+        )
+    is_scan = kind is not FoldKind.REDUCE
+    if is_scan:
+        shape = (length, *algebra.shape) if axis is None else source.shape
+    else:
+        shape = tuple([n for at, n in enumerate(source.shape) if at not in axes])
+
+    target = None if out is None else given(out, "out")
+    words = None if over is None else _set_for(checked_selection(over), length, is_scan, target)
+    others = [Target(v, v, VIEWS) for v in (init, words) if isinstance(v, View)]
+    task = Task([x, target] if target else [x], others, words.device if words else None)
+    result = task.output(shape, algebra.result, target, is_partial=words is not None and is_scan)
+    is_in_place = (
+        is_scan and _layout(source) == _layout(result) and source.pointer == result.pointer
+    )
+    source = task.input(source, target is not None and not is_in_place and source.overlaps(result))
+    if isinstance(init, View):
+        init = task.input(init, init.overlaps(result))
+
+    held = _layout(init) if isinstance(init, View) else init is not None
+    key = algebra, kind, axes, task.device, _layout(source), _layout(result), held, words is None
+    if (plan := _plans.get(key)) is None:
+        _plans.put(key, plan := _plan(algebra, kind, axes, task, source, result, init, bool(words)))
+    return run(plan, task, [source, result, init, words])
+
+
+def run(plan: Steps, task: Task, operands: list[Any]) -> Any:
+    operands += [allocate((size,), INT64, task.stream) for size in plan.scratch]
+    return task.submit([step.launch(operands) for step in plan.steps])
+
+
+def _layout(view: View) -> tuple[Any, ...]:
+    return view.dtype, view.shape, view.strides
+
+
+def _axes(axis: Any, rank: int, name: str) -> Shape:
+    if axis is None:
+        return tuple(range(rank))
+    if isinstance(axis, tuple | list) and name not in ("sum", "mean", "min", "max", "any", "all"):
+        raise ArgumentTypeError(f"{name} takes one axis, or None for all, not {axis}.")
+    try:
+        return tuple(sorted(normalize_axis_tuple(axis, rank)))
+    except TypeError:
+        raise ArgumentTypeError(f"axis must be an integer or None, not {axis!r}.") from None
+    except ValueError as error:
+        raise AxisError(f"{name} cannot use axis={axis}: {error}.") from None
+
+
+def _set_for(over: Selection, length: int, is_scan: bool, target: Target | None) -> View:
+    if over._size != length:
+        raise ArgumentValueError(
+            f"The ActiveSet is of {over._size:,} samples, but there are {length:,} along the axis. "
+            "Name the samples' axis with axis=."
+        )
+    if is_scan and target is None:
+        raise ArgumentValueError("A scan with over= writes only some entries, so it needs out=.")
+    return over._words
+
+
+def _plan(
+    algebra: Algebra,
+    kind: FoldKind,
+    axes: Shape,
+    task: Task,
+    source: View,
+    result: View,
+    init: View | list[Any] | None,
+    is_over_set: bool,
+) -> Steps:
+    rank, is_scan = len(source.shape) - len(algebra.shape), kind is not FoldKind.REDUCE
+    kept = tuple(at for at in range(rank) if at not in axes)
+
+    def parted(sizes: Shape) -> tuple[Shape, Shape, Shape]:
+        return tuple(sizes[at] for at in kept), tuple(sizes[at] for at in axes), sizes[rank:]
+
+    if is_scan:
+        written = parted(result.like(result.as_numpy().reshape(source.shape)).strides)
+    else:
+        written = result.strides[: len(kept)], (0,) * len(axes), result.strides[len(kept) :]
+    arrays = {
+        SOURCE: Strides(source.dtype, *parted(source.strides)),
+        TARGET: Strides(result.dtype, *written),
+    }
+    if isinstance(init, View):
+        steps = init.like(np.broadcast_to(init.as_numpy(), algebra.shape)).strides
+        arrays[INIT] = Strides(init.dtype, (0,) * len(kept), (0,) * len(axes), steps)
+    (reading, writing, *held), words = walks(*parted(source.shape), arrays)
+    rows, length = words[ROWS], words[LENGTH]
+    start, may_be_empty = held[0] if held else bool(init), is_over_set
+    work = Combining(algebra, reading, writing, start, is_over_set, kind, may_be_empty)
+
+    cut = _Cut(source.shape, axes, is_scan, is_over_set)
+    plan = Steps(algebra.name, task.device, cut)
+    if task.device._backend.compiler.prefers_rows(rows, length, reading.is_unit[0]):
+        plan.add(dataclasses.replace(work, by_rows=True), rows, words)
+    elif is_scan:
+        plan.add_scan(work, rows, length, words)
+    else:
+        _add_levels(plan, work, rows, length, words)
+    return plan
+
+
+def _add_levels(
+    plan: Steps, work: Combining, rows: int, length: int, words: dict[Param, int]
+) -> None:
+    covered = 1
+    while True:
+        span = plan.tiling(work, rows, length).span
+        segments = max(1, -(-length // span))
+        sizes = {SPAN: span, SEGMENTS: segments, COVERED: covered, ROOM: length}
+        plan.add(dataclasses.replace(work, is_last=segments == 1), rows * segments, words | sizes)
+        if segments == 1:
+            return
+        plan.reserve(rows * segments * len(work.types))
+        work = dataclasses.replace(work, level=work.level + 1)
+        length, covered = segments, covered * span
+
+
+@dataclasses.dataclass
+class _Cut:
+    shape: Shape
+    axes: Shape
+    is_scan: bool
+    is_over_set: bool
+
+    def __call__(
+        self, batched: Collection[int], words: Mapping[Param, int]
+    ) -> tuple[dict[Param, int], list[int]]:
+        if SET in batched or LENGTH not in words:
+            return {}, []
+        if self.is_over_set:
+            raise GraphError("its ActiveSet is not batched. Add that to batched= too")
+        if SOURCE not in batched:
+            raise GraphError("its result is batched, but its input is not")
+        if 0 not in self.axes:
+            return {COUNT: words[COUNT] // self.shape[0]}, [TARGET]
+        if self.is_scan and len(self.axes) > 1:
+            raise GraphError("it flattens a batched array. Give it an axis")
+        return {LENGTH: words[LENGTH] // self.shape[0]}, [TARGET] if self.is_scan else []

@@ -1,0 +1,91 @@
+"""`reduce` and `scan`, with the caller's own function."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentOverflowError, ArgumentValueError
+from shoal._ir.annotations import Role
+from shoal._ir.fold import FoldKind
+from shoal._ir.types import DType, category, common_dtype
+from shoal._kernel.signature import Signature
+from shoal._kernel.task import given
+from shoal._primitives import algebra
+from shoal._primitives.active_set import ActiveSet
+from shoal._primitives.folds import fold
+from shoal._runtime.libraries import NUMPY
+from shoal._runtime.views import Shape, View
+
+Op = Callable[[Any, Any], Any]
+
+
+def reduce(
+    op: Op,
+    x: Any,
+    init: Any,
+    *,
+    axis: int | None = 0,
+    out: Any = None,
+    over: ActiveSet | None = None,
+) -> Any:
+    """`op(...op(op(init, x[0]), x[1])..., x[-1])`, for an associative `op`, which need not commute.
+
+    If `init` is a vector or a matrix, so are the elements, along the last axes of `x`.
+    """
+    return _general("reduce", FoldKind.REDUCE, op, x, init, axis, out, over)
+
+
+def scan(
+    op: Op,
+    x: Any,
+    init: Any,
+    inclusive: bool = True,
+    *,
+    axis: int | None = 0,
+    out: Any = None,
+    over: ActiveSet | None = None,
+) -> Any:
+    """For each element, `reduce` of those up to it, or if not `inclusive`, of those before it."""
+    kind = FoldKind.INCLUSIVE if inclusive else FoldKind.EXCLUSIVE
+    return _general("scan", kind, op, x, init, axis, out, over)
+
+
+def _general(
+    name: str, kind: FoldKind, op: Op, x: Any, init: Any, axis: Any, out: Any, over: Any
+) -> Any:
+    source, start = given(x, "x"), given(init, "init")
+    shape = start.view.shape or _annotated_shape(op)
+    if shape and source.view.shape[-len(shape) :] != shape:
+        raise ArgumentValueError(
+            f"The elements have shape {shape}, as init or the function's annotation says, so that "
+            f"of x must end in it, but it is {source.view.shape}."
+        )
+    is_listed = not start.library.names_results
+    is_weak = is_listed and not isinstance(init, np.generic)
+    found = algebra.of_function(name, op, shape, _state_dtype(source.view, start.view, is_weak))
+    if not is_listed and start.library is not NUMPY:
+        return fold(found, kind, source, start.view, axis, out, over)
+    values = np.broadcast_to(start.view.as_numpy(), shape).ravel()
+    state = values.astype(found.dtype)
+    if state.dtype.kind in "iu" and state.tolist() != values.tolist():
+        raise ArgumentOverflowError(f"init, {init}, does not fit {state.dtype}. Pass a wider one.")
+    return fold(found, kind, source, state.view(state.real.dtype).tolist(), axis, out, over)
+
+
+def _state_dtype(source: View, init: View, is_weak: bool) -> DType:
+    """Python's numbers yield to the array's type, unless they are of a higher kind."""
+    ours, theirs = ("bifc".index(category(v.dtype).replace("u", "i")) for v in (source, init))
+    if is_weak and theirs <= ours:
+        return source.dtype
+    is_single = is_weak and category(source.dtype) == "f" and source.dtype.itemsize < 8
+    return np.dtype(np.complex64) if is_single else common_dtype(source.dtype, init.dtype)
+
+
+def _annotated_shape(op: Any) -> Shape:
+    function = inspect.unwrap(op)
+    if not inspect.isfunction(function) or not function.__annotations__:
+        return ()
+    first = Signature(function, {}).bind((0, 0), {})[0][0].annotation
+    return first.shape if first.role is Role.ARRAY else ()
