@@ -139,12 +139,14 @@ def assign(t: Tracer, target: Array | Table, value: Any) -> None:
         write_table(t, "store", target, value)
 
 
-def write_table(t: Tracer, op: str, target: Table, value: Any) -> None:
+def write_table(t: Tracer, op: str, target: Table, value: Any, negated: bool = False) -> None:
     shape = buffers.constant_shape(t, target)
     check_size(t, shape)
     numbers = stored_form(t, value, shape, target.buffer.dtype)
     for index, item in zip(np.ndindex(*shape), numbers, strict=True):
-        buffers.write(t, op, target, index, item)
+        # Negated in the buffer's type, since a narrower or unsigned one would wrap.
+        stored = scalars.unary(t, operator.neg, item) if negated else item
+        buffers.write(t, op, target, index, stored)
 
 
 def matmul(t: Tracer, a: Any, b: Any) -> Any:

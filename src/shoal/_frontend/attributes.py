@@ -51,6 +51,7 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, known)}")
     member = inspect.getattr_static(type(owner), name, None)
     if isinstance(member, property) and _is_users(member.fget):
+        constants.observe_attribute(t, type(owner), name)
         return t.call(member.fget, owner)
     value = constants.observe_attribute(t, owner, name)
     if value is constants.MISSING:
@@ -77,10 +78,18 @@ def _class_attribute(t: Tracer, owner: Record, cls: type, name: str, known: list
     if member is constants.MISSING or inspect.ismemberdescriptor(member):
         public = [each for each in known if not each.startswith("_")]
         t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, public)}")
-    if isinstance(member, property | functools.cached_property):
-        return t.call(member.fget if isinstance(member, property) else member.func, owner)
+    if isinstance(member, property):
+        return t.call(member.fget, owner)
+    if isinstance(member, functools.cached_property):
+        return _cached(t, owner, member)
     value = constants.import_value(t, constants.observe_attribute(t, cls, name), name)
     return Method(value, owner) if isinstance(member, FunctionType) else value
+
+
+def _cached(t: Tracer, owner: Record, member: functools.cached_property[Any]) -> Any:
+    """Compute it at each use, which is right for as long as what it reads stays the same."""
+    t.cached_from |= {(owner.cls, name) for name in member.func.__code__.co_names}
+    return t.call(member.func, owner)
 
 
 def set_attribute(t: Tracer, owner: Any, name: str, value: Any) -> None:
@@ -89,6 +98,13 @@ def set_attribute(t: Tracer, owner: Any, name: str, value: Any) -> None:
             f"A kernel cannot assign to an attribute of {describe(owner)} that it did not make. "
             "Use a local variable, and return the result."
         )
+    if special_method(owner, "__setattr__"):
+        t.refuse(
+            f"A kernel cannot run the __setattr__ of {owner.cls.__name__}. Use a property with a "
+            "setter."
+        )
+    if (owner.cls, name) in t.cached_from and name in t.read(owner.slot):
+        t.refuse(f"A cached_property has read {name!r}, so it cannot change. Use a property.")
     member = inspect.getattr_static(owner.cls, name, None)
     if isinstance(member, property) and member.fset:
         t.call(member.fset, owner, value)

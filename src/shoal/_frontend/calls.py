@@ -112,8 +112,12 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, type) and function.__module__ != "builtins":
         return _construct(t, function, args, kwargs)
     if not isinstance(function, TRACED):
+        if attributes.special_method(function, "__call__"):
+            constants.observe_attribute(t, type(function), "__call__")
         if hasattr(type(function), "_traced_call"):  # another kernel
             return function._traced_call(t, args, kwargs)
+        if _is_own_wrapper(function):
+            return call(t, attributes.special_method(function, "__call__"), args, kwargs)
         # Numba's and functools' wrappers keep the plain function.
         plain = getattr(function, "py_func", None) or getattr(function, "__wrapped__", None)
         if isinstance(plain, FunctionType):
@@ -130,6 +134,13 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
 
 
+def _is_own_wrapper(function: Any) -> bool:
+    """Whether this is an instance of the user's class, whose `__call__` may do anything."""
+    package = type(function).__module__.partition(".")[0]
+    is_foreign = package == "numba" or package in _LIBRARIES
+    return not is_foreign and attributes.special_method(function, "__call__") is not None
+
+
 def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     result = arrays.elementwise(t, functools.partial(t.call, function.pyfunc, **kwargs), *args)
     types = function.otypes or ""
@@ -142,6 +153,8 @@ def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs
     source = source_of(function)
     if not source.internal:
         constants.observe_attribute(t, function, "__code__")
+        if keywords := function.__kwdefaults__:
+            constants.observe(t, (id(keywords), "items"), lambda: (*keywords, *keywords.values()))
         if function.__defaults__:
             constants.observe_attribute(t, function, "__defaults__")
     outside = Scope(frozenset(), None, function, source, 0)
@@ -319,9 +332,16 @@ def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) 
     ):
         limit = "without out=" if "out" in kwargs else "on values known at compile time"
         t.refuse(f"A kernel can call {_full_name(function)} only {limit}. {_remedy(function)}")
+    given = (*args, *kwargs.values())
     args = constants.export_value(t, args)
     kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
+    copies = (*args, *kwargs.values())
     result = constants.evaluate(t, function, *args, **kwargs)
+    if not all(map(constants.is_intact, copies, constants.export_value(t, given))):
+        t.refuse(
+            f"In a kernel, {_full_name(function)} cannot change its argument in place. Assign "
+            "the new value, as in `a[i] += v` or `a[:] = f(a)`."
+        )
     if isinstance(result, Iterator):
         result = constants.evaluate(t, tuple, itertools.islice(result, MAX_UNROLLING + 1))
     if isinstance(result, tuple) and len(result) > MAX_UNROLLING:
@@ -329,6 +349,6 @@ def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) 
             f"{name_of(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop."
         )
     typed = (np.generic, np.ndarray, np.dtype, type)
-    return constants.adopt(
-        t, result, weak=not any(isinstance(a, typed) for a in (*args, *kwargs.values()))
-    )
+    adopted = constants.adopt(t, result, weak=not any(isinstance(a, typed) for a in copies))
+    constants.link_shared(t, (given, copies), (adopted, result))
+    return adopted

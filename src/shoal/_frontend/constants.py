@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -116,6 +116,42 @@ def require_constant(t: Tracer, value: Any, subject: str) -> Any:
         hint = " Annotate the arguments that it comes from as shoal.Static."
         hint = "" if isinstance(value, Container) else hint
         t.refuse(f"{subject} must be known at compile time.{hint}")
+
+
+def require_key(t: Tracer, value: Any) -> Any:
+    key = require_constant(t, value, "The key of a dict")
+    evaluate(t, hash, key)
+    return key
+
+
+def is_intact(used: Any, fresh: Any) -> bool:
+    """Whether an exported value that a function was given still equals a new export."""
+    if isinstance(used, np.ndarray):
+        return bool(used.shape == fresh.shape and used.tobytes() == fresh.tobytes())
+    if isinstance(used, dict):
+        return list(used) == list(fresh) and all(map(is_intact, used.values(), fresh.values()))
+    if isinstance(used, tuple | list):
+        return len(used) == len(fresh) and all(map(is_intact, used, fresh))
+    return is_unchanged(used, fresh)
+
+
+def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) -> None:
+    """Tie a result to the arguments that it is a view of. Each is a traced and a Python value."""
+    earlier = list(_containers(t, *arguments))
+    for slot, made in _containers(t, *result) if earlier else ():
+        for source, given in earlier:
+            are_arrays = isinstance(made, np.ndarray) and isinstance(given, np.ndarray)
+            if made is given or (are_arrays and np.may_share_memory(made, given)):
+                slot.mirror(source)
+
+
+def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Slot, Any]]:
+    if isinstance(traced, Container):
+        yield traced.slot, python
+    if isinstance(traced, tuple | List):
+        items = t.read(traced.slot) if isinstance(traced, List) else traced
+        for pair in zip(items, python, strict=True):
+            yield from _containers(t, *pair)
 
 
 def quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

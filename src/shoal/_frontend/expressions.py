@@ -58,13 +58,27 @@ class Expressions:
         if isinstance(target, ast.Name):
             variables.store(t, self.scope, target.id, value)
         elif isinstance(target, ast.Subscript):
-            place = self.visit(target.value), self.visit(target.slice)
-            flow.each_case(t, partial(indexing.set_item, t), *place, value)
+            store = partial(flow.each_case, t, partial(indexing.set_item, t))
+            self.with_owner(target.value, lambda x: store(x, self.visit(target.slice), value))
         elif isinstance(target, ast.Attribute):
-            attributes.set_attribute(t, self.visit(target.value), target.attr, value)
+            name = target.attr
+            self.with_owner(target.value, lambda x: attributes.set_attribute(t, x, name, value))
         else:
             assert isinstance(target, ast.Tuple | ast.List)
             self._unpack(target.elts, list(iteration.items_of(t, value)))
+
+    def with_owner(self, node: ast.expr, change: Callable[[Any], None]) -> None:
+        """Pass `change` the object that an assignment reaches into, as in `grid[i][j] = x`."""
+        t = self.t
+        if isinstance(node, ast.Subscript):
+            self.with_owner(
+                node.value, lambda x: indexing.with_item(t, x, self.visit(node.slice), change)
+            )
+        elif isinstance(node, ast.Attribute):
+            read = partial(flow.each_case, t, partial(attributes.get_attribute, t))
+            self.with_owner(node.value, lambda x: change(read(x, node.attr)))
+        else:
+            change(self.visit(node))
 
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
         defaults = tuple(map(self.visit, node.args.defaults))
@@ -104,7 +118,7 @@ class Expressions:
         return dict(self.t.read(mapping.slot))
 
     def _key(self, node: ast.expr) -> Any:
-        return constants.require_constant(self.t, self.visit(node), "A key")
+        return constants.require_key(self.t, self.visit(node))
 
     def _Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -145,7 +159,8 @@ class Expressions:
         value = constants.require_constant(self.t, self.visit(node.value), "What a string shows")
         if node.conversion != -1:
             value = f"{{!{chr(node.conversion)}}}".format(value)
-        return format(value, self.visit(node.format_spec) if node.format_spec else "")
+        spec = self.visit(node.format_spec) if node.format_spec else ""
+        return str(constants.evaluate(self.t, format, value, spec))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from shoal._frontend import arrays, attributes, buffers, constants, flow, kinds, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import slices
-from shoal._frontend.tracer import Tracer, Trial
+from shoal._frontend.tracer import NeedsUnrolling, Tracer
 from shoal._frontend.values import (
     ARRAY_HINT,
     NUMBERS,
     TRACED,
     Array,
+    Container,
     Dict,
     Indexed,
     Kind,
@@ -28,13 +30,6 @@ from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64
 
 _MASK_REMEDY = "Use np.where(mask, a, b), or a loop with an `if`."
-
-
-class NeedsUnrolling(Exception):
-    """A rolled loop's counter picks among registers, which is far cheaper unrolled."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
 
 
 def get_item(t: Tracer, base: Any, key: Any) -> Any:
@@ -76,7 +71,7 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
     elif isinstance(base, Table):
         arrays.assign(t, table_view(t, base, key), value)
     elif isinstance(base, Dict):
-        key = constants.require_constant(t, key, "The key of a dict")
+        key = constants.require_key(t, key)
         t.mutate(base.slot, t.read(base.slot) | {key: value})
     elif isinstance(base, List):
         _set_list_item(t, base, key, value)
@@ -135,7 +130,7 @@ def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Val
 def prefer_unrolled(t: Tracer, index: Number, size: int = 0) -> None:
     """Unroll the loop whose counter `index` comes from, if it is short or no longer than `size`."""
     for trial in reversed(t.trials):
-        is_small = trial.length <= max(size, 64)
+        is_small = trial.length <= max(size, 64) and trial.can_unroll
         if is_small and not trial.holds_steps and _depends_on(index.value, trial.counter):
             raise NeedsUnrolling(trial)
 
@@ -196,8 +191,7 @@ def _sequence_item(t: Tracer, base: Any, key: Any) -> Any:
             return items
         part = List(t.slot(items), base.mixed)
         if base.mixed:  # for some samples it is a view
-            part.slot.aliases.add(base.slot)
-            base.slot.aliases.add(part.slot)
+            part.slot.mirror(base.slot)
         return part
     index, _ = position(t, key, len(items), "the sequence")
     if isinstance(index, int):
@@ -209,6 +203,18 @@ def _sequence_item(t: Tracer, base: Any, key: Any) -> Any:
         flow.choose(t, _conditions(t, index, len(items), len(items)), items),
         "An item at a run-time index",
     )
+
+
+def with_item(t: Tracer, base: Any, key: Any, change: Callable[[Any], None]) -> None:
+    """Change `base[key]` in place. Of a sequence of containers, each is changed on its own path."""
+    items = t.read(base.slot) if isinstance(base, List) else base
+    is_choice = isinstance(items, tuple) and isinstance(kinds.known(key), Number)
+    if not (is_choice and items and all(isinstance(item, Container) for item in items)):
+        return change(flow.each_case(t, functools.partial(get_item, t), base, key))
+    index, _ = position(t, key, len(items), "the sequence")
+    for item, chosen in zip(items, _conditions(t, index, len(items), len(items)), strict=True):
+        flow.when(t, chosen, functools.partial(change, item))
+    return None
 
 
 def _set_list_item(t: Tracer, base: List, key: Any, value: Any) -> None:
@@ -239,7 +245,7 @@ def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = constants.MISSI
             t.fail_or_refuse("KeyError", "the dict has no numbers as keys")
         t.check(found, "KeyError", "a key is not in the dict")
         return t.usable(flow.choose(t, matches, items), "An item at a run-time key")
-    key = constants.require_constant(t, key, "The key of a dict")
+    key = constants.require_key(t, key)
     if key not in contents and not has_default:
         t.fail_or_refuse("KeyError", f"the dict has no key {key!r}, only {list(contents)}")
     return contents.get(key, default)
@@ -247,7 +253,7 @@ def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = constants.MISSI
 
 def _is_advanced(key: Any) -> bool:
     keys = key if isinstance(key, tuple) else (key,)
-    return any(each is None or isinstance(each, arrays.ARRAY_LIKES) for each in keys)
+    return any(isinstance(each, arrays.ARRAY_LIKES) for each in keys)
 
 
 def _is_index_list(t: Tracer, key: Any) -> bool:
@@ -329,7 +335,13 @@ def table_view(t: Tracer, table: Table, key: Any) -> Table:
     keys = _axis_keys(t, key, len(table.shape))
     if _is_advanced(key):
         t.refuse(f"Only integers and slices can index {subject} here.")
-    for each, extent, stride in zip(keys, table.shape, table.strides, strict=True):
+    axes = zip(table.shape, table.strides, strict=True)
+    for each in keys:
+        if each is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        extent, stride = next(axes)
         if isinstance(each, slice):
             at, length, step, ok = _table_slice(t, each, extent, subject)
             shape.append(length)

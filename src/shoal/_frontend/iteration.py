@@ -9,13 +9,14 @@ from typing import Any
 from shoal._errors import CompileError
 from shoal._frontend import buffers, flow, indexing, scalars
 from shoal._frontend.loops import run_loop
-from shoal._frontend.tracer import MAX_UNROLLING, Tracer, Trial
+from shoal._frontend.tracer import MAX_UNROLLING, NeedsUnrolling, Tracer, Trial
 from shoal._frontend.values import (
     ARRAY_HINT,
     NUMBERS,
     Array,
     Choice,
     Dict,
+    DictView,
     Generator,
     Indexed,
     List,
@@ -35,6 +36,8 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
     if isinstance(iterable, Indexed):
         _use_up(t, iterable)
         return iterable
+    if isinstance(iterable, DictView) and iterable.now:
+        return _live_view(t, iterable.now)
     if isinstance(iterable, Generator):
         iterable = items_of(t, iterable)
     elif isinstance(iterable, Dict):
@@ -89,11 +92,26 @@ def _list_reader(t: Tracer, items: List) -> Callable[[int], Any]:
     length = len(t.read(items.slot))
 
     def read(at: int) -> Any:
-        if len(t.read(items.slot)) != length:
-            t.refuse("This list changed its length during the loop over it. Loop over a copy.")
+        _check_length(t, items, length)
         return items.slot.value[at]
 
     return read
+
+
+def _live_view(t: Tracer, now: Callable[[], tuple[Any, ...]]) -> Indexed:
+    length = len(now())
+
+    def read(at: int) -> Any:
+        if len(items := now()) != length:
+            t.refuse("This dict changed its size during the loop over it. Loop over a copy.")
+        return items[at]
+
+    return Indexed(length, read, rolls=False)
+
+
+def _check_length(t: Tracer, items: List, length: int) -> None:
+    if len(t.read(items.slot)) != length:
+        t.refuse("This list changed its length during the loop over it. Loop over a copy.")
 
 
 def progression(t: Tracer, start: Any, step: Any, length: Any) -> Indexed:
@@ -105,6 +123,8 @@ def progression(t: Tracer, start: Any, step: Any, length: Any) -> Indexed:
 
 def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     """All the items, whose number must be known at compile time."""
+    if isinstance(iterable, DictView) and iterable.now:
+        return iterable.now()
     if isinstance(iterable, tuple | List):
         return tuple(t.read(iterable.slot) if isinstance(iterable, List) else iterable)
     if isinstance(iterable, Choice):
@@ -161,6 +181,8 @@ def for_each(
         _roll(t, sequence, body, Trial(0), LoopKind.FIXED if is_fixed else kind)
     elif not _try_rolling(t, sequence, body, node):
         _unroll(t, sequence, body)
+    if isinstance(iterable, List) and isinstance(iterable.slot.value, tuple):
+        _check_length(t, iterable, sequence.length)
 
 
 def _is_fixed(t: Tracer, length: Value) -> bool:
@@ -212,9 +234,9 @@ def _try_rolling(
     length = sequence.length
     if not sequence.rolls or length < 2 or (node, length) in t.unrolls:
         return False
-    trial, attempt, mark = Trial(length), flow.new_join(t), t.b.mark()
-    targets = [(join, len(join.arrivals), list(join.escapes or ())) for join in t.joins]
     can_unroll = length * t.unrolling <= MAX_UNROLLING
+    trial, attempt, mark = Trial(length, can_unroll), flow.new_join(t), t.b.mark()
+    targets = [(join, len(join.arrivals), list(join.escapes or ())) for join in t.joins]
 
     def roll() -> None:
         start = t.b.emitted
@@ -222,12 +244,12 @@ def _try_rolling(
         size = (t.b.emitted - start) * length
         is_small = length <= _SHORT_LOOP and size <= _SMALL_LOOP
         if can_unroll and not trial.holds_steps and (is_small or not fits):
-            raise indexing.NeedsUnrolling(trial)
+            raise NeedsUnrolling(trial)
 
     t.trials.append(trial)
     try:
         flow.follow(t, attempt, attempt.entry, roll)
-    except (indexing.NeedsUnrolling, CompileError) as error:
+    except (NeedsUnrolling, CompileError) as error:
         if getattr(error, "trial", trial) is not trial or not can_unroll:
             raise
         t.b.rewind(mark)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend import overflow
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind, Number, describe
 from shoal._ir.nodes import Value, const
@@ -110,7 +111,10 @@ def coerce(t: Tracer, x: Any, kind: Kind, checked: bool = True) -> Number:
     if isinstance(x, Number):
         if checked and source == WEAK_INT and type.is_integer:
             _check_narrowing(t, x.value, kind.dtype)
-        parts = [t.b.cast(part, type) for part in x.parts]
+        if source == WEAK_INT and type.kind == "f":
+            parts = [overflow.to_float(t, x.value, type)]
+        else:
+            parts = [t.b.cast(part, type) for part in x.parts]
     elif isinstance(x, complex):
         parts = [const(type, x.real), const(type, x.imag)]
     else:

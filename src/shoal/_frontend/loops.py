@@ -8,14 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from shoal._frontend import flow, kinds, layouts
+from shoal._frontend import flow, kinds, layouts, overflow
 from shoal._frontend.layouts import Layout, Link
-from shoal._frontend.tracer import DeadEnd, Join, Tracer
+from shoal._frontend.tracer import DeadEnd, Join, NeedsUnrolling, Tracer
 from shoal._frontend.values import IRRELEVANT, Slot, Unusable
 from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
 from shoal._ir.types import Type
 
 _MAX_TRACES = 100
+# The most operations that a loop is unrolled to for the sake of exact integers.
+_MAX_EXACT_SIZE = 20_000
 
 
 @dataclass
@@ -49,7 +51,7 @@ def run_loop(
     for _ in range(_MAX_TRACES):
         t.b.emitted = emitted
         loop = Loop(t.b.both(t.b.guard, enter), kind, site=site)
-        if tracing.attempt(loop):
+        if tracing.attempt(loop) and not tracing.finds_growth(loop):
             break
     else:
         t.refuse("The types of this loop's variables do not settle. Give each one type before it.")
@@ -85,10 +87,33 @@ class _LoopTracing:
             t.joins.pop()
             flow.undo(self._outside)
 
+    def finds_growth(self, loop: Loop) -> bool:
+        """Look for integers that may outgrow 64 bits, and say if a new trace must check them."""
+        t = self._t
+        self._start(loop)
+        values = overflow.growing(t, loop)
+        places = {t.integer_ops[value].place for value in values} - t.growing
+        t.growing |= places
+        trial = t.trials[-1] if t.trials else None
+        if (
+            values
+            and trial is not None
+            and any(carried.inside is trial.counter for carried in loop.carried)
+            and trial.can_unroll
+            and not (trial.holds_steps or self._escapes)
+            and trial.length * len(loop.body) <= _MAX_EXACT_SIZE
+            and overflow.is_constant_when_unrolled(t, loop, values)
+        ):
+            raise NeedsUnrolling(trial)
+        return bool(places)
+
+    def _start(self, loop: Loop) -> None:
+        initials = self._flat(self._plan.read_before).values
+        for carried, initial in zip(loop.carried, initials, strict=True):
+            carried.initial = initial or carried.initial
+
     def finish(self, loop: Loop, enter: Value) -> bool:
         t, plan = self._t, self._plan
-        for carried, initial in zip(loop.carried, self._flat(plan.read_before).values, strict=True):
-            carried.initial = initial or carried.initial
         t.b.add(loop)
         results = (
             c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried

@@ -3,7 +3,8 @@
 import ast
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sized
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from fractions import Fraction
 from functools import partial
@@ -78,6 +79,8 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return t.call(method, b)
     if method := special_method(b, f"__{_REFLECTED_COMPARISONS.get(name, 'r' + name)}__"):
         return t.call(method, a)
+    if op is operator.ne and (special_method(a, "__eq__") or special_method(b, "__eq__")):
+        return kinds.boolean(t.b.emit("not", truth(t, binary(t, operator.eq, a, b))))
     if op is operator.matmul:
         return t.call(np.matmul, a, b)
     if isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
@@ -93,6 +96,10 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return Dict(t.slot(t.read(a.slot) | t.read(b.slot)))
     if op in (operator.eq, operator.ne) and Number in (type(a), type(b)):
         return op is operator.ne
+    if op in COMPARISONS and all(is_dataclass(x) and not isinstance(x, TRACED) for x in (a, b)):
+        for each in (a, b):  # their fields may change between calls
+            for field in fields(each):
+                constants.observe_attribute(t, each, field.name)
     try:
         return constants.adopt(
             t, op(constants.export_value(t, a), constants.export_value(t, b)), True
@@ -194,7 +201,11 @@ def truth(t: Tracer, x: Any) -> Value:
         return truth(t, t.call(method))
     if isinstance(x, Indexed) and x.is_range:
         return kinds.is_nonzero(t, x.length)
-    return TRUE if isinstance(x, TRACED) else const(BOOL, x)
+    if isinstance(x, TRACED):
+        return TRUE
+    if isinstance(x, tuple) or not isinstance(x, Sized):
+        return const(BOOL, x)
+    return const(BOOL, constants.observe(t, (id(x), "truth"), partial(bool, x)))
 
 
 def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
@@ -204,7 +215,8 @@ def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
 
 def contains(t: Tracer, container: Any, item: Any) -> Value:
     if isinstance(container, str):
-        return const(BOOL, constants.require_constant(t, item, "A string") in container)
+        part = constants.require_constant(t, item, "A string")
+        return const(BOOL, constants.evaluate(t, operator.contains, container, part))
     found = t.slot(False)
 
     def compare(candidate: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shoal._frontend import kinds
+from shoal._frontend import kinds, overflow
 from shoal._frontend.kinds import BOOL_KIND, WEAK_INT, boolean, coerce, kind_of, number
 from shoal._frontend.library import arithmetic, complexes
 from shoal._frontend.tracer import Tracer
@@ -20,6 +20,7 @@ from shoal._ir.types import F64, I64, U64, DType, Type, register_type
 Operator: TypeAlias = Callable[..., Any]
 
 _PLAIN = {operator.add: "add", operator.sub: "sub", operator.mul: "mul", operator.truediv: "div"}
+_GROWING = _PLAIN | {operator.pow: "pow", operator.lshift: "shl"}
 _BITWISE = {operator.and_: "and", operator.or_: "or", operator.xor: "xor"}
 COMPARISONS: dict[Operator, str] = {
     operator.lt: "lt",
@@ -65,6 +66,14 @@ def _promoted(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op is operator.truediv and kind.category in "iu":
         return _divide_integers(t, a, b, kind)
     x, y = coerce(t, a, kind), coerce(t, b, kind)
+    result = _of_one_kind(t, op, x, y)
+    if kind == WEAK_INT and op in _GROWING and isinstance(result, Number):
+        overflow.note(t, _GROWING[op], x.value, y.value, result.value)
+    return result
+
+
+def _of_one_kind(t: Tracer, op: Operator, x: Number, y: Number) -> Any:
+    kind = x.kind
     if kind.category == "c" and op in _COMPLEX:
         return coerce(t, t.call(_COMPLEX[op], x, y), kind)
     if op in _PLAIN:

@@ -19,13 +19,14 @@ from shoal._frontend import (
     indexing,
     iteration,
     kinds,
+    layouts,
     operators,
     variables,
 )
 from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
 from shoal._frontend.tracer import Join, Tracer
-from shoal._frontend.values import UNBOUND, List, Scope, Table
+from shoal._frontend.values import UNBOUND, Choice, List, Scope, Table
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
@@ -71,30 +72,29 @@ class Statements(Expressions):
         if isinstance(target, ast.Name):
             self.assign(target, updated(variables.load(t, self.scope, target.id)))
             return
-        owner = self.visit(target.value)
-        if isinstance(target, ast.Attribute):
-            current = attributes.get_attribute(t, owner, target.attr)
-            attributes.set_attribute(t, owner, target.attr, updated(current))
-            return
-        key = self.visit(target.slice)
-        if _is_accumulator(owner):
-            updated(indexing.table_view(t, owner, key))
-        elif indexing.is_run_time_mask(t, owner, key):
-            indexing.update_where(t, owner, key, op, self.visit(node.value))
-        else:
 
-            def update_item(owner: Any, key: Any) -> None:
-                indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
+        def update_item(owner: Any, key: Any) -> None:
+            indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
 
-            flow.each_case(t, update_item, owner, key)
+        def update(owner: Any) -> None:
+            if isinstance(target, ast.Attribute):
+                current = attributes.get_attribute(t, owner, target.attr)
+                attributes.set_attribute(t, owner, target.attr, updated(current))
+                return
+            key = self.visit(target.slice)
+            if _is_accumulator(owner):
+                updated(indexing.table_view(t, owner, key))
+            elif indexing.is_run_time_mask(t, owner, key):
+                indexing.update_where(t, owner, key, op, self.visit(node.value))
+            else:
+                flow.each_case(t, update_item, owner, key)
+
+        self.with_owner(target.value, update)
 
     def _accumulate(self, op: Any, target: Table, amount: ast.expr) -> Table:
         if op not in (operator.add, operator.sub):
             self.t.refuse(f"The Accumulator {target.buffer.name!r} takes only += and -=.")
-        value = self.visit(amount)
-        if op is operator.sub:
-            value = self.t.call(np.negative, value)
-        arrays.write_table(self.t, "atomic_add", target, value)
+        arrays.write_table(self.t, "atomic_add", target, self.visit(amount), op is operator.sub)
         return target
 
     def _Delete(self, node: ast.Delete) -> None:
@@ -159,49 +159,54 @@ class Statements(Expressions):
             self.run(case.body)
             flow.leave(self.t, done)
 
-        def if_matched(done: Join, case: ast.match_case) -> None:
+        def if_matched(done: Join, case: ast.match_case, names: dict[str, Any]) -> None:
+            for name, value in names.items():
+                variables.store(self.t, self.scope, name, value)
             allowed = self.test(case.guard) if case.guard else TRUE
             flow.when(self.t, allowed, partial(if_allowed, done, case))
 
         def cases(done: Join) -> None:
             for case in node.cases:
-                matches = self._matches(case.pattern, subject)
-                flow.when(self.t, matches, partial(if_matched, done, case))
+                matches, names = self._matches(case.pattern, subject)
+                flow.when(self.t, matches, partial(if_matched, done, case, names))
 
         flow.region(self.t, cases)
 
-    def _matches(self, pattern: ast.pattern, subject: Any) -> Value:
+    def _matches(self, pattern: ast.pattern, subject: Any) -> tuple[Value, Any]:
+        """Whether a pattern matches, and a dict of the names that it then binds."""
         t = self.t
         match pattern:
             case ast.MatchValue(value):
-                return operators.truth(
-                    t, operators.binary(t, operator.eq, subject, self.visit(value))
-                )
+                equal = operators.binary(t, operator.eq, subject, self.visit(value))
+                return operators.truth(t, equal), {}
             case ast.MatchSingleton(value):
-                return operators.identical(t, subject, value)
+                return operators.identical(t, subject, value), {}
             case ast.MatchAs(inner, name):
-                matched = self._matches(inner, subject) if inner else TRUE
-                if name:
-                    flow.when(t, matched, lambda: variables.store(t, self.scope, name, subject))
-                return matched
+                matched, names = self._matches(inner, subject) if inner else (TRUE, {})
+                return matched, names | ({name: subject} if name else {})
             case ast.MatchOr(options):
-                matched = FALSE
-                for option in options:
-                    matched = t.b.emit("or", matched, self._matches(option, subject))
-                return matched
-            case ast.MatchSequence(parts):
-                items = (
-                    iteration.items_of(t, subject) if isinstance(subject, tuple | List) else None
+                return _first_match(t, [self._matches(option, subject) for option in options])
+            case ast.MatchSequence() if isinstance(subject, Choice):
+                cases = enumerate(self._matches(pattern, option) for option in subject.options)
+                return _first_match(
+                    t,
+                    [
+                        (t.b.emit("and", layouts.is_chosen(t, subject, at), matched), names)
+                        for at, (matched, names) in cases
+                    ],
                 )
-                has_star = any(isinstance(part, ast.MatchStar) for part in parts)
-                if has_star:
+            case ast.MatchSequence(parts):
+                if any(isinstance(part, ast.MatchStar) for part in parts):
                     self._unsupported(pattern)
+                is_sequence = isinstance(subject, tuple | List | range)
+                items = iteration.items_of(t, subject) if is_sequence else None
                 if items is None or len(items) != len(parts):
-                    return FALSE
-                matched = TRUE
+                    return FALSE, {}
+                matched, names = TRUE, {}
                 for part, item in zip(parts, items, strict=True):
-                    matched = t.b.emit("and", matched, self._matches(part, item))
-                return matched
+                    also, more = self._matches(part, item)
+                    matched, names = t.b.emit("and", matched, also), names | more
+                return matched, names
         self._unsupported(pattern)
 
     def _While(self, node: ast.While) -> None:
@@ -289,3 +294,11 @@ class Statements(Expressions):
 
 def _is_accumulator(value: Any) -> bool:
     return isinstance(value, Table) and value.buffer.role is Role.ACCUMULATOR
+
+
+def _first_match(t: Tracer, results: list[tuple[Value, Any]]) -> tuple[Value, Any]:
+    matched = FALSE
+    for condition, _ in results:
+        matched = t.b.emit("or", matched, condition)
+    names = flow.choose(t, *zip(*results, strict=True))
+    return matched, t.usable(names, "A name that this pattern binds")

@@ -23,8 +23,8 @@ MAX_CALL_DEPTH = 100
 MAX_SITES = 2 ** (SITE_BITS - 1) - 1
 
 _ALIASED = Unusable(
-    "this may be the same object as another that was changed in place, depending on the path that "
-    "a sample takes. Give each name its own with .copy()"
+    "this may be the same object as another that was changed in place, or a view of it that a "
+    "kernel cannot follow. Give each name its own with .copy()"
 )
 
 
@@ -83,8 +83,26 @@ class Trial:
     """An attempt to keep a loop with constant bounds rolled."""
 
     length: int
+    can_unroll: bool = False
     counter: Value = FALSE
     holds_steps: bool = False
+
+
+class NeedsUnrolling(Exception):
+    """A rolled loop would be far cheaper, or more exact, with its counter a constant."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+
+class IntegerOp(NamedTuple):
+    """An operation on Python's integers, its result's likely size, and its place in the source."""
+
+    op: str
+    a: Value
+    b: Value
+    bits: int
+    place: tuple[Any, ...]
 
 
 class Tracer:
@@ -104,6 +122,9 @@ class Tracer:
         self.pinned_extents: dict[tuple[int, int], int] = {}
         self.scalar_operands: set[int] = set()
         self.narrowings: set[tuple[int, DType]] = set()
+        self.integer_ops: dict[Value, IntegerOp] = {}
+        self.growing: set[tuple[Any, ...]] = set()  # the places of those that are checked
+        self.cached_from: set[tuple[type, str]] = set()  # what a cached_property has read
         self._call = call
         self._clock = 0
         self._evaluations = 0
@@ -134,7 +155,7 @@ class Tracer:
     def mutate(self, slot: Slot, contents: Any) -> None:
         """Change a container in place."""
         for each in (slot, *slot.aliases):
-            if each.read_only:
+            if each.read_only and (each is slot or not each.is_view):
                 self.refuse(f"{each.read_only} cannot be changed by a kernel. Work on a copy.")
             self.write(each, contents if each is slot else _ALIASED)
 

@@ -61,7 +61,14 @@ class Slot:
     born: int
     read_only: str = ""
     holds_numbers: bool = False  # and so leads to no other slot
+    is_view: bool = False  # a read-only one, which goes stale when its source changes
     aliases: set["Slot"] = field(default_factory=set)
+
+    def mirror(self, source: "Slot") -> None:
+        """Make this copy stand for a view: a change to either makes the other unusable."""
+        for each in (source, *source.aliases):
+            self.aliases.add(each)
+            each.aliases.add(self)
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,12 @@ class List(Container):
 
 class Dict(Container):
     """The slot holds a dict with constant keys."""
+
+
+class DictView(tuple[Any, ...]):
+    """A dict's values or items when they were asked for. `now` gives them as they are now."""
+
+    now: Callable[[], tuple[Any, ...]] | None = None
 
 
 @dataclass(eq=False)

@@ -34,10 +34,8 @@ _COPIES: dict[Any, str] = {
     np.tile: "reps",
     np.repeat: "repeats axis",
     np.delete: "obj axis",
-    np.diag: "k",
     np.triu: "k",
     np.tril: "k",
-    np.broadcast_to: "shape",
 }
 _JOINS: dict[Any, str] = {
     np.concatenate: "axis",
@@ -83,6 +81,14 @@ def _vector_view(t: Tracer, vector: Table, change: Any) -> Any:
     return replace(vector, offset=offset, shape=moved.shape, strides=strides)
 
 
+def _broadcast(t: Tracer, a: Any, change: Any) -> Any:
+    return (_view if isinstance(a, Array) else _copy)(t, a, change)
+
+
+def _diag(t: Tracer, a: Any, change: Any) -> Any:
+    return (_view if isinstance(a, Array) and len(a.shape) == 2 else _copy)(t, a, change)
+
+
 def _copy(t: Tracer, a: Any, change: Any) -> Any:
     elements = np.asarray(change(arrays.elements_of(t, a)[0]), object)
     return arrays.new_array(t, elements, None if isinstance(a, NUMBERS) else kind_of(t, a).dtype)
@@ -96,6 +102,8 @@ def _join(t: Tracer, pieces: Any, join: Any) -> Any:
 for _table, _arrange in ((_VIEWS, _view), (_COPIES, _copy), (_JOINS, _join)):
     for _function, _parameters in _table.items():
         _register(_function, _parameters, _arrange)
+_register(np.diag, "k", _diag)
+_register(np.broadcast_to, "shape", _broadcast)
 
 
 @implements(np.transpose)

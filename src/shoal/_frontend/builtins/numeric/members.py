@@ -54,6 +54,9 @@ def _part(t: Tracer, a: Any, at: int) -> Any:
     if isinstance(result, Array):
         # In NumPy it is a view, and a write to this copy would be lost.
         result.slot.read_only = "The real or imaginary part of an array"
+        if isinstance(a, Array):
+            result.slot.is_view = True
+            result.slot.mirror(a.slot)
     return result
 
 

@@ -9,7 +9,16 @@ from shoal._frontend.builtins.python.reductions import sorted_list
 from shoal._frontend.constants import MISSING
 from shoal._frontend.registry import METHODS, implements, member
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import ARRAY_HINT, NUMBERS, Dict, Generator, Indexed, List, describe
+from shoal._frontend.values import (
+    ARRAY_HINT,
+    NUMBERS,
+    Dict,
+    DictView,
+    Generator,
+    Indexed,
+    List,
+    describe,
+)
 from shoal._ir.nodes import FALSE
 
 
@@ -128,12 +137,18 @@ def _keys(t: Tracer, mapping: Dict, /) -> tuple[Any, ...]:
 
 @member(METHODS, "values", Dict)
 def _values(t: Tracer, mapping: Dict, /) -> tuple[Any, ...]:
-    return tuple(t.read(mapping.slot).values())
+    return _view(lambda: tuple(t.read(mapping.slot).values()))
 
 
 @member(METHODS, "items", Dict)
 def _items(t: Tracer, mapping: Dict, /) -> tuple[Any, ...]:
-    return tuple(t.read(mapping.slot).items())
+    return _view(lambda: tuple(t.read(mapping.slot).items()))
+
+
+def _view(now: Callable[[], tuple[Any, ...]]) -> DictView:
+    view = DictView(now())
+    view.now = now
+    return view
 
 
 @member(METHODS, "get", Dict)
