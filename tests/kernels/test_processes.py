@@ -232,4 +232,4 @@ def test_threads_follow_the_setting_or_else_the_affinity(monkeypatch):
     assert thread_count() == 7
     monkeypatch.setenv("SHOAL_NUM_THREADS", "all")
     with pytest.raises(ValueError, match="SHOAL_NUM_THREADS"):
-        shoal.kernel(lambda x: x)(1.0)
+        shoal.kernel(lambda x: np.exp(x))(np.ones(10**7))

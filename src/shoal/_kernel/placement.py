@@ -1,6 +1,6 @@
 """Where a call runs, and where and in whose type its results come."""
 
-from collections.abc import Sequence
+import functools
 from typing import NamedTuple
 
 from shoal._errors import ArgumentValueError
@@ -21,7 +21,10 @@ class Placement(NamedTuple):
     library: Library
 
 
-def place(arrays: Sequence[Resident], asked: Device | None) -> Placement:
+@functools.lru_cache(maxsize=256)
+def place(given: tuple[tuple[Device, Library, bool], ...], asked: Device | None) -> Placement:
+    """`given` has the fields of a `Resident` for each array."""
+    arrays = list(map(Resident._make, given))
     gpus = list(dict.fromkeys(array.device for array in arrays if array.device is not CPU))
     if len(gpus) > 1 and asked is None:
         raise ArgumentValueError(

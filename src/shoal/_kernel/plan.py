@@ -138,7 +138,7 @@ class Plan:
             library = arguments.sources[at][1]
             assert library is not None
             residents.append(Resident(view.device, library, self.roles[at] in PER_SAMPLE))
-        self.device, self.home, self.library = place(residents, self._options.target)
+        self.device, self.home, self.library = place(tuple(residents), self._options.target)
 
     def _asked_size(self, options: Options) -> int | None:
         is_implied = options.over is not None and not any(x.batch for x in self._layouts.values())

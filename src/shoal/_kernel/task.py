@@ -1,10 +1,10 @@
 """One call of a library function on arrays: where it runs, and the copies around its launches."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from shoal._ir.types import DType
-from shoal._kernel.placement import Resident, place
+from shoal._kernel.placement import place
 from shoal._kernel.plan import Target, check_target
 from shoal._kernel.transfer import copying
 from shoal._runtime.allocation import allocate
@@ -25,16 +25,17 @@ class Task:
 
     def __init__(
         self,
-        arrays: Iterable[Target],
-        others: Iterable[Target] = (),
+        arrays: Sequence[Target],
+        others: Sequence[Target] = (),
         device: Device | None = None,
         stream: Stream | None = None,
     ) -> None:
-        rows = [(each, True) for each in arrays] + [(each, False) for each in others]
-        residents = [Resident(each.view.device, each.library, leads) for each, leads in rows]
-        self.device, self._home, self._library = place(residents, device)
+        residents = [(each.view.device, each.library, True) for each in arrays]
+        residents += [(each.view.device, each.library, False) for each in others]
+        self.device, self._home, self._library = place(tuple(residents), device)
         self._chosen = named_stream(stream, self.device)
-        self.stream = self._chosen or stream_of(self.device, [each.view for each, _ in rows])
+        views = [each.view for each in (*arrays, *others)]
+        self.stream = self._chosen or stream_of(self.device, views)
         self._before: list[Operation] = []
         self._after: list[Operation] = []
         self._results: list[Target | View] = []
@@ -73,9 +74,8 @@ class Task:
     def submit(self, operations: list[Launch]) -> Any:
         """Returns the caller's object for the first result, if there is one."""
         stream, library = self.stream, self._library
-        is_unwatched = (
-            stream._is_foreign and not self._chosen and any(o.explain for o in operations)
-        )
+        is_foreign = stream._is_foreign and not self._chosen
+        is_unwatched = is_foreign and any(launch.explain for launch in operations)
         waits = is_unwatched or (library.returns_on_host and bool(self._results))
         stream._run([*self._before, *operations, *self._after], waits)
         for result in self._results:

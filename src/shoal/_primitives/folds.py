@@ -1,6 +1,7 @@
 """Plans and runs a reduction or a scan."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -39,18 +40,15 @@ def fold(
 ) -> Any:
     """`init` is in memory, or else the numbers of a state."""
     source, name = x.view, algebra.name
-    batch = source.shape[: len(source.shape) - len(algebra.shape)]
-    axes = _axes(axis, len(batch), name)
-    length = math.prod([batch[at] for at in axes])
+    is_scan = kind is not FoldKind.REDUCE
+    axis = tuple(axis) if isinstance(axis, list) else axis
+    if not isinstance(axis, int | np.integer | tuple | None):
+        raise ArgumentTypeError(f"axis must be an integer or None, not {axis!r}.")
+    axes, length, shape = _shapes(name, source.shape, algebra.shape, axis, is_scan)
     if init is None and not length:
         raise ArgumentValueError(
             f"{name} has no value for no elements: x has shape {source.shape}."
         )
-    is_scan = kind is not FoldKind.REDUCE
-    if is_scan:
-        shape = (length, *algebra.shape) if axis is None else source.shape
-    else:
-        shape = tuple([n for at, n in enumerate(source.shape) if at not in axes])
 
     target = None if out is None else given(out, "out")
     words = None if over is None else _set_for(checked_selection(over), length, is_scan, target)
@@ -80,10 +78,22 @@ def _layout(view: View) -> tuple[Any, ...]:
     return view.dtype, view.shape, view.strides
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
+def _shapes(
+    name: str, shape: Shape, element: Shape, axis: Any, is_scan: bool
+) -> tuple[Shape, int, Shape]:
+    """The axes that are folded, how many elements lie along them, and the result's shape."""
+    axes = _axes(axis, len(shape) - len(element), name)
+    length = math.prod(shape[at] for at in axes)
+    if is_scan:
+        return axes, length, (length, *element) if axis is None else shape
+    return axes, length, tuple(n for at, n in enumerate(shape) if at not in axes)
+
+
 def _axes(axis: Any, rank: int, name: str) -> Shape:
     if axis is None:
         return tuple(range(rank))
-    if isinstance(axis, tuple | list) and name not in ("sum", "mean", "min", "max", "any", "all"):
+    if isinstance(axis, tuple) and name not in ("sum", "mean", "min", "max", "any", "all"):
         raise ArgumentTypeError(f"{name} takes one axis, or None for all, not {axis}.")
     try:
         return tuple(sorted(normalize_axis_tuple(axis, rank)))

@@ -82,12 +82,16 @@ class Finding(Folding):
 
     def _candidate(self, b: Builder, position: Value) -> tuple[Value, Value]:
         is_real, is_full = b.emit("lt", position, self._candidates(b)), self._is_full(b)
-        with b.under(b.both(b.negation(is_full), is_real)):
-            listed = set_index(b, position)
+        # Apart from the other case, that of a full set reads neighbouring entries.
+        with b.under(b.both(is_real, is_full)):
+            direct = self._is_true(b, position)
+        with b.under(b.both(is_real, b.negation(is_full))):
+            indirect = self._is_true(b, listed := set_index(b, position))
         index = b.emit("select", is_full, position, listed)
-        with b.under(is_real):
-            (is_true,) = converted(b, self.mask.load(b, _ZERO, index), self.mask.dtype, BOOLEAN)
-        return index, b.both(is_real, is_true)
+        return index, b.both(is_real, b.emit("select", is_full, direct, indirect))
+
+    def _is_true(self, b: Builder, index: Value) -> Value:
+        return converted(b, self.mask.load(b, _ZERO, index), self.mask.dtype, BOOLEAN)[0]
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Stream:
     @classmethod
     def default(cls, device: str | Device = "cpu") -> "Stream":
         """The stream that finishes each operation before the call returns."""
-        device = Device(device)
+        device = device if type(device) is Device else Device(device)
         if device not in _defaults:
             stream = cls(device)
             stream._is_default, stream._may_defer = True, False
@@ -238,17 +238,21 @@ class Stream:
             _refuse_unfinished(callback, [*reads, *writes])
             operation.run(self._queue)
             return False
-        sharers = {s for view in (*reads, *writes) for s in view.memory.sharers if s is not self}
+        sharers: set[Stream] = set()
+        for view in (*reads, *writes):
+            memory = view.memory
+            if (writer := memory.writer) is not None and writer[0] is not self:
+                self._wait_for_ticket(*writer)
+            if memory.sharers:
+                sharers.update(memory.sharers)
+        for view in writes:
+            if readers := view.memory.readers:
+                for user, ticket in list(readers.items()):
+                    self._wait_for_ticket(user, ticket)
+        sharers.discard(self)
         for sharer in sharers:
             if sharer._is_exposed:
                 self._wait_for_ticket(sharer, next_ticket())
-        for view in reads:
-            if (writer := view.memory.writer) is not None and writer[0] is not self:
-                self._wait_for_ticket(*writer)
-        for view in writes:
-            for user, ticket in view.memory.uses():
-                if user is not self:
-                    self._wait_for_ticket(user, ticket)
         if operation.is_immediate:
             self._backlog.join()
             operation.run(self._queue)
@@ -289,12 +293,10 @@ class Stream:
         return event
 
     def _wait_for_ticket(self, other: "Stream", ticket: int) -> None:
+        if other is self or other._is_closed:
+            return
         ticket = max(ticket, other._floor)
-        if (
-            other is self
-            or other._is_closed
-            or max(other._completed, self._waited.get(other, 0)) >= ticket
-        ):
+        if other._completed >= ticket or self._waited.get(other, 0) >= ticket:
             return
         if other._is_capturing():
             other._refuse_if_unusable("waited for by another stream")
@@ -319,13 +321,17 @@ class Stream:
 
     def _drain(self) -> None:
         upto = next_ticket()
-        self._backlog.join()
+        if self._backlog.is_busy:
+            self._backlog.join()
         self._queue.synchronize()
         self._completed = upto
 
     def _raise_failure(self, operations: Sequence[Operation], own: list[Launch]) -> None:
-        errors = [watch.take_failure(launch.control, launch.explain) for launch in own]
+        error = None
         for launch in own:
+            if launch.explain:
+                found = watch.take_failure(launch.control, launch.explain)
+                error = error or found
             if launch.watcher:
                 launch.control.reset()
             self._device._backend.recycle_control(launch.control)
@@ -333,9 +339,8 @@ class Stream:
             first, self._backlog.errors = self._backlog.errors[0], []
             raise first
         watch.raise_upstream(operations)
-        for error in errors:
-            if error is not None:
-                raise error
+        if error is not None:
+            raise error
         self._watch.raise_first()
         if capture.outcomes and not self._device._is_host:
             watch.raise_first(capture.outcomes)

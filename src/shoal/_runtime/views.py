@@ -1,5 +1,7 @@
 """Memory, and views of it as arrays."""
 
+import ctypes
+import functools
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 Shape: TypeAlias = tuple[int, ...]
 
+_OBJECT_HEADER = object.__basicsize__
+_read_address = ctypes.c_size_t.from_address
 _OVERLAP_EFFORT: Any = 100_000
 
 
@@ -144,18 +148,22 @@ class View:
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return int(array.ctypes.data)
+    """The first field of NumPy's C struct, since `array.ctypes` would take five times as long."""
+    return _read_address(id(array) + _OBJECT_HEADER).value
 
 
+@functools.lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@functools.lru_cache(maxsize=1024)
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     rows = zip(shape, strides, dense_strides(shape), strict=True)
     return 0 in shape or all(extent == 1 or stride == dense for extent, stride, dense in rows)
 
 
+@functools.lru_cache(maxsize=1024)
 def repeats_elements(shape: Shape, strides: Shape) -> bool:
     """Whether two indices may name the same element, as in a broadcast."""
     reach = 0

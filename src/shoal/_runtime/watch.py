@@ -103,13 +103,14 @@ def follow(operation: Operation, own: Outcome | None) -> None:
         if (writer := view.memory.writer) is not None and writer[0]._watch.cancelled:
             _note_cancellation(view.memory, writer[0]._watch.cancelled, writer[1])
         doubts += view.memory.doubts
+    if own is None and not doubts:
+        return
     if isinstance(own, _Launched):
         own.parents, doubts = _open(doubts), (own,)
     elif own is not None:
         doubts += (own,)
-    if doubts:
-        for view in operation.writes:
-            view.memory.doubts = _open((*view.memory.doubts, *doubts))
+    for view in operation.writes:
+        view.memory.doubts = _open((*view.memory.doubts, *doubts))
 
 
 def raise_upstream(finished: Sequence[Operation]) -> None:
@@ -117,12 +118,16 @@ def raise_upstream(finished: Sequence[Operation]) -> None:
     found: dict[Outcome, None] = {}
     for operation in finished:
         for view in (*operation.reads, *operation.writes):
+            if not view.memory.doubts:
+                continue
             pending, view.memory.doubts = list(view.memory.doubts), ()
             while pending:
                 if (outcome := pending.pop()) not in found:
                     found[outcome] = None
                     outcome.poll()
                     pending += outcome.parents
+    if not found:
+        return
     errors = [outcome.error for outcome in found if outcome.error]
     for outcome in found:
         outcome.error = None

@@ -13,17 +13,16 @@ from shoal._backends import interface
 from shoal._backends.cpu.compiler import CpuCompiler, Executable
 from shoal._backends.cpu.target import host_target
 from shoal._backends.cpu.threads import Run, thread_count
-from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Properties
+from shoal._backends.interface import Code, Properties
 from shoal._ir.program import CONTROL_BYTES, Control
 
 _Words = ctypes.c_int64 * (CONTROL_BYTES // 8)
-# Enough for threads to end together, and few enough that they seldom meet at the queue.
-_CHUNKS_PER_THREAD = 128
 
 
 class ControlBlock(interface.ControlBlock):
     def __init__(self) -> None:
         self.words = _Words()
+        self.address = ctypes.addressof(self.words)
         self.has_ended = False
 
     def cancel(self) -> None:
@@ -63,15 +62,10 @@ class Queue(interface.Queue):
         reports: bool,
         watcher: interface.Watcher | None,
     ) -> None:
-        groups = -(-words[COUNT_WORD] // executable.lanes)
-        threads = min(groups, thread_count())
-        share = 1 if executable.takes_turns else -(-groups // (threads * _CHUNKS_PER_THREAD))
-        words[CHUNK_WORD] = executable.lanes * share
-        words[CONTROL_WORD] = ctypes.addressof(control.words)
-        control.words[Control.QUEUE] = control.words[Control.RETIRED] = 0
         report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
         try:
-            Run(executable, executable.pack(*words), threads - 1, control.cancel, report).complete()
+            with Run(control.cancel, report) as run:
+                run.launch(executable, *executable.configure(words, control.address), control.words)
         finally:
             control.has_ended = True
 
@@ -98,6 +92,7 @@ class CpuBackend(interface.Backend):
 
     def __init__(self) -> None:
         self.compiler = CpuCompiler(host_target())
+        self._idle_controls: list[ControlBlock] = []
 
     @property
     def properties(self) -> Properties:
@@ -119,10 +114,14 @@ class CpuBackend(interface.Backend):
         return Queue()
 
     def new_control(self) -> ControlBlock:
-        return ControlBlock()
+        try:
+            return self._idle_controls.pop()
+        except IndexError:
+            return ControlBlock()
 
     def recycle_control(self, control: ControlBlock) -> None:
-        pass
+        control.has_ended = False
+        self._idle_controls.append(control)
 
 
 def _cpu_info(field: str) -> str:

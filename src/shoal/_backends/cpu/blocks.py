@@ -3,6 +3,7 @@
 A value that is the same in all lanes is one scalar. Any other is one vector for each copy.
 """
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
@@ -135,17 +136,27 @@ class Blocks:
         if is_load and is_shared:
             at = self.get(offset)[0]
             return self.spread((memory.load(value.type, base, at, self.any(mask), False),))
-        if is_load:
-            pairs = zip(self.get(offset), mask, strict=True)
-            return tuple(memory.load(value.type, base, *pair, contiguous) for pair in pairs)
-        once = is_shared and value.op != "store"
+        # A gather or a scatter costs as much with no lanes as with all.
+        is_skipped = not contiguous and (value.guard, ok) != (TRUE, TRUE)
+        zeros = self.spread((constant(element_of(value.type), 0),)) if is_load else ()
+        loaded = self.variables(zeros)
+        with self.asm.when(self.any(mask)) if is_skipped else contextlib.nullcontext():
+            if is_load:
+                pairs = zip(self.get(offset), mask, strict=True)
+                assign(loaded, tuple(memory.load(value.type, base, *p, contiguous) for p in pairs))
+            else:
+                self._write(value, base, mask, contiguous)
+        return read(loaded)
+
+    def _write(self, value: Value, base: Reg, mask: Regs, contiguous: bool) -> None:
+        offset, memory = value.args[0], self.frame.memory
+        once = offset not in self.frame.varying and value.op != "store"
         offsets = self.get(offset) * len(mask) if once else self.vectors(offset)
         for at, allowed, stored in zip(offsets, mask, self.vectors(value.args[2]), strict=True):
             if value.op == "store":
                 memory.store(base, at, allowed, stored, contiguous)
             else:
                 memory.atomic(value.op, base, at, allowed, stored)
-        return ()
 
     def _loop(self, loop: Loop, mask: Regs) -> None:
         asm, frame = self.asm, self.frame

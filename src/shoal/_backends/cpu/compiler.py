@@ -13,13 +13,15 @@ import llvmlite.binding as llvm
 from shoal._backends.cpu import emitter, folds
 from shoal._backends.cpu.frame import ENTRY
 from shoal._backends.cpu.target import Target
-from shoal._backends.interface import Code, Compiler
+from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Compiler
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
 from shoal._ir.types import Type
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+# Enough for threads to end together, and few enough that they seldom meet at the queue.
+_CHUNKS = 2048
 _library_numbers = itertools.count()
 
 
@@ -60,8 +62,15 @@ class Executable:
         name = f"kernel{next(_library_numbers)}"
         self._library = builder.export_symbol(ENTRY).link(_linker(), name)  # owns the code
         self.run = _RUN(self._library[ENTRY])
-        self.pack = struct.Struct(code.word_format).pack
-        self.lanes, self.takes_turns = code.lanes, code.takes_turns
+        self._pack = struct.Struct(code.word_format).pack
+        self._lanes, self._takes_turns = code.lanes, code.takes_turns
+
+    def configure(self, words: list[Any], control: int) -> tuple[bytes, int]:
+        """The launch's bytes, and the most threads that it can use."""
+        groups = -(-words[COUNT_WORD] // self._lanes)
+        words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // _CHUNKS)
+        words[CONTROL_WORD] = control
+        return self._pack(*words), groups
 
 
 @functools.cache

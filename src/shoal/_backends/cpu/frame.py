@@ -43,7 +43,7 @@ class Frame:
     ) -> None:
         self.target, self.uses, self.varying = target, uses, varying
         self.asm = asm = Assembler()
-        self.memory = Memory(asm)
+        self.memory = Memory(asm, target)
         self._places = {param: at for at, param in enumerate((*HEADER, *params))}
         self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))

@@ -3,14 +3,17 @@
 Lanes that are masked off go to a scrap word, so that no target needs a branch for each lane.
 """
 
+from collections.abc import Callable
+
 from shoal._backends.cpu.assembler import Assembler, Reg, constant, index, stored_element
+from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
 
 class Memory:
-    def __init__(self, asm: Assembler) -> None:
-        self._asm = asm
+    def __init__(self, asm: Assembler, target: Target) -> None:
+        self._asm, self._masks_are_free = asm, target.vector_bits == 512
         self._scrap = asm.variable(index(0)).slot
         self._tables: dict[tuple[Value, ...], Reg] = {}
 
@@ -20,7 +23,13 @@ class Memory:
             loaded = asm.load(self._addresses(zero.element, base, offset, mask), zero.element)
         elif contiguous:
             first = asm.address(base, zero.element, asm.lane(offset, index(0)))
-            loaded = asm.intrinsic("masked.load", zero, first, mask, zero)
+            result = asm.variable(zero)
+            self._whole_or_masked(
+                mask,
+                lambda: result.set(asm.load(first, zero.element, zero.width)),
+                lambda: result.set(asm.intrinsic("masked.load", zero, first, mask, zero)),
+            )
+            loaded = result.get()
         else:
             loaded = self._gather(zero, self._addresses(zero.element, base, offset, mask))
         return from_stored(asm, loaded, type)
@@ -29,7 +38,11 @@ class Memory:
         asm, value = self._asm, to_stored(self._asm, value)
         if contiguous:
             first = asm.address(base, value.element, asm.lane(offset, index(0)))
-            asm.do(f"call void @llvm.masked.store({value}, {first}, {mask})")
+            self._whole_or_masked(
+                mask,
+                lambda: asm.store(first, value),
+                lambda: asm.do(f"call void @llvm.masked.store({value}, {first}, {mask})"),
+            )
         else:
             addresses = self._addresses(value.element, base, offset, mask)
             everyone = constant("i1", True, value.width)
@@ -67,6 +80,19 @@ class Memory:
         zero = constant(element, 0, at.width)
         loaded = self._gather(zero, address) if at.width else asm.load(address, element)
         return from_stored(asm, loaded, entries[0].type)
+
+    def _whole_or_masked(
+        self, mask: Reg, whole: Callable[[], None], masked: Callable[[], None]
+    ) -> None:
+        """Without AVX-512, a masked access takes ten times as long as a plain one."""
+        if self._masks_are_free:
+            return masked()
+        asm = self._asm
+        is_whole = asm.intrinsic("vector.reduce.and", constant("i1", 0), mask)
+        with asm.when(is_whole):
+            whole()
+        with asm.when(asm.binary("xor", is_whole, 1), rare=True):
+            masked()
 
     def _gather(self, zero: Reg, addresses: Reg) -> Reg:
         everyone = constant("i1", True, zero.width)

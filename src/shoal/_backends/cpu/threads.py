@@ -6,9 +6,11 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 from shoal._backends.cpu.compiler import Executable
 from shoal._errors import ArgumentValueError
+from shoal._ir.program import Control
 
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
@@ -18,6 +20,7 @@ _HELPER_FUEL = 4_000_000
 _SECONDS_ALONE = 100e-6  # about what waking a thread takes
 _SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
 _MAX_THREADS = 1024
+_QUEUE, _RETIRED = Control.QUEUE.value, Control.RETIRED.value
 
 
 def thread_count() -> int:
@@ -59,77 +62,83 @@ _pool = _Pool()
 
 
 class Run:
-    """One launch. `report` is called now and then, and `cancel` makes all threads return."""
+    """Launches, one after another. `report` is called now and then, and `cancel` makes all threads
+    return."""
 
-    def __init__(
-        self,
-        executable: Executable,
-        words: bytes,
-        helpers: int,
-        cancel: Callable[[], None],
-        report: Callable[[], None] | None,
-    ) -> None:
-        self._executable, self._words, self._helpers = executable, words, helpers
+    def __init__(self, cancel: Callable[[], None], report: Callable[[], None] | None) -> None:
         self._cancel, self._report = cancel, report
-        self._error: BaseException | None = None
-        self._started = self._polled = time.perf_counter()
-        self._fuel = _FIRST_FUEL
-        self._is_open = True
-        self._at_work: list[threading.Event] = []
+        self.error: BaseException | None = None
 
-    def complete(self) -> None:
-        poller = _idle_pollers.pop() if _idle_pollers else _Poller()
-        poller.run = self
+    def __enter__(self) -> Self:
         try:
-            self._executable.run(self._words, poller.address, _FIRST_FUEL)
+            self._poller = _idle_pollers.pop()
+        except IndexError:
+            self._poller = _Poller()
+        self._poller.run = self
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is None:
+            self._poller.run = None
+            _idle_pollers.append(self._poller)
+
+    def launch(self, executable: Executable, words: bytes, threads: int, control: Any) -> None:
+        control[_QUEUE] = control[_RETIRED] = 0
+        self._launch, self._fuel = (executable, words, threads), _FIRST_FUEL
+        self._helpers: _Helpers | None = None
+        self._started = self._polled = time.perf_counter()
+        try:
+            executable.run(words, self._poller.address, _FIRST_FUEL)
         except BaseException as error:
             self.abort(error)
         # No thread may outlive the call, which keeps the arrays alive.
-        while True:
+        while self._helpers is not None:
             try:
-                self._join()
+                self._helpers.join(self._report)
                 break
             except BaseException as error:
                 self.abort(error)
-        if self._error is not None:
-            raise self._error
-        poller.run = None
-        _idle_pollers.append(poller)
-
-    @property
-    def is_healthy(self) -> bool:
-        return self._error is None
+        if self.error is not None:
+            raise self.error
 
     def abort(self, error: BaseException) -> None:
-        self._error, self._report = self._error or error, None
+        self.error, self._report = self.error or error, None
         self._cancel()
 
     def poll(self) -> int:
         now = time.perf_counter()
         elapsed, self._polled = now - self._polled, now
-        if self._helpers and now - self._started < _SECONDS_ALONE:
-            return self._fuel
-        if self._helpers:
-            helpers, self._helpers = self._helpers, 0
-            _pool.post(self._help, helpers)
+        if self._helpers is None:
+            if now - self._started < _SECONDS_ALONE:
+                return self._fuel
+            executable, words, threads = self._launch
+            self._helpers = _Helpers(executable, words)
+            _pool.post(self._helpers.help, min(threads, thread_count()) - 1)
         if self._report:
             self._report()
         self._fuel = 1 + int(self._fuel * min(64, _SECONDS_BETWEEN_POLLS / (elapsed + 1e-9)))
         return self._fuel
 
-    def _join(self) -> None:
-        # A helper that has not begun is not waited for: it may be busy with another launch.
-        self._is_open = False
-        for left in self._at_work:
-            while not left.wait(_SECONDS_BETWEEN_POLLS):
-                if self._report:
-                    self._report()
 
-    def _help(self) -> None:
+class _Helpers:
+    def __init__(self, executable: Executable, words: bytes) -> None:
+        self._executable, self._words = executable, words
+        self._is_open = True
+        self._at_work: list[threading.Event] = []
+
+    def help(self) -> None:
         self._at_work.append(left := threading.Event())
         if self._is_open:
             self._executable.run(self._words, None, _HELPER_FUEL)
         left.set()
+
+    def join(self, report: Callable[[], None] | None) -> None:
+        # A helper that has not begun is not waited for: it may be busy with another launch.
+        self._is_open = False
+        for left in self._at_work:
+            while not left.wait(_SECONDS_BETWEEN_POLLS):
+                if report:
+                    report()
 
 
 class _Poller:
@@ -149,7 +158,7 @@ class _Poller:
         while True:
             try:
                 while True:
-                    yield self.run.poll() if self.run and self.run.is_healthy else _FIRST_FUEL
+                    yield self.run.poll() if self.run and not self.run.error else _FIRST_FUEL
             except GeneratorExit:
                 return
             except BaseException as error:
