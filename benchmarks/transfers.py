@@ -3,32 +3,14 @@
 Run with `python -m benchmarks.transfers`.
 """
 
-import statistics
-import time
-
 import numpy as np
 from cuda.bindings import driver
 
 import shoal
+from benchmarks.timing import checked, seconds
 
 SIZES = (2**23, 2**26, 2**30)
-REPEATS = 7
 CALLS = 500
-
-
-def seconds(function) -> float:
-    times = []
-    for _ in range(1 + REPEATS):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
-
-
-def checked(status, *results):
-    if status:
-        raise RuntimeError(status)
-    return results
 
 
 def compare(size: int) -> str:

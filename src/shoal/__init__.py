@@ -3,8 +3,13 @@
 from shoal import cuda
 from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
-from shoal._errors import CompileError, DeviceError, Error, SampleError
+from shoal._errors import CompileError, DeviceError, Error, GraphError, SampleError
 from shoal._frontend.builtins.sample import sample_index
+from shoal._graph.custom import Node
+from shoal._graph.foreign import foreign
+from shoal._graph.graph import Graph
+from shoal._graph.launcher import Launcher
+from shoal._graph.scopes import after, fork, host_call, loop, member, when
 from shoal._ir.annotations import Accumulator, Mat, Rng, Row, Static, Table, Vec
 from shoal._ir.program import Status
 from shoal._kernel.kernel import Kernel, kernel
@@ -28,8 +33,12 @@ __all__ = [
     "DeviceError",
     "Error",
     "Event",
+    "Graph",
+    "GraphError",
     "Kernel",
+    "Launcher",
     "Mat",
+    "Node",
     "Rng",
     "Row",
     "SampleError",
@@ -38,6 +47,7 @@ __all__ = [
     "Stream",
     "Table",
     "Vec",
+    "after",
     "all",
     "any",
     "arange",
@@ -49,15 +59,21 @@ __all__ = [
     "cumsum",
     "devices",
     "empty",
+    "foreign",
+    "fork",
     "full",
+    "host_call",
     "kernel",
+    "loop",
     "max",
     "mean",
+    "member",
     "min",
     "reduce",
     "rng",
     "sample_index",
     "scan",
     "sum",
+    "when",
     "zeros",
 ]

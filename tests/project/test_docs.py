@@ -21,6 +21,13 @@ def test_the_examples_run(tmp_path, page):
     assert "shoal" in runpy.run_path(str(script))
 
 
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_example_programs_run(path, device, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(path))["main"](device)
+    assert capsys.readouterr().out
+
+
 def test_links_lead_to_files_and_the_readme_lists_every_page():
     links = {
         (page.parent / target).resolve()

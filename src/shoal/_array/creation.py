@@ -17,6 +17,7 @@ from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import library_of, view_of
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape
 
 _MAX_AXES = 32
@@ -44,7 +45,7 @@ def asarray(
         return Array._of(moving.copied(view, target, stream, wanted))
     if view.device is CPU and not isinstance(x, Array):
         view.memory.take_over()  # from now on it is read through the Array, which waits
-    if stream is not None:
+    if stream is not None and this_thread.recorder is None:
         moving.stream_for(target, stream)._run([Touch(view)])
     return x if isinstance(x, Array) else Array._of(view)
 
@@ -58,11 +59,9 @@ def empty(
     pinned: bool = False,
 ) -> Array:
     """An array of arbitrary values. A GPU copies to and from a `pinned` one asynchronously."""
-    shape, element, target = (
-        checked_shape(shape),
-        moving.checked_dtype(dtype),
-        _device(device, stream),
-    )
+    recorder = None if pinned else this_thread.recorder
+    shape, element = checked_shape(shape), moving.checked_dtype(dtype)
+    target = _device(device, stream, CPU if recorder is None else recorder.device)
     home = moving.stream_for(target, stream)
     if pinned and target is not CPU:
         raise ArgumentValueError(

@@ -10,7 +10,7 @@ from shoal._runtime import dlpack
 from shoal._runtime.devices import CPU
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
-from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
+from shoal._runtime.streams import Stream, latest, named_by_protocol, next_ticket, stream_of
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import View
 
@@ -87,6 +87,7 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
 
 
 def _lend(view: View, consumer: Stream, can_follow: bool) -> None:
+    latest[0] = next_ticket()
     for use in view.memory.uses():
         consumer._wait_for_ticket(*use)
     if can_follow:

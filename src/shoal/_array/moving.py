@@ -68,6 +68,8 @@ def assign(target: View, value: Any, stream: Any = None) -> None:
             f"Values of {source.dtype} cannot be assigned to an array of {target.dtype}. Convert "
             "them first, with astype."
         )
+    if source.is_same(target):
+        return  # as after `a[key] += 1`
     _broadcast(source, target)
     carrier = stream_for(
         (source if target.device is CPU else target).device, stream, target, source

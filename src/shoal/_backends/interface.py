@@ -1,11 +1,12 @@
 """What the runtime needs from a kind of device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shoal import _mathlib
+from shoal._backends.schedule import Item
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
@@ -163,6 +164,21 @@ class Queue(ABC):
         return False
 
 
+class Replayable(ABC):
+    """A schedule, made ready for a device."""
+
+    @abstractmethod
+    def update(self, items: Iterable[Item]) -> None:
+        """Take up the present words and switches of some items, for later launches."""
+
+    @abstractmethod
+    def launch(self, queue: Any) -> None: ...
+
+    @abstractmethod
+    def retire(self) -> None:
+        """Give up its resources, without a call to the driver."""
+
+
 class Backend(ABC):
     """One device."""
 
@@ -180,6 +196,14 @@ class Backend(ABC):
     @abstractmethod
     def new_queue(self, handle: int | None = None) -> Queue:
         """A queue of its own, or one that wraps a foreign stream."""
+
+    @abstractmethod
+    def lower(self, schedule: list[Item], control: Any) -> Replayable:
+        """Cancelling `control` stops the schedule's loops."""
+
+    @abstractmethod
+    def collect(self, controls: Sequence[Any]) -> None:
+        """Bring their `failures` up to date after a schedule's launches, which do not report."""
 
     @abstractmethod
     def new_control(self) -> ControlBlock: ...

@@ -1,12 +1,14 @@
 """One call of a kernel, from its arguments to its results."""
 
 import contextlib
+import dataclasses
 import itertools
 from typing import Any
 
 import numpy as np
 
-from shoal._errors import ArgumentValueError
+from shoal._errors import ArgumentValueError, GraphError
+from shoal._ir.annotations import Role
 from shoal._ir.program import Status
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition, launch_of
@@ -16,10 +18,11 @@ from shoal._kernel.progress import progress_bar
 from shoal._kernel.transfer import copying, view_to_view
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
-from shoal._runtime.libraries import NUMPY, library_of, view_of
+from shoal._runtime.devices import Device
+from shoal._runtime.libraries import NUMPY, VIEWS, library_of, own, view_of
 from shoal._runtime.operations import Operation
 from shoal._runtime.streams import Stream, named_stream, stream_of
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.threading_state import not_recording, this_thread
 from shoal._runtime.views import View
 
 
@@ -59,7 +62,16 @@ def _leaves(out: Any) -> list[Any]:
 class Call:
     """Gathers the operations before, in and after the launch, and submits them together."""
 
-    __slots__ = ("_after", "_arguments", "_before", "_options", "_stream", "_targets", "plan")
+    __slots__ = (
+        "_after",
+        "_arguments",
+        "_before",
+        "_library",
+        "_options",
+        "_stream",
+        "_targets",
+        "plan",
+    )
 
     def __init__(self, options: Options, arguments: Arguments) -> None:
         self._options, self._arguments = options, arguments
@@ -68,10 +80,13 @@ class Call:
 
     def run(self, definition: Definition, out: Any, report: Report) -> list[Any]:
         """The caller's object for each result."""
+        if (recorder := this_thread.recorder) is not None:
+            self._prepare_to_record(recorder.device)
         options, arguments = self._options, self._arguments
         targets, keys = targets_of(out)
         self._targets = targets
         self.plan = plan = definition.plan(arguments, targets, keys, options, report)
+        self._library = library = own() if recorder and plan.library is not VIEWS else plan.library
         chosen = named_stream(options.stream, plan.device)
         self._stream = stream = chosen or stream_of(
             plan.device,
@@ -85,12 +100,26 @@ class Call:
             self.plan = plan = definition.plan(arguments, targets, keys, options, report)
         if plan.staged or plan.written or plan.trace.captured:
             self._bring_inputs()
-        results = self._make_results()
+        results = self._make_results(plan.home if recorder is None else plan.device)
         # Nobody will ask shoal about a stream that belongs to the arrays' library.
         is_unwatched = plan.can_fail and not chosen and stream._is_foreign
         if plan.count:
-            self._submit(wait=plan.library.returns_on_host or is_unwatched)
-        return [plan.library.result(each) if type(each) is View else each.array for each in results]
+            self._submit(wait=library.returns_on_host or (is_unwatched and recorder is None))
+        return [library.result(each) if type(each) is View else each.array for each in results]
+
+    def _prepare_to_record(self, device: Device) -> None:
+        options, arguments = self._options, self._arguments
+        self._options = dataclasses.replace(
+            options, device=options.target or device, progress=False
+        )
+        generators = sum(p.annotation.role is Role.RNG for p, _, _ in arguments.sources) // 2
+        if generators > len(arguments.states):
+            raise GraphError(
+                "An integer seed would give every replay the same draws. Pass shoal.rng(seed)."
+            )
+        with not_recording():
+            for state in arguments.states.values():
+                state._settle_on(device)
 
     def _copy_overlapping_inputs(self) -> bool:
         """Make it as if all inputs were read before anything is written."""
@@ -127,13 +156,16 @@ class Call:
                 self._after += copying(original, operands[at], self._stream)
         for data in plan.trace.captured:
             view = NUMPY.view(np.ascontiguousarray(data))
+            if this_thread.recorder is not None:
+                operands.append(self._snapshot(view))
+                continue
             written = [operands[at] for at in plan.written] + [t.view for t in self._targets if t]
             is_usable = view.device is plan.device and not any(map(view.overlaps, written))
             operands.append(view if is_usable else self._copy_here(view))
 
-    def _make_results(self) -> list[Any]:
+    def _make_results(self, device: Device) -> list[Any]:
         plan, stream, operands = self.plan, self._stream, self._arguments.operands
-        home = stream if plan.home is plan.device else Stream.default(plan.home)
+        home = stream if device is plan.device else Stream.default(device)
         over = self._options.over
         results: list[Any] = []
         for shape, strides, dtype, given in plan.results:
@@ -141,7 +173,7 @@ class Call:
                 view = target.view
                 results.append(target)
             else:
-                results.append(view := plan.library.empty(shape, strides, dtype, home))
+                results.append(view := self._library.empty(shape, strides, dtype, home))
             if view.device is plan.device:
                 operands.append(view)
             else:
@@ -155,6 +187,12 @@ class Call:
         if over is not None:
             operands += (over._words, over._words.like(over._words.as_numpy()[1:]))
         return results
+
+    def _snapshot(self, view: View) -> View:
+        with not_recording():
+            stream = Stream.default(self.plan.device)
+            stream._run(copying(copy := allocate(view.shape, view.dtype, stream), view, stream))
+        return copy
 
     def _copy_here(self, view: View) -> View:
         copy = allocate(view.shape, view.dtype, self._stream)

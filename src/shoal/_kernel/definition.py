@@ -73,6 +73,6 @@ def launch_of(
     reads = [x for x in operands[: plan.first_output] if type(x) is View]
     writes = operands[plan.first_output : plan.set_operand] + [operands[at] for at in plan.written]
     if plan.convention.indexed:
-        reads.append(operands[plan.set_operand])
+        reads += (operands[plan.set_operand], *writes)  # what is skipped keeps its value
     explain = functools.partial(plan.specialization.explain, max_steps) if plan.can_fail else None
     return Launch(plan, operands, words, reads, writes, explain, watcher)

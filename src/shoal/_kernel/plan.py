@@ -49,6 +49,8 @@ class Plan:
     Those in `staged` are on another device, and stand in the launch as contiguous copies.
     """
 
+    alignment = 1
+
     def __init__(
         self,
         specializations: Specializations,

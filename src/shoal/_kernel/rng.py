@@ -24,6 +24,7 @@ class RandomState:
         self._seed = checked_seed(seed)
         self._epoch = NUMPY.view(np.array(epoch, EPOCH_DTYPE))
         self._epoch.memory.take_over()
+        self._is_recorded = False
         # Two threads must not launch with the same epoch.
         self._lock = threading.RLock()
 
@@ -42,8 +43,18 @@ class RandomState:
         """The stream that the next launch gives one sample, for `kernel.python`."""
         return Generator(self._seed, self.epoch, _whole(index, "A sample's index", 63))
 
+    def _settle_on(self, device: Device) -> None:
+        with self._lock:
+            self._move_to(device)
+            self._is_recorded = True
+
     def _move_to(self, device: Device) -> None:
         if self._epoch.device is not device:
+            if self._is_recorded:
+                raise ArgumentValueError(
+                    f"A graph on {self._epoch.device} uses this shoal.rng, so it must stay there. "
+                    f"Make another for {device}."
+                )
             epoch, stream = np.array(self.epoch, EPOCH_DTYPE), Stream.default(device)
             moved = allocate((), EPOCH_DTYPE, stream)
             stream._run([Upload(moved, NUMPY.view(epoch))])

@@ -9,9 +9,10 @@ from shoal._kernel.plan import Target, check_target
 from shoal._kernel.transfer import copying
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.libraries import library_of, own, view_of
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View, dense_strides
 
 
@@ -33,6 +34,9 @@ class Task:
         residents = [(each.view.device, each.library, True) for each in arrays]
         residents += [(each.view.device, each.library, False) for each in others]
         self.device, self._home, self._library = place(tuple(residents), device)
+        if (recorder := this_thread.recorder) is not None:
+            self.device = self._home = device or recorder.device
+            self._library = own()
         self._chosen = named_stream(stream, self.device)
         views = [each.view for each in (*arrays, *others)]
         self.stream = self._chosen or stream_of(self.device, views)
@@ -74,7 +78,7 @@ class Task:
     def submit(self, operations: list[Launch]) -> Any:
         """Returns the caller's object for the first result, if there is one."""
         stream, library = self.stream, self._library
-        is_foreign = stream._is_foreign and not self._chosen
+        is_foreign = stream._is_foreign and not self._chosen and this_thread.recorder is None
         is_unwatched = is_foreign and any(launch.explain for launch in operations)
         waits = is_unwatched or (library.returns_on_host and bool(self._results))
         stream._run([*self._before, *operations, *self._after], waits)

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from shoal._backends.interface import Queue
+from shoal._errors import GraphError
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition, launch_of
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Target
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import Device
 from shoal._runtime.libraries import VIEWS
 from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Upload
 from shoal._runtime.streams import Stream
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 
 _OPTIONS = Options()
@@ -42,6 +45,10 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
     """Operations for a stream of any device. The views match, and do not overlap."""
     if not target.size:
         return []
+    if (recorder := this_thread.recorder) is not None:
+        return [
+            _strided_copy(*(_as_bits(_seen_from(recorder.device, v)) for v in (target, source)))
+        ]
     if target.device._is_host and source.device._is_host:
         return [HostCopy(target, source)]
     ends = [view for view in (source, target) if not view.device._is_host]
@@ -75,6 +82,17 @@ class _Elsewhere(Copy):
     def run(self, queue: Queue) -> None:
         queue.synchronize()
         self._stream._run(copying(self.writes[0], self.reads[0], self._stream))
+
+
+def _seen_from(device: Device, view: View) -> View:
+    if view.device is not device and not view.memory.is_pinned:
+        raise GraphError(
+            f"A graph on {device} cannot use an array on {view.device}. Move it before the "
+            f'recording, with shoal.asarray(x, "{device}"), or for the host use pinned=True.'
+        )
+    seen = view.like(view.as_numpy())
+    seen.device = device
+    return seen
 
 
 def _as_bits(view: View) -> View:

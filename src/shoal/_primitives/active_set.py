@@ -32,6 +32,15 @@ def _length(indices: Table) -> int:
     return len(indices)
 
 
+@kernel
+def _count_below_length(indices: Table, count: int) -> int:
+    low, high = 0, min(count, len(indices))
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if indices[middle] < len(indices) else (low, middle)
+    return low
+
+
 class ActiveSet(Selection):
     """The samples, out of `n`, that are still at work. It starts with `indices`, or with all.
 
@@ -106,6 +115,10 @@ class ActiveSet(Selection):
 
     def __repr__(self) -> str:
         return f"<shoal.ActiveSet of {self._size:,} samples on {self.device}>"
+
+    def _trim(self) -> None:
+        """In a graph, drop the samples that a resize has cut off."""
+        _count_below_length(self._array[1:], self._array[0], out=self._array[0])
 
     def _move(self, how: Move, array: Any, name: str, out: Any) -> Any:
         source, target = given(array, name), None if out is None else given(out, "out")

@@ -1,6 +1,7 @@
 """Plans and runs the finding of a mask's indices, and moves by them."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from shoal._array import moving
@@ -15,6 +16,7 @@ from shoal._primitives.folds import run
 from shoal._primitives.selecting import Adopting, Finding, Move, Moving
 from shoal._primitives.steps import Steps
 from shoal._runtime.allocation import allocate
+from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import Shape, View, dense_strides
 
 _plans: Recent[Steps] = Recent(1024)
@@ -26,6 +28,7 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
     The mask's shape is that of the leading axes of `x`. With `out=`, which needs room for them,
     the result is the part of `out` that was filled.
     """
+    refuse_if_recording("compact cannot learn its length", "Use a shoal.ActiveSet.")
     source, chooser = given(x, "x"), checked_mask(mask)
     leading = chooser.view.shape
     if not leading or source.view.shape[: len(leading)] != leading:
@@ -60,7 +63,7 @@ def find(task: Task, mask: View, words: View, narrows: bool) -> None:
     key = task.device, mask.dtype, mask.shape, mask.strides, narrows
     if (plan := _plans.get(key)) is None:
         (walk,), sizes = walks((), mask.shape, (), {SOURCE: Strides(mask.dtype, (), mask.strides)})
-        plan = Steps("ActiveSet.update" if narrows else "compact", task.device, _cut)
+        plan = Steps("ActiveSet.update" if narrows else "compact", task.device, partial(_cut, []))
         if narrows:
             plan.reserve(2 + mask.size)
         plan.add_scan(Finding(walk, narrows), 1, 1 + mask.size, sizes)
@@ -94,15 +97,16 @@ def move(
         }
         # A scatter's source may be shorter than its target, but then has one axis.
         (reading, writing), sizes = walks(entry, leading if leading[1:] else (2,), (), arrays)
-        plan = Steps(f"ActiveSet.{how.value}", task.device, _cut)
+        name = "scatter" if how is Move.SCATTER else "gather"
+        plan = Steps(f"ActiveSet.{name}", task.device, partial(_cut, [TARGET]))
         plan.add(Moving(reading, writing, how), length * sizes[ROWS], sizes)
         _plans.put(key, plan)
     return run(plan, task, [source, target, None, words])
 
 
 def _cut(
-    batched: Collection[int], words: Mapping[Param, int]
+    derived: list[int], batched: Collection[int], words: Mapping[Param, int]
 ) -> tuple[dict[Param, int], list[int]]:
     if SET not in batched:
         raise GraphError("its ActiveSet is not batched. Add that to batched= too")
-    return {}, [TARGET] if ROWS in words else []
+    return {}, derived

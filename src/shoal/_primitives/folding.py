@@ -49,6 +49,10 @@ class Combining(Folding):
         empty = Site("ValueError", "there are no elements, and it has no value for none", "")
         return [*self.algebra.function.sites, empty]
 
+    @property
+    def skips_some(self) -> bool:
+        return self.is_over_set and self.kind is not FoldKind.REDUCE
+
     def length(self, b: Builder) -> Value:
         if not self.level:
             return self._elements(b)

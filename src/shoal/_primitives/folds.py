@@ -24,6 +24,7 @@ from shoal._primitives.stages import SEGMENTS, SPAN
 from shoal._primitives.steps import Steps
 from shoal._runtime.allocation import allocate
 from shoal._runtime.libraries import VIEWS
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View
 
 _plans: Recent[Steps] = Recent(1024)
@@ -63,7 +64,17 @@ def fold(
         init = task.input(init, init.overlaps(result))
 
     held = _layout(init) if isinstance(init, View) else init is not None
-    key = algebra, kind, axes, task.device, _layout(source), _layout(result), held, words is None
+    key: tuple[Any, ...] = (
+        algebra,
+        kind,
+        axes,
+        task.device,
+        _layout(source),
+        _layout(result),
+        held,
+        words is None,
+    )
+    key += (this_thread.recorder is None,)
     if (plan := _plans.get(key)) is None:
         _plans.put(key, plan := _plan(algebra, kind, axes, task, source, result, init, bool(words)))
     return run(plan, task, [source, result, init, words])
@@ -143,7 +154,8 @@ def _plan(
         arrays[INIT] = Strides(init.dtype, (0,) * len(kept), (0,) * len(axes), steps)
     (reading, writing, *held), words = walks(*parted(source.shape), arrays)
     rows, length = words[ROWS], words[LENGTH]
-    start, may_be_empty = held[0] if held else bool(init), is_over_set
+    is_recorded = this_thread.recorder is not None  # and so may be resized to nothing
+    start, may_be_empty = held[0] if held else bool(init), is_over_set or is_recorded
     work = Combining(algebra, reading, writing, start, is_over_set, kind, may_be_empty)
 
     cut = _Cut(source.shape, axes, is_scan, is_over_set)

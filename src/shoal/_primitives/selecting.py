@@ -119,9 +119,9 @@ class Clearing(Work):
 
 
 class Move(enum.Enum):
-    GATHER = "gather"
-    GATHER_AND_CLEAR = "gather, and zero the rest"
-    SCATTER = "scatter"
+    GATHER = enum.auto()
+    GATHER_AND_CLEAR = enum.auto()
+    SCATTER = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,10 @@ class Moving(Work):
     source: Walk
     target: Walk
     move: Move
+
+    @property
+    def skips_some(self) -> bool:
+        return self.move is not Move.GATHER_AND_CLEAR
 
     def lowered(self, routines: Routines) -> Program:
         return one_per_sample(self._number, routines)

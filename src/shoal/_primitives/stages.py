@@ -19,7 +19,7 @@ State = list[Value]
 
 SPAN, SEGMENTS = Param("span"), Param("segments")
 # Adding this many in pairs first makes a row's sum as accurate as NumPy's.
-_GROUP = 8
+_GROUP = 32
 
 
 class Work(ABC):
@@ -31,6 +31,11 @@ class Work(ABC):
     @property
     def sites(self) -> Sequence[Site]:
         return ()
+
+    @property
+    def skips_some(self) -> bool:
+        """Whether entries of its target keep their values."""
+        return False
 
 
 class Folding(Work):
@@ -95,7 +100,7 @@ class Folding(Work):
         before, size = [c.inside for c in carried], 1
         with b.inside(loop):
             if self.kind is FoldKind.REDUCE:
-                size = _GROUP if self.commutes else 1
+                size = _GROUP if self.commutes and {t.kind for t in self.types} == {"f"} else 1
                 group = self._group(b, row, at.inside, size, length)
                 after = self._chosen(
                     b, b.emit("lt", zero, at.inside), lambda: self.combine(b, before, group), group

@@ -9,7 +9,7 @@ from shoal._ir.nodes import values
 from shoal._ir.program import COUNT, HEADER, Param, Site
 from shoal._kernel.recent import Recent
 from shoal._passes.failures import decode_failure
-from shoal._primitives.addressing import INIT, SCRATCH
+from shoal._primitives.addressing import INIT, SCRATCH, TARGET
 from shoal._primitives.selecting import Clearing
 from shoal._primitives.stages import SEGMENTS, SPAN, Folding, Work
 from shoal._runtime import compiled
@@ -36,6 +36,8 @@ Cut = Callable[[Collection[int], Mapping[Param, int]], tuple[dict[Param, int], l
 class Step:
     """One launch. `carries` is the operand that serves as a scan's work space."""
 
+    alignment = 1
+
     def __init__(
         self, plan: "Steps", work: Work, given: Mapping[Param, int], carries: int | None = None
     ) -> None:
@@ -48,6 +50,8 @@ class Step:
         ]
         self._numbers = [(at, p.axis) for at, p in enumerate(self._params) if p.role == "scalar"]
         self._reads, self._writes = sorted(code.reads), sorted(code.writes)
+        if work.skips_some:
+            self._reads.append(TARGET)
         if carries is not None:
             self.pointers.append((self._params.index(CARRIES), carries))
             self._writes.append(carries)

@@ -48,6 +48,10 @@ class Recipe(Protocol):
     def executable(self) -> Any: ...
 
     @property
+    def alignment(self) -> int:
+        """What addresses must be a multiple of, beyond the size of an element."""
+
+    @property
     def pointers(self) -> Sequence[tuple[int, int]]:
         """The place of each word that is an address, and that of its operand."""
 

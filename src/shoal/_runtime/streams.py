@@ -22,6 +22,8 @@ from shoal._runtime.threading_state import Callback, refuse_if_recording, this_t
 from shoal._runtime.views import View
 
 next_ticket = itertools.count(1).__next__
+# The ticket of the last change to any memory's users.
+latest = [0]
 
 
 _defaults: dict[Device, "Stream"] = {}
@@ -35,8 +37,6 @@ class Stream:
 
     Inside `with stream:`, this thread's work on that device goes to it.
     """
-
-    _latest = 0  # the ticket of the last operation on any stream
 
     def __init__(self, device: str | Device = "cpu") -> None:
         self._open(Device(device), None)
@@ -261,7 +261,7 @@ class Stream:
         else:
             operation.run(self._queue)
 
-        Stream._latest = ticket = next_ticket()
+        latest[0] = ticket = next_ticket()
         for view in reads:
             view.memory.readers[self] = ticket
         for view in writes:

@@ -1,7 +1,8 @@
 """What each thread has set that bears on where its work goes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from shoal._errors import GraphError
@@ -41,6 +42,15 @@ class _ThreadState(threading.local):
 
 
 this_thread = _ThreadState()
+
+
+@contextmanager
+def not_recording() -> Iterator[None]:
+    recorder, this_thread.recorder = this_thread.recorder, None
+    try:
+        yield
+    finally:
+        this_thread.recorder = recorder
 
 
 def refuse_if_recording(action: str, remedy: str) -> None:

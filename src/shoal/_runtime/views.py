@@ -123,6 +123,10 @@ class View:
             is_writable,
         )
 
+    def is_same(self, other: "View") -> bool:
+        mine, theirs = ((v.device, v.pointer, v.dtype, v.shape, v.strides) for v in (self, other))
+        return mine == theirs
+
     def overlaps(self, other: "View") -> bool:
         if self.device is not other.device:
             return False

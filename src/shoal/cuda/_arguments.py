@@ -14,6 +14,7 @@ from shoal._ir.types import can_cast_same_kind
 from shoal._kernel.batch import require_writable
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import Library, library_of, view_of
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 
 
@@ -73,7 +74,8 @@ class Bound:
                 f"The arrays and the stream are on {' and '.join(sorted(map(str, found)))}. Move "
                 "them to one GPU."
             )
-        return found.pop() if found else Device("cuda")
+        recorder = this_thread.recorder
+        return found.pop() if found else recorder.device if recorder else Device("cuda")
 
     def _pointer(self, parameter: Parameter, array: Any, name: str) -> Use | bytes:
         if array is None:

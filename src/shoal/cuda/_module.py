@@ -146,11 +146,12 @@ class Function:
                 copies[use.view.span()] = here
             use.view = here if use.view.device is device else copies[use.view.span()]
         pointers = [(2 + at, operand) for at, operand in bound.pointers()]
+        alignment = max((p.alignment for p in self._description.parameters), default=1)
         launch = Launch(
-            _Recipe(self._name, executable, pointers, takes_count and count),
+            _Recipe(self._name, executable, pointers, alignment, takes_count and count),
             [use.view for use in bound.uses],
             [geometry, count, *bound.words()],
-            [use.view for use in bound.uses if not use.is_written],
+            [use.view for use in bound.uses],  # it may write only a part of an array
             [use.view for use in bound.uses if use.is_written],
             self._explain if self._description.can_fail else None,
         )
@@ -177,6 +178,7 @@ class _Recipe(NamedTuple):
     name: str
     executable: handwritten.Executable
     pointers: list[tuple[int, int]]
+    alignment: int
     bound: int  # the launch's `shoal::Count`, or 0 if it has none
 
     def resizing(self, batched: Collection[int], length: int) -> Resizing:

@@ -6,14 +6,17 @@ import os
 import platform
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cpu.compiler import CpuCompiler, Executable
+from shoal._backends.cpu.schedules import Schedule
 from shoal._backends.cpu.target import host_target
 from shoal._backends.cpu.threads import Run, thread_count
 from shoal._backends.interface import Code, Properties
+from shoal._backends.schedule import Item
 from shoal._ir.program import CONTROL_BYTES, Control
 
 _Words = ctypes.c_int64 * (CONTROL_BYTES // 8)
@@ -112,6 +115,13 @@ class CpuBackend(interface.Backend):
 
     def new_queue(self, handle: int | None = None) -> Queue:
         return Queue()
+
+    def lower(self, schedule: list[Item], control: ControlBlock) -> Schedule:
+        return Schedule(schedule, control)
+
+    def collect(self, controls: Sequence[ControlBlock]) -> None:
+        for control in controls:
+            control.has_ended = True
 
     def new_control(self) -> ControlBlock:
         try:

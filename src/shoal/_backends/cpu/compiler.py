@@ -57,6 +57,8 @@ class CpuCompiler(Compiler):
 
 
 class Executable:
+    needs_own_control = False
+
     def __init__(self, binary: bytes, code: Code) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
         name = f"kernel{next(_library_numbers)}"

@@ -1,6 +1,7 @@
 """An NVIDIA GPU as a device."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from shoal._backends import interface
@@ -8,9 +9,11 @@ from shoal._backends.cuda import driver
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.control import ControlBlock, ControlPool
 from shoal._backends.cuda.executable import Executable
+from shoal._backends.cuda.graphs import Graphs, Replay
 from shoal._backends.cuda.queue import Queue
 from shoal._backends.cuda.transfers import Transfers
 from shoal._backends.interface import Code, Properties
+from shoal._backends.schedule import Item
 from shoal._errors import OutOfMemoryError
 
 # Float32 units in a multiprocessor, where it is not 128.
@@ -27,6 +30,7 @@ class CudaBackend(interface.Accelerator):
         self.idle_streams: list[int] = []
         self.idle_events: dict[bool, list[Any]] = {False: [], True: []}
         self.transfers = Transfers(self)
+        self.graphs = Graphs(self)
         self._controls = ControlPool(context)
 
     @functools.cached_property
@@ -68,6 +72,12 @@ class CudaBackend(interface.Accelerator):
                 flags = api.CUstream_flags.CU_STREAM_NON_BLOCKING
                 handle = int(self.context.call(api.cuStreamCreate, flags))
         return Queue(self, handle, is_own=True)
+
+    def lower(self, schedule: list[Item], control: ControlBlock) -> Replay:
+        return Replay(self.graphs, schedule, control.address)
+
+    def collect(self, controls: Sequence[ControlBlock]) -> None:
+        self._controls.collect(controls)
 
     def new_control(self) -> ControlBlock:
         return self._controls.take()

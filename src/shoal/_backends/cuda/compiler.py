@@ -51,7 +51,7 @@ class CudaCompiler(Compiler):
         return folds.tiling(kind, types, rows, length)
 
     def prefers_rows(self, rows: int, length: int, are_adjacent: bool) -> bool:
-        return (length <= 128 and rows >= 8 * length) or (are_adjacent and rows >= 16_384)
+        return (length <= 64 and rows >= 8 * length) or (are_adjacent and rows >= 16_384)
 
     def compile(self, source: str) -> bytes:
         with self._compiled(source) as (nvrtc, program):

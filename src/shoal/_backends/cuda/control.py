@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from shoal._backends import interface
@@ -76,6 +77,12 @@ class ControlPool:
             block = self.idle.pop()
         block.expect_report()
         return block
+
+    def collect(self, blocks: Sequence[ControlBlock]) -> None:
+        with self.context.beside_capture():
+            for block in blocks:
+                block.report_after(self._stream)
+            self.context.call(self.context.api.cuStreamSynchronize, self._stream)
 
     def aside(self, copy: Any, *args: int) -> None:
         """Make a copy at once, whatever the other streams are doing."""

@@ -110,8 +110,8 @@ class Context:
     def __init__(self, ordinal: int) -> None:
         self.api = driver = api()
         self.device = call(driver.cuDeviceGet, ordinal)
-        self._context = call(driver.cuDevicePrimaryCtxRetain, self.device)
-        self._address, self._is_first = int(self._context), ordinal == 0
+        self.handle = call(driver.cuDevicePrimaryCtxRetain, self.device)
+        self._address, self._is_first = int(self.handle), ordinal == 0
         self._current, self._exchange = (
             driver.cuCtxGetCurrent,
             driver.cuThreadExchangeStreamCaptureMode,
@@ -125,7 +125,7 @@ class Context:
         return result[-1]
 
     def make_current(self) -> None:
-        call(self.api.cuCtxSetCurrent, self._context)
+        call(self.api.cuCtxSetCurrent, self.handle)
 
     def is_ready(self, query: Callable[..., Any], handle: Any) -> bool:
         (status,) = self._within(self._ask, (query, handle))
@@ -162,7 +162,7 @@ class Context:
             return function(*args)
         # The thread's current context is other libraries' current device, so it is put back,
         # unless there was none, which they take to mean the first GPU.
-        call(self.api.cuCtxPushCurrent, self._context)
+        call(self.api.cuCtxPushCurrent, self.handle)
         try:
             return function(*args)
         finally:

@@ -70,8 +70,9 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
     ]
 
 
-def heading(threads: int) -> str:
-    return f'extern "C" __global__ void __launch_bounds__({threads}) {ENTRY}(const Launch launch)'
+def heading(*bounds: int) -> str:
+    limits = f"__launch_bounds__({', '.join(map(str, bounds))})"
+    return f'extern "C" __global__ void {limits} {ENTRY}(const Launch launch)'
 
 
 @functools.cache

@@ -16,12 +16,13 @@ _MAX_CHUNK = 256
 _CHUNKS_PER_WARP = 16
 # Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
 # samples share it. So there are more only when each thread still gets this many samples.
-_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 8, 16
+_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 16
 _STRIDING_BLOCKS = 128
 
 
 class Launchable(ABC):
     function: Any
+    needs_own_control = False  # whether launches that overlap would disturb each other's
 
     @abstractmethod
     def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
@@ -40,6 +41,7 @@ class Executable(Launchable):
             fitting = context.call(occupancy, self.function, code.threads, 0)
         self._processors = context.attribute("MULTIPROCESSOR_COUNT")
         self._most_blocks = min(_MOST_BLOCKS, fitting)
+        self.needs_own_control = code.refills
         self._pack = struct.Struct(code.word_format).pack
 
     def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:

@@ -97,35 +97,43 @@ struct Carry {
     }
 };
 
-// `start` combined with all tiles before tile `at`, for a whole warp. Totals form a tree with 32
-// children to a node, and the last child publishes its parent. So no chain of waits is longer than
-// the tree is high. A block waits only for earlier ones, which the hardware has started first.
-static __device__ __forceinline__ State look_back(
-    const Launch& launch, Carry* level, int64 at, int64 width, State start, State own, bool publishes
-) {
-    const int lane = threadIdx.x % 32;
-    State before = {};
-    bool has_any = false;
-    for (; at || publishes; at /= 32, level += width, width = (width + 31) / 32) {
-        if (publishes && lane == 0) level[at].publish(own);
-        const int elders = at % 32;
-        publishes &= elders == 31;
-        if (elders) {
-            State state = {};
-            if (lane < elders) state = level[at - elders + lane].wait(launch);
-            state = shoal::shuffle(reduce_lanes(launch, state, elders), 0);
-            if (publishes) own = combine(launch, state, own);
-            before = has_any ? combine(launch, state, before) : state;
-            has_any = true;
-        }
+// Tiles' totals form a tree with 32 children to a node, and a last child publishes its parent. So no
+// chain of waits is longer than the tree is high. A block waits only for earlier ones, which the
+// hardware has started first. All lanes of a warp call these methods together.
+struct Level {
+    Carry* nodes;
+    unsigned at, width;
+
+    __device__ __forceinline__ void rise() { nodes += width, at /= 32, width = (width + 31) / 32; }
+
+    // The total of this node's elder siblings, if it has any.
+    __device__ __forceinline__ State elders(const Launch& launch) const {
+        const int lane = threadIdx.x % 32, count = at % 32;
+        State state = {};
+        if (lane < count) state = nodes[at - count + lane].wait(launch);
+        return shoal::shuffle(reduce_lanes(launch, state, count), 0);
     }
-    return has_any ? combine(launch, start, before) : start;
-}
+
+    // Publishes a full tile's total and the ancestors that it completes, and gives its elders'.
+    __device__ __forceinline__ State publish(const Launch& launch, State own) {
+        if (threadIdx.x == 0) nodes[at].publish(own);
+        const State first = elders(launch);
+        for (State state = first; at % 32 == 31;) {
+            own = combine(launch, state, own);
+            rise();
+            if (threadIdx.x == 0) nodes[at].publish(own);
+            if (at % 32 == 31) state = elders(launch);
+        }
+        return first;
+    }
+};
+
+constexpr int LEVELS = 7;  // enough for any grid
 
 // A row has one segment of several tiles, or many segments of one.
 static __device__ __forceinline__ void scan_segment(const Launch& launch) {
     // Memory is read and written in stripes, but a thread works on neighbouring elements.
-    __shared__ State staging[ITEMS > 1 ? TILE : 1], warp_totals[WARPS], prefixes[WARPS + 1];
+    __shared__ State staging[ITEMS > 1 ? TILE : 1], warp_totals[WARPS], through[WARPS], elders[LEVELS];
     const int thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
     const int stripe = warp * 32 * ITEMS + lane;
     const Sizes size = sizes(launch);
@@ -156,20 +164,28 @@ static __device__ __forceinline__ void scan_segment(const Launch& launch) {
         if (lane == 31) warp_totals[warp] = total;
         const State before_in_warp = shoal::shuffle_up(total, 1);
         __syncthreads();
+        Carry* carries = (Carry*)launch.carries_0_0 + row * CARRIES_IN_ROW(size.segments);
+        Level level = {carries, (unsigned)segment, (unsigned)size.segments};
+        // Each level of the tree has a warp, so that they all wait at once.
         if (warp == 0) {
-            const int full_warps = count / (32 * ITEMS);
-            total = scan_lanes<WARPS>(launch, warp_totals[lane % WARPS], full_warps);
+            total = scan_lanes<WARPS>(launch, warp_totals[lane % WARPS], count / (32 * ITEMS));
+            if (lane < WARPS) through[lane] = total;
             if (size.segments > 1) {
-                Carry* carries = (Carry*)launch.carries_0_0 + row * CARRIES_IN_ROW(size.segments);
-                State all = shoal::shuffle(total, WARPS - 1);
-                carry = look_back(launch, carries, segment, size.segments, carry, all, count == TILE);
+                total = shoal::shuffle(total, WARPS - 1);
+                total = count == TILE ? level.publish(launch, total) : level.elders(launch);
+                if (lane == 0) elders[0] = total;
             }
-            if (lane == 0) prefixes[0] = carry;
-            if (lane < full_warps) prefixes[lane + 1] = combine(launch, carry, total);
+        } else if (segment >> 5 * warp) {
+            for (int k = 0; k < warp; ++k) level.rise();
+            total = level.elders(launch);
+            if (lane == 0) elders[warp] = total;
         }
         __syncthreads();
 
-        State running = prefixes[warp];
+        for (int k = (63 - __clzll(segment | 1)) / 5; k >= 0; --k) {
+            if (segment >> 5 * k & 31) carry = combine(launch, carry, elders[k]);
+        }
+        State running = warp > 0 && mine > 0 ? combine(launch, carry, through[warp - 1]) : carry;
         if (lane > 0 && mine > 0) running = combine(launch, running, before_in_warp);
         UNROLLED for (int k = 0; k < ITEMS; ++k) {
             if (k < mine) {
@@ -183,7 +199,7 @@ static __device__ __forceinline__ void scan_segment(const Launch& launch) {
             int at = stripe + 32 * k;
             if (at < count) write(launch, row, first + at, ITEMS > 1 ? staging[at] : items[0]);
         }
-        carry = prefixes[WARPS];
+        if (first + TILE < end) carry = combine(launch, carry, through[WARPS - 1]);
         __syncwarp();
     }
 }

@@ -12,6 +12,8 @@ from shoal._ir.nodes import loops
 from shoal._ir.types import Type
 
 _BLOCK = 256
+# A block waits for memory and for its neighbours, so a multiprocessor needs several.
+_RESIDENT_BLOCKS = 5
 _BYTES_PER_THREAD = 128
 # Up to this many tiles, one block going through them beats a second launch.
 _FEW_TILES = 4
@@ -34,7 +36,7 @@ def tiling(kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Til
 
 def generate(fold: Fold) -> Code:
     results = [value for stage in fold.stages for value in stage.results]
-    out = Statements(use_counts(fold.everything, results), depth=0)
+    out = Statements(use_counts(fold.everything, results), depth=0, loads_are_pure=True)
     parts = [f"p{at}" for at in range(len(fold.types))]
     a, b = ([f"{state}.{part}" for part in parts] for state in "ab")
     place = ", int64 row, int64 position"
@@ -59,6 +61,7 @@ def generate(fold: Fold) -> Code:
 
     members = " ".join(f"{C_TYPES[t]} {part};" for t, part in zip(fold.types, parts, strict=True))
     algorithm = "reduce" if fold.kind is FoldKind.REDUCE else "scan"
+    blocks = _RESIDENT_BLOCKS if _size(fold.types) <= 8 else 1
     lines = [
         "#include <shoal.cuh>",
         *emitter.preamble(fold, out, may_loop=True),
@@ -70,7 +73,7 @@ def generate(fold: Fold) -> Code:
         f"#define CARRIES_IN_ROW(n) {_CARRIES_IN_ROW}",
         *out.text(),
         emitter.header("folds.cuh"),
-        f"{emitter.heading(_BLOCK)} {{ {algorithm}_segment(launch); }}\n",
+        f"{emitter.heading(_BLOCK, blocks)} {{ {algorithm}_segment(launch); }}\n",
     ]
     return Code("\n".join(lines), word_format(fold), lanes=1, threads=_BLOCK)
 

@@ -16,7 +16,9 @@ _MAX_SPENDING = 1 << 20
 
 
 class Statements:
-    def __init__(self, uses: Counter[Value], depth: int = 1) -> None:
+    def __init__(self, uses: Counter[Value], depth: int = 1, loads_are_pure: bool = False) -> None:
+        """With `loads_are_pure`, the compiler may move a load past any store."""
+        self._loads_are_pure = loads_are_pure
         self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
         self._uses = uses
@@ -117,6 +119,7 @@ class Statements:
         stored = "unsigned char" if type is BOOL else C_TYPES[type]
         place = f"(({stored}*)launch.{value.attr})[{args[0]}]"
         if is_load:
+            place = f"__ldg(&{place})" if self._loads_are_pure else place
             self.define(value, f"{conditions} ? {place} : 0" if conditions else place)
             return
         atomic = "atomicAdd" if value.op == "atomic_add" else "atomicMax"

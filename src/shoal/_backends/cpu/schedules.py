@@ -1,0 +1,66 @@
+"""Replays a schedule in order, with each launch's bytes packed beforehand."""
+
+import ctypes
+from collections.abc import Iterable
+from typing import Any
+
+from shoal._backends.cpu.threads import Run
+from shoal._backends.interface import Replayable
+from shoal._backends.schedule import Branch, Guard, Item, Kernel, Repeat, walk
+from shoal._ir.program import Control
+
+_UNSIGNED = {1: ctypes.c_uint8, 2: ctypes.c_uint16, 4: ctypes.c_uint32, 8: ctypes.c_uint64}
+_CANCEL = Control.CANCEL.value
+
+
+class Schedule(Replayable):
+    def __init__(self, schedule: list[Item], control: Any) -> None:
+        self._schedule, self._control = schedule, control
+        self._launches: dict[Item, tuple[Any, ...]] = {}
+        self.update(walk(schedule))
+
+    def update(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if isinstance(item, Kernel):
+                packed = item.executable.configure(item.words.copy(), item.control.address)
+                self._launches[item] = (item.executable, *packed, item.control.words)
+
+    def launch(self, queue: Any) -> None:
+        with Run(self._cancel, None) as run:
+            self._block(self._schedule, run)
+
+    def retire(self) -> None:
+        pass
+
+    def _cancel(self) -> None:
+        for *_, words in self._launches.values():
+            words[_CANCEL] = 1
+
+    def _block(self, block: list[Item], run: Run) -> None:
+        launches = self._launches
+        for item in block:
+            if not item.is_enabled:
+                continue
+            if item in launches:
+                run.launch(*launches[item])
+            elif isinstance(item, Branch):
+                self._block(item.blocks[0 if _holds(item.guard, item.words[0]) else 1], run)
+            elif isinstance(item, Repeat):
+                self._repeat(item, run)
+
+    def _repeat(self, loop: Repeat, run: Run) -> None:
+        (condition, body), guard = loop.blocks, loop.guard
+        counter, control = ctypes.c_int64.from_address(loop.words[0]), self._control.words
+        counter.value = 0
+        while True:
+            self._block(condition, run)
+            if counter.value >= loop.limit or control[_CANCEL]:
+                return
+            if guard and not _holds(guard, loop.words[1]):
+                return
+            self._block(body, run)
+            counter.value += 1
+
+
+def _holds(guard: Guard, address: int) -> bool:
+    return bool(_UNSIGNED[guard.size].from_address(address).value & guard.mask)

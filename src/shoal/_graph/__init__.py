@@ -1,0 +1,1 @@
+"""Graphs: recording, dependencies, scopes, launchers and drawings."""

@@ -1,0 +1,104 @@
+"""Other libraries' CUDA work, as a part of a graph."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, cast
+
+from shoal._array.creation import empty
+from shoal._backends.cuda.backend import CudaBackend
+from shoal._backends.cuda.graphs import Graphs
+from shoal._backends.cuda.queue import Queue
+from shoal._checks import whole_number
+from shoal._errors import GraphError
+from shoal._graph.nodes import ForeignWork, Node
+from shoal._graph.recording import Recording, calling_line, current
+from shoal._runtime.streams import Stream
+from shoal._runtime.threading_state import not_recording
+
+
+@contextmanager
+def foreign(*, reads: Any = (), writes: Any = ()) -> Iterator[Stream]:
+    """Record the CUDA work that goes to the yielded stream, which is PyTorch's and CuPy's current.
+
+    `reads` and `writes` list the arrays that it uses. What it allocates stays with the graph.
+    """
+    recording, line = current("foreign"), calling_line()
+    graphs, node = _graphs(recording), _node(recording, reads, writes)
+    with not_recording(), ExitStack() as stack:
+        stream = Stream(recording.device)
+        node.kept += (stream, *_redirect(stream, stack))
+        with stream, graphs.capturing(cast(Queue, stream._queue)) as captured:
+            yield stream
+    node.graph, node.line = captured(), line
+    refuse_unsuitable(recording, [node])
+    recording.place(node)
+
+
+def embed(raw_graph: Any, *, reads: Any = (), writes: Any = ()) -> None:
+    """Record a copy of a CUDA graph that was made elsewhere, given as its handle."""
+    recording = current("cuda.embed")
+    graphs, node = _graphs(recording), _node(recording, reads, writes)
+    handle = int(raw_graph) if hasattr(raw_graph, "getPtr") else raw_graph
+    node.graph = graphs.cloned(whole_number(handle, "A graph's handle", 1, 2**64 - 1))
+    refuse_unsuitable(recording, [node])
+    recording.place(node)
+
+
+def refuse_unsuitable(recording: Recording, nodes: list[Node]) -> None:
+    is_conditional = recording.block is not recording.root or recording.members
+    if is_conditional and any(isinstance(n, ForeignWork) and not n.graph.is_plain for n in nodes):
+        raise GraphError(
+            "Foreign work in a `when`, a `loop` or a member may hold only kernels, copies and "
+            "memsets, not host functions, events or allocations. Move it out."
+        )
+
+
+def _graphs(recording: Recording) -> Graphs:
+    if recording.device._is_host:
+        raise GraphError("Only CUDA work can be captured. On the CPU, use shoal.host_call.")
+    return cast(CudaBackend, recording.device._backend).graphs
+
+
+def _node(recording: Recording, reads: Any, writes: Any) -> ForeignWork:
+    # All launchers share the work's own memory, so this stands for that. Holding the arrays keeps
+    # them out of the arena, at the addresses that the work has.
+    private = empty(1)
+    kept = [private, *(list(x) if isinstance(x, list) else x for x in (reads, writes))]
+    node = ForeignWork(name="foreign", graph=None, kept=kept)
+    node.reads = recording.regions_of(reads, "reads")
+    node.writes = recording.regions_of(writes, "writes", is_written=True)
+    node.writes += recording.regions_of(private, "")
+    return node
+
+
+def _redirect(stream: Stream, stack: ExitStack) -> Iterator[Any]:
+    """Give the libraries in use the stream, and pools of their own, which it yields."""
+    handle, ordinal = stream.handle, stream.device._ordinal
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(handle, ordinal)))
+        stack.enter_context(torch.cuda.use_mem_pool(pool := torch.cuda.MemPool(), ordinal))
+        yield _Deferred(pool)
+    if cupy := sys.modules.get("cupy"):
+        stack.enter_context(cupy.cuda.Device(ordinal))
+        adopt = getattr(cupy.cuda.Stream, "from_external", None)
+        stack.enter_context(adopt(stream) if adopt else cupy.cuda.ExternalStream(handle, ordinal))
+        stack.enter_context(cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc))
+        yield _Deferred(pool)
+
+
+class _Deferred:
+    """Freeing a pool calls the driver, so it waits for `release_pools`."""
+
+    def __init__(self, pool: Any) -> None:
+        self._pool, self._dropped = pool, _dropped
+
+    def __del__(self) -> None:
+        self._dropped.append(self._pool)
+
+
+_dropped: list[Any] = []
+
+
+def release_pools() -> None:
+    _dropped.clear()

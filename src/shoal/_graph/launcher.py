@@ -1,0 +1,214 @@
+"""`shoal.Launcher`."""
+
+from collections.abc import Iterable
+from typing import Any, Self, cast
+
+import numpy as np
+
+from shoal._array import moving
+from shoal._backends.cuda.graphs import Replay as CudaReplay
+from shoal._backends.interface import COUNT_WORD, Replayable
+from shoal._checks import whole_number
+from shoal._errors import ArgumentTypeError, GraphError, suggestion
+from shoal._graph.bindings import Bindings
+from shoal._graph.nodes import Node, Step
+from shoal._graph.recorded import Recorded
+from shoal._graph.replaying import Lowered, Replay
+from shoal._runtime.allocation import allocate
+from shoal._runtime.streams import Stream, latest, next_ticket
+from shoal._runtime.threading_state import not_recording, this_thread
+from shoal._runtime.views import View
+
+_NEVER = -1
+
+
+class Launcher:
+    """Replays a graph on a stream, with its own switches, size, arrays and temporaries.
+
+    Make one with `graph.launcher()`. A change applies to later launches, not to those under way.
+    """
+
+    def __init__(self, recorded: Recorded, stream: Stream) -> None:
+        self._stream = stream
+        self._state: _State | None = _State(recorded)
+        # While no memory's users have changed since this ticket, a launch needs no ordering.
+        self._ticket = _NEVER
+        self._again: Replayable | None = None
+
+    @property
+    def stream(self) -> Stream:
+        return self._stream
+
+    @property
+    def valid(self) -> bool:
+        """False once it is closed."""
+        return self._state is not None
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The size of its arena."""
+        return self._open().recorded.arena.size
+
+    def launch(self) -> None:
+        """Replay the graph once, after pending work on its arrays and before any later work."""
+        stream, thread = self._stream, this_thread
+        is_plain = not (stream._is_exposed or stream._is_closed or stream._backlog.is_busy)
+        if self._ticket == latest[0] and is_plain and not (thread.recorder or thread.callback):
+            self._again.launch(stream._queue)  # type: ignore[union-attr]
+            stream._floor = next_ticket()
+            stream._watch.replays.add(self._outcome)
+        else:
+            self._launch_on(stream)
+
+    def synchronize(self) -> None:
+        """Wait for its stream, and raise the first failure."""
+        self._open()
+        self._stream.synchronize()
+
+    def enable(self, name: str, on: bool = True) -> None:
+        """Switch a member. Its results keep their last values while it is off."""
+        state = self._changing()
+        members = state.recorded.members
+        if name not in members:
+            raise GraphError(
+                f"The graph has no member {name!r}.{suggestion(str(name), members)} It has "
+                f"{list(members)}."
+            )
+        if not isinstance(on, bool | np.bool_):
+            raise ArgumentTypeError(f"on must be True or False, not {type(on).__name__}.")
+        (state.disabled.discard if on else state.disabled.add)(name)
+        state.stale.update(members[name])
+
+    def resize(self, n: int) -> None:
+        """Cut the batched arrays, and the results derived from them, to their first `n` entries."""
+        state = self._changing()
+        length = whole_number(n, "The length", 0, state.recorded.length)
+        state.stale.update(state.recorded.factors)
+        state.length = length
+
+    def rebind(self, old: Any, new: Any) -> None:
+        """Use `new` wherever the graph used `old`, which has the same type, shape and strides."""
+        state = self._changing()
+        state.bindings.rebind(old, new)
+        state.stale.update(state.recorded.nodes)
+        state.views = None
+
+    @property
+    def raw_graph(self) -> int:
+        """A `CUgraph` of its present state, for launching on its stream. It lasts until `close`."""
+        return self._raw().raw_graph()
+
+    @property
+    def raw_exec(self) -> int:
+        """Its `CUgraphExec`, for launching on its stream. It lasts until `close`."""
+        return self._raw().raw_exec()
+
+    def close(self) -> None:
+        """Wait for its work, then release all that it holds."""
+        if self._state is not None:
+            try:
+                if not self._stream._is_closed:
+                    self._stream.synchronize()
+            finally:
+                self._state, self._again, self._ticket = None, None, _NEVER
+                vars(self).pop("_outcome", None)
+
+    def __enter__(self) -> Self:
+        self._open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise ArgumentTypeError("A launcher belongs to its process, and cannot be pickled.")
+
+    def _open(self) -> "_State":
+        if self._state is None:
+            raise GraphError("This launcher has been closed. Make another with graph.launcher().")
+        return self._state
+
+    def _changing(self) -> "_State":
+        self._ticket = _NEVER
+        return self._open()
+
+    def _launch_on(self, stream: Stream) -> None:
+        state = self._changing()
+        if this_thread.recorder is not None or stream._is_capturing():
+            raise GraphError(
+                "A launcher cannot be recorded. In a shoal recording, call the graph to embed it."
+            )
+        lowered, reads, writes = state.prepared(stream)
+        stream._run([Replay(lowered.segments[0], reads, writes)])
+        for call, segment in zip(lowered.host_calls, lowered.segments[1:], strict=True):
+            if state.disabled.isdisjoint(call.members):
+                stream.call(call.function)
+            stream._run([Replay(segment, reads, writes)])
+        is_direct = not (stream._device._is_host or stream._is_default or stream._backlog.is_busy)
+        is_alone = not (this_thread.callback or any(v.memory.sharers for v in (*reads, *writes)))
+        if is_direct and is_alone and not lowered.host_calls and lowered.segments[0].items:
+            self._again, self._outcome = lowered.segments[0].ready({}), lowered.controls
+            self._ticket = writes[-1].memory.writer[1]  # type: ignore[index]
+
+    def _raw(self) -> CudaReplay:
+        state, stream = self._changing(), self._stream
+        if stream._device._is_host:
+            raise GraphError("A graph on the CPU has no CUDA handle.")
+        with not_recording():
+            lowered, reads, writes = state.prepared(stream)
+            if lowered.host_calls:
+                raise GraphError(
+                    "A graph with a host_call is several CUDA graphs, with no one handle."
+                )
+            stream._run([Replay(lowered.segments[0], reads, writes, launches=False)])
+        stream._backlog.join()
+        return cast(CudaReplay, lowered.segments[0].ready({}))
+
+
+class _State:
+    def __init__(self, recorded: Recorded) -> None:
+        self.recorded, self.bindings = recorded, Bindings(recorded)
+        self.disabled: set[str] = set()
+        self.length: int | None = None
+        self.stale: set[Node] = set(recorded.nodes)
+        self.views: tuple[list[View], list[View]] | None = None
+        self._arena: View | None = None
+        self._lowered: Lowered | None = None
+
+    def prepared(self, stream: Stream) -> tuple[Lowered, list[View], list[View]]:
+        """What to launch, and the views that it reads and writes. The arena is the last of them."""
+        recorded = self.recorded
+        if self._arena is None:
+            arena = allocate((recorded.arena.size // 8,), np.dtype(np.int64), stream)
+            moving.assign(arena.like(arena.as_numpy()[: recorded.arena.lasting // 8]), 0, stream)
+            self._arena = arena
+        if self.views is None:
+            self.bindings.refuse_aliases()
+            views = {region: self.bindings.view(region) for region in recorded.shared}
+            written = (
+                views[region] for region, is_written in recorded.shared.items() if is_written
+            )
+            self.views = _distinct(views.values()), [*_distinct(written), self._arena]
+        self._lowered = lowered = self._lowered or Lowered(recorded)
+        for node in self.stale & lowered.items.keys():
+            segment, item = lowered.items[node]
+            segment.changes[item] = self._settings(node, self._arena.pointer)
+        self.stale.clear()
+        return lowered, *self.views
+
+    def _settings(self, node: Node, arena: int) -> tuple[list[Any], bool]:
+        words, offsets = node.words.copy(), self.recorded.arena.offsets
+        for at, region in node.addresses:
+            if (buffer := region.buffer) is not None and buffer in offsets:
+                words[at] += arena + offsets[buffer] - buffer.start
+            else:
+                words[at] += self.bindings.shift(region)
+        if self.length is not None:
+            for at, factor in self.recorded.factors.get(node, ()):
+                words[at] = factor * self.length
+        has_work = not isinstance(node, Step) or words[COUNT_WORD] > 0
+        return words, has_work and self.disabled.isdisjoint(node.members)
+
+
+def _distinct(views: Iterable[View]) -> list[View]:
+    return list({id(view.memory): view for view in views}.values())

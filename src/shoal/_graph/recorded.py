@@ -1,0 +1,39 @@
+"""A finished recording, which its graph and all its launchers share."""
+
+import functools
+
+from shoal._errors import GraphError
+from shoal._graph.arena import Arena, plan_arena
+from shoal._graph.nodes import Node, Region, walk
+from shoal._graph.recording import Recording
+from shoal._graph.resizing import Factors, plan_resizing
+
+
+class Recorded:
+    def __init__(self, recording: Recording) -> None:
+        self.device, self.root = recording.device, recording.root.nodes
+        self.batched, self.sets = recording.batched, recording.sets
+        self.nodes = list(walk(self.root))
+        self.members: dict[str, list[Node]] = {name: [] for name in recording.member_names}
+        # The regions outside the arena, and whether each is written.
+        self.shared: dict[Region, bool] = {}
+        for node in self.nodes:
+            for name in dict.fromkeys(node.members):
+                self.members[name].append(node)
+            for region in (*node.reads, *node.writes):
+                if region.buffer is None or region.buffer.kept:
+                    self.shared[region] = self.shared.get(region) or region in node.writes
+
+    @functools.cached_property
+    def arena(self) -> Arena:
+        return plan_arena(self.root)
+
+    @property
+    def length(self) -> int:
+        if not self.batched:
+            raise GraphError("Nothing can be resized. Name the arrays in Graph(batched=...).")
+        return self.batched[0].view.shape[0]
+
+    @functools.cached_property
+    def factors(self) -> Factors:
+        return plan_resizing(self.nodes, self.batched, self.sets)

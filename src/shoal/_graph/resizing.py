@@ -1,0 +1,89 @@
+"""Works out which words of which nodes follow the length of the batch."""
+
+from shoal._errors import GraphError
+from shoal._graph.dependencies import RegionIndex
+from shoal._graph.nodes import ForeignWork, Node, Region, Step
+
+# For each node, its words that are the length times a factor.
+Factors = dict[Node, list[tuple[int, int]]]
+
+
+def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) -> Factors:
+    """`sets` are the words of the batched active sets, whose indices are among `batched`."""
+    analysis = _Analysis(batched, sets)
+    while True:
+        known, factors = analysis.count, {}
+        for node in nodes:
+            try:
+                if found := analysis.factors(node):
+                    factors[node] = found
+            except GraphError as reason:
+                raise GraphError(
+                    f"The graph cannot be resized, because of {node.name} at {node.line}: {reason}."
+                ) from None
+        # A result that turns out to be batched may have been used earlier, too.
+        if analysis.count == known:
+            return factors
+
+
+class _Analysis:
+    def __init__(self, batched: list[Region], sets: list[Region]) -> None:
+        self._length, self._roots, self._sets = batched[0].view.shape[0], RegionIndex(), set(sets)
+        self.count = 0
+        for region in batched:
+            self._roots.add(region)
+
+    def factors(self, node: Node) -> list[tuple[int, int]]:
+        regions = (*node.reads, *node.writes) if isinstance(node, ForeignWork) else ()
+        if any(any(self._roots.overlapping(region)) for region in regions):
+            raise GraphError("foreign work has the length of its arrays built in")
+        if not isinstance(node, Step):
+            return []
+        batched = [at for at, region in node.operands.items() if self._is_cut(region)]
+        if not batched:
+            return []
+        factors, derived = node.recipe.resizing(batched, self._length)
+        for at in derived:
+            if at not in batched:
+                self._roots.add(node.operands[at])
+                self.count += 1
+        return factors
+
+    def _is_cut(self, region: Region) -> bool:
+        if region in self._sets:
+            return True
+        roots = list(self._roots.overlapping(region))
+        if any(self._shares_first_axis(region, root) for root in roots):
+            return True
+        if not all(_lies_in_one_entry(region, root) for root in roots):
+            raise GraphError(
+                "it uses a batched array through a view with another first axis. Keep that whole, "
+                "as x[:, 0] does"
+            )
+        return False
+
+    def _shares_first_axis(self, region: Region, root: Region) -> bool:
+        view, whole = region.view, root.view
+        if view.shape[:1] != (self._length,):
+            return False
+        same_step = view.strides[0] * view.dtype.itemsize == whole.strides[0] * whole.dtype.itemsize
+        return self._length == 1 or (
+            same_step and _entries(region, 0, 1).overlaps(_entries(root, 0, 1))
+        )
+
+
+def _entries(region: Region, start: int, stop: int | None) -> Region:
+    return Region(region.view.like(region.view.as_numpy()[start:stop]), region.buffer)
+
+
+def _lies_in_one_entry(region: Region, root: Region) -> bool:
+    low, high = 0, root.view.shape[0]
+    while high - low > 1:
+        middle = (low + high) // 2
+        below, above = (
+            region.overlaps(_entries(root, *ends)) for ends in ((low, middle), (middle, high))
+        )
+        if below and above:
+            return False
+        low, high = (low, middle) if below else (middle, high)
+    return True
