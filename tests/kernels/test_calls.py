@@ -47,6 +47,13 @@ def test_a_batch_equals_the_interpreter(device):
     assert_identical(actual, interpreted(shot, speeds, 0.7, 0.002))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_min_and_max_keep_pythons_zero(device, dtype):
+    k = shoal.kernel(lambda x: (min(0.0, x), max(-0.0, x), min(x, 0.0), max(x, -0.0)))
+    x = np.array([0.0, -0.0, np.nan], dtype)
+    assert_identical(k.options(device=device)(x), interpreted(k, x))
+
+
 def test_arguments_bind_as_in_python(device):
     k, x = affine.options(device=device), np.arange(5.0)
     assert_identical(k(x), 2 * x)

@@ -197,6 +197,7 @@ def test_pytorchs_capture_records_a_first_call(gpu, torch):
 
 def test_a_capture_survives_releases_allocations_and_refused_reads(gpu, torch):
     x, graph = torch.ones(3, device=gpu), torch.cuda.CUDAGraph()
+    gc.collect()  # PyTorch's own dead graphs would spoil the capture
     module = shoal.cuda.Module("__global__ void nothing() {}")
     module.nothing(n=1)
     stream = shoal.Stream(gpu)

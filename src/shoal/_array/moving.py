@@ -16,6 +16,7 @@ from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import NUMPY, library_of, view_of
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream, named_stream, stream_of
+from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import View
 
 
@@ -117,6 +118,7 @@ def _write(target: View, source: View, stream: Stream, wait: bool = False) -> No
 
 
 def to_numpy(view: View) -> NDArray[Any]:
+    refuse_if_recording("no value can be read", "Read it after a launch.")
     stream = stream_of(view.device, [view])
     if view.device is CPU:
         # The caller may write to what it gets, so readers are waited for too.

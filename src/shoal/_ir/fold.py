@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from shoal._ir.nodes import Block, Value
 from shoal._ir.program import Param, params_of
-from shoal._ir.types import Type
+from shoal._ir.types import I64, Type
 
 # A scan's work space, as 8-byte words.
 CARRIES = Param("carries")
+# A word that the host leaves empty, and `sizes` fills in for the other stages.
+KNOWN = Param("known")
 
 
 class FoldKind(enum.Enum):
@@ -32,7 +34,7 @@ class Stage(NamedTuple):
 class Fold:
     """A state is a list of values. `combine` must meet only real ones, in order unless it commutes.
 
-    sizes:   () -> a row's length, a segment's length, the segments in a row
+    sizes:   () -> a row's length, a segment's length, the segments in a row, `KNOWN`
     read:    (row, position) -> state
     combine: (state, state) -> state
     write:   (row, position or for a reduction the segment, state) -> ()
@@ -57,7 +59,7 @@ class Fold:
         return [node for stage in self.stages for node in stage.body]
 
     def params(self) -> dict[Param, Type | None]:
-        return {CARRIES: None} | params_of(self.everything)
+        return {CARRIES: None, KNOWN: I64} | params_of(self.everything)
 
 
 class Tiling(NamedTuple):

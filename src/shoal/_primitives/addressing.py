@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal._ir.builder import Builder
+from shoal._ir.fold import KNOWN
 from shoal._ir.nodes import TRUE, Value, const
 from shoal._ir.program import Param
 from shoal._ir.storage import load_part, part_count, store_parts
@@ -106,9 +107,13 @@ def load_whole(b: Builder, operand: int, at: Value) -> Value:
     return b.emit("load", at, TRUE, type=I64, attr=Param("pointer", operand))
 
 
+class KnowingCount(Builder):
+    """For the stages of a fold that run after the set's count has been read."""
+
+
 def set_count(b: Builder) -> Value:
     """A set lies in memory as its count, and then its indices."""
-    return load_whole(b, SET, const(I64, 0))
+    return word(b, KNOWN) if isinstance(b, KnowingCount) else load_whole(b, SET, const(I64, 0))
 
 
 def set_index(b: Builder, position: Value) -> Value:

@@ -31,12 +31,12 @@ _ZERO, _ONE = const(I64, 0), const(I64, 1)
 class Finding(Folding):
     """Writes the indices at which a mask is true as a set: a scan that counts those before each.
 
-    A set that `narrows` is still being read, so its successor goes to scratch, after the number of
+    Over a set, that is still being read, so its successor goes to scratch, after the number of
     words that `Adopting` must copy back. A full one needs no reading, and is written in place.
     """
 
     mask: Walk
-    narrows: bool
+    is_over_set: bool
     kind: FoldKind = FoldKind.EXCLUSIVE
     by_rows: bool = False
 
@@ -66,7 +66,7 @@ class Finding(Folding):
         is_end, in_place = b.emit("eq", position, self._candidates(b)), self._is_full(b)
         place = b.emit("add", before, _ONE)
         _store(b, b.both(in_place, is_kept), SET, place, index)
-        if not self.narrows:
+        if not self.is_over_set:
             _store(b, is_end, SET, _ZERO, before)
             return
         _store(b, b.both(b.negation(in_place), is_kept), SCRATCH, b.emit("add", place, _ONE), index)
@@ -75,10 +75,10 @@ class Finding(Folding):
             _store(b, TRUE, SCRATCH, _ONE, before)
 
     def _candidates(self, b: Builder) -> Value:
-        return set_count(b) if self.narrows else word(b, LENGTH)
+        return set_count(b) if self.is_over_set else word(b, LENGTH)
 
     def _is_full(self, b: Builder) -> Value:
-        return b.emit("eq", set_count(b), word(b, LENGTH)) if self.narrows else TRUE
+        return b.emit("eq", set_count(b), word(b, LENGTH)) if self.is_over_set else TRUE
 
     def _candidate(self, b: Builder, position: Value) -> tuple[Value, Value]:
         is_real, is_full = b.emit("lt", position, self._candidates(b)), self._is_full(b)

@@ -13,7 +13,7 @@ from shoal._passes.expand import Routines, expand
 from shoal._passes.failures import FailureLowering
 from shoal._passes.pipeline import program_of
 from shoal._passes.simplify import prune
-from shoal._primitives.addressing import word
+from shoal._primitives.addressing import KnowingCount, set_count, word
 
 State = list[Value]
 
@@ -43,6 +43,7 @@ class Folding(Work):
 
     kind: FoldKind
     by_rows: bool
+    is_over_set: bool
 
     @property
     @abstractmethod
@@ -73,7 +74,8 @@ class Folding(Work):
         types, half = self.types, len(self.types)
 
         def stage(arguments: Sequence[Type], build: Callable[..., State | None]) -> Stage:
-            b, given = Builder(), [Value("argument", type) for type in arguments]
+            b = Builder() if build == self._sizes else KnowingCount()
+            given = [Value("argument", type) for type in arguments]
             results = build(b, *given) or []
             body, results = expand(*_with_failures(b.block, results), routines)
             return Stage(given, prune(body, results), results)
@@ -82,12 +84,16 @@ class Folding(Work):
             self.kind,
             types,
             self.commutes,
-            sizes=stage((), lambda b: [self.length(b), word(b, SPAN), word(b, SEGMENTS)]),
+            sizes=stage((), self._sizes),
             read=stage((I64, I64), self.read),
             combine=stage(types * 2, lambda b, *x: self.combine(b, [*x[:half]], [*x[half:]])),
             write=stage((I64, I64, *types), lambda b, row, at, *x: self.write(b, row, at, [*x])),
             start=stage((), self._initial),
         )
+
+    def _sizes(self, b: Builder) -> State:
+        count = set_count(b) if self.is_over_set else const(I64, 0)
+        return [self.length(b), word(b, SPAN), word(b, SEGMENTS), count]
 
     def _initial(self, b: Builder) -> State:
         is_scan = self.kind is not FoldKind.REDUCE

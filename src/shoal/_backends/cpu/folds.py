@@ -12,7 +12,7 @@ from shoal._backends.cpu.memory import from_stored, to_stored
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import cost, use_counts, varying_values
-from shoal._ir.fold import CARRIES, Fold, FoldKind, Stage, Tiling
+from shoal._ir.fold import CARRIES, KNOWN, Fold, FoldKind, Stage, Tiling
 from shoal._ir.program import COUNT, Control
 from shoal._ir.types import Type
 
@@ -61,7 +61,8 @@ class _Emitter:
         asm, frame, fold = self._asm, self.frame, self._fold
         blocks = Blocks(frame, _ONE, {})
         blocks.block(fold.sizes.body, self._everyone(_ONE))
-        length, span, segments = (blocks.get(value)[0] for value in fold.sizes.results)
+        length, span, segments, known = (blocks.get(value)[0] for value in fold.sizes.results)
+        frame.computed[KNOWN] = known
         with asm.loop() as go_on_if:
             item, taken = frame.take(1, frame.word(COUNT))
             go_on_if(asm.compare("sgt", taken, 0))

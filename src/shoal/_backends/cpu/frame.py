@@ -44,6 +44,7 @@ class Frame:
         self.target, self.uses, self.varying = target, uses, varying
         self.asm = asm = Assembler()
         self.memory = Memory(asm, target)
+        self.computed: dict[Param, Reg] = {}  # words that do not come from the launch
         self._places = {param: at for at, param in enumerate((*HEADER, *params))}
         self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
@@ -53,6 +54,8 @@ class Frame:
         return self.asm.text(_HEADING) + _REST
 
     def word(self, param: Param, type: Type = I64) -> Reg:
+        if param in self.computed:
+            return self.computed[param]
         wide = F64 if type.kind == "f" else I64
         return arithmetic.cast(self.asm, self._word(param, element_of(wide)), wide, type)
 

@@ -64,6 +64,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
         "};",
         f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
+        header("select.cuh"),
         *[header("schedules.cuh")] * may_loop,
         *[header("fast_math.cuh")] * is_relaxed,
         *(table_definition(name, entries) for entries, name in out.tables.items()),
@@ -83,6 +84,8 @@ def header(name: str) -> str:
 def _one_sample_per_thread(out: Statements, program: Program, strides: bool) -> None:
     out.write("long long position = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
     each = "for (; position < count; position += (long long)gridDim.x * blockDim.x)"
+    if strides:
+        out.write("#pragma unroll 1")
     with out.braces(each if strides else "if (position < count)"):
         out.block(program.body)
 

@@ -57,6 +57,8 @@ def expression(value: Value, *args: str) -> str:
         count = f"({b} & {type.bits - 1})"
         return f"{wraps}{a} << {count}" if op == "shl" else f"{a} >> {count}"
     if op == "select":
+        if type.kind == "f" and any(arm.op == "const" and not arm.attr for arm in value.args[1:]):
+            return f"select({', '.join(args)})"
         return f"{a} ? {args[1]} : {b}"
     if op in ("neg", "not"):
         return f"{'-' if op == 'neg' else '!' if type is BOOL else '~'}{wraps}{a}"

@@ -28,12 +28,12 @@ static __device__ __forceinline__ State scan_lanes(const Launch& launch, State s
     return state;
 }
 
-// Thread 0 gets the result.
+// A thread's own elements of a tile of `count`, combined.
 template <bool IS_FULL>
-static __device__ __forceinline__ State reduce_tile(
-    const Launch& launch, int64 row, int64 first, int count, State* warp_totals
+static __device__ __forceinline__ State reduce_own(
+    const Launch& launch, int64 row, int64 first, int count
 ) {
-    const int thread = threadIdx.x, warp = thread / 32;
+    const int thread = threadIdx.x;
     const int own = COMMUTES ? (count - thread + BLOCK - 1) / BLOCK : count - thread * ITEMS;
     const int mine = IS_FULL ? ITEMS : own;
     State items[ITEMS] = {};
@@ -46,26 +46,42 @@ static __device__ __forceinline__ State reduce_tile(
             if (k + by < mine) items[k] = combine(launch, items[k], items[k + by]);
         }
     }
-    const int holders = IS_FULL ? BLOCK : COMMUTES ? min(count, BLOCK) : (count + ITEMS - 1) / ITEMS;
-    State state = reduce_lanes(launch, items[0], clamped(holders - 32 * warp, 32));
-    if (thread % 32 == 0) warp_totals[warp] = state;
-    __syncthreads();
-    if (warp == 0) state = reduce_lanes(launch, warp_totals[thread % WARPS], (holders + 31) / 32);
-    return state;
+    return items[0];
 }
 
-static __device__ __forceinline__ void reduce_segment(const Launch& launch) {
+// Thread 0 gets the first `count` threads' states, combined.
+static __device__ __forceinline__ State reduce_threads(
+    const Launch& launch, State state, int count, State* warp_totals
+) {
+    const int thread = threadIdx.x, warp = thread / 32;
+    state = reduce_lanes(launch, state, clamped(count - 32 * warp, 32));
+    if (thread % 32 == 0) warp_totals[warp] = state;
+    __syncthreads();
+    return warp ? state : reduce_lanes(launch, warp_totals[thread % WARPS], (count + 31) / 32);
+}
+
+static __device__ __forceinline__ void reduce_segment(Launch launch) {
     __shared__ State warp_totals[2][WARPS];
     const Sizes size = sizes(launch);
+    launch.known_0_0 = size.known;
     const int64 row = blockIdx.x / (unsigned)size.segments, segment = blockIdx.x - row * size.segments;
     const int64 start = segment * size.span, end = min(start + size.span, size.length);
     State total = {};
     int side = 0;
     for (int64 first = start; first < end; first += TILE, side ^= 1) {
-        State state = end - first >= TILE
-            ? reduce_tile<true>(launch, row, first, TILE, warp_totals[side])
-            : reduce_tile<false>(launch, row, first, end - first, warp_totals[side]);
-        if (threadIdx.x == 0) total = first == start ? state : combine(launch, total, state);
+        const int count = min(end - first, (int64)TILE);
+        State state = count == TILE ? reduce_own<true>(launch, row, first, count)
+                                    : reduce_own<false>(launch, row, first, count);
+        // If order does not matter, each thread keeps a total of its own until the end.
+        if (!COMMUTES) {
+            state = reduce_threads(launch, state, (count + ITEMS - 1) / ITEMS, warp_totals[side]);
+        }
+        if (threadIdx.x < (COMMUTES ? count : 1)) {
+            total = first == start ? state : combine(launch, total, state);
+        }
+    }
+    if (COMMUTES && start < end) {
+        total = reduce_threads(launch, total, min(end - start, (int64)BLOCK), warp_totals[0]);
     }
     if (threadIdx.x == 0 && (start < end || segment == 0)) write(launch, row, segment, total);
 }
@@ -90,6 +106,7 @@ struct Carry {
                 words[k] = word, is_there &= word >> 32;
             }
             if (is_there) break;
+            __nanosleep(100);  // or the waiting blocks would crowd out the one that is to write
         }
         State state;
         memcpy(&state, words, sizeof state);
@@ -131,12 +148,13 @@ struct Level {
 constexpr int LEVELS = 7;  // enough for any grid
 
 // A row has one segment of several tiles, or many segments of one.
-static __device__ __forceinline__ void scan_segment(const Launch& launch) {
+static __device__ __forceinline__ void scan_segment(Launch launch) {
     // Memory is read and written in stripes, but a thread works on neighbouring elements.
     __shared__ State staging[ITEMS > 1 ? TILE : 1], warp_totals[WARPS], through[WARPS], elders[LEVELS];
     const int thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
     const int stripe = warp * 32 * ITEMS + lane;
     const Sizes size = sizes(launch);
+    launch.known_0_0 = size.known;
     const int64 row = blockIdx.x / (unsigned)size.segments, segment = blockIdx.x - row * size.segments;
     const int64 end = min((segment + 1) * size.span, size.length);
     State carry = start(launch);

@@ -13,7 +13,7 @@ from shoal._ir.types import Type
 
 _BLOCK = 256
 # A block waits for memory and for its neighbours, so a multiprocessor needs several.
-_RESIDENT_BLOCKS = 5
+_RESIDENT_BLOCKS = 6
 _BYTES_PER_THREAD = 128
 # Up to this many tiles, one block going through them beats a second launch.
 _FEW_TILES = 4
@@ -66,7 +66,7 @@ def generate(fold: Fold) -> Code:
         "#include <shoal.cuh>",
         *emitter.preamble(fold, out, may_loop=True),
         f"struct State {{ {members} }};",
-        "struct Sizes { int64 length, span, segments; };",
+        "struct Sizes { int64 length, span, segments, known; };",
         f"constexpr int BLOCK = {_BLOCK}, ITEMS = {_items(fold.kind, fold.types)};",
         f"constexpr bool COMMUTES = {fold.commutes:d};",
         f"constexpr bool INCLUSIVE = {fold.kind is FoldKind.INCLUSIVE:d};",
