@@ -1,12 +1,14 @@
 """Launchers: order, resizing, rebinding, arenas and lifetimes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import shoal
 from shoal import Graph, GraphError
 from shoal._runtime import allocation
-from tests.runtime.work import double, held, slowly
+from tests.runtime.work import double, held, positive, slowly
 from tests.support import assert_identical
 
 
@@ -72,6 +74,54 @@ def test_resizing_changes_grids_bounds_and_reductions(device):
         run.resize(50_001)
 
 
+def test_rows_that_a_kernel_writes_are_cut_too(device):
+    @shoal.kernel
+    def spread(x, row: shoal.Row):
+        row[0], row[1] = x, 2 * x
+
+    x = shoal.arange(1.0, 9.0, device=device)
+    with Graph(batched=x) as graph:
+        spread(x, rows := shoal.empty((8, 2)))
+        mean = shoal.mean(rows)
+    run = graph.launcher()
+    run.resize(4)
+    run.launch()
+    assert mean.item() == 3.75
+
+
+def test_threads_may_call_one_graph_at_once(device):
+    x, totals = shoal.full(50_000, 1.0, device=device), shoal.zeros(1, device=device)
+    with Graph(device) as graph:
+        totals += shoal.mean(((x + 1) * 2 + 3) * 4)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: graph(), range(100)))
+    assert totals.item() == 2800
+
+
+def test_a_change_outlasts_a_launch_that_fails_to_start(device, monkeypatch):
+    x = shoal.zeros(1, device=device)
+    with Graph(device) as graph, shoal.member("add"):
+        x += 1
+    (run := graph.launcher()).launch()
+    run.enable("add", False)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(shoal.Stream, "_submit", lambda *_: 1 / 0)
+        run.launch()
+    run.launch()
+    assert x.item() == 1
+
+
+def test_a_failure_stops_no_later_part(device):
+    x = shoal.zeros(1, device=device)
+    with Graph(device) as graph:
+        positive(x)
+        shoal.host_call(lambda: 1 / 0)
+        x += 1
+    with pytest.raises(shoal.SampleError):
+        graph()
+    assert x.item() == 1
+
+
 def test_the_greatest_of_nothing_is_a_failure(device):
     x = shoal.arange(5, device=device)
     with Graph(batched=x) as graph:
@@ -114,6 +164,7 @@ def test_an_active_set_follows_a_resize(device):
     ("work", "words"),
     [
         (lambda x, live: x[1:] - x[:-1], "another first axis"),
+        (lambda x, live: shoal.cumsum(x, 0)[-1] + 1, "entry 3"),
         (lambda x, live: x.T + 1, "another first axis"),
         (lambda x, live: x + shoal.zeros((5, 1, 1)), "first of its batch"),
         (lambda x, live: shoal.cumsum(x), "flattens"),

@@ -98,7 +98,7 @@ def test_edges_come_from_bytes(device):
         x[0] *= 2
         a, b = x[1:, 0] + 1, x[1:, 1] + 1
         x[3, 1] = 0
-    assert edges(graph) == [(0, 2), (0, 3), (1, 2), (1, 4), (1, 5), (4, 5)]
+    assert edges(graph) == [(0, 2), (0, 3), (1, 2), (1, 4), (4, 5)]
     graph()
     assert (a.tolist(), b.tolist(), x[0].tolist()) == ([2] * 3, [3] * 3, [2, 4])
 

@@ -161,6 +161,8 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     remedy = ""
     if isinstance(value, Array) and not isinstance(layout, Group):
         remedy = f": a sum of such arrays starts as np.zeros({value.shape})"
+    elif isinstance(value, dict | Dict):
+        remedy = ": set all of its keys, or all of an object's attributes, beforehand"
     elif in_loop and isinstance(value, tuple | List | Array):
         remedy = ". What grows in a run-time loop belongs in an argument of type shoal.Row"
     return Unusable(

@@ -49,6 +49,7 @@ class _History:
 class Dependencies:
     def __init__(self) -> None:
         self._index = RegionIndex()
+        self._ancestors: dict[int, int] = {}  # a bit for each place
         self._histories: dict[Region, _History] = {}
 
     def place(self, node: Node, at: int) -> set[int]:
@@ -61,7 +62,8 @@ class Dependencies:
         earlier = set()
         for (region, is_write), use in uses.items():
             for other in self._conflicts(region, is_write):
-                _refuse_race(other, use, region)
+                if use.path:
+                    _refuse_race(other, use, region)
                 earlier.add(other.place)
         for (region, is_write), use in uses.items():
             history = self._histories[region]
@@ -72,6 +74,16 @@ class Dependencies:
             elif (region, True) not in uses:
                 history.readers.append(use)
         return earlier - {at}
+
+    def nearest(self, at: int, earlier: set[int]) -> list[int]:
+        """The fewest places to follow in order to follow all the earlier ones."""
+        kept, covered = [], 0
+        for place in sorted(earlier, reverse=True):
+            if not covered & (bit := 1 << place):
+                kept.append(place)
+                covered |= self._ancestors[place] | bit
+        self._ancestors[at] = covered
+        return kept[::-1]
 
     def users(self, region: Region) -> set[int]:
         return {use.place for use in self._conflicts(region, is_write=True)}

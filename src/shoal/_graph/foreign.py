@@ -27,6 +27,8 @@ def foreign(*, reads: Any = (), writes: Any = ()) -> Iterator[Stream]:
     graphs, node = _graphs(recording), _node(recording, reads, writes)
     with not_recording(), ExitStack() as stack:
         stream = Stream(recording.device)
+        stack.callback(setattr, stream, "_captured", None)
+        stream._captured = node.kept
         node.kept += (stream, *_redirect(stream, stack))
         with stream, graphs.capturing(cast(Queue, stream._queue)) as captured:
             yield stream

@@ -1,6 +1,8 @@
 """`shoal.Launcher`."""
 
+import threading
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,11 +15,12 @@ from shoal._errors import ArgumentTypeError, GraphError, suggestion
 from shoal._graph.bindings import Bindings
 from shoal._graph.nodes import Node, Step
 from shoal._graph.recorded import Recorded
-from shoal._graph.replaying import Lowered, Replay
+from shoal._graph.replaying import Changes, Lowered, Replay, Segment
 from shoal._runtime.allocation import allocate
 from shoal._runtime.streams import Stream, latest, next_ticket
-from shoal._runtime.threading_state import not_recording, this_thread
+from shoal._runtime.threading_state import not_recording, refuse_if_recording, this_thread
 from shoal._runtime.views import View
+from shoal._runtime.watch import Outcome
 
 _NEVER = -1
 
@@ -29,7 +32,8 @@ class Launcher:
     """
 
     def __init__(self, recorded: Recorded, stream: Stream) -> None:
-        self._stream = stream
+        self._stream, self._lock = stream, threading.RLock()
+        self._outcome: Outcome | None = None
         self._state: _State | None = _State(recorded)
         # While no memory's users have changed since this ticket, a launch needs no ordering.
         self._ticket = _NEVER
@@ -56,20 +60,21 @@ class Launcher:
         if self._ticket == latest[0] and is_plain and not (thread.recorder or thread.callback):
             self._again.launch(stream._queue)  # type: ignore[union-attr]
             stream._floor = next_ticket()
-            stream._watch.replays.add(self._outcome)
+            self._watch()
         else:
             self._launch_on(stream)
 
     def synchronize(self) -> None:
         """Wait for its stream, and raise the first failure."""
         self._open()
+        self._watch()  # other code may have launched a raw handle
         self._stream.synchronize()
 
     def enable(self, name: str, on: bool = True) -> None:
         """Switch a member. Its results keep their last values while it is off."""
         state = self._changing()
         members = state.recorded.members
-        if name not in members:
+        if not isinstance(name, str) or name not in members:
             raise GraphError(
                 f"The graph has no member {name!r}.{suggestion(str(name), members)} It has "
                 f"{list(members)}."
@@ -83,7 +88,8 @@ class Launcher:
         """Cut the batched arrays, and the results derived from them, to their first `n` entries."""
         state = self._changing()
         length = whole_number(n, "The length", 0, state.recorded.length)
-        state.stale.update(state.recorded.factors)
+        state.recorded.resizable.refuse_if_too_short(length)
+        state.stale.update(state.recorded.resizable.factors)
         state.length = length
 
     def rebind(self, old: Any, new: Any) -> None:
@@ -105,13 +111,14 @@ class Launcher:
 
     def close(self) -> None:
         """Wait for its work, then release all that it holds."""
+        refuse_if_recording("a launcher cannot be closed", "Do that after the recording.")
         if self._state is not None:
             try:
                 if not self._stream._is_closed:
-                    self._stream.synchronize()
+                    self.synchronize()
             finally:
                 self._state, self._again, self._ticket = None, None, _NEVER
-                vars(self).pop("_outcome", None)
+                self._outcome = None
 
     def __enter__(self) -> Self:
         self._open()
@@ -128,6 +135,10 @@ class Launcher:
             raise GraphError("This launcher has been closed. Make another with graph.launcher().")
         return self._state
 
+    def _watch(self) -> None:
+        if self._outcome is not None:
+            self._stream._watch.replays.add(self._outcome)
+
     def _changing(self) -> "_State":
         self._ticket = _NEVER
         return self._open()
@@ -138,16 +149,18 @@ class Launcher:
             raise GraphError(
                 "A launcher cannot be recorded. In a shoal recording, call the graph to embed it."
             )
-        lowered, reads, writes = state.prepared(stream)
-        stream._run([Replay(lowered.segments[0], reads, writes)])
-        for call, segment in zip(lowered.host_calls, lowered.segments[1:], strict=True):
-            if state.disabled.isdisjoint(call.members):
-                stream.call(call.function)
-            stream._run([Replay(segment, reads, writes)])
+        with self._lock:
+            lowered, reads, writes = state.prepared(stream)
+            steps = [partial(stream._run, [Replay(lowered.segments[0], reads, writes)])]
+            for call, segment in zip(lowered.host_calls, lowered.segments[1:], strict=True):
+                if state.disabled.isdisjoint(call.members):
+                    steps.append(partial(stream.call, call.function))
+                steps.append(partial(stream._run, [Replay(segment, reads, writes)]))
+            _run_all(steps)
         is_direct = not (stream._device._is_host or stream._is_default or stream._backlog.is_busy)
         is_alone = not (this_thread.callback or any(v.memory.sharers for v in (*reads, *writes)))
         if is_direct and is_alone and not lowered.host_calls and lowered.segments[0].items:
-            self._again, self._outcome = lowered.segments[0].ready({}), lowered.controls
+            self._again, self._outcome = lowered.segments[0].ready(), lowered.controls
             self._ticket = writes[-1].memory.writer[1]  # type: ignore[index]
 
     def _raw(self) -> CudaReplay:
@@ -162,7 +175,20 @@ class Launcher:
                 )
             stream._run([Replay(lowered.segments[0], reads, writes, launches=False)])
         stream._backlog.join()
-        return cast(CudaReplay, lowered.segments[0].ready({}))
+        self._outcome = lowered.controls
+        return cast(CudaReplay, lowered.segments[0].ready())
+
+
+def _run_all(steps: list[partial[None]]) -> None:
+    """A default stream raises at once, but a failure is to stop no other node."""
+    errors = []
+    for step in steps:
+        try:
+            step()
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 class _State:
@@ -190,9 +216,12 @@ class _State:
             )
             self.views = _distinct(views.values()), [*_distinct(written), self._arena]
         self._lowered = lowered = self._lowered or Lowered(recorded)
+        changes: dict[Segment, Changes] = {}
         for node in self.stale & lowered.items.keys():
             segment, item = lowered.items[node]
-            segment.changes[item] = self._settings(node, self._arena.pointer)
+            changes.setdefault(segment, {})[item] = self._settings(node, self._arena.pointer)
+        for segment, each in changes.items():
+            segment.pending.append(each)
         self.stale.clear()
         return lowered, *self.views
 
@@ -204,7 +233,7 @@ class _State:
             else:
                 words[at] += self.bindings.shift(region)
         if self.length is not None:
-            for at, factor in self.recorded.factors.get(node, ()):
+            for at, factor in self.recorded.resizable.factors.get(node, ()):
                 words[at] = factor * self.length
         has_work = not isinstance(node, Step) or words[COUNT_WORD] > 0
         return words, has_work and self.disabled.isdisjoint(node.members)

@@ -6,7 +6,7 @@ from shoal._errors import GraphError
 from shoal._graph.arena import Arena, plan_arena
 from shoal._graph.nodes import Node, Region, walk
 from shoal._graph.recording import Recording
-from shoal._graph.resizing import Factors, plan_resizing
+from shoal._graph.resizing import Resizable, plan_resizing
 
 
 class Recorded:
@@ -35,5 +35,5 @@ class Recorded:
         return self.batched[0].view.shape[0]
 
     @functools.cached_property
-    def factors(self) -> Factors:
+    def resizable(self) -> Resizable:
         return plan_resizing(self.nodes, self.batched, self.sets)

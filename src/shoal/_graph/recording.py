@@ -54,7 +54,9 @@ class Recording:
         node.line = node.line if node.line.number else calling_line()
         node.members, node.path = (*self.members, *node.members), self.path
         found = block.dependencies.place(node, len(block.nodes))
-        node.after = sorted(found.union(block.awaited, also_after))
+        node.after = block.dependencies.nearest(
+            len(block.nodes), found.union(block.awaited, also_after)
+        )
         block.nodes.append(node)
 
     @contextmanager

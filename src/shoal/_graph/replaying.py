@@ -1,5 +1,7 @@
 """A launcher's hold on its device: lowered schedules, control blocks, and the operation itself."""
 
+import threading
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,21 +80,28 @@ class Segment:
     def __init__(self, backend: Backend, controls: Controls, kept: Recorded) -> None:
         self._backend, self.controls, self._kept = backend, controls, kept
         self.items: list[schedule.Item] = []
-        self.changes: Changes = {}
+        self.pending: deque[Changes] = deque()
+        self._applied, self._lock = 0, threading.Lock()
         self._replayable: Replayable | None = None
 
-    def ready(self, changes: Changes) -> Replayable:
-        for item, state in changes.items():
-            item.words, item.is_enabled = state
-        if self._replayable is None:
-            self._replayable = self._backend.lower(self.items, self.controls.common)
-        elif changes:
-            self._replayable.update(changes)
-        return self._replayable
+    @property
+    def version(self) -> int:
+        with self._lock:
+            return self._applied + len(self.pending)
 
-    def take_changes(self) -> Changes:
-        changes, self.changes = self.changes, {}
-        return changes
+    def ready(self, version: int = 0) -> Replayable:
+        """With the changes up to a version, and not those made since its launch was asked for."""
+        with self._lock:
+            while self._applied < version:
+                for item, state in self.pending[0].items():
+                    item.words, item.is_enabled = state
+                if self._replayable is not None:
+                    self._replayable.update(self.pending[0])
+                self.pending.popleft()
+                self._applied += 1
+            if self._replayable is None:
+                self._replayable = self._backend.lower(self.items, self.controls.common)
+            return self._replayable
 
     def __del__(self) -> None:
         if self._replayable is not None:
@@ -102,7 +111,7 @@ class Segment:
 class Replay(Operation):
     """It orders the stream after all the graph's arrays and, if it `launches`, runs a segment."""
 
-    __slots__ = ("_changes", "_launches", "_segment")
+    __slots__ = ("_launches", "_segment", "_version")
 
     def __init__(
         self, segment: Segment, reads: Sequence[View], writes: Sequence[View], launches: bool = True
@@ -110,7 +119,7 @@ class Replay(Operation):
         self._segment, self.reads, self.writes, self._launches = segment, reads, writes, launches
 
     def started_on(self, stream: Stream) -> Outcome | None:
-        controls, self._changes = self._segment.controls, self._segment.take_changes()
+        controls, self._version = self._segment.controls, self._segment.version
         controls.streams.add(stream)
         stream._replays.add(controls)
         if not controls.failing:
@@ -119,7 +128,7 @@ class Replay(Operation):
         return controls
 
     def run(self, queue: Queue) -> None:
-        replayable = self._segment.ready(self._changes)
+        replayable = self._segment.ready(self._version)
         if self._launches and self._segment.items:
             replayable.launch(queue)
 

@@ -1,14 +1,30 @@
 """Works out which words of which nodes follow the length of the batch."""
 
+from typing import NamedTuple
+
 from shoal._errors import GraphError
 from shoal._graph.dependencies import RegionIndex
-from shoal._graph.nodes import ForeignWork, Node, Region, Step
-
-# For each node, its words that are the length times a factor.
-Factors = dict[Node, list[tuple[int, int]]]
+from shoal._graph.nodes import ForeignWork, HostCall, Node, Region, Step
 
 
-def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) -> Factors:
+class Resizable(NamedTuple):
+    """For each node, its words that are the length times a factor, and the last single entry of a
+    batched array that it uses."""
+
+    factors: dict[Node, list[tuple[int, int]]]
+    entries: dict[Node, int]
+
+    def refuse_if_too_short(self, length: int) -> None:
+        for node, entry in self.entries.items():
+            # With no length at all, a node that is cut does not run.
+            if length <= entry and (length or node not in self.factors):
+                raise GraphError(
+                    f"The graph cannot be resized to {length:,}, since {node.name} at {node.line} "
+                    f"uses entry {entry:,} of a batched array. Use a reduction instead."
+                )
+
+
+def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) -> Resizable:
     """`sets` are the words of the batched active sets, whose indices are among `batched`."""
     analysis = _Analysis(batched, sets)
     while True:
@@ -23,13 +39,14 @@ def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) 
                 ) from None
         # A result that turns out to be batched may have been used earlier, too.
         if analysis.count == known:
-            return factors
+            return Resizable(factors, analysis.entries)
 
 
 class _Analysis:
     def __init__(self, batched: list[Region], sets: list[Region]) -> None:
         self._length, self._roots, self._sets = batched[0].view.shape[0], RegionIndex(), set(sets)
         self.count = 0
+        self.entries: dict[Node, int] = {}
         for region in batched:
             self._roots.add(region)
 
@@ -38,8 +55,10 @@ class _Analysis:
         if any(any(self._roots.overlapping(region)) for region in regions):
             raise GraphError("foreign work has the length of its arrays built in")
         if not isinstance(node, Step):
+            for guard in () if isinstance(node, HostCall) else node.reads:
+                self._is_cut(guard, node)
             return []
-        batched = [at for at, region in node.operands.items() if self._is_cut(region)]
+        batched = [at for at, region in node.operands.items() if self._is_cut(region, node)]
         if not batched:
             return []
         factors, derived = node.recipe.resizing(batched, self._length)
@@ -49,17 +68,14 @@ class _Analysis:
                 self.count += 1
         return factors
 
-    def _is_cut(self, region: Region) -> bool:
+    def _is_cut(self, region: Region, node: Node) -> bool:
         if region in self._sets:
             return True
         roots = list(self._roots.overlapping(region))
         if any(self._shares_first_axis(region, root) for root in roots):
             return True
-        if not all(_lies_in_one_entry(region, root) for root in roots):
-            raise GraphError(
-                "it uses a batched array through a view with another first axis. Keep that whole, "
-                "as x[:, 0] does"
-            )
+        for root in roots:
+            self.entries[node] = max(self.entries.get(node, 0), _only_entry(region, root))
         return False
 
     def _shares_first_axis(self, region: Region, root: Region) -> bool:
@@ -76,7 +92,7 @@ def _entries(region: Region, start: int, stop: int | None) -> Region:
     return Region(region.view.like(region.view.as_numpy()[start:stop]), region.buffer)
 
 
-def _lies_in_one_entry(region: Region, root: Region) -> bool:
+def _only_entry(region: Region, root: Region) -> int:
     low, high = 0, root.view.shape[0]
     while high - low > 1:
         middle = (low + high) // 2
@@ -84,6 +100,9 @@ def _lies_in_one_entry(region: Region, root: Region) -> bool:
             region.overlaps(_entries(root, *ends)) for ends in ((low, middle), (middle, high))
         )
         if below and above:
-            return False
+            raise GraphError(
+                "it uses a batched array through a view with another first axis. Keep that whole, "
+                "as x[:, 0] does"
+            )
         low, high = (low, middle) if below else (middle, high)
-    return True
+    return low

@@ -61,7 +61,9 @@ class Choice(Part):
         _refuse_empty(body, "otherwise")
         only = Node(name="", path=self._node.path, blocks=(body.nodes,))
         earlier = self._block.dependencies.place(only, self._first)
-        self._node.after = sorted(earlier.union(self._node.after))
+        self._node.after = self._block.dependencies.nearest(
+            self._first, earlier.union(self._node.after)
+        )
         self._node.blocks = self._node.blocks[0], body.nodes
 
 
@@ -205,7 +207,7 @@ def _refuse_fixed_guard(guard: Region, condition: list[Node], body: list[Node]) 
     inputs = {guard, *(region for node in walk(condition) for region in node.reads)}
     changed = {region for node in walk(body) for region in node.writes}
     # A condition may advance its own state, as a random generator does.
-    changed.update(r for node in walk(condition) for r in node.writes if r in node.reads)
+    changed.update(r for n in walk(condition) for r in n.writes if r in n.reads and not r.buffer)
     if not any(a.overlaps(b) for a in inputs for b in changed):
         raise GraphError(
             "The loop's body changes nothing that its guard reads. State passes between passes "

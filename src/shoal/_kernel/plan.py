@@ -117,11 +117,12 @@ class Plan:
             else:
                 raise GraphError("a batched array's first axis is not the first of its batch")
         if self.convention.indexed and cuts_batch and self.set_operand not in batched:
-            raise GraphError("its ActiveSet is not batched. Add that to batched= too")
+            raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
         if not cuts_batch:
             return Resizing(factors, [])
         factors += [(HEADER.index(word), self.count // length) for word in (COUNT, TOTAL)]
-        return Resizing(factors, list(range(self.first_output, self.set_operand)))
+        rows = [at for at in self.written if self.roles[at] is Role.ROW]
+        return Resizing(factors, [*rows, *range(self.first_output, self.set_operand)])
 
     def is_elementwise(self, read: int, written: int) -> bool:
         """Whether two operands that start together give each sample the same elements."""

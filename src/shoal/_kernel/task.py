@@ -10,7 +10,7 @@ from shoal._kernel.transfer import copying
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import library_of, own, view_of
-from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.operations import Launch, Operation, Touch
 from shoal._runtime.streams import Stream, named_stream, stream_of
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View, dense_strides
@@ -60,9 +60,19 @@ class Task:
             check_target(out.view, shape, dtype)
             self._results.append(out)
             return self.changed(out, is_partial)
-        home = self.stream if self._home is self.device else Stream.default(self._home)
-        self._results.append(view := self._library.empty(shape, dense_strides(shape), dtype, home))
+        self._results.append(view := self.new(shape, dtype))
         return self._written(view, is_partial=False)
+
+    def new(self, shape: Shape, dtype: DType) -> View:
+        """Memory for a result, where the caller's arrays are."""
+        home = self.stream if self._home is self.device else Stream.default(self._home)
+        return self._library.empty(shape, dense_strides(shape), dtype, home)
+
+    def finished(self, view: View) -> Any:
+        """The caller's object for a `new` view that other calls have filled."""
+        if self._library.returns_on_host:
+            self.stream._run([Touch(view)], wait=True)
+        return self._library.result(view)
 
     def changed(self, array: Target, is_partial: bool = True) -> View:
         """Where on this device to change one of the caller's arrays."""

@@ -20,6 +20,7 @@ from shoal._primitives.selecting import Move
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import VIEWS
 from shoal._runtime.streams import Stream
+from shoal._runtime.threading_state import refuse_if_recording
 
 
 @kernel
@@ -142,6 +143,7 @@ def _read_only(array: Array) -> Array:
 
 
 def _checked_indices(indices: Any, size: int) -> np.ndarray[Any, Any]:
+    refuse_if_recording("no set can be given indices", "Make it before the recording.")
     found = asarray(indices).numpy()
     if found.size and (found.ndim != 1 or found.dtype.kind not in "iu"):
         raise ArgumentValueError(

@@ -108,5 +108,5 @@ def _cut(
     derived: list[int], batched: Collection[int], words: Mapping[Param, int]
 ) -> tuple[dict[Param, int], list[int]]:
     if SET not in batched:
-        raise GraphError("its ActiveSet is not batched. Add that to batched= too")
+        raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
     return {}, derived

@@ -197,8 +197,8 @@ class _Cut:
     ) -> tuple[dict[Param, int], list[int]]:
         if SET in batched or LENGTH not in words:
             return {}, []
-        if self.is_over_set:
-            raise GraphError("its ActiveSet is not batched. Add that to batched= too")
+        if self.is_over_set and 0 in self.axes:
+            raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
         if SOURCE not in batched:
             raise GraphError("its result is batched, but its input is not")
         if 0 not in self.axes:

@@ -16,6 +16,7 @@ from shoal._primitives import algebra
 from shoal._primitives.active_set import ActiveSet
 from shoal._primitives.folds import fold
 from shoal._runtime.libraries import NUMPY
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View
 
 Op = Callable[[Any, Any], Any]
@@ -65,7 +66,7 @@ def _general(
     is_listed = not start.library.names_results
     is_weak = is_listed and not isinstance(init, np.generic)
     found = algebra.of_function(name, op, shape, _state_dtype(source.view, start.view, is_weak))
-    if not is_listed and start.library is not NUMPY:
+    if not is_listed and (start.library is not NUMPY or this_thread.recorder is not None):
         return fold(found, kind, source, start.view, axis, out, over)
     values = np.broadcast_to(start.view.as_numpy(), shape).ravel()
     state = values.astype(found.dtype)

@@ -1,19 +1,20 @@
 """Work that is given to a stream while another library records it."""
 
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shoal._errors import StreamError
 from shoal._runtime.operations import Launch, Operation
-from shoal._runtime.views import View
 from shoal._runtime.watch import Captured, Outcome
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
 
-# A foreign graph may replay at any time, so these stay for good.
-outcomes: list[Outcome] = []
-_kept: list[View] = []
+outcomes: weakref.WeakSet[Outcome] = weakref.WeakSet()
+# What captured work needs. Another library's graph may replay at any time, so unless the stream has
+# a list of its own, that stays for good.
+_kept: list[object] = []
 
 
 def add(stream: "Stream", operations: Sequence[Operation]) -> None:
@@ -22,6 +23,7 @@ def add(stream: "Stream", operations: Sequence[Operation]) -> None:
             "Data cannot move between the host and the GPU while the stream is being captured. "
             "Put every array, global ones too, on the GPU first, and read results afterwards."
         )
+    kept = _kept if stream._captured is None else stream._captured
     for operation in operations:
         views = (*operation.reads, *operation.writes)
         for view in views:
@@ -30,6 +32,7 @@ def add(stream: "Stream", operations: Sequence[Operation]) -> None:
         if isinstance(operation, Launch):
             operation.control, operation.watcher = stream.device._backend.new_control(), None
             if operation.explain:
-                outcomes.append(Captured(operation.control, operation.explain))
+                outcomes.add(outcome := Captured(operation.control, operation.explain))
+                kept.append(outcome)
         operation.run(stream._queue)
-        _kept.extend(view for view in views if not view.memory.is_lent)
+        kept.extend(view for view in views if not view.memory.is_lent)

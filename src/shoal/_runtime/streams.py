@@ -73,6 +73,7 @@ class Stream:
         self._watch = watch.Watch(device._backend)
         self._shared_control: ControlBlock | None = None
         self._replays: weakref.WeakSet[Cancellable] = weakref.WeakSet()
+        self._captured: list[object] | None = None
         self._completed = 0
         self._floor = 0  # older tickets count as this one, since a graph has been launched again
         self._waited: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary()
@@ -343,7 +344,7 @@ class Stream:
             raise error
         self._watch.raise_first()
         if capture.outcomes and not self._device._is_host:
-            watch.raise_first(capture.outcomes)
+            watch.raise_first(list(capture.outcomes))
 
     def _cancel(self, own: Sequence[Launch] = ()) -> None:
         """Stop its kernels, and those of the streams that it is waiting for."""

@@ -147,8 +147,9 @@ class Function:
             use.view = here if use.view.device is device else copies[use.view.span()]
         pointers = [(2 + at, operand) for at, operand in bound.pointers()]
         alignment = max((p.alignment for p in self._description.parameters), default=1)
+        written = {at: use.view.shape for at, use in enumerate(bound.uses) if use.is_written}
         launch = Launch(
-            _Recipe(self._name, executable, pointers, alignment, takes_count and count),
+            _Recipe(self._name, executable, pointers, alignment, written, takes_count and count),
             [use.view for use in bound.uses],
             [geometry, count, *bound.words()],
             [use.view for use in bound.uses],  # it may write only a part of an array
@@ -179,6 +180,7 @@ class _Recipe(NamedTuple):
     executable: handwritten.Executable
     pointers: list[tuple[int, int]]
     alignment: int
+    written: dict[int, tuple[int, ...]]  # the shapes of those operands
     bound: int  # the launch's `shoal::Count`, or 0 if it has none
 
     def resizing(self, batched: Collection[int], length: int) -> Resizing:
@@ -187,7 +189,8 @@ class _Recipe(NamedTuple):
                 "its bound cannot change. Give it a parameter of type shoal::Count, and launch it "
                 f"with an n= that is a multiple of {length:,}"
             )
-        return Resizing([(COUNT_WORD, self.bound // length)], [])
+        derived = [at for at, shape in self.written.items() if shape[:1] == (length,)]
+        return Resizing([(COUNT_WORD, self.bound // length)], derived)
 
 
 def _geometry(

@@ -1,0 +1,7 @@
+"""Differential equations for whole ensembles, with SciPy's habits."""
+
+from shoal.ode._ivp import solve_ivp
+from shoal.ode._sde import solve_sde
+from shoal.ode._solution import Solution, Status
+
+__all__ = ["Solution", "Status", "solve_ivp", "solve_sde"]

@@ -1,0 +1,107 @@
+"""`solve_ivp`."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentValueError, suggestion
+from shoal._ir.annotations import Annotation, Role
+from shoal.ode._ensemble import NUMBER, Ensemble, Input, checked_function
+from shoal.ode._methods import METHODS
+from shoal.ode._outputs import Event
+from shoal.ode._solution import Solution
+from shoal.ode._stepping import Problem, integrate
+
+
+def solve_ivp(
+    fun: Callable[..., Any],
+    t_span: Any,
+    y0: Any,
+    method: str = "RK45",
+    t_eval: Any = None,
+    *,
+    events: Any = None,
+    args: Any = None,
+    rtol: Any = 1e-3,
+    atol: Any = 1e-6,
+    first_step: float | None = None,
+    max_step: float = math.inf,
+    jac: Callable[..., Any] | None = None,
+    **options: Any,
+) -> Solution:
+    """Integrate `dy/dt = fun(t, y, *args)` for every sample, as SciPy's function does for one.
+
+    `y0`, both ends of `t_span` and each of `args` are shared or per sample. The methods are "RK45",
+    "Tsit5", "DOP853", "Rodas" for stiff systems, and "RK4" with a fixed `max_step`. `options` are
+    those of a kernel; `max_steps` counts attempted steps.
+    """
+    if not isinstance(method, str) or method not in METHODS:
+        advice = ' For a stiff system, use "Rodas".' * (method in ("Radau", "BDF", "LSODA"))
+        raise ArgumentValueError(
+            f"There is no method {method!r}.{advice or suggestion(str(method), METHODS)} The "
+            f"methods are {', '.join(METHODS)}."
+        )
+    if jac is not None and method != "Rodas":
+        raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
+    max_step = positive(max_step, "max_step")
+    first_step = None if first_step is None else positive(first_step, "first_step")
+    if method == "RK4" and (first_step := min(first_step or math.inf, max_step)) == math.inf:
+        raise ArgumentValueError("RK4 takes fixed steps. Give their size as max_step.")
+    listed = None if events is None else _events(events)
+    jac = None if jac is None else checked_function(jac, "jac")
+    problem = Problem(METHODS[method], checked_function(fun, "fun"), jac, listed or ())
+
+    ensemble = Ensemble(fun, t_span, y0, t_eval, args, options)
+    settings: list[Input] = [
+        _tolerance("rtol", rtol, ensemble, least=100 * float(np.finfo(ensemble.real).eps)),
+        _tolerance("atol", atol, ensemble, least=0.0),
+        ("first_step", NUMBER, first_step),
+        ("max_step", NUMBER, max_step),
+    ]
+    return ensemble.solve(integrate, problem, settings, None if listed is None else len(listed))
+
+
+def positive(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
+        raise ArgumentValueError(f"{name} must be one positive number, not {value!r}.")
+    return float(value)
+
+
+def _tolerance(name: str, value: Any, ensemble: Ensemble, least: float) -> Input:
+    array = np.asarray(value)
+    if (
+        array.shape not in ((), (ensemble.size,))
+        or array.dtype.kind not in "iuf"
+        or not np.all(array >= 0)
+    ):
+        raise ArgumentValueError(
+            f"{name} must be a number of at least 0, or one for each of the {ensemble.size} "
+            f"components, not {value!r}."
+        )
+    if np.any(array < least):
+        warnings.warn(
+            f"{name} is below what {ensemble.real} can meet, so {least:.2g} is used.", stacklevel=3
+        )
+    array = np.maximum(array, least).astype(ensemble.real)
+    return (
+        (name, Annotation(Role.ARRAY, array.shape), array)
+        if array.shape
+        else (name, NUMBER, float(array))
+    )
+
+
+def _events(events: Any) -> tuple[Event, ...]:
+    found = []
+    for event in events if isinstance(events, list | tuple) else [events]:
+        limit, direction = getattr(event, "terminal", 0) or 0, getattr(event, "direction", 0)
+        if not isinstance(limit, int | np.integer | np.bool_) or limit < 0:
+            raise ArgumentValueError(
+                f"An event's terminal is True, False or a count, not {limit!r}."
+            )
+        found.append(
+            Event(checked_function(event, "An event"), int(np.sign(direction)), int(limit))
+        )
+    return tuple(found)

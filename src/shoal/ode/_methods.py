@@ -1,0 +1,259 @@
+"""The one-step methods. All of this is compiled as a part of a kernel."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal.ode import _dop853_coefficients as dop853
+
+Weights = Sequence[float]
+
+
+class System(NamedTuple):
+    """One sample's equations and tolerances. `jacobian` may be None."""
+
+    f: Callable[[Any, Any], Any]
+    jacobian: Any
+    rtol: Any
+    atol: Any
+    epsilon: float
+
+
+class Trial(NamedTuple):
+    """`error` is the square of the error norm, so the step is good if it is below 1."""
+
+    y: Any
+    slope: Any
+    error: Any
+    stages: list[Any]
+
+
+def combine(weights: Weights, stages: Sequence[Any]) -> Any:
+    terms = [weight * stage for weight, stage in zip(weights, stages, strict=False) if weight]
+    return sum(terms[1:], terms[0]) if terms else 0 * stages[0]
+
+
+def mean_square(v: Any) -> Any:
+    return np.sum((v * np.conj(v)).real) / len(v)
+
+
+def weights_of(system: System, y: Any, following: Any) -> Any:
+    return 1 / (system.atol + system.rtol * np.maximum(np.abs(y), np.abs(following)))
+
+
+@dataclass(frozen=True, eq=False)
+class RungeKutta:
+    """An explicit method whose last stage is the slope at the end of the step.
+
+    Row i of `dense` has the stages' weights in the coefficient of theta ** (i + 2). With no
+    `errors` the step is fixed.
+    """
+
+    nodes: Weights
+    stages: Sequence[Weights]
+    errors: Weights
+    dense: Sequence[Weights]
+    error_order: int
+    dense_evaluations: int = 0
+
+    def evaluations(self, system: System, size: int) -> int:
+        return len(self.stages)
+
+    def attempt(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Trial:
+        stages = [slope]
+        for node, row in zip(self.nodes, self.stages, strict=True):
+            following = y + h * combine(row, stages)
+            stages.append(system.f(t + node * h, following))
+        return Trial(following, stages[-1], self.error(system, y, following, stages, h), stages)
+
+    def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
+        if not self.errors:
+            return 0.0
+        return mean_square(h * combine(self.errors, stages) * weights_of(system, y, following))
+
+    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
+        """The state as a function of the fraction of the step."""
+        terms = [trial.stages[0], *(combine(row, trial.stages) for row in self.dense)]
+
+        def at(theta: Any) -> Any:
+            total = terms[-1]
+            for term in terms[-2::-1]:
+                total = term + theta * total
+            return y + (h * theta) * total
+
+        return at
+
+
+class Dop853(RungeKutta):
+    def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
+        weights = weights_of(system, y, following)
+        fifth = mean_square(h * combine(dop853.FIFTH_ORDER_ERROR, stages) * weights)
+        third = mean_square(h * combine(dop853.THIRD_ORDER_ERROR, stages) * weights)
+        return fifth * (fifth / (fifth + 0.01 * third)) if fifth != 0 else fifth
+
+    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
+        stages = list(trial.stages)
+        for node, row in zip(dop853.NODES[12:], dop853.STAGES[12:], strict=True):
+            stages.append(system.f(t + node * h, y + h * combine(row, stages)))
+        rise = trial.y - y
+        terms = [rise, h * stages[0] - rise, 2 * rise - h * (trial.slope + stages[0])]
+        return _alternating(y, terms + [h * combine(row, stages) for row in dop853.DENSE])
+
+
+def _alternating(y: Any, terms: list[Any]) -> Any:
+    """y + theta (a + (1 - theta) (b + theta (c + ...)))."""
+
+    def at(theta: Any) -> Any:
+        total = terms[-1]
+        for level in range(len(terms) - 2, -1, -1):
+            total = terms[level] + (theta if level % 2 else 1 - theta) * total
+        return y + theta * total
+
+    return at
+
+
+# Hairer and Wanner's RODAS: order 4, stiffly accurate and L-stable.
+_GAMMA = 0.25
+_RODAS_NODES = (0.386, 0.21, 0.63, 1.0, 1.0)
+_RODAS_TIME_WEIGHTS = (0.25, -0.1043, 0.1035, -0.0362, 0, 0)
+_FIFTH_STAGE = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895)
+_RODAS_STAGES = (
+    (1.544,),
+    (0.9466785280815826, 0.2557011698983284),
+    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
+    _FIFTH_STAGE,
+    (*_FIFTH_STAGE, 1),
+)
+# fmt: off
+_RODAS_COUPLINGS = (
+    (-5.6688,),
+    (-2.430093356833875, -0.2063599157091915),
+    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
+    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.7089089320616),
+    (8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136,
+     -6.058818238834054),
+)
+_RODAS_DENSE = (
+    (10.12623508344586, -7.487995877610167, -34.80091861555747, -7.992771707568823,
+     1.025137723295662),
+    (-0.6762803392801253, 6.087714651680015, 16.43084320892478, 24.76722511418386,
+     -6.594389125716872),
+)
+# fmt: on
+
+
+class Rodas:
+    errors = True
+    error_order = 3
+    dense_evaluations = 0
+
+    def evaluations(self, system: System, size: int) -> int:
+        return 7 + (size if system.jacobian is None else 0)
+
+    def attempt(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Trial:
+        jacobian = (
+            _differences(system, t, y, slope, h)
+            if system.jacobian is None
+            else system.jacobian(t, y)
+        )
+        matrix = np.eye(len(y)) / (_GAMMA * h) - jacobian
+        later = t + math.copysign(math.sqrt(system.epsilon * abs(h) * (abs(t) + abs(h))), h)
+        drift = (system.f(later, y) - slope) * (h / (later - t))
+        # The compiler sees that all the solves factorise the same matrix, and does that once.
+        stages = [np.linalg.solve(matrix, slope + _RODAS_TIME_WEIGHTS[0] * drift)]
+        rows = zip(
+            _RODAS_NODES, _RODAS_STAGES, _RODAS_COUPLINGS, _RODAS_TIME_WEIGHTS[1:], strict=True
+        )
+        for node, row, coupling, time_weight in rows:
+            point = y + combine(row, stages)
+            side = system.f(t + node * h, point) + combine(coupling, stages) * (1 / h)
+            stages.append(
+                np.linalg.solve(matrix, side + time_weight * drift if time_weight else side)
+            )
+        following = point + stages[-1]
+        error = mean_square(stages[-1] * weights_of(system, y, following))
+        return Trial(following, system.f(t + h, following), error, stages)
+
+    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
+        return _alternating(y, [trial.y - y, *(combine(row, trial.stages) for row in _RODAS_DENSE)])
+
+
+def _differences(system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
+    """The Jacobian. A component near 0 is still moved enough to show above the rounding of f."""
+    scale, root = system.atol + system.rtol * np.abs(y), math.sqrt(system.epsilon)
+    least = 1000 * system.epsilon * len(y) * abs(h) * math.sqrt(mean_square(slope / scale))
+    columns = []
+    for i in range(len(y)):
+        moved = y.copy()
+        moved[i] += max(root * abs(y[i]), max(least, root) * scale[i])
+        columns.append((system.f(t, moved) - slope) * (1 / (moved[i] - y[i])))
+    return np.array(columns).T
+
+
+# fmt: off
+METHODS: dict[str, Any] = {
+    # Dormand and Prince, with Shampine's dense output.
+    "RK45": RungeKutta(
+        nodes=(1/5, 3/10, 4/5, 8/9, 1, 1),
+        stages=(
+            (1/5,),
+            (3/40, 9/40),
+            (44/45, -56/15, 32/9),
+            (19372/6561, -25360/2187, 64448/6561, -212/729),
+            (9017/3168, -355/33, 46732/5247, 49/176, -5103/18656),
+            (35/384, 0, 500/1113, 125/192, -2187/6784, 11/84),
+        ),
+        errors=(-71/57600, 0, 71/16695, -71/1920, 17253/339200, -22/525, 1/40),
+        dense=(
+            (-8048581381/2820520608, 0, 131558114200/32700410799, -1754552775/470086768,
+             127303824393/49829197408, -282668133/205662961, 40617522/29380423),
+            (8663915743/2820520608, 0, -68118460800/10900136933, 14199869525/1410260304,
+             -318862633887/49829197408, 2019193451/616988883, -110615467/29380423),
+            (-12715105075/11282082432, 0, 87487479700/32700410799, -10690763975/1880347072,
+             701980252875/199316789632, -1453857185/822651844, 69997945/29380423),
+        ),
+        error_order=4,
+    ),
+    # Tsitouras.
+    "Tsit5": RungeKutta(
+        nodes=(0.161, 0.327, 0.9, 0.9800255409045097, 1, 1),
+        stages=(
+            (0.161,),
+            (-0.008480655492356989, 0.335480655492357),
+            (2.8971530571054935, -6.359448489975075, 4.3622954328695815),
+            (5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525),
+            (5.86145544294642, -12.92096931784711, 8.159367898576159, -0.071584973281401,
+             -0.028269050394068383),
+            (0.09646076681806523, 0.01, 0.4798896504144996, 1.379008574103742, -3.290069515436081,
+             2.324710524099774),
+        ),
+        errors=(-0.001780011052225777, -0.0008164344596567469, 0.007880878010261995,
+                -0.1447110071732629, 0.5823571654525552, -0.45808210592918697, 1/66),
+        dense=(
+            (-2.763706197274826, 0.1317, 3.9302962368947516, -12.411077166933676,
+             37.50931341651104, -27.896526289197286, 1.5),
+            (2.9132554618219126, -0.2234, -5.941033872131505, 30.33818863028232,
+             -88.1789048947664, 65.09189467479366, -4),
+            (-1.0530884977290216, 0.1017, 2.490627285651253, -16.548102889244902,
+             47.37952196281928, -34.87065786149661, 2.5),
+        ),
+        error_order=4,
+    ),
+    "DOP853": Dop853(
+        dop853.NODES[:12], dop853.STAGES[:12], dop853.FIFTH_ORDER_ERROR, dense=(), error_order=7,
+        dense_evaluations=3,
+    ),
+    # The classical method, with the cubic through both ends' values and slopes.
+    "RK4": RungeKutta(
+        nodes=(1/2, 1/2, 1, 1),
+        stages=((1/2,), (0, 1/2), (0, 0, 1), (1/6, 1/3, 1/3, 1/6)),
+        errors=(),
+        dense=((-3/2, 1, 1, 1/2, -1), (2/3, -2/3, -2/3, -1/3, 1)),
+        error_order=4,
+    ),
+    "Rodas": Rodas(),
+}
+# fmt: on

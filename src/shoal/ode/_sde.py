@@ -1,0 +1,107 @@
+"""`solve_sde`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._errors import ArgumentValueError
+from shoal._ir.annotations import Annotation, Role
+from shoal._kernel.rng import RandomState, checked_seed
+from shoal.ode._ensemble import NUMBER, Ensemble, Input, checked_function
+from shoal.ode._ivp import positive
+from shoal.ode._outputs import Saver, checked
+from shoal.ode._solution import Solution, Status
+
+
+class _Problem(NamedTuple):
+    drift: Callable[..., Any]
+    diffusion: Callable[..., Any]
+    is_milstein: bool
+
+
+def solve_sde(
+    drift: Callable[..., Any],
+    diffusion: Callable[..., Any],
+    t_span: Any,
+    y0: Any,
+    method: str = "Euler",
+    t_eval: Any = None,
+    *,
+    dt: float,
+    seed: Any,
+    args: Any = None,
+    **options: Any,
+) -> Solution:
+    """Integrate Itô's `dy = drift(t, y, *args) dt + diffusion(t, y, *args) dW` for every sample.
+
+    Each component has its own Wiener process. The method is "Euler" or "Milstein". `seed` is an
+    integer or a `shoal.rng`, and the rest is as for `solve_ivp`.
+    """
+    if method not in ("Euler", "Milstein"):
+        raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
+    seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
+    functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
+    ensemble = Ensemble(drift, t_span, y0, t_eval, args, options)
+    if ensemble.dtype.kind == "c":
+        raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
+    if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:
+        raise ArgumentValueError(f"An SDE runs forwards for a finite time, not over {t_span}.")
+    settings: list[Input] = [
+        ("dt", NUMBER, positive(dt, "dt")),
+        ("seed", Annotation(Role.RNG), seed),
+    ]
+    return ensemble.solve(_integrate, _Problem(*functions, method == "Milstein"), settings, None)
+
+
+def _integrate(
+    problem: _Problem,
+    t: Any,
+    end: Any,
+    y: Any,
+    times: Any,
+    saved: Any,
+    max_steps: int,
+    dt: Any,
+    rng: Any,
+    *args: Any,
+) -> Any:
+    """One sample. Equal steps of at most `dt` lead from each time of `t_eval` to the next."""
+    if not t <= end < math.inf:
+        raise ValueError("an SDE runs forwards for a finite time")
+    saver = None if times is None else Saver(times, saved, t, 1.0)
+    steps, slack = 0, 1 - 1000 * float(np.finfo(y.dtype).eps)
+    is_finite = np.all(np.isfinite(y))
+    while True:
+        while saver is not None and saver.is_due(t):
+            saver.save(y)
+        if not is_finite or t == end or steps == max_steps:
+            break
+        start, stop = t, saver.next if saver is not None and saver.is_due(end) else end
+        count = max(1, math.ceil((stop - start) / dt * slack))
+        h, taken = (stop - start) / count, 0
+        while is_finite and taken < count and steps + taken < max_steps:
+            following = _step(problem, start + taken * h, y, h, rng, args)
+            if is_finite := np.all(np.isfinite(following)):
+                y, taken = following, taken + 1
+        t, steps = stop if taken == count else start + taken * h, steps + taken
+    status = (
+        Status.NOT_FINITE if not is_finite else Status.FINISHED if t == end else Status.MAX_STEPS
+    )
+    return t, y, np.int8(status), steps, steps
+
+
+def _step(problem: _Problem, t: Any, y: Any, h: Any, rng: Any, args: tuple[Any, ...]) -> Any:
+    def spread_at(point: Any) -> Any:
+        value = problem.diffusion(t, point.copy(), *args)
+        return checked(value + 0 * y if np.isscalar(value) else value, y, "diffusion")
+
+    root, normal = math.sqrt(h), rng.standard_normal(len(y))
+    drifted, spread = y + h * checked(problem.drift(t, y.copy(), *args), y, "drift"), spread_at(y)
+    following = drifted + spread * (root * normal)
+    if problem.is_milstein:
+        # Platen's form, with a difference in place of the derivative.
+        change = spread_at(drifted + spread * root) - spread
+        following += change * (0.5 * root) * (normal * normal - 1)
+    return following
