@@ -172,7 +172,15 @@ def test_a_tolerance_beyond_the_type_warns():
         ({"events": 3}, "function"),
         ({"fun": lambda t, y, a: (a, a)}, r"returns shape \(2,\)"),
         ({"fun": lambda t, y, a: 1j * y}, "complex"),
-        ({"dense_output": True}, "no option"),
+        ({"dense_output": True}, "t_eval"),
+        ({"tolerance": 1}, "no option"),
+        ({"t_span": np.array(3.0)}, "pair"),
+        ({"t_span": (0, None)}, "pair"),
+        ({"t_span": (1e9, 1e9 + 1), "y0": np.ones(1, np.float32)}, "nearer origin"),
+        ({"events": event(lambda t, y, a: t, direction=None)}, "direction"),
+        ({"events": event(lambda t, y, a: t, terminal=1.5)}, "terminal"),
+        ({"fun": lambda t, y, a: None}, "fun returns None"),
+        ({"method": "Rodas", "jac": [[1], [1, 2]]}, "jac must be"),
     ],
 )
 def test_mistakes(changes, words):

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import math
+import numbers
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from shoal._kernel.options import Options
 from shoal._kernel.signature import Parameter, Signature
 from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.task import Task, given
+from shoal._runtime.threading_state import not_recording, this_thread
 from shoal._runtime.views import Shape, View
 from shoal.ode._solution import Solution, Status
 
@@ -31,22 +34,27 @@ Input = tuple[str, Annotation, Any]
 
 class Ensemble:
     def __init__(
-        self, function: Any, t_span: Any, y0: Any, t_eval: Any, args: Any, options: dict[str, Any]
+        self, functions: Any, t_span: Any, y0: Any, t_eval: Any, args: Any, options: dict[str, Any]
     ) -> None:
         self._options = Options().updated(options)
         if self._options.over is not None:
             raise ArgumentValueError("A solver makes new results, so it takes no over=.")
-        if not hasattr(t_span, "__len__") or len(t_span) != 2:
+        try:
+            t0, t1 = t_span
+        except (TypeError, ValueError):
+            t0 = t1 = None
+        if t0 is None or t1 is None:
             raise ArgumentValueError("t_span is a pair (t0, t1), each a number or one per sample.")
         state = given(y0, "y0").view
         if not state.shape or not state.shape[-1]:
             raise ArgumentValueError(
                 "y0 needs a last axis with the state's components, as in [1.0]."
             )
-        self.size, self._args = state.shape[-1], _arguments(function, args)
-        self._ends: list[Input] = [("t0", NUMBER, t_span[0]), ("t1", NUMBER, t_span[1])]
+        self.size, self._args = state.shape[-1], _arguments(functions, args)
+        self._ends: list[Input] = [("t0", NUMBER, t0), ("t1", NUMBER, t1)]
         self._y0: Input = "y0", Vec[self.size], y0  # type: ignore[misc]
         self._bind([*self._ends, self._y0, *self._args])
+        self._check_span(t0, t1)
         self.dtype = (
             np.result_type(self.real, np.complex64) if state.dtype.kind == "c" else self.real
         )
@@ -72,7 +80,7 @@ class Ensemble:
             ("types", STATIC, (self.real.type, self.dtype.type)),
             *self._ends,
             self._y0,
-            ("t_eval", Annotation(Role.TABLE), times),
+            ("t_eval", Annotation(Role.TABLE), None if times is None else self.constant(times)),
             (
                 "y",
                 Annotation(Role.ROW),
@@ -87,7 +95,7 @@ class Ensemble:
             max_steps=None, device=task.device, n=None
         )
         values = [
-            self._narrowed(value) if a.role in PER_SAMPLE else value for _, a, value in inputs
+            self._converted(value) if a.role in PER_SAMPLE else value for _, a, value in inputs
         ]
         ended = configured.run(*values, out=tuple(out)).status
         _conclude.options(stream=stream)(ended, out[2], out=(out[2], success))
@@ -114,24 +122,43 @@ class Ensemble:
             layouts.append(batch.Layout(name, view.shape, view.strides, own))
             arrays.append(array)
             if category(view.dtype) in "fc" and not isinstance(
-                value, list | tuple | float | complex
+                value, list | tuple | float | complex | np.generic
             ):
                 floats.add(view.dtype.itemsize // (1 + (view.dtype.kind == "c")))
         self.real = FLOAT32 if floats and max(floats) <= 4 else FLOAT64
         self._shape = batch.batch_shape(layouts, self._options.n)
         self._task = Task(arrays, tables, self._options.target, self._options.stream)
 
-    def _narrowed(self, value: Any) -> Any:
-        """A list of Python's floats takes the type of the arrays beside it."""
-        if self.real == FLOAT32 and isinstance(value, list | tuple):
-            array = np.asarray(value)
-            return array.astype(
-                {"f": np.float32, "c": np.complex64}.get(array.dtype.kind, array.dtype)
-            )
-        return value
+    def constant(self, array: np.ndarray[Any, Any]) -> Any:
+        """A graph uploads nothing, so it gets a copy that is already on its device."""
+        if this_thread.recorder is None:
+            return array
+        with not_recording():
+            return asarray(array.copy(), self._task.device)
+
+    def _converted(self, value: Any) -> Any:
+        """A list of floats takes the type of the arrays beside it."""
+        if not isinstance(value, list | tuple | range):
+            return value
+        array = np.asarray(value)
+        types = {"f": self.real, "c": np.result_type(self.real, np.complex64)}
+        return self.constant(array.astype(types.get(array.dtype.kind, array.dtype)))
+
+    def _check_span(self, t0: Any, t1: Any) -> None:
+        if isinstance(t0, numbers.Real) and isinstance(t1, numbers.Real):
+            length = float(t1) - float(t0)
+            with np.errstate(over="ignore"):
+                kept = float(self.real.type(t1)) - float(self.real.type(t0))
+            if math.isfinite(length) and not math.isclose(length, kept, rel_tol=1e-3):
+                raise ArgumentValueError(
+                    f"In {self.real}, the span from {t0} to {t1} has the length {kept}. Count time "
+                    "from a nearer origin, or pass y0 as float64."
+                )
 
     def _checked_times(self, t_eval: Any) -> np.ndarray[Any, Any]:
-        times = asarray(t_eval).numpy()
+        view = given(t_eval, "t_eval").view
+        is_plain = isinstance(t_eval, list | tuple | range | np.ndarray)
+        times = view.as_numpy() if is_plain else asarray(t_eval).numpy()
         if times.ndim != 1 or category(times.dtype) not in "iuf" or not np.isfinite(times).all():
             raise ArgumentValueError("t_eval is one list of finite times, which all samples share.")
         gaps = np.diff(times.astype(float))
@@ -149,20 +176,38 @@ class Ensemble:
 def checked_function(function: Any, name: str) -> Any:
     if not callable(function):
         raise ArgumentTypeError(f"{name} must be a function of (t, y, *args), not {function!r}.")
-    return function
+    # A bound method can be hashed even if its object, such as a dataclass, cannot.
+    return function if isinstance(function, Hashable) else function.__call__
 
 
-def _arguments(function: Any, args: Any) -> list[Input]:
+def _arguments(functions: Sequence[Any], args: Any) -> list[Input]:
+    """All the functions get the same `args`, so the first to annotate one speaks for the rest."""
     if not isinstance(args, tuple | list | None):
         raise ArgumentTypeError("args is a tuple with an entry for each parameter, as in (rho,).")
-    args, plain = tuple(args or ()), inspect.unwrap(function)
-    is_bound = inspect.ismethod(plain)
-    if not inspect.isfunction(plain := plain.__func__ if is_bound else plain):
-        return [(f"args_{at}", NUMBER, value) for at, value in enumerate(args)]
-    leading = (None,) * (2 + is_bound)
-    parameters = Signature(plain, {}).bind((*leading, *args), {})[0][len(leading) :]
-    rows = enumerate(zip(parameters, args, strict=False))
-    return [(f"args_{at}", parameter.annotation, value) for at, (parameter, value) in rows]
+    args = tuple(args or ())
+    columns = zip(args, *(_annotations(function, args) for function in functions), strict=False)
+    return [
+        (f"args_{at}", next((each for each in marks if each != NUMBER), NUMBER), value)
+        for at, (value, *marks) in enumerate(columns)
+    ]
+
+
+def _annotations(function: Any, args: tuple[Any, ...]) -> list[Annotation]:
+    leading, keywords = 2, dict[str, Any]()
+    while not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        if inspect.ismethod(function):
+            function, leading = function.__func__, leading + 1
+        elif isinstance(function, functools.partial):
+            leading, keywords = leading + len(function.args), function.keywords | keywords
+            function = function.func
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.ismethod(function.__call__):
+            function = function.__call__
+        else:
+            return [NUMBER] * len(args)
+    parameters = Signature(function, {}).bind((*[None] * leading, *args), keywords)[0]
+    return [parameter.annotation for parameter in parameters[leading:]]
 
 
 @functools.lru_cache(maxsize=256)

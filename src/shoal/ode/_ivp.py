@@ -1,6 +1,9 @@
 """`solve_ivp`."""
 
+import contextlib
+import functools
 import math
+import numbers
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +32,7 @@ def solve_ivp(
     atol: Any = 1e-6,
     first_step: float | None = None,
     max_step: float = math.inf,
-    jac: Callable[..., Any] | None = None,
+    jac: Callable[..., Any] | np.ndarray[Any, Any] | None = None,
     **options: Any,
 ) -> Solution:
     """Integrate `dy/dt = fun(t, y, *args)` for every sample, as SciPy's function does for one.
@@ -44,6 +47,9 @@ def solve_ivp(
             f"There is no method {method!r}.{advice or suggestion(str(method), METHODS)} The "
             f"methods are {', '.join(METHODS)}."
         )
+    if options.pop("dense_output", False):
+        raise ArgumentValueError("There is no dense_output. Give the times you need as t_eval.")
+    options.pop("vectorized", None)  # a function that takes columns of states also takes one
     if jac is not None and method != "Rodas":
         raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
     max_step = positive(max_step, "max_step")
@@ -51,10 +57,12 @@ def solve_ivp(
     if method == "RK4" and (first_step := min(first_step or math.inf, max_step)) == math.inf:
         raise ArgumentValueError("RK4 takes fixed steps. Give their size as max_step.")
     listed = None if events is None else _events(events)
-    jac = None if jac is None else checked_function(jac, "jac")
+    jac = None if jac is None else _jacobian(jac)
     problem = Problem(METHODS[method], checked_function(fun, "fun"), jac, listed or ())
 
-    ensemble = Ensemble(fun, t_span, y0, t_eval, args, options)
+    functions = [problem.f, *(event.function for event in problem.events)]
+    functions += [] if jac is None else [jac]
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, options)
     settings: list[Input] = [
         _tolerance("rtol", rtol, ensemble, least=100 * float(np.finfo(ensemble.real).eps)),
         _tolerance("atol", atol, ensemble, least=0.0),
@@ -68,6 +76,19 @@ def positive(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
         raise ArgumentValueError(f"{name} must be one positive number, not {value!r}.")
     return float(value)
+
+
+@functools.lru_cache(maxsize=256)  # so that the same matrix is not compiled again
+def _constant(rows: tuple[tuple[complex, ...], ...]) -> Callable[..., Any]:
+    return lambda *_: rows
+
+
+def _jacobian(jac: Any) -> Any:
+    if isinstance(jac, list | tuple | np.ndarray):
+        with contextlib.suppress(ValueError):  # if it is ragged
+            if (matrix := np.asarray(jac)).ndim == 2 and matrix.dtype.kind in "iufc":
+                return _constant(tuple(map(tuple, matrix.tolist())))
+    return checked_function(jac, "jac")
 
 
 def _tolerance(name: str, value: Any, ensemble: Ensemble, least: float) -> Input:
@@ -87,7 +108,7 @@ def _tolerance(name: str, value: Any, ensemble: Ensemble, least: float) -> Input
         )
     array = np.maximum(array, least).astype(ensemble.real)
     return (
-        (name, Annotation(Role.ARRAY, array.shape), array)
+        (name, Annotation(Role.ARRAY, array.shape), ensemble.constant(array))
         if array.shape
         else (name, NUMBER, float(array))
     )
@@ -97,11 +118,17 @@ def _events(events: Any) -> tuple[Event, ...]:
     found = []
     for event in events if isinstance(events, list | tuple) else [events]:
         limit, direction = getattr(event, "terminal", 0) or 0, getattr(event, "direction", 0)
-        if not isinstance(limit, int | np.integer | np.bool_) or limit < 0:
+        if not isinstance(direction, numbers.Real) or direction != direction:
+            raise ArgumentValueError(f"An event's direction is -1, 0 or 1, not {direction!r}.")
+        if not isinstance(limit, numbers.Real | np.bool_) or limit < 0 or limit % 1:
             raise ArgumentValueError(
                 f"An event's terminal is True, False or a count, not {limit!r}."
             )
         found.append(
-            Event(checked_function(event, "An event"), int(np.sign(direction)), int(limit))
+            Event(
+                checked_function(event, "An event"),
+                int(np.sign(float(direction))),
+                int(float(limit)),
+            )
         )
     return tuple(found)

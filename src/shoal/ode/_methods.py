@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.linalg import _triangulated
 from shoal.ode import _dop853_coefficients as dop853
 
 Weights = Sequence[float]
@@ -160,19 +161,17 @@ class Rodas:
             else system.jacobian(t, y)
         )
         matrix = np.eye(len(y)) / (_GAMMA * h) - jacobian
-        later = t + math.copysign(math.sqrt(system.epsilon * abs(h) * (abs(t) + abs(h))), h)
+        later = t + h * math.sqrt(system.epsilon * (1 + abs(t / h)))
         drift = (system.f(later, y) - slope) * (h / (later - t))
         # The compiler sees that all the solves factorise the same matrix, and does that once.
-        stages = [np.linalg.solve(matrix, slope + _RODAS_TIME_WEIGHTS[0] * drift)]
+        stages = [_solve(matrix, slope + _RODAS_TIME_WEIGHTS[0] * drift)]
         rows = zip(
             _RODAS_NODES, _RODAS_STAGES, _RODAS_COUPLINGS, _RODAS_TIME_WEIGHTS[1:], strict=True
         )
         for node, row, coupling, time_weight in rows:
             point = y + combine(row, stages)
             side = system.f(t + node * h, point) + combine(coupling, stages) * (1 / h)
-            stages.append(
-                np.linalg.solve(matrix, side + time_weight * drift if time_weight else side)
-            )
+            stages.append(_solve(matrix, side + time_weight * drift if time_weight else side))
         following = point + stages[-1]
         error = mean_square(stages[-1] * weights_of(system, y, following))
         return Trial(following, system.f(t + h, following), error, stages)
@@ -181,10 +180,23 @@ class Rodas:
         return _alternating(y, [trial.y - y, *(combine(row, trial.stages) for row in _RODAS_DENSE)])
 
 
+def _solve(matrix: Any, side: Any) -> Any:
+    """Where `np.linalg.solve` would fail the sample, this is not finite, and the step shrinks."""
+    unknowns: list[Any] = []
+    for row in _triangulated(np.column_stack((matrix, side)))[0][::-1]:
+        rest = row[-1]
+        for coefficient, unknown in zip(row[1:], unknowns, strict=False):
+            rest = rest - coefficient * unknown
+        unknowns = [rest / row[0], *unknowns]
+    return np.array(unknowns)
+
+
 def _differences(system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
     """The Jacobian. A component near 0 is still moved enough to show above the rounding of f."""
     scale, root = system.atol + system.rtol * np.abs(y), math.sqrt(system.epsilon)
-    least = 1000 * system.epsilon * len(y) * abs(h) * math.sqrt(mean_square(slope / scale))
+    least = 1000 * system.epsilon * len(y) * np.max(np.abs(h * slope) / scale)
+    # A huge atol says that a component's error is of no interest, and nothing about its size.
+    scale = np.minimum(scale, np.maximum(np.abs(y), 1))
     columns = []
     for i in range(len(y)):
         moved = y.copy()

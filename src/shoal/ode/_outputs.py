@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._errors import CompileError
 from shoal._frontend.registry import implements
-from shoal._frontend.tracer import Tracer
+from shoal._frontend.tracer import DeadEnd, Tracer
 
 
 def refuse(message: str) -> None:
@@ -20,8 +21,27 @@ def _traced_refusal(t: Tracer, message: str) -> None:
     t.refuse(f"{message}.")
 
 
+def called(function: Any, *args: Any) -> Any:
+    """Call one of the caller's functions. If it can only raise, that is a `CompileError`."""
+    return function(*args)
+
+
+@implements(called)
+def _traced_call(t: Tracer, function: Any, *args: Any) -> Any:
+    try:
+        return t.call(function, *args)
+    except DeadEnd:
+        for exception, message, where in reversed(t.sites):
+            raise CompileError(
+                f"This function never returns, but raises {exception}: {message}\n{where}"
+            ) from None
+        t.refuse("This function never returns.")
+
+
 def checked(value: Any, like: Any, name: str) -> Any:
     """What one of the caller's functions returned, with the shape and the type of `like`."""
+    if value is None:
+        refuse(f"{name} returns None. Give it a return statement")
     array = np.array(value)
     if array.shape != like.shape and not (array.size == 1 and like.size == 1):
         refuse(f"{name} returns shape {array.shape}, but {like.shape} is needed")
@@ -110,4 +130,5 @@ class Watcher:
             self.t, self.y = t + theta * h, state_at(theta)
 
     def _evaluate(self, t: Any, y: Any) -> Any:
-        return checked(self._event.function(t, y.copy(), *self._args), np.array([t]), "An event")[0]
+        value = called(self._event.function, t, y.copy(), *self._args)
+        return checked(value, np.array([t]), "An event")[0]

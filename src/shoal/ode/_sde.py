@@ -11,7 +11,7 @@ from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal.ode._ensemble import NUMBER, Ensemble, Input, checked_function
 from shoal.ode._ivp import positive
-from shoal.ode._outputs import Saver, checked
+from shoal.ode._outputs import Saver, called, checked
 from shoal.ode._solution import Solution, Status
 
 
@@ -43,7 +43,7 @@ def solve_sde(
         raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
     seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
     functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
-    ensemble = Ensemble(drift, t_span, y0, t_eval, args, options)
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, options)
     if ensemble.dtype.kind == "c":
         raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
     if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:
@@ -71,7 +71,8 @@ def _integrate(
     if not t <= end < math.inf:
         raise ValueError("an SDE runs forwards for a finite time")
     saver = None if times is None else Saver(times, saved, t, 1.0)
-    steps, slack = 0, 1 - 1000 * float(np.finfo(y.dtype).eps)
+    # The rounding of the times must not add a step.
+    steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
     is_finite = np.all(np.isfinite(y))
     while True:
         while saver is not None and saver.is_due(t):
@@ -79,7 +80,7 @@ def _integrate(
         if not is_finite or t == end or steps == max_steps:
             break
         start, stop = t, saver.next if saver is not None and saver.is_due(end) else end
-        count = max(1, math.ceil((stop - start) / dt * slack))
+        count = max(1, math.ceil((stop - start - slack) / dt))
         h, taken = (stop - start) / count, 0
         while is_finite and taken < count and steps + taken < max_steps:
             following = _step(problem, start + taken * h, y, h, rng, args)
@@ -94,11 +95,12 @@ def _integrate(
 
 def _step(problem: _Problem, t: Any, y: Any, h: Any, rng: Any, args: tuple[Any, ...]) -> Any:
     def spread_at(point: Any) -> Any:
-        value = problem.diffusion(t, point.copy(), *args)
+        value = called(problem.diffusion, t, point.copy(), *args)
         return checked(value + 0 * y if np.isscalar(value) else value, y, "diffusion")
 
     root, normal = math.sqrt(h), rng.standard_normal(len(y))
-    drifted, spread = y + h * checked(problem.drift(t, y.copy(), *args), y, "drift"), spread_at(y)
+    drifted = y + h * checked(called(problem.drift, t, y.copy(), *args), y, "drift")
+    spread = spread_at(y)
     following = drifted + spread * (root * normal)
     if problem.is_milstein:
         # Platen's form, with a difference in place of the derivative.

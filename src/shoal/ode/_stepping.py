@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal.ode._methods import System, mean_square
-from shoal.ode._outputs import Event, Saver, Watcher, checked
+from shoal.ode._outputs import Event, Saver, Watcher, called, checked
 from shoal.ode._solution import Status
 
 _RUNNING = 2
@@ -68,7 +68,7 @@ def integrate(
         h = target - t
         trial = method.attempt(system, t, y, slope, h)
         attempts += 1
-        is_finite = _is_finite(trial.y) & (trial.error == trial.error)
+        is_finite = _is_finite(trial.y) & _is_finite(trial.slope) & (trial.error == trial.error)
         is_accepted = is_finite & (trial.error < 1) & (h != 0)
         if method.errors:
             factor = _factor(trial.error if is_finite else math.inf, method.error_order)
@@ -90,7 +90,7 @@ def integrate(
                     is_end = saver.next == target
                     saver.save(following if is_end else state_at((saver.next - t) / h))
             t, y, slope = target, following, trial.slope
-        elif not method.errors or not size >= least or h == 0:
+        elif not method.errors or not least <= size < math.inf or h == 0:
             status = np.int8(Status.STEP_TOO_SMALL if is_finite or h == 0 else Status.NOT_FINITE)
         if status == _RUNNING and not math.isfinite(t):
             status = np.int8(Status.NOT_FINITE)
@@ -105,11 +105,11 @@ def _system(
     problem: Problem, like: Any, rtol: Any, atol: Any, epsilon: float, args: tuple[Any, ...]
 ) -> System:
     def f(t: Any, y: Any) -> Any:
-        return checked(problem.f(t, y.copy(), *args), like, "fun")
+        return checked(called(problem.f, t, y.copy(), *args), like, "fun")
 
     def jacobian(t: Any, y: Any) -> Any:
         assert problem.jacobian is not None
-        return checked(problem.jacobian(t, y.copy(), *args), np.outer(like, like), "jac")
+        return checked(called(problem.jacobian, t, y.copy(), *args), np.outer(like, like), "jac")
 
     # With atol=0, a component that is 0 would have its error divided by 0.
     least = math.sqrt(float(np.finfo(like.real.dtype).tiny))
