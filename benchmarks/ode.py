@@ -68,9 +68,7 @@ def main(device):
         tol /= 1.25
     time = seconds(ours, repeats=3)
     print(shoal.Device(device).properties.name)
-    print(
-        f"{count:,} samples by {method}: shoal {1e3 * time:,.1f} ms (error {reached:.1e} at {tol:.1e})"
-    )
+    print(f"{count:,} by {method}: shoal {1e3 * time:,.1f} ms (error {reached:.1e} at {tol:.1e})")
     print(f"{name} {theirs:,.2f} s (error {allowed:.1e}): {theirs / time:,.1f}x")
 
 

@@ -4,6 +4,7 @@ import os
 import pytest
 
 import shoal
+from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._kernel.specialization import Specialization
 from shoal._primitives import steps
 from shoal._runtime import compiled
@@ -38,12 +39,20 @@ def device(request, monkeypatch):
         return request.getfixturevalue("gpu")
     if not has_gpu():
         monkeypatch.setattr(Specialization, "compiled", _also_for_cuda(Specialization.compiled))
+        monkeypatch.setattr(CpuCompiler, "cooperative", _cooperative_for_cuda)
         monkeypatch.setattr(steps, "_code", _steps_also_for_cuda(steps._code))
     return "cpu"
 
 
+def _cooperative_for_cuda(_, *description):
+    _compile(cuda_compiler().cooperative(*description).source)
+
+
 def _compile_for_cuda(program):
-    source = cuda_compiler().generate(program).source
+    _compile(cuda_compiler().generate(program).source)
+
+
+def _compile(source):
     assert compiled.binary(source, cuda_compiler(), "for CUDA").startswith(b"\x7fELF")
 
 

@@ -10,7 +10,7 @@ from shoal._backends.schedule import Item
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
-from shoal._ir.types import U64, Type
+from shoal._ir.types import U64, DType, Type
 
 COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
 
@@ -42,6 +42,7 @@ class Code(NamedTuple):
     threads: int = 1  # how many threads a worker has
     strides: bool = False  # whether any number of workers gets through all samples
     takes_turns: bool = False  # whether a sample waits for the one before it
+    merges: bool = False
 
 
 def word_format(program: Program | Fold) -> str:
@@ -55,6 +56,8 @@ def word_format(program: Program | Fold) -> str:
 
 class Compiler(ABC):
     """Makes machine code for one target. It needs no device."""
+
+    most_merged = 1  # how many launches of one kernel it can make as one
 
     @property
     @abstractmethod
@@ -77,6 +80,10 @@ class Compiler(ABC):
 
     @abstractmethod
     def compile(self, source: str) -> bytes: ...
+
+    def cooperative(self, name: str, dtypes: tuple[DType, ...], length: int) -> Code | None:
+        """Its own code for a tensor operation on rows of about this length, if it has any."""
+        return None
 
     def routine(self, value: Value) -> Function | None:
         if value.op not in _mathlib.OPERATIONS or self.has_natively(value):
@@ -164,6 +171,38 @@ class Queue(ABC):
         return False
 
 
+class LibraryCall:
+    """Stands in a launch where compiled code would, for work that a library does."""
+
+    needs_own_control = False
+
+    def call(self, words: list[Any], queue: Any) -> None:
+        raise NotImplementedError
+
+
+class Product(NamedTuple):
+    """Batches of matrix products. Each of `strides` is for the batch, the rows and the columns.
+
+    A launch's words are the header, whose count is the rows of all products, the batch's length,
+    and the addresses of a, b, the result, the bias and the work space.
+    """
+
+    batch: int
+    rows: int
+    inner: int
+    columns: int
+    dtypes: tuple[DType, ...]
+    strides: tuple[tuple[int, ...], ...]
+    alignments: tuple[int, ...]
+    has_bias: bool = False
+    activation: str | None = None
+    tf32: bool = False
+
+    @property
+    def workspace(self) -> int:
+        return 2**25 if self.batch * self.rows * self.inner * self.columns >= 2**28 else 2**20
+
+
 class Replayable(ABC):
     """A schedule, made ready for a device."""
 
@@ -196,6 +235,10 @@ class Backend(ABC):
     @abstractmethod
     def new_queue(self, handle: int | None = None) -> Queue:
         """A queue of its own, or one that wraps a foreign stream."""
+
+    @abstractmethod
+    def multiplier(self, product: Product) -> LibraryCall | None:
+        """The library's call for a product, if it can do all of that."""
 
     @abstractmethod
     def lower(self, schedule: list[Item], control: Any) -> Replayable:

@@ -114,6 +114,7 @@ class Program:
     setup: Block
     step: Loop | None = None
     finish: Block = field(default_factory=list)
+    is_merged: bool = False  # whether a launch holds the words of many, after an empty header
 
     @property
     def body(self) -> Block:

@@ -27,6 +27,8 @@ from shoal._runtime.log import logger
 from shoal._runtime.views import View
 
 PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
+# A schedule of the library's own, for kernels without loops.
+MERGED = "merged"
 _MAX_SPECIALIZATIONS = 256
 
 
@@ -52,6 +54,7 @@ class Specialization:
         program = lower(function, convention, compiler.routine)
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)
+        program.is_merged = schedule == MERGED and compiler.most_merged > 1
         check_program(program)
         return program
 

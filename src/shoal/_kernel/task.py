@@ -85,13 +85,18 @@ class Task:
         self._after += copying(view, here, self.stream)
         return here
 
+    def begin(self) -> None:
+        """Make the copies so far, for a function that goes on to call others."""
+        before, self._before = self._before, []
+        if before:
+            self.stream._run(before)
+
     def submit(self, operations: list[Launch]) -> Any:
-        """Returns the caller's object for the first result, if there is one."""
+        """Returns the caller's object for the result, or a tuple of them for several."""
         stream, library = self.stream, self._library
         is_foreign = stream._is_foreign and not self._chosen and this_thread.recorder is None
         is_unwatched = is_foreign and any(launch.explain for launch in operations)
         waits = is_unwatched or (library.returns_on_host and bool(self._results))
         stream._run([*self._before, *operations, *self._after], waits)
-        for result in self._results:
-            return library.result(result) if isinstance(result, View) else result.array
-        return None
+        results = [library.result(r) if isinstance(r, View) else r.array for r in self._results]
+        return results[0] if len(results) == 1 else tuple(results)

@@ -165,11 +165,11 @@ def _plan(
     elif is_scan:
         plan.add_scan(work, rows, length, words)
     else:
-        _add_levels(plan, work, rows, length, words)
+        add_levels(plan, work, rows, length, words)
     return plan
 
 
-def _add_levels(
+def add_levels(
     plan: Steps, work: Combining, rows: int, length: int, words: dict[Param, int]
 ) -> None:
     covered = 1

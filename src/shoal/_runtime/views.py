@@ -4,12 +4,12 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal._backends.addresses import array_at
 from shoal._ir.types import DType
 from shoal._runtime.devices import Device
 
@@ -96,17 +96,7 @@ class View:
 
     def as_numpy(self) -> NDArray[Any]:
         """An array at the same address, which must not be read unless that is the host's."""
-        size = self.dtype.itemsize
-        interface = {
-            "version": 3,
-            "data": (self.pointer or size, not self.is_writable),  # NumPy allocates for a null
-            "shape": self.shape,
-            "strides": tuple(stride * size for stride in self.strides),
-            "typestr": f"|V{size}",
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, view=self)).view(
-            self.dtype
-        )
+        return array_at(self.pointer, self.shape, self.strides, self.dtype, self, self.is_writable)
 
     def like(self, array: NDArray[Any]) -> "View":
         """The view that a NumPy view of `as_numpy()` stands for."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shoal._backends import interface
+from shoal._backends.cpu import blas
 from shoal._backends.cpu.compiler import CpuCompiler, Executable
 from shoal._backends.cpu.schedules import Schedule
 from shoal._backends.cpu.target import host_target
@@ -59,12 +60,14 @@ class Marker(interface.Marker):
 class Queue(interface.Queue):
     def launch(
         self,
-        executable: Executable,
+        executable: Executable | interface.LibraryCall,
         words: list[Any],
         control: ControlBlock,
         reports: bool,
         watcher: interface.Watcher | None,
     ) -> None:
+        if isinstance(executable, interface.LibraryCall):
+            return executable.call(words, self)
         report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
         try:
             with Run(control.cancel, report) as run:
@@ -115,6 +118,9 @@ class CpuBackend(interface.Backend):
 
     def new_queue(self, handle: int | None = None) -> Queue:
         return Queue()
+
+    def multiplier(self, product: interface.Product) -> interface.LibraryCall | None:
+        return blas.multiplier(product)
 
     def lower(self, schedule: list[Item], control: ControlBlock) -> Schedule:
         return Schedule(schedule, control)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from shoal._backends.cpu.threads import Run
-from shoal._backends.interface import Replayable
+from shoal._backends.interface import LibraryCall, Replayable
 from shoal._backends.schedule import Branch, Guard, Item, Kernel, Repeat, walk
 from shoal._ir.program import Control
 
@@ -21,7 +21,7 @@ class Schedule(Replayable):
 
     def update(self, items: Iterable[Item]) -> None:
         for item in items:
-            if isinstance(item, Kernel):
+            if isinstance(item, Kernel) and not isinstance(item.executable, LibraryCall):
                 packed = item.executable.configure(item.words.copy(), item.control.address)
                 self._launches[item] = (item.executable, *packed, item.control.words)
 
@@ -43,6 +43,8 @@ class Schedule(Replayable):
                 continue
             if item in launches:
                 run.launch(*launches[item])
+            elif isinstance(item, Kernel):
+                item.executable.call(item.words, None)
             elif isinstance(item, Branch):
                 self._block(item.blocks[0 if _holds(item.guard, item.words[0]) else 1], run)
             elif isinstance(item, Repeat):

@@ -6,9 +6,10 @@ from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cuda import driver
+from shoal._backends.cuda.blas import Blas
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.control import ControlBlock, ControlPool
-from shoal._backends.cuda.executable import Executable
+from shoal._backends.cuda.executable import Executable, Merged
 from shoal._backends.cuda.graphs import Graphs, Replay
 from shoal._backends.cuda.queue import Queue
 from shoal._backends.cuda.transfers import Transfers
@@ -30,6 +31,7 @@ class CudaBackend(interface.Accelerator):
         self.idle_streams: list[int] = []
         self.idle_events: dict[bool, list[Any]] = {False: [], True: []}
         self.transfers = Transfers(self)
+        self._blas = Blas(context)
         self.graphs = Graphs(self)
         self._controls = ControlPool(context)
 
@@ -55,7 +57,7 @@ class CudaBackend(interface.Accelerator):
         )
 
     def load(self, binary: bytes, code: Code) -> Executable:
-        return Executable(self.context, self.load_module(binary), code)
+        return (Merged if code.merges else Executable)(self.context, self.load_module(binary), code)
 
     def load_module(self, binary: bytes) -> Any:
         with self.context.beside_capture():
@@ -72,6 +74,9 @@ class CudaBackend(interface.Accelerator):
                 flags = api.CUstream_flags.CU_STREAM_NON_BLOCKING
                 handle = int(self.context.call(api.cuStreamCreate, flags))
         return Queue(self, handle, is_own=True)
+
+    def multiplier(self, product: interface.Product) -> interface.LibraryCall | None:
+        return self._blas.multiplier(product)
 
     def lower(self, schedule: list[Item], control: ControlBlock) -> Replay:
         return Replay(self.graphs, schedule, control.address)

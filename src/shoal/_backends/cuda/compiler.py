@@ -7,27 +7,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shoal._backends.cuda import emitter, folds
+from shoal._backends.cuda import emitter, folds, tensors
 from shoal._backends.interface import Code, Compiler
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
-from shoal._ir.types import F32, Type
+from shoal._ir.types import F32, DType, Type
 
 INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
 )
 _HEADER = "shoal.cuh"
-# CUDA's own forms of these miss 4 ulp, miss exact results such as 99**2 and log2(2**n), or need a
-# toolkit's headers.
+# CUDA's own forms of these miss 4 ulp, or exact results such as 99**2 and log2(2**n).
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
-_FROM_MATH_LIBRARY |= {"from_float16", "to_float16", "from_bfloat16", "to_bfloat16"}
 _ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 
 class CudaCompiler(Compiler):
     """By default NVRTC may not fuse multiplies and adds, since the IR has placed them all."""
+
+    most_merged = emitter.MOST_MERGED
 
     def __init__(
         self, capability: tuple[int, int], options: Sequence[str] = ("--fmad=false",)
@@ -39,6 +39,9 @@ class CudaCompiler(Compiler):
     def identity(self) -> str:
         library = f"{nvrtc_version()} {_library().name} {_library().stat().st_size}"
         return f"NVRTC {library} {self._options} {emitter.header(_HEADER)}"
+
+    def cooperative(self, name: str, dtypes: tuple[DType, ...], length: int) -> Code:
+        return tensors.generate(name, dtypes, length)
 
     def has_natively(self, value: Value) -> bool:
         is_rough = value.type is F32 and value.op in _ROUGH_IN_FLOAT32

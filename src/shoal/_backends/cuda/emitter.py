@@ -14,6 +14,8 @@ from shoal._ir.program import HEADER, Control, Program
 
 ENTRY = "run"
 BLOCK = 128
+# How many launches can be merged in one, and how many samples each of its blocks takes.
+MOST_MERGED, MERGED_TILE = 64, 4096
 
 _MAX_WORDS = 512
 _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
@@ -22,14 +24,16 @@ _DEALING_COST = 48
 # A round of passes should cost this many times what the refill after it does.
 _WORK_PER_REFILL = 10
 _MAX_ROUND = 32
+_LIGHT_COST, _UNROLLED = 200, 4
 
 
 def generate(program: Program) -> Code:
     body, uses = program.body, use_counts(program.everything, [program.count])
-    out = InPieces(uses) if is_too_large(body) else Statements(uses)
+    has_loops = any(loops(body))
+    is_light = not has_loops and cost(body) <= _LIGHT_COST
+    out = InPieces(uses) if is_too_large(body) else Statements(uses, loads_are_pure=is_light)
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
-    has_loops = any(loops(body))
     if has_loops:
         out.write("int fuel = FULL_TANK;")
         out.write("leave_if_cancelled(launch);")
@@ -38,15 +42,19 @@ def generate(program: Program) -> Code:
     if program.step:
         _refill(out, program, program.step)
     else:
-        _one_sample_per_thread(out, program, strides)
-    lines = [
-        *preamble(program, out, has_loops),
-        f"{heading(BLOCK)} {{",
-        *out.text(),
-        "}\n",
-    ]
+        _one_sample_per_thread(out, program, strides, _UNROLLED if is_light else 1)
+    lines = preamble(program, out, has_loops)
+    if program.is_merged:
+        sizes = f"MOST_MERGED = {MOST_MERGED}, MERGED_TILE = {MERGED_TILE}"
+        lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
+        lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
+    else:
+        lines.append(f"{heading(BLOCK)} {{")
+    source = "\n".join([*lines, *out.text(), "}\n"])
     refills = program.step is not None
-    return Code("\n".join(lines), word_format(program), BLOCK, refills, BLOCK, strides)
+    return Code(
+        source, word_format(program), BLOCK, refills, BLOCK, strides, merges=program.is_merged
+    )
 
 
 def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[str]:
@@ -64,16 +72,16 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
         "};",
         f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
-        header("select.cuh"),
+        header("scalars.cuh"),
         *[header("schedules.cuh")] * may_loop,
         *[header("fast_math.cuh")] * is_relaxed,
         *(table_definition(name, entries) for entries, name in out.tables.items()),
     ]
 
 
-def heading(*bounds: int) -> str:
+def heading(*bounds: int, given: str = "Launch launch") -> str:
     limits = f"__launch_bounds__({', '.join(map(str, bounds))})"
-    return f'extern "C" __global__ void {limits} {ENTRY}(const Launch launch)'
+    return f'extern "C" __global__ void {limits} {ENTRY}(const {given})'
 
 
 @functools.cache
@@ -81,13 +89,22 @@ def header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text()
 
 
-def _one_sample_per_thread(out: Statements, program: Program, strides: bool) -> None:
-    out.write("long long position = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
-    each = "for (; position < count; position += (long long)gridDim.x * blockDim.x)"
+def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unrolled: int) -> None:
+    with out.braces(
+        "auto sample = [&](const long long position) __attribute__((always_inline))", ";"
+    ):
+        out.block(program.body)
+    if not program.is_merged:
+        out.write("long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
+        out.write("const long long end = count, step = (long long)gridDim.x * blockDim.x;")
+    if unrolled > 1:
+        # With one sample's loads in flight, a thread would leave the memory bus half idle.
+        out.write("#pragma unroll 1")
+        with out.braces(f"for (; at + {unrolled - 1} * step < end; at += {unrolled} * step)"):
+            out.write(" ".join(f"sample(at + {k} * step);" for k in range(unrolled)))
     if strides:
         out.write("#pragma unroll 1")
-    with out.braces(each if strides else "if (position < count)"):
-        out.block(program.body)
+    out.write(f"{'for (; at < end; at += step)' if strides else 'if (at < end)'} sample(at);")
 
 
 def _refill(out: Statements, program: Program, step: Loop) -> None:

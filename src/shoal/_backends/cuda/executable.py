@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from shoal._backends.cuda.driver import Context
-from shoal._backends.cuda.emitter import ENTRY
+from shoal._backends.cuda.emitter import ENTRY, MERGED_TILE, MOST_MERGED
 from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code
 from shoal._errors import ArgumentValueError
+from shoal._ir.program import HEADER
 
 WARP = 32
 _MAX_BLOCKS = 2**31 - 1
@@ -17,7 +18,7 @@ _CHUNKS_PER_WARP = 16
 # Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
 # samples share it. So there are more only when each thread still gets this many samples.
 _FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 16
-_STRIDING_BLOCKS = 128
+_STRIDING_BLOCKS = 64
 
 
 class Launchable(ABC):
@@ -61,6 +62,20 @@ class Executable(Launchable):
             )
         words[CONTROL_WORD] = control
         return (blocks, 1, 1, code.threads, 1, 1, 0), _ONE_ADDRESS(self._pack(*words))
+
+
+class Merged(Executable):
+    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
+        size, firsts, packed, blocks = len(self._code.word_format) - 1, [], [], 0
+        for at in range(len(HEADER), len(words), size):
+            words[at + CONTROL_WORD] = control
+            firsts.append(blocks)
+            packed.append(self._pack(*words[at : at + size]))
+            blocks += -(-words[at + COUNT_WORD] // MERGED_TILE)
+        spare = MOST_MERGED - len(packed)
+        table = struct.pack(f"={MOST_MERGED}q", *firsts, *[blocks] * spare)
+        data = b"".join([table, *packed, bytes(8 * size * spare)])
+        return (blocks, 1, 1, self._code.threads, 1, 1, 0), _ONE_ADDRESS(data)
 
 
 _ONE_ADDRESS = ctypes.c_char_p * 1

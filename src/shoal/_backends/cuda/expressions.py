@@ -73,7 +73,7 @@ def expression(value: Value, *args: str) -> str:
     if op in ("cast", "bitcast"):
         return a
     name = {"abs": "fabs", "gamma": "tgamma"}.get(op, op)
-    suffix = "f" if type is F32 and not op.startswith("fast_") else ""
+    suffix = "f" if type is F32 and not op.startswith(("fast_", "to_")) else ""
     return f"{name}{suffix}({', '.join(args)})"
 
 

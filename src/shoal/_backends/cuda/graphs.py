@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shoal._backends.cuda.emitter import header
-from shoal._backends.cuda.lowering import Lowering, Mode, Parameters, Slot
+from shoal._backends.cuda.lowering import Lowering, Mode, Parameters, Slot, is_library_call
 from shoal._backends.interface import Replayable
 from shoal._backends.schedule import Child, Item, Kernel, walk
 from shoal._errors import DeviceError, GraphError
@@ -103,6 +103,11 @@ class Graphs:
                     f"from it, and must join any stream that it starts. {error}"
                 ) from None
 
+    def captured(self, call: Kernel) -> Foreign:
+        with self.capturing(queue := self._backend.new_queue()) as result:
+            call.executable.call(call.words, queue)
+        return result()
+
     def is_plain(self, graph: Any) -> bool:
         context, api = self.context, self._api
         count = context.call(api.cuGraphGetNodes, graph, 0)
@@ -128,6 +133,10 @@ class Replay(Replayable):
         self._is_snapshot_current = False
         if (instance := self._instance) is None:
             return
+        if any(map(is_library_call, items := list(items))):
+            self._graphs.idle.append(instance)
+            self._instance = None
+            return
         context, change = self._context, self._api.cuGraphExecKernelNodeSetParams
         for item in items:
             for node, decision in instance.slots[self._places[item]]:
@@ -141,7 +150,9 @@ class Replay(Replayable):
     def raw_graph(self) -> int:
         if not self._is_snapshot_current:
             with self._context.beside_capture():
-                lowering = Lowering(self._parameters, self._schedule, omits_disabled=True)
+                lowering = Lowering(
+                    self._parameters, self._schedule, self._graphs.captured, omits_disabled=True
+                )
             self._snapshots.append(lowering.graph)
             self._is_snapshot_current = True
         return int(self._snapshots[-1])
@@ -156,14 +167,18 @@ class Replay(Replayable):
         self._instance, self._snapshots = None, []
 
     def _instantiate(self) -> _Instance:
-        has_children = any(isinstance(item, Child) for item in self._places)
+        has_children = any(
+            isinstance(item, Child) or is_library_call(item) for item in self._places
+        )
         shape = None if has_children else _shape(self._schedule)
         with self._context.beside_capture():
             if instance := self._graphs.reused(shape):
                 self._instance = instance
                 self.update(self._places)
                 return instance
-            lowering = Lowering(self._parameters, self._schedule, omits_disabled=False)
+            lowering = Lowering(
+                self._parameters, self._schedule, self._graphs.captured, omits_disabled=False
+            )
             try:
                 executable = self._context.call(self._api.cuGraphInstantiate, lowering.graph, 0)
             except BaseException:

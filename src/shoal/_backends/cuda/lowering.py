@@ -7,9 +7,11 @@ disables it, although the driver cannot toggle a conditional itself.
 import ctypes
 import enum
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shoal._backends.cuda.driver import Context
+from shoal._backends.interface import LibraryCall
 from shoal._backends.schedule import Branch, Child, Item, Kernel, Repeat
 
 _ASSIGN_DEFAULT = 1
@@ -66,10 +68,22 @@ class Parameters:
         return _DECISION.pack(*decision, *test, *count, self._control)
 
 
+def is_library_call(item: Item) -> bool:
+    """Its kernels are captured, so a change to it needs a new graph."""
+    return isinstance(item, Kernel) and isinstance(item.executable, LibraryCall)
+
+
 class Lowering:
     """With `omits_disabled`, the graph has the switches built in, and cannot be updated."""
 
-    def __init__(self, parameters: Parameters, schedule: list[Item], omits_disabled: bool) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        schedule: list[Item],
+        capture: Callable[[Any], Any],
+        omits_disabled: bool,
+    ) -> None:
+        self._capture = capture
         self._parameters, self._omits_disabled = parameters, omits_disabled
         self._context, self._api = parameters.context, parameters.context.api
         self.slots: dict[Item, list[Slot]] = {}
@@ -91,7 +105,7 @@ class Lowering:
 
     def _item(self, graph: Any, item: Item, after: list[Any]) -> list[Any]:
         context, api = self._context, self._api
-        if self._omits_disabled and not item.is_enabled:
+        if (self._omits_disabled or is_library_call(item)) and not item.is_enabled:
             return [context.call(api.cuGraphAddEmptyNode, graph, after, len(after))]
         if isinstance(item, Branch):
             blocks = item.blocks if item.blocks[1] else item.blocks[:1]
@@ -113,6 +127,13 @@ class Lowering:
             return nodes
         if isinstance(item, Child):
             return self._child(graph, item, after)
+        if is_library_call(item):
+            captured = self._capture(item)
+            return [
+                context.call(
+                    api.cuGraphAddChildGraphNode, graph, after, len(after), captured.handle
+                )
+            ]
         return self._kernel(graph, item, after, None)
 
     def _child(self, graph: Any, item: Child, after: list[Any]) -> list[Any]:

@@ -68,12 +68,14 @@ class Queue(interface.Queue):
 
     def launch(
         self,
-        executable: Launchable,
+        executable: Launchable | interface.LibraryCall,
         words: list[Any],
         control: ControlBlock,
         reports: bool,
         watcher: interface.Watcher | None,
     ) -> None:
+        if isinstance(executable, interface.LibraryCall):
+            return executable.call(words, self)
         sizes, arguments = executable.configure(words, control.address)
         launch, address = self._api.cuLaunchKernel, ctypes.addressof(arguments)
         self._context.call(launch, executable.function, *sizes, self.stream, address, 0)

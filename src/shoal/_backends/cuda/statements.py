@@ -119,7 +119,11 @@ class Statements:
         stored = "unsigned char" if type is BOOL else C_TYPES[type]
         place = f"(({stored}*)launch.{value.attr})[{args[0]}]"
         if is_load:
-            place = f"__ldg(&{place})" if self._loads_are_pure else place
+            if self._loads_are_pure and value.op == "load":
+                # Reading a harmless word needs no branch, which would keep loads from overlapping.
+                chosen = f"{conditions} ? &{place} : ({stored}*)launch.control"
+                self.define(value, f"__ldg({chosen if conditions else '&' + place})")
+                return
             self.define(value, f"{conditions} ? {place} : 0" if conditions else place)
             return
         atomic = "atomicAdd" if value.op == "atomic_add" else "atomicMax"

@@ -1,0 +1,41 @@
+// Operations on single numbers that plain C++ lacks, or gets wrong.
+
+// NVRTC turns `x < 0 ? x : 0` into a minimum, which gives the wrong zero for x = -0.
+static __device__ __forceinline__ double select(bool condition, double a, double b) {
+    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f64 %0, %0, %1, p; }"
+        : "+d"(a) : "d"(b), "r"((unsigned)condition));
+    return a;
+}
+
+static __device__ __forceinline__ float select(bool condition, float a, float b) {
+    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %0, %1, p; }"
+        : "+f"(a) : "f"(b), "r"((unsigned)condition));
+    return a;
+}
+
+static __device__ __forceinline__ float from_float16(unsigned short bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
+static __device__ __forceinline__ unsigned short to_float16(float x) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+
+static __device__ __forceinline__ float from_bfloat16(unsigned short bits) {
+    return __uint_as_float((unsigned)bits << 16);
+}
+
+static __device__ __forceinline__ unsigned short to_bfloat16(float x) {
+#if __CUDA_ARCH__ >= 800
+    unsigned short bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+#else
+    unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}

@@ -1,0 +1,227 @@
+"""`matmul`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shoal._array import moving
+from shoal._backends.interface import COUNT_WORD, Product
+from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._ir.program import HEADER, TOTAL
+from shoal._ir.types import INT64, DType, category, common_dtype
+from shoal._kernel.task import Task
+from shoal._runtime.allocation import allocate
+from shoal._runtime.views import Shape, View
+from shoal.ops._common import (
+    Recipe,
+    computed_in,
+    cooperative,
+    first,
+    floats,
+    indexed,
+    launch,
+    optional,
+    packed,
+    reshaped,
+)
+from shoal.ops._elementwise import ACTIVATIONS, activated
+
+_BEST_ALIGNMENT = 256
+_BIAS_ALIGNMENT = 16
+_TILE = 64
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    bias: Any = None,
+    activation: str | None = None,
+    out_dtype: DTypeLike | None = None,
+    tf32: bool = False,
+    *,
+    out: Any = None,
+) -> Any:
+    """`activation(a @ b + bias)`, with NumPy's shapes. The activation is "relu" or "gelu".
+
+    `tf32` lets a GPU round float32 inputs to 10 bits, which is several times faster.
+    """
+    left, right, target = floats(a, "a"), floats(b, "b"), optional(out)
+    vector = [] if bias is None else [floats(bias, "bias")]
+    if not isinstance(activation, str | None) or activation not in ACTIVATIONS:
+        raise ArgumentValueError(f'activation must be None, "relu" or "gelu", not {activation!r}.')
+    batch, shape = _shapes(left.view.shape, right.view.shape)
+    columns = right.view.shape[1:][-1:] or (1,)
+    if vector and vector[0].view.shape != columns:
+        raise ArgumentValueError(f"bias has shape {vector[0].view.shape}, but it needs {columns}.")
+    dtype = common_dtype(left.view.dtype, right.view.dtype)
+    wanted = dtype if out_dtype is None else moving.checked_dtype(out_dtype)
+    if category(wanted) != "f" or (
+        target and out_dtype is not None and target[0].view.dtype != wanted
+    ):
+        raise ArgumentTypeError(f"out_dtype must be a float type, and that of out, not {wanted}.")
+
+    task = Task([left, right, *target], vector)
+    result = task.output(shape, wanted, first(target))
+    x, y, *biases = (task.input(each.view) for each in (left, right, *vector))
+    task.begin()
+    if len(y.shape) == 1:
+        y, result = indexed(y, np.s_[:, None]), indexed(result, np.s_[..., None])
+    if len(x.shape) == 1:
+        x, result = indexed(x, None), indexed(result, np.s_[..., None, :])
+    if result.size:
+        multiply(task, x, y, result, batch, dtype, biases[0] if biases else None, activation, tf32)
+    return task.submit([])
+
+
+def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
+    if a and b and a[-1] == b[-2:][0]:
+        try:
+            batch = np.broadcast_shapes(a[:-2], b[:-2]) if a[:-2] or b[:-2] else ()
+            return batch, (*batch, *a[-2:-1], *b[1:][-1:])
+        except ValueError:
+            pass
+    raise ArgumentValueError(
+        f"Arrays of shapes {a} and {b} cannot be multiplied. Use (..., m, k) and (..., k, n)."
+    )
+
+
+def multiply(
+    task: Task,
+    a: View,
+    b: View,
+    result: View,
+    batch: Shape,
+    dtype: DType,
+    bias: View | None = None,
+    activation: str | None = None,
+    tf32: bool = False,
+) -> None:
+    """In one call if the library can do it all, or else as a plain product and a kernel."""
+    inputs = [view for view in (a, b, bias) if view]
+    a, b = (_operand(task, view, batch, dtype) for view in (a, b))
+    is_wide_bias = bias is not None and bias.dtype != result.dtype and result.dtype.itemsize == 2
+    direct = _as_batch(result, batch)
+    if (
+        direct
+        and _layout(direct)[2] == 1
+        and not is_wide_bias
+        and not any(map(result.overlaps, inputs))
+    ):
+        is_unsuited = bias and (
+            bias.dtype != result.dtype or not bias.is_contiguous or bias.pointer % _BIAS_ALIGNMENT
+        )
+        fused = packed(task, bias, result.dtype) if bias and is_unsuited else bias
+        if _by_library(task, a, b, direct, fused, activation, tf32, bool(batch)):
+            return
+    wide = allocate(result.shape, computed_in(dtype), task.stream)
+    flat = reshaped(wide, (-1, *wide.shape[-2:])) if batch else wide
+    assert flat is not None
+    if not a.shape[-1]:
+        moving.assign(wide, 0, task.stream)
+    elif not _by_library(task, a, b, flat, None, None, tf32, bool(batch)):
+        _by_tiles(task, a, b, flat, bool(batch))
+    activated.options(stream=task.stream)(activation, wide, bias, out=result)
+
+
+def _as_batch(view: View, batch: Shape) -> View | None:
+    """With at most one batch axis, and strides that BLAS takes, if that needs no copy."""
+    if len(view.shape) > 2:
+        whole = view.like(np.broadcast_to(view.as_numpy(), (*batch, *view.shape[-2:])))
+        flat = reshaped(whole, (math.prod(batch), *view.shape[-2:]))
+    else:
+        flat = view
+    if flat is None:
+        return None
+    (across, down, along), (rows, columns) = _layout(flat), flat.shape[-2:]
+    return (
+        flat
+        if across >= 0 and ((along == 1 and down >= columns) or (down == 1 and along >= rows))
+        else None
+    )
+
+
+def _layout(view: View) -> tuple[int, int, int]:
+    """The three strides. That of an axis of one is free, and chosen to suit BLAS."""
+    (rows, columns), (down, along) = view.shape[-2:], view.strides[-2:]
+    along = along if columns > 1 else 1
+    down = down if rows > 1 else max(1, columns) if along == 1 else 1
+    return view.strides[0] if len(view.shape) == 3 and view.shape[0] > 1 else 0, down, along
+
+
+def _operand(task: Task, view: View, batch: Shape, dtype: DType) -> View:
+    view = view if view.dtype == dtype else packed(task, view, dtype)
+    found = _as_batch(view, batch) or _as_batch(packed(task, view), batch)
+    if found is None and view.size:
+        whole = view.like(np.broadcast_to(view.as_numpy(), (*batch, *view.shape[-2:])))
+        found = _as_batch(packed(task, whole), batch)
+    return found or view
+
+
+def _by_library(
+    task: Task,
+    a: View,
+    b: View,
+    result: View,
+    bias: View | None,
+    activation: str | None,
+    tf32: bool,
+    is_batch: bool,
+) -> bool:
+    views, (rows, inner), count = (a, b, result), a.shape[-2:], result.shape[0] if is_batch else 1
+    dtypes, strides = tuple([v.dtype for v in views]), tuple(map(_layout, views))
+    alignments = tuple([math.gcd(view.pointer, _BEST_ALIGNMENT) for view in views])
+    product = Product(
+        count,
+        rows,
+        inner,
+        b.shape[-1],
+        dtypes,
+        strides,
+        alignments,
+        bias is not None,
+        activation,
+        bool(tf32),
+    )
+    if not inner or (call := task.device._backend.multiplier(product)) is None:
+        return False
+    workspace = allocate((product.workspace // 8,), INT64, task.stream)
+    scaled = {COUNT_WORD: count * rows} | ({len(HEADER): count} if is_batch else {})
+    recipe = Recipe(
+        "matmul",
+        call,
+        [],
+        scaled,
+        _cuttable(a, b, is_batch),
+        max(_BIAS_ALIGNMENT * bool(bias), *alignments),
+    )
+    reads = [a, b, bias] if bias else [a, b]
+    task.stream._run(
+        [
+            launch(
+                recipe,
+                count * rows,
+                [count, a, b, result, bias or 0, workspace],
+                reads,
+                [result, workspace],
+            )
+        ]
+    )
+    return True
+
+
+def _by_tiles(task: Task, a: View, b: View, result: View, is_batch: bool) -> None:
+    (rows, inner), columns, count = a.shape[-2:], b.shape[-1], result.shape[0] if is_batch else 1
+    executable = cooperative("matmul", task.device, (a.dtype, b.dtype, result.dtype))
+    scaled = {len(HEADER): count} if is_batch else {HEADER.index(TOTAL): rows}
+    recipe = Recipe("matmul", executable, [], scaled, _cuttable(a, b, is_batch))
+    words = [count, a, b, result, inner, columns, *_layout(a), *_layout(b)]
+    blocks = count * -(-rows // _TILE) * -(-columns // _TILE)
+    task.stream._run([launch(recipe, blocks, words, [a, b], [result], total=rows)])
+
+
+def _cuttable(a: View, b: View, is_batch: bool) -> list[int]:
+    return (
+        [at for at, view in enumerate((a, b)) if len(view.shape) == 3] + [2] if is_batch else [0, 2]
+    )

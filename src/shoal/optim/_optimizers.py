@@ -1,0 +1,260 @@
+"""SGD, Adam and AdamW, with PyTorch's formulas."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._array.array import Array
+from shoal._array.creation import full, zeros
+from shoal._errors import ArgumentValueError
+from shoal._kernel.batch import require_writable
+from shoal._kernel.kernel import Kernel, kernel
+from shoal._kernel.merging import merged
+from shoal._kernel.plan import Target
+from shoal._kernel.task import Task, given
+from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.views import View
+from shoal.ops._common import computed_in, first
+from shoal.ops._many import tensors_of
+from shoal.optim._state import Stateful, checked_number
+
+
+@kernel(math="exact")
+def _prepare(step: Any, lr: Any, skip: Any, beta1: float, beta2: float) -> Any:
+    """The new count, whether to go on, the rate, and the corrections of Adam's two moments."""
+    goes = True if skip is None else skip == 0
+    step += goes
+    return step, goes, lr, lr / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
+
+
+def _current(master: Any, visible: Any) -> Any:
+    """A 16-bit weight that something else has changed overrides its master."""
+    if visible is None:
+        return master
+    return (
+        master if np.array(master).astype(visible.dtype) == visible else master.dtype.type(visible)
+    )
+
+
+def _results(goes: Any, new: tuple[Any, ...], old: tuple[Any, ...], copies: int) -> Any:
+    chosen = [a if goes else b for a, b in zip(new, old, strict=True) if b is not None]
+    return *chosen, *[chosen[0]] * copies
+
+
+@kernel
+def _sgd(
+    master: Any,
+    visible: Any,
+    copy: Any,
+    grad: Any,
+    velocity: Any,
+    goes: Any,
+    lr: Any,
+    momentum: float,
+    decay: float,
+) -> Any:
+    w = _current(master, visible)
+    push = w.dtype.type(grad) + decay * w if decay else w.dtype.type(grad)
+    push = push if velocity is None else momentum * velocity + push
+    copies = (visible is not None) + (copy is not None)
+    return _results(goes, (w - lr * push, push), (w, velocity), copies)
+
+
+@kernel
+def _adam(
+    master: Any,
+    visible: Any,
+    copy: Any,
+    grad: Any,
+    m: Any,
+    v: Any,
+    goes: Any,
+    lr: Any,
+    step_size: Any,
+    correction: Any,
+    gain1: float,
+    gain2: float,
+    eps: float,
+    penalty: float,
+    decay: float,
+) -> Any:
+    w = _current(master, visible)
+    g = w.dtype.type(grad) + penalty * w if penalty else w.dtype.type(grad)
+    mean, square = m + gain1 * (g - m), v + gain2 * (g * g - v)
+    moved = w - lr * decay * w - step_size * mean / (math.sqrt(square) * correction + eps)
+    copies = (visible is not None) + (copy is not None)
+    return _results(goes, (moved, mean, square), (w, m, v), copies)
+
+
+class _Optimizer(Stateful):
+    _update: Kernel
+    _betas = (0.0, 0.0)
+
+    def __init__(
+        self, params: Sequence[Any], lr: float, copies: Sequence[Any] | None, moments: list[str]
+    ) -> None:
+        refuse_if_recording("no optimizer can be made", "Make it before the recording.")
+        self._params = tensors_of(params, "params")
+        self._copies = None if copies is None else self._like_params(copies, "copies")
+        everything = [*self._params, *(self._copies or ())]
+        if len({each.view.device for each in everything}) != 1:
+            raise ArgumentValueError(
+                "An optimizer needs some parameters, all on one device with their copies."
+            )
+        for each in everything:
+            require_writable("a parameter", each.view)
+        self._device = device = everything[0].view.device
+        self._arrays = {
+            "step": zeros((), int, device=device),
+            "lr": full((), checked_number(lr, "lr"), device=device),
+        }
+        self._moments = moments
+        for at, (_, view, _) in enumerate(self._params):
+            dtype = computed_in(view.dtype)
+            self._arrays |= {
+                f"{name}.{at}": zeros(view.shape, dtype, device=device) for name in moments
+            }
+            if dtype != view.dtype:
+                self._arrays[f"master.{at}"] = Array._of(view).astype(dtype)
+        self._goes = zeros((), bool, device=device)
+        dtypes = {computed_in(each.view.dtype) for each in self._params}
+        self._rates = {
+            dtype: [zeros((), dtype, device=device) for _ in range(3)] for dtype in dtypes
+        }
+        for param, copy in zip(self._params, self._copies or (), strict=False):
+            Array._of(copy.view)[...] = param.view
+
+    @property
+    def lr(self) -> Array:
+        """The learning rate, on the device. Assign a number, or write to it in a graph."""
+        return self._arrays["lr"]
+
+    @lr.setter
+    def lr(self, value: Any) -> None:
+        self._arrays["lr"][...] = value if hasattr(value, "shape") else checked_number(value, "lr")
+
+    @property
+    def steps(self) -> Array:
+        """How many steps it has made, not counting skipped ones, on the device."""
+        return self._arrays["step"]
+
+    def step(self, grads: Sequence[Any], skip: Any = None) -> None:
+        """Update the parameters and their copies, unless the one-element array `skip` is set."""
+        gradients = self._like_params(grads, "grads")
+        flags = [] if skip is None or isinstance(skip, bool) else [given(skip, "skip")]
+        if any(each.view.size != 1 for each in flags):
+            raise ArgumentValueError(
+                f"skip needs one element, but has shape {flags[0].view.shape}."
+            )
+        task, arrays = Task(gradients, [*self._params, *flags], self._device), self._arrays
+        rows = [self._row(at, task.input(each.view)) for at, each in enumerate(gradients)]
+        launches = merged(self._update, rows, self._device)
+        flag = flags[0].view.like(flags[0].view.as_numpy().reshape(())) if flags else skip
+        task.begin()
+        prepare, count = _prepare.options(stream=task.stream), arrays["step"]
+        for at, rates in enumerate(self._rates.values()):
+            # With two precisions, only the last call advances the count.
+            counted = count if at == len(self._rates) - 1 else None
+            prepare(count, arrays["lr"], flag, *self._betas, out=(counted, self._goes, *rates))
+        task.submit(launches)
+
+    def _row(self, at: int, grad: View) -> tuple[list[Any], list[View]]:
+        param, master = self._params[at].view, self._arrays.get(f"master.{at}")
+        weights = [param, None] if master is None else [master._view, param]
+        moments = [self._arrays[f"{name}.{at}"]._view for name in self._moments]
+        copies = [self._copies[at].view] if self._copies else []
+        shared = [each._view for each in (self._goes, *self._rates[computed_in(param.dtype)])]
+        # The kernel needs to know only whether there is a copy.
+        args = [*weights, True if copies else None, grad, *self._arguments(moments, shared)]
+        return args, [
+            param if master is None else master._view,
+            *moments,
+            *[param] * (master is not None),
+            *copies,
+        ]
+
+    def _arguments(self, moments: list[View], shared: list[View]) -> list[Any]:
+        raise NotImplementedError
+
+    def _like_params(self, arrays: Sequence[Any], name: str) -> list[Target]:
+        found = tensors_of(arrays, name)
+        if len(found) != len(self._params):
+            raise ArgumentValueError(
+                f"There are {len(found)} {name} for {len(self._params)} parameters."
+            )
+        for at, (each, param) in enumerate(zip(found, self._params, strict=True)):
+            if each.view.shape != param.view.shape:
+                raise ArgumentValueError(
+                    f"{name}[{at}] has shape {each.view.shape}, but its parameter has "
+                    f"{param.view.shape}."
+                )
+        return found
+
+
+class SGD(_Optimizer):
+    """Gradient descent with momentum. `copies` are 16-bit arrays that follow the parameters."""
+
+    _update = _sgd
+
+    def __init__(
+        self,
+        params: Sequence[Any],
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        *,
+        copies: Sequence[Any] | None = None,
+    ) -> None:
+        given = {"momentum": momentum, "weight_decay": weight_decay}
+        self._settings = {name: checked_number(value, name) for name, value in given.items()}
+        super().__init__(params, lr, copies, ["velocity"] if momentum else [])
+
+    def _arguments(self, moments: list[View], shared: list[View]) -> list[Any]:
+        return [first(moments), *shared[:2], *self._settings.values()]
+
+
+class Adam(_Optimizer):
+    """Kingma and Ba's method. `copies` are 16-bit arrays that follow the parameters."""
+
+    _update = _adam
+    _decouples = False
+
+    def __init__(
+        self,
+        params: Sequence[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float | None = None,
+        *,
+        copies: Sequence[Any] | None = None,
+    ) -> None:
+        if not isinstance(betas, tuple | list) or len(betas) != 2:
+            raise ArgumentValueError(f"betas is a pair of numbers, not {betas!r}.")
+        beta1, beta2 = self._betas = (
+            checked_number(betas[0], "A beta", below=1),
+            checked_number(betas[1], "A beta", below=1),
+        )
+        decay = checked_number(
+            0.01 * self._decouples if weight_decay is None else weight_decay, "weight_decay"
+        )
+        self._settings = {
+            "beta1": beta1,
+            "beta2": beta2,
+            "eps": checked_number(eps, "eps"),
+            "weight_decay": decay,
+        }
+        super().__init__(params, lr, copies, ["mean", "square"])
+
+    def _arguments(self, moments: list[View], shared: list[View]) -> list[Any]:
+        beta1, beta2, eps, decay = self._settings.values()
+        decays = (0.0, decay) if self._decouples else (decay, 0.0)
+        return [*moments, *shared, 1 - beta1, 1 - beta2, eps, *decays]
+
+
+class AdamW(Adam):
+    """Adam whose weight decay, 0.01 by default, is apart from the gradient."""
+
+    _decouples = True
