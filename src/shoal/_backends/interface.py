@@ -175,6 +175,7 @@ class LibraryCall:
     """Stands in a launch where compiled code would, for work that a library does."""
 
     needs_own_control = False
+    alignment = 1  # what it needs any other arrays to share with those that it was made for
 
     def call(self, words: list[Any], queue: Any) -> None:
         raise NotImplementedError

@@ -28,8 +28,7 @@ from shoal.ops._common import (
 )
 from shoal.ops._elementwise import ACTIVATIONS, activated
 
-_BEST_ALIGNMENT = 256
-_BIAS_ALIGNMENT = 16
+_ALIGNMENT = 16  # that of the widest access
 _TILE = 64
 
 
@@ -110,7 +109,7 @@ def multiply(
         and not any(map(result.overlaps, inputs))
     ):
         is_unsuited = bias and (
-            bias.dtype != result.dtype or not bias.is_contiguous or bias.pointer % _BIAS_ALIGNMENT
+            bias.dtype != result.dtype or not bias.is_contiguous or bias.pointer % _ALIGNMENT
         )
         fused = packed(task, bias, result.dtype) if bias and is_unsuited else bias
         if _by_library(task, a, b, direct, fused, activation, tf32, bool(batch)):
@@ -171,7 +170,7 @@ def _by_library(
 ) -> bool:
     views, (rows, inner), count = (a, b, result), a.shape[-2:], result.shape[0] if is_batch else 1
     dtypes, strides = tuple([v.dtype for v in views]), tuple(map(_layout, views))
-    alignments = tuple([math.gcd(view.pointer, _BEST_ALIGNMENT) for view in views])
+    alignments = tuple([math.gcd(view.pointer, _ALIGNMENT) for view in views])
     product = Product(
         count,
         rows,
@@ -194,7 +193,7 @@ def _by_library(
         [],
         scaled,
         _cuttable(a, b, is_batch),
-        max(_BIAS_ALIGNMENT * bool(bias), *alignments),
+        call.alignment,
     )
     reads = [a, b, bias] if bias else [a, b]
     task.stream._run(

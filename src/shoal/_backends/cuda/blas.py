@@ -97,6 +97,7 @@ class Blas:
 class _Multiply(LibraryCall):
     def __init__(self, blas: Blas, product: Product) -> None:
         self._blas, self._product, self._lock = blas, product, threading.Lock()
+        self.alignment = max(16 * product.has_bias, *product.alignments)
         is_double = product.dtypes[0].itemsize == 8
         uses_tf32 = product.tf32 and product.dtypes[0].itemsize == 4
         compute = _COMPUTE_64 if is_double else _COMPUTE_TF32 if uses_tf32 else _COMPUTE_32

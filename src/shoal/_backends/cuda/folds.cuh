@@ -147,77 +147,86 @@ struct Level {
 
 constexpr int LEVELS = 7;  // enough for any grid
 
+struct Staging { State items[ITEMS > 1 ? TILE : 1], warp_totals[WARPS], through[WARPS], elders[LEVELS]; };
+
+// Returns `carry` combined with all earlier segments. Memory is read and written in stripes, but a
+// thread works on neighbouring elements.
+template <bool IS_FULL>
+static __device__ __forceinline__ State scan_tile(
+    const Launch& launch, Staging& shared, Level level, int64 row, int64 first, int given, State carry
+) {
+    const int thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
+    const int stripe = warp * 32 * ITEMS + lane, count = IS_FULL ? TILE : given;
+    const int mine = IS_FULL ? ITEMS : count - thread * ITEMS;
+    const unsigned segment = level.at;
+    State items[ITEMS] = {};
+    UNROLLED for (int k = 0; k < ITEMS; ++k) {
+        if (IS_FULL || stripe + 32 * k < count) items[k] = read(launch, row, first + stripe + 32 * k);
+    }
+    State* own = ITEMS > 1 ? shared.items + thread * ITEMS : items;
+    if (ITEMS > 1) {
+        UNROLLED for (int k = 0; k < ITEMS; ++k) shared.items[stripe + 32 * k] = items[k];
+        __syncwarp();
+    }
+
+    State total = own[0];
+    UNROLLED for (int k = 1; k < ITEMS; ++k) {
+        if (k < mine) total = combine(launch, total, own[k]);
+    }
+    total = scan_lanes<32>(launch, total, IS_FULL ? 32 : (count + ITEMS - 1) / ITEMS - 32 * warp);
+    if (lane == 31) shared.warp_totals[warp] = total;
+    const State before_in_warp = shoal::shuffle_up(total, 1);
+    __syncthreads();
+    // Each level of the tree has a warp, so that they all wait at once.
+    if (warp == 0) {
+        total = scan_lanes<WARPS>(launch, shared.warp_totals[lane % WARPS], count / (32 * ITEMS));
+        if (lane < WARPS) shared.through[lane] = total;
+        if (level.width > 1) {
+            total = shoal::shuffle(total, WARPS - 1);
+            total = IS_FULL ? level.publish(launch, total) : level.elders(launch);
+            if (lane == 0) shared.elders[0] = total;
+        }
+    } else if (warp < LEVELS && segment >> 5 * warp) {
+        for (int k = 0; k < warp; ++k) level.rise();
+        total = level.elders(launch);
+        if (lane == 0) shared.elders[warp] = total;
+    }
+    __syncthreads();
+
+    for (int k = (31 - __clz(segment | 1)) / 5; k >= 0; --k) {
+        if (segment >> 5 * k & 31) carry = combine(launch, carry, shared.elders[k]);
+    }
+    State running = warp > 0 && mine > 0 ? combine(launch, carry, shared.through[warp - 1]) : carry;
+    if (lane > 0 && mine > 0) running = combine(launch, running, before_in_warp);
+    UNROLLED for (int k = 0; k < ITEMS; ++k) {
+        if (k < mine) {
+            State next = combine(launch, running, own[k]);
+            own[k] = INCLUSIVE ? next : running;
+            running = next;
+        }
+    }
+    __syncwarp();
+    UNROLLED for (int k = 0; k < ITEMS; ++k) {
+        if (IS_FULL || stripe + 32 * k < count) {
+            write(launch, row, first + stripe + 32 * k, ITEMS > 1 ? shared.items[stripe + 32 * k] : items[0]);
+        }
+    }
+    return carry;
+}
+
 // A row has one segment of several tiles, or many segments of one.
 static __device__ __forceinline__ void scan_segment(Launch launch) {
-    // Memory is read and written in stripes, but a thread works on neighbouring elements.
-    __shared__ State staging[ITEMS > 1 ? TILE : 1], warp_totals[WARPS], through[WARPS], elders[LEVELS];
-    const int thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
-    const int stripe = warp * 32 * ITEMS + lane;
+    __shared__ Staging shared;
     const Sizes size = sizes(launch);
     launch.known_0_0 = size.known;
-    const int64 row = blockIdx.x / (unsigned)size.segments, segment = blockIdx.x - row * size.segments;
+    const unsigned segments = size.segments, row = blockIdx.x / segments, segment = blockIdx.x % segments;
+    const Level level = {(Carry*)launch.carries_0_0 + row * CARRIES_IN_ROW(size.segments), segment, segments};
     const int64 end = min((segment + 1) * size.span, size.length);
     State carry = start(launch);
     for (int64 first = segment * size.span; first < end; first += TILE) {
-        const int count = min(end - first, (int64)TILE), mine = count - thread * ITEMS;
-        State items[ITEMS] = {};
-        if (count == TILE) {
-            UNROLLED for (int k = 0; k < ITEMS; ++k) items[k] = read(launch, row, first + stripe + 32 * k);
-        } else {
-            UNROLLED for (int k = 0; k < ITEMS; ++k) {
-                if (stripe + 32 * k < count) items[k] = read(launch, row, first + stripe + 32 * k);
-            }
-        }
-        State* own = ITEMS > 1 ? staging + thread * ITEMS : items;
-        if (ITEMS > 1) {
-            UNROLLED for (int k = 0; k < ITEMS; ++k) staging[stripe + 32 * k] = items[k];
-            __syncwarp();
-        }
-
-        State total = own[0];
-        UNROLLED for (int k = 1; k < ITEMS; ++k) {
-            if (k < mine) total = combine(launch, total, own[k]);
-        }
-        total = scan_lanes<32>(launch, total, (count + ITEMS - 1) / ITEMS - 32 * warp);
-        if (lane == 31) warp_totals[warp] = total;
-        const State before_in_warp = shoal::shuffle_up(total, 1);
-        __syncthreads();
-        Carry* carries = (Carry*)launch.carries_0_0 + row * CARRIES_IN_ROW(size.segments);
-        Level level = {carries, (unsigned)segment, (unsigned)size.segments};
-        // Each level of the tree has a warp, so that they all wait at once.
-        if (warp == 0) {
-            total = scan_lanes<WARPS>(launch, warp_totals[lane % WARPS], count / (32 * ITEMS));
-            if (lane < WARPS) through[lane] = total;
-            if (size.segments > 1) {
-                total = shoal::shuffle(total, WARPS - 1);
-                total = count == TILE ? level.publish(launch, total) : level.elders(launch);
-                if (lane == 0) elders[0] = total;
-            }
-        } else if (segment >> 5 * warp) {
-            for (int k = 0; k < warp; ++k) level.rise();
-            total = level.elders(launch);
-            if (lane == 0) elders[warp] = total;
-        }
-        __syncthreads();
-
-        for (int k = (63 - __clzll(segment | 1)) / 5; k >= 0; --k) {
-            if (segment >> 5 * k & 31) carry = combine(launch, carry, elders[k]);
-        }
-        State running = warp > 0 && mine > 0 ? combine(launch, carry, through[warp - 1]) : carry;
-        if (lane > 0 && mine > 0) running = combine(launch, running, before_in_warp);
-        UNROLLED for (int k = 0; k < ITEMS; ++k) {
-            if (k < mine) {
-                State next = combine(launch, running, own[k]);
-                own[k] = INCLUSIVE ? next : running;
-                running = next;
-            }
-        }
-        __syncwarp();
-        UNROLLED for (int k = 0; k < ITEMS; ++k) {
-            int at = stripe + 32 * k;
-            if (at < count) write(launch, row, first + at, ITEMS > 1 ? staging[at] : items[0]);
-        }
-        if (first + TILE < end) carry = combine(launch, carry, through[WARPS - 1]);
+        carry = end - first >= TILE ? scan_tile<true>(launch, shared, level, row, first, TILE, carry)
+                                    : scan_tile<false>(launch, shared, level, row, first, end - first, carry);
+        if (first + TILE < end) carry = combine(launch, carry, shared.through[WARPS - 1]);
         __syncwarp();
     }
 }
