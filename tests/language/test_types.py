@@ -134,3 +134,14 @@ def test_complex_numbers(device):
     c, n = np.array([0.25 - 0.5j, 1j, 0j, -1.5 + 0.125j]), np.array([3, 1, 2, 0])
     rows = [f(*row) for row in zip(c.tolist(), n.tolist(), strict=True)]
     assert_identical(exact(f, device)(c, n), tuple(map(np.array, zip(*rows, strict=True))))
+
+
+def test_a_conversion_to_float16_rounds_a_float16_product(device):
+    @shoal.kernel(device=device)
+    def lost(x):
+        return np.float32(np.float16(x * x)) - np.float32(x) * np.float32(x)
+
+    x = np.array([1.001, 3.3, 300], np.float16)
+    with np.errstate(over="ignore"):
+        expected = (x * x).astype(np.float32) - x.astype(np.float32) ** 2
+    np.testing.assert_array_equal(lost(x), expected)

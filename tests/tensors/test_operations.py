@@ -120,6 +120,10 @@ def test_unscaling_flags_what_is_not_finite(device, bad):
     assert (flag.item(), tensors[0].tolist()) == (bad != 1, [2] * 3)
 
 
+def test_unscaling_flags_what_overflows_its_own_type(device):
+    assert ops.unscale_many([shoal.full(1, 6e4, "f2", device=device)], 0.5).item()
+
+
 def test_all_can_be_recorded_in_a_loop_and_resized(device):
     def work(x):
         images = ops.upsample_nearest2d(ops.max_pool2d(x, 2), 2)

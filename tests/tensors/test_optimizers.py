@@ -1,5 +1,6 @@
 """The optimizers against PyTorch's, and their stored state."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -41,9 +42,9 @@ def test_steps_match_pytorchs(device, name, settings):
         for tensor, grad in zip(tensors, grads, strict=True):
             tensor.grad = torch.tensor(grad.numpy().astype(float))
         theirs.step()
-    for param, copy, tensor in zip(params, copies, tensors, strict=True):
+    for param, short, tensor in zip(params, copies, tensors, strict=True):
         np.testing.assert_allclose(param.numpy(), tensor.numpy(), atol=2e-6)
-        assert_identical(copy, param.numpy().astype(BFLOAT16))
+        assert_identical(short, param.numpy().astype(BFLOAT16))
 
 
 @pytest.mark.parametrize("kind", [optim.SGD, optim.Adam])
@@ -107,6 +108,28 @@ def test_a_saved_state_goes_on_where_it_left_off(device, tmp_path):
     assert first.steps.item() == 2
 
 
+def test_a_deep_copy_updates_its_own_weights(device):
+    weights = shoal.zeros(2, device=device)
+    twin, optimizer = copy.deepcopy((weights, optim.SGD([weights], 1.0)))
+    optimizer.step([np.ones(2)])
+    assert (weights.tolist(), twin.tolist()) == ([0, 0], [-1, -1])
+
+
+def test_a_tensor_whose_storage_is_replaced_is_followed(device):
+    torch = pytest.importorskip("torch")
+    optimizer = optim.SGD([weights := torch.zeros(2, device=device)], 1.0)
+    weights.data = torch.ones(2, device=device)
+    optimizer.step([torch.ones(2, device=device)])
+    assert weights.tolist() == [0, 0]
+
+
+def test_a_huge_finite_gradient_leaves_the_weights_finite(device):
+    optimizer = optim.Adam([weights := shoal.zeros(1, "f4", device=device)])
+    for size in (1e30, 1, 1):
+        optimizer.step([np.float32([size])])
+    assert np.isfinite(weights.item())
+
+
 def test_format_1_still_loads(device):
     folder, weights = Path(__file__).parent / "format1", shoal.zeros(2, "f2", device=device)
     adam, scaler = optim.AdamW([weights]), optim.LossScaler(device=device)
@@ -125,7 +148,7 @@ def test_format_1_still_loads(device):
         (lambda o, x: o.step([x]), "1 grads for 2"),
         (lambda o, x: o.step([x, np.ones(3)]), r"grads\[1\] has shape"),
         (lambda o, x: o.step([x, x], skip=x), "one element"),
-        (lambda o, x: setattr(o, "lr", -1), "lr"),
+        (lambda o, x: setattr(o, "lr", np.float64(-1)), "lr"),
         (lambda o, x: o.load_state_dict({}), "state_dict"),
         (lambda o, x: o.load_state_dict(o.state_dict() | {"format": 2}), "Update shoal"),
         (lambda o, x: o.load_state_dict(o.state_dict() | {"eps": 1.0}), "eps=1.0"),
@@ -139,7 +162,7 @@ def test_format_1_still_loads(device):
         (lambda o, x: optim.Adam([]), "some parameters"),
         (lambda o, x: optim.Adam([[1.0]]), "cannot be written"),
         (lambda o, x: optim.Adam([x], betas=(0.9, 1)), "beta"),
-        (lambda o, x: optim.SGD([x, x]).step([x, x]), "share memory"),
+        (lambda o, x: optim.SGD([x, x]), "share memory"),
     ],
 )
 def test_mistakes_change_nothing(mistake, words):

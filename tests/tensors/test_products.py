@@ -94,6 +94,16 @@ def test_mixed_types_lists_and_an_out_that_is_an_input(device):
     assert ops.matmul([[1, 2]], shoal.asarray([[3], [4]], device)).tolist() == [[11]]
 
 
+def test_wide_inputs_are_not_rounded_to_a_narrow_result(device):
+    x = shoal.asarray([[1e8 + 1, -1e8]], device)
+    assert ops.matmul(x, np.ones((2, 1)), out_dtype="f4").item() == 1
+
+
+def test_a_batch_with_an_odd_stride(device):
+    (x, a), (y, b) = random(device, BFLOAT16, 3, 513), random(device, BFLOAT16, 32, 16)
+    check(ops.matmul(x[:, :512].reshape(3, 16, 32), y), a[:, :512].reshape(3, 16, 32), b, BFLOAT16)
+
+
 def test_tf32_is_off_unless_asked_for(device):
     x, one = shoal.full((256, 256), 1 + 2**-12, "f4", device=device), np.eye(256, dtype="f4")
     assert ops.matmul(x, one)[0, 0].item() == 1 + 2**-12

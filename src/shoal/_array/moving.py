@@ -27,7 +27,8 @@ def _convert(to: Static, x: Any) -> Any:
 
 def checked_dtype(dtype: DTypeLike) -> DType:
     try:
-        found = np.dtype(dtype)
+        is_torch = type(dtype).__module__ == "torch"
+        found = np.dtype(str(dtype).removeprefix("torch.") if is_torch else dtype)
     except TypeError:
         found = None
     if found is None or found not in SUPPORTED_DTYPES:

@@ -57,8 +57,6 @@ def word_format(program: Program | Fold) -> str:
 class Compiler(ABC):
     """Makes machine code for one target. It needs no device."""
 
-    most_merged = 1  # how many launches of one kernel it can make as one
-
     @property
     @abstractmethod
     def identity(self) -> str:
@@ -80,6 +78,10 @@ class Compiler(ABC):
 
     @abstractmethod
     def compile(self, source: str) -> bytes: ...
+
+    def can_merge(self, program: Program) -> bool:
+        """Whether it can make many launches of a program as one."""
+        return False
 
     def cooperative(self, name: str, dtypes: tuple[DType, ...], length: int) -> Code | None:
         """Its own code for a tensor operation on rows of about this length, if it has any."""

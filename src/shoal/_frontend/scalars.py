@@ -231,7 +231,9 @@ def _floor_divide(t: Tracer, op: Operator, x: Value, y: Value) -> Value:
 def convert(t: Tracer, x: Any, dtype: DType) -> Number:
     """An explicit conversion, as by `np.int32(x)` or `astype`: integers wrap, floats truncate."""
     kind, source, type = Kind(dtype), kind_of(t, x), register_type(dtype)
-    if source == kind and isinstance(x, Number):
+    # A 16-bit float is computed in float32, so it may still need rounding.
+    is_short = kind.category == "f" and dtype.itemsize == 2
+    if source == kind and isinstance(x, Number) and not is_short:
         return x
     if kind.category == "b":
         return Number((kinds.is_nonzero(t, x),), kind)
@@ -240,7 +242,7 @@ def convert(t: Tracer, x: Any, dtype: DType) -> Number:
     if source.category == "f" and type.is_integer:
         wide = x.value if isinstance(x, Number) else const(F64, x)
         return Number((kinds.float_to_integer(t, wide, type),), kind)
-    if kind.category == "f" and dtype.itemsize == 2:
+    if is_short:
         wide = x.value if isinstance(x, Number) else const(F64, x)
         return Number((rounded(t.b, wide, dtype),), kind)
     return coerce(t, x, kind, checked=False)

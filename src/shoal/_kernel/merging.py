@@ -51,8 +51,8 @@ def merged(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[Launch]:
         for x in operands
     )
     if (recipes := _known.get(key := (kernel, device, *forms))) is None:
-        _refuse_overlap(rows)
-        _known.put(key, recipes := _recipes(kernel, rows, device))
+        refuse_overlap(rows)
+        _known.put(key, recipes := _recipes(kernel, rows))
     launches = []
     for recipe in recipes:
         used = sorted({*recipe.reads, *recipe.writes})
@@ -65,8 +65,8 @@ def merged(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[Launch]:
     return launches
 
 
-def _recipes(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[_Recipe]:
-    definition, most, start = kernel._definition, device._backend.compiler.most_merged, 0
+def _recipes(kernel: Kernel, rows: Sequence[Row]) -> list[_Recipe]:
+    definition, start = kernel._definition, 0
     recipes: list[_Recipe] = []
     open_ones: dict[Any, tuple[_Recipe, int]] = {}
     for args, results in rows:
@@ -79,6 +79,7 @@ def _recipes(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[_Recip
         if not plan.count:
             continue
         launch = launch_of(plan, [*arguments.operands, *results])
+        most = plan.executable.most_merged
         recipe, count = open_ones.get(plan.executable, (None, most))
         if recipe is None or count == most:
             header = [int(word == COUNT) for word in HEADER] if most > 1 else []
@@ -94,7 +95,7 @@ def _recipes(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[_Recip
     return recipes
 
 
-def _refuse_overlap(rows: Sequence[Row]) -> None:
+def refuse_overlap(rows: Sequence[Row]) -> None:
     written = {id(view): at for at, (_, results) in enumerate(rows) for view in results}
     uses = [
         (x, at)

@@ -54,7 +54,7 @@ class Specialization:
         program = lower(function, convention, compiler.routine)
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)
-        program.is_merged = schedule == MERGED and compiler.most_merged > 1
+        program.is_merged = schedule == MERGED and compiler.can_merge(program)
         check_program(program)
         return program
 

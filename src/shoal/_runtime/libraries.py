@@ -161,6 +161,7 @@ class _Torch(Library):
             stream = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
         layout = tuple(array.shape), array.stride(), self._our_dtypes[array.dtype]
         memory = lent_memory(stream)
+        memory.storage = array.untyped_storage()
         memory.is_copy, memory.on_write = not is_plain, functools.partial(self._note_write, array)
         return View(stream._device, array.data_ptr(), *layout, memory, array, is_plain)
 

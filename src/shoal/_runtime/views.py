@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._backends.addresses import array_at
+from shoal._errors import ArgumentTypeError
 from shoal._ir.types import DType
 from shoal._runtime.devices import Device
 
@@ -44,6 +45,7 @@ class Memory:
         "on_write",
         "readers",
         "sharers",
+        "storage",
         "writer",
     )
 
@@ -54,6 +56,7 @@ class Memory:
         self.sharers = [home] if is_lent else []
         self.doubts: tuple[Outcome, ...] = ()
         self.has_strangers = self.is_copy = False
+        self.storage: Any = None  # what holds it, if the array that it came in may let go
         self.on_write: Callable[[], None] | None = None
 
     def take_over(self) -> None:
@@ -112,6 +115,9 @@ class View:
             self.owner,
             is_writable,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise ArgumentTypeError("This holds the address of an array, and cannot be pickled.")
 
     def is_same(self, other: "View") -> bool:
         mine, theirs = ((v.device, v.pointer, v.dtype, v.shape, v.strides) for v in (self, other))

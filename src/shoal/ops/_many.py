@@ -24,8 +24,8 @@ def _cast(x: Any) -> Any:
 
 
 @kernel(math="exact")
-def _unscale(x: Any, scale: Any, count: Accumulator) -> Any:
-    y = x / scale
+def _unscale(x: Any, scale: Any, count: Accumulator, target: Any) -> Any:
+    y = target.dtype.type(x / scale)
     if not np.isfinite(y):
         count[()] += 1
     return y
@@ -78,8 +78,12 @@ def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: A
     """
     sources, divisor = tensors_of(tensors, "tensors"), given(scale, "scale")
     targets, flags = sources if out is None else _matching(out, sources), optional(flag)
-    if divisor.view.shape or any(each.view.size != 1 for each in flags):
-        raise ArgumentValueError("scale needs an array without axes, and flag one of one element.")
+    if (
+        divisor.view.shape
+        or divisor.view.dtype.kind == "c"
+        or any(each.view.size != 1 for each in flags)
+    ):
+        raise ArgumentValueError("scale must be one real number, and flag an array of one element.")
     is_number = not divisor.library.names_results
     task = Task([*sources, *targets, *flags], [] if is_number else [divisor])
     found = task.output(
@@ -89,10 +93,9 @@ def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: A
         float(scale) if is_number else task.input(divisor.view),
         allocate((), INT64, task.stream),
     )
-    rows = [
-        ([task.input(source.view), by, count], [task.changed(target, is_partial=False)])
-        for source, target in zip(sources, targets, strict=True)
-    ]
+    inputs = [task.input(each.view) for each in sources]
+    results = [task.changed(each, is_partial=False) for each in targets]
+    rows = [([x, by, count, y], [y]) for x, y in zip(inputs, results, strict=True)]
     launches = merged(_unscale, rows, task.device)
     task.begin()
     moving.assign(count, 0, task.stream)

@@ -170,7 +170,9 @@ def _by_library(
 ) -> bool:
     views, (rows, inner), count = (a, b, result), a.shape[-2:], result.shape[0] if is_batch else 1
     dtypes, strides = tuple([v.dtype for v in views]), tuple(map(_layout, views))
-    alignments = tuple([math.gcd(view.pointer, _ALIGNMENT) for view in views])
+    alignments = tuple(
+        [math.gcd(v.pointer, _layout(v)[0] * v.dtype.itemsize, _ALIGNMENT) for v in views]
+    )
     product = Product(
         count,
         rows,

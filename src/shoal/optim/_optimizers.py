@@ -1,7 +1,7 @@
 """SGD, Adam and AdamW, with PyTorch's formulas."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from shoal._array.creation import full, zeros
 from shoal._errors import ArgumentValueError
 from shoal._kernel.batch import require_writable
 from shoal._kernel.kernel import Kernel, kernel
-from shoal._kernel.merging import merged
+from shoal._kernel.merging import Row, merged, refuse_overlap
 from shoal._kernel.plan import Target
 from shoal._kernel.task import Task, given
 from shoal._runtime.threading_state import refuse_if_recording
@@ -76,13 +76,14 @@ def _adam(
     correction: Any,
     gain1: float,
     gain2: float,
+    beta2: float,
     eps: float,
     penalty: float,
     decay: float,
 ) -> Any:
     w = _current(master, visible)
     g = w.dtype.type(grad) + penalty * w if penalty else w.dtype.type(grad)
-    mean, square = m + gain1 * (g - m), v + gain2 * (g * g - v)
+    mean, square = m + gain1 * (g - m), beta2 * v + gain2 * g * g
     moved = w - lr * decay * w - step_size * mean / (math.sqrt(square) * correction + eps)
     copies = (visible is not None) + (copy is not None)
     return _results(goes, (moved, mean, square), (w, m, v), copies)
@@ -96,35 +97,36 @@ class _Optimizer(Stateful):
         self, params: Sequence[Any], lr: float, copies: Sequence[Any] | None, moments: list[str]
     ) -> None:
         refuse_if_recording("no optimizer can be made", "Make it before the recording.")
-        self._params = tensors_of(params, "params")
-        self._copies = None if copies is None else self._like_params(copies, "copies")
-        everything = [*self._params, *(self._copies or ())]
-        if len({each.view.device for each in everything}) != 1:
+        # The arrays are viewed anew for each step, since a tensor's storage and stream can change.
+        self._params, self._copies = _listed(params), None if copies is None else _listed(copies)
+        weights, twins = self._views()
+        everything = [each.view for each in (*weights, *twins)]
+        if len({view.device for view in everything}) != 1:
             raise ArgumentValueError(
                 "An optimizer needs some parameters, all on one device with their copies."
             )
-        for each in everything:
-            require_writable("a parameter", each.view)
-        self._device = device = everything[0].view.device
-        self._arrays = {
-            "step": zeros((), int, device=device),
-            "lr": full((), checked_number(lr, "lr"), device=device),
-        }
-        self._moments = moments
-        for at, (_, view, _) in enumerate(self._params):
+        for view in everything:
+            require_writable("a parameter", view)
+        refuse_overlap([((), [view]) for view in everything])
+        self._device = device = everything[0].device
+        self._moments, rate = moments, checked_number(lr, "lr")
+        self._arrays = {"step": zeros((), int, device=device), "lr": full((), rate, device=device)}
+        for at, (_, view, _) in enumerate(weights):
             dtype = computed_in(view.dtype)
-            self._arrays |= {
-                f"{name}.{at}": zeros(view.shape, dtype, device=device) for name in moments
-            }
+            for name in moments:
+                self._arrays[f"{name}.{at}"] = zeros(view.shape, dtype, device=device)
             if dtype != view.dtype:
                 self._arrays[f"master.{at}"] = Array._of(view).astype(dtype)
         self._goes = zeros((), bool, device=device)
-        dtypes = {computed_in(each.view.dtype) for each in self._params}
-        self._rates = {
-            dtype: [zeros((), dtype, device=device) for _ in range(3)] for dtype in dtypes
-        }
-        for param, copy in zip(self._params, self._copies or (), strict=False):
-            Array._of(copy.view)[...] = param.view
+        self._forms = [(each.view.dtype, each.view.shape, device) for each in weights]
+        dtypes = {computed_in(each.view.dtype) for each in weights}
+        self._rates = {each: [zeros((), each, device=device) for _ in range(3)] for each in dtypes}
+        self._refresh_copies()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take up a saved state, in place, and fill the copies from the parameters as they are."""
+        super().load_state_dict(state)
+        self._refresh_copies()
 
     @property
     def lr(self) -> Array:
@@ -133,7 +135,7 @@ class _Optimizer(Stateful):
 
     @lr.setter
     def lr(self, value: Any) -> None:
-        self._arrays["lr"][...] = value if hasattr(value, "shape") else checked_number(value, "lr")
+        self._arrays["lr"][...] = checked_number(value, "lr") if np.isscalar(value) else value
 
     @property
     def steps(self) -> Array:
@@ -142,14 +144,22 @@ class _Optimizer(Stateful):
 
     def step(self, grads: Sequence[Any], skip: Any = None) -> None:
         """Update the parameters and their copies, unless the one-element array `skip` is set."""
-        gradients = self._like_params(grads, "grads")
+        params, copies = self._views()
+        gradients = _like(params, grads, "grads")
+        if [(each.view.dtype, each.view.shape, each.view.device) for each in params] != self._forms:
+            raise ArgumentValueError(
+                "A parameter's type, shape or device has changed. Make a new optimizer."
+            )
         flags = [] if skip is None or isinstance(skip, bool) else [given(skip, "skip")]
         if any(each.view.size != 1 for each in flags):
             raise ArgumentValueError(
                 f"skip needs one element, but has shape {flags[0].view.shape}."
             )
-        task, arrays = Task(gradients, [*self._params, *flags], self._device), self._arrays
-        rows = [self._row(at, task.input(each.view)) for at, each in enumerate(gradients)]
+        task, arrays = Task(gradients, [*params, *flags], self._device), self._arrays
+        rows = [
+            self._row(at, params[at].view, copies[at : at + 1], task.input(each.view))
+            for at, each in enumerate(gradients)
+        ]
         launches = merged(self._update, rows, self._device)
         flag = flags[0].view.like(flags[0].view.as_numpy().reshape(())) if flags else skip
         task.begin()
@@ -160,11 +170,19 @@ class _Optimizer(Stateful):
             prepare(count, arrays["lr"], flag, *self._betas, out=(counted, self._goes, *rates))
         task.submit(launches)
 
-    def _row(self, at: int, grad: View) -> tuple[list[Any], list[View]]:
-        param, master = self._params[at].view, self._arrays.get(f"master.{at}")
+    def _views(self) -> tuple[list[Target], list[Target]]:
+        params = tensors_of(self._params, "params")
+        return params, [] if self._copies is None else _like(params, self._copies, "copies")
+
+    def _refresh_copies(self) -> None:
+        for param, copy in zip(*self._views(), strict=False):
+            Array._of(copy.view)[...] = param.view
+
+    def _row(self, at: int, param: View, copy: list[Target], grad: View) -> Row:
+        master = self._arrays.get(f"master.{at}")
         weights = [param, None] if master is None else [master._view, param]
         moments = [self._arrays[f"{name}.{at}"]._view for name in self._moments]
-        copies = [self._copies[at].view] if self._copies else []
+        copies = [each.view for each in copy]
         shared = [each._view for each in (self._goes, *self._rates[computed_in(param.dtype)])]
         # The kernel needs to know only whether there is a copy.
         args = [*weights, True if copies else None, grad, *self._arguments(moments, shared)]
@@ -178,19 +196,22 @@ class _Optimizer(Stateful):
     def _arguments(self, moments: list[View], shared: list[View]) -> list[Any]:
         raise NotImplementedError
 
-    def _like_params(self, arrays: Sequence[Any], name: str) -> list[Target]:
-        found = tensors_of(arrays, name)
-        if len(found) != len(self._params):
+
+def _listed(arrays: Any) -> Any:
+    return list(arrays) if isinstance(arrays, Iterator | list | tuple) else arrays
+
+
+def _like(params: list[Target], arrays: Sequence[Any], name: str) -> list[Target]:
+    found = tensors_of(arrays, name)
+    if len(found) != len(params):
+        raise ArgumentValueError(f"There are {len(found)} {name} for {len(params)} parameters.")
+    for at, (each, param) in enumerate(zip(found, params, strict=True)):
+        if each.view.shape != param.view.shape:
             raise ArgumentValueError(
-                f"There are {len(found)} {name} for {len(self._params)} parameters."
+                f"{name}[{at}] has shape {each.view.shape}, but its parameter has "
+                f"{param.view.shape}."
             )
-        for at, (each, param) in enumerate(zip(found, self._params, strict=True)):
-            if each.view.shape != param.view.shape:
-                raise ArgumentValueError(
-                    f"{name}[{at}] has shape {each.view.shape}, but its parameter has "
-                    f"{param.view.shape}."
-                )
-        return found
+    return found
 
 
 class SGD(_Optimizer):
@@ -251,7 +272,7 @@ class Adam(_Optimizer):
     def _arguments(self, moments: list[View], shared: list[View]) -> list[Any]:
         beta1, beta2, eps, decay = self._settings.values()
         decays = (0.0, decay) if self._decouples else (decay, 0.0)
-        return [*moments, *shared, 1 - beta1, 1 - beta2, eps, *decays]
+        return [*moments, *shared, 1 - beta1, 1 - beta2, beta2, eps, *decays]
 
 
 class AdamW(Adam):

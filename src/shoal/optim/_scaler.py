@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal._array.array import Array
-from shoal._array.creation import full, zeros
+from shoal._array.creation import asarray, full, zeros
 from shoal._checks import whole_number
 from shoal._kernel.kernel import kernel
 from shoal._runtime.devices import Device
@@ -63,4 +63,9 @@ class LossScaler(Stateful):
     def update(self, flag: Any) -> None:
         """Adjust the scale after a step."""
         state = tuple(self._arrays.values())
-        _adjust(*state, flag, *self._settings.values(), out=state)
+        _adjust(
+            *state,
+            asarray(flag).reshape(()) if getattr(flag, "shape", ()) else flag,
+            *self._settings.values(),
+            out=state,
+        )

@@ -10,8 +10,8 @@ from shoal._ir.program import HEADER
 
 
 def multiplier(product: Product) -> LibraryCall | None:
-    is_plain = not (product.has_bias or product.activation) and product.dtypes[2].itemsize >= 4
-    return _Multiply(product) if is_plain else None
+    is_wide = product.dtypes[2].itemsize >= max(4, *(each.itemsize for each in product.dtypes))
+    return _Multiply(product) if is_wide and not (product.has_bias or product.activation) else None
 
 
 class _Multiply(LibraryCall):

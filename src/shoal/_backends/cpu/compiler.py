@@ -57,7 +57,7 @@ class CpuCompiler(Compiler):
 
 
 class Executable:
-    needs_own_control = False
+    needs_own_control, most_merged = False, 1
 
     def __init__(self, binary: bytes, code: Code) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shoal._backends.cuda import emitter, folds, tensors
-from shoal._backends.interface import Code, Compiler
+from shoal._backends.interface import Code, Compiler, word_format
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
@@ -19,6 +19,7 @@ INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
 )
 _HEADER = "shoal.cuh"
+_MOST_PARAMETER_BYTES = 32_764
 # CUDA's own forms of these miss 4 ulp, or exact results such as 99**2 and log2(2**n).
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
 _ROUGH_IN_FLOAT32 = {"tan", "acosh"}
@@ -26,8 +27,6 @@ _ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 class CudaCompiler(Compiler):
     """By default NVRTC may not fuse multiplies and adds, since the IR has placed them all."""
-
-    most_merged = emitter.MOST_MERGED
 
     def __init__(
         self, capability: tuple[int, int], options: Sequence[str] = ("--fmad=false",)
@@ -39,6 +38,9 @@ class CudaCompiler(Compiler):
     def identity(self) -> str:
         library = f"{nvrtc_version()} {_library().name} {_library().stat().st_size}"
         return f"NVRTC {library} {self._options} {emitter.header(_HEADER)}"
+
+    def can_merge(self, program: Program) -> bool:
+        return 8 * len(word_format(program)) * emitter.MOST_MERGED <= _MOST_PARAMETER_BYTES
 
     def cooperative(self, name: str, dtypes: tuple[DType, ...], length: int) -> Code:
         return tensors.generate(name, dtypes, length)

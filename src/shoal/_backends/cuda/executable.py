@@ -23,6 +23,7 @@ _STRIDING_BLOCKS = 64
 
 class Launchable(ABC):
     function: Any
+    most_merged = 1
     needs_own_control = False  # whether launches that overlap would disturb each other's
 
     @abstractmethod
@@ -65,6 +66,8 @@ class Executable(Launchable):
 
 
 class Merged(Executable):
+    most_merged = MOST_MERGED
+
     def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
         size, firsts, packed, blocks = len(self._code.word_format) - 1, [], [], 0
         for at in range(len(HEADER), len(words), size):

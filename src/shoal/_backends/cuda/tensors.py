@@ -14,11 +14,11 @@ _WORDS = {
     "rmsnorm": "a b out length a_row out_row has_weight eps",
 }
 _TILE = 64
-_LONGEST_FOR_A_WARP = 2048
+_SHORTEST_FOR_A_BLOCK = 2048
 
 
 def generate(name: str, dtypes: tuple[DType, ...], length: int) -> Code:
-    team = _WARP if name == "gemv" or length <= _LONGEST_FOR_A_WARP else _BLOCK
+    team = _WARP if name == "gemv" or length < _SHORTEST_FOR_A_BLOCK else _BLOCK
     words = _WORDS[name].split()
     members = (
         f"    {'double' if word == 'eps' else 'long long'} {word};" for word in (*HEADER, *words)
