@@ -13,6 +13,7 @@ from shoal._graph.scopes import after, fork, host_call, loop, member, when
 from shoal._ir.annotations import Accumulator, Mat, Rng, Row, Static, Table, Vec
 from shoal._ir.program import Status
 from shoal._kernel.kernel import Kernel, kernel
+from shoal._kernel.partition import Partition
 from shoal._kernel.rng import rng
 from shoal._primitives.active_set import ActiveSet
 from shoal._primitives.compaction import compact
@@ -39,6 +40,7 @@ __all__ = [
     "Launcher",
     "Mat",
     "Node",
+    "Partition",
     "Rng",
     "Row",
     "SampleError",

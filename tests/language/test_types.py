@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import shoal
 from tests.language.checks import exact
 from tests.support import assert_identical
 

@@ -232,6 +232,7 @@ class _State:
                 words[at] += arena + offsets[buffer] - buffer.start
             else:
                 words[at] += self.bindings.shift(region)
+            words[at] %= 2**64  # that of a partition's slice may lie far before the array
         if self.length is not None:
             for at, factor in self.recorded.resizable.factors.get(node, ()):
                 words[at] = factor * self.length

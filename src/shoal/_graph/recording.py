@@ -20,6 +20,7 @@ from shoal._runtime.views import View
 class Block:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self.key = object()
         self.dependencies = Dependencies()
         self.awaited: frozenset[int] = frozenset()  # what `shoal.after` makes later nodes follow
 
@@ -39,6 +40,10 @@ class Recording:
         self.buffers: list[Buffer] = []
         self._by_owner: dict[int, tuple[Buffer, View]] = {}
         self._regions: dict[tuple[Any, ...], Region] = {}
+
+    @property
+    def place_key(self) -> object:
+        return self.block.key, self.members
 
     def adopt(self, view: View) -> None:
         if view.device is self.device:

@@ -11,7 +11,7 @@ from shoal._ir.annotations import Role
 from shoal._ir.program import MAX_SAMPLES
 from shoal._kernel.signature import Parameter
 from shoal._passes.convention import Access
-from shoal._runtime.views import Shape, View, is_contiguous, repeats_elements
+from shoal._runtime.views import Shape, View, dense_strides, is_contiguous, repeats_elements
 
 
 class Layout(NamedTuple):
@@ -39,6 +39,11 @@ class Layout(NamedTuple):
             0 if n == 1 else stride for n, stride in zip(self.batch, self.strides, strict=False)
         ]
         return (0,) * (len(batch) - len(given)) + tuple(given)
+
+    def widened(self, batch: Shape) -> "Layout":
+        """That of a whole array which this one, with one batch axis, could be a flat slice of."""
+        strides = tuple(self.strides[0] * each for each in dense_strides(batch))
+        return self._replace(shape=batch + self.own_shape, strides=strides + self.own_strides)
 
     def access(self, batch: Shape) -> Access:
         if math.prod(self.batch) == math.prod(batch) and is_contiguous(self.shape, self.strides):

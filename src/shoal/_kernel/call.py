@@ -15,6 +15,7 @@ from shoal._kernel.definition import Definition, launch_of
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Target
 from shoal._kernel.progress import progress_bar
+from shoal._kernel.rng import RandomState
 from shoal._kernel.transfer import copying, view_to_view
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
@@ -93,7 +94,7 @@ class Call:
             [
                 *arguments.operands,
                 *[t.view for t in targets if t],
-                options.over and options.over._words,
+                options.live and options.live._words,
             ],
         )
         if (targets or plan.written) and self._copy_overlapping_inputs():
@@ -166,7 +167,7 @@ class Call:
     def _make_results(self, device: Device) -> list[Any]:
         plan, stream, operands = self.plan, self._stream, self._arguments.operands
         home = stream if device is plan.device else Stream.default(device)
-        over = self._options.over
+        over = self._options.live
         results: list[Any] = []
         for shape, strides, dtype, given in plan.results:
             if given is not None and (target := self._targets[given]):
@@ -177,7 +178,7 @@ class Call:
             if view.device is plan.device:
                 operands.append(view)
             else:
-                is_partial = over is not None and given is not None
+                is_partial = plan.is_partial and given is not None
                 operands.append(
                     self._copy_here(view) if is_partial else allocate(shape, dtype, stream)
                 )
@@ -199,6 +200,21 @@ class Call:
         self._before += copying(copy, view, self._stream)
         return copy
 
+    def _take_epoch(self, state: RandomState, advances: list[Operation]) -> View:
+        plan, recorder = self.plan, this_thread.recorder
+        state._move_to(plan.device)
+        if plan.count < plan.partition.total:
+            # Parts in different scopes of a graph may not run equally often.
+            run = plan.function, recorder and recorder.place_key
+            if (begun := state._sweeps.join(run, plan.partition)) is not None:
+                begun._move_to(plan.device)
+                return begun._epoch
+            kept = RandomState(state.seed)
+            kept._epoch = self._copy_here(state._epoch)
+            state._sweeps.begin(run, plan.partition, kept)
+        advances.append(_advance(state._epoch, state._epoch))
+        return state._epoch
+
     def _submit(self, wait: bool) -> None:
         plan, options, arguments = self.plan, self._options, self._arguments
         if not arguments.states and not options.progress:
@@ -206,14 +222,14 @@ class Call:
             self._stream._run([*self._before, launch, *self._after], wait)
             return
         with contextlib.ExitStack() as stack:
-            advances = []
+            advances: list[Operation] = []
+            epochs = {}
             for state in sorted(set(arguments.states.values()), key=id):
                 if this_thread.callback is None:  # the lock's holder may be waiting for it
                     stack.enter_context(state._lock)
-                state._move_to(plan.device)
-                advances.append(_advance(state._epoch, state._epoch))
+                epochs[state] = self._take_epoch(state, advances)
             for at, state in arguments.states.items():
-                arguments.operands[at] = state._epoch
+                arguments.operands[at] = epochs[state]
             watcher = None
             if options.progress:
                 watcher = stack.enter_context(progress_bar(plan.specialization.name, plan.count))

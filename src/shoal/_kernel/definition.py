@@ -32,6 +32,17 @@ class Definition:
         self.specializations = Specializations(function)
         self._plans: Recent[Plan] = Recent(_MAX_PLANS)
 
+    def new_plan(
+        self,
+        arguments: Arguments,
+        targets: Sequence[Target | None],
+        target_keys: tuple[Any, ...] | None,
+        options: Options,
+        report: Report,
+    ) -> Plan:
+        """The checks, shapes and types of a call, without its code."""
+        return Plan(self.specializations, arguments, targets, target_keys, options, report)
+
     def plan(
         self,
         arguments: Arguments,
@@ -48,7 +59,7 @@ class Definition:
             key += (target_keys, *[t and view_key(t.view, t.library) for t in targets])
         plan = self._plans.get(key)
         if plan is None or not plan.trace.is_current():
-            plan = Plan(self.specializations, arguments, targets, target_keys, options, report)
+            plan = self.new_plan(arguments, targets, target_keys, options, report)
             plan.compile()
             self._plans.put(key, plan)
         for at, dtype in plan.trace.narrowings:
@@ -67,12 +78,14 @@ def launch_of(
     words = plan.words.copy()
     for at, operand in plan.pointers:
         words[at] = operands[operand].pointer
+    for at, shift in plan.shifts:
+        words[at] = (words[at] - shift) % 2**64
     for at, operand, part in plan.numbers:
         words[at] = operands[operand].imag if part else operands[operand].real
     words[_MAX_STEPS_WORD] = max_steps or 0
     reads = [x for x in operands[: plan.first_output] if type(x) is View]
     writes = operands[plan.first_output : plan.set_operand] + [operands[at] for at in plan.written]
-    if plan.convention.indexed:
-        reads += (operands[plan.set_operand], *writes)  # what is skipped keeps its value
+    if plan.is_partial:
+        reads += (*operands[plan.set_operand :][:1], *writes)  # what is skipped keeps its value
     explain = functools.partial(plan.specialization.explain, max_steps) if plan.can_fail else None
     return Launch(plan, operands, words, reads, writes, explain, watcher)

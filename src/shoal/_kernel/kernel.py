@@ -17,7 +17,6 @@ from shoal._kernel.call import Call, targets_of
 from shoal._kernel.definition import Definition
 from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Plan
 from shoal._passes.failures import Report
 from shoal._runtime.devices import CPU, cuda_compiler
 
@@ -41,6 +40,7 @@ class Kernel:
 
     __name__: str
     __qualname__: str
+    _call_type = Call
 
     def __init__(self, definition: Definition, options: Options) -> None:
         self._definition, self._options = definition, options
@@ -50,13 +50,15 @@ class Kernel:
         definition = self._definition
         if is_interpreting.get() and out is None:
             return interpret(definition, args, kwargs)
-        call = Call(self._options, Arguments(*definition.signature.bind(args, kwargs)))
+        call = self._call_type(self._options, Arguments(*definition.signature.bind(args, kwargs)))
         results = call.run(definition, out, Report.FIRST_FAILURE)
         return call.plan.trace.rebuild(iter(results))
 
     def run(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Run:
         """Like a call, but a sample that fails gets a status, and NaN (or 0) as its value."""
-        call = Call(self._options, Arguments(*self._definition.signature.bind(args, kwargs)))
+        call = self._call_type(
+            self._options, Arguments(*self._definition.signature.bind(args, kwargs))
+        )
         *results, status, steps = call.run(self._definition, out, Report.PER_SAMPLE)
         return Run(call.plan.trace.rebuild(iter(results)), status, steps)
 
@@ -74,9 +76,9 @@ class Kernel:
         math: "fast", good to 4 ulp, or "exact", which rounds as Python does.
         schedule: "auto", "static" (one sample a lane) or "refill" (an idle lane takes the next).
         progress: whether a long run shows a bar.
-        over: an ActiveSet, whose samples alone are run. It needs `out=`.
+        over: an ActiveSet (which needs `out=`) or a Partition, whose samples alone are run.
         """
-        return Kernel(self._definition, self._options.updated(options))
+        return type(self)(self._definition, self._options.updated(options))
 
     def source(self, /, *args: Any, target: str = "ir", out: Any = None, **kwargs: Any) -> str:
         """The code that this call would run, as "ir", "cuda" or "llvm". It needs no GPU."""
@@ -85,9 +87,7 @@ class Kernel:
         definition, options = self._definition, self._options
         arguments = Arguments(*definition.signature.bind(args, kwargs))
         targets, keys = targets_of(out)
-        plan = Plan(
-            definition.specializations, arguments, targets, keys, options, Report.FIRST_FAILURE
-        )
+        plan = definition.new_plan(arguments, targets, keys, options, Report.FIRST_FAILURE)
         is_cuda = target == "cuda" or (target == "ir" and plan.device is not CPU)
         compiler = cuda_compiler() if is_cuda else CPU._backend.compiler
         program = plan.specialization.program(

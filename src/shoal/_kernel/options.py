@@ -10,6 +10,7 @@ import numpy as np
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
+from shoal._kernel.partition import Partition
 from shoal._kernel.selection import Selection, checked_selection
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
@@ -27,7 +28,7 @@ class Options:
     math: str = "fast"
     schedule: str = "auto"
     progress: bool = False
-    over: Selection | None = None
+    over: Selection | Partition | None = None
 
     def updated(self, changes: dict[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(self)]
@@ -40,20 +41,28 @@ class Options:
         return dataclasses.replace(self, **{k: _checked(k, v) for k, v in changes.items()})
 
     @functools.cached_property
+    def live(self) -> Selection | None:
+        return self.over if isinstance(self.over, Selection) else None
+
+    @functools.cached_property
+    def partition(self) -> Partition | None:
+        return self.over if isinstance(self.over, Partition) else None
+
+    @functools.cached_property
     def plan_key(self) -> tuple[Any, ...]:
         """What a plan depends on. The stream and the number of steps are left to the launch."""
         limits_steps = self.max_steps is not None
-        over = self.over and self.over._size
+        over = self.live._size if self.live else self.over
         return self.target, self.n, over, limits_steps, self.math, self.schedule, self.progress
 
     @property
     def target(self) -> Device | None:
         named = self.device or (self.stream.device if self.stream else None)
-        if self.over and named not in (None, self.over._words.device):
+        if self.live and named not in (None, self.live._words.device):
             raise ArgumentValueError(
-                f"The ActiveSet is on {self.over._words.device}, not on {named}. Use one device."
+                f"The ActiveSet is on {self.live._words.device}, not on {named}. Use one device."
             )
-        return self.over._words.device if self.over else named
+        return self.live._words.device if self.live else named
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -71,5 +80,6 @@ def _checked(name: str, value: Any) -> Any:
     if name in _LIMITS:
         return whole_number(value, name, 0, _LIMITS[name])
     if name == "over":
-        return checked_selection(value)
+        wanted = "a shoal.ActiveSet or a shoal.Partition"
+        return value if isinstance(value, Partition) else checked_selection(value, wanted)
     return Device(value) if name == "device" else Stream.adopt(value)

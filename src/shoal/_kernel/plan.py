@@ -15,6 +15,7 @@ from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.batch import Layout
 from shoal._kernel.options import Options
+from shoal._kernel.partition import Partition
 from shoal._kernel.placement import Resident, place
 from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializations
 from shoal._passes.convention import Access, Convention, Placement
@@ -46,7 +47,9 @@ class Result(NamedTuple):
 class Plan:
     """The operands are the arguments', the global arrays, the results, and an active set's two.
 
-    Those in `staged` are on another device, and stand in the launch as contiguous copies.
+    Those in `staged` are on another device, and stand in the launch as contiguous copies. Those in
+    `slices` hold only a partition's samples: the code is that of the whole run, and is given the
+    address at which the whole array would start.
     """
 
     alignment = 1
@@ -66,14 +69,14 @@ class Plan:
         views = {at: x for at, x in enumerate(arguments.operands) if isinstance(x, View)}
         own = {at: batch.own_axes(arguments.sources[at][0], view) for at, view in views.items()}
         self.specialization: Specialization = specializations.find(arguments)
+        self.function = specializations.function
         self.name, self.trace = self.specialization.name, self.specialization.trace
         self.first_output = len(self.roles) + len(self.trace.captured)
         self._place(arguments, views, targets)
 
         self._layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
         given = self._match_targets(targets, target_keys)
-        self.shape = batch.batch_shape(list(self._layouts.values()), self._asked_size(options))
-        self.count = math.prod(self.shape)
+        self._find_batch(options)
         self._check_selection(given)
         self.written = sorted(self.specialization.written)
         for at in self.written:
@@ -81,6 +84,8 @@ class Plan:
         self.results = self._results(targets, given)
         self.set_operand = self.first_output + len(self.results)
         self.staged = [at for at, view in views.items() if view.device is not self.device]
+        self.is_partial = options.live is not None or self.count < self.partition.total
+        self._widen_slices()
         self.convention = self._convention(arguments)
         self._options = dataclasses.replace(options, over=None, stream=None)  # not to be kept alive
 
@@ -89,7 +94,7 @@ class Plan:
         math, schedule = self._options.math, self._options.schedule
         compiled = self.specialization.compiled(self.device, self.convention, math, schedule)
         self.executable, self.can_fail = compiled.executable, compiled.can_fail
-        self.words: list[Any] = [0, self.count, self.count, 0, 0, 0, 0, 0]
+        self.words: list[Any] = [*dataclasses.astuple(self.partition), 0, 0, 0, 0, 0]
         self.pointers: list[tuple[int, int]] = []
         self.numbers: list[tuple[int, int, int]] = []
         for at, param in enumerate(compiled.params, len(self.words)):
@@ -99,11 +104,19 @@ class Plan:
                 self.numbers.append((at, param.operand, param.axis))
             self.words.append(self._constant_word(param))
         self._params = compiled.params
+        placements = self.convention.placements
+        self.shifts = [
+            (at, self.slices[operand] * placements[operand].dtype.itemsize)
+            for at, operand in self.pointers
+            if self.slices.get(operand)
+        ]
         if self.convention.indexed:
             self.pointers.append((HEADER.index(COUNT_AT), self.set_operand))
             self.pointers.append((HEADER.index(INDICES), self.set_operand + 1))
 
     def resizing(self, batched: Collection[int], length: int) -> Resizing:
+        if self.count < self.partition.total:
+            raise GraphError("it runs over a partition, whose range is fixed")
         factors, cuts_batch = [], False
         for at in set(batched) & self._layouts.keys():
             layout = self._layouts[at]
@@ -131,7 +144,8 @@ class Plan:
         is_loaded_first = (
             self.roles[read] in (Role.NUMBER, Role.ARRAY) and written >= self.first_output
         )
-        return is_loaded_first and len(sizes) == 1 and a[1:] == b[1:]
+        start_alike = self.slices.get(read, 0) == self.slices.get(written, 0)
+        return is_loaded_first and len(sizes) == 1 and a[1:] == b[1:] and start_alike
 
     def _place(
         self, arguments: Arguments, views: dict[int, View], targets: Sequence[Target | None]
@@ -143,12 +157,34 @@ class Plan:
             residents.append(Resident(view.device, library, self.roles[at] in PER_SAMPLE))
         self.device, self.home, self.library = place(tuple(residents), self._options.target)
 
-    def _asked_size(self, options: Options) -> int | None:
-        is_implied = options.over is not None and not any(x.batch for x in self._layouts.values())
-        return options.over._size if options.over and is_implied else options.n
+    def _find_batch(self, options: Options) -> None:
+        layouts, part, n = self._layouts, options.partition, options.n
+        self.slices: dict[int, int] = {}  # how many elements of the whole array come before each
+        if part and part.count < part.total:
+            is_flat = all(len(layout.batch) <= 1 for layout in layouts.values())
+            for at, layout in layouts.items():
+                if layout.batch == (part.count,) and (is_flat or at >= self.first_output):
+                    self.slices[at] = part.offset * layout.strides[0]
+        whole = [layout for at, layout in layouts.items() if at not in self.slices]
+        if n is None and not any(layout.batch for layout in whole):
+            n = options.live._size if options.live else part.total if part else None
+        self.shape = batch.batch_shape(whole, n)
+        if part and self.shape == (1,) and n is None:
+            self.shape = (part.total,)
+        self.partition = part or Partition.whole(math.prod(self.shape))
+        self.count = self.partition.count
+        if math.prod(self.shape) != self.partition.total:
+            raise ArgumentValueError(
+                f"The batch has shape {self.shape}, which does not fit {part}. Pass whole arrays, "
+                f"or flat ones of just its {self.count:,} samples."
+            )
+
+    def _widen_slices(self) -> None:
+        for at in self.slices:
+            self._layouts[at] = self._layouts[at].widened(self.shape)
 
     def _check_selection(self, given: list[int | None]) -> None:
-        if (over := self._options.over) is None:
+        if (over := self._options.live) is None:
             return
         if over._size != self.count:
             raise ArgumentValueError(
@@ -191,7 +227,8 @@ class Plan:
     def _check_written(self, at: int, view: View) -> None:
         name = self.names[at]
         batch.require_writable(name, view)
-        if self.roles[at] is Role.ROW and math.prod(view.shape[:-1]) != self.count:
+        rows = self.count if at in self.slices else self.partition.total
+        if self.roles[at] is Role.ROW and math.prod(view.shape[:-1]) != rows:
             raise ArgumentValueError(
                 f"The kernel writes to the shoal.Row {name!r}, so each sample needs a row of its "
                 f"own: the shape must be {self.shape + view.shape[-1:]}, not {view.shape}."
@@ -211,7 +248,9 @@ class Plan:
         for operand, ((own, dtype), at) in enumerate(
             zip(forms, given, strict=True), self.first_output
         ):
-            shape = self.shape + own
+            if at is None and self.count < self.partition.total:
+                self.slices[operand] = self.partition.offset * math.prod(own)
+            shape = ((self.count,) if operand in self.slices else self.shape) + own
             if at is not None and (target := targets[at]):
                 check_target(target.view, shape, dtype)
                 dtype = target.view.dtype
@@ -247,8 +286,8 @@ class Plan:
             report=self._report,
             limits_steps=self._options.max_steps is not None,
             shows_progress=self._options.progress,
-            indexed=self._options.over is not None,
-            counted=self._options.over is not None,
+            indexed=self._options.live is not None,
+            counted=self._options.live is not None,
         )
 
     def _constant_word(self, param: Param) -> int:

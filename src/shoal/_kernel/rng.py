@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.library.random import Generator
+from shoal._kernel.sweeps import Sweeps
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import NUMPY
@@ -25,6 +26,7 @@ class RandomState:
         self._epoch = NUMPY.view(np.array(epoch, EPOCH_DTYPE))
         self._epoch.memory.take_over()
         self._is_recorded = False
+        self._sweeps: Sweeps[RandomState] = Sweeps()
         # Two threads must not launch with the same epoch.
         self._lock = threading.RLock()
 

@@ -13,10 +13,10 @@ class Selection:
     _words: View
 
 
-def checked_selection(over: Any) -> Selection:
+def checked_selection(over: Any, wanted: str = "a shoal.ActiveSet") -> Selection:
     if not isinstance(over, Selection):
         raise ArgumentTypeError(
-            f"over must be a shoal.ActiveSet, not {type(over).__name__}. For a mask, make one and "
+            f"over must be {wanted}, not {type(over).__name__}. For a mask, make an ActiveSet and "
             "call its update(mask)."
         )
     return over

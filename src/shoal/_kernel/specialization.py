@@ -88,7 +88,7 @@ class Specialization:
 
 class Specializations:
     def __init__(self, function: FunctionType) -> None:
-        self._function = function
+        self.function = function
         self._known: Recent[list[Specialization]] = Recent(_MAX_SPECIALIZATIONS)
 
     def find(self, arguments: Arguments) -> Specialization:
@@ -100,8 +100,8 @@ class Specializations:
             pinned = each.trace.pinned_extents.items()
             if all(operands[at].shape[axis] == extent for (at, axis), extent in pinned):
                 return each
-        traced = trace(self._function, arguments.for_trace(), operands, working)
-        found = Specialization(self._function.__name__, traced)
+        traced = trace(self.function, arguments.for_trace(), operands, working)
+        found = Specialization(self.function.__name__, traced)
         self._known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
         return found
 

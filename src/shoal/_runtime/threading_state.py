@@ -20,6 +20,10 @@ class Recorder(Protocol):
     @property
     def device(self) -> "Device": ...
 
+    @property
+    def place_key(self) -> object:
+        """Equal for operations that a replay runs equally often."""
+
     def add(self, operations: Sequence["Operation"]) -> None: ...
 
     def adopt(self, view: "View") -> None:
