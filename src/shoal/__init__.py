@@ -1,6 +1,6 @@
 """Run one plain Python function on millions of samples, on a GPU or on the CPU's SIMD lanes."""
 
-from shoal import cuda, ode, ops, optim
+from shoal import cuda, ode, ops, optim, plugins
 from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
 from shoal._errors import CompileError, DeviceError, Error, GraphError, SampleError
@@ -74,6 +74,7 @@ __all__ = [
     "ode",
     "ops",
     "optim",
+    "plugins",
     "reduce",
     "rng",
     "sample_index",

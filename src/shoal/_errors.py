@@ -66,6 +66,20 @@ class MissingNameError(Error, AttributeError, LookupError):
     """A module has no such function."""
 
 
+class BundleError(Error, ValueError):
+    """A bundle of plugins is damaged, is too new, or has no code for a device."""
+
+
+class MissingBundleError(BundleError, FileNotFoundError):
+    """A folder holds no bundle."""
+
+
+class MissingKeyError(Error, KeyError):
+    """A registry has no such plugin, or a mapping lacks an argument."""
+
+    __str__ = Exception.__str__  # KeyError would quote the whole message
+
+
 class ExchangeError(Error, BufferError):
     """An array cannot be shared with another library as asked."""
 

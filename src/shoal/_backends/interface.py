@@ -46,10 +46,13 @@ class Code(NamedTuple):
 
 
 def word_format(program: Program | Fold) -> str:
+    return format_of(program.params().values())
+
+
+def format_of(types: Iterable[Type | None]) -> str:
     """Floats travel as float64 and integers as 64 bits, whatever their type in the kernel."""
     letters = (
-        "Q" if type in (None, U64) else "d" if type and type.kind == "f" else "q"
-        for type in program.params().values()
+        "Q" if type in (None, U64) else "d" if type and type.kind == "f" else "q" for type in types
     )
     return "=" + "q" * len(HEADER) + "".join(letters)
 

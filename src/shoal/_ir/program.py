@@ -54,6 +54,15 @@ HEADER = (
 )
 
 
+# A plugin's header goes on with these.
+PLUGIN_HEADER = (
+    STATUS := Param("status"),  # where each sample's status goes, or 0 for the first failure alone
+    STEPS := Param("steps"),
+    PROGRESS := Param("progress"),  # whether to count finished samples
+    SIZE := Param("size"),  # the launch's length in bytes
+)
+
+
 class Control(enum.IntEnum):
     """The words that a launch shares with the host. All are zero before it."""
 
@@ -115,6 +124,7 @@ class Program:
     step: Loop | None = None
     finish: Block = field(default_factory=list)
     is_merged: bool = False  # whether a launch holds the words of many, after an empty header
+    fixed_params: dict[Param, Type | None] | None = None  # if an ABI lays them down
 
     @property
     def body(self) -> Block:
@@ -125,7 +135,7 @@ class Program:
         return [*self.prologue, *self.body]
 
     def params(self) -> dict[Param, Type | None]:
-        return params_of(self.everything)
+        return self.fixed_params or params_of(self.everything)
 
 
 def params_of(block: Block) -> dict[Param, Type | None]:

@@ -13,7 +13,7 @@ from shoal._ir.program import Status
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition, launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Plan, Target
 from shoal._kernel.progress import progress_bar
 from shoal._kernel.rng import RandomState
 from shoal._kernel.transfer import copying, view_to_view
@@ -58,6 +58,22 @@ def _leaves(out: Any) -> list[Any]:
     return [
         leaf for item in (out.values() if isinstance(out, dict) else out) for leaf in _leaves(item)
     ]
+
+
+def written_views(plan: Plan, operands: list[Any], targets: list[Target | None]) -> dict[int, View]:
+    """The caller's arrays that a call writes, by operand. They may not overlap."""
+    written = {at: operands[at] for at in plan.written}
+    for at, result in enumerate(plan.results, plan.first_output):
+        if result.given is not None and (target := targets[result.given]):
+            written[at] = target.view
+    for (a, first), (b, second) in itertools.combinations(written.items(), 2):
+        if first.overlaps(second):
+            names = [plan.names[at] if at < plan.first_output else "out" for at in (a, b)]
+            raise ArgumentValueError(
+                f"The kernel writes to both {names[0]!r} and {names[1]!r}, which share memory. "
+                "Give each its own."
+            )
+    return written
 
 
 class Call:
@@ -125,17 +141,7 @@ class Call:
     def _copy_overlapping_inputs(self) -> bool:
         """Make it as if all inputs were read before anything is written."""
         plan, arguments, operands = self.plan, self._arguments, self._arguments.operands
-        written = {at: operands[at] for at in plan.written}
-        for at, result in enumerate(plan.results, plan.first_output):
-            if result.given is not None and (target := self._targets[result.given]):
-                written[at] = target.view
-        for (a, first), (b, second) in itertools.combinations(written.items(), 2):
-            names = [plan.names[at] if at < plan.first_output else "out" for at in (a, b)]
-            if first.overlaps(second):
-                raise ArgumentValueError(
-                    f"The kernel writes to both {names[0]!r} and {names[1]!r}, which share memory. "
-                    "Give each its own."
-                )
+        written = written_views(plan, operands, self._targets)
         copied = False
         for at, view in enumerate(operands):
             if type(view) is not View or at in written or view.device is not plan.device:

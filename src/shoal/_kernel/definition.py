@@ -82,7 +82,8 @@ def launch_of(
         words[at] = (words[at] - shift) % 2**64
     for at, operand, part in plan.numbers:
         words[at] = operands[operand].imag if part else operands[operand].real
-    words[_MAX_STEPS_WORD] = max_steps or 0
+    if max_steps is not None:
+        words[_MAX_STEPS_WORD] = max_steps
     reads = [x for x in operands[: plan.first_output] if type(x) is View]
     writes = operands[plan.first_output : plan.set_operand] + [operands[at] for at in plan.written]
     if plan.is_partial:

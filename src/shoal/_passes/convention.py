@@ -48,6 +48,7 @@ class Convention:
     shows_progress: bool = False
     indexed: bool = False  # samples come from the launch's index list
     counted: bool = False  # the count is capped by a word on the device
+    is_plugin: bool = False  # all arrays are in C order, and the launch says what to report
 
 
 class Bound(NamedTuple):
@@ -70,6 +71,8 @@ def bind(function: Function, convention: Convention) -> Bound:
     outputs = [_blanked(lowering.b, output, lowering.alive()) for output in function.outputs]
     if convention.report is Report.PER_SAMPLE:
         outputs += lowering.status_and_steps()
+    elif convention.is_plugin:
+        _report_as_asked(lowering, lowering.new(index))
     else:
         lowering.report_first_failure(lowering.new(index))
     for operand, (output, offsets) in enumerate(
@@ -82,8 +85,22 @@ def bind(function: Function, convention: Convention) -> Bound:
             store_parts(lowering.b, "store", buffer, dtype, offset, TRUE, parts)
     if convention.shows_progress:
         word, one = const(I64, program.Control.FINISHED), const(I64, 1)
-        lowering.b.emit("atomic_add", word, TRUE, one, attr=program.CONTROL)
+        is_wanted = _is_set(lowering.b, program.PROGRESS) if convention.is_plugin else TRUE
+        lowering.b.emit("atomic_add", word, is_wanted, one, attr=program.CONTROL)
     return Bound(lowering.b.block, lowering.new(length))
+
+
+def _is_set(b: Builder, word: Param) -> Value:
+    return b.emit("ne", b.emit("param", type=I64, attr=word), const(I64, 0))
+
+
+def _report_as_asked(lowering: FailureLowering, index: Value) -> None:
+    b = lowering.b
+    is_asked, reports = _is_set(b, program.STATUS), lowering.status_and_steps()
+    for buffer, report in zip((program.STATUS, program.STEPS), reports, strict=True):
+        store_parts(b, "store", buffer, report.dtype, index, is_asked, report.parts)
+    with b.under(b.negation(is_asked)):
+        lowering.report_first_failure(index)
 
 
 def _blanked(b: Builder, output: Output, alive: Value) -> Output:
@@ -116,6 +133,8 @@ class _BindInputs(Rewriter):
             return self.index
         if old.op == "row_start":
             return self.offset(old.attr, ())
+        if old.op == "param" and old.attr.role == "stride" and self._convention.is_plugin:
+            return self._packed_stride(old.attr.operand, old.attr.axis)
         if old.op != "input":
             return super().value(old, args)
         operand, element, part = old.attr
@@ -153,5 +172,13 @@ class _BindInputs(Rewriter):
             rest = outer
         return [rest, *reversed(reversed_coordinates)]
 
+    def _packed_stride(self, operand: int, axis: int) -> Value:
+        stride = const(I64, 1)
+        for later in range(axis + 1, len(self._convention.placements[operand].shape)):
+            stride = self.b.emit("mul", stride, self._word(Param("extent", operand, later)))
+        return stride
+
     def _word(self, param: Param) -> Value:
+        if self._convention.is_plugin and param.role == "batch_stride":
+            return self._packed_stride(param.operand, -1)
         return self.b.emit("param", type=I64, attr=param)

@@ -92,7 +92,7 @@ class FailureLowering(Rewriter):
 
     def report_first_failure(self, index: Value) -> None:
         b = self.b
-        with b.under(b.negation(self.alive())):
+        with b.under(b.both(b.guard, b.negation(self.alive()))):
             place = b.emit("shl", index, const(I64, program.SITE_BITS))
             failure = b.emit("or", place, b.cast(self._code, I64))
             inverted = b.emit("sub", const(I64, program.FAILURE_LIMIT), failure)

@@ -20,6 +20,14 @@ def executable(code: Code, device: Device, label: str) -> Any:
     return _loaded[key]
 
 
+def imported(binary: bytes, code: Code, device: Device) -> Any:
+    """For code that was compiled elsewhere. Its `source` is only a name for it."""
+    key = device, repr(code)
+    if key not in _loaded:
+        _loaded.setdefault(key, device._backend.load(binary, code))
+    return _loaded[key]
+
+
 def binary(source: str, compiler: Compiler, label: str) -> bytes:
     name = cache.name_of(compiler.identity, source)
     if (found := cache.read(name)) is not None:

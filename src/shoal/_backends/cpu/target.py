@@ -5,11 +5,24 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+_AVX2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
+_AVX512 = f"{_AVX2},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
+
 
 class Target(NamedTuple):
     triple: str
     cpu: str
     features: str
+
+    @property
+    def enabled(self) -> tuple[str, ...]:
+        return tuple(each[1:] for each in self.features.split(",") if each.startswith("+"))
+
+    @property
+    def platform(self) -> str:
+        """The architecture and the operating system, as in "x86_64-linux"."""
+        machine, _, system, *_ = self.triple.split("-")
+        return f"{machine}-{system.rstrip('0123456789.')}"
 
     @property
     def vector_bits(self) -> int:
@@ -30,3 +43,11 @@ class Target(NamedTuple):
 def host_target() -> Target:
     features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def common_targets() -> list[Target]:
+    """For all CPUs of this architecture, the widest first. The last one runs on any of them."""
+    triple = host_target().triple
+    if triple.startswith("x86_64"):
+        return [Target(triple, "x86-64", features) for features in (_AVX512, _AVX2, "")]
+    return [Target(triple, "generic", "")]

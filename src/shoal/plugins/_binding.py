@@ -1,0 +1,151 @@
+"""Holds a call's arguments to what a plugin was compiled for."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import (
+    ArgumentOverflowError,
+    ArgumentTypeError,
+    ArgumentValueError,
+    suggestion,
+)
+from shoal._ir.types import category
+from shoal._kernel.signature import Parameter
+from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.views import View
+from shoal.plugins._model import GIVEN_ROLES, Argument, Entry
+
+# What may be converted to what, whatever the widths.
+_RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+class PluginSignature:
+    is_plain = True
+
+    def __init__(self, entry: Entry) -> None:
+        self._name = entry.name
+        self._given = {each.name: each for each in entry.with_role(*GIVEN_ROLES)}
+        self._passed = [each for each in self._given.values() if each.role != "static"]
+        self._parameters = tuple(Parameter(a.name, a.annotation, False) for a in self._passed)
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Parameter, ...], Sequence[Any]]:
+        values = dict(zip(self._given, args, strict=False))
+        for name in kwargs.keys() - self._given.keys():
+            self._refuse(f"it has no argument {name!r}.{suggestion(name, self._given)}")
+        if len(args) > len(values) or not values.keys().isdisjoint(kwargs):
+            self._refuse("it is given too many arguments, or one of them twice.")
+        values |= kwargs
+        for name, value in values.items():
+            if self._given[name].role == "static":
+                _check_static(self._given[name], value)
+        bound = [values.get(each.name, each.default) for each in self._passed]
+        for each, value in zip(self._passed, bound, strict=True):
+            if value is None:
+                self._refuse(f"it needs a value for {each.name!r}.")
+        return self._parameters, list(map(_converted, self._passed, bound))
+
+    def _refuse(self, reason: str) -> None:
+        heading = f"{self._name}({', '.join(self._given)})"
+        raise ArgumentTypeError(f"The plugin {heading} cannot be called so: {reason}")
+
+
+def static_text(value: Any) -> str | None:
+    """The repr of a value that it describes in full."""
+    if isinstance(value, tuple):
+        return repr(value) if all(map(static_text, value)) else None
+    return repr(value) if isinstance(value, str | numbers.Number | None) else None
+
+
+def number_for(argument: Argument, value: Any) -> Any:
+    """A NumPy scalar of the argument's type."""
+    if not isinstance(value, numbers.Number | np.generic):
+        raise ArgumentTypeError(
+            f"The plugin takes one number for {argument.name!r}, not a {type(value).__name__}. To "
+            "pass an array, export the kernel with an array as that example."
+        )
+    if isinstance(value, numbers.Integral) and category(argument.dtype) in "iu":
+        return argument.dtype.type(_within_limits(argument, int(value), int(value)))
+    if isinstance(value, numbers.Real) and category(argument.dtype) in "fc":
+        value = float(value)  # NumPy has no type for a huge integer or a fraction
+    return _values_for(argument, np.asarray(value))[()]
+
+
+def check_array(argument: Argument, view: View) -> None:
+    have, want = view.dtype, argument.dtype
+    # Floats of another width would have compiled to other arithmetic.
+    converts = category(have) in "biu" and (category(want) in "fc" or np.can_cast(have, want))
+    if have != want and (argument.is_written or not converts):
+        raise ArgumentTypeError(
+            f"The plugin was compiled for {argument.name!r} to hold {want}, but it holds {have}. "
+            "Convert it, or export the kernel for that type."
+        )
+    if argument.role == "input":
+        return  # its last axes are checked as a kernel's are
+    shape = view.shape[-1:] if argument.role == "row" else view.shape
+    pairs = zip(shape, argument.shape, strict=False)
+    if len(shape) != len(argument.shape) or any(want not in (None, n) for n, want in pairs):
+        axes = ["..."] * (argument.role == "row") + [str(n or "any") for n in argument.shape]
+        raise ArgumentValueError(
+            f"The plugin was compiled for {argument.name!r} to have shape ({', '.join(axes)}), but "
+            f"it has {view.shape}. Pass such an array, or export the kernel for this one."
+        )
+
+
+class _Listed:
+    """Converted values that, like the list they were, do not decide the results' array type."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._values = values
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return self._values
+
+
+def _converted(argument: Argument, value: Any) -> Any:
+    is_number = isinstance(value, numbers.Number | np.generic)
+    if argument.role == "number" or (is_number and argument.role == "input" and not argument.shape):
+        is_boxed = isinstance(value, np.ndarray) and not value.shape
+        return number_for(argument, value[()] if is_boxed else value)
+    if argument.role != "rng" and (is_number or isinstance(value, list | tuple | range)):
+        values = view_of(library_of(value), value, argument.name).as_numpy()
+        return _Listed(_values_for(argument, values))
+    return value
+
+
+def _values_for(argument: Argument, values: NDArray[Any]) -> NDArray[Any]:
+    have, want = category(values.dtype), category(argument.dtype)
+    if values.size and _RANK.get(have, len(_RANK)) > _RANK[want]:
+        raise ArgumentTypeError(
+            f"The plugin was compiled for {argument.name!r} to be {argument.dtype}, but it is "
+            f"{values.dtype}. Convert it, or export the kernel with such an example."
+        )
+    if values.size and want in "iu":
+        _within_limits(argument, int(values.min()), int(values.max()))
+    return values.astype(argument.dtype)
+
+
+def _within_limits(argument: Argument, least: int, most: int) -> int:
+    own = np.iinfo(argument.dtype)
+    low, high = argument.limits or (own.min, own.max)
+    low, high = max(low, own.min), min(high, own.max)
+    if least < low or most > high:
+        raise ArgumentOverflowError(
+            f"The plugin takes {argument.name!r} from {low:,} to {high:,}. Export the kernel with "
+            "wider examples to pass more."
+        )
+    return least
+
+
+def _check_static(argument: Argument, value: Any) -> None:
+    if argument.value is None or static_text(value) != argument.value:
+        raise ArgumentValueError(
+            f"The plugin has {argument.name!r} compiled in"
+            f"{f', as {argument.value}' if argument.value else ''}. Leave it out, and pass the "
+            "arguments after it by name."
+        )

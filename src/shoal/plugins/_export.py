@@ -1,0 +1,166 @@
+"""Kernels to a bundle."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
+from shoal._ir.annotations import Role
+from shoal._ir.nodes import values
+from shoal._ir.types import INT64
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.kernel import Kernel
+from shoal._kernel.options import Options
+from shoal._kernel.plan import Plan
+from shoal._kernel.rng import EPOCH_DTYPE, rng
+from shoal._passes.convention import Access, Convention, Placement
+from shoal._passes.failures import Report
+from shoal._runtime.views import View
+from shoal.plugins import _abi, _returns, _targets
+from shoal.plugins._binding import number_for, static_text
+from shoal.plugins._folder import write_bundle
+from shoal.plugins._model import Argument, Entry
+from shoal.plugins._plugin import Plugin
+
+_SHARED_ROLES = {Role.ROW: "row", Role.TABLE: "table", Role.ACCUMULATOR: "accumulator"}
+_ACCESS = {
+    "number": Access.SCALAR,
+    "input": Access.DENSE,
+    "result": Access.DENSE,
+    "row": Access.STRIDED,
+}
+
+
+def export(
+    path: str | os.PathLike[str],
+    plugins: Mapping[str, tuple[Kernel, Any]],
+    targets: Sequence[str] | str = ("cpu",),
+) -> None:
+    """Write a folder of compiled kernels, in place of any bundle that is there.
+
+    `plugins` maps each name to a kernel and the arguments of an example call, as a tuple or a dict.
+    They fix the types, and which arguments are arrays. `targets` are "cpu" and GPU architectures
+    such as "sm_90", which need NVRTC but no GPU.
+    """
+    names = [targets] if isinstance(targets, str) else list(targets)
+    if not isinstance(plugins, Mapping) or not plugins or not names:
+        raise ArgumentValueError(
+            'export needs plugins and targets, as in export(path, {"name": (kernel, (x, 0.5))}).'
+        )
+    for target in names:
+        next(_targets.compilers(target))
+    entries = [
+        _entry(name, given, order, list(dict.fromkeys(names)))
+        for order, (name, given) in enumerate(plugins.items())
+    ]
+    write_bundle(path, entries)
+
+
+def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
+    if not isinstance(name, str) or not name:
+        raise ArgumentTypeError(f"A plugin's name is a string, not {name!r}.")
+    match given:
+        case (Kernel() as kernel, tuple() | list() | Mapping() as example) if not isinstance(
+            kernel, Plugin
+        ):
+            args, kwargs = ((), dict(example)) if isinstance(example, Mapping) else (example, {})
+        case _:
+            raise ArgumentTypeError(
+                f"The plugin {name!r} must be a pair: a function under @shoal.kernel, and a tuple "
+                "or a dict of example arguments, as in (kernel, (x,))."
+            )
+    definition, options = kernel._definition, kernel._options
+    parameters, bound = definition.signature.bind(tuple(args), kwargs)
+    # An epoch is always in memory, so that one code serves both kinds of seed.
+    pairs = zip(parameters, bound, strict=True)
+    arguments = Arguments(
+        parameters,
+        [rng(0) if p.annotation.role is Role.RNG and x is not None else x for p, x in pairs],
+    )
+    plan = definition.new_plan(arguments, [], None, Options(n=options.n), Report.FIRST_FAILURE)
+    returns = _returns.form_of(plan.trace.rebuild)
+    described = (*_given(plan, arguments), *_made(plan, returns))
+    convention, code = _convention(described, plan.first_output), []
+    for target in targets:
+        for compiler in _targets.compilers(target):
+            program = plan.specialization.program(
+                compiler, convention, options.math, options.schedule
+            )
+            program.fixed_params = _abi.words(described)
+            code.append(_targets.binary_of(program, compiler, target, f"{name} for {target}"))
+    function = plan.trace.function
+    return Entry(
+        name,
+        described,
+        tuple(code),
+        returns,
+        order,
+        partitions=True,
+        in_place=True,
+        can_fail=any(value.op == "check" for value in values(function.body)),
+        failures=tuple((site.exception, site.message) for site in function.sites),
+        max_steps=options.max_steps,
+    )
+
+
+def _given(plan: Plan, arguments: Arguments) -> Iterator[Argument]:
+    declared = inspect.signature(plan.function, follow_wrapped=False).parameters
+    for name, annotation, _ in arguments.parameters:
+        if name in arguments.statics:
+            yield Argument(name, "static", INT64, value=static_text(arguments.statics[name]))
+            continue
+        at = plan.names.index(name)
+        operand = arguments.operands[at]
+        if annotation.role is Role.RNG:
+            found = Argument(name, "rng", EPOCH_DTYPE)
+        elif not isinstance(operand, View):
+            dtype = arguments.sources[at][2] or np.dtype(type(operand))
+            found = Argument(name, "number", dtype, limits=_limits(plan, at))
+        elif annotation.role in _SHARED_ROLES:
+            rank = 1 if annotation.role is Role.ROW else len(operand.shape)
+            shape = tuple(plan.trace.pinned_extents.get((at, axis)) for axis in range(rank))
+            is_written = at in plan.written or annotation.role is Role.ACCUMULATOR
+            found = Argument(name, _SHARED_ROLES[annotation.role], operand.dtype, shape, is_written)
+        else:
+            found = Argument(name, "input", operand.dtype, annotation.shape)
+        yield _with_default(found, declared[name].default) if name in declared else found
+
+
+def _with_default(argument: Argument, default: Any) -> Argument:
+    if argument.role not in ("number", "input", "rng") or argument.shape:
+        return argument
+    try:
+        return dataclasses.replace(argument, default=number_for(argument, default).item())
+    except Error:
+        return argument  # it has none, or one that is not such a number
+
+
+def _limits(plan: Plan, at: int) -> tuple[int, int] | None:
+    ranges = [np.iinfo(dtype) for operand, dtype in plan.trace.narrowings if operand == at]
+    return (max(r.min for r in ranges), min(r.max for r in ranges)) if ranges else None
+
+
+def _made(plan: Plan, returns: Any) -> Iterator[Argument]:
+    for at, array in enumerate(plan.trace.captured):
+        dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+        data = array.astype(dtype).tobytes()
+        yield Argument(f"constant{at}", "constant", dtype, array.shape, data=data)
+    outputs = plan.trace.function.outputs
+    for name, output in zip(_returns.result_names(returns), outputs, strict=True):
+        yield Argument(name, "result", output.dtype, output.shape, is_written=True)
+
+
+def _convention(arguments: Sequence[Argument], first_output: int) -> Convention:
+    placements = []
+    for _, each in _abi.operands(arguments):
+        if each.role == "rng":
+            placements.append(Placement(Access.SCALAR, each.dtype))
+        shape = tuple(extent or 0 for extent in each.shape)
+        placements.append(Placement(_ACCESS.get(each.role, Access.SHARED), each.dtype, shape))
+    return Convention(
+        tuple(placements), first_output, limits_steps=True, shows_progress=True, is_plugin=True
+    )

@@ -1,0 +1,199 @@
+"""A plugin's stand-ins for a kernel's specialization, plan and call."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from shoal._backends.interface import format_of
+from shoal._errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    BundleError,
+    SampleError,
+    sample_error,
+)
+from shoal._frontend.entry import Trace
+from shoal._ir.program import (
+    HEADER,
+    PROGRESS,
+    SIZE,
+    STATUS,
+    STEPS,
+    Function,
+    Output,
+    Param,
+    Site,
+)
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.batch import Layout
+from shoal._kernel.call import Call
+from shoal._kernel.options import Options
+from shoal._kernel.plan import Plan
+from shoal._kernel.specialization import Compiled, Specialization
+from shoal._kernel.transfer import view_to_view
+from shoal._passes.convention import Access, Convention, Placement
+from shoal._passes.failures import Report, decode_failure
+from shoal._runtime import compiled
+from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import Device
+from shoal._runtime.views import View, dense_strides
+from shoal.plugins import _abi, _returns, _targets
+from shoal.plugins._binding import check_array
+from shoal.plugins._model import Entry, checksum
+
+
+class Imported(Specialization):
+    """The one specialization that a plugin has, and also what finds it."""
+
+    def __init__(self, entry: Entry) -> None:
+        results, where = entry.with_role("result"), f"  in the plugin {entry.name!r}"
+        outputs = [Output(each.dtype, each.fixed_shape, ()) for each in results]
+        sites = [Site(exception, message, where) for exception, message in entry.failures]
+        constants = [
+            np.frombuffer(each.data, each.dtype).reshape(each.fixed_shape)
+            for each in entry.with_role("constant")
+        ]
+        self.entry, self.function = entry, self
+        self.operands = dict(_abi.operands(entry.arguments))
+        pinned = {
+            (at, axis): extent
+            for at, each in self.operands.items()
+            for axis, extent in enumerate(each.shape)
+            if extent is not None
+        }
+        keys = (
+            [key for key, _ in entry.returns.get("dict", ())] if type(entry.returns) is dict else []
+        )
+        function, rebuild = Function([], outputs, sites), _returns.rebuilder(entry.returns)
+        trace = Trace(function, rebuild, keys, [], constants, pinned, set(), frozenset())
+        super().__init__(entry.name, trace)
+        self.written = frozenset(
+            at for at, each in self.operands.items() if each.is_written and each.role != "result"
+        )
+
+    def find(self, arguments: Arguments) -> Specialization:
+        for at, operand in enumerate(arguments.operands):
+            if isinstance(operand, View):
+                check_array(self.operands[at], operand)
+        return self
+
+    def compiled(self, device: Device, convention: Convention, *_: str) -> Compiled:
+        binary, words = _targets.best_binary(self.entry, device), _abi.words(self.entry.arguments)
+        code = _targets.code_of(binary, checksum(binary.data), format_of(words.values()))
+        try:
+            executable = compiled.imported(binary.data, code, device)
+        except RuntimeError as error:
+            form = "an object file, as from `cc -c -fPIC`" if device._is_host else "a cubin"
+            raise BundleError(
+                f"The code of the plugin {self.name!r} cannot be loaded on {device}. It must be "
+                f"{form}, that defines `run`. {error}"
+            ) from error
+        params = list(words)
+        if convention.report is Report.PER_SAMPLE:
+            for back, word in enumerate((STEPS, STATUS), 1):
+                params[params.index(word)] = Param("pointer", len(convention.placements) - back)
+        may_fail = self.entry.can_fail or convention.limits_steps
+        is_raised = may_fail and convention.report is Report.FIRST_FAILURE
+        return Compiled(executable, tuple(params), is_raised)
+
+    def explain(self, max_steps: int | None, count: int, first: int) -> SampleError:
+        index, site, _ = decode_failure(first)
+        if 0 <= site < len(self.entry.failures):
+            return super().explain(max_steps, count, first)
+        reason = f"it reported failure {site}, for which its manifest has no message"
+        if site == _abi.WRONG_SIZE:
+            reason = "its struct does not match the arguments in its manifest. Make them agree"
+        text = f"Sample {index} of the plugin {self.name!r} failed: {reason}."
+        return sample_error("RuntimeError", text, index, count)
+
+
+class PluginPlan(Plan):
+    """`forms` has the shape and type that the code needs each array to have, in C order."""
+
+    specialization: Imported
+
+    def is_elementwise(self, read: int, written: int) -> bool:
+        return self.specialization.entry.in_place and super().is_elementwise(read, written)
+
+    def _layout(self, name: str, view: View, own: int) -> Layout:
+        return Layout(name, view.shape, dense_strides(view.shape), own)
+
+    def _find_batch(self, options: Options) -> None:
+        super()._find_batch(options)
+        entry = self.specialization.entry
+        _targets.best_binary(entry, self.device)
+        if self.count < self.partition.total and not entry.partitions:
+            raise ArgumentValueError(
+                f"The plugin {entry.name!r} does not support partitions, so it cannot run "
+                f"{self.partition}. Run the whole batch."
+            )
+
+    def _convention(self, arguments: Arguments) -> Convention:
+        self.forms: dict[int, tuple[tuple[int, ...], np.dtype[Any]]] = {}
+        for at, each in self.specialization.operands.items():
+            layout = self._layouts.get(at)
+            own = layout.own_shape if layout else ()
+            if each.role == "rng":
+                self.forms[at + 1] = (), each.dtype
+            elif each.role in ("table", "accumulator"):
+                self.forms[at] = own, each.dtype
+            elif each.role in ("input", "row", "result"):
+                is_shared = layout is None or math.prod(layout.batch) == 1
+                if is_shared and self.count < self.partition.total:
+                    self.slices[at] = self.partition.offset * math.prod(own)
+                batch = (self.count,) if at in self.slices else self.shape
+                self.forms[at] = batch + own, each.dtype
+        usual = super()._convention(arguments)
+        placements = list(usual.placements)
+        for at, (_, dtype) in self.forms.items():
+            is_kept = self.is_partial and at >= self.first_output and at not in self.slices
+            if is_kept and placements[at].dtype != dtype:
+                raise ArgumentTypeError(
+                    f"Over a partition, the plugin needs {self.specialization.operands[at].name!r} "
+                    f"to hold {dtype}, not {placements[at].dtype}. Pass such an array."
+                )
+            placements[at] = Placement(Access.DENSE, dtype)
+        return dataclasses.replace(usual, placements=tuple(placements))
+
+    def _constant_word(self, param: Param) -> int:
+        if param == SIZE:
+            return 8 * (len(HEADER) + len(_abi.words(self.specialization.entry.arguments)))
+        return self._options.progress if param == PROGRESS else super()._constant_word(param)
+
+
+@view_to_view
+def _convert(x: Any) -> Any:
+    return x
+
+
+class PluginCall(Call):
+    """Stands copies in for arrays that are broadcast, strided or of another type."""
+
+    __slots__ = ()
+    plan: PluginPlan
+
+    def _submit(self, wait: bool) -> None:
+        plan, operands = self.plan, self._arguments.operands
+        for at, (shape, dtype) in plan.forms.items():
+            given = operands[at]
+            if at in self._arguments.states or _has_form(given, shape, dtype):
+                continue
+            operands[at] = copy = allocate(shape, dtype, self._stream)
+            if not copy.size:
+                continue
+            if not isinstance(given, View):
+                given = dtype.type(given)
+            elif (spare := len(given.shape) - len(shape)) > 0:
+                given = given.like(given.as_numpy()[(0,) * spare + (...,)])
+            if at < plan.first_output or (plan.is_partial and at not in plan.slices):
+                self._before.append(_convert(copy, given))
+            if at >= plan.first_output or at in plan.written:
+                self._after.insert(0, _convert(given, copy))
+        super()._submit(wait)
+
+
+def _has_form(view: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    is_alike = isinstance(view, View) and view.dtype == dtype and view.size == math.prod(shape)
+    return is_alike and view.is_contiguous

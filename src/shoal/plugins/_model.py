@@ -1,0 +1,95 @@
+"""What a bundle says of its plugins."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._ir.annotations import Annotation, Role
+from shoal._ir.types import DType
+
+FORMAT_VERSION = 1
+
+# The roles that a caller gives values for, and how a kernel would have annotated each.
+GIVEN_ROLES = {
+    "number": Role.NUMBER,
+    "input": Role.ARRAY,
+    "row": Role.ROW,
+    "table": Role.TABLE,
+    "accumulator": Role.ACCUMULATOR,
+    "rng": Role.RNG,
+    "static": Role.STATIC,
+}
+ROLES = (*GIVEN_ROLES, "constant", "result")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`shape` is one sample's share, with None for an extent that each call may choose."""
+
+    name: str
+    role: str
+    dtype: DType
+    shape: tuple[int | None, ...] = ()
+    is_written: bool = False
+    default: Any = None
+    limits: tuple[int, int] | None = None  # of an integer that meets narrower types
+    value: str | None = None  # a static's repr, if that tells it from all others
+    data: bytes = b""  # a constant's
+
+    @property
+    def annotation(self) -> Annotation:
+        if self.role != "input":
+            return Annotation(GIVEN_ROLES[self.role])
+        return Annotation(Role.ARRAY if self.shape else Role.NUMBER, self.fixed_shape)
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        return tuple(extent for extent in self.shape if extent is not None)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """Machine code. `platform`, `features` and `lanes` are a CPU's, and `schedule` is a GPU's."""
+
+    target: str
+    data: bytes
+    platform: str = ""
+    features: tuple[str, ...] = ()
+    lanes: int = 8
+    schedule: str = "strided"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One plugin. `failures` has an exception's name and a message for each place that can fail."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    code: tuple[Binary, ...]
+    returns: Any
+    order: int = 0
+    is_enabled: bool = True
+    partitions: bool = False
+    in_place: bool = False
+    can_fail: bool = True
+    failures: tuple[tuple[str, str], ...] = ()
+    max_steps: int | None = None
+
+    def with_role(self, *roles: str) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.role in roles]
+
+    def interface_checksum(self) -> str:
+        """Of all that the code has built in. Names, defaults and switches are free to change."""
+        arguments = [
+            (a.role, a.dtype.name, a.shape, a.is_written, a.limits, a.value) for a in self.arguments
+        ]
+        code = [
+            (checksum(each.data), *dataclasses.astuple(each)[2:], each.target) for each in self.code
+        ]
+        return checksum(json.dumps([arguments, code, self.can_fail]).encode())
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,63 @@
+"""The form of a return value, as JSON.
+
+A result is its number. The rest are null, {"text": ...}, {"tuple": [...]}, {"dict": [[key, ...]]}
+and {"namedtuple": [[field, ...]], "name": ...}.
+"""
+
+import collections
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from shoal._errors import ArgumentTypeError
+from shoal._frontend.entry import Rebuild
+
+
+def form_of(rebuild: Rebuild) -> Any:
+    return _form(rebuild(itertools.count()))
+
+
+def plain_form(count: int) -> Any:
+    return {"tuple": list(range(count))} if count > 1 else 0 if count else None
+
+
+def result_names(form: Any, path: str = "") -> Iterator[str]:
+    if isinstance(form, int):
+        yield path or "out"
+    elif form is not None:
+        for at, item in enumerate(form.get("tuple", ())):
+            yield from result_names(item, f"{path}.{at}" if path else f"out{at}")
+        for key, item in form.get("dict") or form.get("namedtuple", ()):
+            yield from result_names(item, f"{path}.{key}" if path else str(key))
+
+
+def rebuilder(form: Any) -> Rebuild:
+    """Raises a TypeError or a ValueError for a form that is none."""
+    match form:
+        case int():
+            return next
+        case None | {"text": str()}:
+            return lambda _: form and form["text"]
+        case {"tuple": list(items)}:
+            parts = [rebuilder(item) for item in items]
+            return lambda arrays: tuple(part(arrays) for part in parts)
+        case {"dict": list(pairs)}:
+            entries = {key: rebuilder(item) for key, item in pairs}
+            return lambda arrays: {key: entry(arrays) for key, entry in entries.items()}
+        case {"namedtuple": list(pairs), "name": str(name)}:
+            cls: Any = collections.namedtuple(name, [key for key, _ in pairs])  # type: ignore[misc]
+            whole = rebuilder({"tuple": [item for _, item in pairs]})
+            return lambda arrays: cls._make(whole(arrays))
+    raise ValueError(form)
+
+
+def _form(value: Any) -> Any:
+    if isinstance(value, dict):
+        if not all(isinstance(key, str | int) for key in value):
+            raise ArgumentTypeError("A plugin's dict of results needs strings or integers as keys.")
+        return {"dict": [[key, _form(item)] for key, item in value.items()]}
+    if hasattr(value, "_fields"):
+        return {"namedtuple": _form(value._asdict())["dict"], "name": type(value).__name__}
+    if isinstance(value, tuple):
+        return {"tuple": [_form(item) for item in value]}
+    return {"text": value} if isinstance(value, str) else value
