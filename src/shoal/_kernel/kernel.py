@@ -19,6 +19,8 @@ from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.options import Options
 from shoal._passes.failures import Report
 from shoal._runtime.devices import CPU, cuda_compiler
+from shoal._runtime.libraries import LazyArrayError
+from shoal._runtime.threading_state import refuse_if_recording
 
 _DEFAULTS = Options()
 
@@ -50,15 +52,25 @@ class Kernel:
         definition = self._definition
         if is_interpreting.get() and out is None:
             return interpret(definition, args, kwargs)
-        call = self._call_type(self._options, Arguments(*definition.signature.bind(args, kwargs)))
+        try:
+            arguments = Arguments(*definition.signature.bind(args, kwargs))
+        except LazyArrayError:
+            arguments = None
+        if arguments is None or self._options.executor is not None:
+            return self._in_parts(arguments, args, kwargs, out, Report.FIRST_FAILURE)
+        call = self._call_type(self._options, arguments)
         results = call.run(definition, out, Report.FIRST_FAILURE)
         return call.plan.trace.rebuild(iter(results))
 
     def run(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Run:
         """Like a call, but a sample that fails gets a status, and NaN (or 0) as its value."""
-        call = self._call_type(
-            self._options, Arguments(*self._definition.signature.bind(args, kwargs))
-        )
+        try:
+            arguments = Arguments(*self._definition.signature.bind(args, kwargs))
+        except LazyArrayError:
+            arguments = None
+        if arguments is None or self._options.executor is not None:
+            return Run(*self._in_parts(arguments, args, kwargs, out, Report.PER_SAMPLE))
+        call = self._call_type(self._options, arguments)
         *results, status, steps = call.run(self._definition, out, Report.PER_SAMPLE)
         return Run(call.plan.trace.rebuild(iter(results)), status, steps)
 
@@ -77,6 +89,7 @@ class Kernel:
         schedule: "auto", "static" (one sample a lane) or "refill" (an idle lane takes the next).
         progress: whether a long run shows a bar.
         over: an ActiveSet (which needs `out=`) or a Partition, whose samples alone are run.
+        executor: a Dask `Client` or a `concurrent.futures.Executor`, whose workers share the batch.
         """
         return type(self)(self._definition, self._options.updated(options))
 
@@ -94,6 +107,29 @@ class Kernel:
             compiler, plan.convention, options.math, options.schedule
         )
         return format_program(program) if target == "ir" else compiler.generate(program).source
+
+    def _in_parts(
+        self,
+        arguments: Arguments | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        out: Any,
+        report: Report,
+    ) -> Any:
+        """A call on an executor, or else, with no `arguments`, on Dask arrays."""
+        subject = "a Dask array" if arguments is None else "executor="
+        refuse_if_recording(f"{subject} cannot be used", "Make the call outside the recording.")
+        self._options.require_unbound(subject)
+        if arguments is None:
+            from shoal._kernel.cluster.lazy import defer
+
+            plan, results = defer(self, *self._definition.signature.bind(args, kwargs), out, report)
+        else:
+            from shoal._kernel.cluster.spreading import spread
+
+            plan, results = spread(self, arguments, out, report)
+        value = plan.trace.rebuild(iter(results))
+        return (value, *results[-2:]) if report is Report.PER_SAMPLE else value
 
     def _traced_call(self, t: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Inside another kernel it is a helper, whose annotations still convert."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ class Options:
     schedule: str = "auto"
     progress: bool = False
     over: Selection | Partition | None = None
+    executor: Any = None
 
     def updated(self, changes: dict[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(self)]
@@ -38,7 +40,19 @@ class Options:
                     f"There is no option {name!r}.{suggestion(name, known)} The options are "
                     f"{', '.join(known)}."
                 )
-        return dataclasses.replace(self, **{k: _checked(k, v) for k, v in changes.items()})
+        updated = dataclasses.replace(self, **{k: _checked(k, v) for k, v in changes.items()})
+        if updated.executor is not None:
+            updated.require_unbound("executor=")
+        return updated
+
+    def require_unbound(self, subject: str) -> None:
+        """Refuse what ties a call to this process."""
+        if self.stream is not None or self.live:
+            tie = "An ActiveSet" if self.live else "A stream"
+            remedy = "Pass live.gather(x) instead" if self.live else "Name a device= instead"
+            raise ArgumentValueError(
+                f"{tie} belongs to this process, so it cannot be used with {subject}. {remedy}."
+            )
 
     @functools.cached_property
     def live(self) -> Selection | None:
@@ -79,7 +93,27 @@ def _checked(name: str, value: Any) -> Any:
         return None
     if name in _LIMITS:
         return whole_number(value, name, 0, _LIMITS[name])
+    if name == "executor":
+        return _checked_executor(value)
     if name == "over":
         wanted = "a shoal.ActiveSet or a shoal.Partition"
         return value if isinstance(value, Partition) else checked_selection(value, wanted)
     return Device(value) if name == "device" else Stream.adopt(value)
+
+
+def _checked_executor(value: Any) -> Any:
+    # Whoever has one of these has imported its module.
+    if isinstance(value, getattr(sys.modules.get("concurrent.futures"), "Executor", ())):
+        return value
+    if not isinstance(value, getattr(sys.modules.get("distributed"), "Client", ())):
+        hint = " For a Dask cluster, pass cluster.get_client()." * hasattr(value, "get_client")
+        raise ArgumentTypeError(
+            "executor must be a distributed.Client or a concurrent.futures.Executor, such as a "
+            f"ProcessPoolExecutor, not {type(value).__name__}.{hint}"
+        )
+    if getattr(value, "asynchronous", False):
+        raise ArgumentValueError(
+            "A call waits for its results, so it cannot use an asynchronous Client. Make one "
+            "without asynchronous=True."
+        )
+    return value

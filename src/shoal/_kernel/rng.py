@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.library.random import Generator
+from shoal._kernel.partition import Partition
 from shoal._kernel.sweeps import Sweeps
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
@@ -44,6 +45,18 @@ class RandomState:
     def sample(self, index: int) -> Any:
         """The stream that the next launch gives one sample, for `kernel.python`."""
         return Generator(self._seed, self.epoch, _whole(index, "A sample's index", 63))
+
+    def _take(self, run: Any, part: Partition) -> int:
+        """The epoch for a launch that runs elsewhere. It advances as if that ran here."""
+        with self._lock:
+            epoch = self.epoch
+            if part.count < part.total:
+                if (begun := self._sweeps.join(run, part)) is not None:
+                    return begun.epoch
+                self._sweeps.begin(run, part, RandomState(self._seed, epoch))
+            following = NUMPY.view(np.array((epoch + 1) % 2**64, EPOCH_DTYPE))
+            Stream.default(self._epoch.device)._run([Upload(self._epoch, following)])
+            return epoch
 
     def _settle_on(self, device: Device) -> None:
         with self._lock:

@@ -91,6 +91,7 @@ class Signature:
             "schedule",
             "progress",
             "over",
+            "executor",
         )
         takes_any = any(p.kind is _Kind.VAR_KEYWORD for p in self._python.parameters.values())
         for name in kwargs:

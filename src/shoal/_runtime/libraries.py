@@ -20,6 +20,10 @@ from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, wrapp
 from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
 
 
+class LazyArrayError(ArgumentTypeError):
+    """A Dask collection was passed. A kernel's call catches this, and becomes lazy itself."""
+
+
 class Library:
     """Errors from `view` are fragments, which `view_of` completes with the argument's name."""
 
@@ -101,6 +105,14 @@ class _Sequences(_NumPy):
         view.memory.is_copy = True
         view.is_writable = False  # what is written might not reach the caller's object
         return view
+
+
+class _Dask(Library):
+    def view(self, array: Any) -> View:
+        raise LazyArrayError(
+            "it is a lazy Dask collection, and only a kernel's per-sample arguments may be Dask "
+            "arrays. Call .compute() on it, or for a column .to_dask_array(lengths=True)"
+        )
 
 
 class _DLPack(Library):
@@ -253,6 +265,8 @@ def _identify(array: Any) -> Library:
     for name, (array_type, _) in _FOREIGN.items():
         if isinstance(array, getattr(sys.modules.get(name), array_type, ())):
             return _foreign(name)
+    if isinstance(array, getattr(sys.modules.get("dask.base"), "DaskMethodsMixin", ())):
+        return _Dask()
     if hasattr(array, "__dlpack_device__"):
         return _DLPACK
     return _INTERFACE if hasattr(array, "__cuda_array_interface__") else _SEQUENCES

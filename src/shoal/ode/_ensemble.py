@@ -92,7 +92,7 @@ class Ensemble:
         ]
         solver = _kernel(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
         configured = Kernel(solver._definition, options).options(
-            max_steps=None, device=task.device, n=None
+            max_steps=None, device=options.target or task.device, n=None
         )
         values = [
             self._converted(value) if a.role in PER_SAMPLE else value for _, a, value in inputs
@@ -127,7 +127,9 @@ class Ensemble:
                 floats.add(view.dtype.itemsize // (1 + (view.dtype.kind == "c")))
         self.real = FLOAT32 if floats and max(floats) <= 4 else FLOAT64
         self._shape = batch.batch_shape(layouts, self._options.n)
-        self._task = Task(arrays, tables, self._options.target, self._options.stream)
+        # The workers' device need not exist here.
+        device = self._options.target if self._options.executor is None else None
+        self._task = Task(arrays, tables, device, self._options.stream)
 
     def constant(self, array: np.ndarray[Any, Any]) -> Any:
         """A graph uploads nothing, so it gets a copy that is already on its device."""

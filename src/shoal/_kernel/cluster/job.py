@@ -1,0 +1,138 @@
+"""What all the parts of a call share, and how a worker runs one of them."""
+
+import math
+import os
+import sys
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import ArgumentValueError, SampleError
+from shoal._ir.types import DType
+from shoal._kernel.cluster.boxes import Box
+from shoal._kernel.cluster.shipping import unpack
+from shoal._kernel.partition import Partition
+from shoal._kernel.rng import RandomState
+from shoal._runtime.views import Shape
+
+_IMPORT = uuid.uuid4()
+
+
+class PerSample(NamedTuple):
+    """An array with `own` axes for each sample."""
+
+    own: Shape
+    dtype: DType
+    is_written: bool = False
+
+
+class Tally(NamedTuple):
+    """An accumulator. A part adds to zeros of its own, so running it twice counts nothing twice."""
+
+    shape: Shape
+    dtype: DType
+
+
+class Epoch(NamedTuple):
+    seed: int
+    epoch: int
+
+
+@dataclass(eq=False, repr=False)
+class Part:
+    """`arrays` are its shares of the `PerSample` arguments, flat or not yet broadcast."""
+
+    box: Box
+    arrays: Sequence[NDArray[Any]]
+
+
+@dataclass(eq=False, repr=False)
+class Outcome:
+    """Flat results, the written arguments in their order, and the part's failure."""
+
+    results: list[NDArray[Any]]
+    written: list[NDArray[Any]]
+    error: SampleError | None
+
+
+def version() -> str:
+    return str(sys.modules["shoal"].__version__)
+
+
+def this_process() -> tuple[uuid.UUID, int]:
+    return _IMPORT, os.getpid()
+
+
+@dataclass(eq=False, repr=False)
+class Job:
+    """Each of `values` is an argument, or says how a part makes it. `keywords` name the last."""
+
+    name: str
+    code: bytes
+    options: dict[str, Any]
+    values: list[Any]
+    keywords: list[str]
+    results: list[PerSample]
+    has_status: bool
+    total: int
+    caller: tuple[uuid.UUID, int]
+    version: str
+
+    def __sizeof__(self) -> int:
+        return len(self.code) + sum(x.nbytes for x in self.values if isinstance(x, np.ndarray))
+
+    @property
+    def bytes_per_sample(self) -> int:
+        forms = [x for x in (*self.values, *self.results) if type(x) is PerSample]
+        return sum(math.prod(x.own) * x.dtype.itemsize * (1 + x.is_written) for x in forms)
+
+    def run(self, part: Part) -> Outcome:
+        """It changes neither the job nor the part, so it may be repeated."""
+        self._check_worker()
+        box, arrays = part.box, iter(part.arrays)
+        values, written = [], []
+        for form in self.values:
+            values.append(value := _argument(form, box, arrays))
+            if type(form) is Tally or (type(form) is PerSample and form.is_written):
+                written.append(value)
+        first = len(values) - len(self.keywords)
+        args, kwargs = values[:first], dict(zip(self.keywords, values[first:], strict=True))
+        over = Partition(box.offset, box.size, self.total)
+        kernel = unpack(self.code).options(**self.options, over=over)
+        returned = self.results[:-2] if self.has_status else self.results
+        out = [np.empty((box.size, *form.own), form.dtype) for form in returned]
+        if self.has_status:
+            _, status, steps = kernel.run(*args, out=tuple(out), **kwargs)
+            return Outcome([*out, status, steps], written, None)
+        try:
+            kernel(*args, out=tuple(out), **kwargs)
+        except SampleError as error:
+            return Outcome(out, written, error.with_traceback(None))
+        return Outcome(out, written, None)
+
+    def _check_worker(self) -> None:
+        if self.version != version():
+            raise ArgumentValueError(
+                f"A worker has shoal {version()}, but the caller has {self.version}. Install the "
+                "same version on both."
+            )
+        if self.caller != this_process():
+            # The executor already runs a task for each core. Dask does the same for OpenMP.
+            os.environ.setdefault("SHOAL_NUM_THREADS", "1")
+
+
+def _argument(form: Any, box: Box, arrays: Any) -> Any:
+    if type(form) is Epoch:
+        return RandomState(*form)
+    if type(form) is Tally:
+        return np.zeros(*form)
+    if type(form) is not PerSample:
+        return form
+    # Always dense, so that all parts run the same code.
+    flat, array = np.empty((box.size, *form.own), form.dtype), np.asarray(next(arrays))
+    (flat if array.shape == flat.shape else flat.reshape(box.shape + form.own))[...] = array
+    return flat

@@ -1,0 +1,106 @@
+"""Sorts a call's operands into what all parts share and what is cut up."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._ir.annotations import Role
+from shoal._kernel import batch
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.cluster.job import Epoch, Job, PerSample, Tally, this_process, version
+from shoal._kernel.cluster.shipping import pack
+from shoal._kernel.kernel import Kernel
+from shoal._kernel.options import Options
+from shoal._kernel.plan import Plan, Target
+from shoal._kernel.specialization import PER_SAMPLE
+from shoal._kernel.transfer import copying
+from shoal._passes.failures import Report
+from shoal._runtime.libraries import NUMPY
+from shoal._runtime.operations import Touch
+from shoal._runtime.streams import stream_of
+from shoal._runtime.views import View
+
+
+def plan_of(
+    kernel: Kernel,
+    arguments: Arguments,
+    targets: list[Target | None],
+    keys: tuple[Any, ...] | None,
+    report: Report,
+) -> Plan:
+    """A local call's checks and shapes. It compiles nothing, so the caller needs no GPU."""
+    options = dataclasses.replace(kernel._options, executor=None)
+    return kernel._definition.new_plan(arguments, targets, keys, options, report)
+
+
+def on_host(view: View) -> NDArray[Any]:
+    """The array itself once its work is done, or a copy of one that is on a GPU."""
+    stream = stream_of(view.device, [view])
+    if view.device._is_host:
+        stream._run([Touch(view)], wait=True)
+        return view.as_numpy()
+    array = np.empty(view.shape, view.dtype)
+    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
+    return array
+
+
+def prepare(
+    kernel: Kernel, arguments: Arguments, plan: Plan, report: Report, arrays: dict[int, Any]
+) -> tuple[Job, list[tuple[int, Any, int]]]:
+    """The job, and the operand, array and own axes of each argument that its parts need a share of.
+
+    `arrays` has a NumPy or a Dask array for each operand that is one, global arrays included.
+    """
+    code, parameters = pack(kernel, arguments, plan)
+    run, epochs = (plan.function, None), {}
+    for state in set(arguments.states.values()):
+        epochs[state] = Epoch(state.seed, state._take(run, plan.partition) if plan.count else 0)
+    values, cut, at = [], [], 0
+    for parameter in parameters:
+        role = parameter.annotation.role
+        if parameter.name in arguments.statics:
+            values.append(arguments.statics[parameter.name])
+            continue
+        if at not in arrays:
+            dtype, value = arguments.sources[at][2], arguments.operands[at]
+            if at + 1 in arguments.states and role is Role.RNG:
+                value = epochs[arguments.states[at + 1]]
+            elif dtype is not None and role is not Role.RNG:
+                value = dtype.type(value)
+        elif role in PER_SAMPLE:
+            own = batch.own_axes(parameter, arguments.operands[at])
+            array = _without_repeats(arrays[at], own)
+            value = PerSample(array.shape[array.ndim - own :], array.dtype, at in plan.written)
+            is_one = isinstance(array, np.ndarray) and array.size == math.prod(value.own)
+            if is_one and not value.is_written:
+                value = array.reshape(value.own)
+            else:
+                cut.append((at, array, own))
+        else:
+            value = Tally(arrays[at].shape, arrays[at].dtype) if at in plan.written else arrays[at]
+        values.append(value)
+        at += 1 + (role is Role.RNG)
+
+    options = {"device": plan.device}
+    for name in ("max_steps", "math", "schedule"):
+        if (chosen := getattr(kernel._options, name)) != getattr(Options, name):
+            options[name] = chosen
+    results = [
+        PerSample(result.shape[1 if at in plan.slices else len(plan.shape) :], result.dtype)
+        for at, result in enumerate(plan.results, plan.first_output)
+    ]
+    keywords = [parameter.name for parameter in parameters if parameter.by_keyword]
+    call = code, options, values, keywords, results, report is Report.PER_SAMPLE
+    return Job(plan.name, *call, plan.partition.total, this_process(), version()), cut
+
+
+def _without_repeats(array: Any, own: int) -> Any:
+    """Undoes `np.broadcast_to`, whose repeats would all be sent."""
+    if not isinstance(array, np.ndarray):
+        return array
+    strides = array.strides[: array.ndim - own]
+    index: list[Any] = [slice(None) if stride else slice(1) for stride in strides]
+    return array[(*index, ...)]

@@ -1,0 +1,136 @@
+"""A call with `executor=`: cuts the batch up, and merges what comes back."""
+
+import contextlib
+import math
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import SampleError
+from shoal._ir.annotations import Role
+from shoal._kernel import batch
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.call import targets_of, written_views
+from shoal._kernel.cluster.boxes import Box, boxes
+from shoal._kernel.cluster.executors import feeder
+from shoal._kernel.cluster.job import Job, Part
+from shoal._kernel.cluster.preparing import on_host, plan_of, prepare
+from shoal._kernel.kernel import Kernel
+from shoal._kernel.plan import Plan
+from shoal._kernel.progress import progress_bar
+from shoal._kernel.specialization import PER_SAMPLE
+from shoal._kernel.transfer import copying
+from shoal._passes.failures import Report
+from shoal._runtime.libraries import NUMPY
+from shoal._runtime.streams import Stream, stream_of
+from shoal._runtime.views import View
+
+_PARTS_PER_SLOT = 16  # so that uneven samples or workers leave little idle time at the end
+_FEWEST_ON_CPU, _FEWEST_ON_GPU = 2**8, 2**18  # to fill the lanes
+_MOST_SAMPLES = 2**26
+_MOST_BYTES, _MOST_BYTES_UNDER_WAY = 2**23, 2**30
+
+
+def spread(kernel: Kernel, arguments: Arguments, out: Any, report: Report) -> tuple[Plan, Any]:
+    """The plan, and the caller's object for each result."""
+    targets, keys = targets_of(out)
+    plan = plan_of(kernel, arguments, targets, keys, report)
+    given = [None if r.given is None else targets[r.given] for r in plan.results]
+    home = Stream.default(plan.home)
+    results = [
+        target.view if target else plan.library.empty(*result[:3], home)
+        for target, result in zip(given, plan.results, strict=True)
+    ]
+    written = written_views(plan, arguments.operands, targets)
+    written |= dict(enumerate(results, plan.first_output))
+    arrays = _host_arrays(plan, arguments, written)
+    job, cut = prepare(kernel, arguments, plan, report, arrays)
+    errors = _run(kernel, plan, job, cut, arrays) if plan.count else []
+    for at, view in written.items():
+        if not view.device._is_host:
+            stream = stream_of(view.device, [view])
+            stream._run(copying(view, NUMPY.view(arrays[at]), stream), wait=True)
+        elif view.memory.on_write is not None:
+            view.memory.on_write()
+    if errors:
+        raise _merged(errors)
+    pairs = zip(given, results, strict=True)
+    return plan, [target.array if target else plan.library.result(view) for target, view in pairs]
+
+
+def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> dict[int, Any]:
+    """Inputs are copied if one part could overwrite what another has yet to read."""
+
+    def is_in_place(at: int, place: int) -> bool:
+        if place < plan.first_output or at >= len(plan.roles) or plan.roles[at] not in PER_SAMPLE:
+            return False
+        view, output = operands[at], plan.trace.function.outputs[place - plan.first_output]
+        return (
+            view.is_same(written[place])
+            and batch.own_axes(arguments.sources[at][0], view) == len(output.shape)
+            and (at in plan.slices) == (place in plan.slices)
+        )
+
+    arrays = {at: on_host(view) for at, view in written.items()}
+    captured = [NUMPY.view(np.ascontiguousarray(data)) for data in plan.trace.captured]
+    for at, view in enumerate(operands := [*arguments.operands, *captured]):
+        if type(view) is View and at not in written:
+            is_at_risk = view.device._is_host and any(
+                view.overlaps(other) and not is_in_place(at, place)
+                for place, other in written.items()
+            )
+            arrays[at] = on_host(view).copy() if is_at_risk else on_host(view)
+    return arrays
+
+
+def _run(
+    kernel: Kernel, plan: Plan, job: Job, cut: list[tuple[int, Any, int]], arrays: dict[int, Any]
+) -> list[SampleError]:
+    first, source = plan.partition.offset, feeder(kernel._options.executor, job)
+
+    def share(box: Box, at: int, array: NDArray[Any], own: int) -> NDArray[Any]:
+        return array[box.offset - first :][: box.size] if at in plan.slices else box.of(array, own)
+
+    size = _part_size(plan, job, source.slots())
+    parts = (
+        Part(box, [share(box, *each) for each in cut])
+        for box in boxes(plan.shape, first, first + plan.count, size)
+    )
+    owns = {at: len(form.own) for at, form in enumerate(job.results, plan.first_output)}
+    owns |= {at: 1 for at in plan.written}
+    # Kept apart, so that a run that breaks off adds nothing to the caller's.
+    sums = {at: np.zeros_like(arrays[at]) for at in plan.written if plan.roles[at] is not Role.ROW}
+    errors, finished = [], 0
+    with contextlib.ExitStack() as stack:
+        show = kernel._options.progress and stack.enter_context(progress_bar(job.name, plan.count))
+        for part, outcome in stack.enter_context(contextlib.closing(source.outcomes(parts))):
+            for at, values in zip(owns, (*outcome.results, *outcome.written), strict=True):
+                if at in sums:
+                    sums[at] += values
+                else:
+                    target = share(part.box, at, arrays[at], owns[at])
+                    target[...] = values.reshape(target.shape)
+            errors += [outcome.error] if outcome.error else []
+            finished += part.box.size
+            if show:
+                show(finished)
+    for at, values in sums.items():
+        arrays[at] += values
+    return errors
+
+
+def _part_size(plan: Plan, job: Job, slots: int) -> int:
+    fewest = _FEWEST_ON_CPU if plan.device._is_host else _FEWEST_ON_GPU
+    each = math.ceil(plan.count / slots)
+    parts = max(1, min(_PARTS_PER_SLOT, each // fewest))
+    room = min(_MOST_BYTES, _MOST_BYTES_UNDER_WAY // (2 * slots)) // max(1, job.bytes_per_sample)
+    return max(1, min(math.ceil(each / parts), room, _MOST_SAMPLES))
+
+
+def _merged(errors: list[SampleError]) -> SampleError:
+    first, count = min(errors, key=lambda error: error.index), sum(e.count for e in errors)
+    others = f", as did {count - 1:,} more" if count > 1 else ""
+    text = re.sub(r" failed(, as did [\d,]+ more)?:", f" failed{others}:", str(first), count=1)
+    return type(first)(text, first.index, count)
