@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal import Partition
+from shoal._kernel import sweeps
 from tests.support import assert_identical, to_numpy
 
 N = 1003
@@ -108,6 +109,26 @@ def test_parts_share_an_epoch_in_any_order(device):
             draw.options(device=device, over=part)(rng, out=row)
     assert_identical(found, np.array([draw.options(n=10)(reference) for _ in range(3)]))
     assert rng.epoch == 3
+
+
+def test_each_part_may_take_all_its_steps_before_the_next(device):
+    rng, reference, found, expected = shoal.rng(3), shoal.rng(3), np.zeros(9), np.zeros(9)
+    for part in Partition.split(9, 3):
+        for _ in range(200):
+            found[part.slice] += draw.options(device=device, over=part)(rng)
+    for _ in range(200):
+        expected += draw.options(n=9)(reference)
+    assert_identical(found, expected)
+    assert rng.epoch == 200
+
+
+def test_a_part_that_lags_too_far_is_refused(monkeypatch):
+    monkeypatch.setattr(sweeps, "MOST_AHEAD", 5)
+    rng, (first, second) = shoal.rng(3), Partition.split(4, 2)
+    for _ in range(6):
+        draw.options(over=first)(rng)
+    with pytest.raises(ValueError, match="more than 5 calls behind"):
+        draw.options(over=second)(rng)
 
 
 def test_a_part_that_runs_alone_draws_afresh_each_time(device):

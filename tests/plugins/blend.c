@@ -10,12 +10,18 @@ typedef struct {
     double* out;
 } Launch;
 
-SHOAL_FUNCTION void sample(const Launch* l, shoal_int i) {
+SHOAL_FUNCTION void step(const Launch* l, shoal_int i) {
+    if (l->header.max_steps < 1) {
+        shoal_end(&l->header, i, 0, SHOAL_MAX_STEPS);
+        l->out[i] = SHOAL_NAN;
+        return;
+    }
     if (l->choice[i] < 0 || l->choice[i] >= l->level_count) {
         shoal_fail(&l->header, i, 0);
+        l->out[i] = SHOAL_NAN;
         return;
     }
     l->out[i] = l->gain * l->levels[l->choice[i]] + (double)i / l->header.total;
 }
 
-SHOAL_PLUGIN(Launch, sample)
+SHOAL_PLUGIN(Launch, step)

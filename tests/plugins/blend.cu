@@ -13,12 +13,14 @@ struct Launch {
     double gain;
     Table<double> levels;
     double* out;
-
-    static __device__ void sample(const Launch* l, shoal_int i) {
-        const auto at = l->choice[i];
-        if (!l->levels.holds(at)) return shoal_fail(&l->header, i, 0);
-        l->out[i] = l->gain * __ldg(l->levels.values + at) + double(i) / l->header.total;
-    }
 };
 
-SHOAL_PLUGIN(Launch, Launch::sample)
+static __device__ void step(const Launch* l, shoal_int i) {
+    const auto at = l->choice[i];
+    l->out[i] = SHOAL_NAN;
+    if (l->header.max_steps < 1) return shoal_end(&l->header, i, 0, SHOAL_MAX_STEPS);
+    if (!l->levels.holds(at)) return shoal_fail(&l->header, i, 0);
+    l->out[i] = l->gain * __ldg(l->levels.values + at) + double(i) / l->header.total;
+}
+
+SHOAL_PLUGIN(Launch, step)

@@ -104,6 +104,9 @@ def first(manifest, part):
         (lambda m: m["plugins"][0].update(enabled="false"), "true or false"),
         (lambda m: m["plugins"][0].update(name="push"), "two plugins named 'push'"),
         (lambda m: m["plugins"][0].update(returns=0), "does not match its results"),
+        (lambda m: m["plugins"][0].update(returns={"tuple": [1, 0]}), "numbered in order"),
+        (lambda m: m["plugins"][0].update(returns={"tuple": [0, 1], "dict": 1}), "not the form"),
+        (lambda m: m["plugins"][0]["arguments"][1].update(default=[1]), "default that is no"),
         (lambda m: m["plugins"][0].pop("arguments"), "lacks 'arguments'"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -102,8 +103,33 @@ def test_a_partition_keeps_the_rest_of_a_strided_result(registry, device):
     out = shoal.full(8, 9.0, device=device)
     plugin(1, np.arange(4.0), 2, out=out[::2])
     assert_identical(out, np.array([9, 9, 3, 9, 5, 9, 9, 9.0]))
-    with pytest.raises(TypeError, match="to hold float64, not float32"):
-        plugin(1, np.arange(4.0), 2, out=np.zeros(4, np.float32))
+    narrow = np.full((2, 2), 9, np.float32)
+    plugin(1, np.arange(4).reshape(2, 2), 2, out=narrow.T)
+    assert narrow.T.tolist() == [[9, 3], [5, 9]]
+
+
+def test_parts_copy_their_own_rows_and_vectors(registry, device):
+    seed, grid, path, tally = wandering(40)
+    wide, (heights, velocities) = shoal.asarray(np.ones((6, 40)), device), falling(40)
+    place, counts = np.zeros((40, 2)), tally.copy()
+    for part in Partition.split(40, 3):
+        registry["wander"].options(over=part)(seed, grid, wide.T, counts)
+        plugin = registry["fall"].options(over=part, device=device)
+        plugin(heights, np.asfortranarray(velocities), out=(place[:, 0], None))
+    wander(seed, grid, path, tally)
+    expected = fall.options(device=device)(heights, velocities).place
+    assert_identical((wide.T, counts, place[:, 0]), (path, tally, expected))
+
+
+def test_parts_on_threads_may_share_a_strided_result(registry):
+    state = np.zeros((n := 2_000_000, 2))
+
+    def push(part):
+        registry.inject({"v": state[:, 0], "force": 1.0, "dt": 1.0}, part, only="push")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(push, Partition.split(n, 8)))
+    assert (state == [1, 0]).all()
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i4", "u8", "f2", ml_dtypes.bfloat16, "f4", "c16"])
@@ -120,6 +146,33 @@ def test_every_type_travels(plugin_of, device, dtype):
 def test_defaults_that_json_lacks(plugin_of):
     plugin = plugin_of(lambda x, top=math.inf, z=1 + 2j: min(x, top) * z, np.zeros(1))
     assert_identical(plugin([2.0]), np.array([2 + 4j]))
+
+
+def test_vectors_and_tables_keep_their_defaults(plugin_of):
+    def pull(x, g: shoal.Vec[2] = (0.5, -math.inf), k: shoal.Table = ((1, 2), (3, 4))):
+        return x * g + k[1, 0]
+
+    plugin = plugin_of(pull, np.zeros(1))
+    assert plugin([2.0]).tolist() == [[4, -math.inf]]
+    assert plugin([2.0], k=[[0], [7]]).tolist() == [[8, -math.inf]]
+
+
+def test_the_batch_size_of_the_kernel_travels(plugin_of):
+    @shoal.kernel(n=1000)
+    def count(tally: shoal.Accumulator):
+        tally[0] += 1
+
+    plugin = plugin_of(count, tally := np.zeros(1, np.int64))
+    plugin(tally)
+    plugin.options(n=5)(tally)
+    assert tally[0] == 1005
+
+
+def test_a_recording_does_not_freeze_an_array_as_a_number(registry):
+    v = shoal.zeros(3)
+    assert registry["push"]([1], [1], np.array(2.0))["v"] == 3
+    with pytest.raises(shoal.GraphError, match="a number for 'dt'"), shoal.Graph():
+        registry["push"](v, v, np.array(2.0))
 
 
 def test_an_integer_that_meets_a_narrow_type_must_fit(plugin_of):
@@ -160,6 +213,7 @@ def test_it_can_be_pickled(registry):
         (([1], [0, 0, 0]), {}, r"must end in \(2,\)"),
         (([1], [0, 0], [0.1, 0.2]), {}, "one number for 'drag'"),
         (([1], [0, 0], 0.1, 3), {}, "'order' compiled in, as 2"),
+        (([1], [0, 0], 10**400), {}, "'drag' is too large"),
         (([1],), {}, "needs a value for 'velocity'"),
         (([1], [0, 0]), {"darg": 1}, "Did you mean 'drag'"),
         (([1], [0, 0]), {"height": 1}, "twice"),

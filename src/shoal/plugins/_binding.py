@@ -11,16 +11,19 @@ from shoal._errors import (
     ArgumentOverflowError,
     ArgumentTypeError,
     ArgumentValueError,
+    GraphError,
     suggestion,
 )
 from shoal._ir.types import category
 from shoal._kernel.signature import Parameter
 from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 from shoal.plugins._model import GIVEN_ROLES, Argument, Entry
 
 # What may be converted to what, whatever the widths.
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_LARGEST_DEFAULT = 4096
 
 
 class PluginSignature:
@@ -72,8 +75,21 @@ def number_for(argument: Argument, value: Any) -> Any:
     if isinstance(value, numbers.Integral) and category(argument.dtype) in "iu":
         return argument.dtype.type(_within_limits(argument, int(value), int(value)))
     if isinstance(value, numbers.Real) and category(argument.dtype) in "fc":
-        value = float(value)  # NumPy has no type for a huge integer or a fraction
+        try:
+            value = float(value)  # NumPy has no type for a huge integer or a fraction
+        except OverflowError:
+            raise ArgumentOverflowError(f"{argument.name!r} is too large for a float.") from None
     return _values_for(argument, np.asarray(value))[()]
+
+
+def default_for(argument: Argument, value: Any) -> Any:
+    """As a Python number, or as nested lists of them."""
+    if argument.role != "table" and not argument.shape:
+        return number_for(argument, value).item()
+    values = _values_for(argument, view_of(library_of(value), value, argument.name).as_numpy())
+    if not _fits(values.shape, argument) or not 0 < values.size <= _LARGEST_DEFAULT:
+        raise ArgumentValueError(f"The default of {argument.name!r} has shape {values.shape}.")
+    return values.tolist()
 
 
 def check_array(argument: Argument, view: View) -> None:
@@ -88,13 +104,17 @@ def check_array(argument: Argument, view: View) -> None:
     if argument.role == "input":
         return  # its last axes are checked as a kernel's are
     shape = view.shape[-1:] if argument.role == "row" else view.shape
-    pairs = zip(shape, argument.shape, strict=False)
-    if len(shape) != len(argument.shape) or any(want not in (None, n) for n, want in pairs):
+    if not _fits(shape, argument):
         axes = ["..."] * (argument.role == "row") + [str(n or "any") for n in argument.shape]
         raise ArgumentValueError(
             f"The plugin was compiled for {argument.name!r} to have shape ({', '.join(axes)}), but "
             f"it has {view.shape}. Pass such an array, or export the kernel for this one."
         )
+
+
+def _fits(shape: tuple[int, ...], argument: Argument) -> bool:
+    pairs = zip(shape, argument.shape, strict=False)
+    return len(shape) == len(argument.shape) and all(want in (None, n) for n, want in pairs)
 
 
 class _Listed:
@@ -111,6 +131,11 @@ def _converted(argument: Argument, value: Any) -> Any:
     is_number = isinstance(value, numbers.Number | np.generic)
     if argument.role == "number" or (is_number and argument.role == "input" and not argument.shape):
         is_boxed = isinstance(value, np.ndarray) and not value.shape
+        if is_boxed and this_thread.recorder is not None:
+            raise GraphError(
+                f"The plugin takes a number for {argument.name!r}, so no replay would see this "
+                "array change. Pass a number, or export the kernel with an array as that example."
+            )
         return number_for(argument, value[()] if is_boxed else value)
     if argument.role != "rng" and (is_number or isinstance(value, list | tuple | range)):
         values = view_of(library_of(value), value, argument.name).as_numpy()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -21,12 +22,13 @@ from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._runtime.views import View
 from shoal.plugins import _abi, _returns, _targets
-from shoal.plugins._binding import number_for, static_text
+from shoal.plugins._binding import default_for, static_text
 from shoal.plugins._folder import write_bundle
-from shoal.plugins._model import Argument, Entry
+from shoal.plugins._model import DEFAULT_ROLES, Argument, Entry
 from shoal.plugins._plugin import Plugin
 
 _SHARED_ROLES = {Role.ROW: "row", Role.TABLE: "table", Role.ACCUMULATOR: "accumulator"}
+_DEFAULT_TYPES = numbers.Number, np.generic, tuple, list, np.ndarray
 _ACCESS = {
     "number": Access.SCALAR,
     "input": Access.DENSE,
@@ -104,6 +106,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         can_fail=any(value.op == "check" for value in values(function.body)),
         failures=tuple((site.exception, site.message) for site in function.sites),
         max_steps=options.max_steps,
+        n=options.n,
     )
 
 
@@ -131,12 +134,12 @@ def _given(plan: Plan, arguments: Arguments) -> Iterator[Argument]:
 
 
 def _with_default(argument: Argument, default: Any) -> Argument:
-    if argument.role not in ("number", "input", "rng") or argument.shape:
+    if argument.role not in DEFAULT_ROLES or not isinstance(default, _DEFAULT_TYPES):
         return argument
     try:
-        return dataclasses.replace(argument, default=number_for(argument, default).item())
+        return dataclasses.replace(argument, default=default_for(argument, default))
     except Error:
-        return argument  # it has none, or one that is not such a number
+        return argument  # it is not of the example's type or shape
 
 
 def _limits(plan: Plan, at: int) -> tuple[int, int] | None:
@@ -150,7 +153,7 @@ def _made(plan: Plan, returns: Any) -> Iterator[Argument]:
         data = array.astype(dtype).tobytes()
         yield Argument(f"constant{at}", "constant", dtype, array.shape, data=data)
     outputs = plan.trace.function.outputs
-    for name, output in zip(_returns.result_names(returns), outputs, strict=True):
+    for (name, _), output in zip(_returns.results(returns), outputs, strict=True):
         yield Argument(name, "result", output.dtype, output.shape, is_written=True)
 
 

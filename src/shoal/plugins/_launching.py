@@ -8,7 +8,6 @@ import numpy as np
 
 from shoal._backends.interface import format_of
 from shoal._errors import (
-    ArgumentTypeError,
     ArgumentValueError,
     BundleError,
     SampleError,
@@ -29,19 +28,25 @@ from shoal._ir.program import (
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.batch import Layout
 from shoal._kernel.call import Call
+from shoal._kernel.definition import Definition, launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Plan
+from shoal._kernel.partition import Partition
+from shoal._kernel.plan import Plan, Target
 from shoal._kernel.specialization import Compiled, Specialization
-from shoal._kernel.transfer import view_to_view
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report, decode_failure
 from shoal._runtime import compiled
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
+from shoal._runtime.libraries import VIEWS
+from shoal._runtime.operations import Launch
 from shoal._runtime.views import View, dense_strides
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import check_array
 from shoal.plugins._model import Entry, checksum
+
+_PER_SAMPLE = ("input", "row", "result")
+_OBJECT_FILE = "an object file from `cc -c -fPIC`, call nothing outside the C library"
 
 
 class Imported(Specialization):
@@ -85,10 +90,10 @@ class Imported(Specialization):
         try:
             executable = compiled.imported(binary.data, code, device)
         except RuntimeError as error:
-            form = "an object file, as from `cc -c -fPIC`" if device._is_host else "a cubin"
+            form = _OBJECT_FILE if device._is_host else "a cubin"
             raise BundleError(
                 f"The code of the plugin {self.name!r} cannot be loaded on {device}. It must be "
-                f"{form}, that defines `run`. {error}"
+                f"{form}, and define `run`. {error}"
             ) from error
         params = list(words)
         if convention.report is Report.PER_SAMPLE:
@@ -117,6 +122,15 @@ class PluginPlan(Plan):
     def is_elementwise(self, read: int, written: int) -> bool:
         return self.specialization.entry.in_place and super().is_elementwise(read, written)
 
+    def elements_of(self, at: int, size: int) -> Partition | None:
+        """Those of an array that are the partition's. Another thread may be writing the rest."""
+        argument, part = self.specialization.operands.get(at), self.partition
+        is_per_sample = argument is not None and argument.role in _PER_SAMPLE
+        if not (self.is_partial and is_per_sample) or at in self.slices:
+            return None
+        share = size // part.total
+        return Partition(part.offset * share, part.count * share, size)
+
     def _layout(self, name: str, view: View, own: int) -> Layout:
         return Layout(name, view.shape, dense_strides(view.shape), own)
 
@@ -139,7 +153,7 @@ class PluginPlan(Plan):
                 self.forms[at + 1] = (), each.dtype
             elif each.role in ("table", "accumulator"):
                 self.forms[at] = own, each.dtype
-            elif each.role in ("input", "row", "result"):
+            elif each.role in _PER_SAMPLE:
                 is_shared = layout is None or math.prod(layout.batch) == 1
                 if is_shared and self.count < self.partition.total:
                     self.slices[at] = self.partition.offset * math.prod(own)
@@ -148,12 +162,6 @@ class PluginPlan(Plan):
         usual = super()._convention(arguments)
         placements = list(usual.placements)
         for at, (_, dtype) in self.forms.items():
-            is_kept = self.is_partial and at >= self.first_output and at not in self.slices
-            if is_kept and placements[at].dtype != dtype:
-                raise ArgumentTypeError(
-                    f"Over a partition, the plugin needs {self.specialization.operands[at].name!r} "
-                    f"to hold {dtype}, not {placements[at].dtype}. Pass such an array."
-                )
             placements[at] = Placement(Access.DENSE, dtype)
         return dataclasses.replace(usual, placements=tuple(placements))
 
@@ -163,9 +171,18 @@ class PluginPlan(Plan):
         return self._options.progress if param == PROGRESS else super()._constant_word(param)
 
 
-@view_to_view
-def _convert(x: Any) -> Any:
+def _same(x: Any) -> Any:
     return x
+
+
+_CONVERSION = Definition(_same, {})  # type: ignore[arg-type]
+
+
+def _convert(target: View, source: Any, options: Options) -> Launch:
+    arguments = Arguments(*_CONVERSION.signature.bind((source,), {}))
+    targets = [Target(target, target, VIEWS)]
+    plan = _CONVERSION.plan(arguments, targets, None, options, Report.FIRST_FAILURE)
+    return launch_of(plan, [*arguments.operands, target])
 
 
 class PluginCall(Call):
@@ -187,10 +204,11 @@ class PluginCall(Call):
                 given = dtype.type(given)
             elif (spare := len(given.shape) - len(shape)) > 0:
                 given = given.like(given.as_numpy()[(0,) * spare + (...,)])
-            if at < plan.first_output or (plan.is_partial and at not in plan.slices):
-                self._before.append(_convert(copy, given))
+            options = Options(over=plan.elements_of(at, copy.size))
+            if at < plan.first_output:
+                self._before.append(_convert(copy, given, options))
             if at >= plan.first_output or at in plan.written:
-                self._after.insert(0, _convert(given, copy))
+                self._after.insert(0, _convert(given, copy, options))
         super()._submit(wait)
 
 

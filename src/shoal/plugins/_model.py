@@ -1,6 +1,5 @@
 """What a bundle says of its plugins."""
 
-import dataclasses
 import hashlib
 import json
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ GIVEN_ROLES = {
     "static": Role.STATIC,
 }
 ROLES = (*GIVEN_ROLES, "constant", "result")
+DEFAULT_ROLES = ("number", "input", "table", "rng")
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Entry:
     can_fail: bool = True
     failures: tuple[tuple[str, str], ...] = ()
     max_steps: int | None = None
+    n: int | None = None
 
     def with_role(self, *roles: str) -> list[Argument]:
         return [argument for argument in self.arguments if argument.role in roles]
@@ -86,7 +87,8 @@ class Entry:
             (a.role, a.dtype.name, a.shape, a.is_written, a.limits, a.value) for a in self.arguments
         ]
         code = [
-            (checksum(each.data), *dataclasses.astuple(each)[2:], each.target) for each in self.code
+            (checksum(c.data), c.platform, c.features, c.lanes, c.schedule, c.target)
+            for c in self.code
         ]
         return checksum(json.dumps([arguments, code, self.can_fail]).encode())
 

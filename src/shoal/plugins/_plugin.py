@@ -85,4 +85,4 @@ class Plugin(Kernel):
 
 
 def plugin_of(entry: Entry, options: Options | None = None) -> Plugin:
-    return Plugin(_Definition(entry), options or Options(max_steps=entry.max_steps))
+    return Plugin(_Definition(entry), options or Options(max_steps=entry.max_steps, n=entry.n))

@@ -4,17 +4,27 @@ import builtins
 import dataclasses
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 from shoal._errors import BundleError, Error, suggestion
 from shoal._ir.annotations import MAX_ARRAY_SIZE
+from shoal._ir.program import MAX_SAMPLES
 from shoal._ir.types import INT64, SUPPORTED_DTYPES
 from shoal._kernel.rng import EPOCH_DTYPE
 from shoal.plugins import _abi, _returns, _targets
-from shoal.plugins._binding import number_for
-from shoal.plugins._model import FORMAT_VERSION, GIVEN_ROLES, ROLES, Argument, Binary, Entry
+from shoal.plugins._binding import default_for
+from shoal.plugins._model import (
+    DEFAULT_ROLES,
+    FORMAT_VERSION,
+    GIVEN_ROLES,
+    ROLES,
+    Argument,
+    Binary,
+    Entry,
+)
 
 # Gives the bytes of a file, from its name and its checksum.
 Fetch = Callable[[str, str], bytes]
@@ -25,6 +35,8 @@ _EXCEPTIONS = [
     for name, each in vars(builtins).items()
     if isinstance(each, type) and issubclass(each, Exception)
 ]
+# Sections of ELF and Mach-O that the loader would leave unset.
+_NEEDS_SETUP = re.compile(rb"\.(init_array|ctors|tdata|tbss)[.\0]|__(mod_init_func|thread_vars)\0")
 _WORDS = {str: "a string", int: "a whole number", bool: "true or false", list: "a list"}
 _REQUIRED: Any = object()
 _MOST_AXES, _MOST_LANES, _MOST_WORDS = 32, 4096, 500
@@ -108,11 +120,15 @@ def _entry(fields: _Fields, at: int, fetch: Fetch) -> Entry:
         fields.get("can_fail", bool, True),
         tuple(map(_failure, fields.each("failures", []))),
         fields.within("max_steps", 0, 2**63 - 1, None),
+        fields.within("n", 0, MAX_SAMPLES, None),
     )
     _check_arguments(fields, entry)
     if not entry.code:
         fields.refuse("has no code for any target")
-    if fields.get("interface_sha256", str, None) not in (None, entry.interface_checksum()):
+    if (wanted := fields.get("interface_sha256", str, None)) is None:
+        # A report that nobody collects would be blamed on the next kernel.
+        entry = dataclasses.replace(entry, can_fail=True)
+    elif wanted != entry.interface_checksum():
         fields.refuse(
             "has arguments or code that do not match its interface checksum",
             " Undo the edit, or export it again.",
@@ -135,8 +151,9 @@ def _check_arguments(fields: _Fields, entry: Entry) -> None:
         _returns.rebuilder(entry.returns)(used := itertools.count())
     except (TypeError, ValueError, RecursionError):
         fields.refuse("has a 'returns' that is not the form of a return value")
-    if next(used) != len(results):
-        fields.refuse("has a 'returns' that does not match its results")
+    numbers = [number for _, number in _returns.results(entry.returns)]
+    if next(used) != len(results) or numbers != list(range(len(results))):
+        fields.refuse("has a 'returns' that does not match its results, numbered in order from 0")
 
 
 def _argument(fields: _Fields, fetch: Fetch) -> Argument:
@@ -154,7 +171,7 @@ def _argument(fields: _Fields, fetch: Fetch) -> Argument:
         if len(data) != math.prod(found.fixed_shape) * found.dtype.itemsize:
             fields.refuse("has a file that does not match its type and shape")
         found = dataclasses.replace(found, data=data)
-    elif role in ("number", "input", "rng"):
+    elif role in DEFAULT_ROLES:
         found = _with_number_fields(fields, found)
     fields.finish()
     return found
@@ -168,11 +185,18 @@ def _with_number_fields(fields: _Fields, found: Argument) -> Argument:
     if default is None:
         return found
     try:
-        parse = complex if found.dtype.kind == "c" else float
-        default = number_for(found, parse(default) if isinstance(default, str) else default)
-    except (Error, ValueError):
-        fields.refuse(f"has a default that is no {found.dtype}")
-    return dataclasses.replace(found, default=default.item())
+        default = default_for(
+            found, _parsed(default, complex if found.dtype.kind == "c" else float)
+        )
+    except (Error, ValueError, RecursionError):
+        fields.refuse(f"has a default that is no {found.dtype} of its shape")
+    return dataclasses.replace(found, default=default)
+
+
+def _parsed(value: Any, parse: type) -> Any:
+    if isinstance(value, list):
+        return [_parsed(item, parse) for item in value]
+    return parse(value) if isinstance(value, str) else value
 
 
 def _shape(fields: _Fields, role: str) -> tuple[int | None, ...]:
@@ -193,6 +217,11 @@ def _binary(fields: _Fields, fetch: Fetch) -> Binary:
         platform, features = fields.get("platform", str), fields.get("features", list, [])
         if not all(isinstance(each, str) for each in features):
             fields.refuse("needs strings for 'features'")
+        if _NEEDS_SETUP.search(data):
+            fields.refuse(
+                "has static constructors or thread-local variables, which nothing would set up",
+                " It must be an object file without them, and not a shared library.",
+            )
         lanes = fields.within("lanes", 1, _MOST_LANES, Binary.lanes)
         found = Binary(target, data, platform, tuple(features), lanes)
     else:

@@ -21,18 +21,21 @@ def plain_form(count: int) -> Any:
     return {"tuple": list(range(count))} if count > 1 else 0 if count else None
 
 
-def result_names(form: Any, path: str = "") -> Iterator[str]:
+def results(form: Any, path: str = "") -> Iterator[tuple[str, int]]:
+    """The name and the number of each."""
     if isinstance(form, int):
-        yield path or "out"
+        yield path or "out", form
     elif form is not None:
         for at, item in enumerate(form.get("tuple", ())):
-            yield from result_names(item, f"{path}.{at}" if path else f"out{at}")
+            yield from results(item, f"{path}.{at}" if path else f"out{at}")
         for key, item in form.get("dict") or form.get("namedtuple", ()):
-            yield from result_names(item, f"{path}.{key}" if path else str(key))
+            yield from results(item, f"{path}.{key}" if path else str(key))
 
 
 def rebuilder(form: Any) -> Rebuild:
     """Raises a TypeError or a ValueError for a form that is none."""
+    if isinstance(form, dict) and len(form.keys() - {"comment"}) != 1 + ("namedtuple" in form):
+        raise ValueError(form)
     match form:
         case int():
             return next

@@ -29,6 +29,7 @@ def _plugin(entry: Entry, store: Store) -> dict[str, Any]:
         "partitions": entry.partitions,
         "in_place": entry.in_place,
         "max_steps": entry.max_steps,
+        "n": entry.n,
         "arguments": [_argument(each, store) for each in entry.arguments],
         "returns": entry.returns,
         "can_fail": entry.can_fail,
@@ -45,12 +46,17 @@ def _argument(argument: Argument, store: Store) -> dict[str, Any]:
     fields |= {"type": argument.dtype.name, "shape": argument.shape}
     if argument.role == "row":
         fields["written"] = argument.is_written
-    if (default := argument.default) is not None:
-        is_json = not isinstance(default, complex) and math.isfinite(default)
-        fields["default"] = default if is_json else repr(default)
+    if argument.default is not None:
+        fields["default"] = _as_json(argument.default)
     if argument.limits:
         fields["limits"] = argument.limits
     return fields | (store(argument.data, "bin") if argument.role == "constant" else {})
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return value if not isinstance(value, complex) and math.isfinite(value) else repr(value)
 
 
 def _binary(binary: Binary, store: Store) -> dict[str, Any]:

@@ -17,7 +17,7 @@ typedef struct {
     shoal_int offset, count, total; /* run samples offset to offset + count - 1, of total */
     shoal_int reserved[2];          /* zero */
     shoal_int max_steps;
-    shoal_int* control;  /* 32 words that all threads share, zero before the launch */
+    shoal_int* control;  /* 32 words that all threads share, and in a graph other launches too */
     shoal_int chunk;     /* how many samples to take from the queue at a time */
     signed char* status; /* null, or where each sample's status goes... */
     shoal_int* steps;    /* ...and its count of steps */
@@ -36,6 +36,7 @@ enum { SHOAL_WRONG_SIZE = 32766 }; /* the failure of a struct that does not matc
 
 #ifdef __CUDACC__
 #define SHOAL_FUNCTION static __device__ inline
+#define SHOAL_NAN __longlong_as_double(0x7ff8000000000000LL)
 
 SHOAL_FUNCTION shoal_int shoal_add(shoal_int* word, shoal_int amount) {
     return (shoal_int)atomicAdd((shoal_uint*)word, (shoal_uint)amount);
@@ -44,6 +45,7 @@ SHOAL_FUNCTION shoal_int shoal_add(shoal_int* word, shoal_int amount) {
 SHOAL_FUNCTION void shoal_raise_to(shoal_int* word, shoal_int value) { atomicMax(word, value); }
 #else
 #define SHOAL_FUNCTION static inline
+#define SHOAL_NAN __builtin_nan("")
 
 SHOAL_FUNCTION shoal_int shoal_add(shoal_int* word, shoal_int amount) {
     return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
@@ -57,15 +59,20 @@ SHOAL_FUNCTION void shoal_raise_to(shoal_int* word, shoal_int value) {
 }
 #endif
 
-/* Report, once, that sample i has met the failure at this place in the manifest's list. */
-SHOAL_FUNCTION void shoal_fail(const shoal_launch* launch, shoal_int i, int failure) {
+/* Report, once, that sample i has ended as SHOAL_FAILED or SHOAL_MAX_STEPS, at this place in the
+ * manifest's list of failures. Its results are the plugin's to set to SHOAL_NAN, or to 0. */
+SHOAL_FUNCTION void shoal_end(const shoal_launch* launch, shoal_int i, int failure, int status) {
     if (launch->status) {
-        launch->status[i] = SHOAL_FAILED;
+        launch->status[i] = (signed char)status;
         return;
     }
     shoal_add(launch->control + SHOAL_FAILURES, 1);
     shoal_raise_to(launch->control + SHOAL_FIRST_FAILURE,
-                   0x7fffffffffffffffLL - (i << 16 | (1 + 2 * failure)));
+                   0x7fffffffffffffffLL - (i << 16 | (2 * failure + 1 + (status != SHOAL_FAILED))));
+}
+
+SHOAL_FUNCTION void shoal_fail(const shoal_launch* launch, shoal_int i, int failure) {
+    shoal_end(launch, i, failure, SHOAL_FAILED);
 }
 
 /* Whether sample i may run. */
@@ -79,16 +86,17 @@ SHOAL_FUNCTION int shoal_is_cancelled(const shoal_launch* launch) {
     return ((volatile shoal_int*)launch->control)[SHOAL_CANCEL] != 0;
 }
 
-/* Defines the entry point, which calls sample(const Launch*, i) for each sample's true index. */
+/* Defines the entry point, which calls sample(const Launch*, i) for each sample's true index.
+ * Its own names end in an underscore, so that they hide none of the plugin's. */
 #ifdef __CUDACC__
 #define SHOAL_PLUGIN(Launch, sample)                                                              \
-    extern "C" __global__ void __launch_bounds__(128) run(const Launch launch) {                  \
-        const shoal_launch* h = (const shoal_launch*)&launch;                                     \
-        const shoal_int end = h->offset + h->count, step = (shoal_int)gridDim.x * blockDim.x;     \
-        shoal_int i = h->offset + (shoal_int)blockIdx.x * blockDim.x + threadIdx.x;               \
-        for (; i < end && !shoal_is_cancelled(h); i += step) {                                    \
-            if (shoal_begin(h, i, sizeof(Launch))) sample(&launch, i);                            \
-            if (h->progress) shoal_add(h->control + SHOAL_FINISHED, 1);                           \
+    extern "C" __global__ void __launch_bounds__(128) run(const Launch launch_) {                 \
+        const shoal_launch* h_ = (const shoal_launch*)&launch_;                                   \
+        const shoal_int end_ = h_->offset + h_->count, step_ = (shoal_int)gridDim.x * blockDim.x; \
+        shoal_int i_ = h_->offset + (shoal_int)blockIdx.x * blockDim.x + threadIdx.x;             \
+        for (; i_ < end_ && !shoal_is_cancelled(h_); i_ += step_) {                               \
+            if (shoal_begin(h_, i_, sizeof(Launch))) sample(&launch_, i_);                        \
+            if (h_->progress) shoal_add(h_->control + SHOAL_FINISHED, 1);                         \
         }                                                                                         \
     }
 #else
@@ -99,17 +107,17 @@ SHOAL_FUNCTION int shoal_is_cancelled(const shoal_launch* launch) {
 #endif
 /* Every thread calls it. Polling is how the host starts more threads, and hears of Ctrl-C. */
 #define SHOAL_PLUGIN(Launch, sample)                                                              \
-    SHOAL_EXTERN void run(const Launch* launch, shoal_int (*poll)(void), shoal_int fuel) {        \
-        const shoal_launch* h = (const shoal_launch*)launch;                                      \
-        shoal_int at, end;                                                                        \
-        while ((at = shoal_add(h->control + SHOAL_QUEUE, h->chunk)) < h->count) {                 \
-            end = at + h->chunk < h->count ? at + h->chunk : h->count;                            \
-            for (shoal_int i = h->offset + at; i < h->offset + end; ++i) {                        \
-                if (shoal_is_cancelled(h)) return;                                                \
-                if (shoal_begin(h, i, sizeof(Launch))) sample(launch, i);                         \
-                if (poll && (fuel -= 16384) < 0) fuel = poll();                                   \
+    SHOAL_EXTERN void run(const Launch* launch_, shoal_int (*poll_)(void), shoal_int fuel_) {     \
+        const shoal_launch* h_ = (const shoal_launch*)launch_;                                    \
+        shoal_int at_, end_;                                                                      \
+        while ((at_ = shoal_add(h_->control + SHOAL_QUEUE, h_->chunk)) < h_->count) {             \
+            end_ = at_ + h_->chunk < h_->count ? at_ + h_->chunk : h_->count;                     \
+            for (shoal_int i_ = h_->offset + at_; i_ < h_->offset + end_; ++i_) {                 \
+                if (shoal_is_cancelled(h_)) return;                                               \
+                if (shoal_begin(h_, i_, sizeof(Launch))) sample(launch_, i_);                     \
+                if (poll_ && (fuel_ -= 16384) < 0) fuel_ = poll_();                               \
             }                                                                                     \
-            if (h->progress) shoal_add(h->control + SHOAL_FINISHED, end - at);                    \
+            if (h_->progress) shoal_add(h_->control + SHOAL_FINISHED, end_ - at_);                \
         }                                                                                         \
     }
 #endif
