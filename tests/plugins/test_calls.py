@@ -72,6 +72,12 @@ def test_out_may_be_an_input_or_of_another_type(registry, device):
     assert_identical((x, energy[::2]), (16 - np.arange(9.0), np.arange(9.0)[::-1] ** 2 / 2))
 
 
+def test_a_key_of_out_must_name_one_result(plugin_of):
+    plugin = plugin_of(lambda x: {"a": (x, x), "b": x + 1, "c": None}, np.zeros(1))
+    with pytest.raises(ValueError, match="out has the keys"):
+        plugin([0.0], out={"b": np.zeros(1)})
+
+
 def test_failures_and_steps(registry, device):
     plugin, heights = registry["fall"].options(device=device), np.array([1, -1, 50, -2.0])
     with pytest.raises(AssertionError, match="it starts underground") as caught:

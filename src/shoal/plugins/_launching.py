@@ -68,9 +68,8 @@ class Imported(Specialization):
             for axis, extent in enumerate(each.shape)
             if extent is not None
         }
-        keys = (
-            [key for key, _ in entry.returns.get("dict", ())] if type(entry.returns) is dict else []
-        )
+        pairs = entry.returns.get("dict", ()) if type(entry.returns) is dict else ()
+        keys = [key for key, _ in pairs] if all(type(item) is int for _, item in pairs) else []
         function, rebuild = Function([], outputs, sites), _returns.rebuilder(entry.returns)
         trace = Trace(function, rebuild, keys, [], constants, pinned, set(), frozenset())
         super().__init__(entry.name, trace)
