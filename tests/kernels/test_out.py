@@ -139,3 +139,10 @@ def test_outs_that_share_memory_are_refused(device):
     with pytest.raises(ValueError, match="share memory"):
         swap.options(device=device)(1.0, 2.0, out=(data[:2], data[1:]))
     assert not data.any()
+
+
+def test_keys_must_each_name_one_result():
+    nested = shoal.kernel(lambda x: {"a": (x + 1, x + 2), "b": x + 3, "c": None})
+    with pytest.raises(ValueError, match="Pass a tuple"):
+        nested([0.0], out={"b": np.zeros(1)})
+    assert nested([0.0], out=(None, None, np.zeros(1)))["b"] == 3

@@ -128,3 +128,33 @@ def test_each_save_time_reaches_its_own_row(device):
     for x, row in zip(STARTS, expected, strict=True):
         f(x, times, row)
     assert_identical(actual, expected)
+
+
+LENGTHS = {
+    "spread": lambda rng, n: np.rint(300 ** rng.random(n)) - 2,
+    "rising": lambda rng, n: np.arange(n) * 90 // n,
+    "equal": lambda rng, n: np.full(n, 13),
+    "outliers": lambda rng, n: np.where(rng.random(n) < 1e-4, 20_000, 3),
+}
+
+
+@shoal.kernel
+def count_up(first, last, visits: shoal.Accumulator):
+    visits[shoal.sample_index()] += 1
+    total = 0
+    for i in range(first, last):
+        total += i
+    return total
+
+
+@pytest.mark.parametrize("lengths", LENGTHS)
+@pytest.mark.parametrize("n", [33, 9_001, 70_003, 2_100_005])
+def test_loops_of_known_length_run_every_sample_once(device, lengths, n):
+    """A GPU sorts such samples once it has more than one for each thread."""
+    rng = np.random.default_rng(n)
+    first, passes = rng.integers(-9, 9, n), LENGTHS[lengths](rng, n).astype(int)
+    for limit in (None, 50):
+        visits, made = np.zeros(n, np.int32), np.clip(passes, 0, limit)
+        run = count_up.options(device=device, max_steps=limit).run(first, first + passes, visits)
+        totals = np.where(passes > made, 0, made * first + made * (made - 1) // 2)
+        assert_identical((run.value, run.steps, visits), (totals, made, np.ones(n)))

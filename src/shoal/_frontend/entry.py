@@ -54,7 +54,7 @@ Rebuild = Callable[[Iterator[Any]], Any]
 class Trace:
     function: Function
     rebuild: Rebuild  # gives the return value's structure to one object for each output
-    output_names: list[Any]  # the keys if a dict is returned
+    output_names: list[Any]  # the keys if a dict of single results is returned
     dependencies: list[Dependency]
     captured: list[NDArray[Any]]  # global arrays, which follow the operands
     pinned_extents: dict[tuple[int, int], int]
@@ -146,7 +146,10 @@ class _Entry:
             result = float("nan")  # no sample returns
         with t.in_frames(heading):
             rebuild = self._result(result)
-            names = list(t.read(result.slot)) if isinstance(result, Dict) else []
+        # Keys can stand for results only if each has exactly one.
+        form = rebuild(count())
+        is_flat = isinstance(form, dict) and all(type(at) is int for at in form.values())
+        names = list(form) if is_flat else []
         return Trace(
             Function(t.b.block, self._outputs, list(t.sites)),
             rebuild,

@@ -22,6 +22,7 @@ class FoldKind(enum.Enum):
     REDUCE = "reduce"  # writes one state for each segment that has elements, and for the first
     INCLUSIVE = "inclusive"
     EXCLUSIVE = "exclusive"
+    PICK = "pick"
 
 
 class Stage(NamedTuple):
@@ -60,6 +61,24 @@ class Fold:
 
     def params(self) -> dict[Param, Type | None]:
         return {CARRIES: None, KNOWN: I64} | params_of(self.everything)
+
+
+@dataclass
+class Pick(Fold):
+    """A scan of one row that counts the elements for which `read` is true, and writes those.
+
+    write:  (row, position, how many were picked before it) -> ()
+    finish: (how many were picked) -> ()
+
+    `otherwise` is a `read` and a `write` that take the place of the first two when `KNOWN` is 0.
+    """
+
+    finish: Stage
+    otherwise: tuple[Stage, ...]
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return *super().stages, self.finish, *self.otherwise
 
 
 class Tiling(NamedTuple):

@@ -99,6 +99,7 @@ class Loop:
     again: Value = FALSE
     site: int = 0  # where a sample is when it runs out of steps here
     divergent: bool = True  # whether samples can differ in their number of passes
+    counts: bool = False  # whether nothing but its counter, or a failure, ends it
 
 
 Node: TypeAlias = Value | Loop

@@ -10,6 +10,7 @@ import numpy as np
 
 from shoal._ir import program
 from shoal._ir.analysis import varying_values
+from shoal._ir.counting import counting_of
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, const, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Control, Output, Status
@@ -63,6 +64,7 @@ class FailureLowering(Rewriter):
         loop = self.open_loop(old)
         # Failures are rare, so they do not make a loop worth refilling.
         loop.divergent = old.enter in self._varying or old.again in self._varying
+        loop.counts = (counting := counting_of(old)) is not None and counting.is_exact
         code, steps = Carried.starting_at(self._code), Carried.starting_at(self._steps)
         with b.inside(loop):
             self._code, self._steps = _ALIVE, steps.inside

@@ -87,7 +87,7 @@ class _Merge(Rewriter):
         at = old.body.index(inner)
         before, after = old.body[:at], old.body[at + 1 :]
         loop = self.open_loop(old)
-        loop.kind, loop.divergent = LoopKind.COUNTED, True
+        loop.kind, loop.divergent, loop.counts = LoopKind.COUNTED, True, False
 
         def carry(initial: Value) -> Carried:
             loop.carried.append(Carried.starting_at(initial))

@@ -66,7 +66,7 @@ def find(task: Task, mask: View, words: View, narrows: bool) -> None:
         plan = Steps("ActiveSet.update" if narrows else "compact", task.device, partial(_cut, []))
         if narrows:
             plan.reserve(2 + mask.size)
-        plan.add_scan(Finding(walk, narrows), 1, 1 + mask.size, sizes)
+        plan.add_scan(Finding(walk, narrows), 1, max(1, mask.size), sizes)
         if narrows:
             plan.add(Adopting(), 1 + mask.size, {})
         _plans.put(key, plan)

@@ -1,11 +1,12 @@
 """The code that finds the indices of a mask, and that moves elements by them."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from shoal._ir import program
 from shoal._ir.builder import Builder
-from shoal._ir.fold import FoldKind
+from shoal._ir.fold import KNOWN, FoldKind, Pick, Stage
 from shoal._ir.nodes import TRUE, Value, const
 from shoal._ir.program import Param, Program
 from shoal._ir.types import BOOLEAN, I64, Type
@@ -22,14 +23,22 @@ from shoal._primitives.addressing import (
     word,
 )
 from shoal._primitives.algebra import converted
-from shoal._primitives.stages import Folding, State, Work, one_per_sample
+from shoal._primitives.stages import (
+    SEGMENTS,
+    SPAN,
+    Cooperating,
+    State,
+    Work,
+    one_per_sample,
+    stage_of,
+)
 
 _ZERO, _ONE = const(I64, 0), const(I64, 1)
 
 
 @dataclass(frozen=True)
-class Finding(Folding):
-    """Writes the indices at which a mask is true as a set: a scan that counts those before each.
+class Finding(Cooperating):
+    """Writes the indices at which a mask is true as a set.
 
     Over a set, that is still being read, so its successor goes to scratch, after the number of
     words that `Adopting` must copy back. A full one needs no reading, and is written in place.
@@ -37,61 +46,51 @@ class Finding(Folding):
 
     mask: Walk
     is_over_set: bool
-    kind: FoldKind = FoldKind.EXCLUSIVE
-    by_rows: bool = False
+    kind: FoldKind = FoldKind.PICK
 
     @property
     def types(self) -> tuple[Type, ...]:
         return (I64,)
 
-    @property
-    def commutes(self) -> bool:
-        return True
+    def lowered(self, routines: Routines) -> Pick:
+        def stage(arguments: int, build: Callable[..., State | None]) -> Stage:
+            return stage_of(routines, Builder, (I64,) * arguments, build)
 
-    def length(self, b: Builder) -> Value:
-        """One more than the candidates, so that the last position sees the total."""
-        return b.emit("add", self._candidates(b), _ONE)
+        def way(index: Callable[[Builder, Value], Value], operand: int, first: int) -> list[Stage]:
+            def write(b: Builder, _: Value, position: Value, rank: Value) -> None:
+                _store(b, TRUE, operand, b.emit("add", rank, const(I64, first)), index(b, position))
 
-    def read(self, b: Builder, row: Value, position: Value) -> State:
-        return [b.cast(self._candidate(b, position)[1], I64)]
+            return [stage(2, lambda b, _, at: self._is_true(b, index(b, at))), stage(3, write)]
 
-    def combine(self, b: Builder, first: State, second: State) -> State:
-        return [b.emit("add", *first, *second)]
+        read, write = way(lambda _, position: position, SET, 1)
+        return Pick(
+            self.kind,
+            self.types,
+            commutes=True,
+            sizes=stage(0, self._sizes),
+            read=read,
+            combine=stage(2, lambda b, *counts: [b.emit("add", *counts)]),
+            write=write,
+            start=stage(0, lambda _: [_ZERO]),
+            finish=stage(1, self._finish),
+            otherwise=tuple(way(set_index, SCRATCH, 2)) if self.is_over_set else (),
+        )
 
-    def start(self, b: Builder) -> State:
-        return [_ZERO]
+    def _sizes(self, b: Builder) -> State:
+        candidates = set_count(b) if self.is_over_set else word(b, LENGTH)
+        is_full = b.cast(b.emit("eq", candidates, word(b, LENGTH)), I64)
+        return [candidates, word(b, SPAN), word(b, SEGMENTS), is_full]
 
-    def write(self, b: Builder, row: Value, position: Value, state: State) -> None:
-        (index, is_kept), (before,) = self._candidate(b, position), state
-        is_end, in_place = b.emit("eq", position, self._candidates(b)), self._is_full(b)
-        place = b.emit("add", before, _ONE)
-        _store(b, b.both(in_place, is_kept), SET, place, index)
+    def _finish(self, b: Builder, count: Value) -> None:
         if not self.is_over_set:
-            _store(b, is_end, SET, _ZERO, before)
+            _store(b, TRUE, SET, _ZERO, count)
             return
-        _store(b, b.both(b.negation(in_place), is_kept), SCRATCH, b.emit("add", place, _ONE), index)
-        with b.under(is_end):
-            _store(b, TRUE, SCRATCH, _ZERO, b.emit("select", in_place, _ONE, place))
-            _store(b, TRUE, SCRATCH, _ONE, before)
+        is_full = b.emit("ne", word(b, KNOWN), _ZERO)
+        _store(b, TRUE, SCRATCH, _ZERO, b.emit("select", is_full, _ONE, b.emit("add", count, _ONE)))
+        _store(b, TRUE, SCRATCH, _ONE, count)
 
-    def _candidates(self, b: Builder) -> Value:
-        return set_count(b) if self.is_over_set else word(b, LENGTH)
-
-    def _is_full(self, b: Builder) -> Value:
-        return b.emit("eq", set_count(b), word(b, LENGTH)) if self.is_over_set else TRUE
-
-    def _candidate(self, b: Builder, position: Value) -> tuple[Value, Value]:
-        is_real, is_full = b.emit("lt", position, self._candidates(b)), self._is_full(b)
-        # Apart from the other case, that of a full set reads neighbouring entries.
-        with b.under(b.both(is_real, is_full)):
-            direct = self._is_true(b, position)
-        with b.under(b.both(is_real, b.negation(is_full))):
-            indirect = self._is_true(b, listed := set_index(b, position))
-        index = b.emit("select", is_full, position, listed)
-        return index, b.both(is_real, b.emit("select", is_full, direct, indirect))
-
-    def _is_true(self, b: Builder, index: Value) -> Value:
-        return converted(b, self.mask.load(b, _ZERO, index), self.mask.dtype, BOOLEAN)[0]
+    def _is_true(self, b: Builder, index: Value) -> State:
+        return converted(b, self.mask.load(b, _ZERO, index), self.mask.dtype, BOOLEAN)
 
 
 @dataclass(frozen=True)

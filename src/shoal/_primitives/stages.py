@@ -1,5 +1,6 @@
 """Turns what a fold reads, combines and writes into IR for either way of running it."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -38,16 +39,19 @@ class Work(ABC):
         return False
 
 
-class Folding(Work):
-    """With `by_rows`, each row is one sample of an ordinary kernel, and nothing cooperates."""
-
+class Cooperating(Work):
     kind: FoldKind
-    by_rows: bool
-    is_over_set: bool
 
     @property
     @abstractmethod
     def types(self) -> tuple[Type, ...]: ...
+
+
+class Folding(Cooperating):
+    """With `by_rows`, each row is one sample of an ordinary kernel, and nothing cooperates."""
+
+    by_rows: bool
+    is_over_set: bool
 
     @property
     @abstractmethod
@@ -73,18 +77,12 @@ class Folding(Work):
             return one_per_sample(self._row, routines)
         types, half = self.types, len(self.types)
 
-        def stage(arguments: Sequence[Type], build: Callable[..., State | None]) -> Stage:
-            b = Builder() if build == self._sizes else KnowingCount()
-            given = [Value("argument", type) for type in arguments]
-            results = build(b, *given) or []
-            body, results = expand(*_with_failures(b.block, results), routines)
-            return Stage(given, prune(body, results), results)
-
+        stage = functools.partial(stage_of, routines, KnowingCount)
         return Fold(
             self.kind,
             types,
             self.commutes,
-            sizes=stage((), self._sizes),
+            sizes=stage_of(routines, Builder, (), self._sizes),
             read=stage((I64, I64), self.read),
             combine=stage(types * 2, lambda b, *x: self.combine(b, [*x[:half]], [*x[half:]])),
             write=stage((I64, I64, *types), lambda b, row, at, *x: self.write(b, row, at, [*x])),
@@ -140,6 +138,18 @@ class Folding(Work):
         with b.under(b.both(b.guard, condition)):
             state = make()
         return [b.emit("select", condition, *pair) for pair in zip(state, otherwise, strict=True)]
+
+
+def stage_of(
+    routines: Routines,
+    builder: type[Builder],
+    arguments: Sequence[Type],
+    build: Callable[..., State | None],
+) -> Stage:
+    b, given = builder(), [Value("argument", type) for type in arguments]
+    results = build(b, *given) or []
+    body, results = expand(*_with_failures(b.block, results), routines)
+    return Stage(given, prune(body, results), results)
 
 
 def one_per_sample(build: Callable[[Builder, Value], Value], routines: Routines) -> Program:

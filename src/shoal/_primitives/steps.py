@@ -11,7 +11,7 @@ from shoal._kernel.recent import Recent
 from shoal._passes.failures import decode_failure
 from shoal._primitives.addressing import INIT, SCRATCH, TARGET
 from shoal._primitives.selecting import Clearing
-from shoal._primitives.stages import SEGMENTS, SPAN, Folding, Work
+from shoal._primitives.stages import SEGMENTS, SPAN, Cooperating, Work
 from shoal._runtime import compiled
 from shoal._runtime.devices import Device
 from shoal._runtime.operations import Launch, Resizing
@@ -99,10 +99,12 @@ class Steps:
         if count:
             self.steps.append(Step(self, work, {**words, COUNT: count}, carries))
 
-    def tiling(self, work: Folding, rows: int, length: int) -> Tiling:
+    def tiling(self, work: Cooperating, rows: int, length: int) -> Tiling:
         return self.device._backend.compiler.tiling(work.kind, work.types, rows, length)
 
-    def add_scan(self, work: Folding, rows: int, length: int, words: Mapping[Param, int]) -> None:
+    def add_scan(
+        self, work: Cooperating, rows: int, length: int, words: Mapping[Param, int]
+    ) -> None:
         span, size, must_clear = self.tiling(work, rows, length)
         segments = -(-length // span)
         carries = self.reserve(size) if segments > 1 else None

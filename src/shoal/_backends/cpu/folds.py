@@ -1,7 +1,7 @@
 """A fold as LLVM text. A thread takes a segment, and works on it in columns on its stack."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from shoal._backends.cpu.assembler import Reg, constant, index, stored_element
 from shoal._backends.cpu.blocks import Blocks, Regs, assign, read
@@ -12,7 +12,7 @@ from shoal._backends.cpu.memory import from_stored, to_stored
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import cost, use_counts, varying_values
-from shoal._ir.fold import CARRIES, KNOWN, Fold, FoldKind, Stage, Tiling
+from shoal._ir.fold import CARRIES, KNOWN, Fold, FoldKind, Pick, Stage, Tiling
 from shoal._ir.program import COUNT, Control
 from shoal._ir.types import Type
 
@@ -25,12 +25,14 @@ _FAN_IN = 8
 # About a tenth of a millisecond of work, which is what waking another thread takes.
 _LONGEST_SEGMENT = 2**18
 _MOST_TILES = 256
+# The elements of a segment that is picked from, and how many of them are read at once.
+_PICKED, _BITS = 2**15, Lanes(16, 1)
 
 
 def tiling(kind: FoldKind, types: Sequence[Type]) -> Tiling:
     if kind is FoldKind.REDUCE:
         return Tiling(min(_LONGEST_SEGMENT, _MOST_TILES * _entries(types)))
-    return Tiling(_entries(types), carries=len(types))
+    return Tiling(_PICKED if kind is FoldKind.PICK else _entries(types), carries=len(types))
 
 
 def generate(fold: Fold, target: Target) -> Code:
@@ -48,6 +50,8 @@ class _Emitter:
     def __init__(self, fold: Fold, target: Target) -> None:
         self._fold, self._parts = fold, fold.combine.arguments[: len(fold.types)]
         by_lane = [*fold.read.arguments[1:], *fold.combine.arguments, *fold.write.arguments[1:]]
+        for stage in fold.otherwise if isinstance(fold, Pick) else ():
+            by_lane += stage.arguments[1:]
         uses = use_counts(
             fold.everything, [value for stage in fold.stages for value in stage.results]
         )
@@ -71,6 +75,8 @@ class _Emitter:
             count = self._least(asm.binary("sub", length, start), span)
             if fold.kind is FoldKind.REDUCE:
                 self._reduce(segment, start, count)
+            elif isinstance(fold, Pick):
+                self._pick(fold, segment, segments, start, count, length)
             else:
                 self._scan(item, segment, segments, start, count)
             work = asm.intrinsic("smax", count, count, index(self._width))
@@ -139,19 +145,8 @@ class _Emitter:
             for variables, regs in zip(running, state, strict=True):
                 assign(variables, regs)
 
-        prefix = [list(map(asm.variable, regs)) for regs in self._stage(fold.start, _ONE, one, [])]
-        with asm.when(asm.compare("sgt", segments, 1)), self._in_turn(item):
-            with asm.when(asm.compare("sgt", segment, 0)):
-                for (variable,), address, type in zip(
-                    prefix, self._carries(), fold.types, strict=True
-                ):
-                    variable.set(from_stored(asm, asm.load(address, stored_element(type), 1), type))
-            has_any = (asm.splat(asm.compare("sgt", count, 0), 1),)
-            total = self._combine(list(map(read, prefix)), list(map(read, running)), _ONE, has_any)
-            for address, (reg,) in zip(self._carries(), total, strict=True):
-                asm.store(address, to_stored(asm, reg))
-
-        before: State = [(asm.splat(asm.lane(v.get(), index(0)), self._width),) for (v,) in prefix]
+        prefix = self._prefix(item, segment, segments, count, list(map(read, running)))
+        before: State = [(asm.splat(asm.lane(reg, index(0)), self._width),) for (reg,) in prefix]
         lag = int(fold.kind is FoldKind.EXCLUSIVE)
         with self._counting(asm.binary("sub", count, lag), self._width) as at:
             mask = self._before(asm.binary("sub", count, lag), at)
@@ -160,7 +155,65 @@ class _Emitter:
             self._at(fold.write, place, self._lanes, mask, state)
         if lag:
             with asm.when(asm.compare("sgt", count, 0)):
-                self._at(fold.write, start, _ONE, one, list(map(read, prefix)))
+                self._at(fold.write, start, _ONE, one, prefix)
+
+    def _pick(
+        self, pick: Pick, segment: Reg, segments: Reg, start: Reg, count: Reg, length: Reg
+    ) -> None:
+        asm, one = self._asm, self._everyone(_ONE)
+        count = asm.intrinsic("smax", count, count, index(0))
+        bits, total = asm.array("i64", _PICKED // 64 + 1, is_zeroed=False), asm.variable(index(0))
+        asm.store(asm.address(bits, "i64", asm.binary("lshr", count, 6)), index(0))
+        ways = [("ne", pick.read, pick.write)]
+        ways += [("eq", pick.otherwise[0], pick.otherwise[1])] if pick.otherwise else []
+        known, whole = self.frame.computed[KNOWN], asm.binary("and", count, -_BITS.total)
+
+        def note(stage: Stage, at: Reg, mask: Regs) -> None:
+            ((picked,),) = self._at(stage, asm.binary("add", start, at), _BITS, mask)
+            word = asm.convert("bitcast", asm.binary("and", picked, *mask), "i16", 0)
+            asm.store(asm.address(bits, "i16", asm.binary("lshr", at, 4)), word)
+
+        def each_word() -> AbstractContextManager[Reg]:
+            return self._counting(asm.binary("lshr", asm.binary("add", count, 63), 6), 1)
+
+        for test, stage, _ in ways:
+            with asm.when(asm.compare(test, known, 0)):
+                with self._counting(whole, _BITS.total) as at:
+                    note(stage, at, self._everyone(_BITS))
+                with asm.when(asm.compare("slt", whole, count)):
+                    note(stage, whole, self._before(count, whole, _BITS))
+        with each_word() as at:
+            word = asm.load(asm.address(bits, "i64", at), "i64")
+            total.set(asm.binary("add", total.get(), asm.intrinsic("ctpop", word, word)))
+
+        own: State = [(asm.splat(total.get(), 1),)]
+        rank = asm.variable(self._prefix(segment, segment, segments, count, own)[0][0])
+        for test, _, stage in ways:
+            with asm.when(asm.compare(test, known, 0)), each_word() as at:
+                first = asm.binary("add", start, asm.binary("shl", at, 6))
+                with asm.each_bit(asm.load(asm.address(bits, "i64", at), "i64")) as bit:
+                    self._at(stage, asm.binary("add", first, bit), _ONE, one, [(rank.get(),)])
+                    rank.set(asm.binary("add", rank.get(), 1))
+        is_end = asm.compare("eq", asm.binary("add", start, count), length)
+        has_any = asm.binary("or", asm.compare("sgt", count, 0), asm.compare("eq", segment, 0))
+        with asm.when(asm.binary("and", is_end, has_any)):
+            self._stage(pick.finish, _ONE, one, [(asm.lane(rank.get(), index(0)),)])
+
+    def _prefix(self, item: Reg, segment: Reg, segments: Reg, count: Reg, own: State) -> State:
+        """The state before a segment. It passes on that after it, which is `own` further."""
+        asm, fold, one = self._asm, self._fold, self._everyone(_ONE)
+        prefix = [list(map(asm.variable, regs)) for regs in self._stage(fold.start, _ONE, one, [])]
+        with asm.when(asm.compare("sgt", segments, 1)), self._in_turn(item):
+            with asm.when(asm.compare("sgt", segment, 0)):
+                for (variable,), address, type in zip(
+                    prefix, self._carries(), fold.types, strict=True
+                ):
+                    variable.set(from_stored(asm, asm.load(address, stored_element(type), 1), type))
+            has_any = (asm.splat(asm.compare("sgt", count, 0), 1),)
+            total = self._combine(list(map(read, prefix)), own, _ONE, has_any)
+            for address, (reg,) in zip(self._carries(), total, strict=True):
+                asm.store(address, to_stored(asm, reg))
+        return list(map(read, prefix))
 
     @contextmanager
     def _in_turn(self, item: Reg) -> Iterator[None]:
@@ -221,8 +274,10 @@ class _Emitter:
             at.set(asm.binary("add", now, step))
             yield now
 
-    def _before(self, end: Reg, at: Reg) -> Regs:
-        return Blocks(self.frame, self._lanes, {}).first_lanes(self._asm.binary("sub", end, at))
+    def _before(self, end: Reg, at: Reg, lanes: Lanes | None = None) -> Regs:
+        return Blocks(self.frame, lanes or self._lanes, {}).first_lanes(
+            self._asm.binary("sub", end, at)
+        )
 
     def _everyone(self, lanes: Lanes) -> Regs:
         return (constant("i1", True, lanes.width),) * lanes.copies

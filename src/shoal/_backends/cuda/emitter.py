@@ -4,12 +4,13 @@ import functools
 from importlib import resources
 
 from shoal._backends.cuda.pieces import InPieces, is_too_large
+from shoal._backends.cuda.refill import refill
 from shoal._backends.cuda.statements import Statements, table_definition
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
-from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes, use_counts
+from shoal._ir.analysis import cost, use_counts
 from shoal._ir.fold import Fold
-from shoal._ir.nodes import Loop, loops, values
+from shoal._ir.nodes import loops, values
 from shoal._ir.program import HEADER, Control, Program
 
 ENTRY = "run"
@@ -19,11 +20,6 @@ MOST_MERGED, MERGED_TILE = 64, 4096
 
 _MAX_WORDS = 512
 _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
-# Dealing out samples costs about this much, on top of their setup and finish.
-_DEALING_COST = 48
-# A round of passes should cost this many times what the refill after it does.
-_WORK_PER_REFILL = 10
-_MAX_ROUND = 32
 _LIGHT_COST, _UNROLLED = 200, 4
 
 
@@ -40,7 +36,7 @@ def generate(program: Program) -> Code:
     # Starting a block costs more than a few operations do, or than finding the count used up.
     strides = not has_loops or program.count.op != "param"
     if program.step:
-        _refill(out, program, program.step)
+        refill(out, program, program.step)
     else:
         _one_sample_per_thread(out, program, strides, _UNROLLED if is_light else 1)
     lines = preamble(program, out, has_loops)
@@ -73,7 +69,8 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         "};",
         f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
         header("scalars.cuh"),
-        *[header("schedules.cuh")] * may_loop,
+        *[header("fuel.cuh")] * may_loop,
+        *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
         *[header("fast_math.cuh")] * is_relaxed,
         *(table_definition(name, entries) for entries, name in out.tables.items()),
     ]
@@ -105,32 +102,3 @@ def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unr
     if strides:
         out.write("#pragma unroll 1")
     out.write(f"{'for (; at < end; at += step)' if strides else 'if (at < end)'} sample(at);")
-
-
-def _refill(out: Statements, program: Program, step: Loop) -> None:
-    from_setup = defined_in(program.setup)
-    for value in (*read_by_passes(step), *free_values(program.finish)):
-        if value in from_setup:
-            out.declare(value)
-    for c in step.carried:
-        out.declare(c.result)
-    refill_cost = _DEALING_COST + cost(program.setup) + cost(program.finish)
-    length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost([step]))))
-
-    out.write("Dealer dealer(launch, count);")
-    out.write("bool occupied = false, running = false;")
-    with out.braces("while (true)"):
-        with out.braces("if (__any_sync(~0u, !running))"):
-            with out.braces("if (occupied && !running)"):
-                out.block(program.finish)
-                out.write("occupied = false;")
-            out.write("const long long position = dealer.deal(launch, count, !occupied);")
-            with out.braces("if (position >= 0)"):
-                out.block(program.setup)
-                out.assign([(c.result, c.initial) for c in step.carried])
-                out.write(f"occupied = true, running = {out.name(step.enter)};")
-            out.write("if (!__any_sync(~0u, occupied)) break;")
-        with out.braces(f"for (int pass = 0; pass < {length} && running; ++pass)"):
-            out.one_pass(step, "running")
-        out.spend(length * pass_cost(step))
-    out.write("dealer.retire(launch);")

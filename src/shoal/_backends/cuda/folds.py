@@ -1,4 +1,4 @@
-"""A fold as CUDA C++: its stages as functions, for the algorithms of `folds.cuh`."""
+"""A fold as CUDA C++: its stages as functions, for the algorithms of the headers."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from shoal._backends.cuda.expressions import C_TYPES
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import use_counts
-from shoal._ir.fold import Fold, FoldKind, Tiling
+from shoal._ir.fold import Fold, FoldKind, Pick, Tiling
 from shoal._ir.nodes import loops
 from shoal._ir.types import Type
 
@@ -40,14 +40,18 @@ def generate(fold: Fold) -> Code:
     parts = [f"p{at}" for at in range(len(fold.types))]
     a, b = ([f"{state}.{part}" for part in parts] for state in "ab")
     place = ", int64 row, int64 position"
+    is_pick = isinstance(fold, Pick)
     signatures: Sequence[tuple[str, str, list[str]]] = (
         ("Sizes sizes", "", []),
-        ("State read", place, ["row", "position"]),
+        ("bool read" if is_pick else "State read", place, ["row", "position"]),
         ("State combine", ", State a, State b", a + b),
         ("void write", f"{place}, State a", ["row", "position", *a]),
         ("State start", "", []),
+        ("void finish", ", State a", a),
+        ("bool read_otherwise", place, ["row", "position"]),
+        ("void write_otherwise", f"{place}, State a", ["row", "position", *a]),
     )
-    for stage, (name, parameters, given) in zip(fold.stages, signatures, strict=True):
+    for stage, (name, parameters, given) in zip(fold.stages, signatures, strict=False):
         with out.braces(
             f"static __device__ __forceinline__ {name}(const Launch& launch{parameters})"
         ):
@@ -60,7 +64,8 @@ def generate(fold: Fold) -> Code:
                 out.write(f"return {{{', '.join(map(out.name, stage.results))}}};")
 
     members = " ".join(f"{C_TYPES[t]} {part};" for t, part in zip(fold.types, parts, strict=True))
-    algorithm = "reduce" if fold.kind is FoldKind.REDUCE else "scan"
+    algorithm = "reduce" if fold.kind is FoldKind.REDUCE else "pick" if is_pick else "scan"
+    headers = ["folds", *["carries"] * (algorithm != "reduce"), algorithm]
     blocks = _RESIDENT_BLOCKS if _size(fold.types) <= 8 else 1
     lines = [
         "#include <shoal.cuh>",
@@ -72,7 +77,8 @@ def generate(fold: Fold) -> Code:
         f"constexpr bool INCLUSIVE = {fold.kind is FoldKind.INCLUSIVE:d};",
         f"#define CARRIES_IN_ROW(n) {_CARRIES_IN_ROW}",
         *out.text(),
-        emitter.header("folds.cuh"),
+        *["#define HAS_OTHERWISE"] * (isinstance(fold, Pick) and bool(fold.otherwise)),
+        *(emitter.header(f"{name}.cuh") for name in headers),
         f"{emitter.heading(_BLOCK, blocks)} {{ {algorithm}_segment(launch); }}\n",
     ]
     return Code("\n".join(lines), word_format(fold), lanes=1, threads=_BLOCK)
@@ -88,6 +94,8 @@ def _size(types: Sequence[Type]) -> int:
 
 
 def _items(kind: FoldKind, types: Sequence[Type]) -> int:
+    if kind is FoldKind.PICK:
+        return 32  # a bit for each
     items = max(1, min(16, _BYTES_PER_THREAD // _size(types)))
     # With an odd number, neighbouring threads use different banks of shared memory.
     return items if kind is FoldKind.REDUCE else (items - 1) | 1

@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal
 from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
-from shoal._ir.nodes import TRUE, Block, Loop, Value
+from shoal._ir.counting import Counting, counting_of
+from shoal._ir.nodes import TRUE, Block, Loop, Value, loops
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.types import BOOL, I64, U64
 
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
-_MAX_SPENDING = 1 << 20
+_MAX_SPENDING = 1 << 18
+_CHEAP_PASS, UNROLLED = 100, 4
 
 
 class Statements:
@@ -78,6 +80,24 @@ class Statements:
         self.assign([(c.result, c.next) for c in loop.carried])
         self.write(f"{again} = {self.name(loop.again)};")
 
+    def passes(self, loop: Loop, again: str, heading: str, unrolled: int = 1) -> None:
+        self.write(f"#pragma unroll {unrolled}")
+        with self.braces(f"for ({heading}; ++pass)"):
+            self.one_pass(loop, again)
+
+    def passes_left(self, loop: Loop, counting: Counting) -> str:
+        """How many a running loop has yet to make, or as many as its fuel allows at once."""
+        counter, bound = self.name(counting.counter.result), self.name(counting.bound)
+        return f"passes_left({counter}, {bound}, {most_passes(loop)})"
+
+    @contextmanager
+    def scope(self, heading: str, ending: str) -> Iterator[None]:
+        """For values that are emitted again later."""
+        declared = self._declared.copy()
+        with self.braces(heading, ending):
+            yield
+        self._declared = declared
+
     def spend(self, amount: int) -> None:
         self.write(f"spend(launch, fuel, {min(amount, _MAX_SPENDING)});")
 
@@ -91,8 +111,13 @@ class Statements:
         self.assign([(c.result, c.initial) for c in loop.carried])
         again = f"again{self._depth}"
         with self.braces(f"for (bool {again} = {self.name(loop.enter)}; {again};)"):
-            self.one_pass(loop, again)
-            self.spend(pass_cost(loop))
+            if (counting := counting_of(loop)) and is_unrollable(loop, counting):
+                self.write(f"const int passes = {self.passes_left(loop, counting)};")
+                self.passes(loop, again, "int pass = 0; pass < passes", UNROLLED)
+                self.write(f"spend(launch, fuel, passes * {pass_cost(loop)});")
+            else:
+                self.one_pass(loop, again)
+                self.spend(pass_cost(loop))
 
     def _value(self, value: Value, guard: Value) -> None:
         args = [self.name(arg) for arg in value.args]
@@ -131,6 +156,15 @@ class Statements:
         if value.op != "store":
             change = f"{atomic}(&{place}, ({stored}){args[2]})"
         self.write(f"if ({conditions}) {change};" if conditions else f"{change};")
+
+
+def is_unrollable(loop: Loop, counting: Counting) -> bool:
+    """Whether counting its passes is a good part of their cost."""
+    return counting.is_exact and not any(loops(loop.body)) and pass_cost(loop) <= _CHEAP_PASS
+
+
+def most_passes(loop: Loop) -> int:
+    return max(1, _MAX_SPENDING // pass_cost(loop))
 
 
 def table_definition(name: str, entries: tuple[Value, ...]) -> str:

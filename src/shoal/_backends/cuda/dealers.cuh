@@ -1,0 +1,160 @@
+// How samples are dealt out to threads. A warp takes a chunk of them at a time, and all its lanes
+// call these functions together.
+
+static __device__ __forceinline__ int64 warp_count() { return gridDim.x * (blockDim.x / 32); }
+
+static __device__ __forceinline__ int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(~0u, value);
+#else
+    for (int by = 16; by; by /= 2) value = min(value, __shfl_xor_sync(~0u, value, by));
+    return value;
+#endif
+}
+
+// A chunk is a range of samples.
+struct InOrder {
+    const int64 count, size;
+    int64 first;
+
+    __device__ __forceinline__ InOrder(const Launch& launch, int64 count)
+        : count(count), size(launch.chunk) {}
+
+    __device__ __forceinline__ bool has(int64 chunk) const { return chunk * size < count; }
+
+    // Returns how many samples it holds.
+    __device__ __forceinline__ int open(int64 chunk) {
+        first = chunk * size;
+        return (int)max(0ll, min(size, count - first));
+    }
+
+    __device__ __forceinline__ int64 position(int at) const { return first + at; }
+};
+
+// A chunk is sorted by its samples' forecast lengths. Those that start together then end together,
+// and the last to start are short. Its rows of 32 are spread over the batch, so that chunks cost
+// about the same even if the lengths rise along it.
+template <class Forecast> struct LongestFirst {
+    static constexpr int MOST_ROWS = 16, MOST_WARPS = 4;
+    struct Shared { unsigned short keys[32 * MOST_ROWS], order[32 * MOST_ROWS]; int ends[32]; };
+
+    const Forecast& forecast;
+    const int64 count;
+    int64 chunks, chunk;
+    int rows;
+    bool is_sorted;
+
+    // All warps get equally many chunks, which are as large as that allows.
+    __device__ __forceinline__ LongestFirst(const Launch&, int64 count, const Forecast& forecast)
+        : forecast(forecast), count(count), chunks((count + 31) / 32), rows(1) {
+        if (chunks > warp_count()) {
+            const int64 share = (chunks - 1) / warp_count() + 1;
+            rows = (share - 1) / ((share - 1) / MOST_ROWS + 1) + 1;
+            chunks = (chunks - 1) / rows + 1;
+        }
+    }
+
+    __device__ __forceinline__ bool has(int64 chunk) const { return chunk < chunks; }
+
+    __device__ __forceinline__ int open(int64 next) {
+        chunk = next, is_sorted = false;
+        if (!has(chunk)) return 0;
+        int full = rows - 1;
+        while (unsorted(32 * full) >= count) --full;
+        const int size = 32 * full + (int)min(32ll, count - unsorted(32 * full));
+        if (full) sort(size);
+        return size;
+    }
+
+    __device__ __forceinline__ int64 position(int at) const {
+        return unsorted(is_sorted ? shared().order[at] : at);
+    }
+
+    __device__ __forceinline__ int64 unsorted(int at) const {
+        return 32 * (chunk + at / 32 * chunks) + at % 32;
+    }
+
+    // A counting sort into 32 classes, evenly spaced in the logarithm that a float's bits are.
+    __device__ __forceinline__ void sort(int size) {
+        Shared& own = shared();
+        const int lane = threadIdx.x % 32;
+        int least = 0xffff, most = 0;
+        __syncwarp();
+        _Pragma("unroll 8") for (int row = 0; row < (size + 31) / 32; ++row) {
+            const int at = 32 * row + lane;
+            const int key = __float_as_int((float)forecast(unsorted(min(at, size - 1)))) >> 16;
+            own.keys[at] = key, least = min(least, key), most = max(most, key);
+        }
+        least = warp_min(least), most = -warp_min(-most);
+        if (least == most) return;
+        const int scale = (32 << 16) / (most - least + 1);
+        own.ends[lane] = 0;
+        __syncwarp();
+        for (int at = lane; at < size; at += 32) {
+            atomicAdd(&own.ends[(most - own.keys[at]) * scale >> 16], 1);
+        }
+        __syncwarp();
+        int end = own.ends[lane];
+        for (int by = 1; by < 32; by *= 2) {
+            const int earlier = __shfl_up_sync(~0u, end, by);
+            end += lane >= by ? earlier : 0;
+        }
+        own.ends[lane] = end;
+        __syncwarp();
+        for (int at = lane; at < size; at += 32) {
+            own.order[atomicAdd(&own.ends[(most - own.keys[at]) * scale >> 16], -1) - 1] = at;
+        }
+        __syncwarp();
+        is_sorted = true;
+    }
+
+    static __device__ __forceinline__ Shared& shared() {
+        __shared__ Shared all[MOST_WARPS];
+        return all[threadIdx.x / 32];
+    }
+};
+
+// Each warp starts with a chunk of its own, and takes the later ones from the queue.
+template <class Chunks> struct Dealer {
+    Chunks chunks;
+    int next, left;
+    bool is_first, is_last;
+
+    template <class... Arguments>
+    __device__ __forceinline__ Dealer(const Arguments&... arguments)
+        : chunks(arguments...), next(0), left(0), is_first(true), is_last(false) {}
+
+    // A position for each lane that wants one, or -1 if none is left.
+    __device__ __forceinline__ int64 deal(const Launch& launch, bool wants) {
+        unsigned askers = __ballot_sync(~0u, wants), lane = threadIdx.x % 32;
+        int rank = __popc(askers & ((1u << lane) - 1)), needed = __popc(askers);
+        int64 position = wants && rank < left ? chunks.position(next + rank) : -1;
+        if (needed > left && !is_last) {
+            rank -= left;
+            needed -= left;
+            int64 chunk = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+            if (!is_first) {
+                if (lane == 0) chunk = warp_count() + atomicAdd(word(launch, QUEUE), 1ull);
+                chunk = __shfl_sync(~0u, chunk, 0);
+            }
+            next = 0, left = chunks.open(chunk);
+            is_first = false, is_last = !chunks.has(max(chunk + 1, warp_count()));
+            if (wants && rank >= 0 && rank < left) position = chunks.position(rank);
+        }
+        needed = min(needed, left);
+        next += needed;
+        left -= needed;
+        return position;
+    }
+
+    // The last warp to leave empties the queue, so that a launch needs no memset before it.
+    __device__ __forceinline__ void retire(const Launch& launch) {
+        if (threadIdx.x % 32 == 0 && atomicAdd(word(launch, RETIRED), 1ull) == warp_count() - 1) {
+            *word(launch, QUEUE) = *word(launch, RETIRED) = 0;
+        }
+    }
+
+    static __device__ __forceinline__ unsigned long long* word(const Launch& launch, int at) {
+        return (unsigned long long*)launch.control + at;
+    }
+};

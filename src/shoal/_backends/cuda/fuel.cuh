@@ -1,0 +1,23 @@
+// Loops burn fuel, so that an endless one still looks at the cancel flag every few milliseconds.
+// `Launch` and the `Control` words are generated above.
+
+typedef long long int64;
+
+#define FULL_TANK (1 << 18)
+
+static __device__ __forceinline__ void leave_if_cancelled(const Launch& launch) {
+    if (((volatile int64*)launch.control)[CANCEL]) asm volatile("exit;");
+}
+
+static __device__ __forceinline__ void spend(const Launch& launch, int& fuel, int amount) {
+    if (__builtin_expect((fuel -= amount) < 0, 0)) {
+        fuel = FULL_TANK;
+        leave_if_cancelled(launch);
+    }
+}
+
+// For a loop that is about to make a pass, and goes on while its counter is below the bound.
+static __device__ __forceinline__ int passes_left(int64 counter, int64 bound, int most) {
+    const unsigned long long gap = (unsigned long long)bound - counter;
+    return counter >= bound ? 1 : gap < most ? (int)gap : most;
+}

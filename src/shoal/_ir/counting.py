@@ -1,0 +1,47 @@
+"""Finds loops whose number of passes is known when they start."""
+
+from typing import NamedTuple
+
+from shoal._ir.analysis import defined_in
+from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, const, operands
+from shoal._ir.ops import OPS
+from shoal._ir.types import I64
+
+
+class Counting(NamedTuple):
+    """The loop ends when `counter`, rising by one, reaches `bound`: if `is_exact`, no sooner."""
+
+    counter: Carried
+    bound: Value
+    is_exact: bool
+
+
+def counting_of(loop: Loop) -> Counting | None:
+    one, inner = const(I64, 1), defined_in([loop])
+    counters = {
+        c.next: c
+        for c in loop.carried
+        if c.next.op == "add" and {*c.next.args} == {c.inside, one} and c.next.guard is TRUE
+    }
+    tests = [loop.again]
+    for test in tests:
+        if test.op == "and":
+            tests += (arg for arg in test.args if arg not in tests)
+        elif test.op == "lt" and test.args[0] in counters and test.args[1] not in inner:
+            return Counting(counters[test.args[0]], test.args[1], test is loop.again)
+    return None
+
+
+def pure_slice(block: Block, roots: list[Value]) -> Block | None:
+    """The part of a block that computes some values, if running it twice would do no harm."""
+    needed, kept = set(roots), list[Value | Loop]()
+    for node in reversed(block):
+        if isinstance(node, Loop):
+            if not needed.isdisjoint(defined_in([node])):
+                return None
+        elif node in needed:
+            if OPS[node.op].ordered:
+                return None
+            needed.update(operands(node))
+            kept.append(node)
+    return kept[::-1]
