@@ -20,6 +20,8 @@ def main() -> int:
     )
     parser.add_argument("--device", choices=("cpu", "cuda", "all"), default="all")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, as a smoke test")
+    parser.add_argument("--without", metavar="FILTER", help="leave out the rows that contain this")
+    parser.add_argument("--details", action="store_true", help="list every setting that was timed")
     args = parser.parse_args()
 
     devices = ["cuda", "cpu"] if args.device == "all" else [args.device]
@@ -34,13 +36,14 @@ def main() -> int:
         for device in devices
         for case in workloads.cases(device, args.quick)
         if not args.filters or any(text in case.name for text in args.filters)
+        if not args.without or args.without not in case.name
     ]
     if not cases:
         parser.error(f"no row matches; the workloads are {', '.join(workloads.names())}")
 
     with Runner(args.quick) as runner:
         outcomes = [runner.run(case, arm) for case in cases for arm in case.arms]
-    print(report.render(machine.describe(devices), outcomes), flush=True)
+    print(report.render(machine.describe(devices), outcomes, args.details), flush=True)
     return int(any(outcome.failure for outcome in outcomes))
 
 

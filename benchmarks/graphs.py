@@ -68,7 +68,7 @@ def against_the_driver():
         (f"loop of {PASSES:,}", graph.launcher(), graphs_by_hand.loop(SAMPLES, PASSES)),
     ):
         a, b = seconds(finished(ours), repeats=31), seconds(theirs, repeats=31)
-        print(f"{name}: {1e6 * a:,.0f} µs, by hand {1e6 * b:,.0f} µs ({a / b:.2f}x)")
+        print(f"- {name}: {1e6 * a:,.0f} µs, by hand {1e6 * b:,.0f} µs ({a / b:.2f}x)")
 
 
 def against_cupy():
@@ -91,7 +91,7 @@ def against_cupy():
         assert count == passes.count.item() == PASSES
 
     a, b = seconds(finished(graph.launcher())), seconds(in_cupy)
-    print(f"relaxation: {1e3 * a:.1f} ms, a fused CuPy loop {1e3 * b:.1f} ms ({b / a:.1f}x)")
+    print(f"- relaxation: {1e3 * a:.1f} ms, a fused CuPy loop {1e3 * b:.1f} ms ({b / a:.1f}x)")
 
 
 def main(device):
@@ -101,8 +101,9 @@ def main(device):
     for nodes in (1000, 10_000):
         print(growth(device, nodes), flush=True)
     if device != "cpu":
+        print()
         for nodes in (1, 100, 1000):
-            print(f"launch() of {nodes:,} nodes: {1e6 * launch_cost(nodes):.1f} µs of the host")
+            print(f"- launch() of {nodes:,} nodes: {1e6 * launch_cost(nodes):.1f} µs of the host")
         against_the_driver()
         against_cupy()
 

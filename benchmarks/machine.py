@@ -14,7 +14,7 @@ from benchmarks import libraries
 
 PACKAGES = (
     *("shoal", "numpy", "llvmlite", "numba", "raptor-eagle", "raptor-hawk"),
-    *("cuda-bindings", "nvidia-cuda-nvrtc", "cupy-cuda12x", "cupy-cuda13x"),
+    *("cuda-bindings", "nvidia-cuda-nvrtc", "cupy-cuda12x", "cupy-cuda13x", "torch"),
 )
 
 
@@ -45,6 +45,30 @@ def synchronizer(device: str) -> Callable[[], None]:
     # Every library here uses the primary context. Making it now keeps that out of first calls.
     _checked(driver.cuCtxSetCurrent(_checked(driver.cuDevicePrimaryCtxRetain(gpu))))
     return lambda: _checked(driver.cuCtxSynchronize())
+
+
+def memory(device: str) -> int:
+    """The bytes in use: this process's on the CPU, and everyone's on a GPU."""
+    if device == "cpu":
+        return _own_memory("VmRSS")
+    synchronizer(device)()
+    _, free, total = _gpu()[0].cuMemGetInfo()
+    return total - free
+
+
+def peak_memory(device: str) -> int:
+    """A GPU's pool keeps what a call has taken, so its peak can be read afterwards."""
+    return _own_memory("VmHWM") if device == "cpu" else memory(device)
+
+
+def forget_peak_memory() -> None:
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _own_memory(field: str) -> int:
+    found = re.search(rf"{field}:\s*(\d+) kB", _read("/proc/self/status"))
+    return 1024 * int(found[1]) if found else 0
 
 
 def describe(devices: list[str]) -> dict[str, str]:

@@ -67,9 +67,9 @@ def main(device):
     while (reached := error(ours())) > 1.01 * allowed:
         tol /= 1.25
     time = seconds(ours, repeats=3)
-    print(shoal.Device(device).properties.name)
-    print(f"{count:,} by {method}: shoal {1e3 * time:,.1f} ms (error {reached:.1e} at {tol:.1e})")
-    print(f"{name} {theirs:,.2f} s (error {allowed:.1e}): {theirs / time:,.1f}x")
+    print(shoal.Device(device).properties.name, end="\n\n")
+    print(f"- {count:,} by {method}: shoal {1e3 * time:,.1f} ms (error {reached:.1e} at {tol:.1e})")
+    print(f"- {name} {theirs:,.2f} s (error {allowed:.1e}): {theirs / time:,.1f}x")
 
 
 if __name__ == "__main__":

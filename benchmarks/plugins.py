@@ -11,6 +11,7 @@ import tempfile
 import numpy as np
 
 import shoal
+from benchmarks.report import duration
 from benchmarks.timing import seconds
 from benchmarks.workloads import kepler, oscillator
 from benchmarks.workloads.oscillator.with_shoal import oscillator as oscillate
@@ -28,13 +29,14 @@ def compare(name: str, kernel: shoal.Kernel, inputs: dict, device: str) -> str:
     if not np.array_equal(*(call()[0].numpy() for call in calls)):
         raise RuntimeError("the plugin and the kernel disagree")
     own, exported = map(seconds, calls)
-    return f"| {name} | {device} | {1e3 * own:.3g} ms | {1e3 * exported:.3g} ms | {exported / own:.2f}x |"
+    return f"| {name} | {duration(own)} | {duration(exported)} | {exported / own:.2f}x |"
 
 
 def main(device: str = "cpu") -> None:
     os.environ["SHOAL_NUM_THREADS"] = "1"
     n = 10**4 if device == "cpu" else 10**6
-    print("| workload | device | kernel | plugin | time |\n" + "|---" * 5 + "|")
+    print(shoal.Device(device).properties.name, end="\n\n")
+    print("| | kernel | plugin | time |\n" + "|---" * 4 + "|")
     print(compare("kepler", orbit, kepler.problem(n).inputs, device))
     spread = oscillator.problem(max(n, 200_000), "spread", "float64")
     print(compare("oscillator spread", oscillate, spread.inputs, device))

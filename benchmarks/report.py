@@ -4,20 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 
 from benchmarks.model import Outcome
 
-LEGEND = (
-    "Times are medians. In brackets is the time over the first column's, so above 1 the first "
-    "column is faster. A library that ran at several settings is shown at its fastest."
-)
 
-
-def render(facts: Mapping[str, str], outcomes: list[Outcome]) -> str:
-    parts = ["# Benchmarks", "\n".join(f"- {name}: {fact}" for name, fact in facts.items()), LEGEND]
+def render(facts: Mapping[str, str], outcomes: list[Outcome], has_details: bool) -> str:
+    parts = ["\n".join(f"- {name}: {fact}" for name, fact in facts.items())]
     for title, members in _group(outcomes, lambda outcome: outcome.case.table).items():
-        parts += [f"## {title}", _comparison(members)]
-    parts += ["## Every arm, with its error against the exact answer", _details(outcomes)]
+        parts += [f"### {title}", _comparison(members)]
+    if has_details:
+        parts += ["### Every arm, with its error against the exact answer", _details(outcomes)]
     for outcome in outcomes:
         if outcome.failure:
-            title = f"## Failed on {outcome.case.device}: {outcome.case.name}: {outcome.arm.name}"
+            title = f"### Failed on {outcome.case.device}: {outcome.case.name}: {outcome.arm.name}"
             parts += [title, f"```\n{outcome.failure.strip()}\n```"]
     return "\n\n".join(parts)
 
@@ -34,8 +30,9 @@ def _comparison(outcomes: list[Outcome]) -> str:
     rows = []
     for name, members in _group(outcomes, lambda outcome: outcome.case.name).items():
         settings = _group(members, lambda outcome: outcome.arm.column)
-        rows.append([name, *(_cell(settings.get(column, []), members[0]) for column in columns)])
-    return _table(["", *columns], rows)
+        cells = [_cell(settings.get(column, []), members[0]) for column in columns]
+        rows.append([name, *cells, f"{members[0].error:.2g}"])
+    return table(["", *columns, "error"], rows)
 
 
 def _cell(settings: list[Outcome], reference: Outcome) -> str:
@@ -58,7 +55,7 @@ def _details(outcomes: list[Outcome]) -> str:
         else:
             figures = [_absence(outcome), "", "", ""]
         rows.append([outcome.case.device, outcome.case.name, outcome.arm.name, *figures])
-    return _table(["device", "row", "arm", "median", "fastest", "runs", "error"], rows)
+    return table(["device", "row", "arm", "median", "fastest", "runs", "error"], rows)
 
 
 def _absence(outcome: Outcome) -> str:
@@ -72,5 +69,5 @@ def _group(outcomes: Iterable[Outcome], key: Callable[[Outcome], str]) -> dict[s
     return groups
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

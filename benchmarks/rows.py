@@ -4,10 +4,6 @@ from benchmarks import machine
 from benchmarks.model import Arm, Case
 
 SHOAL = Arm("shoal", "shoal")
-SCHEDULES = tuple(
-    Arm(f"shoal {schedule}", "shoal", options={"schedule": schedule})
-    for schedule in ("static", "refill")
-)
 EAGLE = Arm("eagle", "eagle")
 FLOORS = {"cpu": Arm("Numba", "numba"), "cuda": Arm("CUDA", "cuda")}
 PLACES = {"cpu": "One CPU thread", "cuda": "GPU, data on the device"}
@@ -15,10 +11,15 @@ PLACES = {"cpu": "One CPU thread", "cuda": "GPU, data on the device"}
 
 def throughput(workload, detail, device, n, variant=(), eagle=(EAGLE,)) -> Case:
     """A warm call by every library. `eagle` lists the settings that may be its best."""
-    arms = [SHOAL, *SCHEDULES, *eagle, FLOORS[device]]
+    arms = [SHOAL, *eagle, FLOORS[device]]
     if device == "cpu":
         arms.append(Arm("Numba tiled", "numba", options={"tiled": True}))
     return Case(workload, detail, PLACES[device], device, n, tuple(arms), variant)
+
+
+def against_the_floor(workload, detail, device, n) -> Case:
+    """A warm call beside Numba or hand-written CUDA alone."""
+    return Case(workload, detail, PLACES[device], device, n, (SHOAL, FLOORS[device]))
 
 
 def monte_carlo(workload, device, n) -> Case:
@@ -27,7 +28,7 @@ def monte_carlo(workload, device, n) -> Case:
     if device == "cpu":
         peers = [Arm("Numba", "numba", bits, {"bits": bits}) for bits in ("PCG64", "SFC64")]
         peers.append(Arm("Numba np.random", "numba", options={"bits": None}))
-    return Case(workload, "", PLACES[device], device, n, (SHOAL, *SCHEDULES, *peers))
+    return Case(workload, "", PLACES[device], device, n, (SHOAL, *peers))
 
 
 def whole_call(workload, detail, device, n, variant=(), **eagle_options) -> Case:

@@ -158,7 +158,7 @@ def training():
 
 
 def main():
-    print(shoal.Device("cuda").properties.name)
+    print(shoal.Device("cuda").properties.name, end="\n\n")
     source = torch.ones(2**28, device="cuda")
     target = torch.empty_like(source)
     copy_rate = 2 * source.nbytes / each_call(lambda: target.copy_(source))

@@ -1,7 +1,7 @@
-"""Reorders long stretches of arithmetic so that each value is computed just before its first use.
+"""Reorders stretches of arithmetic so that each value is computed just before its first use.
 
-Code over long vectors does one operation on all elements before the next, which keeps thousands of
-values alive. Compilers are slow to undo that.
+Code over vectors does one operation on all elements before the next, which can keep more values
+alive than there are registers. Compilers do not undo that, or take long to.
 """
 
 from collections import Counter
@@ -13,6 +13,9 @@ from shoal._ir.nodes import Block, Loop, Value
 from shoal._ir.ops import MEMORY_OPS
 
 _LONG_RUN = 2000
+_REGISTERS = 32
+# The written order has more independent work side by side, so it takes a clear gain to leave it.
+_WORTH_REORDERING = 0.7
 
 
 def depth_first(block: Block, uses: Counter[Value] | None = None) -> Block:
@@ -22,12 +25,30 @@ def depth_first(block: Block, uses: Counter[Value] | None = None) -> Block:
         if isinstance(run, Loop):
             result.append(replace(run, body=depth_first(run.body, uses)))
         else:
-            result += run if len(run) < _LONG_RUN else _on_demand(run, uses)
+            result += _ordered(run, uses) if len(run) > _REGISTERS else run
     return result
 
 
-def _on_demand(run: list[Value], uses: Counter[Value]) -> Iterator[Value]:
-    waiting, wanted = set(run), set(escaping(run, uses))
+def _ordered(run: list[Value], uses: Counter[Value]) -> list[Value]:
+    wanted = set(escaping(run, uses))
+    other = list(_on_demand(run, wanted))
+    if len(run) >= _LONG_RUN:
+        return other
+    before, after = (_most_live(order, wanted) for order in (run, other))
+    return other if before > _REGISTERS and after < _WORTH_REORDERING * before else run
+
+
+def _most_live(run: list[Value], wanted: set[Value]) -> int:
+    live, most = set(wanted), 0
+    for value in reversed(run):
+        live.discard(value)
+        live.update(arg for arg in value.args if arg.op != "const")
+        most = max(most, len(live))
+    return most
+
+
+def _on_demand(run: list[Value], wanted: set[Value]) -> Iterator[Value]:
+    waiting = set(run)
     # Memory keeps its order, since a result may be stored over an input.
     pending = [value for value in reversed(run) if value in wanted or value.op in MEMORY_OPS]
     while pending:

@@ -127,17 +127,19 @@ class Context:
     def make_current(self) -> None:
         call(self.api.cuCtxSetCurrent, self.handle)
 
-    def is_ready(self, query: Callable[..., Any], handle: Any) -> bool:
-        (status,) = self._within(self._ask, (query, handle))
+    def is_ready(self, query: Callable[..., Any], handle: Any, tries: int = 1) -> bool:
+        status = self._within(self._ask, (query, handle, tries))
         if status and status != _NOT_READY:
             raise _error(query, status)
         return not status
 
-    def _ask(self, query: Callable[..., Any], handle: Any) -> Any:
+    def _ask(self, query: Callable[..., Any], handle: Any, tries: int) -> Any:
         # As in `beside_capture`, but quick enough to spin on.
         before = self._exchange(self._relaxed)[1]
         try:
-            return query(handle)
+            while (status := query(handle)[0]) == _NOT_READY and (tries := tries - 1):
+                pass
+            return status
         finally:
             self._exchange(before)
 

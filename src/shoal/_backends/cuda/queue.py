@@ -13,6 +13,7 @@ from shoal._backends.cuda.executable import Launchable
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
 
+_QUICK_TRIES = 1000  # a few milliseconds of nothing but asking
 _SECONDS_SPINNING = 0.02
 _LONGEST_NAP = 0.02
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -106,7 +107,8 @@ class Queue(interface.Queue):
         return self._context.is_ready(self._api.cuStreamQuery, self.stream)
 
     def synchronize(self) -> None:
-        wait_until(self.is_idle)
+        if not self._context.is_ready(self._api.cuStreamQuery, self.stream, _QUICK_TRIES):
+            wait_until(self.is_idle)
 
     def is_capturing(self) -> bool:
         return bool(self._context.call(self._api.cuStreamIsCapturing, self.stream))

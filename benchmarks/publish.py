@@ -1,0 +1,60 @@
+"""Runs the benchmarks that this machine can, and writes their tables and the chart into the docs.
+
+Run with `python -m benchmarks.publish`, or name some sections, as in `cuda-growth`, or a device.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import chart, machine
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+# The page has a pair of comments, <!-- name --> and <!-- end -->, around each one's output.
+SECTIONS = {
+    **{
+        f"{device}-{name}": command.format(device).split()
+        for device in ("cuda", "cpu")
+        for name, command in {
+            "peers": "benchmarks --device {} --without threads",
+            "growth": "benchmarks.growth {}",
+            "ode": "benchmarks.ode {}",
+            "graphs": "benchmarks.graphs {}",
+            "plugins": "benchmarks.plugins {}",
+            "soak": "benchmarks.soak {}",
+        }.items()
+    },
+    "cuda-tensors": ["benchmarks.tensors"],
+    "cuda-transfers": ["benchmarks.transfers"],
+    "cpu-threads": ["benchmarks", "--device", "cpu", "threads"],
+}
+
+
+def publish(name: str) -> bool:
+    """A section that fails keeps its old figures."""
+    run = subprocess.run([sys.executable, "-m", *SECTIONS[name]], stdout=subprocess.PIPE, text=True)
+    print(f"{name}:\n{run.stdout}", flush=True)
+    if not run.returncode:
+        section = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+        text, found = re.subn(
+            section, lambda _: f"\n{run.stdout.strip()}\n\n", PAGE.read_text(), flags=re.S
+        )
+        if not found:
+            raise SystemExit(f"{PAGE.name} has no place for {name}.")
+        PAGE.write_text(text)
+    return not run.returncode
+
+
+def main(wanted: list[str]) -> int:
+    wanted = wanted or (["cpu"] if machine.why_no_gpu() else ["cuda", "cpu"])
+    names = [name for each in wanted for name in SECTIONS if each in (name, name.split("-")[0])]
+    if unknown := set(wanted) - {*SECTIONS, "cpu", "cuda", "chart"}:
+        raise SystemExit(f"There is no section {min(unknown)}. Choose from {', '.join(SECTIONS)}.")
+    succeeded = [publish(name) for name in names]
+    chart.draw(PAGE.read_text(), PAGE.parent / "images" / "speed.png")
+    return int(not all(succeeded))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
