@@ -21,6 +21,7 @@ ROWS = {
     "kepler": ("kepler", "orbit", ()),
     "cooling": ("cooling", "cooling", ()),
     "chain": ("chain", "chain", ()),
+    "rod": ("rod", "rod", ()),
 }
 DISTINCT = 100_003  # larger batches repeat these samples
 SIZES = [10**power for power in range(2, 8)]

@@ -146,3 +146,10 @@ def test_keys_must_each_name_one_result():
     with pytest.raises(ValueError, match="Pass a tuple"):
         nested([0.0], out={"b": np.zeros(1)})
     assert nested([0.0], out=(None, None, np.zeros(1)))["b"] == 3
+
+
+@pytest.mark.parametrize("n", [2_500_001, 9_000_449])
+def test_a_long_update_in_place_touches_each_element_once(device, n):
+    x = shoal.arange(n, dtype=np.int32, device=device)
+    shoal.kernel(lambda x: x + 1)(x, out=x)
+    np.testing.assert_array_equal(x.numpy(), np.arange(1, n + 1))

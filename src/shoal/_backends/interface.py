@@ -228,7 +228,6 @@ class Backend(ABC):
     """One device."""
 
     compiler: Compiler
-    is_host: bool  # its memory is the process's own, and its queues finish before they return
 
     @property
     @abstractmethod
@@ -264,8 +263,6 @@ class Backend(ABC):
 
 class Accelerator(Backend):
     """A device with memory of its own."""
-
-    is_host = False
 
     @abstractmethod
     def allocate(self, size: int, pinned: bool) -> int | None:

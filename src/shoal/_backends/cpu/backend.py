@@ -94,8 +94,6 @@ class Queue(interface.Queue):
 
 
 class CpuBackend(interface.Backend):
-    is_host = True
-
     def __init__(self) -> None:
         self.compiler = CpuCompiler(host_target())
         self._idle_controls: list[ControlBlock] = []

@@ -91,14 +91,23 @@ def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unr
         "auto sample = [&](const long long position) __attribute__((always_inline))", ";"
     ):
         out.block(program.body)
+    # With one sample's loads in flight, a thread would leave the memory bus half idle.
+    tile, samples = (
+        unrolled * BLOCK,
+        " ".join(f"sample(at + {k * BLOCK});" for k in range(unrolled)),
+    )
     if not program.is_merged:
-        out.write("long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
         out.write("const long long end = count, step = (long long)gridDim.x * blockDim.x;")
-    if unrolled > 1:
-        # With one sample's loads in flight, a thread would leave the memory bus half idle.
+        tiled = f"end < 2 * step ? 0 : end - end % {tile}" if unrolled > 1 else "0"
+        out.write(f"const long long tiled = {tiled};")
+        if unrolled > 1:
+            out.write("#pragma unroll 1")
+            first = f"long long at = (long long)blockIdx.x * {tile} + threadIdx.x"
+            out.write(f"for ({first}; at < tiled; at += {unrolled} * step) {{ {samples} }}")
+        out.write("long long at = tiled + (long long)blockIdx.x * blockDim.x + threadIdx.x;")
+    elif unrolled > 1:
         out.write("#pragma unroll 1")
-        with out.braces(f"for (; at + {unrolled - 1} * step < end; at += {unrolled} * step)"):
-            out.write(" ".join(f"sample(at + {k} * step);" for k in range(unrolled)))
+        out.write(f"for (; at + {tile - BLOCK} < end; at += {tile}) {{ {samples} }}")
     if strides:
         out.write("#pragma unroll 1")
     out.write(f"{'for (; at < end; at += step)' if strides else 'if (at < end)'} sample(at);")

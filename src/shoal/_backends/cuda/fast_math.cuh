@@ -74,7 +74,14 @@ SHOAL_INLINE double fast_div_sqrt3(double a, double x) {
     return a * first * ((is_extreme ? c.r : 1.0) * c.factor);
 }
 
-SHOAL_INLINE float fast_div(float a, float b) { return a / b; }
+SHOAL_INLINE float fast_div(float a, float b) {
+    float scale = fabsf(b) < 0x1p-125f ? 0x1p32f : fabsf(b) > 0x1p125f ? 0x1p-32f : 1.0f;
+    float scaled = b * scale, r;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(scaled));
+    float q = a * r, residual = fmaf(-scaled, q, a);
+    bool is_normal = fabsf(residual) >= 0x1p-126f && fabsf(residual) <= 0x1.fffffep127f;
+    return (is_normal ? fmaf(residual, r, q) : q) * scale;
+}
 
 SHOAL_INLINE float fast_sqrt(float x) {
     float root;
