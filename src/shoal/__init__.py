@@ -1,6 +1,8 @@
 """Run one plain Python function on millions of samples, on a GPU or on the CPU's SIMD lanes."""
 
-from shoal import cuda, ode, ops, optim, plugins
+import importlib as _importlib
+import typing as _typing
+
 from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
 from shoal._errors import CompileError, DeviceError, Error, GraphError, SampleError
@@ -22,6 +24,21 @@ from shoal._primitives.named import all, any, argmax, argmin, cumsum, max, mean,
 from shoal._runtime.devices import Device, devices
 from shoal._runtime.events import Event
 from shoal._runtime.streams import Stream
+
+_ON_DEMAND = ("cuda", "ode", "ops", "optim", "plugins")
+
+if _typing.TYPE_CHECKING:
+    from shoal import cuda, ode, ops, optim, plugins
+else:
+
+    def __getattr__(name):
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'shoal' has no attribute {name!r}")
+        return _importlib.import_module(f"shoal.{name}")
+
+    def __dir__():
+        return sorted({*globals(), *_ON_DEMAND})
+
 
 __version__ = "0.1.0"
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._ir.annotations import Static
-from shoal._ir.types import BFLOAT16, DType
+from shoal._ir.types import DType, bfloat16, is_bfloat16
 from shoal._kernel.kernel import kernel
 from shoal._runtime.libraries import library_of, view_of
 from shoal._runtime.views import View
@@ -54,8 +54,9 @@ def _is_number(operand: Any) -> bool:
 
 def _resolved(op: np.ufunc, given: list[Any]) -> tuple[DType, ...]:
     # NumPy knows no weak floats for bfloat16, so float16 stands in for it.
-    stands_in = BFLOAT16 in given and np.float16 not in given
-    asked = [np.dtype(np.float16) if stands_in and each == BFLOAT16 else each for each in given]
+    has_bfloat16 = any(isinstance(each, np.dtype) and is_bfloat16(each) for each in given)
+    stands_in = has_bfloat16 and np.float16 not in given
+    asked = [np.dtype(np.float16) if stands_in and each == bfloat16() else each for each in given]
     try:
         types = op.resolve_dtypes((*asked, None))
     except TypeError:
@@ -63,4 +64,4 @@ def _resolved(op: np.ufunc, given: list[Any]) -> tuple[DType, ...]:
         raise ArgumentTypeError(
             f"NumPy's {op.__name__} does not apply to {names}. Convert with astype first."
         ) from None
-    return tuple(BFLOAT16 if stands_in and each == np.float16 else each for each in types)
+    return tuple(bfloat16() if stands_in and each == np.float16 else each for each in types)

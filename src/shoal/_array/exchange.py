@@ -5,7 +5,7 @@ from typing import Any
 
 from shoal._array import moving
 from shoal._errors import ExchangeError
-from shoal._ir.types import BFLOAT16
+from shoal._ir.types import is_bfloat16
 from shoal._runtime import dlpack
 from shoal._runtime.devices import CPU
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
@@ -65,7 +65,7 @@ def to_dlpack(
 
 
 def cuda_array_interface(view: View) -> dict[str, Any]:
-    if view.device is CPU or view.dtype == BFLOAT16:
+    if view.device is CPU or is_bfloat16(view.dtype):
         raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
     # Some consumers ignore the interface's stream, so the work is finished first.
     stream_of(view.device, [view])._run([Touch(view)], wait=True)

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import Static
-from shoal._ir.types import SUPPORTED_DTYPES, DType, can_cast_same_kind
+from shoal._ir.types import SUPPORTED_DTYPES, DType, can_cast_same_kind, resolve_name
 from shoal._kernel.batch import require_writable
 from shoal._kernel.kernel import kernel
 from shoal._kernel.transfer import copying
@@ -26,9 +26,10 @@ def _convert(to: Static, x: Any) -> Any:
 
 
 def checked_dtype(dtype: DTypeLike) -> DType:
+    is_torch = type(dtype).__module__ == "torch"
+    given: DTypeLike = resolve_name(str(dtype).removeprefix("torch.") if is_torch else dtype)
     try:
-        is_torch = type(dtype).__module__ == "torch"
-        found = np.dtype(str(dtype).removeprefix("torch.") if is_torch else dtype)
+        found = np.dtype(given)
     except TypeError:
         found = None
     if found is None or found not in SUPPORTED_DTYPES:

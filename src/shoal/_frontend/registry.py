@@ -14,7 +14,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # What to call instead: a `Builtin`, or a Python function to trace.
 FUNCTIONS: dict[Any, Any] = {}
-# The same by module and dotted name, for SciPy, which shoal does not import.
+# The same by module and dotted name, for SciPy and ml_dtypes, which may not be imported yet.
 FOREIGN: dict[tuple[str, str], Any] = {}
 # Functions that Python itself evaluates when all arguments are Python numbers.
 FOLDED: set[Any] = set()
@@ -39,7 +39,7 @@ def meaning_of(function: Any) -> Any:
         found = FUNCTIONS.get(function)
     except TypeError:  # not hashable
         return None
-    if found is None and isinstance(function, np.ufunc | MethodType):
+    if found is None and isinstance(function, np.ufunc | MethodType | type):
         for (module, name), meaning in FOREIGN.items():
             if module in sys.modules and operator.attrgetter(name)(sys.modules[module]) == function:
                 return meaning

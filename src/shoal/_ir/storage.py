@@ -5,17 +5,7 @@ from collections.abc import Sequence
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import Value, const
 from shoal._ir.program import Param
-from shoal._ir.types import (
-    BFLOAT16,
-    F32,
-    F64,
-    FLOAT16,
-    I32,
-    I64,
-    U16,
-    DType,
-    register_type,
-)
+from shoal._ir.types import F32, F64, I32, I64, U16, DType, is_short_float, register_type
 
 
 def part_count(dtype: DType) -> int:
@@ -31,7 +21,7 @@ def load_part(
     b: Builder, op: str, buffer: Param, dtype: DType, offset: Value, ok: Value, part: int
 ) -> Value:
     """Load an element, or one part of a complex one, with `load` or `load_written`."""
-    if dtype in (FLOAT16, BFLOAT16):
+    if is_short_float(dtype):
         bits = b.emit(op, offset, ok, type=U16, attr=buffer)
         return b.emit(f"from_{dtype.name}", bits, type=F32)
     place = part_offset(b, dtype, offset, part)
@@ -56,12 +46,11 @@ def store_parts(
 def rounded(b: Builder, value: Value, dtype: DType) -> Value:
     """`value` as it would be after a trip through an array of `dtype`."""
     stored = _stored(b, value, dtype)
-    is_short = dtype in (FLOAT16, BFLOAT16)
-    return b.emit(f"from_{dtype.name}", stored, type=F32) if is_short else stored
+    return b.emit(f"from_{dtype.name}", stored, type=F32) if is_short_float(dtype) else stored
 
 
 def _stored(b: Builder, value: Value, dtype: DType) -> Value:
-    if dtype not in (FLOAT16, BFLOAT16):
+    if not is_short_float(dtype):
         return b.cast(value, register_type(dtype))
     single = _rounded_to_odd(b, value) if value.type is F64 else b.cast(value, F32)
     return b.emit(f"to_{dtype.name}", single, type=U16)

@@ -9,10 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from shoal._errors import BundleError, Error, suggestion
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.program import MAX_SAMPLES
-from shoal._ir.types import INT64, SUPPORTED_DTYPES
+from shoal._ir.types import INT64, NUMPY_DTYPES, resolve_name
 from shoal._kernel.rng import EPOCH_DTYPE
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import default_for
@@ -29,7 +31,7 @@ from shoal.plugins._model import (
 # Gives the bytes of a file, from its name and its checksum.
 Fetch = Callable[[str, str], bytes]
 
-_DTYPES = {dtype.name: dtype for dtype in sorted(SUPPORTED_DTYPES, key=str)}
+_TYPE_NAMES = sorted(["bfloat16", *(dtype.name for dtype in NUMPY_DTYPES)])
 _EXCEPTIONS = [
     name
     for name, each in vars(builtins).items()
@@ -161,8 +163,9 @@ def _argument(fields: _Fields, fetch: Fetch) -> Argument:
     if role == "static":
         found = Argument(name, role, INT64, value=fields.get("value", str, None))
     else:
-        types = [EPOCH_DTYPE.name] if role == "rng" else _DTYPES
-        dtype = _DTYPES[fields.choice("type", types, *[EPOCH_DTYPE.name] * (role == "rng"))]
+        types = [EPOCH_DTYPE.name] if role == "rng" else _TYPE_NAMES
+        type_name = fields.choice("type", types, *[EPOCH_DTYPE.name] * (role == "rng"))
+        dtype = np.dtype(resolve_name(type_name))
         is_written = role in ("accumulator", "result")
         is_written |= role == "row" and fields.get("written", bool, True)
         found = Argument(name, role, dtype, _shape(fields, role), is_written)

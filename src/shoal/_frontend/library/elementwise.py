@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from shoal._frontend.library.support import constant, each, inexact, ndtr, require
-from shoal._ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from shoal._ir.types import FLOAT16, FLOAT32, FLOAT64
 
 _POWERS_OF_TEN = (*(10.0**n for n in range(309)), math.inf)
-_LARGEST = {t.name: float(ml_dtypes.finfo(t).max) for t in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+_LARGEST = {t.name: float(np.finfo(t).max) for t in (FLOAT16, FLOAT32, FLOAT64)}
+_LARGEST["bfloat16"] = (2 - 2.0**-7) * 2.0**127
 
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:

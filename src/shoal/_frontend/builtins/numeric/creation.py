@@ -10,15 +10,16 @@ import numpy as np
 from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAY_LIKES, ARRAYS
 from shoal._frontend.library import support
-from shoal._frontend.registry import implements
+from shoal._frontend.registry import FOREIGN, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Kind, List, Number, Table
+from shoal._frontend.values import NUMBERS, Array, Builtin, Kind, List, Number, Table
 from shoal._frontend.views import boxed
-from shoal._ir.types import SUPPORTED_DTYPES, DType
+from shoal._ir.types import NUMPY_DTYPES, SUPPORTED_DTYPES, DType, bfloat16, resolve_name
 
 
 def named_dtype(t: Tracer, dtype: Any) -> DType:
-    found: DType = constants.evaluate(t, np.dtype, constants.require_constant(t, dtype, "A dtype"))
+    given = constants.require_constant(t, dtype, "A dtype")
+    found: DType = constants.evaluate(t, np.dtype, resolve_name(given))
     if found not in SUPPORTED_DTYPES:
         t.refuse(f"A kernel has no type {found}. Use a bool, integer, float or complex type.")
     return found
@@ -110,14 +111,17 @@ def _astype(t: Tracer, x: Any, /, dtype: Any, *, copy: Any = True) -> Any:
     return _asarray(t, x, dtype, copy=constants.require_constant(t, copy, "copy=") or None)
 
 
+def _construct(t: Tracer, cls: Any, x: Any) -> Any:
+    return _array(t, constants.evaluate(t, cls, x).item() if isinstance(x, str) else x, cls)
+
+
 def _register_conversion(cls: Any) -> None:
-    @implements(cls)
-    def convert(t: Tracer, x: Any = 0, /) -> Any:
-        return _array(t, constants.evaluate(t, cls, x).item() if isinstance(x, str) else x, cls)
+    implements(cls)(lambda t, x=0, /: _construct(t, cls, x))
 
 
-for _cls in {np.longlong, np.ulonglong, *(dtype.type for dtype in SUPPORTED_DTYPES)}:
+for _cls in {np.longlong, np.ulonglong, *(dtype.type for dtype in NUMPY_DTYPES)}:
     _register_conversion(_cls)
+FOREIGN["ml_dtypes", "bfloat16"] = Builtin(lambda t, x=0, /: _construct(t, bfloat16().type, x))
 
 
 @implements(np.full)
