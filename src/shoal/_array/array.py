@@ -69,22 +69,27 @@ class Array:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._view.shape
 
     @property
     def dtype(self) -> DType:
+        """The NumPy type of its elements."""
         return self._view.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._view.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._view.size
 
     @property
     def nbytes(self) -> int:
+        """The size of its elements together, in bytes."""
         return self._view.nbytes
 
     @property
@@ -94,6 +99,7 @@ class Array:
 
     @property
     def device(self) -> Device:
+        """Where its memory is."""
         return self._view.device
 
     @property
@@ -103,9 +109,11 @@ class Array:
 
     @property
     def T(self) -> "Array":
+        """A view with the axes reversed."""
         return self.transpose()
 
     def transpose(self, *axes: Any) -> "Array":
+        """A view with the axes in the given order, or else reversed."""
         return self._rearranged(lambda array: array.transpose(*axes))
 
     def reshape(self, *shape: Any) -> "Array":
@@ -118,6 +126,7 @@ class Array:
         return self.copy().reshape(*shape)
 
     def copy(self) -> "Array":
+        """A copy on the same device."""
         return Array._of(moving.copied(self._view, self.device))
 
     def to(self, device: str | Device, stream: Stream | None = None) -> "Array":
@@ -145,6 +154,7 @@ class Array:
         return self.numpy().item()
 
     def tolist(self) -> Any:
+        """The values as nested lists of Python's numbers, once pending work is done."""
         return self.numpy().tolist()
 
     def __getitem__(self, key: Any) -> "Array":

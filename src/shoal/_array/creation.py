@@ -93,6 +93,7 @@ def zeros(
     device: str | Device | None = None,
     stream: Stream | None = None,
 ) -> Array:
+    """An array of zeros."""
     return full(shape, 0, dtype, device=device, stream=stream)
 
 

@@ -37,6 +37,7 @@ class Graph:
 
     @property
     def device(self) -> Device:
+        """Where it runs."""
         return self._device
 
     @property

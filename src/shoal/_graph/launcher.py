@@ -41,6 +41,7 @@ class Launcher:
 
     @property
     def stream(self) -> Stream:
+        """The stream that it launches on."""
         return self._stream
 
     @property

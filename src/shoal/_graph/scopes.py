@@ -32,6 +32,8 @@ class Part:
 
 
 class Fork(Part):
+    """The work of a `fork`."""
+
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self._path, self._token, self._branches = recording.path, object(), 0
@@ -48,6 +50,8 @@ class Fork(Part):
 
 
 class Choice(Part):
+    """The work of a `when`."""
+
     _node: When
 
     @contextmanager

@@ -45,26 +45,32 @@ _relu_grad = kernel(lambda grad, x: np.where(x > 0, grad, 0))
 
 
 def add(a: Any, b: Any, *, out: Any = None) -> Any:
+    """`a + b`."""
     return _add(a, b, out=out)
 
 
 def subtract(a: Any, b: Any, *, out: Any = None) -> Any:
+    """`a - b`."""
     return _subtract(a, b, out=out)
 
 
 def multiply(a: Any, b: Any, *, out: Any = None) -> Any:
+    """`a * b`."""
     return _multiply(a, b, out=out)
 
 
 def divide(a: Any, b: Any, *, out: Any = None) -> Any:
+    """`a / b`."""
     return _divide(a, b, out=out)
 
 
 def power(a: Any, b: Any, *, out: Any = None) -> Any:
+    """`a ** b`."""
     return _power(a, b, out=out)
 
 
 def scale(x: Any, factor: Any, *, out: Any = None) -> Any:
+    """`x * factor`."""
     return _scale(x, factor, out=out)
 
 
@@ -74,14 +80,17 @@ def axpy(a: Any, x: Any, y: Any, *, out: Any = None) -> Any:
 
 
 def exp(x: Any, *, out: Any = None) -> Any:
+    """The exponential of each element."""
     return _exp(x, out=out)
 
 
 def log(x: Any, *, out: Any = None) -> Any:
+    """The natural logarithm of each element."""
     return _log(x, out=out)
 
 
 def sqrt(x: Any, *, out: Any = None) -> Any:
+    """The square root of each element."""
     return _sqrt(x, out=out)
 
 
@@ -91,11 +100,12 @@ def relu_grad(grad: Any, x: Any, *, out: Any = None) -> Any:
 
 
 def relu(x: Any, *, out: Any = None) -> Any:
+    """`maximum(x, 0)`."""
     return activated("relu", x, None, out=out)
 
 
 def gelu(x: Any, *, out: Any = None) -> Any:
-    """The form with tanh."""
+    """The Gaussian error linear unit, in its form with tanh."""
     return activated("gelu", x, None, out=out)
 
 

@@ -28,8 +28,11 @@ def _adjust(
 
 
 class LossScaler(Stateful):
-    """Keeps float16 gradients in range. The scale shrinks after a step that overflowed, and grows
-    after `growth_interval` in a row that did not."""
+    """Keeps float16 gradients in range.
+
+    The scale shrinks after a step that overflowed, and grows after `growth_interval` in a row that
+    did not.
+    """
 
     def __init__(
         self,
