@@ -9,7 +9,7 @@ CUDA := $(if $(filter 12,$(DRIVER)),cuda12,cuda13)
 # large, and needs CUDA 13's packages. `make test TORCH=` skips its tests instead.
 TORCH := $(if $(filter cuda13,$(CUDA)),torch==2.13.0)
 
-.PHONY: demo test lint
+.PHONY: demo test lint reference check-install
 
 demo: $(VENV)/.runs
 	$(BIN)/shoal demo
@@ -23,7 +23,16 @@ lint: $(VENV)/.tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+reference: $(VENV)/.runs
+	$(BIN)/python scripts/write_reference.py
+
+# Installs the last commit for each of PYTHONS, as in `make check-install PYTHONS=python3.13`.
+check-install:
+	$(PYTHON) scripts/check_install.py $(PYTHONS)
+
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "shoal needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12 demo"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.runs: pyproject.toml | $(BIN)/python
