@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"shoal {shoal.__version__}")
     commands = parser.add_subparsers(required=True, metavar="{demo,info,cache}")
 
-    demo = commands.add_parser("demo", help="integrate a million orbits and check them")
+    demo = commands.add_parser("demo", help="integrate up to a million orbits and check them")
     demo.add_argument("--device", help="cpu, cuda or cuda:1 (default: a GPU if there is one)")
     demo.add_argument("-n", type=_count, help="how many orbits (default: what takes seconds)")
     demo.set_defaults(command=_demo)

@@ -6,6 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from shoal._array import creation
+from shoal._backends.cpu import threads
+from shoal._backends.cuda import emitter
+from shoal._frontend import tracer
+from shoal._ir import annotations, program
+from shoal._kernel import partition
+from shoal._primitives import algebra
+from shoal.ops import _images
+from shoal.plugins import _reading
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -26,6 +36,50 @@ def test_the_example_programs_run(path, device, monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path))["main"](device)
     assert capsys.readouterr().out
+
+
+def test_the_pictures_are_small():
+    sizes = {path.name: path.stat().st_size for path in ROOT.glob("docs/images/*")}
+    assert max(sizes.values()) < 80_000, sizes
+
+
+def test_the_page_of_examples_lists_every_program():
+    listed = re.findall(r"\.\./examples/(\w+\.py)", (ROOT / "docs/examples.md").read_text())
+    assert set(listed) == {path.name for path in ROOT.glob("examples/*.py")}
+
+
+def test_the_page_of_limits_has_the_sizes_of_the_code():
+    table = (ROOT / "docs/limits.md").read_text().split("## Sizes")[1].split("##")[0]
+    rows = re.findall(r"^\| (.+) \| ([\d,]+) \|$", table, re.MULTILINE)
+    assert {name.partition(":")[0]: int(size.replace(",", "")) for name, size in rows} == {
+        "Samples in a batch": program.MAX_SAMPLES,
+        "Elements of a small array": annotations.MAX_ARRAY_SIZE,
+        "Iterations unrolled by one nest of loops": tracer.MAX_UNROLLING,
+        "Operations, or inlined calls, in a kernel": tracer.MAX_OPERATIONS,
+        "Depth of inlined calls": tracer.MAX_CALL_DEPTH,
+        "Places where a sample can fail": tracer.MAX_SITES,
+        "Words of a GPU launch": emitter._MAX_WORDS,
+        "Axes of a new `shoal.Array`": creation._MAX_AXES,
+        "Numbers in an element of `reduce` or `scan`": algebra.MAX_STATE,
+        "Side of a pooling window": _images._LARGEST_WINDOW,
+        "Parts from `Partition.split`": partition._MOST_PARTS,
+        "Words of a plugin's arguments": _reading._MOST_WORDS,
+        "Threads of a CPU kernel": threads._MAX_THREADS,
+    }
+
+
+def test_links_to_sections_lead_to_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = [
+        (page.name, target, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / target if target else page)
+    ]
+    assert broken == []
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():
