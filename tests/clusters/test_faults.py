@@ -41,6 +41,16 @@ def test_all_workers_share_the_work_and_the_table_is_sent_once(client, monkeypat
     assert all(done > before[worker] + 1 for worker, done in executed().items())
 
 
+def test_a_clients_own_executor_is_fed_by_the_size_of_the_cluster(client, monkeypatch):
+    executor, x, tasks = client.get_executor(), np.arange(20), []
+    monkeypatch.setattr(client, "nthreads", lambda: {"a": 4, "b": 6})
+    monkeypatch.setattr(
+        executor, "submit", lambda *a, to=executor.submit: tasks.append(a) or to(*a)
+    )
+    assert_identical(double.options(executor=executor)(x), 2 * x)
+    assert len(tasks) == 10
+
+
 class Stalled(Wire):
     """Finishes one task, and then calls `mishap` on the future of the next. The rest wait."""
 

@@ -98,6 +98,13 @@ def test_failures():
     assert caught.value.index == 13
 
 
+@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x[:1], np.ma.masked_all_like])
+def test_a_chunk_that_is_not_as_declared_is_refused(change):
+    x = da.arange(4, chunks=2).map_blocks(change, meta=np.empty(0, int))
+    with pytest.raises(shoal.Error, match=r"declares a plain int64 chunk of shape \(2,\)"):
+        add(x, 1).compute()
+
+
 def test_what_cannot_be_lazy_is_refused():
     @shoal.kernel
     def writes(x, row: shoal.Row, tally: shoal.Accumulator):

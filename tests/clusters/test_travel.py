@@ -1,11 +1,13 @@
 """Kernels reach workers that have never seen their source."""
 
+import pickle
 import sys
 
 import numpy as np
 import pytest
 
 import shoal
+from shoal._backends.cpu import threads
 from shoal._kernel.specialization import Specialization
 from tests.clusters.support import Wire, run_walk, walk
 from tests.support import assert_identical, run_python
@@ -43,6 +45,26 @@ NOTEBOOK = '''
     ---
     solution = shoal.ode.solve_ivp(decay, (0, 1), [[1.0]], rtol=1e-8, executor=executor)
     print(round(float(np.log(solution.y_final[0, 0])), 3))
+    ---
+    from __future__ import annotations
+    import dataclasses
+    @dataclasses.dataclass(frozen=True)
+    class Spring:
+        k: int
+        def force(self, x):
+            return self.k * x
+    ---
+    SPRING, STEPS = Spring(3), (lambda x: x + SHIFT, times(10))
+    ---
+    @shoal.kernel
+    def pull(v: shoal.Vec[2], extra=100):
+        return SPRING.force(v[0]) + STEPS[0](v[1]) + STEPS[1](1) + extra
+    def study(n):
+        return int(pull([n, 0]))
+    first = executor.submit(pull, [[1, 2]])
+    print(first.result(), executor.gather(executor.map(study, [0, 1])))
+    SHIFT = 3
+    print(executor.submit(pull, [[1, 2]]).result())
     stack.close()
     """
     if __name__ == "__main__":
@@ -56,7 +78,7 @@ def test_from_a_notebook(tmp_path):
     pytest.importorskip("IPython")
     pytest.importorskip("distributed")
     output = run_python(tmp_path, NOTEBOOK, IPYTHONDIR=str(tmp_path))
-    assert "[4, 6]\n[6, 8]\n[24, 8]\n[-2, -4]\n-2.0\n" in output
+    assert "[4, 6]\n[6, 8]\n[24, 8]\n[-2, -4]\n-2.0\n[97] [92, 95]\n[98]\n" in output
 
 
 def test_from_a_script_that_never_imports_dask(tmp_path):
@@ -76,7 +98,39 @@ def test_from_a_script_that_never_imports_dask(tmp_path):
                 print(pool.submit(os.getenv, "SHOAL_NUM_THREADS").result())
             print({"dask", "distributed"} & set(sys.modules))
     """
-    assert run_python(tmp_path, script) == "[4, 9]\n1\nset()\n"
+    assert run_python(tmp_path, script) == "[4, 9]\nNone\nset()\n"
+
+
+def test_a_task_of_another_process_takes_one_thread_and_leaves_no_trace(monkeypatch):
+    seen, launch = set(), threads.Run.launch
+    monkeypatch.delenv("SHOAL_NUM_THREADS", raising=False)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("shoal._kernel.cluster.preparing.this_process", lambda: "another")
+    monkeypatch.setattr(
+        threads.Run, "launch", lambda *a: seen.add(threads.thread_count()) or launch(*a)
+    )
+    run_walk(executor=Wire())
+    assert (seen, threads.thread_count()) == ({1}, 8)
+    monkeypatch.setenv("SHOAL_NUM_THREADS", "3")
+    run_walk(executor=Wire())
+    assert seen == {1, 3}
+
+
+def test_a_kernel_is_pickled_as_a_function_would_be(monkeypatch):
+    cloudpickle = pytest.importorskip("cloudpickle")
+
+    @shoal.kernel(max_steps=5)
+    def power(x, n: shoal.Static = 3):
+        return x * power(x, n - 1) if n else SCALE
+
+    sent, by_name = cloudpickle.dumps(power), pickle.dumps(walk, 2)
+    monkeypatch.setitem(globals(), "SCALE", 0.0)
+    assert pickle.loads(sent)([2, 3]).tolist() == [16, 54]
+    for each in (by_name, cloudpickle.dumps(walk)):
+        assert len(each) < 1000 and pickle.loads(each).__wrapped__ is walk.__wrapped__
+    monkeypatch.delattr("tests.clusters.support.walk")
+    with pytest.raises(shoal.Error, match="walk was pickled by name"):
+        pickle.loads(by_name)
 
 
 def test_a_modules_global_has_the_callers_value(processes, monkeypatch):

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import dis
 import functools
+import gc
 import inspect
 import linecache
 import warnings
@@ -21,6 +22,11 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # By function, since equal code objects can come from different files.
 _remembered: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]
 _remembered = weakref.WeakKeyDictionary()
+
+# A file's name and lines, by code, since cloudpickle drops the name.
+Texts = dict[CodeType, tuple[str, list[str]]]
+_received: Texts = {}  # from other processes, the oldest first
+_MOST_RECEIVED = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +53,49 @@ def remember(function: FunctionType) -> None:
             pending += (found for found in _named_by(function) if isinstance(found, FunctionType))
 
 
+def texts_for(function: FunctionType) -> Texts:
+    """What another process needs to compile a function and the helpers that it cannot import."""
+    texts: Texts = {}
+    seen: dict[int, Any] = {}
+    pending: list[Any] = [function]
+    while pending:
+        if id(each := pending.pop()) in seen or isinstance(each, ModuleType):
+            continue
+        seen[id(each)] = each
+        is_ours = not isinstance(each, FunctionType | type) or (
+            each.__module__ in ("__main__", function.__module__) or "<" in each.__qualname__
+        )
+        if not is_ours:
+            continue
+        if isinstance(each, FunctionType):
+            if lines := _lines(each):
+                texts |= dict.fromkeys(_nested(each.__code__), (_filename(each.__code__), lines))
+            pending += (*_named_by(each), each.__defaults__, each.__kwdefaults__)
+        elif hasattr(type(each), "_traced_call"):  # a kernel, whose caches are of no interest
+            pending.append(getattr(each, "__wrapped__", None))
+        else:
+            pending += filter(gc.is_tracked, gc.get_referents(each))
+    return texts
+
+
+def receive(texts: Texts) -> None:
+    for code in [code for code in list(_received)[:-_MOST_RECEIVED] if code not in texts]:
+        _received.pop(code, None)
+    _received.update(texts)
+
+
+def _filename(code: CodeType) -> str:
+    return _received.get(code, (code.co_filename,))[0]
+
+
 def source_of(function: FunctionType) -> Source:
     code, lines = function.__code__, _lines(function)
     if not lines:
         raise CompileError(
             f"The source of {function.__name__} cannot be found, and shoal compiles from source. "
             "Define it in a file, a notebook, IPython or the prompt of Python 3.13 or newer, "
-            "not through exec() or an older prompt."
+            "not through exec() or an older prompt. A worker has only the source of its modules, "
+            "and of the kernels that are sent to it with their helpers."
         )
     node = _find(code, "".join(lines))
     if node is None:
@@ -62,7 +104,7 @@ def source_of(function: FunctionType) -> Source:
             "of the imported definition is gone. Reload the module or restart Python."
         )
     internal = (function.__module__ or "").startswith(_INTERNAL_PACKAGES)
-    return Source(node, code.co_filename, lines, internal)
+    return Source(node, _filename(code), lines, internal)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -102,6 +144,8 @@ def _lines(function: FunctionType) -> list[str]:
             fresh = inspect.findsource(code)[0]
             if fresh != lines and (not lines or _find(code, "".join(lines)) is None):
                 lines = fresh
+        if sent := _received.get(code):
+            lines = sent[1]
         _remembered[function] = code, lines
     return _remembered[function][1]
 

@@ -1,7 +1,6 @@
 """The public face of a kernel."""
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -14,6 +13,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._ir.printer import format_program
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.call import Call, targets_of
+from shoal._kernel.cluster.pickling import teach_cloudpickle
 from shoal._kernel.definition import Definition
 from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.options import Options
@@ -147,10 +147,8 @@ class Kernel:
         return t.call(self._definition.function, *positional, **keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Where the decorator has taken the function's name, pickle cannot find it by that name.
-        function, name = self._definition.function, (self.__module__, self.__qualname__)
-        by_name = getattr(_lookup(*name), "_definition", None) is self._definition
-        return _restore, (name if by_name else function, self._options)
+        teach_cloudpickle()
+        return Kernel, (self._definition, self._options)
 
     def __repr__(self) -> str:
         return f"<shoal.kernel {self.__qualname__}>"
@@ -178,17 +176,3 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return Kernel(Definition(plain, scope), chosen)
 
     return decorate if function is None else decorate(function)
-
-
-def _lookup(module: str, qualified_name: str) -> Any:
-    found: Any = sys.modules.get(module)
-    for name in qualified_name.split("."):
-        found = getattr(found, name, None)
-    return found
-
-
-def _restore(origin: tuple[str, str] | FunctionType, options: Options) -> Kernel:
-    if not isinstance(origin, tuple):
-        return Kernel(Definition(origin, {}), options)
-    importlib.import_module(origin[0])
-    return Kernel(_lookup(*origin)._definition, options)

@@ -6,6 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Self
 
 from shoal._backends.cpu.compiler import Executable
@@ -22,9 +23,14 @@ _SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
 _MAX_THREADS = 1024
 _QUEUE, _RETIRED = Control.QUEUE.value, Control.RETIRED.value
 
+# For the launches of one thread, where SHOAL_NUM_THREADS is not set. 0 is every core.
+default_threads = ContextVar("default_threads", default=0)
+
 
 def thread_count() -> int:
     setting = os.environ.get("SHOAL_NUM_THREADS", "").strip()
+    if not setting and default_threads.get():
+        return default_threads.get()
     if not setting:
         has_affinity = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import math
 import os
 import queue
 import time
@@ -27,13 +28,18 @@ class Feeder:
     Workers keep a large job. Later tasks only name it, and are sent again if that is not enough.
     """
 
-    def __init__(self, executor: Any, job: Job) -> None:
+    def __init__(self, executor: Any, job: Job, client: Any) -> None:
         self._executor, self._job, self._key = executor, job, uuid.uuid4().hex
-        self._numbers = count()
+        self._numbers, self._client, self._counted = count(), client, -math.inf
 
     def slots(self) -> int:
         """How many tasks can run at once."""
-        return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
+        if self._client is None:
+            return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
+        if time.monotonic() - self._counted >= _SECONDS_BETWEEN_COUNTS:  # workers come and go
+            self._slots: int = sum(self._client.nthreads().values()) or 1
+            self._counted = time.monotonic()
+        return self._slots
 
     def outcomes(self, parts: Iterator[Part]) -> Generator[tuple[Part, Outcome], None, None]:
         """Each part's outcome once, as they finish. Closing it cancels the rest."""
@@ -75,13 +81,6 @@ class _DaskFeeder(Feeder):
     """The job is a task's result. Unlike scattered data, that outlives all workers that hold it."""
 
     _shared: Any = None
-    _counted = -_SECONDS_BETWEEN_COUNTS
-
-    def slots(self) -> int:
-        if time.monotonic() - self._counted >= _SECONDS_BETWEEN_COUNTS:  # workers come and go
-            self._slots: int = sum(self._executor.nthreads().values()) or 1
-            self._counted = time.monotonic()
-        return self._slots
 
     def _submit(self, part: Part, is_repeat: bool) -> Any:
         if self._shared is None:
@@ -98,7 +97,7 @@ class _DaskFeeder(Feeder):
         # this fails, and the others fetch the job when they need it.
         with contextlib.suppress(Exception):
             self._executor.replicate(self._shared)
-        self._counted = -_SECONDS_BETWEEN_COUNTS
+        self._counted = -math.inf
 
     def _cancel(self, futures: list[Any]) -> None:
         if self._shared is not None and self._executor.status == "running":
@@ -106,8 +105,10 @@ class _DaskFeeder(Feeder):
 
 
 def feeder(executor: Any, job: Job) -> Feeder:
-    is_plain = isinstance(executor, concurrent.futures.Executor)
-    return (Feeder if is_plain else _DaskFeeder)(executor, job)
+    if not isinstance(executor, concurrent.futures.Executor):
+        return _DaskFeeder(executor, job, executor)
+    is_dasks = type(executor).__module__.startswith("distributed.")  # from client.get_executor()
+    return Feeder(executor, job, getattr(executor, "_client", None) if is_dasks else None)
 
 
 def _itself(job: Job) -> Job:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal._backends.cpu.threads import default_threads
 from shoal._errors import ArgumentValueError, SampleError
 from shoal._ir.types import DType
 from shoal._kernel.cluster.boxes import Box
@@ -92,7 +93,19 @@ class Job:
 
     def run(self, part: Part) -> Outcome:
         """It changes neither the job nor the part, so it may be repeated."""
-        self._check_worker()
+        if self.version != version():
+            raise ArgumentValueError(
+                f"A worker has shoal {version()}, but the caller has {self.version}. Install the "
+                "same version on both."
+            )
+        # Worker processes run a task for each core. The caller's threads share one set of helpers.
+        token = default_threads.set(0 if self.caller == this_process() else 1)
+        try:
+            return self._run(part)
+        finally:
+            default_threads.reset(token)
+
+    def _run(self, part: Part) -> Outcome:
         box, arrays = part.box, iter(part.arrays)
         values, written = [], []
         for form in self.values:
@@ -113,16 +126,6 @@ class Job:
         except SampleError as error:
             return Outcome(out, written, error.with_traceback(None))
         return Outcome(out, written, None)
-
-    def _check_worker(self) -> None:
-        if self.version != version():
-            raise ArgumentValueError(
-                f"A worker has shoal {version()}, but the caller has {self.version}. Install the "
-                "same version on both."
-            )
-        if self.caller != this_process():
-            # The executor already runs a task for each core. Dask does the same for OpenMP.
-            os.environ.setdefault("SHOAL_NUM_THREADS", "1")
 
 
 def _argument(form: Any, box: Box, arrays: Any) -> Any:

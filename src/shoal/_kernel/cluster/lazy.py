@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import Role
+from shoal._ir.types import DType
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.cluster.boxes import Box
 from shoal._kernel.cluster.job import Job, Part
@@ -142,7 +143,8 @@ def _graph(job: Job, batch: Shape, chunks: Chunks, inputs: list[tuple[Any, int]]
         shape = tuple(each[at] for each, at in zip(chunks, place, strict=True))
         box = Box(sum(map(operator.mul, corner, dense_strides(batch))), corner, shape)
         keys = [_key(array, own, place) for array, own in inputs]
-        tasks[name, *place] = functools.partial(_run, box), shared, *keys
+        forms = [_form(array, key[1:]) for (array, _), key in zip(inputs, keys, strict=True)]
+        tasks[name, *place] = functools.partial(_run, box, forms), shared, *keys
     graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in inputs])
     results = []
     for at, (own, dtype, _) in enumerate(job.results):
@@ -161,7 +163,22 @@ def _key(array: Any, own: int, place: Shape) -> tuple[Any, ...]:
     return array.name, *(0 if extent == 1 else at for extent, at in along), *[0] * own
 
 
-def _run(box: Box, job: Job, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+def _form(array: Any, place: Shape) -> tuple[Shape, DType]:
+    return tuple(sizes[at] for sizes, at in zip(array.chunks, place, strict=True)), array.dtype
+
+
+def _run(
+    box: Box, forms: list[tuple[Shape, DType]], job: Job, *arrays: NDArray[Any]
+) -> list[NDArray[Any]]:
+    # Dask does not check that a chunk is what its array declares.
+    for (shape, dtype), chunk in zip(forms, map(np.asanyarray, arrays), strict=True):
+        is_alike = chunk.shape == shape and np.can_cast(chunk.dtype, dtype, "same_kind")
+        if not is_alike or np.ma.is_masked(chunk):
+            raise ArgumentValueError(
+                f"A Dask array for {job.name} declares a plain {dtype} chunk of shape {shape}, "
+                f"but gave a {chunk.dtype} {type(chunk).__name__} of shape {chunk.shape}. Correct "
+                "the dtype=, chunks= or meta= that it was made with, and fill masked values."
+            )
     outcome = job.run(Part(box, arrays))
     if outcome.error:
         raise outcome.error
