@@ -24,7 +24,11 @@ def special_method(owner: Any, name: str) -> Method | None:
 
 
 def _is_users(function: Any) -> bool:
-    if not isinstance(function, FunctionType) or function.__code__.co_filename == "<string>":
+    if not isinstance(function, FunctionType):
+        return False
+    # What `dataclasses` writes has no source. Pickling by value loses its file name.
+    code = function.__code__
+    if code.co_filename == "<string>" or code.co_qualname.startswith("__create_fn__"):
         return False
     return (function.__module__ or "").partition(".")[0] not in _STANDARD_MODULES
 
