@@ -26,6 +26,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(tmp_path, page):
+    if "import dask" in page.read_text():
+        pytest.importorskip("dask")
     script = tmp_path / "examples.py"
     script.write_text("\n".join(examples(page)))
     assert "shoal" in runpy.run_path(str(script))

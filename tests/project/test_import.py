@@ -8,7 +8,7 @@ import pytest
 
 import shoal
 
-SLOW = {"llvmlite", "cuda", "dask", "distributed", "torch", "cupy", "jax", "tqdm", "scipy"}
+SLOW = {"llvmlite", "cuda", "dask", "distributed", "torch", "cupy", "jax", "tqdm", "ml_dtypes"}
 ON_DEMAND = {"shoal.cuda", "shoal.ode", "shoal.ops", "shoal.optim", "shoal.plugins"}
 
 

@@ -62,8 +62,6 @@ def test_bias_and_activation(device, activation, dtype, bias_dtype, out_dtype):
         (x, a), (y, b) = random(device, dtype, 48, 80), random(device, dtype, 80, n)
         bias, c = random(device, bias_dtype, n, offset=offset)
         actual, scale = ops.matmul(x, y, bias, activation, out_dtype), np.abs(a) @ np.abs(b)
-        if activation == "gelu" and actual.dtype.itemsize == 2:
-            scale += 2**-11 / 2**-19 * np.abs(a @ b + c)  # cuBLAS's tanh has 11 bits
         assert_rounded_once(
             actual, ACTIVATIONS[activation](a @ b + c), np.dtype(out_dtype), 2 * scale
         )

@@ -152,7 +152,9 @@ def write_table(t: Tracer, op: str, target: Table, value: Any, negated: bool = F
 def matmul(t: Tracer, a: Any, b: Any) -> Any:
     left, right = elements_of(t, a)[0], elements_of(t, b)[0]
     if not (0 < left.ndim < 3 and 0 < right.ndim < 3 and left.shape[-1] == right.shape[0] > 0):
-        t.refuse(f"Shapes {left.shape} and {right.shape} have no matrix product.")
+        hint = " Annotate an argument that is an array as shoal.Vec[n] or shoal.Mat[m, n]."
+        hint *= not (left.ndim and right.ndim)
+        t.refuse(f"Shapes {left.shape} and {right.shape} have no matrix product.{hint}")
     sums = []
     for row in left.reshape(-1, left.shape[-1]):
         t.spend()

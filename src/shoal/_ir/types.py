@@ -37,9 +37,6 @@ def resolve_name(given: Any) -> Any:
     return bfloat16() if isinstance(given, str) and given == "bfloat16" else given
 
 
-BFLOAT16: DType = bfloat16()
-
-
 @dataclass(frozen=True, eq=False)
 class Type:
     """A register type. `kind` is NumPy's letter: b, i, u or f."""

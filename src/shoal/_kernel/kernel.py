@@ -49,6 +49,7 @@ class Kernel:
         functools.update_wrapper(self, definition.function, updated=())
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Run every sample, and return the results in the form of the function's `return`."""
         definition = self._definition
         if is_interpreting.get() and out is None:
             return interpret(definition, args, kwargs)

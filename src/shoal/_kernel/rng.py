@@ -33,6 +33,7 @@ class RandomState:
 
     @property
     def seed(self) -> int:
+        """The number that it was made from."""
         return self._seed
 
     @property

@@ -69,10 +69,12 @@ class ActiveSet(Selection):
 
     @property
     def n(self) -> int:
+        """How many samples there are, in the set or not."""
         return self._size
 
     @property
     def device(self) -> Device:
+        """Where its count and its indices are."""
         return self._words.device
 
     @property

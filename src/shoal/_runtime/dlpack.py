@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ExchangeError
-from shoal._ir.types import BFLOAT16, SUPPORTED_DTYPES, DType
+from shoal._ir.types import NUMPY_DTYPES, DType, bfloat16, is_bfloat16
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, next_ticket
 from shoal._runtime.views import Memory, View, dense_strides
@@ -14,7 +14,8 @@ from shoal._runtime.views import Memory, View, dense_strides
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY = 1
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}
-_DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in SUPPORTED_DTYPES}
+_DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in NUMPY_DTYPES}
+_BFLOAT16 = (_TYPE_CODES["V"], 16, 1)
 
 
 class _Tensor(ctypes.Structure):
@@ -68,7 +69,8 @@ def import_view(producer: Any) -> View:
     except TypeError:
         capsule = producer.__dlpack__(**handshake)
     tensor, flags = _opened(capsule)
-    dtype = _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))
+    code = (tensor.code, tensor.bits, tensor.lanes)
+    dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)
     if dtype is None:
         raise ExchangeError(f"its type (DLPack code {tensor.code}, {tensor.bits} bits) is unknown")
     shape = tuple(tensor.shape[: tensor.ndim])
@@ -82,7 +84,7 @@ def import_view(producer: Any) -> View:
 def export_view(view: View, max_version: tuple[int, int] | None) -> Any:
     """NumPy makes the capsule, since a deleter written with ctypes would spoil pending errors."""
     dtype: DType = view.dtype
-    described = view.as_numpy().view(np.uint16 if dtype == BFLOAT16 else dtype)
+    described = view.as_numpy().view(np.uint16 if is_bfloat16(dtype) else dtype)
     try:
         capsule = described.__dlpack__(max_version=max_version)
     except BufferError as error:

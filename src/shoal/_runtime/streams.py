@@ -82,10 +82,12 @@ class Stream:
 
     @property
     def device(self) -> Device:
+        """Where its work runs."""
         return self._device
 
     @property
     def is_default(self) -> bool:
+        """Whether it finishes each operation before the call returns."""
         return self._is_default
 
     @property

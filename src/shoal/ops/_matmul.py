@@ -100,12 +100,15 @@ def multiply(
     """In one call if the library can do it all, or else as a plain product and a kernel."""
     inputs = [view for view in (a, b, bias) if view]
     a, b = (_operand(task, view, batch, dtype) for view in (a, b))
-    is_wide_bias = bias is not None and bias.dtype != result.dtype and result.dtype.itemsize == 2
+    # For 16-bit results, a library would round a wider bias, and its GELU is not rounded once.
+    is_coarse = result.dtype.itemsize == 2 and (
+        activation == "gelu" or (bias is not None and bias.dtype != result.dtype)
+    )
     direct = _as_batch(result, batch)
     if (
         direct
         and _layout(direct)[2] == 1
-        and not is_wide_bias
+        and not is_coarse
         and not any(map(result.overlaps, inputs))
     ):
         is_unsuited = bias and (

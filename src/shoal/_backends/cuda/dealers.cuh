@@ -132,7 +132,9 @@ template <class Chunks> struct Dealer {
         if (needed > left && !is_last) {
             rank -= left;
             needed -= left;
-            int64 chunk = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+            // If chunks are fewer than warps, the idle ones are spread over all schedulers.
+            const unsigned turn = (threadIdx.x / 32 + blockIdx.x) % (blockDim.x / 32);
+            int64 chunk = turn * gridDim.x + blockIdx.x;
             if (!is_first) {
                 if (lane == 0) chunk = warp_count() + atomicAdd(word(launch, QUEUE), 1ull);
                 chunk = __shfl_sync(~0u, chunk, 0);

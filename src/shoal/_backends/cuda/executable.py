@@ -17,8 +17,9 @@ _MAX_CHUNK = 256
 _CHUNKS_PER_WARP = 16
 # Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
 # samples share it. So there are more only when each thread still gets this many samples.
-_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 16
-_STRIDING_BLOCKS = 64
+_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
+# Likewise for a grid that strides: short blocks balance better, but each takes time to start.
+_FEWEST_STRIDING, _MOST_STRIDING, _SAMPLES_PER_STRIDER = 64, 256, 32
 
 
 class Launchable(ABC):
@@ -55,7 +56,8 @@ class Executable(Launchable):
             share = count // (blocks * code.lanes * _CHUNKS_PER_WARP)
             words[CHUNK_WORD] = min(_MAX_CHUNK, WARP * (share or 1))
         elif code.strides:
-            blocks = min(blocks, _STRIDING_BLOCKS * self._processors)
+            wanted = max(_FEWEST_STRIDING, blocks // (self._processors * _SAMPLES_PER_STRIDER))
+            blocks = min(blocks, min(wanted, _MOST_STRIDING) * self._processors)
         elif blocks > _MAX_BLOCKS:
             raise ArgumentValueError(
                 f"A GPU launch holds at most {_MAX_BLOCKS * code.lanes:,} samples of this kernel. "

@@ -13,7 +13,7 @@ from shoal._ir.types import Type
 
 _BLOCK = 256
 # A block waits for memory and for its neighbours, so a multiprocessor needs several.
-_RESIDENT_BLOCKS = 6
+_RESIDENT_BLOCKS, _RESIDENT_PICKERS = 6, 8
 _BYTES_PER_THREAD = 128
 # Up to this many tiles, one block going through them beats a second launch.
 _FEW_TILES = 4
@@ -66,7 +66,7 @@ def generate(fold: Fold) -> Code:
     members = " ".join(f"{C_TYPES[t]} {part};" for t, part in zip(fold.types, parts, strict=True))
     algorithm = "reduce" if fold.kind is FoldKind.REDUCE else "pick" if is_pick else "scan"
     headers = ["folds", *["carries"] * (algorithm != "reduce"), algorithm]
-    blocks = _RESIDENT_BLOCKS if _size(fold.types) <= 8 else 1
+    blocks = _RESIDENT_PICKERS if is_pick else _RESIDENT_BLOCKS if _size(fold.types) <= 8 else 1
     lines = [
         "#include <shoal.cuh>",
         *emitter.preamble(fold, out, may_loop=True),
