@@ -7,12 +7,12 @@ Run with `python -m benchmarks.growth [cpu | cuda]`.
 import os
 import re
 import sys
+import time
 
 import numpy as np
 
 import shoal
 from benchmarks import machine, report, workloads
-from benchmarks.timing import seconds
 
 # A workload, the name of its kernel and the variant of its problem.
 ROWS = {
@@ -25,8 +25,8 @@ ROWS = {
 }
 DISTINCT = 100_003  # larger batches repeat these samples
 SIZES = [10**power for power in range(2, 8)]
-LONGEST_CALL = 0.1  # seconds, after which no larger batch is tried
-TIMED_SECONDS = 0.03
+LONGEST_CALL = 0.06  # seconds, after which no larger batch is tried
+TIMED_SECONDS = 0.1
 
 
 def batch(inputs: dict, n: int, device: str) -> list:
@@ -36,11 +36,18 @@ def batch(inputs: dict, n: int, device: str) -> list:
     ]
 
 
-def timed(kernel: shoal.Kernel, args: list) -> float:
-    once = seconds(lambda: kernel(*args), repeats=1)
-    return (
-        seconds(lambda: kernel(*args), repeats=int(TIMED_SECONDS / once)) if once < 0.01 else once
-    )
+def timed(kernels: list[shoal.Kernel], args: list) -> np.ndarray:
+    """Each one's median time. They take turns, so that a change of clock speed hits them alike."""
+    for kernel in kernels:
+        kernel(*args)
+    rounds, deadline = [], time.perf_counter() + TIMED_SECONDS
+    while len(rounds) < 3 or time.perf_counter() < deadline:
+        rounds.append([])
+        for kernel in kernels:
+            start = time.perf_counter()
+            kernel(*args)
+            rounds[-1].append(time.perf_counter() - start)
+    return np.median(rounds, axis=0)
 
 
 def operations(kernel: shoal.Kernel, args: list) -> float:
@@ -54,20 +61,19 @@ def row(name: str, device: str) -> list[str]:
     workload, function, variant = ROWS[name]
     kernel = getattr(workloads.code(workload, "shoal"), function)
     inputs = workloads.load(workload).problem(DISTINCT, *variant).inputs
+    schedules = [kernel.options(schedule=name) for name in ("auto", "static", "refill")]
     cells, worst = [], 0.0
     for n in SIZES:
         args = batch(inputs, n, device)
-        time, *fixed = (
-            timed(kernel.options(schedule=s), args) for s in ("auto", "static", "refill")
-        )
-        cells.append(report.duration(time))
-        worst = max(worst, time / min(fixed))
-        if time > LONGEST_CALL:
+        auto, *fixed = timed(schedules, args)
+        cells.append(report.duration(auto))
+        worst = max(worst, auto / min(fixed))
+        if auto > LONGEST_CALL:
             break
     properties = shoal.Device(device).properties
     is_single = next(iter(inputs.values())).dtype == np.float32
     peak = properties.peak_fp32 if is_single else properties.peak_fp64
-    share = f"{operations(kernel, args) / time / peak:.0%}" if peak else ""
+    share = f"{operations(kernel, args) / auto / peak:.0%}" if peak else ""
     return [name, *cells, *[""] * (len(SIZES) - len(cells)), f"{worst:.2f}", share]
 
 

@@ -58,7 +58,7 @@ NOTEBOOK = '''
     ---
     @shoal.kernel
     def pull(v: shoal.Vec[2], extra=100):
-        return SPRING.force(v[0]) + STEPS[0](v[1]) + STEPS[1](1) + extra
+        return Spring(SPRING.k).force(v[0]) + STEPS[0](v[1]) + STEPS[1](1) + extra
     def study(n):
         return int(pull([n, 0]))
     first = executor.submit(pull, [[1, 2]])

@@ -4,19 +4,19 @@ Samples move through three sets of columns on the stack: set up and `ready`, in 
 `done` with the loop. So setup, step and finish all run on full vectors.
 """
 
-from shoal._backends.cpu.assembler import Reg, index
+from shoal._backends.cpu.assembler import Reg, Variable, constant, index
 from shoal._backends.cpu.blocks import Blocks, Regs, assign, read
 from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.lanes import Lanes
 from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes
-from shoal._ir.nodes import Block, Loop, Value, loops
+from shoal._ir.counting import Counting, counting_of
+from shoal._ir.nodes import Block, Carried, Loop, Value, loops
 from shoal._ir.program import Program
 from shoal._ir.types import BOOL
 
 # A round of passes should cost about this much before it pays to stop and refill.
 _ROUND_COST = 2048
-_MAX_ROUND = 16
-
+_MAX_ROUND, _MAX_RUN = 16, 1024
 
 _ONE = Lanes(0, 1)
 
@@ -38,6 +38,7 @@ class Refill:
         self._ready_count, self._done_count = asm.variable(index(0)), asm.variable(index(0))
         # A bit for each lane: it holds a sample, and that sample is still in the loop.
         self._occupied, self._running = asm.variable(index(0)), asm.variable(index(0))
+        self._was_calm = asm.variable(constant("i1", False))  # no sample ended in the last round
         self._all = index(-1 if size == 64 else (1 << size) - 1)
 
     def emit(self) -> None:
@@ -123,6 +124,9 @@ class Refill:
         }
         running, passes = blocks.variables(self._mask(occupied)), asm.variable(index(0))
         length = 1 if any(loops(step.body)) else min(_MAX_ROUND, -(-_ROUND_COST // pass_cost(step)))
+        if (counting := counting_of(step)) and counting.is_exact and length > 1:
+            with asm.when(self._was_calm.get()):
+                self._until_one_ends(blocks, state, read(running), counting)
         with asm.loop() as go_on_if:
             active = read(running)
             blocks.known.update((c.inside, read(state[c])) for c in step.carried)
@@ -139,7 +143,37 @@ class Refill:
         for c in step.carried:
             self._state.write(c.result, index(0), read(state[c]))
         self._running.set(self._bits(read(running)))
+        self._was_calm.set(asm.compare("eq", self._running.get(), occupied))
         self._frame.spend(asm.binary("mul", passes.get(), pass_cost(step) * lanes.copies))
+
+    def _until_one_ends(
+        self, blocks: Blocks, state: dict[Carried, list[Variable]], active: Regs, counting: Counting
+    ) -> None:
+        """The passes that every lane is sure to survive need no test, and no blending."""
+        asm, step, counter = self._asm, self._step, counting.counter
+        starts, most = read(state[counter]), asm.splat(index(_MAX_RUN), self._lanes.width)
+        least = most
+        for start, bound, mask in zip(starts, blocks.vectors(counting.bound), active, strict=True):
+            gap = asm.binary("sub", asm.intrinsic("smax", start, start, bound), start)
+            least = asm.intrinsic("umin", least, least, asm.select(mask, gap, most))
+        sure = asm.binary("sub", asm.intrinsic("vector.reduce.umin", index(0), least), 1)
+        with asm.when(asm.compare("sgt", sure, 0)):
+            made = asm.variable(index(0))
+
+            def counted() -> Regs:
+                return tuple(asm.binary("add", s, asm.splat(made.get(), s.width)) for s in starts)
+
+            with asm.loop() as go_on_if:
+                blocks.known.update((c.inside, read(state[c])) for c in step.carried)
+                blocks.known[counter.inside] = counted()
+                blocks.block(step.body, active)
+                for c in step.carried:
+                    if c is not counter:
+                        assign(state[c], blocks.vectors(c.next))
+                made.set(asm.binary("add", made.get(), 1))
+                go_on_if(asm.compare("slt", made.get(), sure))
+            assign(state[counter], counted())
+            self._frame.spend(asm.binary("mul", sure, pass_cost(step) * self._lanes.copies))
 
     def _bits(self, mask: Regs) -> Reg:
         asm, bits = self._asm, index(0)
