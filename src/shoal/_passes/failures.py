@@ -10,11 +10,11 @@ import numpy as np
 
 from shoal._ir import program
 from shoal._ir.analysis import varying_values
-from shoal._ir.counting import counting_of
-from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, const, walk
+from shoal._ir.counting import Counting, counting_of
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Control, Output, Status
-from shoal._ir.types import I8, I32, I64, INT64
+from shoal._ir.types import I8, I32, I64, INT64, U64
 from shoal._passes.rewriter import Rewriter
 
 # A sample's code is 0 while it lives, then 1 + 2 * site, plus 1 if it ran out of steps.
@@ -65,6 +65,42 @@ class FailureLowering(Rewriter):
         # Failures are rare, so they do not make a loop worth refilling.
         loop.divergent = old.enter in self._varying or old.again in self._varying
         loop.counts = (counting := counting_of(old)) is not None and counting.is_exact
+        is_innermost = not any(inner.kind is LoopKind.COUNTED for inner in loops(old.body))
+        if counting and loop.counts and old.kind is LoopKind.COUNTED and is_innermost:
+            self._counting_loop(old, loop, counting)
+        else:
+            self._stepping_loop(old, loop)
+        b.guard = entry_guard
+
+    def _counting_loop(self, old: Loop, loop: Loop, counting: Counting) -> None:
+        """Its counter tells the steps and its bound takes in their limit, at no cost to a pass."""
+        b, counter = self.b, loop.carried[old.carried.index(counting.counter)]
+        bound = cut = self.new(counting.bound)
+        if self._limits_steps:
+            with b.under(TRUE):
+                room = b.emit("sub", b.emit("param", type=I64, attr=program.MAX_STEPS), self._steps)
+                gap = b.emit("sub", bound, counter.initial)
+                is_cut = b.emit("lt", b.cast(room, U64), b.cast(gap, U64))
+                is_cut = b.emit("and", is_cut, b.emit("lt", counter.initial, bound))
+                cut = b.emit("select", is_cut, b.emit("add", counter.initial, room), bound)
+        code = Carried.starting_at(self._code)
+        with b.inside(loop):
+            self._code = _ALIVE
+            self.block(old.body)
+            loop.again = b.both(b.emit("lt", self.new(counting.counter.next), cut), self.alive())
+        code.next, self._code = self._code, code.initial
+        if code.next is not _ALIVE and loop.enter is not FALSE:
+            loop.carried.append(code)
+            self._code = code.result
+        self.close_loop(old, loop)
+        with b.under(TRUE):
+            reached = self.new(counting.counter.result)
+            self._steps = b.emit("add", self._steps, b.emit("sub", reached, counter.initial))
+            if self._limits_steps:
+                self._fail(b.both(loop.enter, b.emit("lt", reached, bound)), 2 + 2 * old.site)
+
+    def _stepping_loop(self, old: Loop, loop: Loop) -> None:
+        b = self.b
         code, steps = Carried.starting_at(self._code), Carried.starting_at(self._steps)
         with b.inside(loop):
             self._code, self._steps = _ALIVE, steps.inside
@@ -83,7 +119,6 @@ class FailureLowering(Rewriter):
         self.close_loop(old, loop)
         if loop.enter.op == "const" and not loop.enter.attr:
             self._code, self._steps = code.initial, steps.initial
-        b.guard = entry_guard
 
     def status_and_steps(self) -> list[Output]:
         b = self.b
