@@ -9,7 +9,7 @@ CUDA := $(if $(filter 12,$(DRIVER)),cuda12,cuda13)
 # large, and needs CUDA 13's packages. `make test TORCH=` skips its tests instead.
 TORCH := $(if $(filter cuda13,$(CUDA)),torch==2.13.0)
 
-.PHONY: demo test lint reference check-install
+.PHONY: demo test lint benchmark reference check-install
 
 demo: $(VENV)/.runs
 	$(BIN)/shoal demo
@@ -22,6 +22,11 @@ lint: $(VENV)/.tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the figures in docs/performance.md.
+benchmark: $(VENV)/.tests
+	$(BIN)/pip install -q -r benchmarks/requirements.txt $(if $(DRIVER),'cupy-$(CUDA)x>=14')
+	$(BIN)/python -m benchmarks.publish
 
 reference: $(VENV)/.runs
 	$(BIN)/python scripts/write_reference.py
