@@ -11,12 +11,11 @@ from shoal._ir.types import SUPPORTED_DTYPES, DType, can_cast_same_kind, resolve
 from shoal._kernel.batch import require_writable
 from shoal._kernel.kernel import kernel
 from shoal._kernel.transfer import copying
+from shoal._kernel.transfer import to_numpy as to_numpy
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import NUMPY, library_of, view_of
-from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream, named_stream, stream_of
-from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import View
 
 
@@ -117,18 +116,6 @@ def _write(target: View, source: View, stream: Stream, wait: bool = False) -> No
     else:
         _convert.options(stream=stream)(target.dtype.type, source, out=target)
         stream._run((), wait)
-
-
-def to_numpy(view: View) -> NDArray[Any]:
-    refuse_if_recording("no value can be read", "Read it after a launch.")
-    stream = stream_of(view.device, [view])
-    if view.device is CPU:
-        # The caller may write to what it gets, so readers are waited for too.
-        stream._run([Touch(view)], wait=True)
-        return view.as_numpy()
-    array = np.empty(view.shape, view.dtype)
-    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
-    return array
 
 
 def edges(view: View, count: int) -> NDArray[Any]:

@@ -21,7 +21,8 @@ from shoal._ir.types import (
 
 BOOL_KIND = Kind(BOOLEAN)
 WEAK_INT = Kind(INT64, weak=True)
-_RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+# What may be converted to what, whatever the widths.
+RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def kind_of(t: Tracer, x: Any) -> Kind:
@@ -52,7 +53,7 @@ def inexact_kind(t: Tracer, kind: Kind) -> Kind:
 def promote(t: Tracer, a: Kind, b: Kind) -> Kind:
     if a == b:
         return a
-    if _RANK[a.category] < _RANK[b.category]:
+    if RANK[a.category] < RANK[b.category]:
         a, b = b, a
     if b.category == "b" or (b.weak and not a.weak):
         return a
@@ -66,7 +67,7 @@ def promote(t: Tracer, a: Kind, b: Kind) -> Kind:
         return Kind(dtype)
     if b.weak:
         return a
-    if _RANK[a.category] == _RANK[b.category]:
+    if RANK[a.category] == RANK[b.category]:
         return b
     return complex_kind(b) if b.category == "f" else Kind(a.dtype)
 

@@ -20,17 +20,19 @@ from shoal._passes.failures import Report
 from shoal._runtime.operations import Launch
 from shoal._runtime.views import View
 
-_MAX_PLANS = 512
+MAX_PLANS = 512
 _MAX_STEPS_WORD = HEADER.index(MAX_STEPS)
 
 
 class Definition:
+    _plan_type = Plan
+
     def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
         remember(function)
         self.function = function
         self.signature = Signature(function, scope)
         self.specializations = Specializations(function)
-        self._plans: Recent[Plan] = Recent(_MAX_PLANS)
+        self._plans: Recent[Plan] = Recent(MAX_PLANS)
 
     def new_plan(
         self,
@@ -41,7 +43,9 @@ class Definition:
         report: Report,
     ) -> Plan:
         """The checks, shapes and types of a call, without its code."""
-        return Plan(self.specializations, arguments, targets, target_keys, options, report)
+        return self._plan_type(
+            self.specializations, arguments, targets, target_keys, options, report
+        )
 
     def plan(
         self,

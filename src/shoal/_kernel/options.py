@@ -16,8 +16,9 @@ from shoal._kernel.selection import Selection, checked_selection
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
 
+NO_STEP_LIMIT = 2**63 - 1
 _CHOICES = {"math": ("fast", "exact"), "schedule": ("auto", "static", "refill")}
-_LIMITS = {"n": MAX_SAMPLES, "max_steps": 2**63 - 1}
+_LIMITS = {"n": MAX_SAMPLES, "max_steps": NO_STEP_LIMIT}
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,11 @@ class Options:
     executor: Any = None
 
     def updated(self, changes: dict[str, Any]) -> "Options":
-        known = [field.name for field in dataclasses.fields(self)]
         for name in changes:
-            if name not in known:
+            if name not in OPTION_NAMES:
                 raise ArgumentTypeError(
-                    f"There is no option {name!r}.{suggestion(name, known)} The options are "
-                    f"{', '.join(known)}."
+                    f"There is no option {name!r}.{suggestion(name, OPTION_NAMES)} The options "
+                    f"are {', '.join(OPTION_NAMES)}."
                 )
         updated = dataclasses.replace(self, **{k: _checked(k, v) for k, v in changes.items()})
         if updated.executor is not None:
@@ -77,6 +77,9 @@ class Options:
                 f"The ActiveSet is on {self.live._words.device}, not on {named}. Use one device."
             )
         return self.live._words.device if self.live else named
+
+
+OPTION_NAMES = [field.name for field in dataclasses.fields(Options)]
 
 
 def _checked(name: str, value: Any) -> Any:

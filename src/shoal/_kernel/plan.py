@@ -14,7 +14,7 @@ from shoal._ir.types import INT64, DType, can_cast_same_kind, category
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.batch import Layout
-from shoal._kernel.options import Options
+from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.placement import Resident, place
 from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializations
@@ -25,7 +25,6 @@ from shoal._runtime.operations import Resizing
 from shoal._runtime.views import Shape, View, dense_strides
 
 _STATUS = np.dtype(np.int8)
-_NO_LIMIT = 2**63 - 1
 
 
 class Target(NamedTuple):
@@ -95,7 +94,7 @@ class Plan:
         math, schedule = self._options.math, self._options.schedule
         compiled = self.specialization.compiled(self.device, self.convention, math, schedule)
         self.executable, self.can_fail = compiled.executable, compiled.can_fail
-        self.words: list[Any] = [*dataclasses.astuple(self.partition), 0, 0, _NO_LIMIT, 0, 0]
+        self.words: list[Any] = [*dataclasses.astuple(self.partition), 0, 0, NO_STEP_LIMIT, 0, 0]
         self.pointers: list[tuple[int, int]] = []
         self.numbers: list[tuple[int, int, int]] = []
         for at, param in enumerate(compiled.params, len(self.words)):

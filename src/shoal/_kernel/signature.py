@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from shoal._errors import ArgumentTypeError, CompileError, Error, suggestion
 from shoal._ir.annotations import PLAIN_ANNOTATIONS, Annotation, Mat, Role, Vec
+from shoal._kernel.options import OPTION_NAMES
 
 _NUMBER = Annotation(Role.NUMBER)
 _OURS = re.compile(r"\b(Vec|Mat|Table|Row|Accumulator|Rng|Static)\b")
@@ -82,22 +83,11 @@ class Signature:
         return tuple(p for p, _ in pairs), [value for _, value in pairs]
 
     def _complaint(self, error: TypeError, kwargs: dict[str, Any]) -> str:
-        from_options = (
-            "device",
-            "stream",
-            "n",
-            "max_steps",
-            "math",
-            "schedule",
-            "progress",
-            "over",
-            "executor",
-        )
         takes_any = any(p.kind is _Kind.VAR_KEYWORD for p in self._python.parameters.values())
         for name in kwargs:
             if name not in self._parameters and not takes_any:
                 hint = suggestion(name, [*self._parameters, "out"])
-                if name in from_options:
+                if name in OPTION_NAMES:
                     hint = f" Set it with {self._name}.options({name}=...)."
                 return f"{self._name} has no argument {name!r}.{hint}"
         return f"{self._name}({', '.join(self._parameters)}) cannot be called so: {error}."

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal._backends.interface import Queue
 from shoal._errors import GraphError
@@ -14,10 +15,10 @@ from shoal._kernel.plan import Target
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import VIEWS
-from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Upload
-from shoal._runtime.streams import Stream
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.libraries import NUMPY, VIEWS
+from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Touch, Upload
+from shoal._runtime.streams import Stream, stream_of
+from shoal._runtime.threading_state import refuse_if_recording, this_thread
 from shoal._runtime.views import View
 
 _OPTIONS = Options()
@@ -67,6 +68,19 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
     if all(v in ends or (v.memory.is_pinned and v.is_contiguous) for v in (target, source)):
         return [Copy(target, source)]
     return [Upload(target, source) if source.device._is_host else Download(target, source)]
+
+
+def to_numpy(view: View) -> NDArray[Any]:
+    """The array itself once its work is done, or a copy of one that is on a GPU."""
+    refuse_if_recording("no value can be read", "Read it after a launch.")
+    stream = stream_of(view.device, [view])
+    if view.device._is_host:
+        # The caller may write to what it gets, so readers are waited for too.
+        stream._run([Touch(view)], wait=True)
+        return view.as_numpy()
+    array = np.empty(view.shape, view.dtype)
+    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
+    return array
 
 
 class _Elsewhere(Copy):

@@ -17,7 +17,7 @@ from shoal._ir.annotations import Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, INT64, DType, category
 from shoal._kernel import batch
 from shoal._kernel.kernel import Kernel, kernel
-from shoal._kernel.options import Options
+from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.signature import Parameter, Signature
 from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.task import Task, given
@@ -26,7 +26,6 @@ from shoal._runtime.views import Shape, View
 from shoal.ode._solution import Solution, Status
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
-_NO_LIMIT = 2**63 - 1
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
 Input = tuple[str, Annotation, Any]
@@ -86,7 +85,11 @@ class Ensemble:
                 Annotation(Role.ROW),
                 None if times is None else _reshaped(y, (*self._shape, self.size * columns)),
             ),
-            ("max_steps", NUMBER, _NO_LIMIT if options.max_steps is None else options.max_steps),
+            (
+                "max_steps",
+                NUMBER,
+                NO_STEP_LIMIT if options.max_steps is None else options.max_steps,
+            ),
             *settings,
             *self._args,
         ]

@@ -14,6 +14,7 @@ from shoal._errors import (
     GraphError,
     suggestion,
 )
+from shoal._frontend.kinds import RANK
 from shoal._ir.types import category
 from shoal._kernel.signature import Parameter
 from shoal._runtime.libraries import library_of, view_of
@@ -21,8 +22,6 @@ from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 from shoal.plugins._model import GIVEN_ROLES, Argument, Entry
 
-# What may be converted to what, whatever the widths.
-_RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _LARGEST_DEFAULT = 4096
 
 
@@ -145,7 +144,7 @@ def _converted(argument: Argument, value: Any) -> Any:
 
 def _values_for(argument: Argument, values: NDArray[Any]) -> NDArray[Any]:
     have, want = category(values.dtype), category(argument.dtype)
-    if values.size and _RANK.get(have, len(_RANK)) > _RANK[want]:
+    if values.size and RANK.get(have, len(RANK)) > RANK[want]:
         raise ArgumentTypeError(
             f"The plugin was compiled for {argument.name!r} to be {argument.dtype}, but it is "
             f"{values.dtype}. Convert it, or export the kernel with such an example."

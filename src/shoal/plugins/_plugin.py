@@ -1,44 +1,32 @@
 """A plugin as a kernel."""
 
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._kernel.arguments import Arguments, view_key
 from shoal._kernel.call import targets_of, written_views
-from shoal._kernel.definition import Definition
+from shoal._kernel.definition import MAX_PLANS, Definition
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
 from shoal._kernel.partition import Partition
-from shoal._kernel.plan import Plan, Target
+from shoal._kernel.plan import Plan
 from shoal._kernel.recent import Recent
 from shoal._passes.failures import Report
 from shoal.plugins._binding import PluginSignature
 from shoal.plugins._launching import Imported, PluginCall, PluginPlan
 from shoal.plugins._model import Entry
 
-_MAX_PLANS = 512
-
 
 class _Definition(Definition):
     signature: Any
     specializations: Any
+    _plan_type = PluginPlan
 
     def __init__(self, entry: Entry) -> None:
         self.entry, self.signature = entry, PluginSignature(entry)
         self.specializations = Imported(entry)
-        self._plans = Recent(_MAX_PLANS)
-        self.checked: Recent[Plan] = Recent(_MAX_PLANS)
-
-    def new_plan(
-        self,
-        arguments: Arguments,
-        targets: Sequence[Target | None],
-        target_keys: tuple[Any, ...] | None,
-        options: Options,
-        report: Report,
-    ) -> Plan:
-        return PluginPlan(self.specializations, arguments, targets, target_keys, options, report)
+        self._plans = Recent(MAX_PLANS)
+        self.checked: Recent[Plan] = Recent(MAX_PLANS)
 
 
 class Plugin(Kernel):

@@ -21,11 +21,12 @@ from shoal._ir.types import DType
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.cluster.boxes import Box
 from shoal._kernel.cluster.job import Job, Part
-from shoal._kernel.cluster.preparing import on_host, plan_of, prepare
+from shoal._kernel.cluster.preparing import plan_of, prepare
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.plan import Plan
 from shoal._kernel.signature import Parameter
 from shoal._kernel.specialization import PER_SAMPLE
+from shoal._kernel.transfer import to_numpy
 from shoal._passes.failures import Report
 from shoal._runtime.libraries import NUMPY, view_of
 from shoal._runtime.views import Shape, View, dense_strides
@@ -64,7 +65,7 @@ def defer(
     arrays = {at: x.copy() for at, x in enumerate(plan.trace.captured, len(plan.roles))}
     for at, view in enumerate(arguments.operands):
         if type(view) is View:
-            arrays[at] = lazy[plan.names[at]] if plan.names[at] in lazy else on_host(view)
+            arrays[at] = lazy[plan.names[at]] if plan.names[at] in lazy else to_numpy(view)
     job, cut = prepare(kernel, arguments, plan, report, arrays)
     job.values = [x.copy() if isinstance(x, np.ndarray) else x for x in job.values]
     if not plan.count:

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal._ir.annotations import Role
 from shoal._kernel import batch
@@ -16,12 +15,7 @@ from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan, Target
 from shoal._kernel.specialization import PER_SAMPLE
-from shoal._kernel.transfer import copying
 from shoal._passes.failures import Report
-from shoal._runtime.libraries import NUMPY
-from shoal._runtime.operations import Touch
-from shoal._runtime.streams import stream_of
-from shoal._runtime.views import View
 
 
 def plan_of(
@@ -34,17 +28,6 @@ def plan_of(
     """A local call's checks and shapes. It compiles nothing, so the caller needs no GPU."""
     options = dataclasses.replace(kernel._options, executor=None)
     return kernel._definition.new_plan(arguments, targets, keys, options, report)
-
-
-def on_host(view: View) -> NDArray[Any]:
-    """The array itself once its work is done, or a copy of one that is on a GPU."""
-    stream = stream_of(view.device, [view])
-    if view.device._is_host:
-        stream._run([Touch(view)], wait=True)
-        return view.as_numpy()
-    array = np.empty(view.shape, view.dtype)
-    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
-    return array
 
 
 def prepare(

@@ -16,12 +16,12 @@ from shoal._kernel.call import targets_of, written_views
 from shoal._kernel.cluster.boxes import Box, boxes
 from shoal._kernel.cluster.executors import feeder
 from shoal._kernel.cluster.job import Job, Part
-from shoal._kernel.cluster.preparing import on_host, plan_of, prepare
+from shoal._kernel.cluster.preparing import plan_of, prepare
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.plan import Plan
 from shoal._kernel.progress import progress_bar
 from shoal._kernel.specialization import PER_SAMPLE
-from shoal._kernel.transfer import copying
+from shoal._kernel.transfer import copying, to_numpy
 from shoal._passes.failures import Report
 from shoal._runtime.libraries import NUMPY
 from shoal._runtime.streams import Stream, stream_of
@@ -73,7 +73,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
             and (at in plan.slices) == (place in plan.slices)
         )
 
-    arrays = {at: on_host(view) for at, view in written.items()}
+    arrays = {at: to_numpy(view) for at, view in written.items()}
     captured = [NUMPY.view(np.ascontiguousarray(data)) for data in plan.trace.captured]
     for at, view in enumerate(operands := [*arguments.operands, *captured]):
         if type(view) is View and at not in written:
@@ -81,7 +81,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
                 view.overlaps(other) and not is_in_place(at, place)
                 for place, other in written.items()
             )
-            arrays[at] = on_host(view).copy() if is_at_risk else on_host(view)
+            arrays[at] = to_numpy(view).copy() if is_at_risk else to_numpy(view)
     return arrays
 
 

@@ -13,7 +13,6 @@ from shoal._frontend.values import NUMBERS, Array, Builtin, Elements, Kind, List
 from shoal._ir.types import register_type
 
 _ALL = (Number, Array, Table)
-_ARRAYS = (Array, Table)
 
 # The members that are NumPy's function of the same name.
 _ATTRIBUTES = "shape ndim size real imag"
@@ -80,12 +79,12 @@ def _flatten(t: Tracer, a: Any) -> Any:
     return t.call(np.copy, t.call(np.ravel, a))
 
 
-@member(METHODS, "fill", *_ARRAYS)
+@member(METHODS, "fill", *arrays.ARRAYS)
 def _fill(t: Tracer, a: Any, value: Any) -> None:
     t.call(elementwise.fill, a, value)
 
 
-@member(METHODS, "sort", *_ARRAYS)
+@member(METHODS, "sort", *arrays.ARRAYS)
 def _sort(t: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     arrays.assign(t, a, t.call(np.sort, a, axis))
 
