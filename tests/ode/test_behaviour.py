@@ -1,6 +1,7 @@
 """Broadcasting, saving, events, statuses and mistakes."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -162,6 +163,7 @@ def test_a_tolerance_beyond_the_type_warns():
         ({"jac": decay}, "uses no jac"),
         ({"t_span": 3}, "pair"),
         ({"y0": 1.0}, "last axis"),
+        ({"y0": np.ones(10_000)}, "samples first"),
         ({"args": 1.0}, "tuple"),
         ({"args": ()}, "rate"),
         ({"args": (np.ones(2),), "y0": np.ones((3, 1))}, "broadcast"),
@@ -186,3 +188,12 @@ def test_a_tolerance_beyond_the_type_warns():
 def test_mistakes(changes, words):
     with pytest.raises(shoal.Error, match=words):
         solve_ivp(**{"fun": decay, "t_span": (0, 1), "y0": [1.0], "args": (1.0,)} | changes)
+
+
+@pytest.mark.parametrize(
+    ("function", "files"), [(lambda t, y: y.shap, [__file__]), (lambda t, y: (t, t), [])]
+)
+def test_an_error_shows_none_of_the_solvers_lines(function, files):
+    with pytest.raises(shoal.CompileError) as caught:
+        solve_ivp(function, (0, 1), [1.0])
+    assert re.findall(r'File "(.*)"', str(caught.value)) == files

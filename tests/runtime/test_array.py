@@ -153,6 +153,7 @@ def test_pickle_keeps_the_values_and_the_device(device):
         (lambda a: shoal.zeros(-1, device=a.device), ValueError),
         (lambda a: shoal.zeros(2.5, device=a.device), TypeError),
         (lambda a: shoal.arange(0, 5, 0), ValueError),
+        (lambda a: shoal.asarray(a, np.float32), TypeError),
         (lambda a: shoal.Array([1]), TypeError),
     ],
 )

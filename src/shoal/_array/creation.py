@@ -34,6 +34,8 @@ def asarray(
 
     With no `device`, it is the stream's, or else where `x` is.
     """
+    if isinstance(device, type | np.dtype):
+        raise ArgumentTypeError("asarray's second argument is a device. Pass a type as dtype=.")
     wanted = None if dtype is None else moving.checked_dtype(dtype)
     library = library_of(x)
     if not library.names_results:

@@ -12,6 +12,10 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, TRACED, Builtin, Method, Number, Record, Super, describe
 
 _STANDARD_MODULES = ("builtins", "fractions", "enum", "numpy", "collections")
+_ANNOTATE = (
+    " A parameter is one number unless it is annotated: as shoal.Rng for a random stream, or as "
+    "shoal.Static for an object such as a NamedTuple."
+)
 
 
 def special_method(owner: Any, name: str) -> Method | None:
@@ -52,7 +56,8 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         return _inherited(t, owner, name)
     if isinstance(owner, TRACED):
         known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
-        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, known)}")
+        hint = suggestion(name, known) + _ANNOTATE * (sort is Number)
+        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
     member = inspect.getattr_static(type(owner), name, None)
     if isinstance(member, property) and _is_users(member.fget):
         constants.observe_attribute(t, type(owner), name)
@@ -81,7 +86,9 @@ def _class_attribute(t: Tracer, owner: Record, cls: type, name: str, known: list
     member = inspect.getattr_static(cls, name, constants.MISSING)
     if member is constants.MISSING or inspect.ismemberdescriptor(member):
         public = [each for each in known if not each.startswith("_")]
-        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, public)}")
+        listed = f" It has {', '.join(dict.fromkeys(public))}." * bool(public)
+        hint = suggestion(name, public) or listed
+        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
     if isinstance(member, property):
         return t.call(member.fget, owner)
     if isinstance(member, functools.cached_property):

@@ -37,6 +37,7 @@ class Source:
     filename: str
     lines: list[str]
     internal: bool
+    is_users: bool  # false for all of shoal, whose solvers are not built-ins
 
     def show(self, line: int, function: str) -> str:
         text = self.lines[line - 1].strip()
@@ -103,8 +104,9 @@ def source_of(function: FunctionType) -> Source:
             f"{code.co_filename} has changed since {function.__name__} was imported, so the source "
             "of the imported definition is gone. Reload the module or restart Python."
         )
-    internal = (function.__module__ or "").startswith(_INTERNAL_PACKAGES)
-    return Source(node, _filename(code), lines, internal)
+    module = function.__module__ or ""
+    internal, is_users = module.startswith(_INTERNAL_PACKAGES), not module.startswith("shoal.")
+    return Source(node, _filename(code), lines, internal, is_users)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -174,6 +174,7 @@ class Tracer:
 
     def where(self) -> str:
         shown = [frame for frame in self.frames if not frame.source.internal] or self.frames
+        shown = [frame for frame in shown if frame.source.is_users] or shown
         shown = [frame for frame, _ in itertools.groupby(shown)]  # recursion repeats one line
         if len(shown) > 6:
             shown = shown[:2] + shown[-4:]

@@ -74,7 +74,15 @@ class Arguments:
 
     def _add_array(self, parameter: Parameter, value: Any) -> None:
         library = library_of(value)
-        view = view_of(library, value, parameter.name)
+        try:
+            view = view_of(library, value, parameter.name)
+        except ArgumentTypeError:
+            if not isinstance(value, RandomState | np.random.Generator | np.random.RandomState):
+                raise
+            raise ArgumentTypeError(
+                f"The argument {parameter.name!r} is a random generator. Annotate its parameter "
+                "as shoal.Rng, and pass shoal.rng(seed) or a plain seed."
+            ) from None
         self._add(view, view_key(view, library), parameter, library, None)
 
     def _add_number(self, parameter: Parameter, value: Any) -> None:

@@ -13,7 +13,7 @@ from shoal._array import moving
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir import program
-from shoal._ir.annotations import Annotation, Role, Vec
+from shoal._ir.annotations import MAX_ARRAY_SIZE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, INT64, DType, category
 from shoal._kernel import batch
 from shoal._kernel.kernel import Kernel, kernel
@@ -48,6 +48,11 @@ class Ensemble:
         if not state.shape or not state.shape[-1]:
             raise ArgumentValueError(
                 "y0 needs a last axis with the state's components, as in [1.0]."
+            )
+        if state.shape[-1] > MAX_ARRAY_SIZE:
+            raise ArgumentValueError(
+                f"y0 has shape {state.shape}, and its last axis is one sample's state, of at most "
+                f"{MAX_ARRAY_SIZE:,} components. Put the samples first: y0[:, None] or y0.T."
             )
         self.size, self._args = state.shape[-1], _arguments(functions, args)
         self._ends: list[Input] = [("t0", NUMBER, t0), ("t1", NUMBER, t1)]

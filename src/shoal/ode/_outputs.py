@@ -18,7 +18,8 @@ def refuse(message: str) -> None:
 
 @implements(refuse)
 def _traced_refusal(t: Tracer, message: str) -> None:
-    t.refuse(f"{message}.")
+    # The caller's function has returned, so the only lines to show are the solver's own.
+    raise CompileError(f"{message}.")
 
 
 def called(function: Any, *args: Any) -> Any:
@@ -44,7 +45,10 @@ def checked(value: Any, like: Any, name: str) -> Any:
         refuse(f"{name} returns None. Give it a return statement")
     array = np.array(value)
     if array.shape != like.shape and not (array.size == 1 and like.size == 1):
-        refuse(f"{name} returns shape {array.shape}, but {like.shape} is needed")
+        refuse(
+            f"{name} returns shape {array.shape}, but {like.shape} is needed. It sees one sample: "
+            "pass what varies between samples in args, or along the first axes of y0"
+        )
     if array.dtype.kind == "c" and like.dtype.kind != "c":
         refuse(f"{name} returns complex numbers, so y0 must be complex too")
     return array.reshape(like.shape).astype(like.dtype)
