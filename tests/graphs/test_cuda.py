@@ -1,12 +1,15 @@
 """Raw handles, foreign work and hand-written CUDA in graphs."""
 
 import gc
+import threading
+import weakref
 
 import pytest
 
 import shoal
 from shoal import Graph, GraphError
 from tests.runtime.work import double, slowly
+from tests.support import run_python
 
 
 @pytest.fixture
@@ -127,6 +130,56 @@ def test_dead_graphs_and_launchers_do_not_spoil_a_capture(gpu):
         double(x, out=x)
     graph()
     assert x.item() == 4
+
+
+def test_another_thread_may_collect_garbage_during_a_capture(gpu):
+    x, module = shoal.full(1, 1.0, device=gpu), shoal.cuda.Module("__global__ void nothing() {}")
+    module.nothing(n=1)
+    with Graph(gpu) as old, shoal.foreign(writes=x):
+        double(x, out=x)
+    old()
+    garbage = [old, module, shoal.zeros(999, device=gpu), shoal.empty(999, pinned=True)]
+    reference = weakref.ref(old)
+    del old, module
+    gc.collect()  # PyTorch's own dead graphs would spoil the capture
+
+    def collect():
+        garbage.clear()
+        gc.collect()
+
+    with Graph(gpu) as graph, shoal.foreign(writes=x):
+        (thread := threading.Thread(target=collect)).start()
+        thread.join()
+        assert reference() is None
+        double(x, out=x)
+    graph()
+    assert x.item() == 4
+
+
+def test_the_first_product_and_kernel_of_a_process_can_be_captured(gpu, tmp_path):
+    script = """
+        import numpy as np, shoal
+        x, y = (shoal.asarray(np.ones((8, 8), np.float32), "cuda") for _ in range(2))
+        with shoal.Graph("cuda") as graph, shoal.foreign(reads=x, writes=y):
+            shoal.ops.matmul(x, x, out=y)
+            y += 1
+        graph()
+        print(y.numpy().min(), y.numpy().max())
+    """
+    assert run_python(tmp_path, script, SHOAL_CACHE_DIR=str(tmp_path)).endswith("9.0 9.0\n")
+
+
+def test_foreign_work_that_allocates_is_refused_in_a_loop(gpu, driver):
+    x = shoal.full(1, 1.0, device=gpu)
+    with (
+        pytest.raises(GraphError, match="Move it out"),
+        Graph(gpu),
+        shoal.loop(max_iterations=2),
+        shoal.foreign(writes=x) as stream,
+    ):
+        status, address = driver.cuMemAllocAsync(512, stream.handle)
+        assert (status, *driver.cuMemFreeAsync(address, stream.handle)) == (0, 0)
+    assert double(x).item() == 2
 
 
 def test_foreign_work_on_the_cpu_points_to_host_call():

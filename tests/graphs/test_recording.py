@@ -71,6 +71,15 @@ def test_numbers_and_globals_are_fixed_but_an_array_is_a_parameter(device, monke
     assert y.tolist() == [102, 120]
 
 
+def test_a_recorded_fill_keeps_its_value(device):
+    x = shoal.zeros(1000, device=device)
+    with Graph(device) as graph:
+        x[...] = 1
+    x[...] = 2
+    graph()
+    assert x.tolist() == [1] * 1000
+
+
 def test_each_replay_and_pass_draws_what_an_eager_call_would(device):
     @shoal.kernel(device=device)
     def draw(total, rng: shoal.Rng):
@@ -175,6 +184,16 @@ def test_a_scope_left_open_is_an_error(device):
 def test_a_host_array_is_refused_by_a_gpu_graph(gpu):
     with pytest.raises(GraphError, match="asarray"), Graph(gpu):
         double(np.ones(2))
+
+
+def test_a_copy_to_pageable_memory_in_a_loop_is_refused(gpu):
+    x, host = shoal.zeros(3, device=gpu), shoal.zeros(3)
+    with Graph(gpu) as graph, shoal.loop(max_iterations=2):
+        x += 1
+        with pytest.raises(GraphError, match="pinned=True"):
+            host[...] = x
+    graph()
+    assert (x.tolist(), host.tolist()) == ([2] * 3, [0] * 3)
 
 
 def test_numpy_arrays_are_held_by_reference_on_the_cpu():

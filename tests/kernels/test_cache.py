@@ -12,7 +12,7 @@ import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import host_target
 from shoal._backends.cuda.compiler import CudaCompiler
-from shoal._runtime import cache
+from shoal._runtime import cache, compiled
 from tests.support import run_python, start_python
 
 FACTOR = 2.0
@@ -119,3 +119,13 @@ def test_other_hardware_or_compilers_miss(monkeypatch):
     monkeypatch.setattr("shoal._backends.cuda.compiler.nvrtc_version", lambda: "99.0")
     identities += [compiler.identity for compiler in compilers]
     assert len(set(identities)) == 10
+
+
+def test_an_entry_serves_only_the_compiler_that_made_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+
+    def binary(identity, made):
+        compiler = types.SimpleNamespace(identity=identity, compile=lambda _: made)
+        return compiled.binary("source", compiler, "label")
+
+    assert [binary("a", b"1"), binary("b", b"2"), binary("a", b"3")] == [b"1", b"2", b"1"]

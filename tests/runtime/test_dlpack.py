@@ -1,13 +1,14 @@
 """The protocols themselves, with NumPy on the other side."""
 
 import gc
+import sys
 import weakref
 
 import numpy as np
 import pytest
 
 import shoal
-from tests.runtime.work import double, slowly
+from tests.runtime.work import double, held, slowly
 
 
 class Producer:
@@ -62,6 +63,44 @@ def test_the_owner_lives_exactly_as_long_as_the_loan(lend, size):
     del loan
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize("size", [0, 5])
+@pytest.mark.parametrize("producer", [Producer, LegacyProducer])
+@pytest.mark.parametrize("use", [np.from_dlpack, lambda x: x.__dlpack__(), double])
+def test_a_producers_deleter_runs_exactly_once(producer, use, size):
+    # NumPy's deleter gives back the one reference that its capsule took.
+    owner = np.ones(size)
+    spare = [owner] * 3  # so that a second run fails this test, and does not crash
+    before = sys.getrefcount(owner)
+    use(shoal.asarray(producer(owner)))
+    gc.collect()
+    assert sys.getrefcount(owner) == before
+    del spare
+
+
+@pytest.mark.parametrize(("named", "handle"), [(None, 1), (1, 1), (2, 2)])
+def test_the_legacy_and_the_per_thread_stream_wait_for_an_export(gpu, named, handle):
+    from cuda.bindings import driver
+
+    # The first pass compiles, which gives the work time to finish anyway.
+    for _ in range(2):
+        x, seen = slowly(shoal.zeros(8, stream=shoal.Stream(gpu))), np.zeros(8)
+        loan = x.__dlpack__(stream=named)
+        assert driver.cuMemcpyDtoHAsync(seen.ctypes.data, x._view.pointer, 64, handle) == (0,)
+        assert driver.cuStreamSynchronize(handle) == (0,)
+        assert seen.tolist() == [1] * 8
+        del loan
+
+
+def test_an_export_to_stream_minus_one_waits_for_nothing(gpu):
+    stream = shoal.Stream(gpu)
+    x = shoal.full(8, 1.0, stream=stream)
+    with held(stream):
+        double(x, out=x)
+        x.__dlpack__(stream=-1)
+        assert not stream.is_idle
+    assert x.tolist() == [2] * 8
 
 
 def test_read_only_travels_both_ways():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._runtime.operations import Launch
 from tests.runtime.work import double, positive, slowly
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -54,6 +55,16 @@ def test_pytorch_and_shoal_share_memory(device, torch, dtype):
 def test_pytorch_never_sees_negative_strides(device, torch):
     assert torch.from_dlpack(shoal.arange(3, device=device)[::-1]).tolist() == [2, 1, 0]
     assert torch.from_dlpack(shoal.zeros((0, 3), device=device)).shape == (0, 3)
+
+
+def test_an_empty_tensor_with_a_null_pointer_launches_nothing(device, torch, monkeypatch):
+    x = torch.empty((0, 3), device=device)
+    assert x.data_ptr() == 0
+    assert shoal.sum(x).item() == 0
+    with pytest.raises(ValueError, match="no elements"):
+        shoal.min(x)
+    monkeypatch.setattr(Launch, "run", lambda *_: pytest.fail("launched"))
+    assert double(x).shape == double(x, out=x).shape == (0, 3)
 
 
 def test_a_tensor_that_requires_grad_is_refused(device, torch):

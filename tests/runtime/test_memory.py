@@ -140,3 +140,9 @@ def test_equal_names_are_one_device():
     assert shoal.Device("cuda") is shoal.Device("cuda:0")
     assert shoal.devices()[0] is shoal.Device("cpu")
     assert shoal.cuda.is_available() == (len(shoal.devices()) > 1)
+
+
+def test_the_cpu_sums_more_than_2_to_the_32_elements():
+    grid = np.zeros((65537, 65536), bool)  # pages that are only read take no memory
+    grid[-1, -2:] = grid[3, 5] = True
+    assert shoal.sum(grid) == 3

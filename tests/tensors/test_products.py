@@ -145,6 +145,33 @@ def test_products_in_loops_members_and_branches_follow_a_launcher(device):
         np.testing.assert_allclose(x.numpy(), a, atol=1e-5 * np.abs(a).max())
 
 
+def test_a_graph_of_products_outlives_another(device):
+    (x, a), (w, b) = random(device, "f4", 40, 16), random(device, "f4", 16, 16, seed=1)
+    with shoal.Graph(device) as doomed:
+        ops.matmul(x, w)
+    with shoal.Graph(device) as graph:
+        y = ops.matmul(x, w)
+    doomed()
+    del doomed
+    gc.collect()
+    graph()
+    check(y, a, b, np.float32)
+
+
+def test_products_that_may_overlap_share_no_workspace(device):
+    x, y, z = (shoal.full((16, 16), 1, "f4", device=device) for _ in range(3))
+    with shoal.Graph(device) as serial:
+        ops.matmul(x, x, out=y)
+        ops.matmul(x, y, out=z)
+    with shoal.Graph(device) as parallel, shoal.fork() as fork:
+        for out in (y, z):
+            with fork.branch():
+                ops.matmul(x, x, out=out)
+    one = serial.launcher().scratch_bytes
+    assert one or device != "cpu"  # a GPU without cuBLAS needs none
+    assert parallel.launcher().scratch_bytes == 2 * one
+
+
 def test_a_first_product_inside_pytorchs_capture(gpu):
     torch = pytest.importorskip("torch")
     x, graph = torch.ones(23, 23, device=gpu), torch.cuda.CUDAGraph()
