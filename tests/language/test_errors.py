@@ -9,7 +9,9 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
 
@@ -273,6 +275,30 @@ def a_sum_of_vectors_that_starts_as_a_number(x):
 @refused("cannot call scipy.optimize.brentq()")
 def a_solver_from_a_library(x):
     return scipy.optimize.brentq(lambda y: y * y - x, 0, 5)  # here
+
+
+FRAME, LINE = pd.DataFrame({"h": TABLE}), np.poly1d([1, 2])
+SERIES, SPLINE = np.polynomial.Polynomial([1, 2]), scipy.interpolate.CubicSpline([0, 1], [0, 1])
+
+
+@refused(".to_numpy()")
+def a_column_of_a_data_frame(x):
+    return np.interp(x, TABLE, FRAME["h"])  # here
+
+
+@refused("np.interp")
+def a_spline(x):
+    return SPLINE(x)  # here
+
+
+@refused("np.polyval")
+def an_old_polynomial_object(x):
+    return LINE(x)  # here
+
+
+@refused("polynomial.polyval")
+def a_polynomial_object(x):
+    return SERIES(x)  # here
 
 
 @refused("cannot call copy.deepcopy()")

@@ -288,7 +288,20 @@ def _full_name(function: Any) -> str:
     return ".".join([*public, name_of(function)])
 
 
+_REMEDIES = {
+    "pandas.": "Take the column out first, with .to_numpy(), and read that array in the kernel.",
+    "scipy.interpolate.": "Tabulate it outside the kernel, and use np.interp.",
+    "numpy.poly1d": "Keep its coefficients in an array, and use np.polyval.",
+    "numpy.polynomial.polynomial.Polynomial": (
+        "Keep p.convert().coef in an array, and use np.polynomial.polynomial.polyval."
+    ),
+}
+
+
 def _remedy(function: Any) -> str:
+    for prefix, remedy in _REMEDIES.items():
+        if _full_name(function).startswith(prefix):
+            return remedy
     name = name_of(function)
     twins = (_full_name(f) for f in FUNCTIONS if name_of(f) == name and not _is_method(f))
     twin = None if _is_method(function) else next(twins, None)
