@@ -130,6 +130,37 @@ def test_each_save_time_reaches_its_own_row(device):
     assert_identical(actual, expected)
 
 
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+def test_a_short_counted_loop_may_branch(device, schedule):
+    """A GPU emits its body twice, unrolled and not, and the branch's result in each."""
+
+    def f(x, n):
+        for i in range(n):
+            if i % 3:
+                x = (x + 1) / (x + 2) - x / 3
+        return x
+
+    kernel = shoal.kernel(f, device=device, math="exact", schedule=schedule)
+    assert_identical(kernel(STARTS, COUNTS), interpreted(kernel, STARTS, COUNTS))
+
+
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+def test_a_counter_that_is_tested_after_each_pass_keeps_to_max_steps(device, schedule):
+    def f(i, bound):
+        goes_on = True
+        while goes_on:
+            i += 1
+            goes_on = i < bound
+        return i
+
+    least, most = -(2**63), 2**63 - 1
+    first, bound = [0, 0, 7, most - 1, most, most], [5, 6, 0, 0, least + 3, least + 99]
+    value, status, steps = outcome(f, first, bound, device=device, schedule=schedule, max_steps=5)
+    assert value.tolist() == [5, 0, 8, most, least + 3, 0]
+    assert (status == shoal.Status.MAX_STEPS).tolist() == [False, True, False, False, False, True]
+    assert steps.tolist() == [5, 5, 1, 1, 4, 5]
+
+
 LENGTHS = {
     "spread": lambda rng, n: np.rint(300 ** rng.random(n)) - 2,
     "rising": lambda rng, n: np.arange(n) * 90 // n,

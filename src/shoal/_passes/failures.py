@@ -81,7 +81,9 @@ class FailureLowering(Rewriter):
                 room = b.emit("sub", b.emit("param", type=I64, attr=program.MAX_STEPS), self._steps)
                 gap = b.emit("sub", bound, counter.initial)
                 is_cut = b.emit("lt", b.cast(room, U64), b.cast(gap, U64))
-                is_cut = b.emit("and", is_cut, b.emit("lt", counter.initial, bound))
+                # The first test follows the first pass, in which the counter may have wrapped.
+                second = b.emit("add", counter.initial, const(I64, 1))
+                is_cut = b.emit("and", is_cut, b.emit("lt", second, bound))
                 cut = b.emit("select", is_cut, b.emit("add", counter.initial, room), bound)
         code = Carried.starting_at(self._code)
         with b.inside(loop):

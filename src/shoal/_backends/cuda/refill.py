@@ -78,7 +78,7 @@ def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int
     out.write(f"const int passes = min(left, shortest + {overrun});")
     out.write("int pass = 0;")
     if is_unrollable(step, counting):
-        with out.braces("if (running)"):
+        with out.scope("if (running)"):
             out.passes(step, "running", f"; pass < (shortest & -{UNROLLED})", UNROLLED)
     out.passes(step, "running", "; pass < passes" + " && running" * (not counting.is_exact))
     out.write(f"spend(launch, fuel, (shortest + {overrun}) * {min(pass_cost(step), 1 << 18)});")

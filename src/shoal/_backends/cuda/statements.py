@@ -91,7 +91,7 @@ class Statements:
         return f"passes_left({counter}, {bound}, {most_passes(loop)})"
 
     @contextmanager
-    def scope(self, heading: str, ending: str) -> Iterator[None]:
+    def scope(self, heading: str, ending: str = "") -> Iterator[None]:
         """For values that are emitted again later."""
         declared = self._declared.copy()
         with self.braces(heading, ending):
