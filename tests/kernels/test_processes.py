@@ -210,6 +210,56 @@ def test_ctrl_c_stops_an_endless_kernel(device, tmp_path, schedule, where):
         process.kill()
 
 
+COUNTED = """
+    import signal, sys, numpy as np, shoal
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    device, schedule, samples, passes = sys.argv[1:]
+
+    @shoal.kernel(device=device, schedule=schedule)
+    def plain(x, passes, total: shoal.Accumulator):
+        for _ in range(passes + shoal.sample_index() % 13):
+            x = 0.5 * x + 1.0
+        total[0] += x
+
+    # Its lanes burn fuel at different rates, so they do not all see a cancel at once.
+    @shoal.kernel(device=device, schedule=schedule)
+    def uneven(x, passes, total: shoal.Accumulator):
+        at = shoal.sample_index()
+        for _ in range(passes + at % 13):
+            x = 0.5 * x + 1.0
+        if at % 3 == 0:
+            for _ in range(200):
+                x = 0.5 * x + 1.0
+        total[0] += x
+
+    for kernel in (plain, uneven):
+        kernel.options(n=5)(2.0, 1, np.zeros(1))
+        try:
+            print("running", flush=True)
+            kernel.options(n=int(samples))(5.0, int(passes), np.zeros(1))
+        except KeyboardInterrupt:
+            kernel.options(n=1_000_003)(2.0, 1, total := np.zeros(1))
+            print("stopped", total[0], flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("schedule", "samples", "passes"),
+    [("static", 1000, 2**62), ("refill", 1000, 2**62), ("refill", 2**44, 1)],
+)
+def test_ctrl_c_stops_loops_of_known_length(device, tmp_path, schedule, samples, passes):
+    process = start_python(tmp_path, COUNTED, device, schedule, samples, passes)
+    try:
+        for _ in range(2):
+            assert process.stdout.readline() == "running\n"
+            time.sleep(0.5)
+            process.send_signal(signal.SIGINT)
+            assert process.stdout.readline() == "stopped 2000006.0\n"
+        assert process.communicate(timeout=60)[0] == ""
+    finally:
+        process.kill()
+
+
 def test_progress_counts_every_sample(device, monkeypatch, capsys):
     monkeypatch.setattr("shoal._kernel.progress._SECONDS_UNSEEN", 0)
 

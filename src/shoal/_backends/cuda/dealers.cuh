@@ -136,7 +136,10 @@ template <class Chunks> struct Dealer {
             const unsigned turn = (threadIdx.x / 32 + blockIdx.x) % (blockDim.x / 32);
             int64 chunk = turn * gridDim.x + blockIdx.x;
             if (!is_first) {
+                // Some lanes may have left on Ctrl-C, and opening a chunk takes all of them.
+                const bool must_leave = is_cancelled(launch);
                 if (lane == 0) chunk = warp_count() + atomicAdd(word(launch, QUEUE), 1ull);
+                if (__any_sync(~0u, must_leave)) asm volatile("exit;");
                 chunk = __shfl_sync(~0u, chunk, 0);
             }
             next = 0, left = chunks.open(chunk);

@@ -5,8 +5,12 @@ typedef long long int64;
 
 #define FULL_TANK (1 << 18)
 
+static __device__ __forceinline__ bool is_cancelled(const Launch& launch) {
+    return ((volatile int64*)launch.control)[CANCEL];
+}
+
 static __device__ __forceinline__ void leave_if_cancelled(const Launch& launch) {
-    if (((volatile int64*)launch.control)[CANCEL]) asm volatile("exit;");
+    if (is_cancelled(launch)) asm volatile("exit;");
 }
 
 static __device__ __forceinline__ void spend(const Launch& launch, int& fuel, int amount) {
