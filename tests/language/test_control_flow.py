@@ -127,6 +127,33 @@ def test_ranges_with_run_time_bounds(device):
     assert_as_python(f, device, *grid.T)
 
 
+def first_and_count(start, stop, step):
+    first = count = 0
+    for i in range(start, stop, step):
+        first = first if count else i
+        count += 1
+        if count == 5:
+            break
+    return first, count
+
+
+def test_a_range_at_the_ends_of_int64_is_right_or_fails(device):
+    ends = [-(2**63), -(2**62), -1, 0, 3, 2**62, 2**63 - 1]
+    cases = [each for each in itertools.product(ends, ends, [*ends, 1]) if each[2]]
+    run = exact(first_and_count, device).run(*np.int64(cases).T)
+    for (start, stop, step), status, *value in zip(cases, run.status, *run.value, strict=True):
+        is_too_wide = (stop - start) * (1 if step > 0 else -1) >= 2**63
+        assert status == (shoal.Status.FAILED if is_too_wide else shoal.Status.DONE)
+        assert is_too_wide or tuple(value) == first_and_count(start, stop, step)
+
+
+def test_a_range_beyond_int64_fails(device):
+    bounds = np.uint64([[1, 9, 3], [2**63, 2**63 + 2, 1], [1, 2**63, 1], [0, 9, 2**63]])
+    run = exact(first_and_count, device).run(*bounds.T)
+    assert run.status.tolist() == [shoal.Status.DONE] + 3 * [shoal.Status.FAILED]
+    assert run.value[1][0] == 3
+
+
 def test_a_range_with_a_zero_step_fails(device):
     r = exact(lambda step: len(range(0, 6, step)), device).run([2, 0, -1])
     assert r.status.tolist() == [shoal.Status.DONE, shoal.Status.FAILED, shoal.Status.DONE]

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+from shoal._frontend.library.support import require
+
 
 def range_length(start: Any, stop: Any, step: Any) -> Any:
-    span = stop - start if step > 0 else start - stop
-    stride = abs(step)
-    return max(span if stride == 1 else (span - 1) // stride + 1, 0)
+    low, high = (start, stop) if step > 0 else (stop, start)
+    span = max(high, low) - low
+    # The stride is negated, because the most negative step has no absolute value.
+    return span if abs(step) == 1 else -(span // (-step if step > 0 else step))
+
+
+def require_countable(start: Any, stop: Any, step: Any) -> None:
+    low, high = (start, stop) if step > 0 else (stop, start)
+    require(low >= 0 or max(high, low) - low >= 0, "a range spans more than 2**63 - 1")
 
 
 def fill(view: Any, value: Any) -> None:

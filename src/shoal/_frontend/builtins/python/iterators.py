@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from shoal._frontend import constants, flow, iteration, kinds, operators, scalars
 from shoal._frontend.library import slices
 from shoal._frontend.loops import run_loop
@@ -26,6 +28,11 @@ def _range(t: Tracer, first: Any, second: Any = None, step: Any = 1, /) -> Any:
     if Number not in map(type, (start, stop, step)):
         return range(start, stop, step)
     t.check(has_step, "ValueError", "the step of a range is zero")
+    for bound in bounds:
+        if isinstance(bound, Number) and bound.kind.dtype == np.uint64:
+            fits = scalars.compare(t, operator.lt, bound, 2**63)
+            t.check(fits, "OverflowError", "the bound of a range is beyond int64")
+    t.call(slices.require_countable, start, stop, step)
     return iteration.progression(t, start, step, t.call(slices.range_length, start, stop, step))
 
 
