@@ -13,6 +13,8 @@ from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
 from shoal._ir.types import U64, DType, Type
 
 COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
+# The side of the square of a product that one block computes, where there is no library for it.
+PRODUCT_TILE = 64
 
 # Is told now and then how many samples have finished.
 Watcher = Callable[[int], None]

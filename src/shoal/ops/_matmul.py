@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shoal._array import moving
-from shoal._backends.interface import COUNT_WORD, Product
+from shoal._backends.interface import COUNT_WORD, PRODUCT_TILE, Product
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.program import HEADER, TOTAL
 from shoal._ir.types import INT64, DType, category, common_dtype
@@ -29,7 +29,6 @@ from shoal.ops._common import (
 from shoal.ops._elementwise import ACTIVATIONS, activated
 
 _ALIGNMENT = 16  # that of the widest access
-_TILE = 64
 
 
 def matmul(
@@ -221,7 +220,7 @@ def _by_tiles(task: Task, a: View, b: View, result: View, is_batch: bool) -> Non
     scaled = {len(HEADER): count} if is_batch else {HEADER.index(TOTAL): rows}
     recipe = Recipe("matmul", executable, [], scaled, _cuttable(a, b, is_batch))
     words = [count, a, b, result, inner, columns, *_layout(a), *_layout(b)]
-    blocks = count * -(-rows // _TILE) * -(-columns // _TILE)
+    blocks = count * -(-rows // PRODUCT_TILE) * -(-columns // PRODUCT_TILE)
     task.stream._run([launch(recipe, blocks, words, [a, b], [result], total=rows)])
 
 

@@ -1,7 +1,7 @@
 """The tensor operations of `tensors.cuh`, for given types."""
 
 from shoal._backends.cuda import emitter
-from shoal._backends.interface import Code
+from shoal._backends.interface import PRODUCT_TILE, Code
 from shoal._ir.program import HEADER
 from shoal._ir.types import DType
 
@@ -13,7 +13,6 @@ _WORDS = {
     "gemv": "a b out length a_row a_column",
     "rmsnorm": "a b out length a_row out_row has_weight eps",
 }
-_TILE = 64
 _SHORTEST_FOR_A_BLOCK = 2048
 
 
@@ -26,7 +25,7 @@ def generate(name: str, dtypes: tuple[DType, ...], length: int) -> Code:
     types = ", ".join(_C_TYPES[dtype.name] for dtype in dtypes)
     lines = [
         *("struct Launch {", *members, "};"),
-        f"constexpr int BLOCK = {_BLOCK}, TEAM = {team}, TILE = {_TILE};",
+        f"constexpr int BLOCK = {_BLOCK}, TEAM = {team}, TILE = {PRODUCT_TILE};",
         *map(emitter.header, ("scalars.cuh", "tensors.cuh")),
         f"{emitter.heading(_BLOCK)} {{ {name}<{types}>(launch); }}\n",
     ]
