@@ -291,6 +291,11 @@ def a_spline(x):
     return SPLINE(x)  # here
 
 
+@refused("True, False or None")
+def an_unknown_way_to_copy(x):
+    return np.array([x], copy="never")  # here
+
+
 @refused("np.polyval")
 def an_old_polynomial_object(x):
     return LINE(x)  # here

@@ -94,6 +94,8 @@ def _converted(t: Tracer, value: Any, dtype: DType) -> Any:
 @implements(np.asarray, np.asanyarray, np.ascontiguousarray)
 def _asarray(t: Tracer, a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
     copy = constants.require_constant(t, copy, "copy=")
+    if copy not in (True, False, None):
+        t.refuse(f"copy= must be True, False or None, but this is {copy!r}.")
     if not copy and isinstance(a, ARRAYS):
         own = a.dtype if isinstance(a, Array) else a.buffer.dtype
         if dtype is None or named_dtype(t, dtype) == own:
