@@ -3,7 +3,6 @@
 Run with `python -m benchmarks.publish`, or name some sections, as in `cuda-growth`, or a device.
 """
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,18 +30,20 @@ SECTIONS = {
 }
 
 
+def with_section(page: str, name: str, figures: str) -> str:
+    before, opening, rest = page.partition(f"<!-- {name} -->")
+    _, closing, after = rest.partition("<!-- end -->")
+    if not closing:
+        raise SystemExit(f"{PAGE.name} has no place for {name}.")
+    return f"{before}{opening}\n\n{figures.strip()}\n\n{closing}{after}"
+
+
 def publish(name: str) -> bool:
     """A section that fails keeps its old figures."""
     run = subprocess.run([sys.executable, "-m", *SECTIONS[name]], stdout=subprocess.PIPE, text=True)
     print(f"{name}:\n{run.stdout}", flush=True)
     if not run.returncode:
-        section = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        text, found = re.subn(
-            section, lambda _: f"\n{run.stdout.strip()}\n\n", PAGE.read_text(), flags=re.S
-        )
-        if not found:
-            raise SystemExit(f"{PAGE.name} has no place for {name}.")
-        PAGE.write_text(text)
+        PAGE.write_text(with_section(PAGE.read_text(), name, run.stdout))
     return not run.returncode
 
 
