@@ -1,9 +1,11 @@
 """What tests of all areas share."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +83,12 @@ def start_python(folder, source, *args, **environment):
         stderr=subprocess.STDOUT,
         text=True,
     )
+
+
+def interrupt_once_running(process):
+    assert process.stdout.readline() == "running\n"
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
 
 
 def run_python(folder, source, *args, **environment):

@@ -1,8 +1,5 @@
 """Branches, loops, members and composition."""
 
-import signal
-import time
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,7 +7,7 @@ import pytest
 import shoal
 from shoal import Graph, GraphError
 from tests.runtime.work import double, slowly
-from tests.support import start_python
+from tests.support import interrupt_once_running, start_python
 
 
 @pytest.mark.parametrize(
@@ -234,9 +231,7 @@ def test_ctrl_c_stops_an_endless_loop(device, tmp_path):
     """
     process = start_python(tmp_path, script, device)
     try:
-        assert process.stdout.readline() == "running\n"
-        time.sleep(0.5)
-        process.send_signal(signal.SIGINT)
+        interrupt_once_running(process)
         assert process.communicate(timeout=60)[0] == "7\n"
     finally:
         process.kill()

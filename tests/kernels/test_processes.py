@@ -6,17 +6,15 @@ import linecache
 import os
 import pickle
 import re
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
 import shoal
 from shoal._backends.cpu.threads import thread_count
-from tests.support import run_python, start_python
+from tests.support import interrupt_once_running, run_python, start_python
 
 DEFINITION = "def f(x):\n    return x + 1\n"
 
@@ -202,9 +200,7 @@ ENDLESS = """
 def test_ctrl_c_stops_an_endless_kernel(device, tmp_path, schedule, where):
     process = start_python(tmp_path, ENDLESS, device, schedule, where)
     try:
-        assert process.stdout.readline() == "running\n"
-        time.sleep(0.5)
-        process.send_signal(signal.SIGINT)
+        interrupt_once_running(process)
         assert process.communicate(timeout=60)[0] == "stopped [0.5, 0.5]\n"
     finally:
         process.kill()
@@ -251,9 +247,7 @@ def test_ctrl_c_stops_loops_of_known_length(device, tmp_path, schedule, samples,
     process = start_python(tmp_path, COUNTED, device, schedule, samples, passes)
     try:
         for _ in range(2):
-            assert process.stdout.readline() == "running\n"
-            time.sleep(0.5)
-            process.send_signal(signal.SIGINT)
+            interrupt_once_running(process)
             assert process.stdout.readline() == "stopped 2000006.0\n"
         assert process.communicate(timeout=60)[0] == ""
     finally:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 
 class Guard(NamedTuple):
@@ -54,7 +54,16 @@ class Child(Item):
     can_be_disabled: bool
 
 
-def walk(block: list[Item]) -> Iterator[Item]:
+class _Nesting(Protocol):
+    @property
+    def blocks(self) -> tuple[list[Any], ...]: ...
+
+
+_T = TypeVar("_T", bound=_Nesting)
+
+
+def walk(block: list[_T]) -> Iterator[_T]:
+    """Items, or a recording's nodes, each followed by all that it holds."""
     for item in block:
         yield item
         for inner in item.blocks:

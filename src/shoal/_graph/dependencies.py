@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from shoal._backends.schedule import walk
 from shoal._errors import GraphError
-from shoal._graph.nodes import Buffer, Line, Node, Path, Region, walk
+from shoal._graph.nodes import Buffer, Line, Node, Path, Region
 
 
 class RegionIndex:

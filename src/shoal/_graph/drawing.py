@@ -13,7 +13,7 @@ _LETTER, _ROW, _GAP = 7.3, 26, 16
 
 
 def outline(recorded: Recorded) -> str:
-    numbers = _numbers(recorded)
+    numbers = recorded.numbers
 
     def lines(block: list[Node], indent: str) -> Iterator[str]:
         for node in block:
@@ -29,7 +29,7 @@ def outline(recorded: Recorded) -> str:
 
 
 def dot(recorded: Recorded) -> str:
-    numbers = _numbers(recorded)
+    numbers = recorded.numbers
 
     def lines(block: list[Node]) -> Iterator[str]:
         for node in block:
@@ -60,7 +60,7 @@ def svg(recorded: Recorded) -> str | None:
     """Laid out here, so that a notebook needs no Graphviz. A large graph is left to the outline."""
     if len(recorded.nodes) > _MOST_PICTURED:
         return None
-    width, height, body = _block_picture(recorded.root, _numbers(recorded))
+    width, height, body = _block_picture(recorded.root, recorded.numbers)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width + 2:.0f}" '
         f'height="{height + 2:.0f}" font-family="monospace" font-size="12">'
@@ -112,10 +112,6 @@ def _at(x: float, y: float, body: str) -> str:
 
 def _text(text: str) -> str:
     return f'<text x="8" y="17">{html.escape(text)}</text>'
-
-
-def _numbers(recorded: Recorded) -> dict[Node, int]:
-    return {node: at for at, node in enumerate(recorded.nodes)}
 
 
 def _sections(node: Node) -> list[tuple[str, list[Node]]]:

@@ -44,7 +44,7 @@ class Graph:
     def members(self) -> dict[str, list[int]]:
         """For each member, its nodes, numbered as in `print(graph)`."""
         recorded = self._finished()
-        numbers = {node: at for at, node in enumerate(recorded.nodes)}
+        numbers = recorded.numbers
         return {name: [numbers[n] for n in nodes] for name, nodes in recorded.members.items()}
 
     def launcher(self, stream: Stream | None = None) -> Launcher:

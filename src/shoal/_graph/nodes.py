@@ -1,7 +1,7 @@
 """What a recording keeps."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -107,10 +107,3 @@ class HostCall(Node):
 class ForeignWork(Node):
     graph: Any
     kept: Any
-
-
-def walk(block: list[Node]) -> Iterator[Node]:
-    for node in block:
-        yield node
-        for inner in node.blocks:
-            yield from walk(inner)

@@ -2,9 +2,10 @@
 
 import functools
 
+from shoal._backends.schedule import walk
 from shoal._errors import GraphError
 from shoal._graph.arena import Arena, plan_arena
-from shoal._graph.nodes import Node, Region, walk
+from shoal._graph.nodes import Node, Region
 from shoal._graph.recording import Recording
 from shoal._graph.resizing import Resizable, plan_resizing
 
@@ -23,6 +24,11 @@ class Recorded:
             for region in (*node.reads, *node.writes):
                 if region.buffer is None or region.buffer.kept:
                     self.shared[region] = self.shared.get(region) or region in node.writes
+
+    @functools.cached_property
+    def numbers(self) -> dict[Node, int]:
+        """As `print(graph)` shows them."""
+        return {node: at for at, node in enumerate(self.nodes)}
 
     @functools.cached_property
     def arena(self) -> Arena:

@@ -8,10 +8,10 @@ import numpy as np
 
 from shoal._array.array import Array
 from shoal._array.creation import empty
-from shoal._backends.schedule import Guard
+from shoal._backends.schedule import Guard, walk
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
-from shoal._graph.nodes import HostCall, Loop, Node, Region, When, walk
+from shoal._graph.nodes import HostCall, Loop, Node, Region, When
 from shoal._graph.recording import Block, Recording, calling_line, current
 from shoal._ir.types import category
 

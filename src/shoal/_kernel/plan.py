@@ -17,6 +17,7 @@ from shoal._kernel.batch import Layout
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.placement import Resident, place
+from shoal._kernel.selection import NOT_BATCHED
 from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializations
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
@@ -130,7 +131,7 @@ class Plan:
             else:
                 raise GraphError("a batched array's first axis is not the first of its batch")
         if self.convention.indexed and cuts_batch and self.set_operand not in batched:
-            raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
+            raise GraphError(NOT_BATCHED)
         if not cuts_batch:
             return Resizing(factors, [])
         factors += [(HEADER.index(word), self.count // length) for word in (COUNT, TOTAL)]

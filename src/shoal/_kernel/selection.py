@@ -5,6 +5,9 @@ from typing import Any
 from shoal._errors import ArgumentTypeError
 from shoal._runtime.views import View
 
+# Why a graph cannot resize work over a set.
+NOT_BATCHED = "its ActiveSet is not in batched=. Make it first, and list it there"
+
 
 class Selection:
     """`_words` is on the device: the count, and then room for `_size` ascending indices."""

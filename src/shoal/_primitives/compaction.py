@@ -10,6 +10,7 @@ from shoal._ir.program import Param
 from shoal._ir.types import INT64, category
 from shoal._kernel.plan import Target
 from shoal._kernel.recent import Recent
+from shoal._kernel.selection import NOT_BATCHED
 from shoal._kernel.task import Task, given
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.folds import run
@@ -108,5 +109,5 @@ def _cut(
     derived: list[int], batched: Collection[int], words: Mapping[Param, int]
 ) -> tuple[dict[Param, int], list[int]]:
     if SET not in batched:
-        raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
+        raise GraphError(NOT_BATCHED)
     return {}, derived

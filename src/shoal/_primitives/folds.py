@@ -15,7 +15,7 @@ from shoal._ir.program import COUNT, Param
 from shoal._ir.types import INT64
 from shoal._kernel.plan import Target
 from shoal._kernel.recent import Recent
-from shoal._kernel.selection import Selection, checked_selection
+from shoal._kernel.selection import NOT_BATCHED, Selection, checked_selection
 from shoal._kernel.task import Task, given
 from shoal._primitives.addressing import INIT, LENGTH, ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.algebra import Algebra
@@ -198,7 +198,7 @@ class _Cut:
         if SET in batched or LENGTH not in words:
             return {}, []
         if self.is_over_set and 0 in self.axes:
-            raise GraphError("its ActiveSet is not in batched=. Make it first, and list it there")
+            raise GraphError(NOT_BATCHED)
         if SOURCE not in batched:
             raise GraphError("its result is batched, but its input is not")
         if 0 not in self.axes:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentOverflowError, ArgumentValueError
+from shoal._frontend.kinds import RANK
 from shoal._ir.annotations import Role
 from shoal._ir.fold import FoldKind
 from shoal._ir.types import DType, category, common_dtype
@@ -77,7 +78,7 @@ def _general(
 
 def _state_dtype(source: View, init: View, is_weak: bool) -> DType:
     """Python's numbers yield to the array's type, unless they are of a higher kind."""
-    ours, theirs = ("bifc".index(category(v.dtype).replace("u", "i")) for v in (source, init))
+    ours, theirs = (RANK[category(v.dtype)] for v in (source, init))
     if is_weak and theirs <= ours:
         return source.dtype
     is_single = is_weak and category(source.dtype) == "f" and source.dtype.itemsize < 8

@@ -1,7 +1,13 @@
 """The body of a kernel whose threads take a new sample as soon as theirs has ended."""
 
 from shoal._backends.cuda.pieces import InPieces
-from shoal._backends.cuda.statements import UNROLLED, Statements, is_unrollable, most_passes
+from shoal._backends.cuda.statements import (
+    MAX_SPENDING,
+    UNROLLED,
+    Statements,
+    is_unrollable,
+    most_passes,
+)
 from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes
 from shoal._ir.counting import Counting, counting_of, pure_slice
 from shoal._ir.nodes import Loop
@@ -81,4 +87,5 @@ def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int
         with out.scope("if (running)"):
             out.passes(step, "running", f"; pass < (shortest & -{UNROLLED})", UNROLLED)
     out.passes(step, "running", "; pass < passes" + " && running" * (not counting.is_exact))
-    out.write(f"spend(launch, fuel, (shortest + {overrun}) * {min(pass_cost(step), 1 << 18)});")
+    each = min(pass_cost(step), MAX_SPENDING)
+    out.write(f"spend(launch, fuel, (shortest + {overrun}) * {each});")

@@ -13,7 +13,7 @@ from shoal._ir.types import BOOL, I64, U64
 
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
-_MAX_SPENDING = 1 << 18
+MAX_SPENDING = 1 << 18
 _CHEAP_PASS, UNROLLED = 100, 4
 
 
@@ -99,7 +99,7 @@ class Statements:
         self._declared = declared
 
     def spend(self, amount: int) -> None:
-        self.write(f"spend(launch, fuel, {min(amount, _MAX_SPENDING)});")
+        self.write(f"spend(launch, fuel, {min(amount, MAX_SPENDING)});")
 
     def _run(self, run: list[Value], guard: Value) -> None:
         for value in run:
@@ -164,7 +164,7 @@ def is_unrollable(loop: Loop, counting: Counting) -> bool:
 
 
 def most_passes(loop: Loop) -> int:
-    return max(1, _MAX_SPENDING // pass_cost(loop))
+    return max(1, MAX_SPENDING // pass_cost(loop))
 
 
 def table_definition(name: str, entries: tuple[Value, ...]) -> str:
