@@ -209,23 +209,13 @@ def _shift(t: Tracer, op: Operator, x: Value, count: Value) -> Value:
 
 def _floor_divide(t: Tracer, op: Operator, x: Value, y: Value) -> Value:
     b, type, wants_quotient = t.b, x.type, op is operator.floordiv
-    zero = const(type, 0)
     if y.op == "const" and y.attr > 0 and y.attr.bit_count() == 1:
         if wants_quotient:
             return b.emit("shr", x, const(type, y.attr.bit_length() - 1))
         return b.emit("and", x, const(type, y.attr - 1))
-    t.check(b.emit("ne", y, zero), "ZeroDivisionError", "integer division or modulo by zero")
-    quotient = b.emit("quot", x, y)
-    if type.kind == "i":
-        quotient = b.emit("select", b.emit("eq", y, const(type, -1)), b.emit("neg", x), quotient)
-    remainder = b.emit("sub", x, b.emit("mul", quotient, y))
-    if type.kind == "u":
-        return quotient if wants_quotient else remainder
-    signs_differ = b.emit("lt", b.emit("xor", remainder, y), zero)
-    rounds_down = b.emit("and", signs_differ, b.emit("ne", remainder, zero))
-    if wants_quotient:
-        return b.emit("sub", quotient, b.cast(rounds_down, type))
-    return b.emit("add", remainder, b.emit("select", rounds_down, y, zero))
+    is_nonzero = b.emit("ne", y, const(type, 0))
+    t.check(is_nonzero, "ZeroDivisionError", "integer division or modulo by zero")
+    return b.emit("quot" if wants_quotient else "rem", x, y)
 
 
 def convert(t: Tracer, x: Any, dtype: DType) -> Number:

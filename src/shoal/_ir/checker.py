@@ -14,7 +14,7 @@ _NAMED_TYPES = {"B": BOOL, "I": I64, "V": VOID}
 def check_program(program: Program) -> None:
     visible: set[Value] = set()
     _check_block(program.prologue, visible)
-    _check_visible([program.count], visible)
+    _check_visible(program.roots, visible)
     _check_block(program.body, visible)
 
 

@@ -59,8 +59,7 @@ def _evaluate(op: str, type: Type, args: tuple[Value, ...], attr: Any) -> Value 
     if op in ("shl", "shr"):
         return const(type, a << b % type.bits if op == "shl" else a >> b % type.bits)
     if op in ("quot", "rem") and b != 0:
-        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        return const(type, quotient if op == "quot" else a - quotient * b)
+        return const(type, a // b if op == "quot" else a % b)
     if op in ("cast", "bitcast"):
         number = np.array(a, args[0].type.dtype)
         with np.errstate(all="ignore"):

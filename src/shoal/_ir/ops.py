@@ -27,7 +27,7 @@ OPS: dict[str, Op] = {
     **_each("input row_start sample_index", Op("", "?", cost=0)),
     **_each("add sub mul", Op("TT", "T", "iuf")),
     **_each("neg abs", Op("T", "T", "iuf")),
-    # Truncating; unspecified, and harmless, for a divisor of 0 or -1.
+    # Python's // and %, which wrap on overflow; unspecified, and harmless, for a divisor of 0.
     **_each("quot rem", Op("TT", "T", "iu", cost=40)),
     **_each("and or xor", Op("TT", "T", "biu")),
     "not": Op("T", "T", "biu"),
@@ -57,6 +57,9 @@ OPS: dict[str, Op] = {
     **_each("pow atan2 hypot fmod remainder", Op("TT", "T", "f", cost=50)),
     # An entry of the constant tuple in `attr`; harmless at any index.
     "lookup": Op("I", "?", cost=6),
+    # The offset of an element of a row whose elements are adjacent. The operands are the row's
+    # offset, the element's place in it, and the row's length.
+    "in_row": Op("III", "I"),
     # Memory: `attr` names the buffer; the operands are an element offset, whether to go ahead,
     # and the value. `load` is for memory that no sample writes and then reads.
     "load": Op("IB", "?", cost=4),

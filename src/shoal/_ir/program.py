@@ -109,6 +109,13 @@ class Function:
         return [part for output in self.outputs for part in output.parts]
 
 
+class Span(NamedTuple):
+    """The offsets that an array's elements lie among, whatever its strides."""
+
+    lowest: Value
+    length: Value
+
+
 @dataclass
 class Program:
     """What a back end compiles.
@@ -123,6 +130,7 @@ class Program:
     setup: Block
     step: Loop | None = None
     finish: Block = field(default_factory=list)
+    sums: dict[Param, Span] = field(default_factory=dict)  # accumulators; spans are the prologue's
     is_merged: bool = False  # whether a launch holds the words of many, after an empty header
     fixed_params: dict[Param, Type | None] | None = None  # if an ABI lays them down
 
@@ -133,6 +141,11 @@ class Program:
     @property
     def everything(self) -> Block:
         return [*self.prologue, *self.body]
+
+    @property
+    def roots(self) -> list[Value]:
+        """What a back end itself reads of the prologue."""
+        return [self.count, *(value for span in self.sums.values() for value in span)]
 
     def params(self) -> dict[Param, Type | None]:
         return self.fixed_params or params_of(self.everything)

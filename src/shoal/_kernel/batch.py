@@ -34,6 +34,11 @@ class Layout(NamedTuple):
     def own_strides(self) -> Shape:
         return self.strides[len(self.shape) - self.own :]
 
+    @property
+    def is_adjacent(self) -> bool:
+        """Whether the elements along a sample's last axis follow one another."""
+        return self.own > 0 and (self.strides[-1] == 1 or self.shape[-1] <= 1)
+
     def strides_along(self, batch: Shape) -> Shape:
         given = [
             0 if n == 1 else stride for n, stride in zip(self.batch, self.strides, strict=False)

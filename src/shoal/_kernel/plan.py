@@ -279,11 +279,12 @@ class Plan:
         placements = []
         for at, dtype in enumerate(dtypes):
             layout, role = self._layouts.get(at), self.roles[at] if at < len(self.roles) else None
-            if layout is None or role in (Role.TABLE, Role.ACCUMULATOR):
-                is_number = layout is None and role is not None and at not in arguments.states
+            if layout is None:
+                is_number = role is not None and at not in arguments.states
                 placements.append(Placement(Access.SCALAR if is_number else Access.SHARED, dtype))
-            elif role is Role.ROW:
-                placements.append(Placement(Access.STRIDED, dtype))  # its length is not compiled in
+            elif role in (Role.TABLE, Role.ACCUMULATOR, Role.ROW):
+                access = Access.STRIDED if role is Role.ROW else Access.SHARED
+                placements.append(Placement(access, dtype, (0,) * layout.own, layout.is_adjacent))
             else:
                 placements.append(Placement(layout.access(self.shape), dtype, layout.own_shape))
         strided = [at for at, each in enumerate(placements) if each.access is Access.STRIDED]

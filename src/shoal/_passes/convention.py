@@ -9,12 +9,14 @@ import numpy as np
 
 from shoal._ir import program
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import TRUE, Block, Value, const
-from shoal._ir.program import Function, Output, Param
-from shoal._ir.storage import load_part, part_count, store_parts
+from shoal._ir.nodes import FALSE, TRUE, Block, Value, const, values
+from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.program import Function, Output, Param, Span
+from shoal._ir.storage import load_part, part_count, part_offset, store_parts
 from shoal._ir.types import I64, DType
 from shoal._passes.failures import FailureLowering, Report
 from shoal._passes.rewriter import Rewriter
+from shoal._passes.simplify import prune
 
 
 class Access(enum.Enum):
@@ -25,11 +27,13 @@ class Access(enum.Enum):
 
 
 class Placement(NamedTuple):
-    """How an operand lies in memory. `shape` is that of one sample's elements."""
+    """How an operand lies in memory. `shape` is that of one sample's elements, with 0 for an
+    extent that is given at run time."""
 
     access: Access
     dtype: DType
     shape: tuple[int, ...] = ()
+    is_adjacent: bool = False  # whether the last of such axes has a stride of 1
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,14 @@ def bind(function: Function, convention: Convention) -> Bound:
     return Bound(lowering.b.block, lowering.new(length))
 
 
+def accumulator_spans(body: Block, convention: Convention) -> tuple[Block, dict[Param, Span]]:
+    """The span of each accumulator that a program adds to, and the block that computes them."""
+    inputs = _BindInputs(convention)
+    buffers = dict.fromkeys(value.attr for value in values(body) if value.op == "atomic_add")
+    spans = {buffer: inputs.span(buffer.operand) for buffer in buffers if buffer.role == "pointer"}
+    return prune(inputs.b.block, [value for span in spans.values() for value in span]), spans
+
+
 def _is_set(b: Builder, word: Param) -> Value:
     return b.emit("ne", b.emit("param", type=I64, attr=word), const(I64, 0))
 
@@ -115,6 +127,7 @@ class _BindInputs(Rewriter):
     def __init__(self, convention: Convention) -> None:
         super().__init__()
         self._convention = convention
+        self._row_starts: dict[Param, Value] = {}
         b = self.b
         self.index = b.emit("add", b.emit("position", type=I64), self._word(program.OFFSET))
         if convention.indexed:
@@ -132,13 +145,20 @@ class _BindInputs(Rewriter):
         if old.op == "sample_index":
             return self.index
         if old.op == "row_start":
-            return self.offset(old.attr, ())
-        if old.op == "param" and old.attr.role == "stride" and self._convention.is_plugin:
-            return self._packed_stride(old.attr.operand, old.attr.axis)
+            start, placement = self.offset(old.attr, ()), self._convention.placements[old.attr]
+            if not placement.is_adjacent:
+                return start
+            self._row_starts[Param("pointer", old.attr)] = self._in_parts(old.attr, start)
+            return const(I64, 0)
+        if old.op in MEMORY_OPS and old.attr in self._row_starts:
+            length = self._in_parts(old.attr.operand, self._word(Param("extent", old.attr.operand)))
+            args[0] = self.b.emit("in_row", self._row_starts[old.attr], args[0], length)
+        if old.op == "param" and old.attr.role == "stride":
+            return self._word(old.attr)
         if old.op != "input":
             return super().value(old, args)
         operand, element, part = old.attr
-        access, dtype, _ = self._convention.placements[operand]
+        access, dtype, *_ = self._convention.placements[operand]
         if access is Access.SCALAR:
             return self.b.emit("param", type=old.type, attr=Param("scalar", operand, part))
         offset = self.offset(operand, element)
@@ -147,7 +167,7 @@ class _BindInputs(Rewriter):
     def offset(self, operand: int, element: tuple[int, ...]) -> Value:
         """Where one of the sample's elements lies, counted in elements from the pointer."""
         b = self.b
-        access, _, shape = self._convention.placements[operand]
+        access, _, shape, _ = self._convention.placements[operand]
         terms = []
         if access is Access.DENSE:
             terms = [(self.index, const(I64, math.prod(shape)))]
@@ -162,6 +182,21 @@ class _BindInputs(Rewriter):
         for at, step in terms:
             total = b.emit("add", total, b.emit("mul", at, step))
         return total
+
+    def span(self, operand: int) -> Span:
+        b, zero, one = self.b, const(I64, 0), const(I64, 1)
+        lowest, length, is_empty = zero, one, FALSE
+        for axis in range(len(self._convention.placements[operand].shape)):
+            extent, stride = (self._word(Param(r, operand, axis)) for r in ("extent", "stride"))
+            last = b.emit("mul", b.emit("sub", extent, one), stride)
+            lowest = b.emit("add", lowest, b.emit("select", b.emit("lt", last, zero), last, zero))
+            length = b.emit("add", length, b.emit("abs", last))
+            is_empty = b.emit("or", is_empty, b.emit("eq", extent, zero))
+        length = b.emit("select", is_empty, zero, length)
+        return Span(self._in_parts(operand, lowest), self._in_parts(operand, length))
+
+    def _in_parts(self, operand: int, elements: Value) -> Value:
+        return part_offset(self.b, self._convention.placements[operand].dtype, elements, 0)
 
     def _coordinates(self) -> list[Value]:
         b, rest, reversed_coordinates = self.b, self.index, []
@@ -181,4 +216,9 @@ class _BindInputs(Rewriter):
     def _word(self, param: Param) -> Value:
         if self._convention.is_plugin and param.role == "batch_stride":
             return self._packed_stride(param.operand, -1)
+        if param.role == "stride":
+            placement = self._convention.placements[param.operand]
+            is_last = param.axis == len(placement.shape) - 1
+            if self._convention.is_plugin or (placement.is_adjacent and is_last):
+                return self._packed_stride(param.operand, param.axis)
         return self.b.emit("param", type=I64, attr=param)

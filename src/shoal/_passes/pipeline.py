@@ -4,7 +4,7 @@ from shoal._ir.analysis import varying_values
 from shoal._ir.nodes import TRUE, Block, Value
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function, Program
-from shoal._passes.convention import Convention, bind
+from shoal._passes.convention import Convention, accumulator_spans, bind
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
 from shoal._passes.fuse import fuse
@@ -21,7 +21,10 @@ def settle_arithmetic(function: Function, fast: bool) -> Function:
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
     """The program that runs one sample per lane. `split` makes the refilling one from it."""
-    return program_of(*settle_phases(*bind(function, convention)), routines)
+    program = program_of(*settle_phases(*bind(function, convention)), routines)
+    spans, program.sums = accumulator_spans(program.body, convention)
+    program.prologue += spans
+    return program
 
 
 def program_of(body: Block, count: Value, routines: Routines) -> Program:

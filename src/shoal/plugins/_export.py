@@ -163,7 +163,8 @@ def _convention(arguments: Sequence[Argument], first_output: int) -> Convention:
         if each.role == "rng":
             placements.append(Placement(Access.SCALAR, each.dtype))
         shape = tuple(extent or 0 for extent in each.shape)
-        placements.append(Placement(_ACCESS.get(each.role, Access.SHARED), each.dtype, shape))
+        access = _ACCESS.get(each.role, Access.SHARED)
+        placements.append(Placement(access, each.dtype, shape, is_adjacent=True))
     return Convention(
         tuple(placements), first_output, limits_steps=True, shows_progress=True, is_plugin=True
     )

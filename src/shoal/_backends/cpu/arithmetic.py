@@ -13,8 +13,6 @@ _OPCODES = {
     "mul": ("fmul", "mul", "mul"),
     "div": ("fdiv", "", ""),
     "fast_div": ("fdiv", "", ""),
-    "quot": ("", "sdiv", "udiv"),
-    "rem": ("", "srem", "urem"),
     "shl": ("", "shl", "shl"),
     "shr": ("", "ashr", "lshr"),
     "and": ("", "and", "and"),
@@ -39,8 +37,6 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
     if op in _OPCODES:
         if op in ("shl", "shr"):
             b = asm.binary("and", b, type.bits - 1)
-        elif op in ("quot", "rem"):
-            b = _harmless_divisor(asm, b, type)
         return asm.binary(_OPCODES[op][column], a, b)
     if op in _PREDICATES:
         return asm.compare(_PREDICATES[op][column], a, b)
@@ -49,6 +45,10 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
     match op, type.kind:
         case "select", _:
             return asm.select(*args)
+        case "in_row", _:
+            return asm.binary("add", a, args[1])
+        case "quot" | "rem", _:
+            return _floor_divide(asm, a, b, type)[op == "rem"]
         case "not", _:
             return asm.binary("xor", a, -1)
         case "neg", "f":
@@ -93,6 +93,20 @@ def _double_by_halves(asm: Assembler, a: Reg) -> Reg:
     high = asm.binary("xor", asm.binary("lshr", a, 32), (1023 + 84) << 52 | 2**31)
     low, high = (asm.convert("bitcast", half, "double") for half in (low, high))
     return asm.binary("fadd", asm.binary("fsub", high, 2**84 + 2**63 + 2**52), low)
+
+
+def _floor_divide(asm: Assembler, a: Reg, b: Reg, type: Type) -> tuple[Reg, Reg]:
+    quotient = asm.binary(
+        "sdiv" if type.kind == "i" else "udiv", a, _harmless_divisor(asm, b, type)
+    )
+    if type.kind == "i":
+        negated = asm.binary("sub", constant(a.element, 0, a.width), a)
+        quotient = asm.select(asm.compare("eq", b, -1), negated, quotient)
+        rest = asm.binary("sub", a, asm.binary("mul", quotient, b))
+        signs_differ = asm.compare("slt", asm.binary("xor", rest, b), 0)
+        rounds_down = asm.binary("and", signs_differ, asm.compare("ne", rest, 0))
+        quotient = asm.binary("sub", quotient, asm.convert("zext", rounds_down, a.element))
+    return quotient, asm.binary("sub", a, asm.binary("mul", quotient, b))
 
 
 def _harmless_divisor(asm: Assembler, divisor: Reg, type: Type) -> Reg:

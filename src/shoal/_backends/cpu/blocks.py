@@ -12,7 +12,8 @@ from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Reg, Variable, constant, element_of, index
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
-from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
+from shoal._ir.analysis import pass_cost
+from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.nodes import TRUE, Block, Loop, Value
 from shoal._ir.ops import MEMORY_OPS
 
@@ -79,25 +80,33 @@ class Blocks:
 
     def block(self, block: Block, mask: Regs) -> None:
         """Emit a block for the lanes of `mask`, of which there is at least one."""
-        for run in guarded_runs(block):
-            if isinstance(run, Loop):
-                self._loop(run, mask)
-            elif run[0].guard is TRUE or cost(list(run)) < _WORTH_SKIPPING:
-                self._values(run, mask)
+        self._parts(branched(block, self.frame.uses, _WORTH_SKIPPING), mask)
+
+    def _parts(self, parts: list[Part], mask: Regs) -> None:
+        for part in parts:
+            if isinstance(part, Loop):
+                self._loop(part, mask)
+            elif isinstance(part, Branch):
+                self._branch(part, mask)
             else:
-                self._skippable(run, mask)
+                self._values(part, mask)
 
     def _values(self, run: Sequence[Value], mask: Regs) -> None:
         for value in run:
             self.known[value] = self._value(value, mask)
 
-    def _skippable(self, run: list[Value], mask: Regs) -> None:
+    def _branch(self, branch: Branch, mask: Regs) -> None:
+        varying = self.frame.varying
+        for value in branch.before:
+            if not varying.isdisjoint(value.args):
+                varying.add(value)
+        self._values(branch.before, mask)
         kept = {
-            value: self.variables(self._like(value, (constant(element_of(value.type), 0),)))
-            for value in escaping(run, self.frame.uses)
+            value: self.variables(self._like(value, self.get(fallback)))
+            for value, fallback in branch.fallbacks.items()
         }
-        with self.asm.when(self.any(self.narrowed(mask, run[0].guard))):
-            self._values(run, mask)
+        with self.asm.when(self.any(self.narrowed(mask, branch.guard))):
+            self._parts(branch.parts, mask)
             for value, variables in kept.items():
                 assign(variables, self._like(value, self.known[value]))
         self.known.update((value, read(variables)) for value, variables in kept.items())

@@ -14,7 +14,7 @@ def generate(program: Program, target: Target) -> Code:
     # Lanes of a refilled loop are at different passes, so even its counters vary.
     staggered = [c.inside for c in program.step.carried] if program.step else []
     varying = varying_values(program.body, staggered)
-    frame = Frame(target, program.params(), use_counts(program.everything), varying)
+    frame = Frame(target, program.params(), use_counts(program.everything, program.roots), varying)
     lanes = choose_lanes([program.step] if program.step else program.body, frame.varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())

@@ -24,7 +24,7 @@ _LIGHT_COST, _UNROLLED = 200, 4
 
 
 def generate(program: Program) -> Code:
-    body, uses = program.body, use_counts(program.everything, [program.count])
+    body, uses = program.body, use_counts(program.everything, program.roots)
     has_loops = any(loops(body))
     is_light = not has_loops and cost(body) <= _LIGHT_COST
     out = InPieces(uses) if is_too_large(body) else Statements(uses, loads_are_pure=is_light)

@@ -3,7 +3,7 @@
 import math
 
 from shoal._ir.nodes import Value
-from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
+from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
 
 C_TYPES = {
     BOOL: "bool",
@@ -52,7 +52,9 @@ def expression(value: Value, *args: str) -> str:
     if op in _INFIX:
         return f"{a} {_INFIX[op]} {b}"
     if op in ("quot", "rem"):
-        return f"{a} {'/' if op == 'quot' else '%'} {_harmless_divisor(b, type)}"
+        return f"floor_divide<{C_TYPES[type]}>({a}, {b}).{op}"
+    if op == "in_row":
+        return f"{wraps}{a} + {wraps}{args[1]}"
     if op in ("shl", "shr"):
         count = f"({b} & {type.bits - 1})"
         return f"{wraps}{a} << {count}" if op == "shl" else f"{a} >> {count}"
@@ -75,8 +77,3 @@ def expression(value: Value, *args: str) -> str:
     name = {"abs": "fabs", "gamma": "tgamma"}.get(op, op)
     suffix = "f" if type is F32 and not op.startswith(("fast_", "to_")) else ""
     return f"{name}{suffix}({', '.join(args)})"
-
-
-def _harmless_divisor(divisor: str, type: Type) -> str:
-    traps = f"{divisor} == 0" + (f" || {divisor} == -1" if type.kind == "i" else "")
-    return f"({traps} ? ({C_TYPES[type]})1 : {divisor})"

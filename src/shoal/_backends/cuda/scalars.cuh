@@ -39,3 +39,12 @@ static __device__ __forceinline__ unsigned short to_bfloat16(float x) {
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
 }
+
+template <class T> struct Division { T quot, rem; };
+
+template <class T> static __device__ __forceinline__ Division<T> floor_divide(T a, T b) {
+    if (b == 0 || ((T)-1 < 0 && b == (T)-1)) return {(T)(0ull - a), 0};
+    const T quot = a / b, rem = a % b;
+    const bool rounds_down = rem != 0 && (T)(rem ^ b) < 0;
+    return {(T)(quot - rounds_down), (T)(rem + (rounds_down ? b : 0))};
+}

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal
-from shoal._ir.analysis import cost, escaping, guarded_runs, pass_cost
+from shoal._ir.analysis import pass_cost
+from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import TRUE, Block, Loop, Value, loops
 from shoal._ir.ops import MEMORY_OPS
@@ -58,16 +59,7 @@ class Statements:
             self._declared.add(value)
 
     def block(self, block: Block) -> None:
-        for run in guarded_runs(block):
-            if isinstance(run, Loop):
-                self._loop(run)
-            elif run[0].guard is TRUE or cost(list(run)) < _WORTH_SKIPPING:
-                self._run(run, run[0].guard)
-            else:
-                for value in escaping(run, self._uses):
-                    self.declare(value)
-                with self.braces(f"if ({self.name(run[0].guard)})"):
-                    self._run(run, TRUE)
+        self._parts(branched(block, self._uses, _WORTH_SKIPPING), TRUE)
 
     def assign(self, pairs: Sequence[tuple[Value, Value]]) -> None:
         for target, source in pairs:
@@ -101,9 +93,27 @@ class Statements:
     def spend(self, loop: Loop, passes: str = "1") -> None:
         self.write(f"spend(launch, fuel, {passes} * {min(pass_cost(loop), _MAX_SPENDING)});")
 
-    def _run(self, run: list[Value], guard: Value) -> None:
+    def _parts(self, parts: list[Part], within: Value) -> None:
+        for part in parts:
+            if isinstance(part, Loop):
+                self._loop(part)
+            elif isinstance(part, Branch):
+                self._branch(part)
+            else:
+                self._run(part, within)
+
+    def _branch(self, branch: Branch) -> None:
+        for value in branch.before:
+            self._value(value, TRUE)
+        for value in branch.fallbacks:
+            self.declare(value)
+        self.assign(list(branch.fallbacks.items()))
+        with self.braces(f"if ({self.name(branch.guard)})"):
+            self._parts(branch.parts, branch.guard)
+
+    def _run(self, run: list[Value], within: Value) -> None:
         for value in run:
-            self._value(value, guard)
+            self._value(value, TRUE if value.guard is within else value.guard)
 
     def _loop(self, loop: Loop) -> None:
         for c in loop.carried:

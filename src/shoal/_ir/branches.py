@@ -1,0 +1,107 @@
+"""Finds the `if`s in a block of guarded values, so that a back end can jump over each as a whole.
+
+Among the nodes of an `if` stand joints: the guards of its inner `if`s and the record of failures,
+which must be right for every sample. A branch takes them in, and says what they are if skipped.
+"""
+
+from collections import Counter
+from typing import NamedTuple, TypeAlias
+
+from shoal._ir.analysis import cost, use_counts
+from shoal._ir.builder import Builder, implies
+from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Node, Value, const
+
+# An unrolled loop with an early exit nests as deep as it is long.
+_DEEPEST = 6
+_MOST_JOINTS_IN_A_ROW = 32
+_JOINTS = frozenset({"and", "or", "not", "eq", "ne", "lt", "le", "add", "sub", "cast"})
+
+
+class Branch(NamedTuple):
+    """Nodes that only the samples of `guard` need.
+
+    `fallbacks` has the values that are used after it, each with what it is where the guard does
+    not hold. `before` computes those.
+    """
+
+    guard: Value
+    parts: "list[Part]"
+    before: list[Value]
+    fallbacks: dict[Value, Value]
+
+
+Part: TypeAlias = list[Value] | Loop | Branch
+
+
+def branched(
+    block: Block, uses: Counter[Value], worth: int, within: Value = TRUE, depth: int = 0
+) -> list[Part]:
+    """A block as stretches of values, loops, and the branches that cost at least `worth`."""
+    parts: list[Part] = []
+    at = 0
+    while at < len(block):
+        guard = _guard_of(block[at])
+        is_open = depth > _DEEPEST or implies(within, guard)
+        end, joints = (at + 1, set()) if is_open else _extent(block, at, depth < _DEEPEST)
+        nodes, at = block[at:end], end
+        needed = [node for node in nodes if node not in joints]
+        is_bare_loop = len(needed) == 1 and isinstance(needed[0], Loop)
+        if not is_open and not is_bare_loop and cost(needed) >= worth:
+            inner = branched(nodes, uses, worth, guard, depth + 1)
+            parts.append(Branch(guard, inner, *_when_skipped(nodes, joints, guard, uses)))
+            continue
+        for node in nodes:
+            if isinstance(node, Value) and parts and isinstance(parts[-1], list):
+                parts[-1].append(node)
+            else:
+                parts.append(node if isinstance(node, Loop) else [node])
+    return parts
+
+
+def _guard_of(node: Node) -> Value:
+    return node.enter if isinstance(node, Loop) else node.guard
+
+
+def _extent(block: Block, start: int, nests: bool) -> tuple[int, set[Node]]:
+    """Where the `if` that starts here ends, and which of its nodes are joints."""
+    guard, end = _guard_of(block[start]), start + 1
+    narrower, joints = {guard}, set[Node]()
+    for at in range(start, len(block)):
+        node, own = block[at], _guard_of(block[at])
+        if own is guard or (nests and (own in narrower or implies(own, guard))):
+            end = at + 1
+        elif isinstance(node, Value) and _can_join(node) and at - end < _MOST_JOINTS_IN_A_ROW:
+            joints.add(node)
+            if node.op == "select" and node.args[0] in narrower:
+                end = at + 1
+        else:
+            break
+        if isinstance(node, Value) and node.op in ("and", "or"):
+            test = any if node.op == "and" else all
+            if test(arg in narrower for arg in node.args):
+                narrower.add(node)
+    return end, joints
+
+
+def _can_join(value: Value) -> bool:
+    return value.op == "select" or (value.op in _JOINTS and value.type.kind != "f")
+
+
+def _when_skipped(
+    nodes: Block, joints: set[Node], guard: Value, uses: Counter[Value]
+) -> tuple[list[Value], dict[Value, Value]]:
+    b, known = Builder(), dict[Value, Value]()
+
+    def then(value: Value) -> Value:
+        return FALSE if value is guard else known.get(value, value)
+
+    for node in nodes:
+        if isinstance(node, Loop):
+            known.update((c.result, then(c.initial)) for c in node.carried)
+        elif node in joints:
+            known[node] = b.emit(node.op, *map(then, node.args), type=node.type)
+        elif uses[node]:
+            known[node] = const(node.type, 0)
+    within = use_counts(nodes)
+    fallbacks = {value: other for value, other in known.items() if uses[value] > within[value]}
+    return [node for node in b.block if isinstance(node, Value)], fallbacks
