@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import libraries
 
 PACKAGES = (
-    *("shoal", "numpy", "llvmlite", "numba", "raptor-eagle", "raptor-hawk"),
+    *("shoal", "numpy", "llvmlite", "numba", "numba-cuda", "drjit", "raptor-eagle", "raptor-hawk"),
     *("cuda-bindings", "nvidia-cuda-nvrtc", "cupy-cuda12x", "cupy-cuda13x", "torch"),
 )
 

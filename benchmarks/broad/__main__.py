@@ -1,0 +1,80 @@
+"""The command line."""
+
+import argparse
+import functools
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import machine, parallel
+from benchmarks.broad import report, trial
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.broad",
+        description="Check and time many small kernels under shoal, Numba and Dr.Jit.",
+    )
+    add = parser.add_argument
+    add("names", nargs="*", help="the kernels to run; by default, all")
+    add("--device", choices=("cpu", "cuda"), required=True)
+    add("--arms", type=lambda text: text.split(","), help=f"some of {','.join(trial.ARMS)}")
+    add("--schedules", action="store_true", help="add shoal with each fixed schedule")
+    add("--approximate", action="store_true", help="the float32 kernels, with approximate math")
+    add("--set-aside", action="store_true", help="add the kernels that must not be tuned on")
+    add("--scale", type=float, default=1.0, help="a factor on the numbers of samples")
+    add("--repeats", type=int, default=5, help="the best of how many runs")
+    add("--processes", type=int, help="how many compile at once; by default, one for each core")
+    add("--json", type=Path, metavar="FILE", help="store the figures there")
+    return parser
+
+
+def chosen_arms(args: argparse.Namespace) -> list[str]:
+    arms = ["shoal", "numba"]
+    if args.approximate:
+        arms = ["approximate", "shoal", *(["fastmath"] if args.device == "cuda" else []), "drjit"]
+    schedules = ["static", "refill"] if args.schedules else []
+    return list(dict.fromkeys([*(args.arms or arms), *schedules]))
+
+
+def main() -> int:
+    args = parser().parse_args()
+    arms, device = chosen_arms(args), args.device
+    rows = {
+        name: {
+            "name": name,
+            "group": group,
+            "n": max(1, round(problem.sizes[device] * args.scale)),
+            "has_rows_or_accumulators": problem.has_rows_or_accumulators,
+        }
+        for group in (["tuning", "set_aside"] if args.set_aside else ["tuning"])
+        for name, problem in trial.problems(group).items()
+        if problem.is_float32 or not args.approximate
+    }
+    for kind, wanted, known in (("kernel", args.names, rows), ("arm", arms, trial.ARMS)):
+        if unknown := set(wanted) - set(known):
+            raise SystemExit(f"There is no {kind} {min(unknown)}. Choose from {', '.join(known)}.")
+    if device == "cuda" and (reason := machine.why_no_gpu()):
+        raise SystemExit(reason)
+
+    tasks = {
+        name: functools.partial(
+            trial.prepare, row["group"], name, device, row["n"], arms, args.repeats
+        )
+        for name, row in rows.items()
+        if not args.names or name in args.names
+    }
+    measured = []
+    for name, cells in parallel.run(tasks, args.processes).items():
+        if isinstance(cells, parallel.Lost):
+            cells = {arm: {"failed": str(cells)} for arm in arms}
+        measured.append({**rows[name], "cells": cells})
+    figures = {"facts": machine.describe([device]), "arms": arms, "rows": measured}
+    if args.json:
+        args.json.write_text(json.dumps(figures, indent=1))
+    print(report.render(figures))
+    return int(report.has_failures(measured))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
