@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from shoal._ir.nodes import Block, Loop, Value, definitions, operands, values, walk
 from shoal._ir.ops import OPS
@@ -13,8 +14,24 @@ def cost(block: Block) -> int:
 
 
 def pass_cost(loop: Loop) -> int:
-    """The cost of one pass, leaving out the loops within."""
-    return 1 + cost([node for node in loop.body if isinstance(node, Value)])
+    """The cost of one pass, leaving out rare branches and the loops within."""
+    return 1 + cost([node for node in usual(loop.body) if isinstance(node, Value)])
+
+
+def is_rare(guard: Value, depth: int = 6) -> bool:
+    """Whether a guard was built by narrowing a `rarely`."""
+    if guard.op == "and" and depth:
+        return any(is_rare(arg, depth - 1) for arg in guard.args)
+    return guard.op == "rarely"
+
+
+def usual(block: Block) -> Block:
+    """A block without its rare branches, for estimates. It cannot be run."""
+    return [
+        replace(node, body=usual(node.body)) if isinstance(node, Loop) else node
+        for node in block
+        if not is_rare(node.enter if isinstance(node, Loop) else node.guard)
+    ]
 
 
 def use_counts(block: Block, roots: Iterable[Value] = ()) -> Counter[Value]:

@@ -7,7 +7,7 @@ which must be right for every sample. A branch takes them in, and says what they
 from collections import Counter
 from typing import NamedTuple, TypeAlias
 
-from shoal._ir.analysis import cost, use_counts
+from shoal._ir.analysis import cost, is_rare, use_counts
 from shoal._ir.builder import Builder, implies
 from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Node, Value, const
 
@@ -46,7 +46,8 @@ def branched(
         nodes, at = block[at:end], end
         needed = [node for node in nodes if node not in joints]
         is_bare_loop = len(needed) == 1 and isinstance(needed[0], Loop)
-        if not is_open and not is_bare_loop and cost(needed) >= worth:
+        turns_rare = is_rare(guard) and not is_rare(within)
+        if not is_open and not is_bare_loop and (turns_rare or cost(needed) >= worth):
             inner = branched(nodes, uses, worth, guard, depth + 1)
             parts.append(Branch(guard, inner, *_when_skipped(nodes, joints, guard, uses)))
             continue

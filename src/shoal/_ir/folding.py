@@ -54,6 +54,8 @@ def _evaluate(op: str, type: Type, args: tuple[Value, ...], attr: Any) -> Value 
     if op in _ON_NUMBERS:
         with np.errstate(all="ignore"):
             return const(type, _ON_NUMBERS[op](*(arg.attr for arg in args)))
+    if op == "rarely":
+        return args[0]
     if op == "not":
         return const(type, not a if type is BOOL else ~a)
     if op in ("shl", "shr"):

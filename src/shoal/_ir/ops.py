@@ -36,6 +36,8 @@ OPS: dict[str, Op] = {
     **_each("lt le", Op("TT", "B", "iuf")),
     **_each("eq ne", Op("TT", "B")),
     "select": Op("BTT", "T"),
+    # Its operand, with a promise that it seldom holds.
+    "rarely": Op("B", "B", cost=0),
     # A float that does not fit an integer type gives an unspecified value.
     "cast": Op("?", "?"),
     "bitcast": Op("?", "?", cost=0),
@@ -49,12 +51,28 @@ OPS: dict[str, Op] = {
     # Good to 4 ulp: a / b, sqrt(x), a / sqrt(x), a / sqrt(x)**3, and the last for a = 1.
     **_each("fast_div fast_div_sqrt fast_div_sqrt3", Op("TT", "T", "f", cost=8)),
     **_each("fast_sqrt fast_rsqrt3", Op("T", "T", "f", cost=8)),
+    # 1 / x to an ulp, and sqrt(x), where x and the result are far from the ends of the range.
+    **_each("normal_reciprocal normal_sqrt", Op("T", "T", "f", cost=6)),
+    # Fast math's forms, for an angle of which a kernel takes only one of the two, or both.
+    **_each("lone_sin lone_cos paired_sin paired_cos", Op("T", "T", "f", cost=20)),
     **_each(
         "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin acos atan"
         " sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma",
         Op("T", "T", "f", cost=30),
     ),
     **_each("pow atan2 hypot fmod remainder", Op("TT", "T", "f", cost=50)),
+    # Approximate math's forms, for float32. A GPU has an instruction for each of the first eight.
+    **_each(
+        "approximate_reciprocal approximate_rsqrt approximate_sqrt approximate_exp2"
+        " approximate_log2 approximate_sin approximate_cos approximate_tanh",
+        Op("T", "T", "f", cost=6),
+    ),
+    **_each(
+        "approximate_tan approximate_asin approximate_acos approximate_atan approximate_sinh"
+        " approximate_cosh approximate_cbrt approximate_erfc approximate_lgamma",
+        Op("T", "T", "f", cost=15),
+    ),
+    **_each("approximate_pow approximate_atan2", Op("TT", "T", "f", cost=20)),
     # An entry of the constant tuple in `attr`; harmless at any index.
     "lookup": Op("I", "?", cost=6),
     # The offset of an element of a row whose elements are adjacent. The operands are the row's

@@ -50,7 +50,7 @@ class Specialization:
     def program(
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
     ) -> Program:
-        function: Function = self._settled(math == "fast")
+        function: Function = self._settled(math)
         program = lower(function, convention, compiler.routine)
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)

@@ -14,6 +14,7 @@ from shoal._frontend.builtins.intrinsics import (
     from_bits,
     lookup,
     polynomial,
+    rarely,
     select,
     to_bits,
     to_signed,
@@ -62,7 +63,7 @@ def _reduce(a: float) -> tuple[int, float]:
     shifted = fma(a, 1 / (first + second), shift)
     whole = shifted - shift
     n, r = to_bits(shifted), fma(whole, -third, fma(whole, -second, fma(whole, -first, a)))
-    if a > _MODERATE[f.bits]:
+    if rarely(a > _MODERATE[f.bits]):
         quadrant, rest = _reduce_huge(as_float(a, np.float64))
         n, r = as_integer(quadrant, n), as_float(rest, a) + (a - a)  # infinity gives NaN
     return n, r

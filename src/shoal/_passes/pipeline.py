@@ -1,6 +1,6 @@
 """The order of the passes."""
 
-from shoal._ir.analysis import varying_values
+from shoal._ir.analysis import is_rare, varying_values
 from shoal._ir.nodes import TRUE, Block, Value
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function, Program
@@ -13,10 +13,10 @@ from shoal._passes.phases import settle_phases
 from shoal._passes.simplify import prune, pruned, simplify
 
 
-def settle_arithmetic(function: Function, fast: bool) -> Function:
+def settle_arithmetic(function: Function, math: str) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
     function = simplify(function)
-    return pruned(fuse(pruned(relax(function)))) if fast else function
+    return pruned(fuse(pruned(relax(function)))) if math != "exact" else function
 
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
@@ -30,14 +30,16 @@ def lower(function: Function, convention: Convention, routines: Routines) -> Pro
 def program_of(body: Block, count: Value, routines: Routines) -> Program:
     body, (count,) = expand(body, [count], routines)
     body = prune(body, [count])
-    varying = varying_values(body)
+    staying = varying_values(body)
     prologue: Block = []
     per_sample: Block = []
     for node in body:
-        if isinstance(node, Value) and node not in varying and not OPS[node.op].ordered:
-            if node.op != "load":
-                node.guard = TRUE
-            prologue.append(node)
-        else:
-            per_sample.append(node)
+        if isinstance(node, Value) and not OPS[node.op].ordered:
+            keeps_guard = node.op == "load" or is_rare(node.guard)
+            if staying.isdisjoint((node, *node.args, node.guard if keeps_guard else TRUE)):
+                node.guard = node.guard if keeps_guard else TRUE
+                prologue.append(node)
+                continue
+            staying.add(node)
+        per_sample.append(node)
     return Program(prologue, count, depth_first(per_sample))

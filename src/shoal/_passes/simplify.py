@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from shoal._ir.analysis import defined_in
+from shoal._ir.analysis import defined_in, is_rare
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, loops, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function
@@ -97,4 +97,4 @@ def _hoisted(block: Block) -> Block:
 def _can_leave(value: Value, inner: set[Value]) -> bool:
     if OPS[value.op].ordered or (value.op == "load" and value.guard is not TRUE):
         return False
-    return inner.isdisjoint(value.args)
+    return inner.isdisjoint(value.args) and not is_rare(value.guard)

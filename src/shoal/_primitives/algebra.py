@@ -135,7 +135,7 @@ def named(name: str, source: DType) -> Algebra:
         dtype = FLOAT64 if name == "mean" else np.dtype(np.uint64) if kind == "u" else INT64
     state = _computed_in(dtype)
     traced = _traced(op, [((), each) for each in (state, INT64)[: 1 + finds_index] * 2])
-    function, result = settle_arithmetic(traced.function, False), INT64 if finds_index else dtype
+    function, result = settle_arithmetic(traced.function, "exact"), INT64 if finds_index else dtype
     return Algebra(name, state, (), result, traced, function, True, finds_index, name == "mean")
 
 
@@ -168,7 +168,7 @@ def of_function(name: str, op: Any, shape: Shape, dtype: DType) -> Algebra:
         dtype = common_dtype(state, outputs[0].dtype)
     if traced.captured:
         raise CompileError(f"The function of {name} cannot read a global array. Make it a tuple.")
-    function = settle_arithmetic(traced.function, False)
+    function = settle_arithmetic(traced.function, "exact")
     _known.put(key, found := Algebra(name, state, shape, dtype, traced, function, False))
     return found
 

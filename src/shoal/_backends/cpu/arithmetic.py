@@ -49,6 +49,8 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
             return asm.binary("add", a, args[1])
         case "quot" | "rem", _:
             return _floor_divide(asm, a, b, type)[op == "rem"]
+        case "rarely", _:
+            return a
         case "not", _:
             return asm.binary("xor", a, -1)
         case "neg", "f":

@@ -12,7 +12,7 @@ from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Reg, Variable, constant, element_of, index
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
-from shoal._ir.analysis import pass_cost
+from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.nodes import TRUE, Block, Loop, Value
 from shoal._ir.ops import MEMORY_OPS
@@ -105,7 +105,9 @@ class Blocks:
             value: self.variables(self._like(value, self.get(fallback)))
             for value, fallback in branch.fallbacks.items()
         }
-        with self.asm.when(self.any(self.narrowed(mask, branch.guard))):
+        # The prologue has no lanes.
+        taken = self.any(self.narrowed(mask, branch.guard)) if mask else self.get(branch.guard)[0]
+        with self.asm.when(taken, rare=is_rare(branch.guard)):
             self._parts(branch.parts, mask)
             for value, variables in kept.items():
                 assign(variables, self._like(value, self.known[value]))

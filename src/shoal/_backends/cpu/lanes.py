@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shoal._backends.cpu.target import Target
-from shoal._ir.analysis import cost
+from shoal._ir.analysis import cost, usual
 from shoal._ir.nodes import Block, Value, definitions, operands, values, walk
 from shoal._ir.types import BOOL, F32, F64
 
@@ -23,12 +23,12 @@ class Lanes(NamedTuple):
 
 
 def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
-    types = [value.type for value in values(hot) if value in varying]
+    types = [value.type for value in values(usual(hot)) if value in varying]
     width = target.vector_bits // (32 if types.count(F32) > types.count(F64) else 64)
     if cost(hot) > _LARGE_BLOCK:
         return Lanes(width, 1)
     # Waiting for a result costs more than spilling a few.
-    return Lanes(width, 4 if _most_live(hot, varying) <= target.registers else 2)
+    return Lanes(width, 4 if _most_live(usual(hot), varying) <= target.registers else 2)
 
 
 def _most_live(block: Block, varying: set[Value]) -> int:

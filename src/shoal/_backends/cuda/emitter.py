@@ -8,7 +8,7 @@ from shoal._backends.cuda.refill import refill
 from shoal._backends.cuda.statements import Statements, table_definition
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
-from shoal._ir.analysis import cost, use_counts
+from shoal._ir.analysis import cost, use_counts, usual
 from shoal._ir.fold import Fold
 from shoal._ir.nodes import loops, values
 from shoal._ir.program import HEADER, Control, Program
@@ -26,7 +26,7 @@ _LIGHT_COST, _UNROLLED = 200, 4
 def generate(program: Program) -> Code:
     body, uses = program.body, use_counts(program.everything, program.roots)
     has_loops = any(loops(body))
-    is_light = not has_loops and cost(body) <= _LIGHT_COST
+    is_light = not has_loops and cost(usual(body)) <= _LIGHT_COST
     out = InPieces(uses) if is_too_large(body) else Statements(uses, loads_are_pure=is_light)
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
@@ -59,7 +59,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
             "of a GPU launch. Pass related numbers as one shoal.Vec or shoal.Table."
         )
     words = zip(letters, (*HEADER, *program.params()), strict=True)
-    is_relaxed = any(value.op.startswith("fast_") for value in values(program.everything))
+    families = {value.op.partition("_")[0] for value in values(program.everything)}
     return [
         "struct Launch {",
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
@@ -68,7 +68,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         header("scalars.cuh"),
         *[header("fuel.cuh")] * may_loop,
         *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
-        *[header("fast_math.cuh")] * is_relaxed,
+        *[header("fast_math.cuh")] * bool(families & {"fast", "normal", "approximate"}),
         *(table_definition(name, entries) for entries, name in out.tables.items()),
     ]
 

@@ -72,7 +72,7 @@ def expression(value: Value, *args: str) -> str:
         # Unlike a C++ cast, these are defined for every input.
         whole = "ull" if value.type is U64 else "ll" if value.type.bits == 64 else "int"
         return f"__{C_TYPES[type]}2{'uint' if value.type is U32 else whole}_rz({a})"
-    if op in ("cast", "bitcast"):
+    if op in ("cast", "bitcast", "rarely"):
         return a
     name = {"abs": "fabs", "gamma": "tgamma"}.get(op, op)
     suffix = "f" if type is F32 and not op.startswith(("fast_", "to_")) else ""

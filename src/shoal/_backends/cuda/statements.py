@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal
-from shoal._ir.analysis import pass_cost
+from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import TRUE, Block, Loop, Value, loops
@@ -108,7 +108,9 @@ class Statements:
         for value in branch.fallbacks:
             self.declare(value)
         self.assign(list(branch.fallbacks.items()))
-        with self.braces(f"if ({self.name(branch.guard)})"):
+        taken = self.name(branch.guard)
+        taken = f"__builtin_expect({taken}, 0)" if is_rare(branch.guard) else taken
+        with self.braces(f"if ({taken})"):
             self._parts(branch.parts, branch.guard)
 
     def _run(self, run: list[Value], within: Value) -> None:

@@ -56,6 +56,12 @@ def _select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
 select: Callable[[Any, _T, _T], _T] = Builtin(_select)  # type: ignore[assignment]
 
 
+@_gives(bool)
+def rarely(t: Tracer, condition: Any) -> Any:
+    """The condition of a branch that is always jumped over, and left out of estimates of cost."""
+    return kinds.boolean(t.b.emit("rarely", kinds.is_nonzero(t, condition)))
+
+
 def _cast(t: Tracer, x: Any, like: Any) -> Number:
     """`x` as a NumPy type, or as the type of another number. Nothing checks that it fits."""
     kind = like.kind if isinstance(like, Number) else Kind(np.dtype(like))
