@@ -12,6 +12,7 @@ import numpy as np
 
 import shoal
 from shoal._ir.annotations import Role
+from shoal._runtime.devices import usual_capability
 
 
 def interpreted(kernel, *args):
@@ -67,6 +68,10 @@ def assert_identical(actual, expected):
 
 def to_numpy(array):
     return array.numpy() if hasattr(array, "numpy") else np.asarray(array)
+
+
+def plugin_target(device):
+    return "cpu" if device == "cpu" else "sm_{}{}".format(*usual_capability())
 
 
 def start_python(folder, source, *args, **environment):

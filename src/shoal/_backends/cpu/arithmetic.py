@@ -47,8 +47,6 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
             return asm.select(*args)
         case "in_row", _:
             return asm.binary("add", a, args[1])
-        case "quot" | "rem", _:
-            return _floor_divide(asm, a, b, type)[op == "rem"]
         case "rarely", _:
             return a
         case "not", _:
@@ -64,10 +62,14 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
         case "bitcast", _:
             return asm.convert("bitcast", a, element_of(value.type))
         case "cast", _:
-            if (type, value.type) == (I64, F64) and a.width and not target.converts_int64:
-                return _double_by_halves(asm, a)
-            return cast(asm, a, type, value.type)
+            return convert(asm, target, a, type, value.type)
     return over_root(asm, target, op, args)
+
+
+def convert(asm: Assembler, target: Target, a: Reg, source: Type, type: Type) -> Reg:
+    if (source, type) == (I64, F64) and a.width and not target.converts_int64:
+        return _double_by_halves(asm, a)
+    return cast(asm, a, source, type)
 
 
 def cast(asm: Assembler, a: Reg, source: Type, target: Type) -> Reg:
@@ -95,24 +97,3 @@ def _double_by_halves(asm: Assembler, a: Reg) -> Reg:
     high = asm.binary("xor", asm.binary("lshr", a, 32), (1023 + 84) << 52 | 2**31)
     low, high = (asm.convert("bitcast", half, "double") for half in (low, high))
     return asm.binary("fadd", asm.binary("fsub", high, 2**84 + 2**63 + 2**52), low)
-
-
-def _floor_divide(asm: Assembler, a: Reg, b: Reg, type: Type) -> tuple[Reg, Reg]:
-    quotient = asm.binary(
-        "sdiv" if type.kind == "i" else "udiv", a, _harmless_divisor(asm, b, type)
-    )
-    if type.kind == "i":
-        negated = asm.binary("sub", constant(a.element, 0, a.width), a)
-        quotient = asm.select(asm.compare("eq", b, -1), negated, quotient)
-        rest = asm.binary("sub", a, asm.binary("mul", quotient, b))
-        signs_differ = asm.compare("slt", asm.binary("xor", rest, b), 0)
-        rounds_down = asm.binary("and", signs_differ, asm.compare("ne", rest, 0))
-        quotient = asm.binary("sub", quotient, asm.convert("zext", rounds_down, a.element))
-    return quotient, asm.binary("sub", a, asm.binary("mul", quotient, b))
-
-
-def _harmless_divisor(asm: Assembler, divisor: Reg, type: Type) -> Reg:
-    traps = asm.compare("eq", divisor, 0)
-    if type.kind == "i":
-        traps = asm.binary("or", traps, asm.compare("eq", divisor, -1))
-    return asm.select(traps, constant(divisor.element, 1, divisor.width), divisor)

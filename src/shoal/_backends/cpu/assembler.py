@@ -2,9 +2,10 @@
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import reduce
+from typing import NamedTuple, TypeAlias
 
 from shoal._ir.types import BOOL, F32, F64, Type
 
@@ -32,6 +33,9 @@ class Reg(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
+
+
+Regs: TypeAlias = tuple[Reg, ...]
 
 
 def type_name(element: str, width: int) -> str:
@@ -71,16 +75,38 @@ class Variable(NamedTuple):
         self.asm.store(self.slot, value)
 
 
+def read(variables: Iterable[Variable]) -> Regs:
+    return tuple(variable.get() for variable in variables)
+
+
+def assign(variables: Iterable[Variable], regs: Regs) -> None:
+    for variable, reg in zip(variables, regs, strict=True):
+        variable.set(reg)
+
+
 class Assembler:
     def __init__(self) -> None:
-        self.globals: list[str] = []
+        self._globals: dict[str, str] = {}
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
+        self._exit = self._label()
 
     def text(self, heading: str) -> str:
         body = "\n".join([*self._slots, *self._in_short_blocks()])
-        return "\n".join([*self.globals, f"{heading} {{\n{body}\n  ret void\n}}\n"])
+        return "\n".join([*self._globals.values(), f"{heading} {{\n{body}\n  ret void\n}}\n"])
+
+    def declare(self, text: str) -> None:
+        self._globals[text] = text
+
+    def call(self, name: str, args: Regs, write: Callable[..., None]) -> None:
+        """Call a function, which `write(assembler, *parameters)` writes on its first use."""
+        if name not in self._globals:
+            asm, parameters = Assembler(), [a._replace(name=f"%p{n}") for n, a in enumerate(args)]
+            write(asm, *parameters)
+            heading = f"define internal void @{name}({', '.join(map(str, parameters))}) #0"
+            self._globals[name] = asm.text(heading)
+        self.do(f"call void @{name}({', '.join(map(str, args))})")
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -123,10 +149,25 @@ class Assembler:
         spread = f"shufflevector {first}, {type} poison, <{width} x i32> zeroinitializer"
         return self.op(a.element, width, spread)
 
-    def shuffle(self, a: Reg, b: Reg, places: range) -> Reg:
+    def shuffle(self, a: Reg, b: Reg, places: Sequence[int]) -> Reg:
         """Some lanes of `a` and `b` side by side."""
         mask = f"{type_name('i32', len(places))} <{', '.join(f'i32 {at}' for at in places)}>"
         return self.op(a.element, len(places), f"shufflevector {a}, {b}, {mask}")
+
+    def numbers(self, numbers: Sequence[int]) -> Reg:
+        return Reg("i64", len(numbers), f"<{', '.join(f'i64 {n}' for n in numbers)}>")
+
+    def any(self, mask: Regs) -> Reg:
+        merged = reduce(lambda a, b: self.binary("or", a, b), mask)
+        return self.intrinsic("vector.reduce.or", constant("i1", 0), merged)
+
+    def bits(self, mask: Regs) -> Reg:
+        """An i64 with a bit for each lane."""
+        bits = index(0)
+        for at, part in enumerate(mask):
+            packed = self.convert("zext", self.convert("bitcast", part, f"i{part.width}", 0), "i64")
+            bits = self.binary("or", bits, self.binary("shl", packed, at * part.width))
+        return bits
 
     def lane(self, a: Reg, at: Reg) -> Reg:
         return self.op(a.element, 0, f"extractelement {a}, {at}") if a.width else a
@@ -139,6 +180,17 @@ class Assembler:
 
     def store(self, address: Reg, value: Reg) -> None:
         self.do(f"store {value}, {address}, align 1")
+
+    def entry(self, array: Reg, element: str, at: Reg) -> Reg:
+        return self.load(self.address(array, element, at), element)
+
+    def store_all(self, address: Reg, regs: Regs) -> None:
+        for at, reg in enumerate(regs):
+            self.store(self.address(address, reg.element, index(at * reg.width)), reg)
+
+    def prefetch(self, address: Reg) -> None:
+        """Harmless at any address."""
+        self.do(f"call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")
 
     def slot(self, type: str) -> Reg:
         name = f"%s{next(self._numbers)}"
@@ -159,11 +211,21 @@ class Assembler:
 
     @contextmanager
     def when(self, condition: Reg, rare: bool = False) -> Iterator[None]:
-        then, end = self._label(), self._label()
-        weights = ', !prof !{!"branch_weights", i32 1, i32 100000}' if rare else ""
-        self.do(f"br {condition}, label %{then}, label %{end}{weights}")
-        self._lines.append(f"{then}:")
+        end = self._branch(condition, rare)
         yield
+        self._go_on(end, end)
+
+    def fork(
+        self,
+        condition: Reg,
+        then: Callable[[], None],
+        otherwise: Callable[[], None],
+        rare: bool = False,
+    ) -> None:
+        other, end = self._branch(condition, rare), self._label()
+        then()
+        self._go_on(end, other)
+        otherwise()
         self._go_on(end, end)
 
     @contextmanager
@@ -181,6 +243,14 @@ class Assembler:
         self._go_on(top, end)
 
     @contextmanager
+    def counting(self, end: Reg, step: int = 1, start: int = 0) -> Iterator[Reg]:
+        at = self.variable(index(start))
+        with self.loop() as go_on_if:
+            go_on_if(self.compare("slt", now := at.get(), end))
+            at.set(self.binary("add", now, step))
+            yield now
+
+    @contextmanager
     def each_bit(self, bits: Reg) -> Iterator[Reg]:
         """A loop over the places of the ones in an i64."""
         left = self.variable(bits)
@@ -194,6 +264,22 @@ class Assembler:
         with self.when(condition, rare=True):
             self.do("ret void")
             self._lines.append(f"{self._label()}:")
+
+    def leave_if(self, condition: Reg) -> None:
+        """Jump to what follows `last_part`."""
+        with self.when(condition, rare=True):
+            self._go_on(self._exit, self._label())
+
+    def last_part(self) -> None:
+        self._go_on(self._exit, self._exit)
+
+    def _branch(self, condition: Reg, rare: bool) -> str:
+        """Go on if a condition holds. Returns the label that is jumped to otherwise."""
+        then, other = self._label(), self._label()
+        weights = ', !prof !{!"branch_weights", i32 1, i32 100000}' if rare else ""
+        self.do(f"br {condition}, label %{then}, label %{other}{weights}")
+        self._lines.append(f"{then}:")
+        return other
 
     def _in_short_blocks(self) -> Iterator[str]:
         length = 0

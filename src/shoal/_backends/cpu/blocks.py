@@ -4,20 +4,25 @@ A value that is the same in all lanes is one scalar. Any other is one vector for
 """
 
 import contextlib
-from collections.abc import Iterable, Sequence
-from functools import reduce
-from typing import TypeAlias
+from collections.abc import Sequence
 
-from shoal._backends.cpu import arithmetic
-from shoal._backends.cpu.assembler import Reg, Variable, constant, element_of, index
+from shoal._backends.cpu import arithmetic, division
+from shoal._backends.cpu.assembler import (
+    Reg,
+    Regs,
+    Variable,
+    assign,
+    constant,
+    element_of,
+    index,
+    read,
+)
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
 from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.nodes import TRUE, Block, Loop, Value
 from shoal._ir.ops import MEMORY_OPS
-
-Regs: TypeAlias = tuple[Reg, ...]
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
@@ -50,8 +55,7 @@ class Blocks:
     def counting_from(self, first: Reg) -> Regs:
         width, base = self.lanes.width, self.asm.splat(first, self.lanes.width)
         rows = (range(at, at + width) for at in range(0, self.lanes.total, width))
-        steps = (Reg("i64", width, f"<{', '.join(f'i64 {n}' for n in row)}>") for row in rows)
-        return tuple(self.asm.binary("add", base, step) for step in steps)
+        return tuple(self.asm.binary("add", base, self.asm.numbers(row)) for row in rows)
 
     def consecutive(self, value: Value, first: Reg) -> Regs:
         self._consecutive.add(value)
@@ -66,10 +70,6 @@ class Blocks:
             return mask
         pairs = zip(mask, self.vectors(condition), strict=True)
         return tuple(self.asm.binary("and", a, b) for a, b in pairs)
-
-    def any(self, mask: Regs) -> Reg:
-        merged = reduce(lambda a, b: self.asm.binary("or", a, b), mask)
-        return self.asm.intrinsic("vector.reduce.or", constant("i1", 0), merged)
 
     def blend(self, mask: Regs, new: Regs, old: Regs) -> Regs:
         rows = zip(mask, self.spread(new), self.spread(old), strict=True)
@@ -92,8 +92,19 @@ class Blocks:
                 self._values(part, mask)
 
     def _values(self, run: Sequence[Value], mask: Regs) -> None:
+        divided: dict[tuple[Value, ...], tuple[Regs, Regs]] = {}
         for value in run:
-            self.known[value] = self._value(value, mask)
+            if value.op in ("quot", "rem"):
+                key = (*value.args, value.guard)
+                divided[key] = divided.get(key) or self._divide(value, mask)
+                self.known[value] = divided[key][value.op == "rem"]
+            else:
+                self.known[value] = self._value(value, mask)
+
+    def _divide(self, value: Value, mask: Regs) -> tuple[Regs, Regs]:
+        a, b = self._like(value, self.get(value.args[0])), self.get(value.args[1])
+        needed = self.narrowed(mask, value.guard) if a[0].width else ()
+        return division.divide(self.asm, self.frame.target, value.args[1], a, b, needed)
 
     def _branch(self, branch: Branch, mask: Regs) -> None:
         varying = self.frame.varying
@@ -106,7 +117,9 @@ class Blocks:
             for value, fallback in branch.fallbacks.items()
         }
         # The prologue has no lanes.
-        taken = self.any(self.narrowed(mask, branch.guard)) if mask else self.get(branch.guard)[0]
+        taken = (
+            self.asm.any(self.narrowed(mask, branch.guard)) if mask else self.get(branch.guard)[0]
+        )
         with self.asm.when(taken, rare=is_rare(branch.guard)):
             self._parts(branch.parts, mask)
             for value, variables in kept.items():
@@ -143,15 +156,20 @@ class Blocks:
             self.narrowed(self.narrowed(mask, value.guard), ok),
             offset in self._consecutive,
         )
+        if sums := self.frame.sums.get(value.attr):
+            is_scattered = offset in self.frame.varying
+            with self.asm.when(self.asm.any(mask)) if is_scattered else contextlib.nullcontext():
+                sums.add(offset, self.get(offset), mask, self.vectors(value.args[2]))
+            return ()
         is_shared = offset not in self.frame.varying
         if is_load and is_shared:
             at = self.get(offset)[0]
-            return self.spread((memory.load(value.type, base, at, self.any(mask), False),))
+            return self.spread((memory.load(value.type, base, at, self.asm.any(mask), False),))
         # A gather or a scatter costs as much with no lanes as with all.
         is_skipped = not contiguous and (value.guard, ok) != (TRUE, TRUE)
         zeros = self.spread((constant(element_of(value.type), 0),)) if is_load else ()
         loaded = self.variables(zeros)
-        with self.asm.when(self.any(mask)) if is_skipped else contextlib.nullcontext():
+        with self.asm.when(self.asm.any(mask)) if is_skipped else contextlib.nullcontext():
             if is_load:
                 pairs = zip(self.get(offset), mask, strict=True)
                 assign(loaded, tuple(memory.load(value.type, base, *p, contiguous) for p in pairs))
@@ -180,7 +198,7 @@ class Blocks:
             for c in wanted
         }
         running = self.variables(entered)
-        with asm.when(self.any(entered)), asm.loop() as go_on_if:
+        with asm.when(self.asm.any(entered)), asm.loop() as go_on_if:
             active = read(running)
             self.known.update((c.inside, read(state[c])) for c in loop.carried)
             self.block(loop.body, active)
@@ -196,7 +214,7 @@ class Blocks:
             frame.spend(pass_cost(loop) * self.lanes.copies)
             if diverges:
                 assign(running, still := self.narrowed(active, loop.again))
-                go_on_if(self.any(still))
+                go_on_if(self.asm.any(still))
             else:
                 go_on_if(self.get(loop.again)[0])
         for c, variables in results.items():
@@ -205,12 +223,3 @@ class Blocks:
             self.known[c.result] = (
                 result if is_settled else self.blend(entered, result, self.get(c.initial))
             )
-
-
-def read(variables: Iterable[Variable]) -> Regs:
-    return tuple(variable.get() for variable in variables)
-
-
-def assign(variables: Iterable[Variable], regs: Regs) -> None:
-    for variable, reg in zip(variables, regs, strict=True):
-        variable.set(reg)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from shoal._backends.cpu.assembler import Assembler, Reg, index, stored_element
-from shoal._backends.cpu.blocks import Regs
+from shoal._backends.cpu.assembler import Assembler, Reg, Regs, index, stored_element
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.memory import from_stored, to_stored
 from shoal._ir.nodes import Value

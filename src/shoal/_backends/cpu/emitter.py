@@ -1,12 +1,15 @@
 """A program as LLVM text."""
 
+from shoal._backends.cpu.assembler import element_of
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import choose_lanes
 from shoal._backends.cpu.refill import Refill
+from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import cost, use_counts, varying_values
+from shoal._ir.nodes import values
 from shoal._ir.program import Program
 
 
@@ -18,11 +21,28 @@ def generate(program: Program, target: Target) -> Code:
     lanes = choose_lanes([program.step] if program.step else program.body, frame.varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())
+    _prepare_sums(shared, program)
     if program.step:
         Refill(shared, program, program.step).emit()
     else:
         _one_sample_per_lane(shared, program)
     return Code(frame.text(), word_format(program), lanes.total, program.step is not None)
+
+
+def _prepare_sums(shared: Blocks, program: Program) -> None:
+    frame = shared.frame
+    for buffer, span in program.sums.items():
+        additions = [v for v in values(program.body) if v.op == "atomic_add" and v.attr == buffer]
+        lowest, length = (shared.get(value)[0] for value in span)
+        element = element_of(additions[0].args[2].type)
+        sums = Sums(frame.asm, shared.lanes, frame.pointer(buffer), lowest, length, element)
+        offsets = dict.fromkeys(addition.args[0] for addition in additions)
+        fixed = [offset for offset in offsets if offset.op == "const" or offset in shared.known]
+        for offset in fixed:
+            sums.keep_register(offset, shared.get(offset)[0])
+        if len(fixed) < len(offsets):
+            sums.keep_copy()
+        frame.sums[buffer] = sums
 
 
 def _one_sample_per_lane(shared: Blocks, program: Program) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
-from shoal._backends.cpu.assembler import Reg, constant, index, stored_element
-from shoal._backends.cpu.blocks import Blocks, Regs, assign, read
+from shoal._backends.cpu.assembler import Reg, Regs, assign, constant, index, read, stored_element
+from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
@@ -89,7 +89,7 @@ class _Emitter:
         asm, fold = self._asm, self._fold
         tile = _entries(fold.types) * (_FAN_IN if fold.commutes else 1)
         totals, tiles = self._columns(_MOST_TILES), asm.variable(index(0))
-        with self._counting(count, tile) as at:
+        with asm.counting(count, tile) as at:
             size = self._least(asm.binary("sub", count, at), index(tile))
             self._collapse(self._column, self._fill(asm.binary("add", start, at), size))
             totals.fill(tiles.get(), self._column, index(0), _ONE)
@@ -106,7 +106,7 @@ class _Emitter:
         fan_in = _FAN_IN if fold.commutes and fold.kind is FoldKind.REDUCE else 1
         group = Lanes(width, fan_in)
         whole = asm.binary("and", count, -group.total)
-        with self._counting(whole, group.total) as at:
+        with asm.counting(whole, group.total) as at:
             state = self._at(fold.read, asm.binary("add", first, at), group, self._everyone(group))
             while half := len(state[0]) // 2:
                 lanes, halves = Lanes(width, half), (slice(half), slice(half, None))
@@ -114,7 +114,7 @@ class _Emitter:
                 state = self._combine(a, b, lanes, self._everyone(lanes))
             self._store(self._column, asm.binary("udiv", at, fan_in), state)
         filled, rest = asm.binary("udiv", whole, fan_in), asm.binary("sub", count, whole)
-        with self._counting(rest, width) as at:
+        with asm.counting(rest, width) as at:
             place = asm.binary("add", first, asm.binary("add", whole, at))
             state = self._at(fold.read, place, self._lanes, self._before(rest, at))
             self._store(self._column, asm.binary("add", filled, at), state)
@@ -127,7 +127,7 @@ class _Emitter:
             go_on_if(asm.compare("sgt", now := left.get(), 1))
             pairs = asm.binary("lshr", now, 1)
             left.set(remaining := asm.binary("sub", now, pairs))
-            with self._counting(remaining, width) as at:
+            with asm.counting(remaining, width) as at:
                 both = self._load(columns, asm.binary("shl", at, 1), Lanes(width, 2))
                 even, odd = (self._every_other(both, side) for side in (0, 1))
                 self._store(
@@ -142,7 +142,7 @@ class _Emitter:
         count = asm.intrinsic("smax", count, count, index(0))
         self._fill(start, count)
         running = [list(map(asm.variable, regs)) for regs in self._load(column, index(0), _ONE)]
-        with self._counting(count, 1, start=1) as at:
+        with asm.counting(count, 1, start=1) as at:
             state = self._combine(list(map(read, running)), self._load(column, at, _ONE), _ONE, one)
             self._store(column, at, state)
             for variables, regs in zip(running, state, strict=True):
@@ -151,7 +151,7 @@ class _Emitter:
         prefix = self._prefix(item, segment, segments, count, list(map(read, running)))
         before: State = [(asm.splat(asm.lane(reg, index(0)), self._width),) for (reg,) in prefix]
         lag = int(fold.kind is FoldKind.EXCLUSIVE)
-        with self._counting(asm.binary("sub", count, lag), self._width) as at:
+        with asm.counting(asm.binary("sub", count, lag), self._width) as at:
             mask = self._before(asm.binary("sub", count, lag), at)
             state = self._combine(before, self._load(column, at, self._lanes), self._lanes, mask)
             place = asm.binary("add", asm.binary("add", start, at), lag)
@@ -177,11 +177,11 @@ class _Emitter:
             asm.store(asm.address(bits, "i16", asm.binary("lshr", at, 4)), word)
 
         def each_word() -> AbstractContextManager[Reg]:
-            return self._counting(asm.binary("lshr", asm.binary("add", count, 63), 6), 1)
+            return asm.counting(asm.binary("lshr", asm.binary("add", count, 63), 6), 1)
 
         for test, stage, _ in ways:
             with asm.when(asm.compare(test, known, 0)):
-                with self._counting(whole, _BITS.total) as at:
+                with asm.counting(whole, _BITS.total) as at:
                     note(stage, at, self._everyone(_BITS))
                 with asm.when(asm.compare("slt", whole, count)):
                     note(stage, whole, self._before(count, whole, _BITS))
@@ -222,7 +222,7 @@ class _Emitter:
     def _in_turn(self, item: Reg) -> Iterator[None]:
         """Segments pass through here one at a time, in order."""
         asm, turn = self._asm, self.frame.control(Control.RETIRED)
-        asm.globals.append("declare i32 @sched_yield()")
+        asm.declare("declare i32 @sched_yield()")
         with asm.loop() as go_on_if:
             now = asm.op("i64", 0, f"load atomic i64, {turn} acquire, align 8")
             go_on_if(asm.compare("ne", now, item))
@@ -268,14 +268,6 @@ class _Emitter:
     def _store(self, columns: Columns, at: Reg, state: State) -> None:
         for part, regs in zip(self._parts, state, strict=True):
             columns.write(part, at, regs)
-
-    @contextmanager
-    def _counting(self, end: Reg, step: int, start: int = 0) -> Iterator[Reg]:
-        asm, at = self._asm, self._asm.variable(index(start))
-        with asm.loop() as go_on_if:
-            go_on_if(asm.compare("slt", now := at.get(), end))
-            at.set(asm.binary("add", now, step))
-            yield now
 
     def _before(self, end: Reg, at: Reg, lanes: Lanes | None = None) -> Regs:
         return Blocks(self.frame, lanes or self._lanes, {}).first_lanes(

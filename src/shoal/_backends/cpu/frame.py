@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
 from shoal._backends.cpu.memory import Memory
+from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
 from shoal._ir.nodes import Value
@@ -48,9 +49,13 @@ class Frame:
         self._places = {param: at for at, param in enumerate((*HEADER, *params))}
         self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
-        self._return_if_cancelled()
+        self.sums: dict[Param, Sums] = {}
+        asm.return_if(self._is_cancelled())
 
     def text(self) -> str:
+        self.asm.last_part()
+        for sums in self.sums.values():
+            sums.merge()
         return self.asm.text(_HEADING) + _REST
 
     def word(self, param: Param, type: Type = I64) -> Reg:
@@ -81,12 +86,12 @@ class Frame:
         self._fuel.set(left := asm.binary("sub", self._fuel.get(), amount))
         with asm.when(asm.compare("slt", left, 0), rare=True):
             self._fuel.set(asm.op("i64", 0, "call i64 @refuel(ptr %poll, i64 %fuel)"))
-            self._return_if_cancelled()
+            asm.leave_if(self._is_cancelled())
 
-    def _return_if_cancelled(self) -> None:
+    def _is_cancelled(self) -> Reg:
         asm, flag = self.asm, self.control(Control.CANCEL)
         cancelled = asm.op("i64", 0, f"load atomic i64, {flag} monotonic, align 8")
-        asm.return_if(asm.compare("ne", cancelled, 0))
+        return asm.compare("ne", cancelled, 0)
 
     def control(self, word: Control) -> Reg:
         return self.asm.address(self.pointer(header.CONTROL), "i64", index(word))

@@ -25,8 +25,7 @@ class Memory:
         elif contiguous:
             first = asm.address(base, zero.element, asm.lane(offset, index(0)))
             if self.reads_ahead:
-                ahead = asm.address(first, "i8", index(self.reads_ahead))
-                asm.do(f"call void @llvm.prefetch.p0({ahead}, i32 0, i32 3, i32 1)")
+                asm.prefetch(asm.address(first, "i8", index(self.reads_ahead)))
             result = asm.variable(zero)
             self._whole_or_masked(
                 mask,
@@ -56,7 +55,7 @@ class Memory:
         """`offset` may be a scalar: then the lanes are added up first, to touch memory once."""
         asm, is_float = self._asm, value.element in ("float", "double")
         opcode = "max" if op == "atomic_max" else "fadd" if is_float else "add"
-        bits = asm.convert("zext", asm.convert("bitcast", mask, f"i{mask.width}", 0), "i64")
+        bits = asm.bits((mask,))
 
         def update(at: Reg, amount: Reg) -> None:
             address = asm.address(base, value.element, at)
@@ -78,7 +77,7 @@ class Memory:
             self._tables[entries] = table = Reg("ptr", 0, f"@table{len(self._tables)}")
             items = ", ".join(str(constant(element, entry.attr)) for entry in entries)
             type = f"[{len(entries)} x {element}]"
-            asm.globals.append(f"{table.name} = private constant {type} [{items}]")
+            asm.declare(f"{table.name} = private constant {type} [{items}]")
         within = asm.intrinsic("umin", at, at, constant("i64", len(entries) - 1, at.width))
         address = asm.address(self._tables[entries], element, within)
         zero = constant(element, 0, at.width)
@@ -93,10 +92,7 @@ class Memory:
             return masked()
         asm = self._asm
         is_whole = asm.intrinsic("vector.reduce.and", constant("i1", 0), mask)
-        with asm.when(is_whole):
-            whole()
-        with asm.when(asm.binary("xor", is_whole, 1), rare=True):
-            masked()
+        asm.fork(asm.binary("xor", is_whole, 1), masked, whole, rare=True)
 
     def _gather(self, zero: Reg, addresses: Reg) -> Reg:
         everyone = constant("i1", True, zero.width)

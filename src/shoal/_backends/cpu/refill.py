@@ -4,8 +4,8 @@ Samples move through three sets of columns on the stack: set up and `ready`, in 
 `done` with the loop. So setup, step and finish all run on full vectors.
 """
 
-from shoal._backends.cpu.assembler import Reg, Variable, constant, index
-from shoal._backends.cpu.blocks import Blocks, Regs, assign, read
+from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, constant, index, read
+from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.lanes import Lanes
 from shoal._ir.analysis import cost, defined_in, free_values, pass_cost, read_by_passes
@@ -91,7 +91,7 @@ class Refill:
             count.set(asm.binary("sub", count.get(), size))
             self._state.fill(index(0), self._ready, count.get(), self._lanes)
             self._occupied.set(self._all)
-            self._running.set(self._bits(self._ready.read(self._enters, count.get(), self._lanes)))
+            self._running.set(asm.bits(self._ready.read(self._enters, count.get(), self._lanes)))
         vacant = asm.binary("xor", self._occupied.get(), self._all)
         wanted = asm.select(asm.compare("sgt", count.get(), 0), vacant, index(0))
         with asm.each_bit(wanted) as lane, asm.when(asm.compare("sgt", count.get(), 0)):
@@ -139,10 +139,10 @@ class Refill:
                 assign(state[c], following)
             assign(running, still := blocks.narrowed(active, step.again))
             passes.set(asm.binary("add", passes.get(), 1))
-            go_on_if(asm.binary("and", asm.compare("slt", passes.get(), length), blocks.any(still)))
+            go_on_if(asm.binary("and", asm.compare("slt", passes.get(), length), asm.any(still)))
         for c in step.carried:
             self._state.write(c.result, index(0), read(state[c]))
-        self._running.set(self._bits(read(running)))
+        self._running.set(asm.bits(read(running)))
         self._was_calm.set(asm.compare("eq", self._running.get(), occupied))
         self._frame.spend(asm.binary("mul", passes.get(), pass_cost(step) * lanes.copies))
 
@@ -174,13 +174,6 @@ class Refill:
                 go_on_if(asm.compare("slt", made.get(), sure))
             assign(state[counter], counted())
             self._frame.spend(asm.binary("mul", sure, pass_cost(step) * self._lanes.copies))
-
-    def _bits(self, mask: Regs) -> Reg:
-        asm, bits = self._asm, index(0)
-        for at, part in enumerate(mask):
-            packed = asm.convert("zext", asm.convert("bitcast", part, f"i{part.width}", 0), "i64")
-            bits = asm.binary("or", bits, asm.binary("shl", packed, at * part.width))
-        return bits
 
     def _mask(self, bits: Reg) -> Regs:
         asm, width = self._asm, self._lanes.width
