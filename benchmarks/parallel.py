@@ -3,6 +3,7 @@
 Compiling and making inputs take far longer than the timed runs, and need no quiet machine.
 """
 
+import math
 import multiprocessing
 import sys
 import time
@@ -24,13 +25,15 @@ class Lost(Exception):
 
 def run(tasks: Mapping[str, Task], processes: int | None = None) -> dict[str, Any]:
     """Each task's measurement, or a `Lost`."""
-    count = min(processes or machine.logical_cpus(), len(tasks))
-    rounds = -(-len(tasks) // count)
+    most = processes or machine.logical_cpus()
+    rounds = math.ceil(len(tasks) / most)
     # Each process pays for imports and a CUDA context, so none is started that saves no round.
-    results = _attempt(tasks, -(-len(tasks) // rounds))
-    for name, result in results.items():
-        if isinstance(result, Lost) and rounds > 1:  # another task may have broken its process
-            results |= _attempt({name: tasks[name]}, 1)
+    results = _attempt(tasks, math.ceil(len(tasks) / rounds))
+    # A lost task may have shared its process with the one at fault, so each gets its own.
+    lost = [name for name in tasks if isinstance(results[name], Lost) and len(tasks) > 1]
+    for start in range(0, len(lost), most):
+        again = {name: tasks[name] for name in lost[start : start + most]}
+        results |= _attempt(again, len(again))
     return results
 
 

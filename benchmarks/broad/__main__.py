@@ -2,7 +2,7 @@
 
 import argparse
 import functools
-import json
+import itertools
 import sys
 from pathlib import Path
 
@@ -30,11 +30,24 @@ def parser() -> argparse.ArgumentParser:
 
 
 def chosen_arms(args: argparse.Namespace) -> list[str]:
-    arms = ["shoal", "numba"]
+    arms = ["shoal", "numba", "drjit"]
     if args.approximate:
         arms = ["approximate", "shoal", *(["fastmath"] if args.device == "cuda" else []), "drjit"]
     schedules = ["static", "refill"] if args.schedules else []
     return list(dict.fromkeys([*(args.arms or arms), *schedules]))
+
+
+def measure(rows: list[dict], arms: list[str], args: argparse.Namespace) -> list[dict]:
+    """Fills in the rows' cells, and gives the rows whose process was lost."""
+    prepare = functools.partial(trial.prepare, device=args.device, arms=arms, repeats=args.repeats)
+    tasks = {r["name"]: functools.partial(prepare, r["group"], r["name"], r["n"]) for r in rows}
+    results, lost = parallel.run(tasks, args.processes), []
+    for row in rows:
+        if isinstance(cells := results[row["name"]], parallel.Lost):
+            cells = {arm: {"failed": str(cells)} for arm in arms}
+            lost.append(row)
+        row.setdefault("cells", {}).update(cells)
+    return lost
 
 
 def main() -> int:
@@ -57,23 +70,15 @@ def main() -> int:
     if device == "cuda" and (reason := machine.why_no_gpu()):
         raise SystemExit(reason)
 
-    tasks = {
-        name: functools.partial(
-            trial.prepare, row["group"], name, device, row["n"], arms, args.repeats
-        )
-        for name, row in rows.items()
-        if not args.names or name in args.names
-    }
-    measured = []
-    for name, cells in parallel.run(tasks, args.processes).items():
-        if isinstance(cells, parallel.Lost):
-            cells = {arm: {"failed": str(cells)} for arm in arms}
-        measured.append({**rows[name], "cells": cells})
-    figures = {"facts": machine.describe([device]), "arms": arms, "rows": measured}
-    if args.json:
-        args.json.write_text(json.dumps(figures, indent=1))
-    print(report.render(figures))
-    return int(report.has_failures(measured))
+    measured = [row for name, row in rows.items() if not args.names or name in args.names]
+    # One group at a time, since all of its data stays on the device until it has been timed.
+    for _, group in itertools.groupby(measured, lambda row: row["group"]):
+        lost = measure(list(group), arms, args)
+        if lost and "drjit" in arms[1:]:  # Dr.Jit ends the process on an error
+            measure(lost, [arm for arm in arms if arm != "drjit"], args)
+    section = f"{device}-{'approximate' if args.approximate else 'broad'}"
+    figures = {"section": section, "facts": machine.describe([device]), "arms": arms}
+    return report.finish({**figures, "rows": measured}, report.render, args.json)
 
 
 if __name__ == "__main__":

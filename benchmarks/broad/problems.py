@@ -16,7 +16,7 @@ Answer = list[np.ndarray]
 WINDOWS, WINDOW = 8, 1024
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Argument:
     """A value on the host, with the parameter that takes it."""
 

@@ -1,7 +1,9 @@
 """The broad benchmark's figures as Markdown."""
 
+import json
 import statistics
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from benchmarks.report import duration, table
@@ -21,13 +23,13 @@ def render(figures: Mapping[str, Any]) -> str:
         [
             row["name"] + (" (set aside)" if row["group"] == "set_aside" else ""),
             f"{row['n']:,}",
-            *(cell(row["cells"][arm], _ratio(row, arm, base)) for arm in (base, *others)),
-            *([_formatted(_auto_over_better(row))] if has_schedules else []),
+            *(cell(row["cells"][arm], ratio_of(row, arm, base)) for arm in (base, *others)),
+            *([times(_auto_over_better(row))] if has_schedules else []),
         ]
         for row in rows
     ]
     measures = {
-        f"{TITLES.get(arm, arm)} over {base}": (lambda row, arm=arm: _ratio(row, arm, base), min)
+        f"{TITLES.get(arm, arm)} over {base}": (lambda row, arm=arm: ratio_of(row, arm, base), min)
         for arm in others
         if arm not in ("static", "refill")
     }
@@ -55,7 +57,7 @@ def facts(figures: Mapping[str, Any]) -> str:
 def cell(outcome: Mapping[str, Any], ratio: float | None = None) -> str:
     if "seconds" not in outcome:
         return "n/a" if "absent" in outcome else "**failed**"
-    remark = " **wrong**" if "wrong" in outcome else f" ({_formatted(ratio)})" if ratio else ""
+    remark = " **wrong**" if "wrong" in outcome else f" ({times(ratio)})" if ratio else ""
     return duration(outcome["seconds"]) + remark
 
 
@@ -69,18 +71,23 @@ def notes(rows: list[Row]) -> str:
     return "\n".join(f"- {arm} on {', '.join(on)}: {why}" for (arm, why), on in reasons.items())
 
 
-def has_failures(rows: list[Row]) -> bool:
-    return any({"wrong", "failed"} & each.keys() for row in rows for each in row["cells"].values())
+def finish(figures: Mapping[str, Any], renderer: Callable, path: Path | None) -> int:
+    """Stores and prints the figures, and gives the exit status."""
+    if path:
+        path.write_text(json.dumps(figures, indent=1))
+    print(renderer(figures))
+    cells = [outcome for row in figures["rows"] for outcome in row["cells"].values()]
+    return int(any({"wrong", "failed"} & outcome.keys() for outcome in cells))
 
 
-def _ratio(row: Row, arm: str, base: str) -> float | None:
+def ratio_of(row: Row, arm: str, base: str) -> float | None:
     top, bottom = row["cells"][arm], row["cells"][base]
     is_sound = arm != base and top.keys() == bottom.keys() == {"seconds"}
     return top["seconds"] / bottom["seconds"] if is_sound else None
 
 
 def _auto_over_better(row: Row) -> float | None:
-    ratios = [_ratio(row, "shoal", schedule) for schedule in ("static", "refill")]
+    ratios = [ratio_of(row, "shoal", schedule) for schedule in ("static", "refill")]
     return max(ratios) if all(ratios) else None
 
 
@@ -100,8 +107,8 @@ def _summary(rows: list[Row], ratio: Callable[[Row], float | None], worst: Calla
     if not ratios:
         return [count, "", ""]
     name, mean = worst(ratios, key=ratios.get), statistics.geometric_mean(ratios.values())
-    return [count, _formatted(mean), f"{_formatted(ratios[name])} ({name})"]
+    return [count, times(mean), f"{times(ratios[name])} ({name})"]
 
 
-def _formatted(ratio: float | None) -> str:
+def times(ratio: float | None) -> str:
     return f"{ratio:.2f}{TIMES}" if ratio else ""

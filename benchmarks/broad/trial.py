@@ -31,7 +31,7 @@ def problems(group: str) -> Mapping[str, Problem]:
 
 
 def prepare(
-    group: str, name: str, device: str, n: int, arms: list[str], repeats: int
+    group: str, name: str, n: int, device: str, arms: list[str], repeats: int
 ) -> Callable[[], dict[str, Cell]]:
     """Compiles and checks each arm, and gives the function that times them."""
     os.environ["SHOAL_NUM_THREADS"] = "1"

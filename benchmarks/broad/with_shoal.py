@@ -1,5 +1,6 @@
 """shoal: an ordinary call, with `out=` once the first call has made the result."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -35,4 +36,15 @@ def _placed(argument: Argument, device: str) -> Any:
         return argument.value
     if device == "cpu":
         return argument.value.copy() if argument.is_writable else argument.value
+    array = _shared_copy(argument, device)
+    if argument.is_writable:
+        array[...] = argument.value
+    return array
+
+
+@functools.cache
+def _shared_copy(argument: Argument, device: str) -> shoal.Array:
+    """With a copy for each of shoal's arms, the kernels would not all fit in a GPU."""
+    if argument.is_writable:
+        return shoal.empty(argument.value.shape, argument.value.dtype, device=device)
     return shoal.asarray(argument.value, device=device)
