@@ -20,7 +20,7 @@ def main() -> int:
     add("filters", nargs="*", help="run only the rows whose name contains one of these")
     add("--device", choices=("cpu", "cuda"), required=True)
     add("--scale", type=float, default=1.0, help="a factor on the numbers of samples")
-    add("--repeats", type=int, default=4, help="the best of how many runs")
+    add("--repeats", type=int, default=3, help="the best of how many runs")
     add("--processes", type=int, help="how many compile at once; by default, one for each core")
     add("--json", type=Path, metavar="FILE", help="store the figures there")
     args = parser.parse_args()

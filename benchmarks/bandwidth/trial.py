@@ -77,7 +77,7 @@ def _measure(
         best = fastest({arm: [job] for arm, job in (jobs | peers).items()}, wait, repeats)
     if device == "cpu" and jobs:
         os.environ["SHOAL_NUM_THREADS"] = str(machine.physical_cores())
-        best |= fastest({"threads": [next(iter(jobs.values()))]}, wait, 2 * repeats)
+        best |= fastest({"threads": [next(iter(jobs.values()))]}, wait, repeats)
     for arm, seconds in best.items():
         cells.setdefault(arm, {})["seconds"] = seconds
     return {"n": n, "bytes": size, "cells": cells}

@@ -84,7 +84,7 @@ class Problem:
             else:
                 agrees = ours == theirs
             if (share := 1 - agrees.mean()) > self.outliers:
-                return f"{100 * share:.2g}% of the values differ"
+                return f"{100 * share:.3g}% of the values differ"
         return ""
 
 

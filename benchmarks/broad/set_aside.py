@@ -13,7 +13,7 @@ add = PROBLEMS.add
 # Loops and branches
 
 
-@add(lambda r, n: (r.uniform(0.1, 50, n),), cuda=3e7, cpu=5e5)
+@add(lambda r, n: (r.uniform(0.1, 50, n),), cuda=6e7, cpu=5e5)
 def lambert(x):
     """Lambert's W by Halley's method: three or four passes."""
     w = math.log(1.0 + x)
@@ -27,7 +27,7 @@ def lambert(x):
     return w
 
 
-@add(lambda r, n: (r.uniform(1.05, 1.6, n), 2000), cuda=2e6, cpu=5e3, outliers=0.001)
+@add(lambda r, n: (r.uniform(1.05, 1.6, n), 2000), cuda=3e6, cpu=5e3, outliers=0.001)
 def neuron(current, steps):
     """An integrate-and-fire neuron: a dear branch at its rare spikes."""
     voltage = fatigue = strength = 0.0
@@ -41,7 +41,7 @@ def neuron(current, steps):
     return strength
 
 
-@add(lambda r, n: (*r.uniform(0, 4, (2, n)), 100), cuda=3e6, cpu=1e4, outliers=0.001)
+@add(lambda r, n: (*r.uniform(0, 4, (2, n)), 100), cuda=6e6, cpu=1e4, outliers=0.001)
 def drifter(x, y, steps):
     """The dose along a line through a periodic lattice of sources: a common dear branch."""
     dose = 0.0
@@ -56,7 +56,7 @@ def drifter(x, y, steps):
 # Special functions
 
 
-@add(lambda r, n: (r.uniform(1, 20, n), r.uniform(0.5, 25, n)), cuda=1.5e7, cpu=3e5)
+@add(lambda r, n: (r.uniform(1, 20, n), r.uniform(0.5, 25, n)), cuda=3e7, cpu=3e5)
 def chi_squared(a, x):
     """The regularised incomplete gamma function, by its series."""
     term = total = 1.0 / a
@@ -71,7 +71,7 @@ def chi_squared(a, x):
 # Integers
 
 
-@add(lambda r, n: (np.arange(n) + 10**6,), cuda=1e7, cpu=1.5e5)
+@add(lambda r, n: (np.arange(n) + 10**6,), cuda=2e7, cpu=1.5e5)
 def collatz(n):
     """Hailstone sequences of consecutive numbers: constant divisors."""
     steps = 0
@@ -81,7 +81,7 @@ def collatz(n):
     return steps
 
 
-@add(lambda r, n: (r.integers(1, 10**6, n), r.integers(10**6, 10**7, n)), cuda=2e7, cpu=5e5)
+@add(lambda r, n: (r.integers(1, 10**6, n), r.integers(10**6, 10**7, n)), cuda=4e7, cpu=5e5)
 def bezout(a, b):
     """The extended Euclidean algorithm: each sample's own small divisors."""
     x, following = 1, 0
@@ -105,7 +105,7 @@ def hash_table(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
     return r.choice(keys, n), len(slots), slots
 
 
-@add(hash_table, cuda=4e7, cpu=1.5e6)
+@add(hash_table, cuda=6e7, cpu=1.5e6)
 def probe(key, size, slots: shoal.Table):
     """A look-up with linear probing: a shared divisor of 62-bit keys."""
     slot = key % size
@@ -135,7 +135,7 @@ def battery(power, charges: shoal.Table, volts: shoal.Table):
 # float32
 
 
-@add(lambda r, n: float32(np.linspace(0, 30, n), r.uniform(0, 2, n)), cuda=2e7, cpu=5e4)
+@add(lambda r, n: float32(np.linspace(0, 30, n), r.uniform(0, 2, n)), cuda=6e7, cpu=5e4)
 def swell(x, t):
     """The height of 32 trochoidal waves: sin, cos, sqrt and exp."""
     height, k = 0.0, 0.05
@@ -146,7 +146,7 @@ def swell(x, t):
     return height
 
 
-@add(lambda r, n: (*float32(*r.uniform(0.5, 2, (2, n))), 100), cuda=6e6, cpu=1e4)
+@add(lambda r, n: (*float32(*r.uniform(0.5, 2, (2, n))), 100), cuda=2e7, cpu=1e4)
 def tumour(dose, hill, steps):
     """Gompertz growth under a decaying drug: log, pow, exp and division."""
     size = 0.1

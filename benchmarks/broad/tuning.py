@@ -57,7 +57,7 @@ def rare_branch(x, n):
     return s
 
 
-@add(lambda r, n: (10 ** r.uniform(2, 5.5, n), r.uniform(0, 0.02, n)), cuda=3e7, cpu=5e5)
+@add(lambda r, n: (10 ** r.uniform(2, 5.5, n), r.uniform(0, 0.02, n)), cuda=6e7, cpu=5e5)
 def friction(reynolds, roughness):
     """Darcy's friction factor: a dear branch that most samples take."""
     if reynolds < 2300.0:
@@ -68,7 +68,7 @@ def friction(reynolds, roughness):
     return 1.0 / (x * x)
 
 
-@add(lambda r, n: (r.uniform(0, math.tau, n), r.uniform(0, 0.6, n)), cuda=3e7, cpu=3e5)
+@add(lambda r, n: (r.uniform(0, math.tau, n), r.uniform(0, 0.6, n)), cuda=6e7, cpu=3e5)
 def anomaly(mean, e):
     """Kepler's equation by Newton's method: three or four passes of a sine with a cosine."""
     angle, step = mean, 1.0
@@ -95,7 +95,7 @@ def shot(speed, angle):
 # Special functions
 
 
-@add(lambda r, n: (r.uniform(8, 30, n), r.uniform(95, 120, n)), cuda=2e6, cpu=2e4, tolerance=1e-7)
+@add(lambda r, n: (r.uniform(8, 30, n), r.uniform(95, 120, n)), cuda=6e6, cpu=2e4, tolerance=1e-7)
 def volatility(price, strike):
     """A call's implied volatility by bisection: erfc and division."""
     low, high = 0.01, 2.0
@@ -112,7 +112,7 @@ def volatility(price, strike):
     return low
 
 
-@add(lambda r, n: (r.uniform(0.5, 40, n), r.integers(1, 7, n)), cuda=1e7, cpu=2e5)
+@add(lambda r, n: (r.uniform(0.5, 40, n), r.integers(1, 7, n)), cuda=2e7, cpu=2e5)
 def claims(shape, most):
     """A negative binomial's distribution function: lgamma in a short loop."""
     total = 0.0
@@ -122,7 +122,7 @@ def claims(shape, most):
     return total
 
 
-@add(lambda r, n: (r.random(n), r.uniform(0.1, 0.9, n), 200), cuda=2e6, cpu=1.5e4, outliers=0.001)
+@add(lambda r, n: (r.random(n), r.uniform(0.1, 0.9, n), 200), cuda=6e6, cpu=1.5e4, outliers=0.001)
 def duty_cycle(phase, rate, steps):
     """The time for which a pulse-width modulator is on: a float's remainder."""
     on = 0.0
@@ -156,7 +156,7 @@ def power_mod(base, exponent, modulus):
     return result
 
 
-@add(lambda r, n: (r.integers(10**15, 10**16, n),), cuda=3e7, cpu=1e6)
+@add(lambda r, n: (r.integers(10**15, 10**16, n),), cuda=6e7, cpu=1e6)
 def luhn(number):
     """A card number's check digit: constant divisors."""
     total = 0
@@ -216,7 +216,7 @@ def river(node, downstream: shoal.Table, lengths: shoal.Table):
 # float32
 
 
-@add(lambda r, n: (*float32(r.uniform(0.1, 2, n)), 200), cuda=4e6, cpu=3e3)
+@add(lambda r, n: (*float32(r.uniform(0.1, 2, n)), 200), cuda=1.2e7, cpu=3e3)
 def pendulum(angle, steps):
     """RK4, with four sines a step."""
     speed = 0.0
@@ -230,7 +230,7 @@ def pendulum(angle, steps):
     return angle
 
 
-@add(lambda r, n: float32(r.uniform(1e3, 8e3, n), r.uniform(0.5, 2, n)), cuda=8e6, cpu=5e4)
+@add(lambda r, n: float32(r.uniform(1e3, 8e3, n), r.uniform(0.5, 2, n)), cuda=2.4e7, cpu=5e4)
 def radiance(temperature, slope):
     """Planck's law through a dusty medium, summed over 64 bands: exp, pow and division."""
     total, microns = 0.0, 0.4
@@ -241,7 +241,7 @@ def radiance(temperature, slope):
     return total
 
 
-@add(lambda r, n: (*float32(*r.uniform(0.1, 0.9, (2, n))), 64), cuda=8e6, cpu=3e4)
+@add(lambda r, n: (*float32(*r.uniform(0.1, 0.9, (2, n))), 64), cuda=2.4e7, cpu=3e4)
 def asian_option(u, v, steps):
     """An average price along a path of Box and Muller's normals: log, sqrt, cos and exp."""
     price, total = 100.0, 0.0
@@ -256,7 +256,7 @@ def places(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
     return float32(*(r.uniform(-limit, limit, size) for size in (n, 40) for limit in (1.4, 3.1)))
 
 
-@add(places, cuda=1e7, cpu=3e4)
+@add(places, cuda=3e7, cpu=3e4)
 def nearest_port(lat, lon, lats: shoal.Table, lons: shoal.Table):
     """The least great-circle distance to 40 places: sin, cos and sqrt."""
     least = 1.0
