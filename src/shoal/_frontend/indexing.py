@@ -352,6 +352,9 @@ def table_view(t: Tracer, table: Table, key: Any) -> Table:
             t, operator.add, offset, scalars.binary(t, operator.mul, at, stride)
         )
         valid = t.b.emit("and", valid, ok)
+    if shape and any(isinstance(x, Number) for x in (offset, *shape)):
+        # Bounds may be taken for granted under a guard, and a failed sample can get past that.
+        valid = t.b.both(t.b.guard, valid)
     return Table(table.buffer, offset, tuple(shape), tuple(strides), valid)
 
 

@@ -147,9 +147,11 @@ def _check_narrowing(t: Tracer, value: Value, dtype: DType) -> None:
 def float_to_integer(t: Tracer, value: Value, type: Type) -> Value:
     """Truncate, failing the samples whose value the type cannot hold."""
     b, limits = t.b, np.iinfo(type.dtype)
-    whole = value if value.op in ("floor", "ceil", "trunc", "rint") else b.emit("trunc", value)
-    above = b.emit("le", const(value.type, limits.min), whole)
-    fits = b.emit("and", above, b.emit("lt", whole, const(value.type, limits.max + 1)))
+    least, below = const(value.type, limits.min), const(value.type, limits.min - 1)
+    # Where floats lie further apart than 1, none is between the two.
+    is_exact = below.attr == limits.min - 1
+    above = b.emit("lt", below, value) if is_exact else b.emit("le", least, value)
+    fits = b.emit("and", above, b.emit("lt", value, const(value.type, limits.max + 1)))
     if not t.in_builtin:
         t.check(fits, "ValueError", f"a float is NaN, infinite or too large for {type.dtype}")
     return b.cast(value, type)

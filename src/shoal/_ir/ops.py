@@ -86,6 +86,8 @@ OPS: dict[str, Op] = {
     **_each("atomic_add atomic_max", Op("IB?", "V", cost=20, ordered=True)),
     # Ends the sample unless the operand holds; `attr` numbers the site.
     "check": Op("B", "V", ordered=True),
+    # The operand, or false for a sample that has failed by now.
+    "if_alive": Op("B", "B", ordered=True),
 }
 
 MEMORY_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})

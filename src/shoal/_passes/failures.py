@@ -5,20 +5,30 @@ Whatever nobody reads afterwards is pruned, so a kernel pays only for what is as
 """
 
 import enum
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal._ir import program
-from shoal._ir.analysis import varying_values
+from shoal._ir.analysis import defined_in, varying_values
 from shoal._ir.counting import Counting, counting_of
-from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops, walk
+from shoal._ir.nodes import (
+    FALSE,
+    TRUE,
+    Block,
+    Carried,
+    Loop,
+    LoopKind,
+    Value,
+    const,
+    loops,
+    operands,
+    values,
+)
 from shoal._ir.ops import OPS
 from shoal._ir.program import Control, Output, Status
 from shoal._ir.types import I8, I32, I64, INT64, U64
 from shoal._passes.rewriter import Rewriter
-
-# A sample's code is 0 while it lives, then 1 + 2 * site, plus 1 if it ran out of steps.
-_ALIVE = const(I32, 0)
 
 
 class Report(enum.Enum):
@@ -37,23 +47,35 @@ def decode_failure(word: int) -> tuple[int, int, bool]:
     return index, site, bool(out_of_steps)
 
 
+class _Fate(NamedTuple):
+    """Whether a sample is `alive`, and if not, the `code` of its failure.
+
+    A code is 1 + 2 * site, plus 1 for running out of steps. That of a living sample means nothing,
+    so a pass with one check needs no code of its own, and each further check costs one select.
+    """
+
+    alive: Value = TRUE
+    code: Value = const(I32, 0)
+
+
 class FailureLowering(Rewriter):
     def __init__(self, block: Block, limits_steps: bool) -> None:
         super().__init__()
         self._varying = varying_values(block)
         self._limits_steps = limits_steps
-        self._code = _ALIVE
+        self._fate = _Fate()
         self._steps = const(I64, 0)
 
     def alive(self) -> Value:
-        with self.b.under(TRUE):
-            return self.b.emit("eq", self._code, _ALIVE)
+        return self._fate.alive
 
     def value(self, old: Value, args: list[Value]) -> Value:
         b = self.b
         if old.op == "check":
-            self._fail(b.both(b.guard, b.negation(args[0])), 1 + 2 * old.attr)
+            self._require(b.guard, args[0], 1 + 2 * old.attr)
             return old
+        if old.op == "if_alive":
+            return b.emit("and", args[0], self.alive())
         if OPS[old.op].ordered:
             args[1] = b.emit("and", args[1], self.alive())
         return super().value(old, args)
@@ -66,7 +88,9 @@ class FailureLowering(Rewriter):
         loop.divergent = old.enter in self._varying or old.again in self._varying
         loop.counts = (counting := counting_of(old)) is not None and counting.is_exact
         is_innermost = not any(inner.kind is LoopKind.COUNTED for inner in loops(old.body))
-        if counting and loop.counts and old.kind is LoopKind.COUNTED and is_innermost:
+        if loop.enter is FALSE:
+            self.close_loop(old, loop)
+        elif counting and loop.counts and is_innermost:
             self._counting_loop(old, loop, counting)
         else:
             self._stepping_loop(old, loop)
@@ -76,8 +100,9 @@ class FailureLowering(Rewriter):
         """Its counter tells the steps and its bound takes in their limit, at no cost to a pass."""
         b, counter = self.b, loop.carried[old.carried.index(counting.counter)]
         bound = cut = self.new(counting.bound)
-        if self._limits_steps:
-            with b.under(TRUE):
+        has_steps, survives = old.kind is LoopKind.COUNTED, self._survival(old)
+        with b.under(TRUE):
+            if self._limits_steps and has_steps:
                 room = b.emit("sub", b.emit("param", type=I64, attr=program.MAX_STEPS), self._steps)
                 gap = b.emit("sub", bound, counter.initial)
                 is_cut = b.emit("lt", b.cast(room, U64), b.cast(gap, U64))
@@ -85,46 +110,65 @@ class FailureLowering(Rewriter):
                 second = b.emit("add", counter.initial, const(I64, 1))
                 is_cut = b.emit("and", is_cut, b.emit("lt", second, bound))
                 cut = b.emit("select", is_cut, b.emit("add", counter.initial, room), bound)
-        code = Carried.starting_at(self._code)
+            cut = b.emit("select", survives or TRUE, cut, const(I64, -(2**63)))
+        before, self._fate = self._fate, _Fate()
         with b.inside(loop):
-            self._code = _ALIVE
             self.block(old.body)
-            loop.again = b.both(b.emit("lt", self.new(counting.counter.next), cut), self.alive())
-        code.next, self._code = self._code, code.initial
-        if code.next is not _ALIVE and loop.enter is not FALSE:
-            loop.carried.append(code)
-            self._code = code.result
+            loop.again = b.emit("lt", self.new(counting.counter.next), cut)
+            loop.again = b.both(loop.again, TRUE if survives else self.alive())
         self.close_loop(old, loop)
-        with b.under(TRUE):
-            reached = self.new(counting.counter.result)
-            self._steps = b.emit("add", self._steps, b.emit("sub", reached, counter.initial))
-            if self._limits_steps:
-                self._fail(b.both(loop.enter, b.emit("lt", reached, bound)), 2 + 2 * old.site)
+        self._leave(loop, before)
+        if has_steps:
+            with b.under(TRUE):
+                passes = b.emit("sub", counter.result, counter.initial)
+                self._steps = b.emit("add", self._steps, passes)
+                if self._limits_steps:
+                    is_through = b.emit("le", bound, counter.result)
+                    self._require(loop.enter, is_through, 2 + 2 * old.site)
+
+    def _survival(self, loop: Loop) -> Value | None:
+        """Whether a sample passes a loop's checks, if they are the same in every pass."""
+        b, inner, survives = self.b, defined_in([loop]), TRUE
+        checks = [value for value in values(loop.body) if value.op == "check"]
+        for check in checks:
+            if check not in loop.body or not inner.isdisjoint(operands(check)):
+                return None
+        for check in checks:
+            survives = b.both(survives, self._passes(*self.all_new((check.guard, *check.args))))
+        return survives
 
     def _stepping_loop(self, old: Loop, loop: Loop) -> None:
-        b = self.b
-        code, steps = Carried.starting_at(self._code), Carried.starting_at(self._steps)
+        b, steps = self.b, Carried.starting_at(self._steps)
+        before, self._fate, self._steps = self._fate, _Fate(), steps.inside
         with b.inside(loop):
-            self._code, self._steps = _ALIVE, steps.inside
             if old.kind is LoopKind.COUNTED:
                 self._steps = b.emit("add", steps.inside, const(I64, 1))
             self.block(old.body)
             loop.again = self._may_pass(old, self.new(old.again))
-        code.next, steps.next = self._code, self._steps
-        self._code, self._steps = code.initial, steps.initial
-        if code.next is not _ALIVE:
-            loop.carried.append(code)
-            self._code = code.result
-        if any(isinstance(n, Loop) and n.kind is LoopKind.COUNTED for n in walk([old])):
+        self.close_loop(old, loop)
+        steps.next, self._steps = self._steps, steps.initial
+        if steps.next is not steps.inside:
             loop.carried.append(steps)
             self._steps = steps.result
-        self.close_loop(old, loop)
-        if loop.enter.op == "const" and not loop.enter.attr:
-            self._code, self._steps = code.initial, steps.initial
+        self._leave(loop, before)
+
+    def _leave(self, loop: Loop, before: _Fate) -> None:
+        """Carry the fate of the last pass out of a loop."""
+        last, self._fate = self._fate, before
+        if last.alive is TRUE:
+            return
+
+        def result(initial: Value, following: Value) -> Value:
+            loop.carried.append(Carried.starting_at(initial))
+            loop.carried[-1].next = following
+            return loop.carried[-1].result
+
+        code = last.code if last.code.op == "const" else result(const(I32, 0), last.code)
+        self._fate = _Fate(result(before.alive, last.alive), self._code_for(loop.enter, code))
 
     def status_and_steps(self) -> list[Output]:
         b = self.b
-        even = b.emit("eq", b.emit("and", self._code, const(I32, 1)), _ALIVE)
+        even = b.emit("eq", b.emit("and", self._fate.code, const(I32, 1)), const(I32, 0))
         status = b.emit("select", even, const(I8, Status.MAX_STEPS), const(I8, Status.FAILED))
         status = b.emit("select", self.alive(), const(I8, Status.DONE), status)
         return [Output(np.dtype(np.int8), (), (status,)), Output(INT64, (), (self._steps,))]
@@ -133,7 +177,7 @@ class FailureLowering(Rewriter):
         b = self.b
         with b.under(b.both(b.guard, b.negation(self.alive()))):
             place = b.emit("shl", index, const(I64, program.SITE_BITS))
-            failure = b.emit("or", place, b.cast(self._code, I64))
+            failure = b.emit("or", place, b.cast(self._fate.code, I64))
             inverted = b.emit("sub", const(I64, program.FAILURE_LIMIT), failure)
             for op, word, value in (
                 ("atomic_add", Control.FAILURES, const(I64, 1)),
@@ -146,12 +190,23 @@ class FailureLowering(Rewriter):
         if self._limits_steps and loop.kind is LoopKind.COUNTED:
             with b.under(TRUE):
                 limit = b.emit("param", type=I64, attr=program.MAX_STEPS)
-                spent = b.emit("le", limit, self._steps)
-            self._fail(b.both(wanted, spent), 2 + 2 * loop.site)
+                has_room = b.emit("lt", self._steps, limit)
+            self._require(wanted, has_room, 2 + 2 * loop.site)
         return b.both(wanted, self.alive())
 
-    def _fail(self, condition: Value, code: int) -> None:
+    def _require(self, guard: Value, condition: Value, code: int) -> None:
+        """Fail the samples of a guard that do not meet a condition."""
+        if (passes := self._passes(guard, condition)) is not TRUE:
+            blamed = self._code_for(guard, const(I32, code))
+            self._fate = _Fate(self.b.both(self.alive(), passes), blamed)
+
+    def _passes(self, guard: Value, condition: Value) -> Value:
         b = self.b
-        first = b.both(condition, self.alive())
-        with b.under(TRUE):
-            self._code = b.emit("select", first, const(I32, code), self._code)
+        return condition if guard is TRUE else b.negation(b.both(guard, b.negation(condition)))
+
+    def _code_for(self, guard: Value, code: Value) -> Value:
+        """The code, given that the living samples of a guard may be about to fail with this one."""
+        if self.alive() is TRUE:
+            return code
+        with self.b.under(TRUE):
+            return self.b.emit("select", self.b.both(guard, self.alive()), code, self._fate.code)

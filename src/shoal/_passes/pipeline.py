@@ -5,11 +5,13 @@ from shoal._ir.nodes import TRUE, Block, Value
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function, Program
 from shoal._passes.convention import Convention, accumulator_spans, bind
+from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
 from shoal._passes.fuse import fuse
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
+from shoal._passes.ranges import use_ranges
 from shoal._passes.simplify import prune, pruned, simplify
 
 
@@ -19,9 +21,14 @@ def settle_arithmetic(function: Function, math: str) -> Function:
     return pruned(fuse(pruned(relax(function)))) if math != "exact" else function
 
 
+def tighten(function: Function) -> Function:
+    """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
+    return pruned(use_ranges(lighten_exits(function)))
+
+
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
     """The program that runs one sample per lane. `split` makes the refilling one from it."""
-    program = program_of(*settle_phases(*bind(function, convention)), routines)
+    program = program_of(*settle_phases(*bind(tighten(function), convention)), routines)
     spans, program.sums = accumulator_spans(program.body, convention)
     program.prologue += spans
     return program

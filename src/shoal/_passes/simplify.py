@@ -48,7 +48,7 @@ def prune(block: Block, roots: Iterable[Value]) -> Block:
 def _has_effect(node: Value | Loop) -> bool:
     if isinstance(node, Loop):
         return node.kind is LoopKind.COUNTED
-    return OPS[node.op].ordered and node.op != "load_written"
+    return OPS[node.op].ordered and node.op not in ("load_written", "if_alive")
 
 
 def _keep(block: Block, live: set[Value]) -> Block:

@@ -1,0 +1,179 @@
+"""A pass of a loop holds nothing that a hand-written one would not."""
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.support import assert_identical, interpreted
+
+X = np.linspace(0.1, 3.0, 13)
+N = np.arange(13)
+
+
+def fill(x, row: shoal.Row):
+    for j in range(len(row)):
+        row[j] = x
+    return x
+
+
+def stencil(x, row: shoal.Row):
+    for j in range(1, len(row) - 1):
+        row[j] = x * (row[j - 1] + row[j + 1])
+    for j in range(len(row) - 1):
+        x += row[j + 1] - row[j]
+    return x
+
+
+def backwards(x, row: shoal.Row):
+    for j in range(len(row) - 2, -1, -1):
+        row[j] = x * row[j + 1]
+    for j in reversed(range(len(row))):
+        x += row[j]
+    return x
+
+
+def in_strides(x, row: shoal.Row):
+    for j in range(1, len(row), 2):
+        x += row[j] * row[j - 1]
+    for j, item in enumerate(row[1:]):
+        x += item * row[j] + row[j // 2]
+    return x
+
+
+def triangle(x, row: shoal.Row):
+    for i in range(len(row)):
+        for j in range(i + 1):
+            x += row[j] * row[i - j]
+    return x
+
+
+def scan(x, row: shoal.Row):
+    i = 0
+    while i < len(row) and row[i] < x:
+        i += 1
+    return i
+
+
+def bisect(x, row: shoal.Row):
+    low, high = 0, len(row) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        if row[middle] < x:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def compact(x, row: shoal.Row):
+    kept = 0
+    for item in row:
+        if item < x:
+            row[kept] = item
+            kept += 1
+    return kept
+
+
+def guarded(x, row: shoal.Row):
+    at = (x > 1) * 5 - (x > 2) * 7
+    if 0 <= at < len(row):
+        x += row[at]
+    if len(row) > 0:
+        x += row[at % len(row)] + row[min(max(at, 0), len(row) - 1)] + row[-1]
+    return x + (1 << (at & 31))
+
+
+SAFE = [fill, stencil, backwards, in_strides, triangle, scan, bisect, compact, guarded]
+
+
+def passes(function, *args):
+    """The lines of the first loop of a function's IR, from its heading to its `again`."""
+    lines = shoal.kernel(function, device="cpu", schedule="static").source(*args).splitlines()
+    first, last = (
+        next(at for at, s in enumerate(lines) if word in s) for word in (" loop ", "again")
+    )
+    return lines[first : last + 1]
+
+
+@pytest.mark.parametrize("function", SAFE)
+def test_safe_indices_are_not_checked(function):
+    assert "atomic_max" not in shoal.kernel(function).source(X, np.ones((len(X), 4)))
+
+
+@pytest.mark.parametrize("function", SAFE)
+def test_unchecked_rows_keep_to_their_elements(device, function):
+    kernel = shoal.kernel(function, device=device, math="exact")
+    for length in (0, 1, 2, 3, 8):
+        padded = np.random.default_rng(length).uniform(0, 3, (len(X), length + 4))
+        expected = padded.copy()
+        assert_identical(kernel(X, padded[:, 2:-2]), interpreted(kernel, X, expected[:, 2:-2]))
+        assert_identical(padded, expected)
+
+
+def test_an_index_that_is_off_by_one_fails_on_its_line(device):
+    @shoal.kernel(device=device)
+    def ahead(x, row: shoal.Row):
+        for j in range(len(row)):
+            x += row[j]
+            x += row[j + 1]
+        return x
+
+    with pytest.raises(IndexError, match=r"row\[j \+ 1\]"):
+        ahead(X, np.ones((len(X), 3)))
+
+
+def test_a_failed_sample_reads_nothing_that_its_check_vouched_for(device):
+    @shoal.kernel(device=device)
+    def vouched(at, table: shoal.Table):
+        assert 0 <= at < len(table)
+        return table[at]
+
+    r = vouched.run(np.array([0, 2**59, -(2**59), 2]), np.arange(3.0))
+    assert_identical(r.value, np.array([0, np.nan, np.nan, 2]))
+
+
+def test_a_return_from_a_loop_costs_one_flag():
+    def escape(c):
+        x = 0.0
+        for i in range(2000):
+            if x * x > 4.0:
+                return i
+            x = x * x + c
+        return 2000
+
+    def first_above(c):
+        x, found = 0.0, -1
+        for i in range(2000):
+            x = x * x + c
+            if x > 2:
+                found = i
+                break
+        return found
+
+    for function in (escape, first_above):
+        heading, *body = passes(function, X)
+        assert heading.count("=") == 3  # the counter, x and the flag
+        assert not any("select" in line for line in body)
+
+
+def test_small_operands_are_divided_in_32_bits():
+    def digits(n):
+        total = 0
+        for i in range(1, 1000):
+            total += (n & 0xFFFF) % i
+        return total
+
+    assert any("u32 = rem" in line for line in passes(digits, N))
+
+
+def test_a_check_that_no_pass_changes_is_not_tested_in_each():
+    def spin(n, k):
+        total = 0
+        for i in range(n):
+            total += i % k
+        return total
+
+    assert not any("and" in line for line in passes(spin, N, N))
+    r = shoal.kernel(spin).run(N, N % 2)
+    assert_identical(r.status == shoal.Status.FAILED, (N % 2 == 0) & (N > 0))
+    assert_identical(r.steps, np.where(N % 2, N, np.minimum(N, 1)))
