@@ -46,6 +46,7 @@ class Code(NamedTuple):
     takes_turns: bool = False  # whether a sample waits for the one before it
     merges: bool = False
     sorts: bool = False  # whether workers take equal shares of the samples, and sort them
+    waves: int = 0  # if workers are dear to start: at most this many times those that fit at once
 
 
 def word_format(program: Program | Fold) -> str:
@@ -84,6 +85,10 @@ class Compiler(ABC):
 
     @abstractmethod
     def compile(self, source: str) -> bytes: ...
+
+    def prepared(self, program: Program) -> Program:
+        """The program with whatever notes this back end makes before a schedule is chosen."""
+        return program
 
     def can_merge(self, program: Program) -> bool:
         """Whether it can make many launches of a program as one."""

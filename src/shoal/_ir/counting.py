@@ -15,6 +15,13 @@ class Counting(NamedTuple):
     bound: Value
     is_exact: bool
 
+    @property
+    def most_passes(self) -> float:
+        """Infinite, unless it is known at compile time."""
+        first, bound = self.counter.initial, self.bound
+        is_known = first.op == bound.op == "const" and first.attr < bound.attr
+        return bound.attr - first.attr if is_known else float("inf")
+
 
 def counting_of(loop: Loop) -> Counting | None:
     one, inner = const(I64, 1), defined_in([loop])

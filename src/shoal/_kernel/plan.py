@@ -283,7 +283,8 @@ class Plan:
                 is_number = role is not None and at not in arguments.states
                 placements.append(Placement(Access.SCALAR if is_number else Access.SHARED, dtype))
             elif role in (Role.TABLE, Role.ACCUMULATOR, Role.ROW):
-                access = Access.STRIDED if role is Role.ROW else Access.SHARED
+                is_shared = math.prod(self.shape) > 1 and not any(layout.strides_along(self.shape))
+                access = Access.STRIDED if role is Role.ROW and not is_shared else Access.SHARED
                 placements.append(Placement(access, dtype, (0,) * layout.own, layout.is_adjacent))
             else:
                 placements.append(Placement(layout.access(self.shape), dtype, layout.own_shape))

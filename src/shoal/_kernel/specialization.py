@@ -51,7 +51,7 @@ class Specialization:
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
     ) -> Program:
         function: Function = self._settled(math)
-        program = lower(function, convention, compiler.routine)
+        program = compiler.prepared(lower(function, convention, compiler.routine))
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)
         program.is_merged = schedule == MERGED and compiler.can_merge(program)

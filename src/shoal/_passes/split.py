@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 from shoal._ir.analysis import cost, defined_in, free_values
+from shoal._ir.counting import counting_of
 from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops
 from shoal._ir.program import Program
 from shoal._ir.types import I64
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import prune
+
+# A loop that costs no more than this in all cannot make up for a refill.
+_BRIEF_LOOP = 1000
 
 
 def is_worth_refilling(program: Program) -> bool:
@@ -15,8 +19,11 @@ def is_worth_refilling(program: Program) -> bool:
     main = _main_loop(program.body)
     if main is None:
         return False
-    inner = _loop_to_merge(main)
-    return inner is not None or (main.divergent and main.kind is LoopKind.COUNTED)
+    if _loop_to_merge(main) is not None:
+        return True
+    counting = counting_of(main)
+    is_brief = counting is not None and counting.most_passes * cost([main]) < _BRIEF_LOOP
+    return main.divergent and not is_brief
 
 
 def split(program: Program) -> Program:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shoal._backends.cuda import emitter, folds, pieces, tensors
+from shoal._backends.cuda import emitter, folds, pieces, tensors, walks
 from shoal._backends.interface import Code, Compiler, word_format
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.fold import Fold, FoldKind, Tiling
@@ -38,6 +38,9 @@ class CudaCompiler(Compiler):
     def identity(self) -> str:
         library = f"{nvrtc_version()} {_library().name} {_library().stat().st_size}"
         return f"NVRTC {library} {self._options} {emitter.header(_HEADER)}"
+
+    def prepared(self, program: Program) -> Program:
+        return walks.with_walks(program)
 
     def can_merge(self, program: Program) -> bool:
         return 8 * len(word_format(program)) * emitter.MOST_MERGED <= _MOST_PARAMETER_BYTES

@@ -3,14 +3,20 @@
 import functools
 from importlib import resources
 
+from shoal._backends.cuda.expressions import C_TYPES
 from shoal._backends.cuda.pieces import InPieces, is_too_large
-from shoal._backends.cuda.refill import refill
+from shoal._backends.cuda.refill import refill, shared_bytes
+from shoal._backends.cuda.registers import blocks_to_fit
 from shoal._backends.cuda.statements import Statements, table_definition
+from shoal._backends.cuda.sums import Sums
+from shoal._backends.cuda.windows import Windows
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
-from shoal._ir.analysis import cost, use_counts, usual
+from shoal._ir.analysis import cost, defined_in, use_counts, usual
+from shoal._ir.counting import pure_slice
 from shoal._ir.fold import Fold
-from shoal._ir.nodes import loops, values
+from shoal._ir.nodes import TRUE, Block, Value, loops, operands, values
+from shoal._ir.ops import OPS
 from shoal._ir.program import HEADER, Control, Program
 
 ENTRY = "run"
@@ -20,7 +26,13 @@ MOST_MERGED, MERGED_TILE = 64, 4096
 
 _MAX_WORDS = 512
 _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
-_LIGHT_COST, _UNROLLED = 200, 4
+_LIGHT_COST, _UNROLLED, _MOST_INPUTS = 200, 4, 8
+# What a block may have without asking, less a little for odds and ends; and the windows' part of it
+# if there are accumulators too.
+_SHARED_BYTES, _BYTES_BESIDE_SUMS = 48 * 1024 - 256, 12 * 1024
+# Each block merges its sums, so there are few; but blocks with loops need some to end together.
+_WAVES_OF_LOOPS = 4
+_MOST_INVERSES = 4
 
 
 def generate(program: Program) -> Code:
@@ -31,23 +43,39 @@ def generate(program: Program) -> Code:
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
     if has_loops:
-        out.write("int fuel = FULL_TANK;")
-        out.write("leave_if_cancelled(launch);")
+        out.write("int fuel = FIRST_TANK;")
     # Starting a block costs more than a few operations do, or than finding the count used up.
-    strides = not has_loops or program.count.op != "param"
+    strides = not has_loops or program.count.op != "param" or bool(program.sums)
+    room = _SHARED_BYTES - shared_bytes(program)
+    is_whole = not isinstance(out, InPieces)  # the pieces of a kernel share no registers
+    window_room = min(room, _BYTES_BESIDE_SUMS) if program.sums else room
+    windows = Windows(program, window_room if is_whole else 0, BLOCK)
+    sums = Sums(program, room - windows.size, has_registers=is_whole)
+    sums.open(out)
+    windows.open(out)
+    if is_whole:
+        _keep_inverses(out, program)
     sorts = program.step is not None and refill(out, program, program.step)
     if not program.step:
         _one_sample_per_thread(out, program, strides, _UNROLLED if is_light else 1)
+    windows.close(out)
+    sums.close(out)
     lines = preamble(program, out, has_loops)
+    lines.append(f"constexpr int BLOCK = {BLOCK};")
+    lines += [header("sums.cuh")] * bool(program.sums) + [header("windows.cuh")] * bool(
+        windows.size
+    )
     if program.is_merged:
         sizes = f"MOST_MERGED = {MOST_MERGED}, MERGED_TILE = {MERGED_TILE}"
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
         lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
     else:
-        lines.append(f"{heading(BLOCK)} {{")
+        blocks = blocks_to_fit(body, defined_in(program.prologue)) if is_whole else ()
+        lines.append(f"{heading(BLOCK, *blocks)} {{")
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)
-    return code._replace(merges=program.is_merged, sorts=sorts)
+    waves = (_WAVES_OF_LOOPS if has_loops else 1) if program.sums else 0
+    return code._replace(merges=program.is_merged, sorts=sorts, waves=waves)
 
 
 def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[str]:
@@ -66,6 +94,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         "};",
         f"enum Control {{ {', '.join(f'{word.name} = {word.value}' for word in Control)} }};\n",
         header("scalars.cuh"),
+        *[header("division.cuh")] * bool(families & {"quot", "rem"}),
         *[header("fuel.cuh")] * may_loop,
         *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
         *[header("fast_math.cuh")] * bool(families & {"fast", "normal", "approximate"}),
@@ -83,16 +112,39 @@ def header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text()
 
 
+def _keep_inverses(out: Statements, program: Program) -> None:
+    """Finds the 64-bit divisors that a thread meets again and again."""
+    names: dict[Value, str] = {}
+    scopes = [(program.body, defined_in(program.body))]
+    scopes += [(loop.body, defined_in([loop])) for loop in loops(program.body)]
+    for block, changing in reversed(scopes):
+        for value in block:
+            if isinstance(value, Value) and value.op in ("quot", "rem") and value.type.bits == 64:
+                divisor = value.args[1]
+                if divisor.op == "const" or divisor in changing:
+                    continue
+                if divisor not in names and len(names) < _MOST_INVERSES:
+                    names[divisor] = f"divisor{len(names)}"
+                    out.write(f"Divisor<{C_TYPES[value.type]}> {names[divisor]};")
+                if divisor in names:
+                    out.divisors[value] = names[divisor]
+
+
 def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unrolled: int) -> None:
-    with out.braces(
-        "auto sample = [&](const long long position) __attribute__((always_inline))", ";"
-    ):
+    inputs = _inputs(program.body) if unrolled > 1 else []
+    members = "".join(f"{C_TYPES[value.type]} {out.name(value)}; " for value in inputs)
+    out.write(f"struct Inputs {{ {members}}};")
+    with out.scope("auto fetch = [&](const int64 position) __attribute__((always_inline))", ";"):
+        out.block(pure_slice(program.body, inputs) or [])
+        out.write(f"return Inputs{{{', '.join(map(out.name, inputs))}}};")
+    out.accesses.update((value, f"inputs.{out.name(value)}") for value in inputs)
+    parameters = "const int64 position, const Inputs& inputs"
+    with out.braces(f"auto sample = [&]({parameters}) __attribute__((always_inline))", ";"):
         out.block(program.body)
     # With one sample's loads in flight, a thread would leave the memory bus half idle.
-    tile, samples = (
-        unrolled * BLOCK,
-        " ".join(f"sample(at + {k * BLOCK});" for k in range(unrolled)),
-    )
+    tile, places = unrolled * BLOCK, [f"at + {k * BLOCK}" for k in range(unrolled)]
+    samples = f"const Inputs all[] = {{{', '.join(f'fetch({at})' for at in places)}}}; "
+    samples += " ".join(f"sample({at}, all[{k}]);" for k, at in enumerate(places))
     if not program.is_merged:
         out.write("const long long end = count, step = (long long)gridDim.x * blockDim.x;")
         tiled = f"end < 2 * step ? 0 : end - end % {tile}" if unrolled > 1 else "0"
@@ -107,4 +159,18 @@ def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unr
         out.write(f"for (; at + {tile - BLOCK} < end; at += {tile}) {{ {samples} }}")
     if strides:
         out.write("#pragma unroll 1")
-    out.write(f"{'for (; at < end; at += step)' if strides else 'if (at < end)'} sample(at);")
+    each = "for (; at < end; at += step)" if strides else "if (at < end)"
+    out.write(f"{each} sample(at, fetch(at));")
+
+
+def _inputs(body: Block) -> list[Value]:
+    """The first loads that every sample makes, wherever nothing but its position points."""
+    found, loaded = [], set[Value]()
+    for node in body:
+        if isinstance(node, Value):
+            if not loaded.isdisjoint(operands(node)) or OPS[node.op].ordered:
+                loaded.add(node)
+            elif node.op == "load":
+                loaded.add(node)
+                found += [node] * (node.guard is TRUE and node.args[1] is TRUE)
+    return found[:_MOST_INPUTS]

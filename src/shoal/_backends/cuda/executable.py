@@ -46,7 +46,7 @@ class Executable(Launchable):
             occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             fitting = context.call(occupancy, self.function, code.threads, 0)
         processors = context.attribute("MULTIPROCESSOR_COUNT")
-        layout = functools.partial(_layout, self._code, processors, min(_MOST_BLOCKS, fitting))
+        layout = functools.partial(_layout, self._code, processors, fitting)
         self._layout = functools.lru_cache(maxsize=64)(layout)
         self.needs_own_control = code.refills
         self._pack = struct.Struct(code.word_format).pack
@@ -57,20 +57,20 @@ class Executable(Launchable):
         return sizes, _ONE_ADDRESS(self._pack(*words))
 
 
-def _layout(
-    code: Code, processors: int, most_blocks: int, count: int
-) -> tuple[tuple[int, ...], int]:
+def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tuple[int, ...], int]:
     """The sizes of a launch, and how many samples a warp takes at a time if it refills."""
     blocks, chunk = -(-count // code.lanes), 0
     if code.refills and count:
         wanted = max(_FEWEST_BLOCKS, blocks // (processors * _SAMPLES_PER_THREAD))
-        resident = min(wanted, most_blocks)
+        resident = min(wanted, _MOST_BLOCKS, fitting)
         is_few = code.sorts and resident <= _FEWEST_BLOCKS
         blocks = (
             _evenly(blocks, processors, resident) if is_few else min(blocks, resident * processors)
         )
         share = count // (blocks * code.lanes * _CHUNKS_PER_WARP)
         chunk = min(_MAX_CHUNK, WARP * (share or 1))
+    elif code.waves:
+        blocks = min(blocks, code.waves * fitting * processors)
     elif code.strides:
         wanted = max(_FEWEST_STRIDING, blocks // (processors * _SAMPLES_PER_STRIDER))
         blocks = min(blocks, min(wanted, _MOST_STRIDING) * processors)

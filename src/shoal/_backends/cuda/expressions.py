@@ -3,7 +3,7 @@
 import math
 
 from shoal._ir.nodes import Value
-from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
+from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
 
 C_TYPES = {
     BOOL: "bool",
@@ -30,6 +30,10 @@ _BITCASTS = {
 }
 
 
+def stored_type(type: Type) -> str:
+    return "unsigned char" if type is BOOL else C_TYPES[type]
+
+
 def literal(value: Value) -> str:
     number, type = value.attr, value.type
     if type is BOOL:
@@ -52,7 +56,10 @@ def expression(value: Value, *args: str) -> str:
     if op in _INFIX:
         return f"{a} {_INFIX[op]} {b}"
     if op in ("quot", "rem"):
-        return f"floor_divide<{C_TYPES[type]}>({a}, {b}).{op}"
+        types, divisor = f"{C_TYPES[type]}, {wraps[1:-1]}", value.args[1]
+        if divisor.op == "const" and divisor.attr > 0:
+            return f"divide_by<{types}, {b}>({a}).{op}"
+        return f"divide<{types}>({a}, {b}).{op}"
     if op == "in_row":
         return f"{wraps}{a} + {wraps}{args[1]}"
     if op in ("shl", "shr"):

@@ -1,22 +1,19 @@
 // Loops burn fuel, so that an endless one still looks at the cancel flag every few milliseconds.
 // `Launch` and the `Control` words are generated above.
 
-typedef long long int64;
-
+// A thread starts with little, so that a cancelled grid soon drains, but not with none: short
+// samples would all queue up at the flag.
+#define FIRST_TANK (1 << 13)
 #define FULL_TANK (1 << 18)
 
 static __device__ __forceinline__ bool is_cancelled(const Launch& launch) {
     return ((volatile int64*)launch.control)[CANCEL];
 }
 
-static __device__ __forceinline__ void leave_if_cancelled(const Launch& launch) {
-    if (is_cancelled(launch)) asm volatile("exit;");
-}
-
 static __device__ __forceinline__ void spend(const Launch& launch, int& fuel, int amount) {
     if (__builtin_expect((fuel -= amount) < 0, 0)) {
         fuel = FULL_TANK;
-        leave_if_cancelled(launch);
+        if (is_cancelled(launch)) asm volatile("exit;");
     }
 }
 

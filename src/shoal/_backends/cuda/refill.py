@@ -4,6 +4,7 @@ from shoal._backends.cuda.pieces import InPieces
 from shoal._backends.cuda.statements import (
     UNROLLED,
     Statements,
+    is_tight,
     is_unrollable,
     most_passes,
 )
@@ -22,6 +23,8 @@ _SHORT_ROUND = 8
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
 _DEAREST_FORECAST = 400
+# Bytes of shared memory that `LongestFirst` takes.
+_SORTING_ROOM = 8704
 
 
 def refill(out: Statements, program: Program, step: Loop) -> bool:
@@ -61,6 +64,11 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
     return sorts
 
 
+def shared_bytes(program: Program) -> int:
+    """The most shared memory that dealing out its samples takes."""
+    return _SORTING_ROOM if program.step and program.step.counts else 0
+
+
 def _forecast(
     out: Statements, program: Program, step: Loop, counting: Counting, length: int
 ) -> bool:
@@ -84,14 +92,18 @@ def _plain_round(out: Statements, step: Loop, length: int) -> None:
     longest = max(length, most_passes(step))
     passes = f"dealer.is_spent() ? {longest} : {length}" if length <= _SHORT_ROUND else length
     out.write(f"const int passes = {passes};")
-    with out.braces("for (int pass = 0; pass < passes && running; ++pass)"):
-        out.one_pass(step, "running")
+    if is_tight(step) and not isinstance(out, InPieces):
+        with out.braces("if (running)"):
+            out.burst(step, "running", "passes")
+    else:
+        with out.braces("for (int pass = 0; pass < passes && running; ++pass)"):
+            out.one_pass(step, "running")
     out.spend(step, "passes")
 
 
 def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int) -> None:
     """No sample ends before the shortest does, so until then there is nothing to deal out."""
-    out.write(f"const int left = running ? {out.passes_left(step, counting)} : 0;")
+    out.write(f"const int left = running ? {out.passes_left(counting, most_passes(step))} : 0;")
     shortest = f"warp_min(occupied ? left : {most_passes(step)})"
     out.write(f"const int shortest = dealer.is_spent() ? left : {shortest};")
     out.write(f"const int passes = min(left, shortest + {overrun});")

@@ -1,5 +1,8 @@
 // Operations on single numbers that plain C++ lacks, or gets wrong.
 
+typedef long long int64;
+typedef unsigned long long uint64;
+
 // NVRTC turns `x < 0 ? x : 0` into a minimum, which gives the wrong zero for x = -0.
 static __device__ __forceinline__ double select(bool condition, double a, double b) {
     asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f64 %0, %0, %1, p; }"
@@ -38,13 +41,4 @@ static __device__ __forceinline__ unsigned short to_bfloat16(float x) {
     unsigned bits = __float_as_uint(x);
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
-}
-
-template <class T> struct Division { T quot, rem; };
-
-template <class T> static __device__ __forceinline__ Division<T> floor_divide(T a, T b) {
-    if (b == 0 || ((T)-1 < 0 && b == (T)-1)) return {(T)(0ull - a), 0};
-    const T quot = a / b, rem = a % b;
-    const bool rounds_down = rem != 0 && (T)(rem ^ b) < 0;
-    return {(T)(quot - rounds_down), (T)(rem + (rounds_down ? b : 0))};
 }

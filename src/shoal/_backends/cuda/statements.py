@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from shoal._backends.cuda.expressions import C_TYPES, expression, literal
+from shoal._backends.cuda.expressions import C_TYPES, expression, literal, stored_type
 from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.counting import Counting, counting_of
-from shoal._ir.nodes import TRUE, Block, Loop, Value, loops
+from shoal._ir.nodes import TRUE, Block, Loop, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
-from shoal._ir.types import BOOL, I64, U64
+from shoal._ir.types import I64, U64, Type
 
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
-_MAX_SPENDING = 1 << 18
-_CHEAP_PASS, UNROLLED = 100, 4
+# Fuel for one round of passes: paid before it where their number is known, and else after it.
+_MAX_SPENDING, _MAX_UNPAID = 1 << 18, 1 << 15
+_CHEAP_PASS, _CHEAPEST_PASS, UNROLLED = 100, 32, 4
+_BURST_NAMES = ("made", "limit", "start", "goes_on")
 
 
 class Statements:
@@ -24,9 +26,13 @@ class Statements:
         self._loads_are_pure = loads_are_pure
         self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
+        # Accesses that do not go straight to memory: their code, with {ok}, {offset} and {value}.
+        self.accesses: dict[Value, str] = {}
+        self.divisors: dict[Value, str] = {}  # divisions whose divisor keeps its inverse
         self._uses = uses
         self._names: dict[Value, str] = {}
         self._declared: set[Value] = set()
+        self._cheaper: dict[Value, str] = {}  # the same values, as the loops around them know them
         self._depth = depth
 
     def text(self) -> list[str]:
@@ -77,10 +83,35 @@ class Statements:
         with self.braces(f"for ({heading}; ++pass)"):
             self.one_pass(loop, again)
 
-    def passes_left(self, loop: Loop, counting: Counting) -> str:
-        """How many a running loop has yet to make, or as many as its fuel allows at once."""
+    def passes_left(self, counting: Counting, most: int | str) -> str:
+        """How many a running loop has yet to make, if nothing else ends it."""
         counter, bound = self.name(counting.counter.result), self.name(counting.bound)
-        return f"passes_left({counter}, {bound}, {most_passes(loop)})"
+        return f"passes_left({counter}, {bound}, {most})"
+
+    def burst(self, loop: Loop, again: str, most: int | str) -> str:
+        """Passes of a running loop, until it ends or has made `most`. Returns their number.
+
+        One 32-bit number counts them for the limit and for the loop's own counter.
+        """
+        made, limit, start, goes_on = (f"{name}{self._depth}" for name in _BURST_NAMES)
+        counting = counting_of(loop)
+        self.write(f"const int {limit} = {self.passes_left(counting, most) if counting else most};")
+        if counting:
+            counter, tested = self.name(counting.counter.result), counting.counter.next
+            self.write(f"const uint64 {start} = {counter};")
+            bound = self.name(counting.bound)
+            self.write(f"const bool {goes_on} = (int64)({start} + {limit}) < {bound};")
+            for test in values(loop.body):
+                if test.op == "lt" and test.args == (tested, counting.bound):
+                    self._cheaper[test] = f"({made} + 1 < {limit}) | {goes_on}"
+        self.write(f"int {made} = 0;")
+        self.write(f"#pragma unroll {_unrolling(loop)}")
+        with self.braces("do", f" while ((++{made} < {limit}) & {again});"):
+            if counting:
+                self.write(f"{counter} = {start} + (unsigned){made};")
+            self.one_pass(loop, again)
+        self._cheaper.clear()
+        return made
 
     @contextmanager
     def scope(self, heading: str, ending: str = "") -> Iterator[None]:
@@ -121,12 +152,22 @@ class Statements:
         for c in loop.carried:
             self.declare(c.result)
         self.assign([(c.result, c.initial) for c in loop.carried])
-        again = f"again{self._depth}"
-        with self.braces(f"for (bool {again} = {self.name(loop.enter)}; {again};)"):
-            if (counting := counting_of(loop)) and is_unrollable(loop, counting):
-                self.write(f"const int passes = {self.passes_left(loop, counting)};")
-                self.passes(loop, again, "int pass = 0; pass < passes", UNROLLED)
+        again, counting = f"again{self._depth}", counting_of(loop)
+        is_exact = counting is not None and counting.is_exact
+        most = most_passes(loop, _MAX_SPENDING if is_exact else _MAX_UNPAID)
+        start = f"bool {again} = {self.name(loop.enter)}"
+        # A loop that one round of passes is sure to see through needs no second loop around it.
+        is_short = counting is not None and counting.most_passes <= most and is_tight(loop)
+        with self.braces(f"if ({start})" if is_short else f"for ({start}; {again};)"):
+            if counting and is_unrollable(loop, counting):
+                self.write(f"const int passes = {self.passes_left(counting, most)};")
                 self.spend(loop, "passes")
+                self.passes(loop, again, "int pass = 0; pass < passes", UNROLLED)
+            elif counting and is_tight(loop):
+                self.spend(loop, self.burst(loop, again, most))
+            elif is_tight(loop):
+                self.burst(loop, again, _unrolling(loop))
+                self.spend(loop, str(_unrolling(loop)))
             else:
                 self.one_pass(loop, again)
                 self.spend(loop)
@@ -135,6 +176,10 @@ class Statements:
         args = [self.name(arg) for arg in value.args]
         if value.op in MEMORY_OPS:
             self._access(value, guard, args)
+        elif value in self._cheaper:
+            self.define(value, self._cheaper[value])
+        elif value in self.divisors:
+            self.define(value, f"{self.divisors[value]}({', '.join(args)}).{value.op}")
         elif value.op == "position":
             self.define(value, "position")
         elif value.op == "param":
@@ -150,10 +195,11 @@ class Statements:
     def _access(self, value: Value, guard: Value, args: list[str]) -> None:
         conditions = " && ".join(self.name(v) for v in (guard, value.args[1]) if v is not TRUE)
         is_load = value.op.startswith("load")
-        type = value.type if is_load else value.args[2].type
-        if value.op == "atomic_add" and type is I64:
-            type = U64
-        stored = "unsigned char" if type is BOOL else C_TYPES[type]
+        if form := self.accesses.get(value):
+            text = form.format(ok=f"({conditions or 'true'})", offset=args[0], value=args[-1])
+            return self.define(value, text) if is_load else self.write(text)
+        type = accessed_type(value)
+        stored = stored_type(U64 if value.op == "atomic_add" and type is I64 else type)
         place = f"(({stored}*)launch.{value.attr})[{args[0]}]"
         if is_load:
             if self._loads_are_pure and value.op == "load":
@@ -170,13 +216,26 @@ class Statements:
         self.write(f"if ({conditions}) {change};" if conditions else f"{change};")
 
 
+def accessed_type(access: Value) -> Type:
+    return access.type if access.op.startswith("load") else access.args[2].type
+
+
 def is_unrollable(loop: Loop, counting: Counting) -> bool:
+    return counting.is_exact and is_tight(loop)
+
+
+def is_tight(loop: Loop) -> bool:
     """Whether counting its passes is a good part of their cost."""
-    return counting.is_exact and not any(loops(loop.body)) and pass_cost(loop) <= _CHEAP_PASS
+    return not any(loops(loop.body)) and pass_cost(loop) <= _CHEAP_PASS
 
 
-def most_passes(loop: Loop) -> int:
-    return max(1, _MAX_SPENDING // pass_cost(loop))
+def _unrolling(loop: Loop) -> int:
+    """For a loop that may end at any pass, and so gains only by counting less."""
+    return UNROLLED if pass_cost(loop) <= _CHEAPEST_PASS else 1
+
+
+def most_passes(loop: Loop, fuel: int = _MAX_SPENDING) -> int:
+    return max(1, fuel // pass_cost(loop))
 
 
 def table_definition(name: str, entries: tuple[Value, ...]) -> str:

@@ -1,0 +1,103 @@
+"""Gives each walk along a row a window in shared memory, as far as there is room."""
+
+from dataclasses import dataclass
+
+from shoal._backends.cuda.expressions import stored_type
+from shoal._backends.cuda.statements import Statements, accessed_type
+from shoal._backends.cuda.walks import Walk
+from shoal._ir.nodes import Value, values
+from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.program import Param, Program
+
+# Bytes of a window: a line of memory, or at least a sector.
+_WIDEST, _NARROWEST = 128, 32
+_ERRAND = 16
+
+
+@dataclass
+class _Row:
+    """A row's accesses, and how many windows it gets."""
+
+    accesses: list[Value]
+    ways: int = 0
+
+    @property
+    def itemsize(self) -> int:
+        return accessed_type(self.accesses[0]).bits // 8
+
+    def walk(self, access: Value) -> Walk | None:
+        walk = access.args[0].attr
+        return walk if isinstance(walk, Walk) and walk.way < self.ways else None
+
+    @property
+    def use(self) -> str:
+        if all(access.op != "store" for access in self.accesses):
+            return "READ"
+        fetches = any(self.walk(access) for access in self.accesses if access.op != "store")
+        return "UPDATE" if fetches else "WRITE"
+
+
+class Windows:
+    """A kernel's windows."""
+
+    def __init__(self, program: Program, room: int, threads: int) -> None:
+        rows: dict[Param, _Row] = {}
+        for value in values(program.body):
+            if value.op in MEMORY_OPS:
+                row = rows.setdefault(value.attr, _Row([]))
+                row.accesses.append(value)
+                if isinstance(walk := value.args[0].attr, Walk):
+                    row.ways = max(row.ways, walk.way + 1)
+        self._rows, self._bytes, self._threads = list(rows.values()), _WIDEST, threads
+        while self.size > room:
+            if self._bytes > _NARROWEST:
+                self._bytes //= 2
+            else:
+                max(self._rows, key=lambda row: row.ways).ways -= 1
+        self._rows = [row for row in self._rows if row.ways]
+
+    @property
+    def size(self) -> int:
+        """Bytes of shared memory."""
+        tiles = sum(row.ways * (self._width(row) + 1) * row.itemsize for row in self._rows)
+        return tiles and self._threads * (tiles + _ERRAND)
+
+    def open(self, out: Statements) -> None:
+        for row in self._rows:
+            type, width = stored_type(accessed_type(row.accesses[0])), self._width(row)
+            array, names = f"({type}*)launch.{row.accesses[0].attr}", _names(row)
+            for name in names:
+                out.write(f"__shared__ {type} {name}_tile[BLOCK * {width + 1}];")
+                out.write(f"Window<{type}, {width}, Use::{row.use}> {name}({array}, {name}_tile);")
+            rivals = [] if row.use == "READ" else names
+            for access in row.accesses:
+                if walk := row.walk(access):
+                    out.accesses[access] = _through(out, access, walk, names[walk.way], rivals)
+                elif rivals:
+                    given_up = "".join(f"{name}.give_up({{ok}}, {{offset}}), " for name in rivals)
+                    place = f"({array})[{{offset}}]"
+                    out.accesses[access] = (
+                        f"{given_up}{{ok}} && ({place} = {{value}}, true);"
+                        if access.op == "store"
+                        else f"({given_up}{{ok}} ? {place} : 0)"
+                    )
+
+    def close(self, out: Statements) -> None:
+        for name in (name for row in self._rows if row.use != "READ" for name in _names(row)):
+            out.write(f"__syncwarp(), {name}.close(__activemask(), true);")
+
+    def _width(self, row: _Row) -> int:
+        return min(32, self._bytes // row.itemsize)
+
+
+def _names(row: _Row) -> list[str]:
+    return [f"window{row.accesses[0].attr.operand}_{way}" for way in range(row.ways)]
+
+
+def _through(out: Statements, access: Value, walk: Walk, name: str, rivals: list[str]) -> str:
+    start, _, length = map(out.name, access.args[0].args)
+    place = f"Place{{{{{{offset}}, {start}, {length}, {walk.behind}, {walk.ahead}}}}}"
+    others = "".join(f", {other}" for other in rivals if other != name)
+    if access.op == "store":
+        return f"{name}.store({{ok}}, {place}, {{value}}{others});"
+    return f"{name}.load({{ok}}, {place}{others})"
