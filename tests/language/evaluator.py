@@ -27,12 +27,15 @@ class Evaluator:
     def get(self, value):
         return value if value.op == "const" else self._values[value]
 
+    def keep(self, value, number):
+        self._values[value] = number
+
     def block(self, block):
         for node in block:
             if isinstance(node, Loop):
                 self._loop(node)
             elif self.get(node.guard) is TRUE:
-                self._values[node] = self._value(node, *map(self.get, node.args))
+                self.keep(node, self._value(node, *map(self.get, node.args)))
             elif node.type is not VOID:
                 self._values[node] = self._nonsense(node.type)
 
@@ -49,10 +52,12 @@ class Evaluator:
                     assert self._enforces_steps
                     raise FailedError(2 + 2 * loop.site)
                 self.steps += 1
-            self._values.update(zip((c.inside for c in loop.carried), state, strict=True))
+            for c, number in zip(loop.carried, state, strict=True):
+                self.keep(c.inside, number)
             self.block(loop.body)
             state, again = [self.get(c.next) for c in loop.carried], self.get(loop.again)
-        self._values.update(zip((c.result for c in loop.carried), state, strict=True))
+        for c, number in zip(loop.carried, state, strict=True):
+            self.keep(c.result, number)
 
     def _value(self, value, *args):
         op, type, attr = value.op, value.type, value.attr

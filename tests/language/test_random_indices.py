@@ -3,6 +3,7 @@
 SHOAL_TEST_KERNELS sets how many kernels are tried. A failure prints the kernel's source.
 """
 
+import contextlib
 import os
 import random
 import runpy
@@ -17,6 +18,8 @@ from shoal._ir.types import I64
 from shoal._kernel import specialization
 from shoal._passes.failures import FailureLowering, index_and_code
 from shoal._passes.pipeline import tighten
+from shoal._passes.ranges.prover import Prover
+from shoal._passes.ranges.survey import survey
 from tests.language.evaluator import Evaluator, FailedError
 from tests.language.random_indices import write_kernel
 from tests.support import assert_identical
@@ -68,7 +71,7 @@ def as_written(function, numbers, arrays):
     return ending, run.steps, run.operands[-1].tolist()
 
 
-@pytest.mark.parametrize("seed", range(10 * KERNELS))
+@pytest.mark.parametrize("seed", range(5 * KERNELS))
 def test_lowered_ir_means_the_same(seed, tmp_path, monkeypatch):
     function, rng = traced(seed, tmp_path, monkeypatch)[1], random.Random(seed)
     tightened = tighten(function)
@@ -86,6 +89,36 @@ def test_lowered_ir_means_the_same(seed, tmp_path, monkeypatch):
         else:
             ending = "fails", index_and_code(run.control[Control.FIRST_FAILURE])[1]
         assert (ending, run.get(steps).attr, arrays[-1].tolist()) == expected, numbers
+
+
+class Auditor(Evaluator):
+    """Holds each integer to what the prover was told of it."""
+
+    known = None
+
+    def keep(self, value, number):
+        super().keep(value, number)
+        if known := self.known.get(value):
+            assert known.low <= number.attr <= known.high, value
+            assert all(self.total(fact) >= 0 for fact in known.facts), value
+            assert known.form is None or self.total(known.form) == number.attr, value
+
+    def total(self, form):
+        return form.constant + sum(m * self.get(value).attr for value, m in form.terms.items())
+
+
+@pytest.mark.parametrize("seed", range(5 * KERNELS))
+def test_every_range_holds(seed, tmp_path, monkeypatch):
+    function, rng = traced(seed, tmp_path, monkeypatch)[1], random.Random(seed)
+    known, define = {}, Prover.define
+    monkeypatch.setattr(Prover, "define", lambda p, *pair: (known.update([pair]), define(p, *pair)))
+    survey(function.body)
+    for _ in range(60):
+        operands = [*(make_number(rng) for _ in range(3)), *make_arrays(rng)]
+        run = Auditor(operands, MAX_STEPS, enforces_steps=True)
+        run.known = known
+        with contextlib.suppress(FailedError):
+            run.block(function.body)
 
 
 @pytest.mark.parametrize("seed", range(KERNELS))

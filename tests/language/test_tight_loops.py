@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import shoal
+from tests.language.checks import assert_as_python
 from tests.support import assert_identical, interpreted
 
 X = np.linspace(0.1, 3.0, 13)
@@ -164,6 +165,44 @@ def test_small_operands_are_divided_in_32_bits():
         return total
 
     assert any("u32 = rem" in line for line in passes(digits, N))
+
+
+def test_a_row_that_may_be_too_short_ends_the_loop_by_its_bound(device):
+    def fill_some(n, row: shoal.Row):
+        for j in range(n):
+            row[j + 1] = j
+        return n
+
+    def fill_back(n, row: shoal.Row):
+        for j in range(n - 1, -1, -1):
+            row[j] = j
+        return n
+
+    for function, fits, steps in ((fill_some, 4, 5), (fill_back, 5, 1)):
+        padded = np.full((len(N), 9), -1)
+        assert "= lt" in passes(function, N, padded[:, 2:-2])[-2]
+        r = shoal.kernel(function, device=device).run(N, padded[:, 2:-2])
+        assert_identical(r.status == shoal.Status.FAILED, fits < N)
+        assert_identical(r.steps, np.where(fits < N, steps, N))
+        assert (padded[:, [0, 1, -2, -1]] == -1).all()
+
+
+def test_a_pass_reuses_what_the_test_before_it_computed(device):
+    def root(a):
+        x = a + 1
+        while x * x - a > 1e-9:
+            x -= (x * x - a) / (2 * x)
+        return x
+
+    def gcd(a, b):
+        while b:
+            a, b = b, a % b
+        return a
+
+    assert sum("fma" in line for line in passes(root, X)) == 1
+    assert "atomic_max" not in shoal.kernel(gcd).source(N, N)
+    assert_as_python(root, device, X)
+    assert_as_python(gcd, device, N - 4, 6 - 2 * N)
 
 
 def test_a_check_that_no_pass_changes_is_not_tested_in_each():

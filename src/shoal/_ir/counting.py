@@ -34,9 +34,16 @@ def counting_of(loop: Loop) -> Counting | None:
     for test in tests:
         if test.op == "and":
             tests += (arg for arg in test.args if arg not in tests)
-        elif test.op == "lt" and test.args[0] in counters and test.args[1] not in inner:
-            return Counting(counters[test.args[0]], test.args[1], test is loop.again)
+        elif (pair := _ordered_by(test)) and pair[0] in counters and pair[1] not in inner:
+            return Counting(counters[pair[0]], pair[1], test is loop.again)
     return None
+
+
+def _ordered_by(test: Value) -> tuple[Value, ...]:
+    """The lesser and the greater of two integers, if the test says that one is less."""
+    if test.op == "not" and test.args[0].op == "le":
+        return test.args[0].args[::-1]
+    return test.args if test.op == "lt" else ()
 
 
 def pure_slice(block: Block, roots: list[Value]) -> Block | None:

@@ -15,7 +15,7 @@ def required(value: Value, outcome: Value) -> list[tuple[Value, Value]]:
     """What its operands must be for a boolean to have this outcome."""
     if value.op == "not":
         return [(value.args[0], opposite(outcome))]
-    if value.op == ("and" if outcome is TRUE else "or"):
+    if value.op in ("and" if outcome is TRUE else "or", "rarely"):
         return [(arg, outcome) for arg in value.args]
     if value.op == "select" and opposite(outcome) in value.args[1:]:
         condition, a, b = value.args

@@ -14,7 +14,6 @@ from shoal._ir.program import Function
 from shoal._ir.types import BOOL
 from shoal._passes.conditions import chosen, in_a_pass
 from shoal._passes.rewriter import Rewriter
-from shoal._passes.simplify import pruned
 
 # How many operations deep a result is worked out again after its loop.
 _DEPTH = 4
@@ -23,7 +22,7 @@ _DEPTH = 4
 def lighten_exits(function: Function) -> Function:
     if not any(loops(function.body)):
         return function
-    return pruned(_Lighten(use_counts(function.body, function.results)).function(function))
+    return _Lighten(use_counts(function.body, function.results)).function(function)
 
 
 class _Ending:
@@ -75,13 +74,25 @@ class _Lighten(Rewriter):
         self._uses = uses
 
     def value(self, old: Value, args: list[Value]) -> Value:
-        """A choice with a constant arm becomes `and` or `or`, in which a counter's test shows."""
-        if old.op == "select" and old.type is BOOL and {TRUE, FALSE}.intersection(args[1:]):
-            condition, a, b = args
-            fixed, other = (a, b) if a.op == "const" else (b, a)
-            if (fixed is a) != (fixed is TRUE):
-                condition = self.b.emit("not", condition)
-            return self.b.emit("or" if fixed is TRUE else "and", condition, other)
+        if old.op != "select":
+            return super().value(old, args)
+        b, (condition, *arms) = self.b, args
+
+        def picks(condition: Value, at: int) -> Value:
+            return b.emit("not", condition) if at else condition
+
+        for at, (arm, other) in enumerate((arms, arms[::-1])):
+            # As `and` or `or`, a choice with a constant arm shows a counter's test.
+            if arm is TRUE:
+                return b.emit("or", picks(condition, at), other)
+            if arm is FALSE:
+                return b.emit("and", picks(condition, 1 - at), other)
+        for at, (arm, other) in enumerate((arms, arms[::-1])):
+            # Two ways past an assignment, such as a `break` and a `continue`, share a select.
+            if other.op == "select" and arm in other.args[1:] and self._uses[old.args[2 - at]] == 1:
+                inner = other.args[1:].index(arm)
+                assigns = b.emit("and", picks(condition, 1 - at), picks(other.args[0], 1 - inner))
+                return b.emit("select", assigns, other.args[2 - inner], arm)
         return super().value(old, args)
 
     def loop(self, old: Loop) -> None:

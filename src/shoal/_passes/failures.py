@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal._ir import program
-from shoal._ir.analysis import defined_in, varying_values
+from shoal._ir.analysis import varying_values
 from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import (
     FALSE,
@@ -22,13 +22,12 @@ from shoal._ir.nodes import (
     Value,
     const,
     loops,
-    operands,
-    values,
 )
 from shoal._ir.ops import OPS
 from shoal._ir.program import Control, Output, Status
 from shoal._ir.types import I8, I32, I64, INT64, U64
 from shoal._passes.rewriter import Rewriter
+from shoal._passes.survival import safe_passes
 
 
 class Report(enum.Enum):
@@ -97,25 +96,22 @@ class FailureLowering(Rewriter):
         b.guard = entry_guard
 
     def _counting_loop(self, old: Loop, loop: Loop, counting: Counting) -> None:
-        """Its counter tells the steps and its bound takes in their limit, at no cost to a pass."""
+        """Its counter tells the steps, and its bound takes in their limit and what checks it can,
+        at no cost to a pass."""
         b, counter = self.b, loop.carried[old.carried.index(counting.counter)]
-        bound = cut = self.new(counting.bound)
-        has_steps, survives = old.kind is LoopKind.COUNTED, self._survival(old)
+        bound, has_steps = self.new(counting.bound), old.kind is LoopKind.COUNTED
         with b.under(TRUE):
+            safe = safe_passes(self, old, counting.counter)
+            further = [*(safe or ())]
             if self._limits_steps and has_steps:
                 room = b.emit("sub", b.emit("param", type=I64, attr=program.MAX_STEPS), self._steps)
-                gap = b.emit("sub", bound, counter.initial)
-                is_cut = b.emit("lt", b.cast(room, U64), b.cast(gap, U64))
-                # The first test follows the first pass, in which the counter may have wrapped.
-                second = b.emit("add", counter.initial, const(I64, 1))
-                is_cut = b.emit("and", is_cut, b.emit("lt", second, bound))
-                cut = b.emit("select", is_cut, b.emit("add", counter.initial, room), bound)
-            cut = b.emit("select", survives or TRUE, cut, const(I64, -(2**63)))
+                further.append(b.cast(b.emit("sub", room, const(I64, 1)), U64))
+            cut = self._cut(counter.initial, bound, further)
         before, self._fate = self._fate, _Fate()
         with b.inside(loop):
             self.block(old.body)
             loop.again = b.emit("lt", self.new(counting.counter.next), cut)
-            loop.again = b.both(loop.again, TRUE if survives else self.alive())
+            loop.again = b.both(loop.again, self.alive() if safe is None else TRUE)
         self.close_loop(old, loop)
         self._leave(loop, before)
         if has_steps:
@@ -126,16 +122,16 @@ class FailureLowering(Rewriter):
                     is_through = b.emit("le", bound, counter.result)
                     self._require(loop.enter, is_through, 2 + 2 * old.site)
 
-    def _survival(self, loop: Loop) -> Value | None:
-        """Whether a sample passes a loop's checks, if they are the same in every pass."""
-        b, inner, survives = self.b, defined_in([loop]), TRUE
-        checks = [value for value in values(loop.body) if value.op == "check"]
-        for check in checks:
-            if check not in loop.body or not inner.isdisjoint(operands(check)):
-                return None
-        for check in checks:
-            survives = b.both(survives, self._passes(*self.all_new((check.guard, *check.args))))
-        return survives
+    def _cut(self, start: Value, bound: Value, further: list[Value]) -> Value:
+        """A bound that lets no more passes follow the first than each of `further` does."""
+        b = self.b
+        # The first test follows the first pass, in which the counter may have wrapped.
+        second = b.emit("add", start, const(I64, 1))
+        for most in further:
+            is_cut = b.emit("lt", most, b.cast(b.emit("sub", bound, second), U64))
+            is_cut = b.emit("and", is_cut, b.emit("lt", second, bound))
+            bound = b.emit("select", is_cut, b.emit("add", second, b.cast(most, I64)), bound)
+        return bound
 
     def _stepping_loop(self, old: Loop, loop: Loop) -> None:
         b, steps = self.b, Carried.starting_at(self._steps)
@@ -196,13 +192,11 @@ class FailureLowering(Rewriter):
 
     def _require(self, guard: Value, condition: Value, code: int) -> None:
         """Fail the samples of a guard that do not meet a condition."""
-        if (passes := self._passes(guard, condition)) is not TRUE:
-            blamed = self._code_for(guard, const(I32, code))
-            self._fate = _Fate(self.b.both(self.alive(), passes), blamed)
-
-    def _passes(self, guard: Value, condition: Value) -> Value:
         b = self.b
-        return condition if guard is TRUE else b.negation(b.both(guard, b.negation(condition)))
+        passes = condition if guard is TRUE else b.negation(b.both(guard, b.negation(condition)))
+        if passes is not TRUE:
+            blamed = self._code_for(guard, const(I32, code))
+            self._fate = _Fate(b.both(self.alive(), passes), blamed)
 
     def _code_for(self, guard: Value, code: Value) -> Value:
         """The code, given that the living samples of a guard may be about to fail with this one."""

@@ -4,7 +4,7 @@ A random stream has such flags for its spare word and its spare normal. Left in,
 that started at different times out of step, so that each pass pays for both sides of the test.
 """
 
-from shoal._ir.analysis import cost
+from shoal._ir.analysis import cost, use_counts
 from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Value, loops
 from shoal._passes.conditions import Outcomes, chosen, in_a_pass
 from shoal._passes.rewriter import Rewriter
@@ -24,6 +24,8 @@ def settle_phases(block: Block, root: Value) -> tuple[Block, Value]:
 def _phases(loop: Loop) -> list[Outcomes]:
     """The flags at the top of each pass of their period, which is 1 or 2. Empty if none repeat."""
     first = {c.inside: c.initial for c in loop.carried if c.initial in (TRUE, FALSE)}
+    read = use_counts([loop]) if first else {}
+    first = {flag: value for flag, value in first.items() if flag in read}
     may_double = cost(loop.body) <= _MAX_COST and not any(loops(loop.body))
     while first:
         second = _following(loop, first)

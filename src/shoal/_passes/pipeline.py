@@ -12,6 +12,7 @@ from shoal._passes.fuse import fuse
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.ranges import use_ranges
+from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.simplify import prune, pruned, simplify
 
 
@@ -23,7 +24,7 @@ def settle_arithmetic(function: Function, math: str) -> Function:
 
 def tighten(function: Function) -> Function:
     """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
-    return pruned(use_ranges(lighten_exits(function)))
+    return pruned(use_ranges(reuse_across_passes(lighten_exits(function))))
 
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:

@@ -1,11 +1,11 @@
-"""What each integer operation says of its result. Nothing is said of one that may wrap."""
+"""What each integer operation says of its result."""
 
 from shoal._ir.nodes import FALSE, TRUE, Value
 from shoal._ir.types import BOOL
 from shoal._passes.ranges.linear import ZERO, Linear
 from shoal._passes.ranges.prover import Known, Prover, limits
 
-# The operations of which something is known if it is of their operands.
+# The operations whose ranges follow from those of their operands.
 TRANSPARENT = frozenset(
     ["add", "sub", "mul", "neg", "not", "abs", "shl", "shr", "quot", "rem", "and", "select", "cast"]
 )
@@ -14,15 +14,18 @@ _LONGEST = 2**62 - 1
 _MAX_TERMS = 4
 
 
-def describe(prover: Prover, value: Value) -> Known:
-    """What holds of an integer wherever its guard does. The prover has the premises there."""
+def describe(prover: Prover, value: Value, settled: Value | None) -> Known:
+    """What holds of an integer wherever its guard does. The prover has the premises there.
+
+    `settled` is the outcome of a select's condition, if that is known.
+    """
     if value.op == "sample_index" or (value.op == "param" and value.attr.role == "extent"):
         return Known(0, _LONGEST)
     if value.op == "lookup":
         entries = [entry.attr for entry in value.attr]
         return Known(min(entries), max(entries))
     if value.op == "select":
-        return _select(prover, value)
+        return _select(prover, value, settled)
     if value.op == "cast" and value.args[0].type is BOOL:
         return Known(0, 1)
     if value.op not in TRANSPARENT or not value.args[0].type.is_integer:
@@ -62,19 +65,23 @@ def _unwrapped(value: Value, a: Linear, b: Linear) -> Linear | None:
 
 def _equal_to(prover: Prover, value: Value, form: Linear) -> Known:
     (low, high), whole = prover.interval(form), limits(value.type)
-    if low < whole.low and not prover.proves(form.minus(whole.low)):
-        return whole
-    if high > whole.high and not prover.proves(form.times(-1).plus(whole.high)):
-        return whole
-    kept = form if len(form.terms) <= _MAX_TERMS else None
-    return Known(max(low, whole.low), min(high, whole.high), form=kept)
+    stays_above = low >= whole.low or prover.proves(form.minus(whole.low))
+    stays_below = high <= whole.high or prover.proves(form.times(-1).plus(whole.high))
+    is_short = len(form.terms) <= _MAX_TERMS
+    if stays_above and stays_below:
+        return Known(max(low, whole.low), min(high, whole.high), form=form if is_short else None)
+    if is_short and (stays_above or stays_below):
+        # Wrapping at the top only makes a result less, and at the bottom only greater.
+        excess = form.minus(Linear.of(value))
+        return whole._replace(facts=[excess if stays_above else excess.times(-1)])
+    return whole
 
 
-def _select(prover: Prover, value: Value) -> Known:
+def _select(prover: Prover, value: Value, settled: Value | None) -> Known:
     condition, a, b = value.args
-    if outcome := prover.decide(condition):
-        with prover.supposing(condition, outcome):
-            form = prover.form(a if outcome is TRUE else b)
+    if settled:
+        with prover.supposing(condition, settled):
+            form = prover.form(a if settled is TRUE else b)
             return Known(*prover.interval(form), form=form)
     ends: list[int] = []
     for outcome, arm in ((TRUE, a), (FALSE, b)):

@@ -17,7 +17,7 @@ from shoal._passes.ranges.linear import Linear
 COMPARISONS = ("lt", "le", "eq", "ne")
 _LOGIC = ("not", "and", "or", "select")
 # The steps of one search, and how deep it and the reading of a condition may go.
-_STEPS, _SEARCH_DEPTH, _CONDITION_DEPTH = 120, 10, 8
+_STEPS, _SEARCH_DEPTH, _CONDITION_DEPTH = 48, 10, 8
 # How many facts on one value a set of premises keeps: the latest.
 _FACTS_KEPT = 8
 

@@ -149,7 +149,8 @@ class _Survey:
         if _can_narrow(value) and (type := self._ask(value, lambda: self._narrower(value))):
             findings.narrower[value] = type
         if value.type.is_integer:
-            prover.define(value, self._ask(value, lambda: describe(prover, value)))
+            settled = findings.outcomes.get(value)
+            prover.define(value, self._ask(value, lambda: describe(prover, value, settled)))
 
     def _passed(self, check: Value) -> None:
         guard, condition, outcome = check.guard, check.args[0], TRUE

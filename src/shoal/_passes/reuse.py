@@ -1,0 +1,71 @@
+"""Hands the next pass of a loop what this one has worked out already.
+
+The test of a `while` stands at the end of a pass. So in `while x * x < 4: x = x * x + c`, one pass
+squares the new `x` for the test, and the next would square it again.
+"""
+
+from shoal._ir.analysis import defined_in
+from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, loops
+from shoal._ir.ops import OPS
+from shoal._ir.program import Function
+from shoal._ir.types import BOOL
+from shoal._passes.conditions import Outcomes, chosen, following_from, in_a_pass
+from shoal._passes.rewriter import Rewriter
+
+
+def reuse_across_passes(function: Function) -> Function:
+    twins = {loop: _twins(loop) for loop in loops(function.body)}
+    if all(v.type.is_integer for found in twins.values() for v in found):
+        return function
+    return _Reuse(twins).function(function)
+
+
+def _twins(loop: Loop) -> dict[Value, Value]:
+    """For values of a pass, the value of the pass before that equals each, or its outcome."""
+    going_on, inner = in_a_pass(loop, TRUE), defined_in([loop])
+    pure = [node for node in loop.body if isinstance(node, Value) and not OPS[node.op].ordered]
+    computed = {(v.op, v.type, v.args, v.attr): v for v in pure if going_on.get(v.guard) is TRUE}
+    earlier, twins = {c.inside: chosen(c.next, going_on) for c in loop.carried}, {}
+    for value in pure:
+        if value.guard is TRUE and all(arg in earlier or arg not in inner for arg in value.args):
+            args = tuple(earlier.get(arg, arg) for arg in value.args)
+            twin = computed.get((value.op, value.type, args, value.attr))
+            if twin and twin is not value:
+                earlier[value], twins[value] = twin, going_on.get(twin, twin)
+    return twins
+
+
+class _Reuse(Rewriter):
+    def __init__(self, twins: dict[Loop, dict[Value, Value]]) -> None:
+        super().__init__()
+        self._twins, self._reused = twins, dict[Value, Value]()
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        return self._reused.get(old) or super().value(old, args)
+
+    def loop(self, old: Loop) -> None:
+        twins, entering = self._twins[old], following_from(self.b.guard, TRUE)
+        self.copies.update((c.inside, self.new(c.initial)) for c in old.carried)
+        for value in twins:
+            self.copies[value] = super().value(value, self.all_new(value.args))
+        kept = self._keep(twins, entering)
+        loop = self.open_loop(old)
+        with self.b.inside(loop):
+            self.block(old.body)
+        loop.again = self.new(old.again)
+        self.close_loop(old, loop)
+        for twin, carried in kept:
+            carried.next = self.new(twin)
+            loop.carried.append(carried)
+
+    def _keep(self, twins: dict[Value, Value], entering: Outcomes) -> list[tuple[Value, Carried]]:
+        """Floats become variables of the loop. Other values cost less to compute than to keep."""
+        kept = []
+        for value, twin in twins.items():
+            first = self.new(value)
+            if value.type.kind == "f":
+                kept.append((twin, carried := Carried.starting_at(first)))
+                self._reused[value] = carried.inside
+            elif value.type is BOOL and twin in (TRUE, FALSE) and entering.get(first) is twin:
+                self._reused[value] = twin
+        return kept
