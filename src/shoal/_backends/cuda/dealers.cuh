@@ -12,6 +12,42 @@ static __device__ __forceinline__ int warp_min(int value) {
 #endif
 }
 
+static __device__ __forceinline__ int warp_sum(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(~0u, value);
+#else
+    for (int by = 16; by; by /= 2) value += __shfl_xor_sync(~0u, value, by);
+    return value;
+#endif
+}
+
+// Says how many passes a round has, and when to refill.
+//
+// Samples that start together tend to take the same branches, and need one refill between them. So
+// they are kept together for as long as that leaves no more than an eighth of the lanes idle, and
+// their rounds grow to their length. After that a warp refills every ROUND passes, until all its
+// samples happen to end at once.
+template <int ROUND, int LONGEST> struct Pace {
+    static constexpr int APART = -1, LARGE = 1 << 24;
+    // Short rounds would leave each lane idle for half of one too.
+    static constexpr int ALLOWANCE = 16 * ROUND;
+    int length = ROUND, age = 0, credit = ALLOWANCE;
+
+    __device__ __forceinline__ bool asks_for_refill(int made, bool running) {
+        const unsigned busy = __ballot_sync(~0u, running);
+        if (age == APART) {
+            if (!busy) age = 0, credit = ALLOWANCE;
+            return busy != ~0u;
+        }
+        const int passes = -warp_min(-made);
+        age = min(LARGE, age + passes), credit = min(LARGE, credit + warp_sum(made) - 28 * passes);
+        length = credit < 0 ? ROUND : max(ROUND, min(LONGEST, busy ? age / 8 : age + age / 4));
+        if (!busy) age = 0, credit = max(0, credit - credit / 4) + ALLOWANCE;
+        else if (credit < 0) age = APART;
+        return age <= 0;
+    }
+};
+
 // A chunk is a range of samples.
 struct InOrder {
     const int64 count, size;

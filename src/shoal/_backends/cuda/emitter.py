@@ -7,8 +7,9 @@ from shoal._backends.cuda.expressions import C_TYPES
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit
-from shoal._backends.cuda.statements import Statements, table_definition
+from shoal._backends.cuda.statements import Statements, accessed_type, table_definition
 from shoal._backends.cuda.sums import Sums
+from shoal._backends.cuda.tiles import Tiles
 from shoal._backends.cuda.windows import Windows
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
@@ -33,6 +34,7 @@ _SHARED_BYTES, _BYTES_BESIDE_SUMS = 48 * 1024 - 256, 12 * 1024
 # Each block merges its sums, so there are few; but blocks with loops need some to end together.
 _WAVES_OF_LOOPS = 4
 _MOST_INVERSES = 4
+_NARROW_BYTES = 40
 
 
 def generate(program: Program) -> Code:
@@ -46,25 +48,28 @@ def generate(program: Program) -> Code:
         out.write("int fuel = FIRST_TANK;")
     # Starting a block costs more than a few operations do, or than finding the count used up.
     strides = not has_loops or program.count.op != "param" or bool(program.sums)
-    room = _SHARED_BYTES - shared_bytes(program)
     is_whole = not isinstance(out, InPieces)  # the pieces of a kernel share no registers
-    window_room = min(room, _BYTES_BESIDE_SUMS) if program.sums else room
-    windows = Windows(program, window_room if is_whole else 0, BLOCK)
-    sums = Sums(program, room - windows.size, has_registers=is_whole)
-    sums.open(out)
-    windows.open(out)
+    room = _SHARED_BYTES - shared_bytes(program)
+    for_rows = is_whole * (_BYTES_BESIDE_SUMS if program.sums else room)
+    windows = Windows(program, for_rows, BLOCK)
+    tiles = Tiles(program, for_rows - windows.size, BLOCK)
+    sums = Sums(program, room - windows.size - tiles.size, has_registers=is_whole)
+    for each in (sums, windows, tiles):
+        each.open(out)
     if is_whole:
         _keep_inverses(out, program)
     sorts = program.step is not None and refill(out, program, program.step)
     if not program.step:
-        _one_sample_per_thread(out, program, strides, _UNROLLED if is_light else 1)
+        accesses = (v for v in values(body) if v.op in ("load", "store"))
+        is_narrow = sum(accessed_type(v).bits // 8 for v in accesses) <= _NARROW_BYTES
+        is_narrow = is_narrow and not (tiles.size or windows.size)
+        _one_sample_per_thread(out, program, strides, _UNROLLED if is_light and is_narrow else 1)
     windows.close(out)
     sums.close(out)
     lines = preamble(program, out, has_loops)
     lines.append(f"constexpr int BLOCK = {BLOCK};")
-    lines += [header("sums.cuh")] * bool(program.sums) + [header("windows.cuh")] * bool(
-        windows.size
-    )
+    headers = {"sums": program.sums, "tiles": tiles.size or windows.size, "windows": windows.size}
+    lines += (header(f"{name}.cuh") for name, is_needed in headers.items() if is_needed)
     if program.is_merged:
         sizes = f"MOST_MERGED = {MOST_MERGED}, MERGED_TILE = {MERGED_TILE}"
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))

@@ -18,7 +18,9 @@ _MAX_CHUNK = 256
 _CHUNKS_PER_WARP = 16
 # Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
 # samples share it. So there are more only when each thread still gets this many samples.
-_FEWEST_BLOCKS, _MOST_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
+_FEWEST_BLOCKS, _USUAL_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
+# More still, which short samples need to hide their loads, when each thread gets this many.
+_SAMPLES_FOR_MORE = 40
 # One block fewer is used if that cuts the busiest multiprocessor's work to this share or less.
 _WORTH_A_BLOCK = 0.92
 # In a grid that strides, short blocks balance better, but each takes time to start.
@@ -61,8 +63,9 @@ def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tupl
     """The sizes of a launch, and how many samples a warp takes at a time if it refills."""
     blocks, chunk = -(-count // code.lanes), 0
     if code.refills and count:
-        wanted = max(_FEWEST_BLOCKS, blocks // (processors * _SAMPLES_PER_THREAD))
-        resident = min(wanted, _MOST_BLOCKS, fitting)
+        each = blocks // processors
+        usual = min(_USUAL_BLOCKS, each // _SAMPLES_PER_THREAD)
+        resident = min(fitting, max(_FEWEST_BLOCKS, usual, each // _SAMPLES_FOR_MORE))
         is_few = code.sorts and resident <= _FEWEST_BLOCKS
         blocks = (
             _evenly(blocks, processors, resident) if is_few else min(blocks, resident * processors)

@@ -18,8 +18,6 @@ _DEALING_COST = 48
 # A round of passes should cost this many times what the refill after it does.
 _WORK_PER_REFILL = 10
 _MAX_ROUND = 32
-# A longer round gains more from having a constant length than from sparing the last refills.
-_SHORT_ROUND = 8
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
 _DEAREST_FORECAST = 400
@@ -31,7 +29,8 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
     """Returns whether the samples are sorted by their lengths."""
     refill_cost = _DEALING_COST + cost(program.setup) + cost(program.finish)
     length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost([step]))))
-    counting = counting_of(step) if step.counts and not isinstance(out, InPieces) else None
+    is_plain = isinstance(out, InPieces) or out.meetings.get(step)
+    counting = counting_of(step) if step.counts and not is_plain else None
     sorts = counting is not None and _forecast(out, program, step, counting, length)
     if sorts:
         out.write("Dealer<LongestFirst<decltype(forecast)>> dealer(launch, count, forecast);")
@@ -44,9 +43,11 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
             out.declare(value)
     for c in step.carried:
         out.declare(c.result)
-    out.write("bool occupied = false, running = false;")
+    if not counting:
+        out.write(f"Pace<{length}, {max(length, most_passes(step))}> pace;")
+    out.write("bool occupied = false, running = false, refills = true;")
     with out.braces("while (true)"):
-        with out.braces("if (__any_sync(~0u, !running))"):
+        with out.braces("if (refills)"):
             with out.braces("if (occupied && !running)"):
                 out.block(program.finish)
                 out.write("occupied = false;")
@@ -59,7 +60,7 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
         if counting:
             _counted_round(out, step, counting, min(length, _MAX_OVERRUN))
         else:
-            _plain_round(out, step, length)
+            _plain_round(out, step)
     out.write("dealer.retire(launch);")
     return sorts
 
@@ -87,18 +88,20 @@ def _forecast(
     return True
 
 
-def _plain_round(out: Statements, step: Loop, length: int) -> None:
-    """Once no sample is left to deal out, a short round goes on for as long as the fuel lasts."""
-    longest = max(length, most_passes(step))
-    passes = f"dealer.is_spent() ? {longest} : {length}" if length <= _SHORT_ROUND else length
-    out.write(f"const int passes = {passes};")
-    if is_tight(step) and not isinstance(out, InPieces):
-        with out.braces("if (running)"):
-            out.burst(step, "running", "passes")
+def _plain_round(out: Statements, step: Loop) -> None:
+    out.write(f"const int passes = dealer.is_spent() ? {most_passes(step)} : pace.length;")
+    made = "made"
+    if is_tight(step) and not isinstance(out, InPieces) and not out.meetings.get(step):
+        made = out.burst(step, "running", "passes")
+    elif out.meetings.get(step):
+        out.write("int made = 0;")
+        out.in_company(step, "running", "~0u", "passes")
     else:
-        with out.braces("for (int pass = 0; pass < passes && running; ++pass)"):
+        out.write("int made = 0;")
+        with out.braces("for (; made < passes && running; ++made)"):
             out.one_pass(step, "running")
     out.spend(step, "passes")
+    out.write(f"refills = pace.asks_for_refill({made}, running);")
 
 
 def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int) -> None:
@@ -113,3 +116,4 @@ def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int
             out.passes(step, "running", f"; pass < (shortest & -{UNROLLED})", UNROLLED)
     out.passes(step, "running", "; pass < passes" + " && running" * (not counting.is_exact))
     out.spend(step, f"(shortest + {overrun})")
+    out.write("refills = __any_sync(~0u, !running);")

@@ -28,6 +28,8 @@ class Statements:
         self.tables: dict[tuple[Value, ...], str] = {}
         # Accesses that do not go straight to memory: their code, with {ok}, {offset} and {value}.
         self.accesses: dict[Value, str] = {}
+        # What the lanes that are `present` do together after each pass of some loops.
+        self.meetings: dict[Loop, list[str]] = {}
         self.divisors: dict[Value, str] = {}  # divisions whose divisor keeps its inverse
         self._uses = uses
         self._names: dict[Value, str] = {}
@@ -88,30 +90,54 @@ class Statements:
         counter, bound = self.name(counting.counter.result), self.name(counting.bound)
         return f"passes_left({counter}, {bound}, {most})"
 
-    def burst(self, loop: Loop, again: str, most: int | str) -> str:
-        """Passes of a running loop, until it ends or has made `most`. Returns their number.
+    def burst(self, loop: Loop, again: str, most: int | str, is_whole: bool = False) -> str:
+        """Passes of a loop while `again` holds, up to `most`. Returns the name of their number.
 
-        One 32-bit number counts them for the limit and for the loop's own counter.
+        That one 32-bit number also does the work of the loop's own counter. With `is_whole`, the
+        loop is running, and the compiler can tell how many passes it may make.
         """
         made, limit, start, goes_on = (f"{name}{self._depth}" for name in _BURST_NAMES)
-        counting = counting_of(loop)
-        self.write(f"const int {limit} = {self.passes_left(counting, most) if counting else most};")
-        if counting:
-            counter, tested = self.name(counting.counter.result), counting.counter.next
-            self.write(f"const uint64 {start} = {counter};")
-            bound = self.name(counting.bound)
-            self.write(f"const bool {goes_on} = (int64)({start} + {limit}) < {bound};")
-            for test in values(loop.body):
-                if test.op == "lt" and test.args == (tested, counting.bound):
-                    self._cheaper[test] = f"({made} + 1 < {limit}) | {goes_on}"
+        counting, unrolled = counting_of(loop), _unrolling(loop)
         self.write(f"int {made} = 0;")
-        self.write(f"#pragma unroll {_unrolling(loop)}")
-        with self.braces("do", f" while ((++{made} < {limit}) & {again});"):
+        self.write(f"const int {limit} = {self.passes_left(counting, most) if counting else most};")
+        sure = limit
+        if counting:
+            counter, bound = self.name(counting.counter.result), self.name(counting.bound)
+            self.write(f"const uint64 {start} = {counter};")
+            self.write(f"const bool {goes_on} = (int64)({start} + {limit}) < {bound};")
+            sure = f"{limit} - !{goes_on}"
+
+        def counted_pass(test: str) -> None:
             if counting:
                 self.write(f"{counter} = {start} + (unsigned){made};")
+                self._cheaper = dict.fromkeys(_tests_of(loop, counting), test)
             self.one_pass(loop, again)
-        self._cheaper.clear()
+            self.write(f"++{made};")
+            self._cheaper = {}
+
+        # The compiler spares unrolled passes the test of a limit only if that is a constant.
+        if unrolled > 1 and not is_whole:
+            self.write("#pragma unroll 1")
+            with self.scope(f"while ({again} & ({made} + {unrolled} <= {sure}))"):
+                self.write("#pragma unroll")
+                with self.braces(f"for (int pass = 0; pass < {unrolled} && {again}; ++pass)"):
+                    counted_pass("true")
+        self.write(f"#pragma unroll {unrolled if is_whole else 1}")
+        heading, test = f"while ({again} & ({made} < {limit}))", f"({made} + 1 < {limit})"
+        with self.scope(*(("do", f" {heading};") if is_whole else (heading,))):
+            counted_pass(f"{test} | {goes_on}")
         return made
+
+    def in_company(self, loop: Loop, again: str, company: str, most: str | None = None) -> None:
+        """Passes of a loop, for which lanes that have left it stay on to help at its meetings."""
+        limit = f"pass < {most} && " if most else ""
+        with self.braces(f"for (int pass = 0; {limit}__any_sync({company}, {again}); ++pass)"):
+            with self.braces(f"if ({again})"):
+                self.one_pass(loop, again)
+                self.write("++made;") if most else self.spend(loop)
+            self.write(f"const unsigned present = __ballot_sync({company}, true);")
+            for line in self.meetings[loop]:
+                self.write(line)
 
     @contextmanager
     def scope(self, heading: str, ending: str = "") -> Iterator[None]:
@@ -156,6 +182,10 @@ class Statements:
         is_exact = counting is not None and counting.is_exact
         most = most_passes(loop, _MAX_SPENDING if is_exact else _MAX_UNPAID)
         start = f"bool {again} = {self.name(loop.enter)}"
+        if self.meetings.get(loop):
+            with self.braces(f"if ({start}; true)"):
+                self.write("const unsigned company = __activemask();")
+                return self.in_company(loop, again, "company")
         # A loop that one round of passes is sure to see through needs no second loop around it.
         is_short = counting is not None and counting.most_passes <= most and is_tight(loop)
         with self.braces(f"if ({start})" if is_short else f"for ({start}; {again};)"):
@@ -164,9 +194,9 @@ class Statements:
                 self.spend(loop, "passes")
                 self.passes(loop, again, "int pass = 0; pass < passes", UNROLLED)
             elif counting and is_tight(loop):
-                self.spend(loop, self.burst(loop, again, most))
+                self.spend(loop, self.burst(loop, again, most, is_short))
             elif is_tight(loop):
-                self.burst(loop, again, _unrolling(loop))
+                self.burst(loop, again, _unrolling(loop), is_whole=True)
                 self.spend(loop, str(_unrolling(loop)))
             else:
                 self.one_pass(loop, again)
@@ -227,6 +257,11 @@ def is_unrollable(loop: Loop, counting: Counting) -> bool:
 def is_tight(loop: Loop) -> bool:
     """Whether counting its passes is a good part of their cost."""
     return not any(loops(loop.body)) and pass_cost(loop) <= _CHEAP_PASS
+
+
+def _tests_of(loop: Loop, counting: Counting) -> list[Value]:
+    compared = (counting.counter.next, counting.bound)
+    return [value for value in values(loop.body) if value.op == "lt" and value.args == compared]
 
 
 def _unrolling(loop: Loop) -> int:

@@ -1,129 +1,97 @@
-// A thread's window on its row: a stretch of WIDTH elements in shared memory.
-//
-// Rows lie far apart, so a warp whose lanes each touch their own uses a few bytes of each line. A
-// window is moved to and from memory by a team of WIDTH neighbouring lanes, a whole line at a time.
-// Whichever lanes happen to be active help, so it works anywhere, and best where all are.
-
-struct __align__(16) Errand { void* first; unsigned slots; };
-
-template <class T> static __device__ __forceinline__ void start_fetching(T* held, const T* place) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(T) >= 4) {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-            :: "r"((unsigned)__cvta_generic_to_shared(held)), "l"(place), "n"(sizeof(T)) : "memory");
-        return;
-    }
-#endif
-    *held = *place;
-}
-
-static __device__ __forceinline__ void finish_fetching() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
-static __device__ __forceinline__ Errand* errands() {
-    __shared__ Errand all[BLOCK];
-    return all;
-}
-
-// Moves the slots that each of the active lanes names, between `first` and its part of the tile.
-template <class T, int WIDTH, bool FETCHES>
-static __device__ __noinline__ void move(unsigned active, T* tile, T* first, unsigned slots) {
-    __builtin_assume(__isShared(tile));
-    const unsigned asking = __ballot_sync(active, slots);
-    if (!asking) return;
-    errands()[threadIdx.x] = {first, slots};
-    __syncwarp(active);
-    const unsigned leader = threadIdx.x & -WIDTH, place = threadIdx.x % WIDTH;
-    const auto move_one = [&](unsigned owner, unsigned slot) {
-        const Errand errand = errands()[leader + owner];
-        T *held = tile + (leader + owner) * (WIDTH + 1) + slot, *element = (T*)errand.first + slot;
-        __builtin_assume(__isGlobal(element));
-        if (errand.slots >> slot & 1) FETCHES ? start_fetching(held, element) : (void)(*element = *held);
-    };
-    if (asking == ~0u) {
-        _Pragma("unroll") for (int owner = 0; owner < WIDTH; ++owner) move_one(owner, place);
-    } else {
-        const unsigned all = ~0u >> 32 - WIDTH, team = active >> leader % 32 & all;
-        const int rank = __popc(team & (1u << place) - 1), size = 1 << 31 - __clz(__popc(team));
-        _Pragma("unroll 1") for (unsigned left = asking >> leader % 32 & all; left; left &= left - 1) {
-            _Pragma("unroll 1") for (int slot = rank < size ? rank : WIDTH; slot < WIDTH; slot += size) {
-                move_one(__ffs(left) - 1, slot);
-            }
-        }
-    }
-    if (FETCHES) finish_fetching();
-    __syncwarp(active);
-}
+// A thread's window on its row: a ring in shared memory that slides along with the accesses.
 
 enum class Use { READ, WRITE, UPDATE };
 
-// Where an access is, and how far the others of its pass reach.
+// Where an access is, its row, and how far the other accesses of its pass reach.
 struct Place { int64 offset, start, length; int behind, ahead; };
 
-// No two windows on a row that is written hold the same element: they start at the same multiples
-// of WIDTH, and `others` give a stretch up before one takes it.
+// No two windows on a row that is written hold the same element: `rivals` give up what one takes.
 template <class T, int WIDTH, Use USE> struct Window {
+    static constexpr int SECTOR = 32 / sizeof(T);
     T *const array, *const tile;
     int64 first = 0;
-    unsigned size = 0, written = 0;
+    unsigned size = 0, written = 0;  // a bit for each element, from `first` on
+    int latest = 0;                  // the place of the last store, from `first`
+    bool descends = false;
 
     __device__ __forceinline__ Window(T* array, T* tile) : array(array), tile(tile) {}
 
-    template <class... Others>
-    __device__ __forceinline__ T load(bool ok, Place place, Others&... others) {
-        reach(ok, place, others...);
-        return ok ? slot(place.offset) : 0;
+    template <class... Rivals>
+    __device__ __forceinline__ T load(bool ok, Place place, Rivals&... rivals) {
+        reach(ok, place, rivals...);
+        return ok ? slot_in<WIDTH>(tile, place.offset) : 0;
     }
 
-    template <class... Others>
-    __device__ __forceinline__ void store(bool ok, Place place, T value, Others&... others) {
-        reach(ok, place, others...);
-        if (ok) slot(place.offset) = value, written |= 1u << (int)(place.offset - first);
+    template <class... Rivals>
+    __device__ __forceinline__ void store(bool ok, Place place, T value, Rivals&... rivals) {
+        reach(ok, place, rivals...);
+        if (!ok) return;
+        slot_in<WIDTH>(tile, place.offset) = value;
+        latest = place.offset - first, written |= 1u << latest;
     }
 
-    // Before an access that goes straight to memory.
-    __device__ __forceinline__ void give_up(bool ok, int64 offset) {
+    // For a point where lanes meet, so that they have room for some stores where they are apart.
+    template <class... Rivals>
+    __device__ __forceinline__ void make_room(unsigned active, int stores, Rivals&... rivals) {
+        const int room = descends ? latest : WIDTH - 1 - latest;
+        if (!__any_sync(active, size && room < stores)) return;
+        slide(active, size, Place{first + latest + (descends ? -1 : 1)}, rivals...);
+    }
+
+    // Before some elements are reached in another way.
+    __device__ __forceinline__ void give_up(bool does, int64 offset, unsigned count = 1) {
+        does = does && size && (uint64)(offset + count - 1 - first) < size + count - 1;
         const unsigned active = __activemask();
-        if (__any_sync(active, ok && holds(offset))) close(active, ok && holds(offset));
+        if (__any_sync(active, does)) close(active, does);
     }
 
     __device__ __forceinline__ void close(unsigned active, bool does) {
-        if (USE != Use::READ) move<T, WIDTH, false>(active, tile, array + first, does ? written : 0);
+        move<false, WIDTH>(active, tile, array + first, does ? written : 0, first);
         if (does) size = written = 0;
     }
 
-    __device__ __forceinline__ bool holds(int64 offset) const { return (uint64)(offset - first) < size; }
-
-    __device__ __forceinline__ T& slot(int64 offset) const {
-        return tile[threadIdx.x * (WIDTH + 1) + (int)(offset - first)];
-    }
-
-    template <class... Others>
-    __device__ __forceinline__ void reach(bool ok, Place place, Others&... others) {
-        const bool misses = ok && !holds(place.offset);
+    // When one lane runs out of its window, all slide theirs, so that they stay in step.
+    template <class... Rivals>
+    __device__ __forceinline__ void reach(bool ok, Place place, Rivals&... rivals) {
+        const bool misses = ok && (uint64)(place.offset - first) >= size;
         const unsigned active = __activemask();
         if (__builtin_expect(!__any_sync(active, misses), 1)) return;
-        (others.give_up(misses, place.offset), ...);
-        close(active, misses);
-        if (misses) {
-            first = start_for(place);
-            size = USE == Use::WRITE ? WIDTH : min((int64)WIDTH, place.start + place.length - first);
-        }
-        if (USE == Use::WRITE) return;
-        move<T, WIDTH, true>(active, tile, array + first, misses ? ~0u >> 32 - size : 0);
+        if (misses) descends = (uint64)(first - place.offset - 1) < WIDTH;
+        slide(active, ok, place, rivals...);
     }
 
-    // A write of part of a sector is slow, so writes keep to the lines of memory. A fetch makes its
-    // warp wait, so fetches keep to the row, where neighbours come to a window's end together.
+    template <class... Rivals>
+    __device__ __forceinline__ void slide(unsigned active, bool does, Place place, Rivals&... rivals) {
+        int64 start = start_for(place), end = start + WIDTH;
+        if (USE != Use::WRITE) {
+            start = max(start, place.start), end = min(end, place.start + place.length);
+        }
+        const unsigned count = end - start;
+        (rivals.give_up(does, start, count), ...);
+        const int by = max(-32ll, min(32ll, start - first));
+        const unsigned kept = shifted(lowest(count), by), known = shifted(lowest(size), -by);
+        if (USE != Use::READ) {
+            move<false, WIDTH>(active, tile, array + first, does ? written & ~kept : 0, first);
+        }
+        if (does) first = start, size = count, written = shifted(written & kept, -by), latest -= by;
+        if (USE != Use::WRITE) {
+            move<true, WIDTH>(active, tile, array + first, does ? lowest(count) & ~known : 0, first);
+        }
+    }
+
+    // Windows keep to the sectors of memory, and lie ahead of the access.
     __device__ __forceinline__ int64 start_for(Place place) const {
-        const int64 offset = place.offset;
-        if (USE == Use::WRITE) return offset - (uint64)(array + offset) / sizeof(T) % WIDTH;
-        if (USE == Use::UPDATE) return offset - (uint64)(offset - place.start) % WIDTH;
-        const int behind = min(place.behind, WIDTH - 1), ahead = min(place.ahead, WIDTH - 1);
-        const int64 start = (uint64)(first - offset - 1) < WIDTH ? offset + ahead + 1 - WIDTH : offset - behind;
-        return max(place.start, min(start, place.start + place.length - WIDTH));
+        const unsigned element = (uint64)array / sizeof(T) + place.offset;
+        const int above = place.ahead + SECTOR - (element + place.ahead) % SECTOR;
+        const int below = place.behind + (element - place.behind) % SECTOR;
+        return place.offset - max(0, min(WIDTH - 1, descends ? WIDTH - above : below));
+    }
+
+    static __device__ __forceinline__ unsigned lowest(unsigned count) {
+        return __funnelshift_lc(~0u, 0, count);
+    }
+
+    static __device__ __forceinline__ unsigned shifted(unsigned bits, int by) {
+        return by < 0 ? __funnelshift_rc(bits, 0, -by) : __funnelshift_lc(0, bits, by);
     }
 };

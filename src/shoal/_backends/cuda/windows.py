@@ -1,17 +1,17 @@
 """Gives each walk along a row a window in shared memory, as far as there is room."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements, accessed_type
+from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES
 from shoal._backends.cuda.walks import Walk
-from shoal._ir.nodes import Value, values
+from shoal._ir.nodes import TRUE, Loop, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
 
-# Bytes of a window: a line of memory, or at least a sector.
-_WIDEST, _NARROWEST = 128, 32
-_ERRAND = 16
+_SECTOR_BYTES = 32
 
 
 @dataclass
@@ -48,9 +48,10 @@ class Windows:
                 row.accesses.append(value)
                 if isinstance(walk := value.args[0].attr, Walk):
                     row.ways = max(row.ways, walk.way + 1)
-        self._rows, self._bytes, self._threads = list(rows.values()), _WIDEST, threads
+        self._loops = [node for node in program.body if isinstance(node, Loop)]
+        self._rows, self._bytes, self._threads = list(rows.values()), LINE_BYTES, threads
         while self.size > room:
-            if self._bytes > _NARROWEST:
+            if self._bytes > _SECTOR_BYTES:
                 self._bytes //= 2
             else:
                 max(self._rows, key=lambda row: row.ways).ways -= 1
@@ -60,7 +61,7 @@ class Windows:
     def size(self) -> int:
         """Bytes of shared memory."""
         tiles = sum(row.ways * (self._width(row) + 1) * row.itemsize for row in self._rows)
-        return tiles and self._threads * (tiles + _ERRAND)
+        return tiles and self._threads * (tiles + ERRAND_BYTES)
 
     def open(self, out: Statements) -> None:
         for row in self._rows:
@@ -69,6 +70,9 @@ class Windows:
             for name in names:
                 out.write(f"__shared__ {type} {name}_tile[BLOCK * {width + 1}];")
                 out.write(f"Window<{type}, {width}, Use::{row.use}> {name}({array}, {name}_tile);")
+            if row.use == "WRITE":
+                for loop in self._loops:
+                    out.meetings.setdefault(loop, []).extend(_making_room(row, loop, width))
             rivals = [] if row.use == "READ" else names
             for access in row.accesses:
                 if walk := row.walk(access):
@@ -92,6 +96,19 @@ class Windows:
 
 def _names(row: _Row) -> list[str]:
     return [f"window{row.accesses[0].attr.operand}_{way}" for way in range(row.ways)]
+
+
+def _making_room(row: _Row, loop: Loop, width: int) -> Iterator[str]:
+    """Stores that only some lanes make would leave those few to move their windows."""
+    is_apart = any(each.divergent for each in loops([loop]))
+    within, names = set(values([loop])), _names(row)
+    for way, name in enumerate(names):
+        stores = [a for a in row.accesses if a in within and (w := row.walk(a)) and w.way == way]
+        if stores and (is_apart or any(store.guard is not TRUE for store in stores)):
+            most = 1 + (width - _SECTOR_BYTES // row.itemsize) // 2
+            count = min(len(stores), most) if set(stores) <= set(loop.body) else most
+            rivals = "".join(f", {other}" for other in names if other != name)
+            yield f"{name}.make_room(present, {count}{rivals});"
 
 
 def _through(out: Statements, access: Value, walk: Walk, name: str, rivals: list[str]) -> str:

@@ -1,0 +1,95 @@
+"""Walks along rows that slide a GPU thread's windows in every way, against plain Python."""
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.backends.test_rows import SCHEDULES, check
+
+
+def backwards(k, row: shoal.Row):
+    for j in range(len(row) - 1, k % 5 - 1, -1):
+        row[j] = (j + k) % 50
+    return k
+
+
+def stencil(k, row: shoal.Row):
+    for j in range(2, len(row) - 2):
+        k += int(row[j + 2]) - 2 * int(row[j]) + j % 3 * int(row[j - 2])
+    for j in range(len(row) - 2, 0, -1):
+        k += int(row[j - 1]) * int(row[j + 1])
+    return k
+
+
+def there_and_back(k, row: shoal.Row):
+    for j in range(1, len(row) - 1):
+        row[j] = (row[j - 1] + row[j + 1]) % 50
+    for j in range(len(row) - 2, -1, -1):
+        row[j] = (row[j] + row[j + 1]) % 50
+    return k
+
+
+def components(k, row: shoal.Row):
+    """Three parts of the row, filled in bursts, in either direction."""
+    times = len(row) // 3
+    at, step = (0, 1) if k % 2 else (times - 1, -1)
+    for turn in range(k):
+        due = (turn * k) % 7
+        while due > 0 and 0 <= at < times:
+            row[at], row[times + at], row[2 * times + at] = turn, due, k
+            at, due = at + step, due - 1
+    return at
+
+
+def overwritten(k, row: shoal.Row):
+    low, high = 0, len(row) - 1
+    while low < len(row) - k % 4:
+        row[low], row[high] = low % 50, k
+        low, high = low + 1, high - 1
+    row[k % len(row)] = 0
+    return int(row[len(row) // 2])
+
+
+def ring(k, row: shoal.Row):
+    for j in range(5 * k):
+        row[(j + k) % len(row)] = (row[(j + k) % len(row)] + j) % 50
+    return k
+
+
+def unrolled(k, row: shoal.Row):
+    if len(row) > 20:
+        for j in tuple(range(20)):
+            row[j] = (row[j + 1] + k) % 50
+    return k
+
+
+WALKS = [backwards, stencil, there_and_back, components, overwritten, ring, unrolled]
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+@pytest.mark.parametrize("function", WALKS)
+def test_walks(device, function, dtype, schedule):
+    kernel = shoal.kernel(function, schedule=schedule)
+    for count, length in ((70, 2), (70, 12), (300, 47), (70, 160)):
+        check(device, kernel, function, (count, length), dtype)
+
+
+@pytest.mark.parametrize("function", [components, there_and_back, stencil])
+def test_a_thread_takes_its_windows_from_sample_to_sample(gpu, function):
+    rng = np.random.default_rng(0)
+    k, rows = rng.integers(0, 41, 400_000), rng.integers(0, 40, (400_000, 29)) * 1.0
+    kernel, wanted = shoal.kernel(function, schedule="refill"), rows.copy()
+    results = kernel(k, wanted)
+    assert np.array_equal(kernel.options(device=gpu)(k, rows), results)
+    assert np.array_equal(rows, wanted)
+
+
+@pytest.mark.parametrize("function", [backwards, stencil, there_and_back, components])
+def test_a_walk_gets_a_window_and_a_search_does_not(function):
+    def search(k, row: shoal.Row):
+        return np.searchsorted(row, k)
+
+    args = np.arange(4), np.zeros((4, 9))
+    assert "Window<" in shoal.kernel(function).source(*args, target="cuda")
+    assert "Window<" not in shoal.kernel(search).source(*args, target="cuda")
