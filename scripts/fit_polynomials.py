@@ -1,6 +1,7 @@
 """Derives the constants of shoal's math routines: `python scripts/fit_polynomials.py`.
 
-Each polynomial is the shortest whose minimax fit, by Remez's exchange, meets its tolerance.
+Each polynomial, or quotient of two, is the shortest whose minimax fit, by Remez's exchange, meets
+its tolerance.
 """
 
 import itertools
@@ -29,6 +30,7 @@ class Fit(NamedTuple):
     high: float
     weight: Callable
     tolerance: float = 0.25
+    is_rational: bool = False
 
 
 def odd_series(name, function, limit, tolerance=0.25):
@@ -51,9 +53,8 @@ def fits(bits):
     def atanh_ratio(z):
         return mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
 
-    def erfc_exponent(t):
-        a = 2 * (1 + t) / (1 - t)
-        return mp.log(mp.erfc(a) * (1 + 2 * a)) + a * a
+    def scaled_erfc(a):
+        return (1 + 2 * a) * mp.erfc(a) * mp.exp(a * a)
 
     return {
         "EXP": Fit(
@@ -107,29 +108,63 @@ def fits(bits):
             lambda z: 1,
         ),
         "ERFC": Fit(
-            "log((1 + 2 a) erfc(a)) + a**2, in (a - 2) / (a + 2)",
-            erfc_exponent,
-            (0.5 - 2) / (0.5 + 2),
-            (erfc_vanishes - 2) / (erfc_vanishes + 2),
-            lambda t: 1,
+            "((1 + 2 a) erfc(a) exp(a**2) - 1) / a",
+            lambda a: (scaled_erfc(a) - 1) / a,
+            0,
+            erfc_vanishes,
+            lambda a: a / scaled_erfc(a),
+            is_rational=True,
         ),
-    } | (gamma_fits() if bits == 64 else {})
+    } | gamma_fits(bits)
 
 
-def gamma_fits():
-    def near(zero):
-        def ratio(d):
-            return mp.loggamma(zero + d) / d
+def lgamma_ratio(x):
+    return mp.loggamma(x) / ((x - 1) * (x - 2))
 
-        return Fit(f"lgamma({zero} + d) / d", ratio, -0.125, 0.125, lambda d: 1 / abs(ratio(d)))
+
+def lgamma_centre():
+    return mp.findroot(lambda x: lgamma_ratio(x) - 0.5, 1.4)
+
+
+def gamma_fits(bits):
+    centre = lgamma_centre()
 
     def stirling(w):
         z = 1 / mp.sqrt(w)
         return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
 
+    lack = "z times what Stirling's formula lacks of lgamma(z), in 1 / z**2"
     return {
-        "LGAMMA_NEAR_1": near(1),
-        "LGAMMA_NEAR_2": near(2),
+        "LGAMMA": Fit(
+            "(lgamma(x) / ((x - 1) (x - 2)) - 1 / 2) / (x - LGAMMA_CENTRE)",
+            lambda x: (lgamma_ratio(x) - 0.5) / (x - centre),
+            0.5,
+            3,
+            lambda x: (0.1 + abs(x - centre)) / lgamma_ratio(x),
+            is_rational=True,
+        ),
+        "LGAMMA_TAIL": Fit(
+            f"{lack}, from z = 3",
+            stirling,
+            0,
+            1 / 9,
+            lambda w: mp.sqrt(w) / mp.loggamma(1 / mp.sqrt(w)),
+        ),
+        "STIRLING": Fit(
+            f"{lack}, from z = 10", stirling, 0, 0.01, mp.sqrt, 2**-10 if bits == 64 else 2**-4
+        ),
+        "GAMMA": Fit(
+            "(gamma(2 + r) - 1) / r",
+            lambda r: (mp.gamma(2 + r) - 1) / r,
+            -0.5,
+            0.5,
+            lambda r: abs(r) / mp.gamma(2 + r),
+        ),
+    }
+
+
+def float64_fits():
+    return {
         "SINC": Fit(
             "(sin(pi r) / (pi r) - 1) / r**2, in r**2",
             lambda z: (mp.sincpi(mp.sqrt(z)) - 1) / z,
@@ -137,43 +172,124 @@ def gamma_fits():
             0.25,
             lambda z: z / mp.sincpi(mp.sqrt(z)),
         ),
-        "STIRLING": Fit(
-            "z times what Stirling's formula lacks of lgamma(z), in 1 / z**2",
-            stirling,
+    }
+
+
+def float32_fits():
+    """The sine over half a turn, and what approximate math needs."""
+
+    def rough(meaning, function, low, high, weight, error):
+        return Fit(meaning, function, low, high, weight, error * 2 ** DIGITS[32])
+
+    def of_root(function):
+        return lambda z: function(mp.sqrt(z))
+
+    def relative(meaning, function, low, high, error):
+        return rough(meaning, function, low, high, lambda x: 1 / abs(function(x)), error)
+
+    def erfc_exponent(t):
+        a = 2 / t - 2
+        return mp.log(mp.erfc(a) * mp.exp(a * a) / t, 2)
+
+    def lgamma_rest(t):
+        z = 1 / t
+        return mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - 1
+
+    return {
+        "WIDE_SIN": odd_series("sin", mp.sin, mp.pi / 2 * 1.004),
+        "ROUGH_SIN": relative(
+            "sin(pi r) / r, in r**2", of_root(lambda r: mp.sinpi(r) / r), 0, 0.25, 2e-6
+        ),
+        "ROUGH_COS": rough(
+            "(cos(pi r) - 1) / r**2, in r**2",
+            of_root(lambda r: (mp.cospi(r) - 1) / r**2),
             0,
-            0.01,
-            mp.sqrt,
-            2**-10,
+            0.25,
+            lambda z: z,
+            1e-6,
+        ),
+        "ROUGH_EXP2": relative("(2**f - 1) / f", lambda f: (2**f - 1) / f, -0.5, 0.5, 1e-6),
+        "ROUGH_LOG2": relative(
+            "log2(1 + f) / f", lambda f: mp.log(1 + f, 2) / f, -0.293, 0.4143, 2e-6
+        ),
+        "ROUGH_ATAN": relative(
+            "atan(x) / x, in x**2", of_root(lambda x: mp.atan(x) / x), 0, 1, 1e-6
+        ),
+        "ROUGH_ACOS": relative(
+            "acos(x) / sqrt(1 - x)", lambda x: mp.acos(x) / mp.sqrt(1 - x), 0, 1, 1e-6
+        ),
+        "ROUGH_ERFC": rough(
+            "log2(erfc(a) exp(a**2) / t), in t = 2 / (2 + a)",
+            erfc_exponent,
+            2 / 12.5,
+            1,
+            lambda t: 1,
+            2e-6,
+        ),
+        "ROUGH_LGAMMA": rough(
+            "lgamma(z) - (z - 1 / 2) log(z) + z - 1, in 1 / z",
+            lgamma_rest,
+            0,
+            1,
+            lambda t: 1,
+            1e-6,
         ),
     }
 
 
-def shortest_polynomial(fit, digits):
+def shortest_fit(fit, digits):
+    """The coefficients of the numerator and of the denominator."""
     middle, radius = mp.mpf(fit.low + fit.high) / 2, mp.mpf(fit.high - fit.low) / 2
     grid = [middle - radius * mp.cospi(mp.mpf(i + 0.5) / GRID) for i in range(GRID)]
+    if fit.is_rational:  # its error swings fastest near the poles, which lie below the interval
+        grid = [fit.low + (x - fit.low) ** 2 / (2 * radius) for x in grid]
     points = [(x, fit.function(x), fit.weight(x)) for x in grid]
     for terms in itertools.count(2):
-        coefficients = remez(points, terms, fit.tolerance * 2.0**-digits)
-        if coefficients:
-            return [rounded(each, digits) for each in coefficients]
+        above = (terms + 1) // 2 if fit.is_rational else terms
+        if found := remez(points, above, terms - above, fit.tolerance * 2.0**-digits):
+            return [[rounded(each, digits) for each in part] for part in found]
 
 
-def remez(points, terms, tolerance):
-    """The minimax coefficients on (x, y, weight) points, or None if they miss the tolerance."""
+def remez(points, above, below, tolerance):
+    """The minimax quotient on (x, y, weight) points, or None if it misses the tolerance.
+
+    The numerator has `above` coefficients, and the denominator a leading 1 and `below` more.
+    """
+    terms = above + below
     chosen = [(2 * i + 1) * len(points) // (2 * terms + 2) for i in range(terms + 1)]
     while True:
-        reference = [points[i] for i in chosen]
+        numerator, denominator, level = levelled([points[i] for i in chosen], above, below)
+        if abs(level) > tolerance:  # nothing does better on the reference
+            return None
+        errors = [
+            (value_at(numerator, x) / value_at(denominator, x) - y) * weight
+            for x, y, weight in points
+        ]
+        if max(map(abs, errors)) < 1.001 * abs(level):
+            return numerator, denominator
+        chosen = alternating_peaks(errors, terms + 1)
+
+
+def levelled(reference, above, below):
+    """The quotient whose errors at the points are equal and alternate, and their size.
+
+    The equations are linear once the error is multiplied by the last round's denominator.
+    """
+    denominator = [1]
+    for _ in range(6 if below else 1):
         rows = [
-            [x**k for k in range(terms)] + [(-1) ** i / weight]
-            for i, (x, _, weight) in enumerate(reference)
+            [x**k for k in range(above)]
+            + [-y * x ** (k + 1) for k in range(below)]
+            + [(-1) ** i / weight * value_at(denominator, x)]
+            for i, (x, y, weight) in enumerate(reference)
         ]
         *coefficients, level = mp.lu_solve(rows, [y for _, y, _ in reference])
-        if abs(level) > tolerance:  # no polynomial does better on the reference
-            return None
-        errors = [(mp.polyval(coefficients[::-1], x) - y) * weight for x, y, weight in points]
-        if max(map(abs, errors)) < 1.001 * abs(level):
-            return coefficients
-        chosen = alternating_peaks(errors, terms + 1)
+        denominator = [1, *coefficients[above:]]
+    return coefficients[:above], denominator, level
+
+
+def value_at(coefficients, x):
+    return mp.polyval(coefficients[::-1], x)
 
 
 def alternating_peaks(errors, count):
@@ -184,16 +300,15 @@ def alternating_peaks(errors, count):
     return peaks
 
 
-def rounded(x, digits):
-    with mp.workprec(digits):
-        return float(+x)
+def rounded(x, digits, rounding="n"):
+    return float(mp.fadd(x, 0, prec=digits, rounding=rounding))
 
 
-def split(x, *digits):
-    """Floats of so many digits each, whose sum is nearest to x."""
+def split(x, *digits, rounding="n"):
+    """Floats of so many digits each, whose sum is nearest to x, or with "d", all positive."""
     parts = []
     for count in digits:
-        parts.append(rounded(x - mp.fsum(parts), count))
+        parts.append(rounded(x - mp.fsum(parts), count, rounding))
     return parts
 
 
@@ -206,8 +321,17 @@ def constants(bits):
         ),
         "LOG2_E": ("1 / ln 2", split(1 / mp.ln2, digits, digits)),
         "LOG10_E": ("1 / ln 10", split(1 / mp.ln10, digits, digits)),
+        "LOG10_2": (
+            "log10(2), in positive parts",
+            split(mp.log10(2), digits, digits, rounding="d"),
+        ),
         "TWELFTH": ("1 / 12", split(mp.mpf(1) / 12, digits, digits)),
         "HALF_PI": ("pi / 2", split(mp.pi / 2, digits, digits, digits)),
+        "PI": ("pi, in positive parts", split(mp.pi, digits, digits, digits, rounding="d")),
+        "LGAMMA_CENTRE": (
+            "where lgamma(x) / ((x - 1) (x - 2)) is 1 / 2",
+            split(lgamma_centre(), digits),
+        ),
         "STIRLING_CONSTANT": (
             "(log(2 pi) - 1) / 2",
             split((mp.log(2 * mp.pi) - 1) / 2, digits, digits),
@@ -222,10 +346,14 @@ def wrapped(text, hanging=4):
 def main():
     tables = {}
     for bits, digits in DIGITS.items():
-        entries = constants(bits) | {
-            name: (fit.meaning, shortest_polynomial(fit, digits))
-            for name, fit in fits(bits).items()
-        }
+        entries = constants(bits)
+        for name, fit in (fits(bits) | (float32_fits() if bits == 32 else float64_fits())).items():
+            numerator, denominator = shortest_fit(fit, digits)
+            if fit.is_rational:
+                entries[f"{name}_ABOVE"] = f"the numerator of {fit.meaning}", numerator
+                entries[f"{name}_BELOW"] = "its denominator", denominator
+            else:
+                entries[name] = fit.meaning, numerator
         for name, (meaning, numbers) in entries.items():
             lines = tables.setdefault(name, [f"# {meaning}", f"{name} = {{"])
             lines += [wrapped(f"{bits}: {tuple(numbers)},", hanging=9)]

@@ -51,8 +51,9 @@ OPS: dict[str, Op] = {
     # Good to 4 ulp: a / b, sqrt(x), a / sqrt(x), a / sqrt(x)**3, and the last for a = 1.
     **_each("fast_div fast_div_sqrt fast_div_sqrt3", Op("TT", "T", "f", cost=8)),
     **_each("fast_sqrt fast_rsqrt3", Op("T", "T", "f", cost=8)),
-    # 1 / x to an ulp, and sqrt(x), where x and the result are far from the ends of the range.
-    **_each("normal_reciprocal normal_sqrt", Op("T", "T", "f", cost=6)),
+    # a / x to 2 ulp, and sqrt(x), for an x that is far from zero and from overflow.
+    "normal_div": Op("TT", "T", "f", cost=6),
+    "normal_sqrt": Op("T", "T", "f", cost=6),
     # Fast math's forms, for an angle of which a kernel takes only one of the two, or both.
     **_each("lone_sin lone_cos paired_sin paired_cos", Op("T", "T", "f", cost=20)),
     **_each(

@@ -18,9 +18,10 @@ _MODULES = {
         "exponentials": "exp exp2 expm1 sinh cosh tanh",
         "logarithms": "log log2 log10 log1p asinh acosh atanh",
         "powers": "pow cbrt hypot",
-        "trigonometry": "sin cos tan",
+        "trigonometry": "sin cos tan lone_sin lone_cos paired_sin paired_cos",
         "angles": "asin acos atan atan2",
-        "special": "erf erfc gamma lgamma",
+        "error_functions": "erf erfc",
+        "gammas": "gamma lgamma",
         "remainders": "fmod remainder",
         "halves": "from_float16 to_float16 from_bfloat16 to_bfloat16",
     }.items()

@@ -15,29 +15,34 @@ from shoal._frontend.builtins.intrinsics import (
     fma,
     format_of,
     from_bits,
-    polynomial,
+    horner,
+    normal_div,
+    rarely,
     select,
     sqrt,
     to_signed,
 )
-from shoal._mathlib.coefficients import LN2, LOG, LOG2_E, LOG10_E, LOG_TAIL, TWELFTH
-from shoal._mathlib.pairs import Pair, exact_product, multiply, ordered_sum
+from shoal._mathlib.coefficients import LN2, LOG, LOG2_E, LOG10_2, LOG10_E, LOG_TAIL, TWELFTH
+from shoal._mathlib.floats import is_within
+from shoal._mathlib.pairs import Pair, exact_product
 
 # Beyond this, 1 vanishes beside x, and x * x is close to overflowing in float32.
 _LARGE = 2.0**60
 
 
 def log(x: float) -> float:
-    e, f = decompose(x)
-    return with_limits(x, _log_reduced(e, f))
+    return log_reduced(*decompose(x))
 
 
 def log2(x: float) -> float:
-    return _log_times(x, LOG2_E[format_of(x).bits])
+    e, f = decompose(x)
+    return e + _log_times(f, LOG2_E[format_of(x).bits], 0.0)
 
 
 def log10(x: float) -> float:
-    return _log_times(x, LOG10_E[format_of(x).bits])
+    e, f = decompose(x)
+    high, low = LOG10_2[format_of(x).bits]
+    return fma(e, high, _log_times(f, LOG10_E[format_of(x).bits], e * low))
 
 
 def log1p(x: float) -> float:
@@ -45,7 +50,7 @@ def log1p(x: float) -> float:
     # f comes from x itself, since 1 + x has lost digits. Unlike 2**-e, 4 * 2**-e is always normal.
     scale = from_bits(to_signed(as_float(4.0, x)) - exponent_bits)
     f = 0.25 * fma(x, scale, scale - 4.0)
-    return copysign(with_limits(1.0 + x, _log_reduced(e, f)), x)
+    return copysign(_with_limits(1.0 + x, log_reduced(e, f)), x)
 
 
 def asinh(x: float) -> float:
@@ -63,34 +68,54 @@ def atanh(x: float) -> float:
     return copysign(0.5 * log1p(2.0 * a / (1.0 - a)), x)
 
 
-def log_as_pair(x: float) -> Pair:
-    """The logarithm of a positive, finite number, with ten or more bits to spare."""
-    bits = format_of(x).bits
-    e, f = decompose(x)
-    reciprocal = 1.0 / fma(f, 0.5, 1.0)
+def log_as_pair(e: float, f: float) -> Pair:
+    """log(2**e * (1 + f)), with ten or more bits to spare. The parts overlap by a few digits."""
+    bits, half = format_of(f).bits, 0.5 * f
+    reciprocal = normal_div(1.0, 1.0 + half)
     u = f * reciprocal
-    u_error = fma(u, -0.5 * f, f - u) * reciprocal
+    u_error = fma(u, -half, f - u) * reciprocal
     square, square_error = exact_product(u, u)
     cube, cube_error = exact_product(square, u)
     twelfth, twelfth_error = TWELFTH[bits]
     head = fma(cube, twelfth, u)
     tail = fma(fma(square_error, u, cube_error), twelfth, fma(cube, twelfth, u - head))
-    tail = fma(u_error, polynomial(square, (1.0, 1 / 4, 1 / 16)), tail)  # the series' derivative
-    total, error = ordered_sum(e * LN2[bits][0], head)
-    rest = fma(square, polynomial(square, LOG_TAIL[bits]), twelfth_error)
-    return ordered_sum(total, fma(cube, rest, fma(e, LN2[bits][1], tail + error)))
+    # The series' derivative.
+    tail = fma(u_error, horner(square, (1.0, 1 / 4, 1 / 16)[: 2 + (bits == 64)]), tail)
+    total = fma(e, LN2[bits][0], head)
+    error = fma(e, LN2[bits][0], -total) + head
+    rest = horner(square, (twelfth_error, *LOG_TAIL[bits]))
+    return total, fma(cube, rest, fma(e, LN2[bits][1], tail + error))
+
+
+def log_reduced(e: float, f: float) -> float:
+    """log(2**e * (1 + f))."""
+    return fma(e, LN2[format_of(f).bits][0], log_rest(e, f))
+
+
+def log_rest(e: float, f: float) -> float:
+    """What that has beyond the exact product of e and the first part of ln 2."""
+    return f + fma(*_log_terms(f), e * LN2[format_of(f).bits][1])
 
 
 def decompose(x: float) -> tuple[float, float]:
-    """The whole number e, and the f between -0.3 and 0.42, for which x = 2**e * (1 + f)."""
-    f = format_of(x)
-    is_subnormal = x < f.smallest_normal
-    x = select(is_subnormal, x * 2.0**f.fraction, x)
+    """The whole number e, and the f between -0.3 and 0.42, for which x = 2**e * (1 + f).
+
+    Where x is not positive and finite, e is its logarithm.
+    """
+    form = format_of(x)
+    e, f = decompose_normal(x)
+    if rarely(not is_within(x, form.smallest_normal)):
+        e, f = decompose_normal(x * 2.0**form.fraction)
+        e = _with_limits(x, e - form.fraction)
+    return e, f
+
+
+def decompose_normal(x: float) -> tuple[float, float]:
     e, exponent_bits = _exponent(x)
-    return select(is_subnormal, e - f.fraction, e), from_bits(to_signed(x) - exponent_bits) - 1.0
+    return e, from_bits(to_signed(x) - exponent_bits) - 1.0
 
 
-def with_limits(x: float, logarithm: float) -> float:
+def _with_limits(x: float, logarithm: float) -> float:
     """A logarithm of x, put right where x is not positive and finite."""
     limit = select(x == 0.0, -inf, select(x < 0.0, nan, x))
     return select((x > 0.0) & (x < inf), logarithm, limit)
@@ -104,18 +129,18 @@ def _exponent(x: float) -> tuple[float, int]:
     return as_float(as_integer(offset >> fraction, np.int32), x), offset & -(1 << fraction)
 
 
-def _log_reduced(e: float, f: float) -> float:
-    bits = format_of(f).bits
+def _log_terms(f: float) -> Pair:
+    """Two factors of log(1 + f) - f."""
     # With s = u / 2, u is f - s f: the leading term is exact, and s scales only a correction.
-    s = f / (2.0 + f)
+    s = normal_div(f, 2.0 + f)
     square = s * s
-    correction = fma(s, fma(square, polynomial(square, LOG[bits]), -f), e * LN2[bits][1])
-    return fma(e, LN2[bits][0], f + correction)
+    return s, fma(square, horner(square, LOG[format_of(f).bits]), -f)
 
 
-def _log_times(x: float, factor: Pair) -> float:
-    high, low = multiply(log_as_pair(x), factor)
-    return with_limits(x, high + low)
+def _log_times(f: float, factor: Pair, small: float) -> float:
+    """log(1 + f) * factor + small."""
+    s, other = _log_terms(f)
+    return fma(f, factor[0], fma(s * other, factor[0], fma(f, factor[1], small)))
 
 
 def _log_of_root_sum(x: float, sum_less_one: float) -> float:

@@ -11,32 +11,44 @@ from shoal._frontend.builtins.intrinsics import (
     fma,
     format_of,
     from_bits,
+    normal_sqrt,
     polynomial,
+    rarely,
     rint,
     select,
-    sqrt,
     to_signed,
 )
 from shoal._mathlib.coefficients import CBRT
-from shoal._mathlib.exponentials import exp_of_pair
-from shoal._mathlib.logarithms import decompose, log_as_pair, with_limits
+from shoal._mathlib.exponentials import LIMIT, exp_parts, scaled, scaled_within_range
+from shoal._mathlib.floats import is_within
+from shoal._mathlib.logarithms import decompose, log_as_pair
 from shoal._mathlib.pairs import exact_product
 
 # Brings a number whose square is out of range to where it is well within.
 _RESCALE = {32: 2.0**100, 64: 2.0**600}
+# Up to here, e**x and e**-x are normal numbers.
+_ORDINARY = {32: 86.0, 64: 706.0}
 
 
 def pow(x: float, y: float) -> float:
-    a = fabs(x)
+    bits = format_of(x).bits
     # exp multiplies the logarithm's relative error by as much as 745.
-    high, low = log_as_pair(a)
-    product, error = exact_product(y, with_limits(a, high))
-    power = select((a == 1.0) | (y == 0.0), 1.0, exp_of_pair(product, fma(y, low, error)))
-    if to_signed(x) < 0:
-        if rint(y) != y:
-            return select((x < 0.0) & (x > -inf), nan, power)
-        return select(rint(0.5 * y) == 0.5 * y, power, -power)
+    high, low = log_as_pair(*decompose(fabs(x)))
+    product, error = exact_product(y, high)
+    near_one, shifted = exp_parts(product, fma(y, low, error))
+    power = scaled_within_range(near_one, shifted)
+    if rarely(not (fabs(product) < _ORDINARY[bits]) & (x > 0.0)):
+        power = completed_power(x, y, scaled(near_one, shifted, product, LIMIT[bits]))
     return power
+
+
+def completed_power(x: float, y: float, size: float) -> float:
+    """x**y, from exp(y log |x|)."""
+    size = select((fabs(x) == 1.0) | (y == 0.0), 1.0, size)
+    is_whole = rint(y) == y
+    is_odd = is_whole & (rint(0.5 * y) != 0.5 * y)
+    is_complex = (x < 0.0) & (x > -inf) & (not is_whole)
+    return select(is_complex, nan, select(is_odd, copysign(size, x), size))
 
 
 def cbrt(x: float) -> float:
@@ -57,14 +69,13 @@ def cbrt(x: float) -> float:
 
 def hypot(x: float, y: float) -> float:
     f = format_of(x)
-    a, b = fabs(x), fabs(y)
-    large, small = select(a < b, b, a), select(a < b, a, b)
-    square = fma(large, large, small * small)
-    length = sqrt(square)
-    if not (square >= f.smallest_normal * 2.0**f.fraction) & (square < inf):
+    square = x * x + y * y  # not fused, so that x and y may change places
+    length = normal_sqrt(square)
+    if rarely(not is_within(square, f.smallest_normal * 2.0 ** (f.fraction + 3))):
         up, down = _RESCALE[f.bits], 1 / _RESCALE[f.bits]
-        scale, restore = select(large < 1.0, up, down), select(large < 1.0, down, up)
-        large, small = large * scale, small * scale
-        length = sqrt(fma(large, large, small * small)) * restore
-        length = select((a == inf) | (b == inf), inf, length)
+        scale, restore = select(square < 1.0, up, down), select(square < 1.0, down, up)
+        a, b = x * scale, y * scale
+        square = a * a + b * b
+        length = select(square == 0.0, 0.0, normal_sqrt(square) * restore)
+        length = select((fabs(x) == inf) | (fabs(y) == inf), inf, length)
     return length

@@ -2,7 +2,15 @@
 
 from math import inf
 
-from shoal._frontend.builtins.intrinsics import copysign, fabs, floor, fma, format_of, select
+from shoal._frontend.builtins.intrinsics import (
+    copysign,
+    fabs,
+    floor,
+    fma,
+    format_of,
+    rarely,
+    select,
+)
 
 
 def fmod(x: float, y: float) -> float:
@@ -21,7 +29,7 @@ def remainder(x: float, y: float) -> float:
 def _modulo(a: float, divisor: float) -> float:
     """Long division, in digits small enough for a float to hold."""
     base = 2.0 ** (format_of(a).fraction - 1)
-    if (a > divisor * base) & (a < inf) & (divisor > 0.0):
+    if rarely((a > divisor * base) & (a < inf) & (divisor > 0.0)):
         place = divisor
         while a > place * base:
             place *= base

@@ -1,7 +1,10 @@
-"""Sine, cosine and tangent. With |x| = n pi / 2 + r, each is a polynomial in r.
+"""Sine, cosine and tangent. With x = n pi / 2 + r, each is a polynomial in r.
 
-The sine and the cosine of one angle share all but their last few operations.
+The sine and the cosine of one angle share all but their last few operations. In float32, one
+of them alone is cheaper as a single polynomial over half a turn.
 """
+
+import math
 
 import numpy as np
 
@@ -11,15 +14,16 @@ from shoal._frontend.builtins.intrinsics import (
     fabs,
     fma,
     format_of,
-    from_bits,
+    horner,
     lookup,
-    polynomial,
+    normal_div,
     rarely,
     select,
     to_bits,
     to_signed,
 )
-from shoal._mathlib.coefficients import COS, HALF_PI, SIN, TAN, TWO_OVER_PI_WORDS
+from shoal._mathlib.coefficients import COS, HALF_PI, PI, SIN, TAN, TWO_OVER_PI_WORDS, WIDE_SIN
+from shoal._mathlib.floats import negated_if_odd, rounding_shift
 
 # Up to here, three floats hold enough of pi / 2 for the arguments closest to its multiples.
 _MODERATE = {32: 2.0**17, 64: 2.0**40}
@@ -27,46 +31,79 @@ _LOW_HALF = 2**32 - 1
 
 
 def sin(x: float) -> float:
-    n, r = _reduce(fabs(x))
-    return _times_sign_of(x, _sine(n, r))
+    return _sine(*_reduce(x))
 
 
 def cos(x: float) -> float:
-    n, r = _reduce(fabs(x))
+    n, r = _reduce(x)
     return _sine(n + 1, r)
 
 
+paired_sin, paired_cos = sin, cos
+
+
+def lone_sin(x: float) -> float:
+    shifted = fma(x, 1 / math.pi, rounding_shift(x))
+    return _wide_sine(x, 0, to_bits(shifted), shifted - rounding_shift(x))
+
+
+def lone_cos(x: float) -> float:
+    a = fabs(x)
+    # cos(a) is (-1)**n sin(a - (n - 1 / 2) pi).
+    shifted = fma(a, 1 / math.pi, 0.5) + rounding_shift(x)
+    return _wide_sine(a, 1, to_bits(shifted), (shifted - rounding_shift(x)) - 0.5)
+
+
 def tan(x: float) -> float:
-    n, r = _reduce(fabs(x))
+    n, r = _reduce(x)
     square = r * r
-    tangent = fma(r * square, polynomial(square, TAN[format_of(x).bits]), r)
-    return _times_sign_of(x, select(n & 1, -1.0 / tangent, tangent))
+    tangent = fma(r * square, horner(square, TAN[format_of(x).bits]), r)
+    return select(n & 1, normal_div(-1.0, tangent), tangent)
 
 
 def _sine(n: int, r: float) -> float:
     """sin(n pi / 2 + r)."""
     bits, square = format_of(r).bits, r * r
-    sine = fma(r * square, polynomial(square, SIN[bits]), r)
-    cosine = fma(square, fma(square, polynomial(square, COS[bits]), -0.5), 1.0)
-    return _times_sign_of(from_bits(n << (bits - 2)), select(n & 1, cosine, sine))
+    cosine = horner(square, (1.0, -0.5, *COS[bits]))
+    return negated_if_odd(n >> 1, select(n & 1, cosine, _odd_series(r, SIN[bits])))
 
 
-def _times_sign_of(sign: float, x: float) -> float:
-    return from_bits(to_bits(x) ^ (to_bits(sign) & (1 << (format_of(x).bits - 1))))
+def _wide_sine(x: float, quadrants: int, n: int, half_turns: float) -> float:
+    """sin(x + quadrants pi / 2) in float32, as plus or minus sin(x - half_turns pi)."""
+    r = _less(x, half_turns, PI[32])
+    if rarely(fabs(x) > _MODERATE[32]):
+        n, r = _reduce_any(x)
+        n += quadrants
+        n, r = n >> 1, select(n & 1, math.pi / 2 - fabs(r), r)
+    return negated_if_odd(n, _odd_series(r, WIDE_SIN[32]))
 
 
-def _reduce(a: float) -> tuple[int, float]:
+def _odd_series(r: float, coefficients: tuple[float, ...]) -> float:
+    square = r * r
+    # The added zero keeps the sign of r = -0.0, since the first coefficient is negative.
+    return fma(fma(r, square, 0.0), horner(square, coefficients), r)
+
+
+def _less(x: float, count: float, unit: tuple[float, ...]) -> float:
+    """x - count * unit. The unit's parts are positive, so that -0.0 stays as it is."""
+    return fma(count, -unit[2], fma(count, -unit[1], fma(count, -unit[0], x)))
+
+
+def _reduce(x: float) -> tuple[int, float]:
     """n, of which only the last two bits count, and r."""
-    f = format_of(a)
-    first, second, third = HALF_PI[f.bits]
-    shift = 1.5 * 2.0**f.fraction  # adding it leaves the nearest whole number in the low bits
-    shifted = fma(a, 1 / (first + second), shift)
-    whole = shifted - shift
-    n, r = to_bits(shifted), fma(whole, -third, fma(whole, -second, fma(whole, -first, a)))
-    if rarely(a > _MODERATE[f.bits]):
-        quadrant, rest = _reduce_huge(as_float(a, np.float64))
-        n, r = as_integer(quadrant, n), as_float(rest, a) + (a - a)  # infinity gives NaN
+    bits = format_of(x).bits
+    shifted = fma(x, 2 / math.pi, rounding_shift(x))
+    quarter_turn = tuple([part / 2 for part in PI[bits]])
+    n, r = to_bits(shifted), _less(x, shifted - rounding_shift(x), quarter_turn)
+    if rarely(fabs(x) > _MODERATE[bits]):
+        n, r = _reduce_any(x)
     return n, r
+
+
+def _reduce_any(x: float) -> tuple[int, float]:
+    quadrant, rest = _reduce_huge(as_float(fabs(x), np.float64))
+    n, r = as_integer(quadrant, to_bits(x)), as_float(rest, x) + (x - x)  # infinity gives NaN
+    return select(x < 0.0, -n, n), select(x < 0.0, -r, r)
 
 
 def _reduce_huge(a: float) -> tuple[int, float]:

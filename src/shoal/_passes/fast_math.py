@@ -1,4 +1,4 @@
-"""Replaces division, roots and powers by faster sequences that are good to 4 ulp."""
+"""Replaces division, roots, powers and sines by faster sequences that are good to 4 ulp."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from shoal._ir.nodes import Block, Value, const, values
 from shoal._ir.program import Function
+from shoal._ir.types import F32
 from shoal._passes.rewriter import Rewriter
 
 # Each multiplication adds at most one ulp.
@@ -15,7 +16,7 @@ _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
 
 def relax(function: Function) -> Function:
-    return _Relax(_rounded_values(function.body)).function(function)
+    return _Relax(function.body).function(function)
 
 
 def _rounded_values(block: Block) -> set[Value]:
@@ -41,11 +42,19 @@ def _is_whole(value: Value) -> bool:
 
 
 class _Relax(Rewriter):
-    def __init__(self, keep_exact: set[Value]) -> None:
+    def __init__(self, body: Block) -> None:
         super().__init__()
-        self._keep_exact = keep_exact
+        self._keep_exact = _rounded_values(body)
+        sines, cosines = ({v.args for v in values(body) if v.op == op} for op in ("sin", "cos"))
+        self._paired = sines & cosines
 
     def value(self, old: Value, args: list[Value]) -> Value:
+        if old.op in ("sin", "cos") and old.args in self._paired:
+            return self.b.emit(f"paired_{old.op}", *args)
+        if old.op in ("sin", "cos") and old.type is F32:
+            return self.b.emit(f"lone_{old.op}", *args)
+        if old.op == "pow" and args[0] is const(old.type, 2):
+            return self.b.emit("exp2", args[1])
         if old not in self._keep_exact:
             if old.op == "sqrt":
                 return self.b.emit("fast_sqrt", *args)

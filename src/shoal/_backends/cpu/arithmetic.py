@@ -13,6 +13,7 @@ _OPCODES = {
     "mul": ("fmul", "mul", "mul"),
     "div": ("fdiv", "", ""),
     "fast_div": ("fdiv", "", ""),
+    "normal_div": ("fdiv", "", ""),
     "shl": ("", "shl", "shl"),
     "shr": ("", "ashr", "lshr"),
     "and": ("", "and", "and"),
@@ -28,6 +29,7 @@ _PREDICATES = {
 _INTRINSICS = {name: name for name in ("sqrt", "fma", "copysign", "floor", "ceil", "trunc")} | {
     "rint": "roundeven",
     "fast_sqrt": "sqrt",
+    "normal_sqrt": "sqrt",
 }
 
 

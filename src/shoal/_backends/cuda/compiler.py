@@ -22,6 +22,8 @@ _HEADER = "shoal.cuh"
 _MOST_PARAMETER_BYTES = 32_764
 # CUDA's own forms of these miss 4 ulp, or exact results such as 99**2 and log2(2**n).
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
+# These are quicker than CUDA's.
+_FROM_MATH_LIBRARY |= {"lone_sin", "lone_cos", "paired_sin", "paired_cos"}
 _ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 

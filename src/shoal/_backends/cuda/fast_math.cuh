@@ -16,6 +16,49 @@ SHOAL_INLINE double estimate_rsqrt(double x) {
     return r;
 }
 
+SHOAL_INLINE double estimate_reciprocal(double x) {
+    double r;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
+    return r;
+}
+
+#define SHOAL_INSTRUCTION(name, instruction) \
+    SHOAL_INLINE float name(float x) { \
+        asm(instruction ".f32 %0, %0;" : "+f"(x)); \
+        return x; \
+    }
+
+SHOAL_INSTRUCTION(approximate_reciprocalf, "rcp.approx.ftz")
+SHOAL_INSTRUCTION(approximate_rsqrtf, "rsqrt.approx.ftz")
+SHOAL_INSTRUCTION(approximate_sqrtf, "sqrt.approx.ftz")
+SHOAL_INSTRUCTION(approximate_exp2f, "ex2.approx.ftz")
+SHOAL_INSTRUCTION(approximate_log2f, "lg2.approx.ftz")
+SHOAL_INSTRUCTION(approximate_sinf, "sin.approx.ftz")
+SHOAL_INSTRUCTION(approximate_cosf, "cos.approx.ftz")
+#if __CUDA_ARCH__ >= 750
+SHOAL_INSTRUCTION(approximate_tanhf, "tanh.approx")
+#else
+#define approximate_tanhf tanhf
+#endif
+
+SHOAL_INLINE double normal_div(double a, double b) {
+    double r = estimate_reciprocal(b), e = fma(-b, r, 1.0), q = a * r;
+    return fma(q, fma(e, e, e), q);
+}
+
+SHOAL_INLINE float normal_divf(float a, float b) { return a * approximate_reciprocalf(b); }
+
+SHOAL_INLINE double normal_sqrt(double x) {
+    double r = estimate_rsqrt(x), root = x * r, half = 0.5 * r;
+    root = fma(root, fma(-root, half, 0.5), root);
+    return fma(fma(-root, root, x), half, root);
+}
+
+SHOAL_INLINE float normal_sqrtf(float x) {
+    float r = approximate_rsqrtf(x), root = x * r;
+    return fmaf(fmaf(-root, root, x), 0.5f * r, root);
+}
+
 // A correction factor is about 1, or else infinite or NaN because the estimate is already final.
 SHOAL_INLINE double about_one(double factor) {
     return __hiloint2double(min(high_word(factor), 0x3ff00100u), __double2loint(factor));

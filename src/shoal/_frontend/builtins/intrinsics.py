@@ -1,5 +1,6 @@
 """IR operations that shoal's own Python routines can name. They exist only in traced code."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -9,10 +10,11 @@ import numpy as np
 from shoal._frontend import kinds
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, Number
-from shoal._ir.nodes import const
+from shoal._ir.nodes import Value, const
 from shoal._ir.types import register_type
 
 _T = TypeVar("_T")
+_LONGEST_CHAIN = 8
 
 
 class Format(NamedTuple):
@@ -46,6 +48,7 @@ def operation(op: str) -> Callable[..., float]:
 fma, sqrt, fabs, copysign, floor, rint = map(
     operation, ("fma", "sqrt", "abs", "copysign", "floor", "rint")
 )
+fast_div, normal_div, normal_sqrt = map(operation, ("fast_div", "normal_div", "normal_sqrt"))
 
 
 def _select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
@@ -122,3 +125,20 @@ def polynomial(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
         if len(terms) > 1:
             power = t.b.emit("mul", power, power)
     return Number((terms[0],), x.kind)
+
+
+@_gives(float)
+def horner(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
+    """The same sum in the fewest operations, each with one constant, which is what a GPU needs.
+
+    A long one is cut into its even and odd terms, so that a CPU has two chains to work on.
+    """
+
+    def chain(power: Value, terms: list[Value]) -> Value:
+        return functools.reduce(lambda total, c: t.b.emit("fma", total, power, c), terms[::-1])
+
+    terms = [const(x.value.type, each) for each in coefficients]
+    if len(terms) > _LONGEST_CHAIN:
+        square = t.b.emit("mul", x.value, x.value)
+        terms[1:] = [chain(x.value, [chain(square, terms[1::2]), chain(square, terms[2::2])])]
+    return Number((chain(x.value, terms),), x.kind)
