@@ -31,9 +31,11 @@ ask:
   ret i64 %granted
 }
 
-; Tuned for one CPU, LLVM undoes more of the interleaving.
+; Tuned for one CPU, LLVM undoes more of the interleaving. Unless the stack is aligned afresh, three
+; callers in four make every spilled vector straddle two cache lines.
 attributes #0 = {
-  nounwind "tune-cpu"="generic" "min-legal-vector-width"="512" "prefer-vector-width"="512"
+  nounwind "stackrealign"
+  "tune-cpu"="generic" "min-legal-vector-width"="512" "prefer-vector-width"="512"
 }
 """
 
