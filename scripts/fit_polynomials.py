@@ -138,7 +138,7 @@ def gamma_fits(bits):
         "LGAMMA": Fit(
             "(lgamma(x) / ((x - 1) (x - 2)) - 1 / 2) / (x - LGAMMA_CENTRE)",
             lambda x: (lgamma_ratio(x) - 0.5) / (x - centre),
-            0.5,
+            0.7,
             3,
             lambda x: (0.1 + abs(x - centre)) / lgamma_ratio(x),
             is_rational=True,

@@ -39,6 +39,38 @@ def test_searchsorted_in_tables_of_any_length(device):
         assert_close(kernel(x, a), (np.searchsorted(a, x), np.searchsorted(a, x, "right")))
 
 
+def nearly_even_tables():
+    """Those that a straight line finds its way in, and those that only look so."""
+    even = np.linspace(-2, 3, 41)
+    jittered, bent, repeated, open_ended = (even.copy() for _ in range(4))
+    jittered[1:-1] += 0.01 * np.sin(np.arange(39))
+    bent[20:-1] = np.linspace(2.9, 2.99, 20)
+    repeated[:3], repeated[25:30], repeated[-3:] = even[0], even[25], even[-1]
+    open_ended[-1] = np.inf
+    strided = np.repeat(even[::-1], 3)[::-3]
+    return [even, even[:3], jittered, bent, repeated, open_ended, strided, np.full(9, 1.0)]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+def test_a_guess_in_an_even_table_changes_no_result(device, dtype):
+    @shoal.kernel(device=device)
+    def kernel(x, a: shoal.Table, f: shoal.Table):
+        return np.searchsorted(a, x), np.searchsorted(a, x, "right"), np.interp(x, a, f, -9, 9)
+
+    for table in nearly_even_tables():
+        a = (
+            table.astype(dtype, copy=False)
+            if dtype != np.int64
+            else np.int64(8 * table.clip(max=9))
+        )
+        near = [np.nextafter(a, goal) for goal in (-np.inf, np.inf)]
+        x = np.concatenate([probes(a), *near, [-1e30, 1e30]]).astype(near[0].dtype)
+        f = HEIGHTS[: len(a)].astype(x.dtype)
+        left, right, value = kernel(x, a, f)
+        assert_close((left, right), (np.searchsorted(a, x), np.searchsorted(a, x, "right")))
+        assert_close(value, np.interp(x, a, f, -9, 9).astype(x.dtype), ulps=8, floor=1)
+
+
 def test_globals_tuples_and_vectors(device):
     @shoal.kernel
     def kernel(x, v: shoal.Vec[4]):

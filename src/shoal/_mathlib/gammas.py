@@ -40,7 +40,7 @@ from shoal._mathlib.pairs import Pair, add, exact_product, exact_sum, multiply, 
 
 # These must agree with the intervals in scripts/fit_polynomials.py.
 _STIRLING_FROM = 10.0
-_QUOTIENT_FROM, _QUOTIENT_TO = 0.5, 3.0
+_QUOTIENT_FROM, _QUOTIENT_TO = 0.7, 3.0
 # Below this, no float64 is near a zero of lgamma, so the reflection's sine is accurate enough.
 _REFLECT_BELOW = -20.0
 _OVERFLOWS = 200.0
@@ -99,9 +99,9 @@ def lgamma(x: float) -> float:
         # With both zeros taken out, what is left is smooth. A small x takes lgamma(1 + x).
         z = select(is_small, x + 1.0, x)
         slope = normal_div(horner(z, LGAMMA_ABOVE[f.bits]), horner(z, LGAMMA_BELOW[f.bits]))
-        zeros = select(is_small, x, x - 2.0) * (x - 1.0)
-        # Adding zero makes lgamma(1) the positive one.
-        result = fma(zeros, fma(z - LGAMMA_CENTRE[f.bits][0], slope, 0.5), 0.0)
+        past_one = select(is_small, x, x - 1.0)
+        zeros = fma(past_one, past_one, -past_one)
+        result = zeros * fma(z - LGAMMA_CENTRE[f.bits][0], slope, 0.5)
     if is_small | is_large:
         e, fraction = decompose_normal(x)
         rest = log_rest(e, fraction)

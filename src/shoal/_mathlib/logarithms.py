@@ -28,6 +28,8 @@ from shoal._mathlib.pairs import Pair, exact_product
 
 # Beyond this, 1 vanishes beside x, and x * x is close to overflowing in float32.
 _LARGE = 2.0**60
+# The root of 1 / 2, cut short so that a GPU need not look at the low word of a float64.
+_HALF_ROOT = round(0.5**0.5 * 2**20) / 2**20
 
 
 def log(x: float) -> float:
@@ -124,7 +126,7 @@ def _with_limits(x: float, logarithm: float) -> float:
 def _exponent(x: float) -> tuple[float, int]:
     """The e of a normal number, as a float and in the place of a float's exponent."""
     fraction = format_of(x).fraction
-    offset = to_signed(x) - to_signed(as_float(0.5**0.5, x))
+    offset = to_signed(x) - to_signed(as_float(_HALF_ROOT, x))
     # Only AVX-512 converts 64-bit integers.
     return as_float(as_integer(offset >> fraction, np.int32), x), offset & -(1 << fraction)
 

@@ -3,13 +3,16 @@
 import functools
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from shoal._frontend import kinds
+from shoal._frontend import buffers, indexing, kinds
+from shoal._frontend.library import support
+from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Builtin, Kind, Number
+from shoal._frontend.values import Builtin, Kind, Number, Table
 from shoal._ir.nodes import Value, const
 from shoal._ir.types import register_type
 
@@ -142,3 +145,24 @@ def horner(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
         square = t.b.emit("mul", x.value, x.value)
         terms[1:] = [chain(x.value, [chain(square, terms[1::2]), chain(square, terms[2::2])])]
     return Number((chain(x.value, terms),), x.kind)
+
+
+FUNCTIONS.update({support.rarely: rarely, support.fused: fma, support.rough_quotient: normal_div})
+
+
+@implements(support.varies)
+def _varies(t: Tracer, *numbers: Any) -> bool:
+    return any(isinstance(x, Number) and x.value.op != "const" for x in numbers)
+
+
+@implements(support.guessed_index)
+def _guessed_index(t: Tracer, x: Any) -> Number:
+    return kinds.coerce(t, _cast(t, x, np.int32), kinds.WEAK_INT)
+
+
+@implements(support.item)
+def _item(t: Tracer, a: Any, at: Any, exists: Any = True) -> Any:
+    if not isinstance(a, Table) or not isinstance(at, Number):
+        return indexing.get_item(t, a, at)
+    valid = t.b.emit("and", a.valid, kinds.is_nonzero(t, exists))
+    return buffers.element(t, replace(a, valid=valid), (at,))

@@ -5,9 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.library.support import fused, rarely, rough_quotient, varies
+
 
 def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     """The floor of the exact quotient, and a remainder with the sign of `y`."""
+    if not varies(x, y):
+        return _long_divmod(x, y)
+    most, largest = (2.0**50, 2.0**1020) if x.itemsize == 8 else (2.0**21, 2.0**124)
+    # The reciprocal is apart, so that it leaves a loop in which `y` stays the same.
+    ratio = x * (rough_quotient(1, y) if varies(y) else 1 / y)
+    # That is less than a half out, so the nearest whole number is the floor or one more.
+    nearest = np.rint(ratio)
+    is_over = fused(-nearest, y, x) * math.copysign(1, y) < 0
+    quotient = nearest - 1 if is_over else nearest
+    remainder = math.copysign(fused(-quotient, y, x), y)
+    if rarely(not (abs(ratio) < most) & (abs(y) < largest)):
+        quotient, remainder = _long_divmod(x, y)
+    return quotient, remainder
+
+
+def _long_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     remainder = math.fmod(x, y)
     multiple = (x - remainder) / y
     if remainder == 0:
@@ -20,7 +38,7 @@ def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     if multiple - quotient > 0.5:
         quotient += 1
     if multiple == 0:
-        quotient = math.copysign(0.0, x / y)
+        quotient = math.copysign(0.0, x) * math.copysign(1.0, y)
     return (x / y if y == 0 else quotient), remainder
 
 

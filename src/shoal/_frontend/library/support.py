@@ -36,3 +36,33 @@ def ndtr(x: Any) -> Any:
 def constant(value: Any, subject: str) -> Any:
     """A value that must be known at compile time, or else the kernel is refused."""
     return value
+
+
+def varies(*numbers: Any) -> bool:
+    """Whether any of the numbers is known only at run time."""
+    return False
+
+
+def rarely(condition: Any) -> Any:
+    """The condition of a branch that ordinary arguments do not take."""
+    return condition
+
+
+def fused(a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, which a kernel rounds once."""
+    return a * b + c
+
+
+def rough_quotient(a: Any, b: Any) -> Any:
+    """a / b to 2 ulp, for a b that is far from zero and from overflow."""
+    return a / b
+
+
+def item(a: Any, at: Any, exists: Any = True) -> Any:
+    """a[at] with no test of the index, which must be in range if `exists` holds."""
+    return a[at]
+
+
+def guessed_index(x: Any) -> Any:
+    """A float without its fraction, or any integer if that needs more than 32 bits."""
+    return int(x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal._frontend import arrays
 from shoal._frontend.builtins.numeric.reducing import refuse_single_numbers
-from shoal._frontend.library import linalg, ordering
+from shoal._frontend.library import linalg, searching
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Table
@@ -29,9 +29,9 @@ FUNCTIONS.update(
         np.linalg.slogdet: linalg.slogdet,
         np.linalg.cholesky: linalg.cholesky,
         np.linalg.matrix_power: linalg.matrix_power,
-        np.interp: ordering.interp,
-        np.searchsorted: ordering.searchsorted,
-        np.digitize: ordering.digitize,
+        np.interp: searching.interp,
+        np.searchsorted: searching.searchsorted,
+        np.digitize: searching.digitize,
     }
 )
 
