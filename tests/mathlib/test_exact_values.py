@@ -38,6 +38,7 @@ def test_roots_as_powers(check):
 
 def test_powers_of_two(check):
     check(math.exp2, [(n, 2.0**n) for n in range(-1074, 1024)])
+    check(lambda n: 2**n, [(n, 2.0**n) for n in range(-1074, 1024)])
     check(math.log2, [(2.0**n, n) for n in range(-1074, 1024)])
 
 
@@ -87,6 +88,18 @@ def test_right_angles(check, dtype):
     check(math.atan2, [(0, -1, half), (1, 0, quarter), (3, 3, quarter / 2)])
     check(math.sin, [(quarter, 1)])
     check(math.cos, [(half, -1)])
+
+
+def test_no_sine_exceeds_one(device):
+    first, last = np.array([1.55, 1.59], np.float32).view(np.uint32)
+    x = np.arange(first, last).astype(np.uint32).view(np.float32)
+    assert evaluate(math.sin, x, device=device).max() == 1
+    assert evaluate(math.cos, x - np.float32(1.57), device=device).max() == 1
+
+
+def test_quotients_and_roots(check):
+    check(lambda a, b: a / b, [(a * b, b, a) for a in range(-99, 100) for b in range(1, 200)])
+    check(math.sqrt, [(x * x, x) for x in (0, 2.0**-537, 2.0**-70, 2.0**60, 2.0**511)])
 
 
 def test_sine_of_a_huge_angle(device):

@@ -2,6 +2,7 @@
 
 import math
 
+from shoal._backends.cuda.high_words import on_high_words
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
 
@@ -49,6 +50,8 @@ def literal(value: Value) -> str:
 def expression(value: Value, *args: str) -> str:
     """The caller converts the result to the value's type."""
     op, type, (a, b) = value.op, value.args[-1].type, (args[0], args[-1])
+    if shorter := on_high_words(value, a, b):
+        return shorter
     # Signed overflow is undefined in C++, and small types are promoted to a signed one.
     wraps = f"({C_TYPES[U64 if type.bits == 64 else U32]})" if type.is_integer else ""
     if op in _WRAPPING:

@@ -1,9 +1,9 @@
-// Division and roots, good to 4 ulp: the hardware's 20-bit estimate and one cubic correction.
-// There are no branches, so neighbouring arithmetic fills the latency. Special values are handled
-// on the integer unit, which is otherwise idle.
+// The hardware's estimates, and the division and roots that are refined from them.
+// Special values are found on the integer unit, which is otherwise idle.
 
 typedef unsigned long long bits64;
 #define SHOAL_INLINE static __device__ __forceinline__
+#define SHOAL_RARELY(condition) __builtin_expect(condition, 0)
 
 SHOAL_INLINE unsigned high_word(double x) { return __double2hiint(x); }
 SHOAL_INLINE unsigned exponent_of(double x) { return high_word(x) & 0x7ff00000u; }
@@ -64,27 +64,41 @@ SHOAL_INLINE double about_one(double factor) {
     return __hiloint2double(min(high_word(factor), 0x3ff00100u), __double2loint(factor));
 }
 
-SHOAL_INLINE double fast_div(double a, double b) {
-    unsigned exponent = exponent_of(b);
-    double scale = two_to(exponent < 0x00200000u ? 64 : exponent > 0x7fc00000u ? -64 : 0);
-    double scaled = b * scale, r;
-    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(scaled));
-    double e = fma(-scaled, r, 1.0);
+// Read as a float, a high word can be tested in one instruction. From 2**1017 up it is NaN.
+SHOAL_INLINE float rough_size(double x) { return fabsf(__uint_as_float(high_word(x))); }
+
+SHOAL_INLINE double any_quotient(double a, double b) {
+    double scale = two_to(rough_size(b) < 0x1p-120f ? 64 : rough_size(b) < 0x1p120f ? 0 : -64);
+    double scaled = b * scale, r = estimate_reciprocal(scaled), e = fma(-scaled, r, 1.0);
     double refined = fma(r, fma(e, e, e), r);
-    double q = a * (exponent_of(e) == 0x7ff00000u ? r : refined);
+    double q = a * (rough_size(e) < 2.0f ? refined : r), residual = fma(-scaled, q, a);
+    return (rough_size(residual) > 0.0f ? fma(residual, refined, q) : q) * scale;
+}
+
+SHOAL_INLINE double fast_div(double a, double b) {
+    double r = normal_div(1.0, b), q = a * r;
     // The residual makes x / x and 6 / 3 exact, which tests for zero rely on.
-    double residual = fma(-scaled, q, a);
-    bool is_normal = exponent_of(residual) - 0x00100000u < 0x7fe00000u;
-    return (is_normal ? fma(residual, refined, q) : q) * scale;
+    q = fma(fma(-b, q, a), r, q);
+    if (SHOAL_RARELY(!(rough_size(q) > 0x1p-126f))) q = any_quotient(a, b);
+    return q;
+}
+
+SHOAL_INLINE double refined_root(double x, double r) {
+    double root = x * r, e = fma(-root, r, 1.0);
+    return fma(root * e, fma(e, 0.375, 0.5), root);
+}
+
+SHOAL_INLINE double any_root(double x) {
+    bool tiny = rough_size(x) < 0x1p-120f;
+    double scaled = x * two_to(tiny ? 108 : 0), r = estimate_rsqrt(scaled);
+    bool is_own_root = (high_word(r) + 0x00100000u & 0x7fefffffu) == 0;  // r is zero or infinite
+    return is_own_root ? x : refined_root(scaled, r) * two_to(tiny ? -54 : 0);
 }
 
 SHOAL_INLINE double fast_sqrt(double x) {
-    bool tiny = exponent_of(x) < 0x03500000u;
-    double scaled = x * two_to(tiny ? 108 : 0), r = estimate_rsqrt(scaled);
-    double root = scaled * r, e = fma(-root, r, 1.0);
-    double refined = fma(root * e, fma(e, 0.375, 0.5), root) * two_to(tiny ? -54 : 0);
-    bool is_own_root = (high_word(r) << 1) == 0 || (high_word(r) << 1) == 0xffe00000u;
-    return is_own_root ? x : refined;
+    double r = estimate_rsqrt(x), root = refined_root(x, r);
+    if (SHOAL_RARELY(!(rough_size(r) > 0.0f))) root = any_root(x);
+    return root;
 }
 
 SHOAL_INLINE double fast_div_sqrt(double a, double x) {
@@ -117,13 +131,18 @@ SHOAL_INLINE double fast_div_sqrt3(double a, double x) {
     return a * first * ((is_extreme ? c.r : 1.0) * c.factor);
 }
 
-SHOAL_INLINE float fast_div(float a, float b) {
+SHOAL_INLINE float any_quotient(float a, float b) {
     float scale = fabsf(b) < 0x1p-125f ? 0x1p32f : fabsf(b) > 0x1p125f ? 0x1p-32f : 1.0f;
-    float scaled = b * scale, r;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(scaled));
-    float q = a * r, residual = fmaf(-scaled, q, a);
-    bool is_normal = fabsf(residual) >= 0x1p-126f && fabsf(residual) <= 0x1.fffffep127f;
-    return (is_normal ? fmaf(residual, r, q) : q) * scale;
+    float scaled = b * scale, r = approximate_reciprocalf(scaled), q = a * r;
+    float refined = fmaf(fmaf(-scaled, q, a), r, q);
+    return (fabsf(refined) > 0.0f ? refined : q) * scale;
+}
+
+SHOAL_INLINE float fast_div(float a, float b) {
+    float r = approximate_reciprocalf(b), q = a * r;
+    q = fmaf(fmaf(-b, q, a), r, q);
+    if (SHOAL_RARELY(!(fabsf(q) > 0x1p-126f))) q = any_quotient(a, b);
+    return q;
 }
 
 SHOAL_INLINE float fast_sqrt(float x) {

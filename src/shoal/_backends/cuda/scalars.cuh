@@ -16,6 +16,14 @@ static __device__ __forceinline__ float select(bool condition, float a, float b)
     return a;
 }
 
+static __device__ __forceinline__ unsigned high_word_of(long long bits) {
+    return __double2hiint(__longlong_as_double(bits));
+}
+
+static __device__ __forceinline__ long long with_high_word(long long bits, unsigned word) {
+    return __double_as_longlong(__hiloint2double(word, __double2loint(__longlong_as_double(bits))));
+}
+
 static __device__ __forceinline__ float from_float16(unsigned short bits) {
     float x;
     asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
