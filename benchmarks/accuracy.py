@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
@@ -170,7 +171,69 @@ SEQUENCES = {
         for exponent in (3, 4, 5, -1, -2, 1.5, -1.5, 0.5, -0.5, 0.25, -0.25, 0.125, -0.125)
     },
 }
+# A sine takes another path where the cosine is wanted too.
+SEQUENCES |= {
+    "sin(x), with cos(x)": Case(lambda x: math.sin(x) + 0 * math.cos(x), mp.sin, periodic),
+    "cos(x), with sin(x)": Case(lambda x: math.cos(x) + 0 * math.sin(x), mp.cos, periodic),
+}
 CASES = FUNCTIONS | SEQUENCES
+
+
+class Approximation(NamedTuple):
+    """A row of `CASES` under math="approximate". On `ranges`, its error is at most `bound` times
+    the size of the result, or times `floor` if that is more."""
+
+    row: str
+    ranges: Callable[[Draws], list]
+    bound: float
+    floor: float = 0.0
+
+
+def up_to(limit):
+    return lambda d: [d.even(-limit, limit), d.signed(1e-30, limit)]
+
+
+def positive(d):
+    return [d.sizes(1e-30, 1e30), d.even(0.25, 4), d.near([1, 2])]
+
+
+def two_within(limit):
+    return lambda d: [
+        (d.signed(1 / limit, limit), d.signed(1 / limit, limit)),
+        (d.even(-4, 4), d.even(-4, 4)),
+    ]
+
+
+def moderate_powers(d):
+    return [(d.sizes(1e-3, 1e3), d.even(-4, 4)), (d.even(-9, -0.1), np.rint(d.even(-4, 4)))]
+
+
+APPROXIMATIONS = {
+    "a / x": Approximation("a / x", two_within(1e18), 3e-7),
+    "sqrt(x)": Approximation("sqrt(x)", positive, 3e-7),
+    "x**-0.5": Approximation("x**-0.5", positive, 3e-7),
+    "x**-1.5": Approximation("x**-1.5", lambda d: [d.sizes(1e-20, 1e20)], 1e-6),
+    "hypot": Approximation("hypot", two_within(1e18), 3e-7),
+    "cbrt": Approximation("cbrt", up_to(1e30), 5e-6),
+    "exp2": Approximation("exp2", up_to(126), 5e-7),
+    "exp to 10": Approximation("exp", up_to(10), 1e-6),
+    "exp to 87": Approximation("exp", up_to(87), 5e-6),
+    **{name: Approximation(name, positive, 1e-6, 1.0) for name in ("log", "log2", "log10")},
+    "pow": Approximation("pow", moderate_powers, 1e-5),
+    **{
+        f"{name} to {limit}": Approximation(name, up_to(limit), bound, 1.0)
+        for name in ("sin", "cos")
+        for limit, bound in ((4, 2e-6), (1000, 2e-4))
+    },
+    "tan": Approximation("tan", up_to(1.4), 5e-6, 1.0),
+    **{name: Approximation(name, up_to(1), 2e-6) for name in ("asin", "acos")},
+    "atan": Approximation("atan", lambda d: [*up_to(4)(d), *positive(d)], 2e-6),
+    "atan2": Approximation("atan2", two_within(1e18), 2e-6),
+    **{name: Approximation(name, up_to(10), 2e-6) for name in ("sinh", "cosh")},
+    "tanh": Approximation("tanh", up_to(20), 5e-4),
+    "erfc": Approximation("erfc", up_to(9), 2e-5),
+    "lgamma": Approximation("lgamma", positive, 5e-6, 1.0),
+}
 
 
 @shoal.kernel
@@ -217,16 +280,38 @@ def worst_error(name, dtype, device, count):
     return max(errors)
 
 
+def worst_approximation(name, device, count):
+    """The greatest error of a row of `APPROXIMATIONS`, and the arguments it is at."""
+    row, ranges, _, floor = APPROXIMATIONS[name]
+    arguments = np.hstack([np.atleast_2d(each) for each in ranges(Draws(np.float32, count))])
+    results = evaluate(CASES[row].compute, *arguments, device=device, math="approximate")
+    assert results.dtype == np.float32
+    errors = []
+    for result, at in zip(results.tolist(), arguments.T.tolist(), strict=True):
+        exact = float(CASES[row].exact(*map(mp.mpf, at)))
+        error = abs(result - exact) / max(abs(exact), floor, sys.float_info.min)
+        errors.append((error if error == error else math.inf, at))
+    return max(errors)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(CASES), help="rows to measure")
+    parser.add_argument("names", nargs="*", help="rows to measure")
+    parser.add_argument("--approximate", action="store_true", help='measure math="approximate"')
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--count", type=int, default=1500, help="draws from each range")
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in CASES]:
-        parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(CASES)}")
+    rows = APPROXIMATIONS if options.approximate else CASES
+    if unknown := [name for name in options.names if name not in rows]:
+        parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(rows)}")
+    if options.approximate:
+        print("| function | bound | found |\n|---|--:|--:|")
+        for name in options.names or rows:
+            error = worst_approximation(name, options.device, options.count)[0]
+            print(f"| `{name}` | {APPROXIMATIONS[name].bound:.0e} | {error:.1e} |", flush=True)
+        return
     print("| function | float64 | float32 |\n|---|--:|--:|")
-    for name in options.names:
+    for name in options.names or rows:
         errors = [worst_error(name, dtype, options.device, options.count)[0] for dtype in DTYPES]
         print(f"| `{name}` | {errors[0]:.2f} | {errors[1]:.2f} |", flush=True)
 

@@ -187,7 +187,7 @@ def test_results_come_back_to_where_the_arrays_are(device):
         (lambda: affine.options(max_step=3), TypeError, "Did you mean 'max_steps'"),
         (lambda: affine.options(max_steps=-1), ValueError, "max_steps"),
         (lambda: affine.options(n=2.5), TypeError, "whole number"),
-        (lambda: affine.options(math="quick"), ValueError, "'fast' or 'exact'"),
+        (lambda: affine.options(math="quick"), ValueError, "'exact' or 'approximate'"),
         (lambda: affine.options(device="gpu"), ValueError, '"cuda"'),
         (lambda: affine.options(device="cuda:99")(1.0), RuntimeError, "driver|GPU"),
         (lambda: shoal.kernel(math.sin), TypeError, "def or lambda"),

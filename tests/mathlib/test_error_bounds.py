@@ -17,7 +17,9 @@ def test_error_is_within_four_ulp(device, name, dtype):
     assert error <= (0 if name in ("fmod", "remainder") else 4), arguments
 
 
-@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+@pytest.mark.parametrize(
+    "name", ["sin", "cos", "tan", "sin(x), with cos(x)", "cos(x), with sin(x)"]
+)
 def test_angles_closest_to_a_multiple_of_a_right_angle(device, name, dtype):
     info = np.finfo(dtype)
     with mp.workprec(1400):

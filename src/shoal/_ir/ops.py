@@ -92,3 +92,5 @@ OPS: dict[str, Op] = {
 }
 
 MEMORY_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})
+# The `attr` of an approximation that is not to use the hardware's instruction.
+AS_POLYNOMIAL = "as_polynomial"

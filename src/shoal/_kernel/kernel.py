@@ -92,7 +92,7 @@ class Kernel:
         stream: the stream to run on.
         n: the number of samples, when no argument gives one.
         max_steps: how many passes of its loops a sample may take.
-        math: "fast", good to 4 ulp, or "exact", which rounds as Python does.
+        math: "fast" (to 4 ulp), "exact" (rounds as Python does) or "approximate" (in float32).
         schedule: "auto", "static" (one sample a lane) or "refill" (an idle lane takes the next).
         progress: whether a long run shows a bar.
         over: an ActiveSet (which needs `out=`) or a Partition, whose samples alone are run.

@@ -17,7 +17,7 @@ from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
 
 NO_STEP_LIMIT = 2**63 - 1
-_CHOICES = {"math": ("fast", "exact"), "schedule": ("auto", "static", "refill")}
+_CHOICES = {"math": ("fast", "exact", "approximate"), "schedule": ("auto", "static", "refill")}
 _LIMITS = {"n": MAX_SAMPLES, "max_steps": NO_STEP_LIMIT}
 
 

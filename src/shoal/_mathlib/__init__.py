@@ -12,6 +12,7 @@ from shoal._frontend.entry import trace_routine
 from shoal._ir.program import Function
 from shoal._ir.types import Type
 
+_APPROXIMATED = "exp2 log2 sin cos tanh tan asin acos atan atan2 sinh cosh cbrt pow erfc lgamma"
 _MODULES = {
     op: module
     for module, ops in {
@@ -23,6 +24,7 @@ _MODULES = {
         "error_functions": "erf erfc",
         "gammas": "gamma lgamma",
         "remainders": "fmod remainder",
+        "approximations": " ".join(f"approximate_{op}" for op in _APPROXIMATED.split()),
         "halves": "from_float16 to_float16 from_bfloat16 to_bfloat16",
     }.items()
     for op in ops.split()

@@ -19,7 +19,7 @@ def relax(function: Function) -> Function:
     return _Relax(function.body).function(function)
 
 
-def _rounded_values(block: Block) -> set[Value]:
+def rounded_values(block: Block) -> set[Value]:
     """Values that go on to become whole numbers, where one ulp would turn int(49 / 49) into 0."""
     pending = [
         value.args[0]
@@ -36,7 +36,7 @@ def _rounded_values(block: Block) -> set[Value]:
     return found
 
 
-def _is_whole(value: Value) -> bool:
+def is_whole(value: Value) -> bool:
     """People expect i / 10 and round(x * 10) / 10 to equal the decimal that they would type."""
     return value.op in _ROUNDINGS or (value.op == "cast" and value.args[0].type.is_integer)
 
@@ -44,7 +44,7 @@ def _is_whole(value: Value) -> bool:
 class _Relax(Rewriter):
     def __init__(self, body: Block) -> None:
         super().__init__()
-        self._keep_exact = _rounded_values(body)
+        self._keep_exact = rounded_values(body)
         sines, cosines = ({v.args for v in values(body) if v.op == op} for op in ("sin", "cos"))
         self._paired = sines & cosines
 
@@ -58,7 +58,7 @@ class _Relax(Rewriter):
         if old not in self._keep_exact:
             if old.op == "sqrt":
                 return self.b.emit("fast_sqrt", *args)
-            if old.op == "div" and not _is_whole(old.args[0]):
+            if old.op == "div" and not is_whole(old.args[0]):
                 return self._divide(*args)
             if old.op == "pow" and args[1].op == "const":
                 return self._power(args[0], args[1].attr) or super().value(old, args)
@@ -71,7 +71,7 @@ class _Relax(Rewriter):
             if smallest <= abs(divisor.attr) <= 1 / smallest:
                 return b.emit("mul", a, const(a.type, 1 / divisor.attr))
             return b.emit("div", a, divisor)
-        base, halves = _as_root_power(divisor, _SEARCH_DEPTH)
+        base, halves = as_root_power(divisor, "fast_sqrt")
         if halves == 1:
             return b.emit("fast_div_sqrt", a, base)
         # With such a numerator, the reciprocal cannot overflow unless the quotient does.
@@ -119,13 +119,13 @@ class _Relax(Rewriter):
         return b.emit("mul", b.emit("fast_rsqrt3", b.emit("mul", x, before)), after)
 
 
-def _as_root_power(value: Value, depth: int) -> tuple[Value, int]:
-    """`(x, n)` such that the value is sqrt(x) ** n."""
-    if value.op == "fast_sqrt":
+def as_root_power(value: Value, root: str, depth: int = _SEARCH_DEPTH) -> tuple[Value, int]:
+    """`(x, n)` such that the value is sqrt(x) ** n, where `root` is the operation for sqrt."""
+    if value.op == root:
         return value.args[0], 1
     if value.op == "mul" and depth:
         for a, b in (value.args, value.args[::-1]):
-            base, halves = _as_root_power(a, depth - 1)
+            base, halves = as_root_power(a, root, depth - 1)
             if halves == 1 and b is base:
                 return base, 3
             if halves == 1 and b.op == "mul" and b.args == (a, a):

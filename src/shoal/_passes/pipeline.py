@@ -4,6 +4,8 @@ from shoal._ir.analysis import is_rare, varying_values
 from shoal._ir.nodes import TRUE, Block, Value
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function, Program
+from shoal._passes.approximate import approximate
+from shoal._passes.balance import balance
 from shoal._passes.convention import Convention, accumulator_spans, bind
 from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
@@ -19,7 +21,15 @@ from shoal._passes.simplify import prune, pruned, simplify
 def settle_arithmetic(function: Function, math: str) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
     function = simplify(function)
-    return pruned(fuse(pruned(relax(function)))) if math != "exact" else function
+    if math == "exact":
+        return function
+    if math == "fast":
+        return _fast(function)
+    return balance(_fast(simplify(approximate(function))))
+
+
+def _fast(function: Function) -> Function:
+    return pruned(fuse(pruned(relax(function))))
 
 
 def tighten(function: Function) -> Function:

@@ -1,7 +1,7 @@
 """The operations that touch no memory, on scalars or on one vector."""
 
 from shoal._backends.cpu.assembler import Assembler, Reg, constant, element_of
-from shoal._backends.cpu.roots import over_root
+from shoal._backends.cpu.roots import from_estimate
 from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, F64, I64, Type
@@ -65,7 +65,7 @@ def compute(asm: Assembler, target: Target, value: Value, *args: Reg) -> Reg:
             return asm.convert("bitcast", a, element_of(value.type))
         case "cast", _:
             return convert(asm, target, a, type, value.type)
-    return over_root(asm, target, op, args)
+    return from_estimate(asm, target, op, args)
 
 
 def convert(asm: Assembler, target: Target, a: Reg, source: Type, type: Type) -> Reg:

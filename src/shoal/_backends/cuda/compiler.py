@@ -12,6 +12,7 @@ from shoal._backends.interface import Code, Compiler, word_format
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
+from shoal._ir.ops import AS_POLYNOMIAL
 from shoal._ir.program import Program
 from shoal._ir.types import F32, DType, Type
 
@@ -24,6 +25,7 @@ _MOST_PARAMETER_BYTES = 32_764
 _FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
 # These are quicker than CUDA's.
 _FROM_MATH_LIBRARY |= {"lone_sin", "lone_cos", "paired_sin", "paired_cos"}
+_INSTRUCTIONS = {"exp2", "log2", "sin", "cos", "tanh"}
 _ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 
@@ -51,6 +53,9 @@ class CudaCompiler(Compiler):
         return tensors.generate(name, dtypes, length)
 
     def has_natively(self, value: Value) -> bool:
+        if value.op.startswith("approximate_"):
+            name = value.op.removeprefix("approximate_")
+            return name in _INSTRUCTIONS and value.attr != AS_POLYNOMIAL
         is_rough = value.type is F32 and value.op in _ROUGH_IN_FLOAT32
         return value.op not in _FROM_MATH_LIBRARY and not is_rough
 
