@@ -5,6 +5,7 @@ which must be right for every sample. A branch takes them in, and says what they
 """
 
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple, TypeAlias
 
 from shoal._ir.analysis import cost, is_rare, use_counts
@@ -34,21 +35,26 @@ Part: TypeAlias = list[Value] | Loop | Branch
 
 
 def branched(
-    block: Block, uses: Counter[Value], worth: int, within: Value = TRUE, depth: int = 0
+    block: Block,
+    uses: Counter[Value],
+    worth: int,
+    unskipped: Container[Node] = (),
+    within: Value = TRUE,
+    depth: int = 0,
 ) -> list[Part]:
     """A block as stretches of values, loops, and the branches that cost at least `worth`."""
     parts: list[Part] = []
     at = 0
     while at < len(block):
         guard = _guard_of(block[at])
-        is_open = depth > _DEEPEST or implies(within, guard)
-        end, joints = (at + 1, set()) if is_open else _extent(block, at, depth < _DEEPEST)
+        is_open = depth > _DEEPEST or implies(within, guard) or block[at] in unskipped
+        end, joints = (at + 1, set()) if is_open else _extent(block, at, depth, unskipped)
         nodes, at = block[at:end], end
         needed = [node for node in nodes if node not in joints]
         is_bare_loop = len(needed) == 1 and isinstance(needed[0], Loop)
         turns_rare = is_rare(guard) and not is_rare(within)
         if not is_open and not is_bare_loop and (turns_rare or cost(needed) >= worth):
-            inner = branched(nodes, uses, worth, guard, depth + 1)
+            inner = branched(nodes, uses, worth, (), guard, depth + 1)
             parts.append(Branch(guard, inner, *_when_skipped(nodes, joints, guard, uses)))
             continue
         for node in nodes:
@@ -63,13 +69,17 @@ def _guard_of(node: Node) -> Value:
     return node.enter if isinstance(node, Loop) else node.guard
 
 
-def _extent(block: Block, start: int, nests: bool) -> tuple[int, set[Node]]:
+def _extent(
+    block: Block, start: int, depth: int, unskipped: Container[Node]
+) -> tuple[int, set[Node]]:
     """Where the `if` that starts here ends, and which of its nodes are joints."""
     guard, end = _guard_of(block[start]), start + 1
     narrower, joints = {guard}, set[Node]()
     for at in range(start, len(block)):
         node, own = block[at], _guard_of(block[at])
-        if own is guard or (nests and (own in narrower or implies(own, guard))):
+        if node in unskipped:
+            break
+        if own is guard or (depth < _DEEPEST and (own in narrower or implies(own, guard))):
             end = at + 1
         elif isinstance(node, Value) and _can_join(node) and at - end < _MOST_JOINTS_IN_A_ROW:
             joints.add(node)

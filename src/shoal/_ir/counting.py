@@ -14,6 +14,7 @@ class Counting(NamedTuple):
     counter: Carried
     bound: Value
     is_exact: bool
+    test: Value
 
     @property
     def most_passes(self) -> float:
@@ -35,7 +36,7 @@ def counting_of(loop: Loop) -> Counting | None:
         if test.op == "and":
             tests += (arg for arg in test.args if arg not in tests)
         elif (pair := _ordered_by(test)) and pair[0] in counters and pair[1] not in inner:
-            return Counting(counters[pair[0]], pair[1], test is loop.again)
+            return Counting(counters[pair[0]], pair[1], test is loop.again, test)
     return None
 
 

@@ -12,39 +12,21 @@ static __device__ __forceinline__ int warp_min(int value) {
 #endif
 }
 
-static __device__ __forceinline__ int warp_sum(int value) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_add_sync(~0u, value);
-#else
-    for (int by = 16; by; by /= 2) value += __shfl_xor_sync(~0u, value, by);
-    return value;
-#endif
-}
-
-// Says how many passes a round has, and when to refill.
+// Says when to refill, for a loop with branches.
 //
-// Samples that start together tend to take the same branches, and need one refill between them. So
-// they are kept together for as long as that leaves no more than an eighth of the lanes idle, and
-// their rounds grow to their length. After that a warp refills every ROUND passes, until all its
-// samples happen to end at once.
-template <int ROUND, int LONGEST> struct Pace {
-    static constexpr int APART = -1, LARGE = 1 << 24;
-    // Short rounds would leave each lane idle for half of one too.
-    static constexpr int ALLOWANCE = 16 * ROUND;
-    int length = ROUND, age = 0, credit = ALLOWANCE;
+// Samples that start together tend to take the same ones. So a warp keeps them together for as long
+// as that leaves no more than IDLE lanes idle on average. After that it refills at once, until all
+// its samples happen to end in one round.
+template <int IDLE> struct Pace {
+    // Refilling at once would leave a lane idle for half a round too.
+    static constexpr int AT_FIRST = 16 + IDLE, MOST = 1 << 24;
+    int credit = AT_FIRST;
 
-    __device__ __forceinline__ bool asks_for_refill(int made, bool running) {
-        const unsigned busy = __ballot_sync(~0u, running);
-        if (age == APART) {
-            if (!busy) age = 0, credit = ALLOWANCE;
-            return busy != ~0u;
-        }
-        const int passes = -warp_min(-made);
-        age = min(LARGE, age + passes), credit = min(LARGE, credit + warp_sum(made) - 28 * passes);
-        length = credit < 0 ? ROUND : max(ROUND, min(LONGEST, busy ? age / 8 : age + age / 4));
-        if (!busy) age = 0, credit = max(0, credit - credit / 4) + ALLOWANCE;
-        else if (credit < 0) age = APART;
-        return age <= 0;
+    __device__ __forceinline__ bool asks_for_refill(bool running) {
+        const int idle = __popc(__ballot_sync(~0u, !running));
+        if (idle == 32) credit = max(0, credit - credit / 4) + AT_FIRST;
+        else if (credit >= 0) credit = min(MOST, credit + IDLE - idle);
+        return idle == 32 || (idle && credit < 0);
     }
 };
 
@@ -186,6 +168,13 @@ template <class Chunks> struct Dealer {
         next += needed;
         left -= needed;
         return position;
+    }
+
+    // A position for every lane, of which the chunk must have enough.
+    __device__ __forceinline__ bool can_deal_to_all() const { return left >= 32; }
+    __device__ __forceinline__ int64 deal_to_all() {
+        next += 32, left -= 32;
+        return chunks.position(next - 32 + threadIdx.x % 32);
     }
 
     __device__ __forceinline__ bool is_spent() const { return is_last && !left; }

@@ -14,13 +14,6 @@ static __device__ __forceinline__ uint64 over(uint64 a, uint64 b) {
     return a;
 }
 
-// For a positive b, a // b is ~(~a // b), and ~a is not negative where a is.
-template <class T, class U, class Over>
-static __device__ __forceinline__ Division<T> by_positive(T a, T b, Over over) {
-    const U flip = a < 0 ? ~(U)0 : 0, quot = over((U)a ^ flip) ^ flip;
-    return {(T)quot, (T)((U)a - quot * (U)b)};
-}
-
 template <class T, class U> static __device__ __forceinline__ Division<T> by_any(T a, T b) {
     const U size = a < 0 ? -(U)a : (U)a, divisor = b < 0 ? -(U)b : (U)b;
     const U quot = (a < 0) == (b < 0) ? over(size, divisor) : -over(size + divisor - 1, divisor);
@@ -36,16 +29,30 @@ template <class T> static __device__ __forceinline__ Division<T> in_32_bits(T a,
     return {(T)quot, (T)((unsigned)a - quot * (unsigned)b)};
 }
 
+// From a quotient that may be 1 short.
+template <class T>
+static __device__ __forceinline__ Division<T> corrected(uint64 quot, uint64 a, uint64 b) {
+    const uint64 rem = a - quot * b;
+    return {(T)(quot + (rem >= b)), (T)(rem >= b ? rem - b : rem)};
+}
+
 // U is the unsigned type, of 32 bits or 64, that holds T.
 template <class T, class U> static __device__ __forceinline__ Division<T> divide(T a, T b) {
     if (sizeof(T) == 8 && __builtin_expect(fit_32_bits(a, b), 1)) return in_32_bits(a, b);
-    return by_any<T, U>(a, b);
+    if (__builtin_expect((a | b) < 0, 0)) return by_any<T, U>(a, b);
+    if (sizeof(T) == 8) {
+        // Every rounding errs low, and by so little that a small quotient is at most 1 short.
+        const float estimate = __fdividef(__ull2float_rz(a), __ull2float_ru(b)) * (1 - 0x1p-21f);
+        if (estimate < 0x1p18f) return corrected<T>(__float2uint_rz(estimate), a, b);
+    }
+    const U quot = over((U)a, (U)b);
+    return {(T)quot, (T)((U)a - quot * (U)b)};
 }
 
+// For a positive B, a // B is ~(~a // B), and ~a is not negative where a is.
 template <class T, class U, T B> static __device__ __forceinline__ Division<T> divide_by(T a) {
-    Division<T> result = by_positive<T, U>(a, B, [](U size) { return size / (U)B; });
-    if ((uint64)B >> 32 == 0) result.rem = (T)(unsigned)result.rem;
-    return result;
+    const U flip = a < 0 ? ~(U)0 : 0, quot = ((U)a ^ flip) / (U)B ^ flip, rem = (U)a - quot * (U)B;
+    return {(T)quot, (T)((uint64)B >> 32 ? rem : (unsigned)rem)};
 }
 
 // A divisor of 64 bits that seldom changes. Its inverse, worked out when a large dividend first
@@ -61,8 +68,7 @@ template <class T> struct Divisor {
             known = b, inverse = over(~0ull, (uint64)b);
         }
         const uint64 flip = a < 0 ? ~0ull : 0, size = a ^ flip;
-        uint64 quot = __umul64hi(size, inverse), rem = size - quot * b;
-        if (rem >= (uint64)b) ++quot, rem -= b;
+        const auto [quot, rem] = corrected<uint64>(__umul64hi(size, inverse), size, b);
         return {(T)(quot ^ flip), (T)((rem ^ flip) + (b & flip))};
     }
 };

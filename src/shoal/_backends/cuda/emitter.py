@@ -7,10 +7,11 @@ from shoal._backends.cuda.expressions import C_TYPES
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit
-from shoal._backends.cuda.statements import Statements, accessed_type, table_definition
+from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.sums import Sums
 from shoal._backends.cuda.tiles import Tiles
 from shoal._backends.cuda.windows import Windows
+from shoal._backends.cuda.writer import accessed_type, table_definition
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
 from shoal._ir.analysis import cost, defined_in, use_counts, usual
@@ -132,7 +133,8 @@ def _keep_inverses(out: Statements, program: Program) -> None:
                     names[divisor] = f"divisor{len(names)}"
                     out.write(f"Divisor<{C_TYPES[value.type]}> {names[divisor]};")
                 if divisor in names:
-                    out.divisors[value] = names[divisor]
+                    arguments = ", ".join(map(out.name, value.args))
+                    out.expressions[value] = f"{names[divisor]}({arguments}).{value.op}"
 
 
 def _one_sample_per_thread(out: Statements, program: Program, strides: bool, unrolled: int) -> None:

@@ -17,8 +17,9 @@ static __device__ __forceinline__ void spend(const Launch& launch, int& fuel, in
     }
 }
 
-// For a loop that is about to make a pass, and goes on while its counter is below the bound.
+// For a loop that is about to make a pass, and goes on while its counter is then below the bound.
 static __device__ __forceinline__ int passes_left(int64 counter, int64 bound, int most) {
-    const unsigned long long gap = (unsigned long long)bound - counter;
-    return counter >= bound ? 1 : gap < most ? (int)gap : most;
+    const int64 following = (uint64)counter + 1;
+    const uint64 more = (uint64)bound - following;
+    return following >= bound ? 1 : more < most - 1 ? 1 + (int)more : most;
 }

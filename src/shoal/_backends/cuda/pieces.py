@@ -48,12 +48,12 @@ class InPieces(Statements):
             with self._function():
                 super().assign(piece)
 
-    def _run(self, run: list[Value], within: Value) -> None:
+    def _run(self, run: list[Value], within: Value, needed: Sequence[str]) -> None:
         for piece in _pieces(run, _PIECE):
             for value in escaping(piece, self._uses):
                 self.declare(value)
             with self._function():
-                super()._run(piece, within)
+                super()._run(piece, within, needed)
 
     def _function(self) -> AbstractContextManager[None]:
         parameters = "Frame& __restrict__ frame, const Launch& __restrict__ launch"

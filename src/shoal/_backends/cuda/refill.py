@@ -8,9 +8,17 @@ from shoal._backends.cuda.statements import (
     is_unrollable,
     most_passes,
 )
-from shoal._ir.analysis import cost, defined_in, free_values, read_by_passes
+from shoal._ir.analysis import (
+    cost,
+    defined_in,
+    free_values,
+    pass_cost,
+    read_by_passes,
+    usual,
+    varying_values,
+)
 from shoal._ir.counting import Counting, counting_of, pure_slice
-from shoal._ir.nodes import Loop
+from shoal._ir.nodes import TRUE, Loop, values
 from shoal._ir.program import Program
 
 # Dealing out samples costs about this much, on top of their setup and finish.
@@ -18,6 +26,13 @@ _DEALING_COST = 48
 # A round of passes should cost this many times what the refill after it does.
 _WORK_PER_REFILL = 10
 _MAX_ROUND = 32
+# A longer round gains more from having a constant length than from sparing the last refills.
+_SHORT_ROUND = 8
+# Beside more work than this, dealing is no great part even of the briefest sample.
+_SMALL_KERNEL = 400
+_TINY_PASS = 16  # a whole round of them is unrolled
+# Of 32 lanes, if the whole pass is in branches; and in addition, if they go by the pass alone.
+_IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 12
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
 _DEAREST_FORECAST = 400
@@ -27,9 +42,10 @@ _SORTING_ROOM = 8704
 
 def refill(out: Statements, program: Program, step: Loop) -> bool:
     """Returns whether the samples are sorted by their lengths."""
-    refill_cost = _DEALING_COST + cost(program.setup) + cost(program.finish)
-    length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost([step]))))
-    is_plain = isinstance(out, InPieces) or out.meetings.get(step)
+    refill_cost = _DEALING_COST + cost(usual([*program.setup, *program.finish]))
+    length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost(usual([step])))))
+    length += -length % UNROLLED if length > _SHORT_ROUND else 0
+    is_plain = isinstance(out, InPieces) or step in out.gatherings
     counting = counting_of(step) if step.counts and not is_plain else None
     sorts = counting is not None and _forecast(out, program, step, counting, length)
     if sorts:
@@ -43,24 +59,28 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
             out.declare(value)
     for c in step.carried:
         out.declare(c.result)
-    if not counting:
-        out.write(f"Pace<{length}, {max(length, most_passes(step))}> pace;")
-    out.write("bool occupied = false, running = false, refills = true;")
+    if idle := 0 if counting else _idle_lanes_to_spare(program, step):
+        out.write(f"Pace<{idle}> pace;")
+    asks = "pace.asks_for_refill(running)" if idle else "__any_sync(~0u, !running)"
+    out.write("bool occupied = false, running = false;")
     with out.braces("while (true)"):
-        with out.braces("if (refills)"):
-            with out.braces("if (occupied && !running)"):
-                out.block(program.finish)
-                out.write("occupied = false;")
+        with out.braces(f"if ({asks})"):
+            out.write("const bool has_ended = occupied && !running;")
+            gathers = not out.gatherings.isdisjoint(program.finish)
+            with out.scope("if (__any_sync(~0u, has_ended))" if gathers else "if (has_ended)"):
+                out.block(program.finish, ["has_ended"] * gathers)
+                out.write("occupied = running;")
+            if cost(usual(program.body)) <= _SMALL_KERNEL and not is_plain:
+                _brief_samples(out, program, step, length)
             out.write("const long long position = dealer.deal(launch, !occupied);")
-            with out.braces("if (position >= 0)"):
-                out.block(program.setup)
-                out.assign([(c.result, c.initial) for c in step.carried])
-                out.write(f"occupied = true, running = {out.name(step.enter)};")
+            with out.scope("if (position >= 0)"):
+                _start(out, program, step)
+                out.write("occupied = true;")
             out.write("if (!__any_sync(~0u, occupied)) break;")
         if counting:
             _counted_round(out, step, counting, min(length, _MAX_OVERRUN))
         else:
-            _plain_round(out, step)
+            _plain_round(out, step, length)
     out.write("dealer.retire(launch);")
     return sorts
 
@@ -88,20 +108,62 @@ def _forecast(
     return True
 
 
-def _plain_round(out: Statements, step: Loop) -> None:
-    out.write(f"const int passes = dealer.is_spent() ? {most_passes(step)} : pace.length;")
-    made = "made"
-    if is_tight(step) and not isinstance(out, InPieces) and not out.meetings.get(step):
-        made = out.burst(step, "running", "passes")
-    elif out.meetings.get(step):
-        out.write("int made = 0;")
-        out.in_company(step, "running", "~0u", "passes")
+def _start(out: Statements, program: Program, step: Loop) -> None:
+    out.block(program.setup)
+    out.assign([(c.result, c.initial) for c in step.carried])
+    out.write(f"running = {out.name(step.enter)};")
+
+
+def _brief_samples(out: Statements, program: Program, step: Loop, length: int) -> None:
+    """While whole warps end in one round, they need none of the dealing lane by lane."""
+    with out.braces("if (!__any_sync(~0u, occupied))"):
+        with out.scope("while (dealer.can_deal_to_all())"):
+            out.write("const long long position = dealer.deal_to_all();")
+            with out.scope(""):
+                _start(out, program, step)
+            _round_of(out, step, length, min(length, UNROLLED))
+            out.write("if ((occupied = __any_sync(~0u, running))) break;")
+            out.block(program.finish)
+        out.write("if (occupied) continue;")
+
+
+def _plain_round(out: Statements, step: Loop, length: int) -> None:
+    """Once no sample is left to deal out, a short round goes on for as long as the fuel lasts."""
+    longest = max(length, most_passes(step))
+    passes = f"dealer.is_spent() ? {longest} : {length}" if length <= _SHORT_ROUND else length
+    out.write(f"const int passes = {passes};")
+    if step in out.gatherings:
+        with out.scope("for (int pass = 0; pass < passes && __any_sync(~0u, running); ++pass)"):
+            out.gathered_pass(step, "running")
+    elif length > _SHORT_ROUND:
+        _round_of(out, step, length, length if pass_cost(step) <= _TINY_PASS else UNROLLED)
     else:
-        out.write("int made = 0;")
-        with out.braces("for (; made < passes && running; ++made)"):
+        with out.scope("for (int pass = 0; pass < passes && running; ++pass)"):
             out.one_pass(step, "running")
     out.spend(step, "passes")
-    out.write(f"refills = pace.asks_for_refill({made}, running);")
+
+
+def _round_of(out: Statements, step: Loop, length: int, unrolled: int) -> None:
+    if is_tight(step) and not isinstance(out, InPieces):
+        with out.braces("if (running)"):
+            out.burst(step, "running", length, unrolled)
+    else:
+        with out.scope(f"for (int pass = 0; pass < {length} && running; ++pass)"):
+            out.one_pass(step, "running")
+
+
+def _idle_lanes_to_spare(program: Program, step: Loop) -> int:
+    """How many a warp can afford, for the sake of keeping its samples at the same pass.
+
+    Those would all take or all skip a branch that depends on nothing but the pass.
+    """
+    varying, body = varying_values(program.body), usual(step.body)
+    guarded = [v for v in values(body) if v.guard is not TRUE]
+    in_step = cost([v for v in guarded if v.guard not in varying])
+    # A division of 64 bits has a branch for small numbers.
+    divisions = [v for v in values(body) if v.op in ("quot", "rem") and v.args[1].op != "const"]
+    branches = cost([*guarded, *divisions])
+    return round((_IDLE_FOR_BRANCHES * branches + _IDLE_IN_STEP * in_step) / (1 + cost(body)))
 
 
 def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int) -> None:
@@ -116,4 +178,3 @@ def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int
             out.passes(step, "running", f"; pass < (shortest & -{UNROLLED})", UNROLLED)
     out.passes(step, "running", "; pass < passes" + " && running" * (not counting.is_exact))
     out.spend(step, f"(shortest + {overrun})")
-    out.write("refills = __any_sync(~0u, !running);")

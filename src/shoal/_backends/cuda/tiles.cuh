@@ -72,6 +72,3 @@ static __device__ __noinline__ void move(
     if (FETCHES) finish_fetching();
     __syncwarp(active);
 }
-
-// Whether enough lanes are here for teams to beat each lane moving its own elements.
-static __device__ __forceinline__ bool are_many_active() { return __popc(__activemask()) > 16; }

@@ -5,7 +5,8 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from shoal._backends.cuda.expressions import stored_type
-from shoal._backends.cuda.statements import Statements, accessed_type
+from shoal._backends.cuda.statements import Statements
+from shoal._backends.cuda.writer import accessed_type
 from shoal._ir.analysis import cost, defined_in, usual
 from shoal._ir.nodes import TRUE, Block, Loop, Node, Value
 from shoal._ir.ops import MEMORY_OPS
@@ -116,13 +117,15 @@ def _route(out: Statements, stretch: list[Value], pitch: int) -> None:
     mask, is_load = sum(1 << slot for slot in slots), stretch[0].op == "load"
     for access, slot in zip(stretch, slots, strict=True):
         held, plain = f"slot_in<{width}, {pitch}>({tile}, {slot})", f"{array}[{{offset}}]"
-        decide = "is_tiled = are_many_active(), " * (access is stretch[0])
-        arguments = f"__activemask(), {tile}, &{plain} - {slot}, {mask:#x}"
+        arguments = f"__activemask(), {tile}, &{plain} - {slot}, {{ok}} ? {mask:#x} : 0"
         move = f"move<{is_load:d}, {width}, {pitch}>({arguments})"
-        if is_load:
-            fetch = f"{move}, " * (access is stretch[0])
-            out.accesses[access] = f"({decide}is_tiled ? ({fetch}{held}) : {plain})"
+        if not is_load:
+            out.accesses[access] = f"{held} = {{value}}{f', {move}' * (access is stretch[-1])};"
+        elif access is stretch[0]:
+            # The few lanes of a refill do better to load their own.
+            is_tiled = "(is_tiled = __activemask() == ~0u)"
+            out.accesses[access] = f"{is_tiled} ? ({move}, {held}) : {plain}"
         else:
-            send = f", {move}" * (access is stretch[-1])
-            tiled = f"(void)({held} = {{value}}){send}"
-            out.accesses[access] = f"{decide}is_tiled ? ({tiled}) : (void)({plain} = {{value}});"
+            out.accesses[access] = f"is_tiled ? {held} : {plain}"
+    if not is_load:
+        out.gatherings.update(stretch)

@@ -8,6 +8,7 @@ struct Place { int64 offset, start, length; int behind, ahead; };
 // No two windows on a row that is written hold the same element: `rivals` give up what one takes.
 template <class T, int WIDTH, Use USE> struct Window {
     static constexpr int SECTOR = 32 / sizeof(T);
+    static constexpr int UNIT = USE == Use::READ || WIDTH < 4 * SECTOR ? SECTOR : 2 * SECTOR;
     T *const array, *const tile;
     int64 first = 0;
     unsigned size = 0, written = 0;  // a bit for each element, from `first` on
@@ -18,24 +19,26 @@ template <class T, int WIDTH, Use USE> struct Window {
 
     template <class... Rivals>
     __device__ __forceinline__ T load(bool ok, Place place, Rivals&... rivals) {
+        if (is_short(place)) return ok ? array[place.offset] : 0;
         reach(ok, place, rivals...);
         return ok ? slot_in<WIDTH>(tile, place.offset) : 0;
     }
 
     template <class... Rivals>
     __device__ __forceinline__ void store(bool ok, Place place, T value, Rivals&... rivals) {
+        if (is_short(place)) {
+            if (ok) array[place.offset] = value;
+            return;
+        }
         reach(ok, place, rivals...);
         if (!ok) return;
         slot_in<WIDTH>(tile, place.offset) = value;
         latest = place.offset - first, written |= 1u << latest;
     }
 
-    // For a point where lanes meet, so that they have room for some stores where they are apart.
-    template <class... Rivals>
-    __device__ __forceinline__ void make_room(unsigned active, int stores, Rivals&... rivals) {
-        const int room = descends ? latest : WIDTH - 1 - latest;
-        if (!__any_sync(active, size && room < stores)) return;
-        slide(active, size, Place{first + latest + (descends ? -1 : 1)}, rivals...);
+    // Neighbours' rows then share sectors, and the cache does as well.
+    static __device__ __forceinline__ bool is_short(Place place) {
+        return place.length <= (USE == Use::READ ? 2 : 1) * SECTOR;
     }
 
     // Before some elements are reached in another way.
@@ -57,7 +60,9 @@ template <class T, int WIDTH, Use USE> struct Window {
         const unsigned active = __activemask();
         if (__builtin_expect(!__any_sync(active, misses), 1)) return;
         if (misses) descends = (uint64)(first - place.offset - 1) < WIDTH;
-        slide(active, ok, place, rivals...);
+        const bool goes_along = USE == Use::WRITE && !ok && written;
+        if (goes_along) place.offset = first + latest + (descends ? -1 : 1);
+        slide(active, ok || goes_along, place, rivals...);
     }
 
     template <class... Rivals>
@@ -82,8 +87,8 @@ template <class T, int WIDTH, Use USE> struct Window {
     // Windows keep to the sectors of memory, and lie ahead of the access.
     __device__ __forceinline__ int64 start_for(Place place) const {
         const unsigned element = (uint64)array / sizeof(T) + place.offset;
-        const int above = place.ahead + SECTOR - (element + place.ahead) % SECTOR;
-        const int below = place.behind + (element - place.behind) % SECTOR;
+        const int above = place.ahead + UNIT - (element + place.ahead) % UNIT;
+        const int below = place.behind + (element - place.behind) % UNIT;
         return place.offset - max(0, min(WIDTH - 1, descends ? WIDTH - above : below));
     }
 

@@ -1,13 +1,13 @@
 """Gives each walk along a row a window in shared memory, as far as there is room."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shoal._backends.cuda.expressions import stored_type
-from shoal._backends.cuda.statements import Statements, accessed_type
+from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES
 from shoal._backends.cuda.walks import Walk
-from shoal._ir.nodes import TRUE, Loop, Value, loops, values
+from shoal._backends.cuda.writer import accessed_type
+from shoal._ir.nodes import TRUE, Loop, Node, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
 
@@ -48,7 +48,7 @@ class Windows:
                 row.accesses.append(value)
                 if isinstance(walk := value.args[0].attr, Walk):
                     row.ways = max(row.ways, walk.way + 1)
-        self._loops = [node for node in program.body if isinstance(node, Loop)]
+        self._body = program.body
         self._rows, self._bytes, self._threads = list(rows.values()), LINE_BYTES, threads
         while self.size > room:
             if self._bytes > _SECTOR_BYTES:
@@ -64,15 +64,16 @@ class Windows:
         return tiles and self._threads * (tiles + ERRAND_BYTES)
 
     def open(self, out: Statements) -> None:
+        walking = {access for row in self._rows for access in row.accesses if row.walk(access)}
+        for loop in self._body:
+            if isinstance(loop, Loop):
+                out.gatherings.update(_gatherings(loop, walking))
         for row in self._rows:
             type, width = stored_type(accessed_type(row.accesses[0])), self._width(row)
             array, names = f"({type}*)launch.{row.accesses[0].attr}", _names(row)
             for name in names:
                 out.write(f"__shared__ {type} {name}_tile[BLOCK * {width + 1}];")
                 out.write(f"Window<{type}, {width}, Use::{row.use}> {name}({array}, {name}_tile);")
-            if row.use == "WRITE":
-                for loop in self._loops:
-                    out.meetings.setdefault(loop, []).extend(_making_room(row, loop, width))
             rivals = [] if row.use == "READ" else names
             for access in row.accesses:
                 if walk := row.walk(access):
@@ -98,17 +99,12 @@ def _names(row: _Row) -> list[str]:
     return [f"window{row.accesses[0].attr.operand}_{way}" for way in range(row.ways)]
 
 
-def _making_room(row: _Row, loop: Loop, width: int) -> Iterator[str]:
-    """Stores that only some lanes make would leave those few to move their windows."""
-    is_apart = any(each.divergent for each in loops([loop]))
-    within, names = set(values([loop])), _names(row)
-    for way, name in enumerate(names):
-        stores = [a for a in row.accesses if a in within and (w := row.walk(a)) and w.way == way]
-        if stores and (is_apart or any(store.guard is not TRUE for store in stores)):
-            most = 1 + (width - _SECTOR_BYTES // row.itemsize) // 2
-            count = min(len(stores), most) if set(stores) <= set(loop.body) else most
-            rivals = "".join(f", {other}" for other in names if other != name)
-            yield f"{name}.make_room(present, {count}{rivals});"
+def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
+    """A few lanes are slow to move their windows, so those that are idle come along to help."""
+    accesses = [value for value in values([loop]) if value in walking]
+    around = [each for each in loops([loop]) if not walking.isdisjoint(values([each]))]
+    is_apart = any(each.divergent for each in around) or any(a.guard is not TRUE for a in accesses)
+    return [*around, *accesses] if is_apart else []
 
 
 def _through(out: Statements, access: Value, walk: Walk, name: str, rivals: list[str]) -> str:
