@@ -3,6 +3,9 @@
 The amounts are small whole numbers, so that the order of additions does not matter.
 """
 
+import ctypes
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -182,3 +185,33 @@ def test_threads_and_calls_at_the_same_time(monkeypatch, bins):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: kernel(at, amounts, total), range(6)))
     assert_identical(total, 6 * added(np.zeros(bins), at, amounts))
+
+
+class HeapReport(ctypes.Structure):
+    _fields_ = (("words", ctypes.c_size_t * 10),)
+
+
+def test_an_interrupted_call_frees_its_copies():
+    if not hasattr(library := ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs the GNU C library")
+    library.mallinfo2.restype = HeapReport
+
+    def in_use():
+        words = library.mallinfo2().words
+        return words[4] + words[7]
+
+    @shoal.kernel
+    def endless(at, bins: shoal.Accumulator):
+        while at >= 0:
+            at = (at + 7919) % len(bins)
+            bins[at] += 1
+        return at
+
+    bins, starts = np.zeros(2**19), np.arange(256) * 1001
+    endless(-1 - starts, bins)
+    before = in_use()
+    for _ in range(3):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless(starts, bins)
+    assert in_use() - before < bins.nbytes

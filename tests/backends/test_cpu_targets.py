@@ -9,10 +9,10 @@ import pytest
 import shoal
 from shoal._backends.cpu import assembler
 from shoal._backends.cpu.compiler import CpuCompiler
-from shoal._backends.cpu.target import Target, host_target
+from shoal._backends.cpu.target import Target, common_targets, host_target
 from shoal._demo.kepler import initial_states, orbit
 from shoal._runtime.devices import CPU
-from tests.support import assert_identical
+from tests.support import assert_identical, interpreted
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 AVX2 = Target(X86, "haswell", "+avx,+avx2,+fma")
@@ -78,3 +78,30 @@ def test_narrower_vectors_give_the_same_bits(monkeypatch, target, schedule):
     expected = shoal.kernel(mixture)(*arguments())
     monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
     assert_identical(shoal.kernel(mixture, schedule=schedule)(*arguments()), expected)
+
+
+def wander(x, n, trail: shoal.Row, v: shoal.Vec[3], bins: shoal.Accumulator):
+    for j in range(len(trail)):
+        trail[j] += x * v[0]
+    while n > 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        x, v = 3.7 * x * (1 - x), v[::-1] + x
+        bins[n % 5] += 1
+    return v
+
+
+@pytest.mark.parametrize("target", common_targets(), ids=lambda target: str(target.vector_bits))
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_memory_and_long_loops_on_every_instruction_set(monkeypatch, target, schedule, dtype):
+    """The launch is long enough to ask for fuel, which must leave the registers as they were."""
+    if not set(target.enabled) <= set(host_target().enabled):
+        pytest.skip("this CPU cannot run the code")
+    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    kernel, rng = shoal.kernel(wander, schedule=schedule, math="exact"), np.random.default_rng(0)
+    x, trail, v = (rng.random((701, *shape)).astype(dtype) for shape in ((), (21,), (3,)))
+    mine, pythons = ((trail.copy(), v, np.zeros(5, int)) for _ in range(2))
+    expected = interpreted(kernel, x, np.arange(701), *pythons)
+    assert_identical((kernel(x, np.arange(701), *mine), *mine), (expected, *pythons))
+    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(NEON))
+    assert compiler.compile(kernel.source(x, np.arange(701), *mine, target="llvm"))

@@ -163,14 +163,24 @@ class Assembler:
 
     def bits(self, mask: Regs) -> Reg:
         """An i64 with a bit for each lane."""
-        bits = index(0)
-        for at, part in enumerate(mask):
-            packed = self.convert("zext", self.convert("bitcast", part, f"i{part.width}", 0), "i64")
-            bits = self.binary("or", bits, self.binary("shl", packed, at * part.width))
-        return bits
+        whole = self.joined(mask)
+        return self.convert("zext", self.convert("bitcast", whole, f"i{whole.width}", 0), "i64")
+
+    def count(self, mask: Regs) -> Reg:
+        return self.intrinsic("ctpop", index(0), self.bits(mask))
+
+    def joined(self, vectors: Regs) -> Reg:
+        """Vectors of one width side by side. Padding follows, up to a power of two of them."""
+        if len(vectors) == 1:
+            return vectors[0]
+        pairs = zip(vectors[::2], (*vectors[1::2], vectors[-1]), strict=False)
+        return self.joined(tuple(self.shuffle(a, b, range(2 * a.width)) for a, b in pairs))
 
     def lane(self, a: Reg, at: Reg) -> Reg:
         return self.op(a.element, 0, f"extractelement {a}, {at}") if a.width else a
+
+    def lanes(self, a: Reg) -> Regs:
+        return tuple(self.lane(a, index(at)) for at in range(a.width))
 
     def address(self, base: Reg, element: str, offset: Reg) -> Reg:
         return self.op("ptr", offset.width, f"getelementptr {element}, {base}, {offset}")
@@ -184,13 +194,18 @@ class Assembler:
     def entry(self, array: Reg, element: str, at: Reg) -> Reg:
         return self.load(self.address(array, element, at), element)
 
+    def load_all(self, address: Reg, element: str, width: int, count: int) -> Regs:
+        places = (self.address(address, element, index(at * width)) for at in range(count))
+        return tuple(self.load(place, element, width) for place in places)
+
     def store_all(self, address: Reg, regs: Regs) -> None:
         for at, reg in enumerate(regs):
             self.store(self.address(address, reg.element, index(at * reg.width)), reg)
 
-    def prefetch(self, address: Reg) -> None:
-        """Harmless at any address."""
-        self.do(f"call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")
+    def prefetch(self, address: Reg, ahead: Reg | int = 0, level: int = 1) -> None:
+        """Into the cache of a `level`, from some bytes further on. Harmless at any address."""
+        address = self.address(address, "i8", index(ahead) if isinstance(ahead, int) else ahead)
+        self.do(f"call void @llvm.prefetch.p0({address}, i32 0, i32 {4 - level}, i32 1)")
 
     def slot(self, type: str) -> Reg:
         name = f"%s{next(self._numbers)}"
@@ -255,10 +270,14 @@ class Assembler:
         """A loop over the places of the ones in an i64."""
         left = self.variable(bits)
         with self.loop() as go_on_if:
-            now = left.get()
-            go_on_if(self.compare("ne", now, 0))
-            left.set(self.binary("and", now, self.binary("sub", now, 1)))
-            yield self.intrinsic("cttz", now, now, "i1 true")
+            go_on_if(self.compare("ne", left.get(), 0))
+            yield self.take_bit(left)
+
+    def take_bit(self, bits: Variable) -> Reg:
+        """Clear the lowest one, and return its place."""
+        now = bits.get()
+        bits.set(self.binary("and", now, self.binary("sub", now, 1)))
+        return self.intrinsic("cttz", now, now, "i1 true")
 
     def return_if(self, condition: Reg) -> None:
         with self.when(condition, rare=True):

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from shoal._backends.cpu.assembler import Assembler, Reg, Regs, index, stored_element
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.memory import from_stored, to_stored
+from shoal._backends.cpu.registers import Registers
 from shoal._ir.nodes import Value
+
+_ONE = Lanes(0, 1)
 
 
 class Columns:
@@ -20,20 +23,56 @@ class Columns:
         }
 
     def read(self, value: Value, at: Reg, lanes: Lanes) -> Regs:
-        element, asm = stored_element(value.type), self._asm
-        loaded = (asm.load(each, element, lanes.width) for each in self._places(value, at, lanes))
-        return tuple(from_stored(asm, reg, value.type) for reg in loaded)
+        loaded = self._asm.load_all(self._place(value, at), stored_element(value.type), *lanes)
+        return tuple(from_stored(self._asm, reg, value.type) for reg in loaded)
 
     def write(self, value: Value, at: Reg, regs: Regs) -> None:
-        places = self._places(value, at, Lanes(regs[0].width, len(regs)))
-        for address, reg in zip(places, regs, strict=True):
-            self._asm.store(address, to_stored(self._asm, reg))
+        self._asm.store_all(self._place(value, at), tuple(to_stored(self._asm, r) for r in regs))
 
     def fill(self, at: Reg, source: "Columns", source_at: Reg, lanes: Lanes) -> None:
         for value in self.arrays:
             self.write(value, at, source.read(value, source_at, lanes))
 
-    def _places(self, value: Value, at: Reg, lanes: Lanes) -> list[Reg]:
-        asm, element = self._asm, stored_element(value.type)
-        first = asm.address(self.arrays[value], element, at)
-        return [asm.address(first, element, index(n * lanes.width)) for n in range(lanes.copies)]
+    def _place(self, value: Value, at: Reg) -> Reg:
+        return self._asm.address(self.arrays[value], stored_element(value.type), at)
+
+
+class Pool:
+    """A stack of samples, which has room for a group whenever it holds less than one."""
+
+    def __init__(self, asm: Assembler, values: Iterable[Value], lanes: Lanes) -> None:
+        self._asm, self.values = asm, list(dict.fromkeys(values))
+        self._columns = Columns(asm, self.values, 2 * lanes.total)
+        self.count = asm.variable(index(0))
+
+    def push(self, r: Registers, values: Iterable[Value]) -> None:
+        """Write all lanes above the top. What was popped from there need not be written again."""
+        for value in values:
+            self._columns.write(value, self.count.get(), r.vectors(value))
+
+    def keep(self, mask: Regs) -> None:
+        """Of the lanes that were pushed. The last ones move into the gaps that the others leave."""
+        asm, first = self._asm, self.count.get()
+        bits, count = asm.bits(mask), asm.count(mask)
+        self.count.set(asm.binary("add", first, count))
+        kept = asm.binary("sub", asm.binary("shl", index(1), asm.binary("and", count, 63)), 1)
+        movers = asm.variable(asm.binary("and", bits, asm.binary("xor", kept, -1)))
+        with asm.each_bit(asm.binary("and", asm.binary("xor", bits, -1), kept)) as gap:
+            source = asm.binary("add", first, asm.take_bit(movers))
+            self._columns.fill(asm.binary("add", first, gap), self._columns, source, _ONE)
+
+    def take(self, other: "Pool", mask: Regs) -> None:
+        """Some of the lanes that were pushed on another pool."""
+        asm, first = self._asm, other.count.get()
+        with asm.each_bit(asm.bits(mask)) as lane:
+            top = self.count.get()
+            self._columns.fill(top, other._columns, asm.binary("add", first, lane), _ONE)
+            self.count.set(asm.binary("add", top, 1))
+
+    def pop(self, r: Registers) -> Regs:
+        """Fill as many lanes as there are samples for, and return those."""
+        asm, count = self._asm, self.count.get()
+        taken = asm.intrinsic("smin", count, count, index(r.lanes.total))
+        self.count.set(first := asm.binary("sub", count, taken))
+        r.known.update((value, self._columns.read(value, first, r.lanes)) for value in self.values)
+        return r.first_lanes(taken)

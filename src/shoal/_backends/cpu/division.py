@@ -5,7 +5,7 @@ with the exact remainder.
 """
 
 from shoal._backends.cpu import arithmetic
-from shoal._backends.cpu.assembler import Assembler, Reg, Regs, assign, constant, read
+from shoal._backends.cpu.assembler import Assembler, Reg, Regs, assign, constant
 from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import F64, I64, Type
@@ -86,41 +86,54 @@ class _Division:
         return pairs
 
     def wide(self, a: Regs, mask: Regs) -> list[tuple[Reg, Reg]]:
-        asm, estimates = self._asm, self._estimates(a)
-        large = tuple(
-            asm.compare("oge", asm.intrinsic("fabs", each, each), self._number(_LARGE))
-            for each in estimates
-        )
-        quotients = [asm.variable(self._nearest(each)) for each in estimates]
-        if not self._known or abs(self._known) <= 2**64 / _LARGE:
-            needed = tuple(asm.binary("and", *pair) for pair in zip(large, mask, strict=True))
-            with asm.when(asm.any(needed)):
-                assign(quotients, self._in_two_steps(a, estimates, large))
-        return [self._mended(*row) for row in zip(a, read(quotients), self._b, strict=True)]
+        """One estimate is enough unless some lane's quotient is large."""
+        asm, is_signed = self._asm, self._type.kind == "i"
+        rows = list(zip(a, self._b, self._factors, self._estimates(a), strict=True))
+        results = [[asm.variable(each), asm.variable(each)] for each in a]
 
-    def _in_two_steps(self, a: Regs, estimates: Regs, large: Regs) -> Regs:
-        asm, quotients = self._asm, []
-        for each, estimate, is_large, b, factor in zip(
-            a, estimates, large, self._b, self._factors, strict=True
-        ):
-            coarse = self._nearest(asm.binary("fmul", estimate, self._number(2**-_COARSE_BITS)))
-            coarse = asm.binary("shl", coarse, _COARSE_BITS)
-            rest = arithmetic.convert(asm, self._target, self._rest(each, coarse, b), I64, F64)
-            both = asm.binary("add", coarse, self._nearest(self._over(rest, factor)))
-            quotients.append(asm.select(is_large, both, self._nearest(estimate)))
-        return tuple(quotients)
+        def short() -> None:
+            for (each, b, _, estimate), variables in zip(rows, results, strict=True):
+                assign(variables, self._mended(each, self._nearest(estimate), b))
+
+        def long() -> None:
+            for row, variables in zip(rows, results, strict=True):
+                assign(variables, self._in_two_steps(*row))
+
+        if self._known and 2**64 / _LARGE < abs(self._known) < 2**63:
+            short()
+        else:
+            needs = [self._is_large(estimate) for *_, estimate in rows]
+            for at, b in enumerate(() if is_signed else self._b):
+                needs[at] = asm.binary("or", needs[at], asm.compare("slt", b, 0))
+            needed = tuple(asm.binary("and", *pair) for pair in zip(needs, mask, strict=True))
+            asm.fork(asm.any(needed), long, short)
+        return [(q.get(), r.get()) for q, r in results]
+
+    def _in_two_steps(self, a: Reg, b: Reg, factor: Reg, estimate: Reg) -> tuple[Reg, Reg]:
+        asm = self._asm
+        coarse = self._nearest(asm.binary("fmul", estimate, self._number(2**-_COARSE_BITS)))
+        coarse = asm.binary("shl", coarse, _COARSE_BITS)
+        rest = arithmetic.convert(asm, self._target, self._rest(a, coarse, b), I64, F64)
+        both = asm.binary("add", coarse, self._nearest(self._over(rest, factor)))
+        q, r = self._mended(
+            a, asm.select(self._is_large(estimate), both, self._nearest(estimate)), b
+        )
+        if self._type.kind == "i":
+            return q, r
+        # With a divisor of 64 bits, the remainder's top bit does not tell its sign.
+        is_huge, fits = asm.compare("slt", b, 0), asm.compare("uge", a, b)
+        q = asm.select(is_huge, asm.convert("zext", fits, "i64"), q)
+        return q, asm.select(is_huge, asm.select(fits, asm.binary("sub", a, b), a), r)
+
+    def _is_large(self, estimate: Reg) -> Reg:
+        size = (
+            self._asm.intrinsic("fabs", estimate, estimate) if self._type.kind == "i" else estimate
+        )
+        return self._asm.compare("oge", size, self._number(_LARGE))
 
     def _mended(self, a: Reg, q: Reg, b: Reg) -> tuple[Reg, Reg]:
-        asm, is_unsigned = self._asm, self._type.kind == "u"
-        q, r = _floored(asm, q, self._rest(a, q, b), b, is_unsigned or (self._known or 0) > 0)
-        if not is_unsigned:
-            return q, r
-        # With such a divisor, the remainder's top bit does not tell its sign.
-        is_huge, fits = asm.compare("slt", b, 0), asm.compare("uge", a, b)
-        rest = asm.select(fits, asm.binary("sub", a, b), a)
-        return asm.select(is_huge, asm.convert("zext", fits, "i64"), q), asm.select(
-            is_huge, rest, r
-        )
+        is_positive = self._type.kind == "u" or (self._known or 0) > 0
+        return _floored(self._asm, q, self._rest(a, q, b), b, is_positive)
 
     def _estimates(self, a: Regs) -> Regs:
         return tuple(map(self._over, map(self._float, a), self._factors))

@@ -3,29 +3,30 @@
 from shoal._backends.cpu.assembler import element_of
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
+from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
 from shoal._backends.cpu.refill import Refill
 from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
-from shoal._ir.analysis import cost, use_counts, varying_values
+from shoal._ir.analysis import use_counts, varying_values
 from shoal._ir.nodes import values
 from shoal._ir.program import Program
 
 
 def generate(program: Program, target: Target) -> Code:
-    # Lanes of a refilled loop are at different passes, so even its counters vary.
-    staggered = [c.inside for c in program.step.carried] if program.step else []
-    varying = varying_values(program.body, staggered)
+    varying = varying_values(program.body)
     frame = Frame(target, program.params(), use_counts(program.everything, program.roots), varying)
-    lanes = choose_lanes([program.step] if program.step else program.body, frame.varying, target)
+    step = program.step
+    refills = step is not None and not varying.isdisjoint((step.enter, step.again))
+    lanes = choose_lanes([step] if step else program.body, varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())
     _prepare_sums(shared, program)
-    if program.step:
-        Refill(shared, program, program.step).emit()
+    if step and refills:
+        Refill(shared, program, step).emit()
     else:
-        _one_sample_per_lane(shared, program)
+        run_static(shared, program)
     return Code(frame.text(), word_format(program), lanes.total, program.step is not None)
 
 
@@ -43,13 +44,3 @@ def _prepare_sums(shared: Blocks, program: Program) -> None:
         if len(fixed) < len(offsets):
             sums.keep_copy()
         frame.sums[buffer] = sums
-
-
-def _one_sample_per_lane(shared: Blocks, program: Program) -> None:
-    frame, lanes = shared.frame, shared.lanes
-    with frame.asm.loop() as go_on_if:
-        first, taken = frame.take(lanes.total, shared.get(program.count)[0])
-        go_on_if(frame.asm.compare("sgt", taken, 0))
-        blocks = Blocks(frame, lanes, shared.known, first)
-        blocks.block(program.body, blocks.first_lanes(taken))
-        frame.spend((1 + cost(program.body)) * lanes.copies)

@@ -58,7 +58,7 @@ class _Emitter:
             fold.everything, [value for stage in fold.stages for value in stage.results]
         )
         self.frame = Frame(target, fold.params(), uses, varying_values(fold.everything, by_lane))
-        self.frame.memory.reads_ahead = _READ_AHEAD
+        self.frame.memory.bytes_ahead = _READ_AHEAD
         self._asm = self.frame.asm
         self._width = target.vector_bits // max(32, *(type.bits for type in fold.types))
         self._lanes = Lanes(self._width, 1)

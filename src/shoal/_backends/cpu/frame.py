@@ -21,23 +21,38 @@ ENTRY = "run"
 
 _HEADING = f"define void @{ENTRY}(ptr noalias readonly %words, ptr %poll, i64 %fuel) #0"
 _REST = """
-define internal i64 @refuel(ptr %poll, i64 %usual) noinline cold {
+define internal i64 @refuel(ptr %poll, i64 %usual) noinline cold nounwind {saving} {{
   %alone = icmp eq ptr %poll, null
   br i1 %alone, label %same, label %ask
 same:
   ret i64 %usual
 ask:
+  {clearing}
   %granted = call i64 %poll()
   ret i64 %granted
-}
+}}
 
 ; Tuned for one CPU, LLVM undoes more of the interleaving. Unless the stack is aligned afresh, three
 ; callers in four make every spilled vector straddle two cache lines.
-attributes #0 = {
+attributes #0 = {{
   nounwind "stackrealign"
   "tune-cpu"="generic" "min-legal-vector-width"="512" "prefer-vector-width"="512"
-}
+}}
 """
+
+
+def _rest(target: Target) -> str:
+    """A call that may overwrite registers makes LLVM spill in the loop around it, however rare.
+
+    So `refuel` saves them all. Left to itself, LLVM would clear their upper halves on return.
+    """
+    if not target.triple.startswith("x86"):
+        return _REST.format(saving="", clearing="")
+    features = ",".join(filter(None, (target.features, "-vzeroupper")))
+    return _REST.format(
+        saving=f'"no_caller_saved_registers" "target-features"="{features}"',
+        clearing="call void @llvm.x86.avx.vzeroupper()" * (target.vector_bits > 128),
+    )
 
 
 class Frame:
@@ -58,7 +73,7 @@ class Frame:
         self.asm.last_part()
         for sums in self.sums.values():
             sums.merge()
-        return self.asm.text(_HEADING) + _REST
+        return self.asm.text(_HEADING) + _rest(self.target)
 
     def word(self, param: Param, type: Type = I64) -> Reg:
         if param in self.computed:

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 from shoal._backends.cpu.target import Target
 from shoal._ir.analysis import cost, usual
-from shoal._ir.nodes import Block, Value, definitions, operands, values, walk
+from shoal._ir.nodes import Block, Value, definitions, loops, operands, values, walk
+from shoal._ir.ops import MEMORY_OPS, OPS
 from shoal._ir.types import BOOL, F32, F64
 
 # Past this cost a block has work enough to hide latencies, and copies only slow the compiler.
 _LARGE_BLOCK = 3000
+# A core has about eight operations under way, and needs some to spare.
+_WIDE = 12
 
 
 class Lanes(NamedTuple):
@@ -27,8 +30,36 @@ def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
     width = target.vector_bits // (32 if types.count(F32) > types.count(F64) else 64)
     if cost(hot) > _LARGE_BLOCK:
         return Lanes(width, 1)
+    live = _most_live(usual(hot), varying)
+    bodies = [loop.body for loop in loops(usual(hot))] or [usual(hot)]
+    if 2 * live > target.registers and all(_is_wide(body, varying) for body in bodies):
+        return Lanes(width, 1)
     # Waiting for a result costs more than spilling a few.
-    return Lanes(width, 4 if _most_live(usual(hot), varying) <= target.registers else 2)
+    return Lanes(width, 4 if live <= target.registers else 2)
+
+
+def vector_cost(block: Block, varying: set[Value], lanes: Lanes) -> int:
+    """The cost of a block for one vector, in additions. Scalars are computed on the side."""
+    total = 1
+    for value in values(usual(block)):
+        if value.op in MEMORY_OPS or value.op == "lookup":
+            offset = value.args[0]
+            is_scattered = (offset.args[1] if offset.op == "in_row" else offset) in varying
+            total += 3 * lanes.width if is_scattered else lanes.width * (offset.op == "in_row")
+        elif value in varying:
+            total += OPS[value.op].cost
+    return total
+
+
+def _is_wide(block: Block, varying: set[Value]) -> bool:
+    """Whether one copy has enough independent work to keep the core busy."""
+    depths: dict[Value, int] = {}
+    for value in values(block):
+        if value in varying:
+            depths[value] = OPS[value.op].cost + max(
+                (depths.get(a, 0) for a in value.args), default=0
+            )
+    return sum(OPS[value.op].cost for value in depths) >= _WIDE * max(depths.values(), default=0)
 
 
 def _most_live(block: Block, varying: set[Value]) -> int:

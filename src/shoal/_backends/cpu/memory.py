@@ -5,51 +5,91 @@ Lanes that are masked off go to a scrap word, so that no target needs a branch f
 
 from collections.abc import Callable
 
-from shoal._backends.cpu.assembler import Assembler, Reg, constant, index, stored_element
+from shoal._backends.cpu import transposes
+from shoal._backends.cpu.assembler import Assembler, Reg, Regs, constant, index, stored_element
 from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
+_SCRAP_WORDS = 16  # the longest record
+
 
 class Memory:
+    """The ways to memory. A record is some adjacent elements of a lane, with a vector for each."""
+
     def __init__(self, asm: Assembler, target: Target) -> None:
         self._asm, self._masks_are_free = asm, target.vector_bits == 512
-        self.reads_ahead = 0  # bytes, for consecutive loads
-        self._scrap = asm.variable(index(0)).slot
+        self._gathers_slowly = target.gathers_slowly
+        self.bytes_ahead = 0  # how far to prefetch, for consecutive samples
+        self._scrap = asm.array("i64", _SCRAP_WORDS, is_zeroed=True)
         self._tables: dict[tuple[Value, ...], Reg] = {}
 
-    def load(self, type: Type, base: Reg, offset: Reg, mask: Reg, contiguous: bool) -> Reg:
-        asm, zero = self._asm, constant(stored_element(type), 0, offset.width)
-        if not offset.width:
-            loaded = asm.load(self._addresses(zero.element, base, offset, mask), zero.element)
-        elif contiguous:
-            first = asm.address(base, zero.element, asm.lane(offset, index(0)))
-            if self.reads_ahead:
-                asm.prefetch(asm.address(first, "i8", index(self.reads_ahead)))
-            result = asm.variable(zero)
-            self._whole_or_masked(
-                mask,
-                lambda: result.set(asm.load(first, zero.element, zero.width)),
-                lambda: result.set(asm.intrinsic("masked.load", zero, first, mask, zero)),
-            )
-            loaded = result.get()
-        else:
-            loaded = self._gather(zero, self._addresses(zero.element, base, offset, mask))
-        return from_stored(asm, loaded, type)
+    def addresses(self, element: str, base: Reg, offset: Reg, mask: Reg) -> Reg:
+        scrap = self._asm.splat(self._scrap, offset.width)
+        return self._asm.select(mask, self._asm.address(base, element, offset), scrap)
 
-    def store(self, base: Reg, offset: Reg, mask: Reg, value: Reg, contiguous: bool) -> None:
-        asm, value = self._asm, to_stored(self._asm, value)
-        if contiguous:
-            first = asm.address(base, value.element, asm.lane(offset, index(0)))
-            self._whole_or_masked(
-                mask,
-                lambda: asm.store(first, value),
-                lambda: asm.do(f"call void @llvm.masked.store({value}, {first}, {mask})"),
+    def load(self, element: str, base: Reg, offset: Reg, is_needed: Reg) -> Reg:
+        return self._asm.load(self.addresses(element, base, offset, is_needed), element)
+
+    def load_adjacent(self, element: str, first: Reg, mask: Reg) -> Reg:
+        asm, zero = self._asm, constant(element, 0, mask.width)
+        result = asm.variable(zero)
+        self._whole_or_masked(
+            mask,
+            lambda: result.set(asm.load(first, element, mask.width)),
+            lambda: result.set(asm.intrinsic("masked.load", zero, first, mask, zero)),
+        )
+        return result.get()
+
+    def store_adjacent(self, first: Reg, mask: Reg, value: Reg) -> None:
+        self._whole_or_masked(
+            mask,
+            lambda: self._asm.store(first, value),
+            lambda: self._asm.do(f"call void @llvm.masked.store({value}, {first}, {mask})"),
+        )
+
+    def load_packed(self, element: str, first: Reg, mask: Reg, size: int) -> Regs:
+        """Records that follow one another."""
+        asm, parts = self._asm, self._packed_parts(element, first, mask, size)
+        whole = asm.joined(tuple(self.load_adjacent(element, *part) for part in parts))
+        return tuple(
+            asm.shuffle(whole, whole, range(n, size * mask.width, size)) for n in range(size)
+        )
+
+    def store_packed(self, first: Reg, mask: Reg, record: Regs) -> None:
+        asm, size, width, whole = self._asm, len(record), mask.width, self._asm.joined(record)
+        order = [n * width + lane for lane in range(width) for n in range(size)]
+        for at, part in enumerate(self._packed_parts(whole.element, first, mask, size)):
+            self.store_adjacent(
+                *part, asm.shuffle(whole, whole, order[at * width : (at + 1) * width])
             )
-        else:
-            addresses = self._addresses(value.element, base, offset, mask)
-            everyone = constant("i1", True, value.width)
-            asm.do(f"call void @llvm.masked.scatter({value}, {addresses}, {everyone})")
+
+    def gather_one(self, element: str, addresses: Reg) -> Reg:
+        if self._gathers_slowly:
+            return self.gather(element, self._asm.lanes(addresses), 1)[0]
+        zero, everyone = (
+            constant(element, 0, addresses.width),
+            constant("i1", True, addresses.width),
+        )
+        return self._asm.intrinsic("masked.gather", zero, addresses, everyone, zero)
+
+    def spaced_addresses(self, element: str, first: Reg, step: int, mask: Reg) -> Regs:
+        asm, bits, found = self._asm, self._asm.bits((mask,)), []
+        for lane in range(mask.width):
+            address = asm.address(first, element, index(lane * step))
+            is_chosen = asm.compare("ne", asm.binary("and", bits, 1 << lane), 0)
+            found.append(asm.select(is_chosen, address, self._scrap))
+        return tuple(found)
+
+    def gather(self, element: str, addresses: Regs, size: int) -> Regs:
+        """A record from each lane's address."""
+        return transposes.by_element(
+            self._asm, [self._asm.load(a, element, size) for a in addresses]
+        )
+
+    def scatter(self, addresses: Regs, record: Regs) -> None:
+        for pair in zip(addresses, transposes.by_lane(self._asm, record), strict=True):
+            self._asm.store(*pair)
 
     def atomic(self, op: str, base: Reg, offset: Reg, mask: Reg, value: Reg) -> None:
         """`offset` may be a scalar: then the lanes are added up first, to touch memory once."""
@@ -80,8 +120,7 @@ class Memory:
             asm.declare(f"{table.name} = private constant {type} [{items}]")
         within = asm.intrinsic("umin", at, at, constant("i64", len(entries) - 1, at.width))
         address = asm.address(self._tables[entries], element, within)
-        zero = constant(element, 0, at.width)
-        loaded = self._gather(zero, address) if at.width else asm.load(address, element)
+        loaded = self.gather_one(element, address) if at.width else asm.load(address, element)
         return from_stored(asm, loaded, entries[0].type)
 
     def _whole_or_masked(
@@ -94,14 +133,18 @@ class Memory:
         is_whole = asm.intrinsic("vector.reduce.and", constant("i1", 0), mask)
         asm.fork(asm.binary("xor", is_whole, 1), masked, whole, rare=True)
 
-    def _gather(self, zero: Reg, addresses: Reg) -> Reg:
-        everyone = constant("i1", True, zero.width)
-        return self._asm.intrinsic("masked.gather", zero, addresses, everyone, zero)
-
-    def _addresses(self, element: str, base: Reg, offset: Reg, mask: Reg) -> Reg:
-        asm = self._asm
-        scrap = asm.splat(self._scrap, offset.width)
-        return asm.select(mask, asm.address(base, element, offset), scrap)
+    def _packed_parts(
+        self, element: str, first: Reg, mask: Reg, size: int
+    ) -> list[tuple[Reg, Reg]]:
+        """The address and the mask of each vector that packed records fill."""
+        asm, parts = self._asm, []
+        for at in range(0, size * mask.width, mask.width):
+            address = asm.address(first, element, index(at))
+            if self.bytes_ahead:
+                asm.prefetch(address, self.bytes_ahead)
+            owners = [place // size for place in range(at, at + mask.width)]
+            parts.append((address, asm.shuffle(mask, mask, owners)))
+        return parts
 
 
 def to_stored(asm: Assembler, value: Reg) -> Reg:

@@ -59,6 +59,13 @@ class Sums:
             self._allocate(shift)
         is_copied = asm.compare("ne", self._copy.get(), _NULL)
         self._shift = asm.select(is_copied, shift, index(0))
+        self._scrap, lowest = (asm.binary("shl", x, self._shift) for x in (span, self._lowest))
+        last_way, width = (
+            asm.binary("sub", asm.binary("shl", index(1), self._shift), 1),
+            self._lanes.width,
+        )
+        ways = asm.binary("and", asm.numbers(range(width)), asm.splat(last_way, width))
+        self._origins = asm.binary("sub", ways, asm.splat(lowest, width))
         self._table_length = asm.select(is_copied, index(0), index(1 << _TABLE_BITS))
         with asm.counting(self._table_length) as at:
             asm.store(asm.address(self._table, "[2 x i64]", at), constant("i64", 0, 2))
@@ -105,16 +112,10 @@ class Sums:
         self._copy.set(self._asm.op("ptr", 0, f"call ptr @calloc({entries}, i64 8)"))
 
     def _place(self, at: Reg, mask: Reg) -> Reg:
-        asm = self._asm
-        lowest, span, shift = (
-            asm.splat(each, at.width) for each in (self._lowest, self._span, self._shift)
-        )
-        first = asm.binary("shl", asm.select(mask, asm.binary("sub", at, lowest), span), shift)
-        if not at.width:
-            return first
-        last_way = asm.binary("sub", asm.binary("shl", index(1), self._shift), 1)
-        ways = asm.binary("and", asm.numbers(range(at.width)), asm.splat(last_way, at.width))
-        return asm.binary("or", first, ways)
+        asm, width = self._asm, at.width
+        shift, scrap = (asm.splat(each, width) for each in (self._shift, self._scrap))
+        origin = self._origins if width else asm.lane(self._origins, index(0))
+        return asm.select(mask, asm.binary("add", asm.binary("shl", at, shift), origin), scrap)
 
     def _add_each(self, places: Regs, amounts: Regs) -> None:
         asm, copy, width = self._asm, self._copy.get(), places[0].width or 1

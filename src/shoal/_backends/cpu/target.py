@@ -35,6 +35,11 @@ class Target(NamedTuple):
         return not self.triple.startswith("x86") or "+avx512dq" in self.features.split(",")
 
     @property
+    def gathers_slowly(self) -> bool:
+        """Whether a load for each lane beats the instruction that gathers."""
+        return self.cpu.startswith("znver")
+
+    @property
     def registers(self) -> int:
         return 16 if self.triple.startswith("x86") and self.vector_bits < 512 else 32
 

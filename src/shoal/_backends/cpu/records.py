@@ -1,0 +1,99 @@
+"""Finds the loads, or the stores, that touch adjacent elements, as those of a Vec or a Mat do."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shoal._backends.cpu.registers import Registers
+from shoal._ir.nodes import Value
+from shoal._ir.ops import MEMORY_OPS
+
+# The shuffles of a packed record grow with the square of its length.
+_LONGEST_PACKED = 6
+
+
+class Record(NamedTuple):
+    """Accesses that are made at once, in the order of their elements.
+
+    `step` is how many elements lie from one lane's to the next one's, or 0 if that is not known.
+    """
+
+    members: list[Value]
+    step: int
+
+
+def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
+    """The record of each access of a run that belongs to one."""
+    found: dict[Value, Record] = {}
+    for (root, step, *_), by_place in _neighbourhoods(run, r.varying).items():
+        is_regular = _is_consecutive(root, r)
+        if is_regular and step == 1:
+            continue
+        for members in _without_gaps(by_place):
+            if is_regular and len(members) == step <= _LONGEST_PACKED:
+                records = [Record(members, step)]
+            else:
+                pieces = _pieces(members, r.lanes.width)
+                records = [Record(piece, step * is_regular) for piece in pieces]
+            found.update((member, record) for record in records for member in record.members)
+    return found
+
+
+def grows_by_one(value: Value, varying: set[Value]) -> Value | None:
+    """The operand whose steps from lane to lane a sum shares, if the other is the same in all."""
+    own = [arg for arg in value.args if arg in varying]
+    return own[0] if value.op == "add" and len(own) == 1 else None
+
+
+def _is_consecutive(value: Value | None, r: Registers) -> bool:
+    while value is not None and value not in r.known and value.op != "position":
+        value = grows_by_one(value, r.varying)
+    return value in r.firsts or (value is not None and value not in r.known)
+
+
+def _neighbourhoods(run: Sequence[Value], varying: set[Value]) -> dict[Any, dict[int, Value]]:
+    """Accesses whose offsets differ by constants, and that can be moved to one another."""
+    groups: dict[Any, dict[int, Value]] = defaultdict(dict)
+    latest: dict[Any, Any] = {}
+    for at, value in enumerate(run):
+        if value.op not in MEMORY_OPS:
+            continue
+        root, step, place = _linear(value.args[0])
+        key: Any = (root, step, value.op, value.attr, value.guard, value.args[1])
+        # A store does not pass another access to its array.
+        if value.op != "load":
+            before = latest.get(value.attr)
+            is_open = before and before[:-1] == key and place not in groups[before]
+            key = latest[value.attr] = before if before and is_open else (*key, at)
+        if value.op in ("load", "store") and root in varying and root.op != "in_row":
+            groups[key].setdefault(place, value)
+    return groups
+
+
+def _linear(offset: Value) -> tuple[Value, int, int]:
+    """An offset as `root * step + place`."""
+    step, place = 1, 0
+    while offset.op in ("add", "mul") and any(arg.op == "const" for arg in offset.args):
+        number, other = sorted(offset.args, key=lambda arg: arg.op != "const")
+        if offset.op == "add":
+            place += step * number.attr
+        else:
+            step *= number.attr
+        offset = other
+    return offset, step, place
+
+
+def _without_gaps(by_place: dict[int, Value]) -> list[list[Value]]:
+    stretches: list[list[Value]] = []
+    for place in sorted(by_place):
+        if place - 1 not in by_place:
+            stretches.append([])
+        stretches[-1].append(by_place[place])
+    return stretches
+
+
+def _pieces(members: list[Value], width: int) -> Iterator[list[Value]]:
+    while members:
+        size = min(width, 1 << len(members).bit_length() - 1)
+        yield members[:size]
+        members = members[size:]

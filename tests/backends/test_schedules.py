@@ -1,0 +1,79 @@
+"""Loops whose lengths make groups of samples stay together, break up early, or break up late."""
+
+import math
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.support import assert_identical, interpreted
+
+COUNT = 413
+RNG = np.random.default_rng(0)
+LENGTHS = {
+    "equal": np.full(COUNT, 40),
+    "none": np.zeros(COUNT, int),
+    "few enter": 35 * (RNG.random(COUNT) < 0.05),
+    "short": RNG.integers(2, 5, COUNT),
+    "about a run of passes": RNG.integers(15, 19, COUNT),
+    "long and alike": RNG.integers(100, 120, COUNT),
+    "spread": (300 ** RNG.random(COUNT)).astype(int) - 1,
+    "a few long": np.where(RNG.random(COUNT) < 0.03, 500, 1),
+    "rising": np.arange(COUNT) // 3,
+}
+
+
+def counted(x, n):
+    for j in range(-n, n):
+        x = 0.5 * x + j % 7
+    return x
+
+
+def found_early(x, n):
+    for j in range(200):
+        x = 3.7 * x * (1 - x)
+        if j >= n and x > 0.5:
+            return j, x
+    return -1, -x
+
+
+def entered_by_some(x, n):
+    is_odd = False
+    if n > 3:
+        for _ in range(100):
+            x, is_odd = math.sqrt(x + 1), not is_odd
+    return np.array([x, 2 * x, 3 * x]), is_odd
+
+
+def between_loops(x, n):
+    for _ in range(n % 3):
+        x += 0.25
+    while n > 0:
+        x, n = 0.75 * x + 1, n - 1
+    for _ in range(int(x)):
+        x *= 0.5
+    return x
+
+
+def dear(x, n):
+    while n > 0:
+        for k in (1, 2, 3, 4, 5, 6, 7, 8) * 6:
+            x = math.sqrt(x + k) / (x + 1)
+        n -= 9
+    return x, n
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("function", [counted, found_early, entered_by_some, between_loops, dear])
+def test_no_schedule_changes_a_result(device, function, dtype):
+    x = np.random.default_rng(1).uniform(0.1, 0.9, COUNT).astype(dtype)
+    static, refill = (
+        shoal.kernel(function, device=device, math="exact", schedule=schedule)
+        for schedule in ("static", "refill")
+    )
+    for n in LENGTHS.values():
+        expected = static(x, n)
+        if dtype == "f8":
+            assert_identical(expected, interpreted(static, x, n))
+        assert_identical(refill(x, n), expected)
+        assert_identical(refill(x[:3], n[:3]), static(x[:3], n[:3]))
