@@ -3,15 +3,6 @@
 
 static __device__ __forceinline__ int64 warp_count() { return gridDim.x * (blockDim.x / 32); }
 
-static __device__ __forceinline__ int warp_min(int value) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_min_sync(~0u, value);
-#else
-    for (int by = 16; by; by /= 2) value = min(value, __shfl_xor_sync(~0u, value, by));
-    return value;
-#endif
-}
-
 // Says when to refill, for a loop with branches.
 //
 // Samples that start together tend to take the same ones. So a warp keeps them together for as long
@@ -41,7 +32,7 @@ struct InOrder {
     __device__ __forceinline__ bool has(int64 chunk) const { return chunk * size < count; }
 
     // Returns how many samples it holds.
-    __device__ __forceinline__ int open(int64 chunk) {
+    __device__ __forceinline__ int open(int64 chunk, bool) {
         first = chunk * size;
         return (int)max(0ll, min(size, count - first));
     }
@@ -60,7 +51,7 @@ template <class Forecast> struct LongestFirst {
     const int64 count;
     int64 chunks, chunk;
     int rows;
-    bool is_sorted;
+    bool is_sorted = false;
 
     // All warps get equally many chunks, which are as large as that allows.
     __device__ __forceinline__ LongestFirst(const Launch&, int64 count, const Forecast& forecast)
@@ -74,13 +65,14 @@ template <class Forecast> struct LongestFirst {
 
     __device__ __forceinline__ bool has(int64 chunk) const { return chunk < chunks; }
 
-    __device__ __forceinline__ int open(int64 next) {
+    __device__ __forceinline__ int open(int64 next, bool were_brief) {
+        const bool may_sort = is_sorted || !were_brief;
         chunk = next, is_sorted = false;
         if (!has(chunk)) return 0;
         int full = rows - 1;
         while (unsorted(32 * full) >= count) --full;
         const int size = 32 * full + (int)min(32ll, count - unsorted(32 * full));
-        if (full) sort(size);
+        if (full && may_sort) sort(size);
         return size;
     }
 
@@ -136,7 +128,8 @@ template <class Forecast> struct LongestFirst {
 template <class Chunks> struct Dealer {
     Chunks chunks;
     int next, left;
-    bool is_first, is_last;
+    bool is_first, is_last, has_ticket = false;
+    int64 ticket = 0;
 
     template <class... Arguments>
     __device__ __forceinline__ Dealer(const Arguments&... arguments)
@@ -155,12 +148,11 @@ template <class Chunks> struct Dealer {
             int64 chunk = turn * gridDim.x + blockIdx.x;
             if (!is_first) {
                 // Some lanes may have left on Ctrl-C, and opening a chunk takes all of them.
-                const bool must_leave = is_cancelled(launch);
-                if (lane == 0) chunk = warp_count() + atomicAdd(word(launch, QUEUE), 1ull);
-                if (__any_sync(~0u, must_leave)) asm volatile("exit;");
-                chunk = __shfl_sync(~0u, chunk, 0);
+                if (__ballot_sync(~0u, true) != ~0u) asm volatile("exit;");
+                if (!has_ticket) draw_ticket(launch);
+                chunk = warp_count() + __shfl_sync(~0u, ticket, 0);
             }
-            next = 0, left = chunks.open(chunk);
+            next = 0, left = chunks.open(chunk, has_ticket), has_ticket = false;
             is_first = false, is_last = !chunks.has(max(chunk + 1, warp_count()));
             if (wants && rank >= 0 && rank < left) position = chunks.position(rank);
         }
@@ -175,6 +167,18 @@ template <class Chunks> struct Dealer {
     __device__ __forceinline__ int64 deal_to_all() {
         next += 32, left -= 32;
         return chunks.position(next - 32 + threadIdx.x % 32);
+    }
+
+    // Brief samples would wait for the queue for a good part of their time.
+    __device__ __forceinline__ void queue_early(const Launch& launch) {
+        if (!has_ticket && !is_last) draw_ticket(launch), has_ticket = true;
+    }
+
+    __device__ __forceinline__ void draw_ticket(const Launch& launch) {
+        // Given an address that all lanes share, the compiler would wait for the result at once.
+        unsigned lane;
+        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+        if (threadIdx.x % 32 == 0) ticket = atomicAdd(word(launch, QUEUE) + lane, 1ull);
     }
 
     __device__ __forceinline__ bool is_spent() const { return is_last && !left; }

@@ -32,7 +32,7 @@ _SHORT_ROUND = 8
 _SMALL_KERNEL = 400
 _TINY_PASS = 16  # a whole round of them is unrolled
 # Of 32 lanes, if the whole pass is in branches; and in addition, if they go by the pass alone.
-_IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 12
+_IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 16
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
 _DEAREST_FORECAST = 400
@@ -124,6 +124,7 @@ def _brief_samples(out: Statements, program: Program, step: Loop, length: int) -
             _round_of(out, step, length, min(length, UNROLLED))
             out.write("if ((occupied = __any_sync(~0u, running))) break;")
             out.block(program.finish)
+            out.write("dealer.queue_early(launch);")
         out.write("if (occupied) continue;")
 
 

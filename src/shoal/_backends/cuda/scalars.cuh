@@ -50,3 +50,13 @@ static __device__ __forceinline__ unsigned short to_bfloat16(float x) {
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
 }
+
+// All lanes call this together.
+static __device__ __forceinline__ int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(~0u, value);
+#else
+    for (int by = 16; by; by /= 2) value = min(value, __shfl_xor_sync(~0u, value, by));
+    return value;
+#endif
+}

@@ -114,7 +114,7 @@ class Statements(Writer):
             with self.braces(f"for ({start}; __any_sync(__activemask(), {again});)"):
                 self.gathered_pass(loop, again)
                 self.spend(loop)
-        elif counting and counting.is_exact and not any(loops(loop.body)):
+        elif counting and counting.is_exact:
             most, unrolled = most_passes(loop), UNROLLED if is_unrollable(loop, counting) else 1
             is_one_round = counting.most_passes <= most
             with self.braces(f"if ({start})" if is_one_round else f"for ({start}; {again};)"):

@@ -49,23 +49,31 @@ static __device__ __noinline__ void move(
     __syncwarp(active);
     const unsigned leader = threadIdx.x & -WIDTH, place = threadIdx.x % WIDTH;
     const auto move_one = [&](unsigned owner, unsigned slot) {
-        const Errand errand = errands()[leader + owner];
-        T* const held = &slot_in<WIDTH, PITCH>(tile, errand.turn + slot, leader + owner);
+        const Errand errand = errands()[owner];
+        T* const held = &slot_in<WIDTH, PITCH>(tile, errand.turn + slot, owner);
         T* const element = (T*)errand.first + slot;
         __builtin_assume(__isGlobal(element));
         if (!(errand.slots & 1u << slot)) return;
         if (FETCHES) start_fetching(held, element);
         else *element = *held;
     };
-    if (active == ~0u && __popc(asking) > 4) {
-        _Pragma("unroll") for (int owner = 0; owner < WIDTH; ++owner) move_one(owner, place);
+    const bool is_busy = active == ~0u && __popc(asking) > 4;
+    if (is_busy && __any_sync(~0u, slots >> WIDTH - 1)) {
+        _Pragma("unroll") for (int at = 0; at < WIDTH; ++at) move_one(leader + at, place);
+    } else if (is_busy) {
+        // Shorter stretches are laid end to end, as they often are in memory.
+        const unsigned length = 32 - warp_min(__clz(slots)), inverse = __fdividef(65536, length) + 1;
+        _Pragma("unroll 2") for (unsigned at = threadIdx.x % 32; at < 32 * length; at += 32) {
+            const unsigned lane = at * inverse >> 16;
+            move_one((threadIdx.x & -32) + lane, at - lane * length);
+        }
     } else {
         const unsigned all = ~0u >> 32 - WIDTH, team = active >> leader % 32 & all;
         const int size = 1 << 31 - __clz(__popc(team));  // a power of two splits no sector
         const int rank = __popc(team & (1u << place) - 1), start = rank < size ? rank : WIDTH;
         _Pragma("unroll 1") for (unsigned left = asking >> leader % 32 & all; left; left &= left - 1) {
             _Pragma("unroll 1") for (int slot = start; slot < WIDTH; slot += size) {
-                move_one(__ffs(left) - 1, slot);
+                move_one(leader + __ffs(left) - 1, slot);
             }
         }
     }

@@ -38,7 +38,7 @@ template <class T, int WIDTH, Use USE> struct Window {
 
     // Neighbours' rows then share sectors, and the cache does as well.
     static __device__ __forceinline__ bool is_short(Place place) {
-        return place.length <= (USE == Use::READ ? 2 : 1) * SECTOR;
+        return place.length <= (USE == Use::READ ? 2 * SECTOR : SECTOR / 2);
     }
 
     // Before some elements are reached in another way.
@@ -60,14 +60,14 @@ template <class T, int WIDTH, Use USE> struct Window {
         const unsigned active = __activemask();
         if (__builtin_expect(!__any_sync(active, misses), 1)) return;
         if (misses) descends = (uint64)(first - place.offset - 1) < WIDTH;
-        const bool goes_along = USE == Use::WRITE && !ok && written;
+        const bool goes_along = USE == Use::WRITE && !ok && written && place.length > WIDTH;
         if (goes_along) place.offset = first + latest + (descends ? -1 : 1);
         slide(active, ok || goes_along, place, rivals...);
     }
 
     template <class... Rivals>
     __device__ __forceinline__ void slide(unsigned active, bool does, Place place, Rivals&... rivals) {
-        int64 start = start_for(place), end = start + WIDTH;
+        int64 start = place.length <= WIDTH ? place.start : start_for(place), end = start + WIDTH;
         if (USE != Use::WRITE) {
             start = max(start, place.start), end = min(end, place.start + place.length);
         }
