@@ -29,7 +29,7 @@ def main() -> int:
 
     tasks = {
         name: functools.partial(trial.prepare, name, args.device, args.scale, args.repeats)
-        for name in (*CASES, trial.LORENZ)
+        for name in (*CASES, *trial.LORENZ)
         if not args.filters or any(text in name for text in args.filters)
     }
     if not tasks:

@@ -20,7 +20,9 @@ from benchmarks.model import Job
 from benchmarks.parallel import summary
 from benchmarks.timing import checked
 
-LORENZ, LORENZ_SIZES, TIMES = "Lorenz, 400 times of t_eval", {"cuda": 10**6, "cpu": 10**4}, 400
+# Whether neighbours are alike: sorted by their parameter, they reach each time in the same step.
+LORENZ = {"Lorenz, 400 times of t_eval": False, "Lorenz, 400 times of t_eval, sorted": True}
+LORENZ_SIZES, TIMES = {"cuda": 10**6, "cpu": 10**4}, 400
 # A batch is this many copies of one block, which spares the host making and checking gigabytes.
 TILES = 20
 Measure = Callable[[], dict[str, Any]]
@@ -28,8 +30,8 @@ Measure = Callable[[], dict[str, Any]]
 
 def prepare(name: str, device: str, scale: float, repeats: int) -> Measure:
     """Gives the function that times the case. Its result is a row of the report."""
-    if name == LORENZ:
-        return _lorenz(device, max(1, round(LORENZ_SIZES[device] * scale)), repeats)
+    if name in LORENZ:
+        return _lorenz(device, max(1, round(LORENZ_SIZES[device] * scale)), LORENZ[name], repeats)
     case, wait = CASES[name], machine.synchronizer(device)
     problem = case.problem
     block = max(1, round(problem.sizes[device] * scale / TILES))
@@ -83,8 +85,9 @@ def _measure(
     return {"n": n, "bytes": size, "cells": cells}
 
 
-def _lorenz(device: str, n: int, repeats: int) -> Measure:
+def _lorenz(device: str, n: int, is_sorted: bool, repeats: int) -> Measure:
     rhos, times = np.random.default_rng(0).uniform(0, 21, n), np.linspace(*ode.SPAN, TIMES)
+    rhos = np.sort(rhos) if is_sorted else rhos
     there, start = shoal.asarray(rhos, device), shoal.asarray(ode.START, device)
     options = {"args": (there,), "rtol": ode.TOLERANCE, "atol": ode.TOLERANCE}
     solve = functools.partial(shoal.ode.solve_ivp, ode.lorenz, ode.SPAN, start, "Tsit5", **options)

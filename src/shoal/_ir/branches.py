@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from shoal._ir.analysis import cost, is_rare, use_counts
 from shoal._ir.builder import Builder, implies
 from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Node, Value, const
+from shoal._ir.ops import OPS
 
 # An unrolled loop with an early exit nests as deep as it is long.
 _DEEPEST = 6
@@ -81,7 +82,9 @@ def _extent(
             break
         if own is guard or (depth < _DEEPEST and (own in narrower or implies(own, guard))):
             end = at + 1
-        elif isinstance(node, Value) and _can_join(node) and at - end < _MOST_JOINTS_IN_A_ROW:
+        elif (
+            isinstance(node, Value) and at - end < _MOST_JOINTS_IN_A_ROW and _can_join(node, guard)
+        ):
             joints.add(node)
             if node.op == "select" and node.args[0] in narrower:
                 end = at + 1
@@ -94,8 +97,12 @@ def _extent(
     return end, joints
 
 
-def _can_join(value: Value) -> bool:
-    return value.op == "select" or (value.op in _JOINTS and value.type.kind != "f")
+def _can_join(value: Value, guard: Value) -> bool:
+    """A cheap `else` joins too, so that the choice between the two arms falls within the branch."""
+    if value.op == "select" or (value.op in _JOINTS and value.type.kind != "f"):
+        return True
+    is_elsewhere = not implies(guard, value.guard)
+    return is_elsewhere and OPS[value.op].cost <= 1 and not OPS[value.op].ordered
 
 
 def _when_skipped(
@@ -110,7 +117,7 @@ def _when_skipped(
         if isinstance(node, Loop):
             known.update((c.result, then(c.initial)) for c in node.carried)
         elif node in joints:
-            known[node] = b.emit(node.op, *map(then, node.args), type=node.type)
+            known[node] = b.emit(node.op, *map(then, node.args), type=node.type, attr=node.attr)
         elif uses[node]:
             known[node] = const(node.type, 0)
     within = use_counts(nodes)

@@ -178,7 +178,7 @@ template <class Chunks> struct Dealer {
         // Given an address that all lanes share, the compiler would wait for the result at once.
         unsigned lane;
         asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-        if (threadIdx.x % 32 == 0) ticket = atomicAdd(word(launch, QUEUE) + lane, 1ull);
+        ticket = threadIdx.x % 32 ? 0 : atomicAdd(word(launch, QUEUE) + lane, 1ull);
     }
 
     __device__ __forceinline__ bool is_spent() const { return is_last && !left; }

@@ -3,7 +3,7 @@
 import functools
 from importlib import resources
 
-from shoal._backends.cuda.expressions import C_TYPES
+from shoal._backends.cuda.expressions import C_TYPES, literal
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit
@@ -76,7 +76,7 @@ def generate(program: Program) -> Code:
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
         lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
     else:
-        blocks = blocks_to_fit(body, defined_in(program.prologue)) if is_whole else ()
+        blocks = blocks_to_fit(program) if is_whole else ()
         lines.append(f"{heading(BLOCK, *blocks)} {{")
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)
@@ -94,6 +94,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         )
     words = zip(letters, (*HEADER, *program.params()), strict=True)
     families = {value.op.partition("_")[0] for value in values(program.everything)}
+    numbers = ", ".join(map(literal, out.numbers))
     return [
         "struct Launch {",
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
@@ -104,6 +105,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         *[header("fuel.cuh")] * may_loop,
         *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
         *[header("fast_math.cuh")] * bool(families & {"fast", "normal", "approximate"}),
+        *[f"__constant__ double numbers[] = {{{numbers}}};"] * bool(numbers),
         *(table_definition(name, entries) for entries, name in out.tables.items()),
     ]
 

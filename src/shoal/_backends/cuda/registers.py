@@ -1,20 +1,24 @@
 """Estimates the registers that a thread needs, to tell the compiler how many it may use."""
 
-from shoal._ir.analysis import read_by_passes
+from shoal._ir.analysis import defined_in, read_by_passes
 from shoal._ir.nodes import Block, Loop, Value, definitions, operands
+from shoal._ir.program import Program
 from shoal._ir.types import BOOL
 
-# A thread can have 255. Left to itself, the compiler finds a good number for a kernel that fits;
-# but one that must spill gets as few as 32, and spills several times as much.
+# A thread can have 255. Left to itself, the compiler gives one that must spill as few as 32.
 _CROWDED = 200
+# Around these it may take a few more than 128, and so keep out the fourth block that refill wants.
+_NEAR_A_QUARTER = range(64, 160)
 
 
-def blocks_to_fit(body: Block, shared: set[Value]) -> tuple[int, ...]:
-    """The second of the launch bounds, if there is to be one. `shared` values take no register."""
-    return (1,) if _most_live(body, set(), shared) > _CROWDED else ()
+def blocks_to_fit(program: Program) -> tuple[int, ...]:
+    """The second of the launch bounds, if there is to be one."""
+    live = _most_live(program.body, set(), defined_in(program.prologue))
+    return (1,) if live > _CROWDED else (4,) if program.step and live in _NEAR_A_QUARTER else ()
 
 
 def _most_live(block: Block, after: set[Value], shared: set[Value]) -> int:
+    """What all samples share takes no register."""
     live = set(after)
     most = now = sum(map(_words, live))
     for node in reversed(block):

@@ -120,7 +120,11 @@ class Statements(Writer):
             with self.braces(f"if ({start})" if is_one_round else f"for ({start}; {again};)"):
                 self.write(f"const int passes = {self.passes_left(counting, most)};")
                 self.spend(loop, "passes")
+                # Worked out here, the counter need not be kept up in passes that do not read it.
+                counter = self.name(counting.counter.result)
+                self.write(f"const int64 reached = (uint64){counter} + passes;")
                 self.passes(loop, again, "int pass = 0; pass < passes", unrolled)
+                self.write(f"{counter} = reached, {again} = reached < {self.name(counting.bound)};")
         elif counting and is_tight(loop) and counting.most_passes <= most_passes(loop, _MAX_UNPAID):
             with self.braces(f"if ({start})"):
                 self.burst(loop, again, int(counting.most_passes), UNROLLED)

@@ -1,12 +1,17 @@
 """Writes the lines of one thread's C++, and single values as statements."""
 
+import math
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal, stored_type
 from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
-from shoal._ir.types import I64, U64, Type
+from shoal._ir.types import F64, I64, U64, Type
+
+# As many as the nearest cache of constants holds.
+_MOST_NUMBERS = 256
 
 
 class Writer:
@@ -17,6 +22,7 @@ class Writer:
         self._loads_are_pure = loads_are_pure
         self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
+        self.numbers: dict[Value, int] = {}  # constants that are kept in constant memory
         # Accesses that do not go straight to memory: their code, with {ok}, {offset} and {value}.
         self.accesses: dict[Value, str] = {}
         self.expressions: dict[Value, str] = {}  # other values that have a cheaper form here
@@ -29,6 +35,8 @@ class Writer:
 
     def name(self, value: Value) -> str:
         if value.op == "const":
+            if _is_long(value) and (value in self.numbers or len(self.numbers) < _MOST_NUMBERS):
+                return f"numbers[{self.numbers.setdefault(value, len(self.numbers))}]"
             return literal(value)
         return self._names.setdefault(value, f"v{len(self._names)}")
 
@@ -110,6 +118,12 @@ class Writer:
 
 def accessed_type(access: Value) -> Type:
     return access.type if access.op.startswith("load") else access.args[2].type
+
+
+def _is_long(constant: Value) -> bool:
+    """An instruction holds 32 bits of a number. For more, one load beats two moves."""
+    is_finite = constant.type is F64 and math.isfinite(constant.attr)
+    return is_finite and any(struct.pack("<d", constant.attr)[:4])
 
 
 def table_definition(name: str, entries: tuple[Value, ...]) -> str:
