@@ -129,11 +129,6 @@ def lgamma_centre():
 def gamma_fits(bits):
     centre = lgamma_centre()
 
-    def stirling(w):
-        z = 1 / mp.sqrt(w)
-        return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
-
-    lack = "z times what Stirling's formula lacks of lgamma(z), in 1 / z**2"
     return {
         "LGAMMA": Fit(
             "(lgamma(x) / ((x - 1) (x - 2)) - 1 / 2) / (x - LGAMMA_CENTRE)",
@@ -143,16 +138,7 @@ def gamma_fits(bits):
             lambda x: (0.1 + abs(x - centre)) / lgamma_ratio(x),
             is_rational=True,
         ),
-        "LGAMMA_TAIL": Fit(
-            f"{lack}, from z = 3",
-            stirling,
-            0,
-            1 / 9,
-            lambda w: mp.sqrt(w) / mp.loggamma(1 / mp.sqrt(w)),
-        ),
-        "STIRLING": Fit(
-            f"{lack}, from z = 10", stirling, 0, 0.01, mp.sqrt, 2**-10 if bits == 64 else 2**-4
-        ),
+        "STIRLING": stirling_fit(3, 0.15),
         "GAMMA": Fit(
             "(gamma(2 + r) - 1) / r",
             lambda r: (mp.gamma(2 + r) - 1) / r,
@@ -160,11 +146,6 @@ def gamma_fits(bits):
             0.5,
             lambda r: abs(r) / mp.gamma(2 + r),
         ),
-    }
-
-
-def float64_fits():
-    return {
         "SINC": Fit(
             "(sin(pi r) / (pi r) - 1) / r**2, in r**2",
             lambda z: (mp.sincpi(mp.sqrt(z)) - 1) / z,
@@ -173,6 +154,19 @@ def float64_fits():
             lambda z: z / mp.sincpi(mp.sqrt(z)),
         ),
     }
+
+
+def stirling_fit(start, tolerance):
+    def lack(w):
+        z = 1 / mp.sqrt(w)
+        return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
+
+    meaning = f"z times what Stirling's formula lacks of lgamma(z), in 1 / z**2, from z = {start}"
+    return Fit(meaning, lack, 0, 1 / start**2, mp.sqrt, tolerance)
+
+
+def float64_fits():
+    return {"FINE_STIRLING": stirling_fit(10, 2**-10)}
 
 
 def float32_fits():

@@ -54,8 +54,8 @@ OPS: dict[str, Op] = {
     # a / x to 2 ulp, and sqrt(x), for an x that is far from zero and from overflow.
     "normal_div": Op("TT", "T", "f", cost=6),
     "normal_sqrt": Op("T", "T", "f", cost=6),
-    # Fast math's forms, for an angle of which a kernel takes only one of the two, or both.
-    **_each("lone_sin lone_cos paired_sin paired_cos", Op("T", "T", "f", cost=20)),
+    # Fast math's forms for a float32 angle of which a kernel takes only one of the two.
+    **_each("lone_sin lone_cos", Op("T", "T", "f", cost=20)),
     **_each(
         "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin acos atan"
         " sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma",

@@ -19,7 +19,7 @@ _MODULES = {
         "exponentials": "exp exp2 expm1 sinh cosh tanh",
         "logarithms": "log log2 log10 log1p asinh acosh atanh",
         "powers": "pow cbrt hypot",
-        "trigonometry": "sin cos tan lone_sin lone_cos paired_sin paired_cos",
+        "trigonometry": "sin cos tan lone_sin lone_cos",
         "angles": "asin acos atan atan2",
         "error_functions": "erf erfc",
         "gammas": "gamma lgamma",

@@ -39,10 +39,6 @@ def exp2(x: float) -> float:
     return power
 
 
-def exp_of_pair(high: float, low: float) -> float:
-    return scaled(*exp_parts(high, low), high, LIMIT[format_of(high).bits])
-
-
 def exp_parts(high: float, low: float) -> tuple[float, float]:
     """exp(r), and n plus the rounding shift, for x = high + low.
 

@@ -17,7 +17,8 @@ def is_within(x: float, low: float, high: float = inf) -> bool:
 
 
 def negated_if_odd(n: int, x: float) -> float:
-    return from_bits(to_bits(x) ^ n << (format_of(x).bits - 1))
+    # A GPU shifts and adds in one instruction.
+    return from_bits(to_bits(x) + (n << (format_of(x).bits - 1)))
 
 
 def clamp(x: float, low: float, high: float) -> float:

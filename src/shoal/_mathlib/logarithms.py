@@ -12,6 +12,7 @@ from shoal._frontend.builtins.intrinsics import (
     as_integer,
     copysign,
     fabs,
+    fast_sqrt,
     fma,
     format_of,
     from_bits,
@@ -52,7 +53,10 @@ def log1p(x: float) -> float:
     # f comes from x itself, since 1 + x has lost digits. Unlike 2**-e, 4 * 2**-e is always normal.
     scale = from_bits(to_signed(as_float(4.0, x)) - exponent_bits)
     f = 0.25 * fma(x, scale, scale - 4.0)
-    return copysign(_with_limits(1.0 + x, log_reduced(e, f)), x)
+    logarithm = log_reduced(e, f)
+    if rarely(not is_within(1.0 + x, format_of(x).smallest_normal)):
+        logarithm = _with_limits(1.0 + x, logarithm)
+    return copysign(logarithm, x)
 
 
 def asinh(x: float) -> float:
@@ -62,7 +66,7 @@ def asinh(x: float) -> float:
 
 def acosh(x: float) -> float:
     excess = select(x < 1.0, nan, x - 1.0)
-    return _log_of_root_sum(x, excess + sqrt(fma(excess, excess, 2.0 * excess)))
+    return _log_of_root_sum(x, excess + fast_sqrt(fma(excess, excess, 2.0 * excess)))
 
 
 def atanh(x: float) -> float:

@@ -39,9 +39,6 @@ def cos(x: float) -> float:
     return _sine(n + 1, r)
 
 
-paired_sin, paired_cos = sin, cos
-
-
 def lone_sin(x: float) -> float:
     shifted = fma(x, 1 / math.pi, rounding_shift(x))
     return _wide_sine(x, 0, to_bits(shifted), shifted - rounding_shift(x))

@@ -27,10 +27,10 @@ _NEEDS = {
     for name in names.split()
 }
 # The instructions of the polynomials.
-_LENGTHS = {"approximate_sin": 10, "approximate_cos": 10, "approximate_exp2": 12}
+_LENGTHS = {"approximate_sin": 9, "approximate_cos": 9, "approximate_exp2": 12}
 _FREE = ("neg", "abs")
-# The counts are rough, so it takes a clear gain.
-_WORTH_MOVING = 0.95
+# With both kinds of unit busy, a pass takes about a sixth longer than its instructions alone.
+_WORTH_MOVING = 0.85
 
 
 def balance(function: Function) -> Function:

@@ -49,9 +49,7 @@ class _Relax(Rewriter):
         self._paired = sines & cosines
 
     def value(self, old: Value, args: list[Value]) -> Value:
-        if old.op in ("sin", "cos") and old.args in self._paired:
-            return self.b.emit(f"paired_{old.op}", *args)
-        if old.op in ("sin", "cos") and old.type is F32:
+        if old.op in ("sin", "cos") and old.type is F32 and old.args not in self._paired:
             return self.b.emit(f"lone_{old.op}", *args)
         if old.op == "pow" and args[0] is const(old.type, 2):
             return self.b.emit("exp2", args[1])

@@ -14,7 +14,7 @@ from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.ops import AS_POLYNOMIAL
 from shoal._ir.program import Program
-from shoal._ir.types import F32, DType, Type
+from shoal._ir.types import F32, F64, DType, Type
 
 INSTALL_ADVICE = (
     'Install "shoal[cuda13]", or "shoal[cuda12]" if nvidia-smi shows a CUDA version below 13.'
@@ -22,11 +22,11 @@ INSTALL_ADVICE = (
 _HEADER = "shoal.cuh"
 _MOST_PARAMETER_BYTES = 32_764
 # CUDA's own forms of these miss 4 ulp, or exact results such as 99**2 and log2(2**n).
-_FROM_MATH_LIBRARY = {"erfc", "gamma", "lgamma", "pow", "exp2", "log2", "log10", "hypot"}
-# These are quicker than CUDA's.
-_FROM_MATH_LIBRARY |= {"lone_sin", "lone_cos", "paired_sin", "paired_cos"}
+_ROUGH = {"erfc", "gamma", "lgamma", "pow", "log2", "log10", "hypot"}
+# Its forms of these are slower, and it reduces an angle twice for a sine and a cosine.
+_SLOW = {"log", "sin", "cos", "tan", "lone_sin", "lone_cos"}
+_FROM_MATH_LIBRARY = {F32: {*_ROUGH, *_SLOW, "acosh"}, F64: {*_ROUGH, *_SLOW, "exp2"}}
 _INSTRUCTIONS = {"exp2", "log2", "sin", "cos", "tanh"}
-_ROUGH_IN_FLOAT32 = {"tan", "acosh"}
 
 
 class CudaCompiler(Compiler):
@@ -56,8 +56,7 @@ class CudaCompiler(Compiler):
         if value.op.startswith("approximate_"):
             name = value.op.removeprefix("approximate_")
             return name in _INSTRUCTIONS and value.attr != AS_POLYNOMIAL
-        is_rough = value.type is F32 and value.op in _ROUGH_IN_FLOAT32
-        return value.op not in _FROM_MATH_LIBRARY and not is_rough
+        return value.op not in _FROM_MATH_LIBRARY.get(value.type, ())
 
     def generate(self, program: Program | Fold) -> Code:
         return folds.generate(program) if isinstance(program, Fold) else emitter.generate(program)

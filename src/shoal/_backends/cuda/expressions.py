@@ -84,6 +84,6 @@ def expression(value: Value, *args: str) -> str:
         return f"__{C_TYPES[type]}2{'uint' if value.type is U32 else whole}_rz({a})"
     if op in ("cast", "bitcast", "rarely"):
         return a
-    name = {"abs": "fabs", "gamma": "tgamma"}.get(op, op)
+    name = {"abs": "fabs", "exp2": "power_of_two"}.get(op, op)
     suffix = "f" if type is F32 and not op.startswith(("fast_", "to_")) else ""
     return f"{name}{suffix}({', '.join(args)})"

@@ -16,6 +16,14 @@ static __device__ __forceinline__ float select(bool condition, float a, float b)
     return a;
 }
 
+// CUDA's exp2f squares a root to reach the subnormals, and so misses 2**-127.
+static __device__ __forceinline__ float power_of_twof(float x) {
+    const bool is_tiny = x < -126.0f;
+    if (is_tiny) x += 64.0f;
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return is_tiny ? x * 0x1p-64f : x;
+}
+
 static __device__ __forceinline__ unsigned high_word_of(long long bits) {
     return __double2hiint(__longlong_as_double(bits));
 }

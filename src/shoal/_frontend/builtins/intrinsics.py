@@ -51,7 +51,9 @@ def operation(op: str) -> Callable[..., float]:
 fma, sqrt, fabs, copysign, floor, rint = map(
     operation, ("fma", "sqrt", "abs", "copysign", "floor", "rint")
 )
-fast_div, normal_div, normal_sqrt = map(operation, ("fast_div", "normal_div", "normal_sqrt"))
+fast_div, fast_sqrt, normal_div, normal_sqrt = map(
+    operation, ("fast_div", "fast_sqrt", "normal_div", "normal_sqrt")
+)
 
 
 def _select(t: Tracer, condition: Any, a: Any, b: Any) -> Number:
