@@ -59,13 +59,8 @@ def gamma(x: float) -> float:
         factor, shifted = exp_parts(*_log_of_large_gamma(a))
     result = scaled_within_range(factor, shifted)
     if rarely(not (x >= -0.5) & (x <= _FINITE[bits])):
-        if reflects:
-            factor, shifted = _reflected(x, factor), 2.0 * rounding_shift(x) - shifted
-        result = scaled(factor, shifted, x, _EXTREME[bits])
-        if reflects:
-            is_even = rint(0.5 * rint(x)) == 0.5 * rint(x)
-            sign = select(is_even, x - rint(x), rint(x) - x)
-            result = select(fabs(sign) > 0.0, copysign(result, sign), nan)
+        large = scaled(factor, shifted, x, _EXTREME[bits])
+        result = select(reflects, _reflected(x, factor, shifted), large)
     return result
 
 
@@ -88,11 +83,15 @@ def _log_of_large_gamma(x: float) -> Pair:
     return high, low + fma(x - 0.5, log_low, error)
 
 
-def _reflected(x: float, factor: float) -> float:
-    """pi / (x sin(pi x) factor), but for its sign."""
+def _reflected(x: float, factor: float, shifted: float) -> float:
+    """gamma(x), from the two parts of gamma(-x)."""
     high, low = multiply(_reflection(x), (factor, 0.0))
     reciprocal = normal_div(1.0, high)
-    return fma(reciprocal, fma(-reciprocal, low, fma(-reciprocal, high, 1.0)), reciprocal)
+    reciprocal = fma(reciprocal, fma(-reciprocal, low, fma(-reciprocal, high, 1.0)), reciprocal)
+    size = scaled(reciprocal, 2.0 * rounding_shift(x) - shifted, x, _EXTREME[format_of(x).bits])
+    n = rint(x)
+    sign = select(rint(0.5 * n) == 0.5 * n, x - n, n - x)
+    return select(fabs(sign) > 0.0, copysign(size, sign), nan)
 
 
 def _reflection(x: float) -> Pair:

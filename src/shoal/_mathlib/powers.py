@@ -37,11 +37,8 @@ def pow(x: float, y: float) -> float:
     product, error = exact_product(y, high)
     near_one, shifted = exp_parts(product, fma(y, low, error))
     power = scaled_within_range(near_one, shifted)
-    is_in_range = fabs(product) < _ORDINARY[bits]
-    if rarely(not is_in_range & (x > 0.0)):
-        if not is_in_range:
-            power = scaled(near_one, shifted, product, LIMIT[bits])
-        power = completed_power(x, y, power)
+    if rarely(not (fabs(product) < _ORDINARY[bits]) & (x > 0.0)):
+        power = completed_power(x, y, scaled(near_one, shifted, product, LIMIT[bits]))
     return power
 
 

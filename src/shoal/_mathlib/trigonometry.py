@@ -14,6 +14,7 @@ from shoal._frontend.builtins.intrinsics import (
     fabs,
     fma,
     format_of,
+    from_bits,
     horner,
     lookup,
     normal_div,
@@ -62,7 +63,8 @@ def _sine(n: int, r: float) -> float:
     """sin(n pi / 2 + r)."""
     bits, square = format_of(r).bits, r * r
     cosine = horner(square, (1.0, -0.5, *COS[bits]))
-    return negated_if_odd(n >> 1, select(n & 1, cosine, _odd_series(r, SIN[bits])))
+    size = select(n & 1, cosine, _odd_series(r, SIN[bits]))
+    return from_bits(to_bits(size) ^ (n >> 1 << (bits - 1)))
 
 
 def _wide_sine(x: float, quadrants: int, n: int, half_turns: float) -> float:

@@ -3,7 +3,7 @@
 import functools
 from importlib import resources
 
-from shoal._backends.cuda.expressions import C_TYPES, literal
+from shoal._backends.cuda.expressions import C_TYPES
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit
@@ -11,7 +11,7 @@ from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.sums import Sums
 from shoal._backends.cuda.tiles import Tiles
 from shoal._backends.cuda.windows import Windows
-from shoal._backends.cuda.writer import accessed_type, table_definition
+from shoal._backends.cuda.writer import accessed_type
 from shoal._backends.interface import Code, word_format
 from shoal._errors import CompileError
 from shoal._ir.analysis import cost, defined_in, use_counts, usual
@@ -94,7 +94,6 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         )
     words = zip(letters, (*HEADER, *program.params()), strict=True)
     families = {value.op.partition("_")[0] for value in values(program.everything)}
-    numbers = ", ".join(map(literal, out.numbers))
     return [
         "struct Launch {",
         *(f"    {_C_WORDS[letter]} {param};" for letter, param in words),
@@ -105,8 +104,7 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         *[header("fuel.cuh")] * may_loop,
         *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
         *[header("fast_math.cuh")] * bool(families & {"fast", "normal", "approximate"}),
-        *[f"__constant__ double numbers[] = {{{numbers}}};"] * bool(numbers),
-        *(table_definition(name, entries) for entries, name in out.tables.items()),
+        *out.definitions(),
     ]
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from shoal._backends.cuda import outlining
 from shoal._backends.cuda.writer import Writer
 from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
@@ -102,7 +103,12 @@ class Statements(Writer):
         taken = " & ".join([*needed, self.name(branch.guard)])
         taken = f"__builtin_expect({taken}, 0)" if is_rare(branch.guard) else taken
         with self.braces(f"if ({taken})"):
-            self._parts(branch.parts, branch.guard, ())
+            if (inputs := outlining.inputs_of(branch)) is None:
+                return self._parts(branch.parts, branch.guard, ())
+            body = Statements(self._uses)
+            body.tables, body.numbers, body.functions = self.tables, self.numbers, self.functions
+            body._parts(branch.parts, branch.guard, ())
+            outlining.call(self, body, branch, inputs)
 
     def _loop(self, loop: Loop, needed: Sequence[str]) -> None:
         for c in loop.carried:

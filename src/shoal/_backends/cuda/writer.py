@@ -23,6 +23,7 @@ class Writer:
         self._lines: list[str] = []
         self.tables: dict[tuple[Value, ...], str] = {}
         self.numbers: dict[Value, int] = {}  # constants that are kept in constant memory
+        self.functions: dict[str, str] = {}  # the names of functions, by their text
         # Accesses that do not go straight to memory: their code, with {ok}, {offset} and {value}.
         self.accesses: dict[Value, str] = {}
         self.expressions: dict[Value, str] = {}  # other values that have a cheaper form here
@@ -39,6 +40,15 @@ class Writer:
                 return f"numbers[{self.numbers.setdefault(value, len(self.numbers))}]"
             return literal(value)
         return self._names.setdefault(value, f"v{len(self._names)}")
+
+    def definitions(self) -> list[str]:
+        """What the lines refer to."""
+        numbers = f"__constant__ double numbers[] = {{{', '.join(map(literal, self.numbers))}}};"
+        return [
+            *[numbers] * bool(self.numbers),
+            *(_table_definition(name, entries) for entries, name in self.tables.items()),
+            *(text.replace("@", name) for text, name in self.functions.items()),
+        ]
 
     def write(self, line: str) -> None:
         self._lines.append("    " * self._depth + line)
@@ -126,7 +136,7 @@ def _is_long(constant: Value) -> bool:
     return is_finite and any(struct.pack("<d", constant.attr)[:4])
 
 
-def table_definition(name: str, entries: tuple[Value, ...]) -> str:
+def _table_definition(name: str, entries: tuple[Value, ...]) -> str:
     """Floats are kept as bits, since infinities and NaN have no constant expression."""
     type = entries[0].type
     words = (type.dtype.type(entry.attr).view(f"u{type.bits // 8}") for entry in entries)
