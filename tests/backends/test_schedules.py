@@ -8,7 +8,7 @@ import pytest
 import shoal
 from tests.support import assert_identical, interpreted
 
-COUNT = 413
+COUNT = 613
 RNG = np.random.default_rng(0)
 LENGTHS = {
     "equal": np.full(COUNT, 40),
@@ -55,6 +55,26 @@ def between_loops(x, n):
     return x
 
 
+def nested(x, n):
+    for i in range(6):
+        left = n // 4 + i
+        while left > 0:
+            x, left = 0.5 * x + left, left - 1 - i
+    return x
+
+
+def seldom_dear(x, n):
+    found = 0
+    for j in range(12):
+        if (n + j) % 16 == 0 or n == 40:
+            for k in (1, 2, 3, 4, 5, 6):
+                x = math.sqrt(x + k) / (x + j + 1)
+            left = n % 5
+            while left > 0 and x < 9:
+                x, left, found = x + 0.5, left - 1, found + 1
+    return x, found
+
+
 def dear(x, n):
     while n > 0:
         for k in (1, 2, 3, 4, 5, 6, 7, 8) * 6:
@@ -64,7 +84,9 @@ def dear(x, n):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("function", [counted, found_early, entered_by_some, between_loops, dear])
+@pytest.mark.parametrize(
+    "function", [counted, found_early, entered_by_some, between_loops, nested, seldom_dear, dear]
+)
 def test_no_schedule_changes_a_result(device, function, dtype):
     x = np.random.default_rng(1).uniform(0.1, 0.9, COUNT).astype(dtype)
     static, refill = (
@@ -77,3 +99,17 @@ def test_no_schedule_changes_a_result(device, function, dtype):
             assert_identical(expected, interpreted(static, x, n))
         assert_identical(refill(x, n), expected)
         assert_identical(refill(x[:3], n[:3]), static(x[:3], n[:3]))
+
+
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+def test_a_table_read_by_the_index_of_a_sample_that_has_changed_lanes(device, schedule):
+    @shoal.kernel(device=device, schedule=schedule)
+    def pairs(n, table: shoal.Table):
+        total, at = 0, 2 * shoal.sample_index()
+        for j in range(n):
+            if j % 2:
+                total += table[at] - 3 * table[at + 1]
+        return total + table[at + 1]
+
+    n, table = LENGTHS["spread"], np.arange(2 * COUNT) ** 2
+    assert_identical(pairs(n, table), n // 2 * (table[::2] - 3 * table[1::2]) + table[1::2])

@@ -130,6 +130,7 @@ class Program:
     setup: Block
     step: Loop | None = None
     finish: Block = field(default_factory=list)
+    nest: Block = field(default_factory=list)  # the body as it was, if loops merged into the step
     sums: dict[Param, Span] = field(default_factory=dict)  # accumulators; spans are the prologue's
     is_merged: bool = False  # whether a launch holds the words of many, after an empty header
     fixed_params: dict[Param, Type | None] | None = None  # if an ABI lays them down

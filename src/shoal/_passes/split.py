@@ -34,7 +34,9 @@ def split(program: Program) -> Program:
     while (inner := _loop_to_merge(main)) is not None:
         merge = _Merge(main, inner)
         merge.block(program.body)
-        program = replace(program, setup=prune(merge.b.block, ()))
+        program = replace(
+            program, setup=prune(merge.b.block, ()), nest=program.nest or program.body
+        )
         main = _main_loop(program.body)
         assert main is not None
     at = program.setup.index(main)

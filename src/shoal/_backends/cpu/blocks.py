@@ -1,23 +1,27 @@
 """Emits blocks of IR for many lanes at once."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
 from shoal._backends.cpu import arithmetic, division
 from shoal._backends.cpu.accesses import Accesses
-from shoal._backends.cpu.assembler import Reg, Regs, assign, read
+from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, read
+from shoal._backends.cpu.columns import Packing
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.loops import Looping
 from shoal._backends.cpu.records import grows_by_one, records_of
 from shoal._backends.cpu.registers import Registers
-from shoal._ir.analysis import is_rare
+from shoal._ir.analysis import cost, free_values, is_rare, usual
 from shoal._ir.branches import Branch, Part, branched
-from shoal._ir.nodes import Block, Loop, Value
+from shoal._ir.nodes import Block, Loop, Value, values
 from shoal._ir.ops import MEMORY_OPS
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
+# If few lanes of a group take a dearer branch, they move into one vector for it.
+_WORTH_PACKING, _PACKED_VALUE = 100, 4
 
 
 class Blocks(Registers):
@@ -57,13 +61,59 @@ class Blocks(Registers):
             value: self.variables(self.like(value, self.get(fallback)))
             for value, fallback in branch.fallbacks.items()
         }
-        outside = dict(self.known), dict(self.firsts)
-        with self.asm.when(self.any_of(mask, branch.guard), rare=is_rare(branch.guard)):
+        nodes, is_seldom = _nodes_of(branch.parts), is_rare(branch.guard)
+
+        def in_place() -> None:
             self._parts(branch.parts, mask)
             for value, variables in kept.items():
                 assign(variables, self.like(value, self.known[value]))
+
+        outside = dict(self.known), dict(self.firsts)
+        with self.asm.when(self.any_of(mask, branch.guard), rare=is_seldom):
+            if self._can_pack(branch.guard, nodes):
+                bits = self.asm.bits(taken := self.narrowed(mask, branch.guard))
+                packed = functools.partial(self._packed, branch.parts, nodes, bits, kept)
+                if is_seldom:
+                    packed()
+                else:
+                    are_few = self.asm.compare("sle", self.asm.count(taken), self.lanes.width)
+                    self.asm.fork(are_few, packed, in_place)
+            else:
+                in_place()
         self.known, self.firsts = outside
         self.known.update((value, read(variables)) for value, variables in kept.items())
+
+    def _can_pack(self, guard: Value, nodes: Block) -> bool:
+        if self.lanes.copies == 1 or not self.get(guard)[0].width:
+            return False
+        if any(
+            value.op in MEMORY_OPS and value.attr in self.accesses.tiles for value in values(nodes)
+        ):
+            return False
+        work = cost(nodes if is_rare(guard) else usual(nodes))
+        return work >= _WORTH_PACKING + _PACKED_VALUE * len(self._inputs(nodes))
+
+    def _inputs(self, nodes: Block) -> list[Value]:
+        return [value for value in free_values(nodes) if self.known[value][0].width]
+
+    def _packed(
+        self, parts: list[Part], nodes: Block, bits: Reg, kept: dict[Value, list[Variable]]
+    ) -> None:
+        """Run a branch for the lanes of `bits` alone, a vector of them at a time."""
+        asm, inputs = self.asm, self._inputs(nodes)
+        outputs = [value for value in kept if value in self.varying]
+        scalars = {value: regs for value, regs in self.known.items() if regs and not regs[0].width}
+        one = Blocks(self.frame, self.lanes._replace(copies=1), scalars, varying=self.varying)
+        one.on_pass = self.on_pass
+        packing = Packing(
+            asm, self.lanes, {v: self.known[v] for v in inputs}, {v: read(kept[v]) for v in outputs}
+        )
+        with packing.each_vector(bits, one) as mask:
+            one._parts(parts, mask)
+            for value in (value for value in kept if value not in self.varying):
+                assign(kept[value], one.known[value])
+        for value in outputs:
+            assign(kept[value], packing.output(value))
 
     def _values(self, run: Sequence[Value], mask: Regs) -> None:
         divided: dict[tuple[Value, ...], tuple[Regs, Regs]] = {}
@@ -103,3 +153,13 @@ class Blocks(Registers):
             return tuple(self.frame.memory.lookup(value.attr, at) for at in args[0])
         rows = zip(*args, strict=True)
         return tuple(arithmetic.compute(self.asm, self.frame.target, value, *row) for row in rows)
+
+
+def _nodes_of(parts: list[Part]) -> Block:
+    nodes: Block = []
+    for part in parts:
+        if isinstance(part, Branch):
+            nodes += _nodes_of(part.parts)
+        else:
+            nodes += [part] if isinstance(part, Loop) else part
+    return nodes

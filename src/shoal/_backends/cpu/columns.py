@@ -1,6 +1,7 @@
 """Values of many samples, on the stack."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from shoal._backends.cpu.assembler import Assembler, Reg, Regs, index, stored_element
 from shoal._backends.cpu.lanes import Lanes
@@ -76,3 +77,44 @@ class Pool:
         self.count.set(first := asm.binary("sub", count, taken))
         r.known.update((value, self._columns.read(value, first, r.lanes)) for value in self.values)
         return r.first_lanes(taken)
+
+
+class Packing:
+    """Moves the inputs of some lanes of a group into one vector, and its outputs back."""
+
+    def __init__(
+        self, asm: Assembler, lanes: Lanes, inputs: dict[Value, Regs], outputs: dict[Value, Regs]
+    ) -> None:
+        self._asm, self._lanes = asm, lanes
+        self._inputs, self._outputs = (
+            Columns(asm, each, lanes.total, False) for each in (inputs, outputs)
+        )
+        for columns, given in ((self._inputs, inputs), (self._outputs, outputs)):
+            for value, regs in given.items():
+                columns.write(value, index(0), regs)
+
+    @contextmanager
+    def each_vector(self, bits: Reg, r: Registers) -> Iterator[Regs]:
+        """A loop in which `r` knows the inputs, and must come to know the outputs."""
+        asm, left = self._asm, self._asm.variable(bits)
+        with asm.loop() as go_on_if:
+            # Spare lanes repeat the first, so that they take no branches of their own.
+            now, lanes = left.get(), []
+            first = asm.intrinsic("cttz", now, now, "i1 true")
+            for _ in range(r.lanes.width):
+                lanes.append(
+                    asm.select(asm.compare("ne", left.get(), 0), asm.take_bit(left), first)
+                )
+            for value in self._inputs.arrays:
+                parts = (self._inputs.read(value, lane, Lanes(1, 1))[0] for lane in lanes)
+                r.known[value] = (asm.joined(tuple(parts)),)
+            taken = asm.binary("xor", now, left.get())
+            yield r.first_lanes(asm.intrinsic("ctpop", taken, taken))
+            for value in self._outputs.arrays:
+                results = asm.lanes(r.vectors(value)[0])
+                for lane, result in reversed(list(zip(lanes, results, strict=True))):
+                    self._outputs.write(value, lane, (result,))
+            go_on_if(asm.compare("ne", left.get(), 0))
+
+    def output(self, value: Value) -> Regs:
+        return self._outputs.read(value, index(0), self._lanes)

@@ -5,35 +5,37 @@ from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
-from shoal._backends.cpu.refill import Refill
+from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
 from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
-from shoal._ir.analysis import use_counts, varying_values
-from shoal._ir.nodes import values
-from shoal._ir.program import Program
+from shoal._ir.analysis import cost, use_counts, varying_values
+from shoal._ir.nodes import Block, values
+from shoal._ir.program import Param, Program, Span
 
 
 def generate(program: Program, target: Target) -> Code:
-    varying = varying_values(program.body)
-    frame = Frame(target, program.params(), use_counts(program.everything, program.roots), varying)
+    nest = program.nest if cost(program.body) <= LIGHT_KERNEL else []
+    varying = varying_values([*program.body, *nest])
+    uses = use_counts([*program.everything, *nest], program.roots)
+    frame = Frame(target, program.params(), uses, varying)
     step = program.step
     refills = step is not None and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())
-    _prepare_sums(shared, program)
+    _prepare_sums(shared, program.sums, [*program.body, *nest])
     if step and refills:
-        Refill(shared, program, step).emit()
+        Refill(shared, program, step, nest).emit()
     else:
         run_static(shared, program)
     return Code(frame.text(), word_format(program), lanes.total, program.step is not None)
 
 
-def _prepare_sums(shared: Blocks, program: Program) -> None:
+def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None:
     frame = shared.frame
-    for buffer, span in program.sums.items():
-        additions = [v for v in values(program.body) if v.op == "atomic_add" and v.attr == buffer]
+    for buffer, span in spans.items():
+        additions = [v for v in values(body) if v.op == "atomic_add" and v.attr == buffer]
         lowest, length = (shared.get(value)[0] for value in span)
         element = element_of(additions[0].args[2].type)
         sums = Sums(frame.asm, shared.lanes, frame.pointer(buffer), lowest, length, element)
@@ -42,5 +44,5 @@ def _prepare_sums(shared: Blocks, program: Program) -> None:
         for offset in fixed:
             sums.keep_register(offset, shared.get(offset)[0])
         if len(fixed) < len(offsets):
-            sums.keep_copy()
+            sums.keep_copy(frame.target)
         frame.sums[buffer] = sums

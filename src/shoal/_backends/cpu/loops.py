@@ -85,6 +85,8 @@ class Looping:
 
     def _pass(self, active: Regs) -> None:
         self._r.known.update((c.inside, read(state)) for c, state in self._state.items())
+        if self._r.on_pass:
+            self._r.on_pass(self._loop, active)
         self._emit_block(self._loop.body, active)
 
     def _carry(self, active: Regs) -> None:

@@ -25,8 +25,9 @@ class Record(NamedTuple):
 def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
     """The record of each access of a run that belongs to one."""
     found: dict[Value, Record] = {}
+    ahead = set(run)
     for (root, step, *_), by_place in _neighbourhoods(run, r.varying).items():
-        is_regular = _is_consecutive(root, r)
+        is_regular = _is_consecutive(root, ahead, r)
         if is_regular and step == 1:
             continue
         for members in _without_gaps(by_place):
@@ -45,10 +46,12 @@ def grows_by_one(value: Value, varying: set[Value]) -> Value | None:
     return own[0] if value.op == "add" and len(own) == 1 else None
 
 
-def _is_consecutive(value: Value | None, r: Registers) -> bool:
-    while value is not None and value not in r.known and value.op != "position":
+def _is_consecutive(value: Value | None, run: set[Value], r: Registers) -> bool:
+    while value is not None and value in run:
+        if value.op == "position":
+            return True
         value = grows_by_one(value, r.varying)
-    return value in r.firsts or (value is not None and value not in r.known)
+    return value in r.firsts
 
 
 def _neighbourhoods(run: Sequence[Value], varying: set[Value]) -> dict[Any, dict[int, Value]]:

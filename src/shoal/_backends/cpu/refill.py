@@ -13,6 +13,7 @@ from shoal._backends.cpu.columns import Pool
 from shoal._backends.cpu.groups import Groups
 from shoal._backends.cpu.lanes import vector_cost
 from shoal._backends.cpu.loops import Looping
+from shoal._backends.cpu.nests import Nest
 from shoal._ir.analysis import cost, defined_in, free_values, read_by_passes, usual, varying_values
 from shoal._ir.nodes import Block, Loop, loops
 from shoal._ir.program import Program
@@ -21,13 +22,13 @@ from shoal._ir.program import Program
 # and a little for each vector that goes through the pool. A sample then has its results scattered.
 _BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
 # A dearer kernel hardly notices the pool, so it is spared a second copy of its code.
-_LIGHT_KERNEL, _LARGE_KERNEL = 1000, 3000
+LIGHT_KERNEL, _LARGE_KERNEL = 1000, 3000
 
 
 class Refill:
     """Emits a program with a step. The columns of its pools are named for what finish reads."""
 
-    def __init__(self, shared: Blocks, program: Program, step: Loop) -> None:
+    def __init__(self, shared: Blocks, program: Program, step: Loop, nest: Block) -> None:
         self._shared, self._program, self._step = shared, program, step
         self._frame, self._asm, self._lanes = shared.frame, shared.asm, shared.lanes
         from_setup, lanes = defined_in(program.setup), shared.lanes
@@ -44,30 +45,40 @@ class Refill:
             vector_cost(step.body, varying, lanes) for varying in (shared.varying, self._staggered)
         )
         gains_much = self._pass_staggered > 1.25 * self._pass_in_step
-        self._starts_in_step = cost(program.body) <= (
-            _LARGE_KERNEL if gains_much else _LIGHT_KERNEL
-        )
+        most = _LARGE_KERNEL if gains_much else LIGHT_KERNEL
+        self._starts_in_step = not nest and cost(program.body) <= most
+        self._nest = Nest(shared, nest, self._pass_staggered) if nest else None
+        is_whole = self._starts_in_step or nest
+        self._first_lanes = lanes if is_whole else self._blocks_for(program.setup).lanes
+        block = program.body if self._starts_in_step else program.setup
+        self._groups = Groups(shared, self._first_lanes, block)
 
     def emit(self) -> None:
-        asm, program, total = self._asm, self._program, self._lanes.total
-        lanes = self._lanes if self._starts_in_step else self._blocks_for(program.setup).lanes
-        groups = Groups(
-            self._shared, lanes, program.body if self._starts_in_step else program.setup
-        )
+        asm, total = self._asm, self._lanes.total
+        count = self._shared.get(self._program.count)[0]
         with asm.loop() as go_on_if:
             with asm.loop() as takes_more_if:
                 takes_more_if(asm.compare("slt", self._waiting.count.get(), total))
                 takes_more_if(asm.compare("slt", self._done.count.get(), total))
-                first, taken = self._frame.take(lanes.total, self._shared.get(program.count)[0])
+                first, taken = self._frame.take(self._first_lanes.total, count)
                 takes_more_if(asm.compare("sgt", taken, 0))
-                with groups.group(first, taken) as (blocks, mask):
-                    self._start(blocks, mask)
+                self._take_on(first, taken)
             has_room = asm.compare("slt", self._done.count.get(), total)
             is_last = asm.binary("and", has_room, asm.compare("eq", self._waiting.count.get(), 0))
             with asm.when(asm.binary("and", has_room, asm.binary("xor", is_last, 1))):
                 self._resume()
             self._finish(is_last)
             go_on_if(asm.binary("xor", is_last, 1))
+
+    def _take_on(self, first: Reg, count: Reg) -> None:
+        def start() -> None:
+            with self._groups.group(first, count) as (blocks, mask):
+                self._start(blocks, mask)
+
+        if nest := self._nest:
+            self._asm.fork(nest.is_paused(), start, lambda: nest.run(first, count))
+        else:
+            start()
 
     def _start(self, blocks: Blocks, mask: Regs) -> None:
         asm, step, finish = self._asm, self._step, self._program.finish

@@ -3,10 +3,12 @@
 A value that is the same in all lanes is one scalar. Any other is one vector for each copy.
 """
 
+from collections.abc import Callable
+
 from shoal._backends.cpu.assembler import Reg, Regs, Variable, constant, element_of, index
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
-from shoal._ir.nodes import TRUE, Value
+from shoal._ir.nodes import TRUE, Loop, Value
 
 
 class Registers:
@@ -18,6 +20,7 @@ class Registers:
         self.frame, self.asm, self.lanes = frame, frame.asm, lanes
         self.known = dict(known)
         self.varying = frame.varying if varying is None else varying
+        self.on_pass: Callable[[Loop, Regs], None] | None = None  # told of each loop's lanes
         self.firsts: dict[Value, Reg] = {}  # lane 0 of the values that grow by one a lane
 
     def get(self, value: Value) -> Regs:

@@ -9,6 +9,7 @@ from functools import reduce
 
 from shoal._backends.cpu.assembler import Assembler, Reg, Regs, Variable, constant, index
 from shoal._backends.cpu.lanes import Lanes
+from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 
 # A small copy is made at once. Each of its sums is split into up to `_MOST_WAYS`, for the lanes in
@@ -18,6 +19,7 @@ _SPLIT_ENTRIES = 2048
 _LARGEST_COPY = 2**23
 _ENTRIES_PER_MISS = 16  # what zeroing and scanning a copy costs, against an atomic addition
 _TABLE_BITS = 8
+_HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
 _NULL = Reg("ptr", 0, "null")
 
 
@@ -43,7 +45,8 @@ class Sums:
             self._asm.variable(zeros),
         )
 
-    def keep_copy(self) -> None:
+    def keep_copy(self, target: Target) -> None:
+        self._is_linux = target.platform.endswith("linux")
         asm, span, self._has_copy = self._asm, self._span, True
         asm.declare("declare ptr @calloc(i64, i64)\ndeclare void @free(ptr)")
         self._places, self._amounts = (
@@ -111,6 +114,20 @@ class Sums:
         entries = self._asm.binary("shl", self._asm.binary("add", self._span, 1), shift)
         self._copy.set(self._asm.op("ptr", 0, f"call ptr @calloc({entries}, i64 8)"))
 
+    def _ask_for_huge_pages(self) -> None:
+        """Otherwise most additions to a large copy would miss the cache of addresses as well."""
+        asm, copy = self._asm, self._asm.convert("ptrtoint", self._copy.get(), "i64")
+        asm.declare("declare i32 @madvise(i64, i64, i32)")
+        first = asm.binary("and", asm.binary("add", copy, _HUGE_PAGE - 1), -_HUGE_PAGE)
+        end = asm.binary(
+            "and", asm.binary("add", copy, asm.binary("mul", self._span, 8)), -_HUGE_PAGE
+        )
+        with asm.when(
+            asm.binary("and", asm.compare("ne", copy, 0), asm.compare("ult", first, end))
+        ):
+            size = asm.binary("sub", end, first)
+            asm.op("i32", 0, f"call i32 @madvise({first}, {size}, i32 {_MADV_HUGEPAGE})")
+
     def _place(self, at: Reg, mask: Reg) -> Reg:
         asm, width = self._asm, at.width
         shift, scrap = (asm.splat(each, width) for each in (self._shift, self._scrap))
@@ -155,6 +172,8 @@ class Sums:
             with asm.when(asm.binary("and", is_due, asm.compare("sle", span, _LARGEST_COPY))):
                 self._misses.set(index(0))  # in case there is no memory
                 self._allocate(index(0))
+                if self._is_linux:
+                    self._ask_for_huge_pages()
 
         asm.fork(asm.compare("eq", copy, _NULL), to_table, to_copy, rare=True)
 
