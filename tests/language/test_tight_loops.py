@@ -187,6 +187,20 @@ def test_a_row_that_may_be_too_short_ends_the_loop_by_its_bound(device):
         assert (padded[:, [0, 1, -2, -1]] == -1).all()
 
 
+def test_an_inclusive_bound_makes_a_counting_loop(device):
+    def harmonic(n):
+        total, k = 0.0, 1
+        while k <= n:
+            total += 1 / k
+            k += 1
+        return total
+
+    assert "= lt" in passes(harmonic, N)[-2]
+    assert_as_python(harmonic, device, N - 2)
+    r = shoal.kernel(harmonic, device=device, max_steps=5).run(np.array([5, 6, 2**63 - 1]))
+    assert_identical(r.status == shoal.Status.MAX_STEPS, np.array([False, True, True]))
+
+
 def test_a_pass_reuses_what_the_test_before_it_computed(device):
     def root(a):
         x = a + 1

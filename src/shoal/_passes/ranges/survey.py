@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from shoal._ir.analysis import defined_in
 from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.types import BOOL, I32, I64, U32, U64, Type
-from shoal._passes.conditions import Outcomes
+from shoal._passes.conditions import Outcomes, following_from
 from shoal._passes.ranges.invariants import Guess, guesses
 from shoal._passes.ranges.linear import Linear
 from shoal._passes.ranges.operations import TRANSPARENT, bounded_by, describe
@@ -24,12 +25,14 @@ class Findings:
     """What a survey found, for each operation at its own place.
 
     `outcomes` has a comparison's result, or the condition of a select, a check or an access.
-    `narrower` has a type that holds the operands. What is in `after_checks` may be wrong for a
-    sample that has failed, and runs on to the end of its pass.
+    `narrower` has a type that holds the operands. `inclusive` has a loop's test of the form
+    `counter <= bound`, if the counter stays below its type's limit. What is in `after_checks` may
+    be wrong for a sample that has failed, and runs on to the end of its pass.
     """
 
     outcomes: Outcomes = field(default_factory=dict)
     narrower: dict[Value, Type] = field(default_factory=dict)
+    inclusive: dict[Loop, Value] = field(default_factory=dict)
     after_checks: set[Value] = field(default_factory=set)
 
 
@@ -193,6 +196,7 @@ class _Survey:
         self._pass = _Pass([*prover.premises, self._start(list(variables), hopes)])
         self.block(loop.body)
 
+        self._find_inclusive_test(loop)
         self._go_under(TRUE)
         lasting = [each for each in hopes if each.lasts and holds(each.claim, lambda c: c.next)]
         self._go_under(loop.again)
@@ -210,6 +214,15 @@ class _Survey:
         outer.can_fail |= self._pass.can_fail
         self._pass = outer
         self._finish(loop, lasting)
+
+    def _find_inclusive_test(self, loop: Loop) -> None:
+        self._go_under(TRUE, with_checks=False)
+        counters = {c.next for c in loop.carried if c.next.op == "add" and c.next.type is I64}
+        for test in following_from(loop.again, TRUE):
+            if test.op == "le" and test.args[0] in counters:
+                room = self._prover.form(test.args[0]).times(-1).plus(limits(I64).high - 1)
+                if test.args[1] not in defined_in([loop]) and self._prover.proves(room):
+                    self.findings.inclusive[loop] = test
 
     def _start(self, variables: list[Value], hopes: list[Guess]) -> Premises:
         prover, premises = self._prover, Premises()
