@@ -12,6 +12,8 @@ from shoal._passes.simplify import prune
 
 # A loop that costs no more than this in all cannot make up for a refill.
 _BRIEF_LOOP = 1000
+# A counted pass this cheap takes thrice as long merged, which is more than its lanes would wait.
+_CHEAPER_UNMERGED = 20
 
 
 def is_worth_refilling(program: Program) -> bool:
@@ -75,6 +77,8 @@ def _main_loop(block: Block) -> Loop | None:
 def _loop_to_merge(outer: Loop) -> Loop | None:
     inner = _main_loop(outer.body)
     if inner is None or not _is_data_dependent(inner):
+        return None
+    if inner.counts and cost([inner]) <= _CHEAPER_UNMERGED:
         return None
     # Once merged, some lane needs the rest of the outer body on nearly every pass.
     return inner if cost([outer]) - cost([inner]) <= 2 * cost([inner]) + 32 else None

@@ -1,7 +1,9 @@
 // How samples are dealt out to threads. A warp takes a chunk of them at a time, and all its lanes
 // call these functions together.
 
-static __device__ __forceinline__ int64 warp_count() { return gridDim.x * (blockDim.x / 32); }
+constexpr int WARPS = BLOCK / 32;
+
+static __device__ __forceinline__ int64 warp_count() { return gridDim.x * WARPS; }
 
 // Says when to refill, for a loop with branches.
 //
@@ -23,6 +25,7 @@ template <int IDLE> struct Pace {
 
 // A chunk is a range of samples.
 struct InOrder {
+    static constexpr bool IS_DEAR_TO_OPEN = false;
     const int64 count, size;
     int64 first;
 
@@ -44,7 +47,8 @@ struct InOrder {
 // and the last to start are short. Its rows of 32 are spread over the batch, so that chunks cost
 // about the same even if the lengths rise along it.
 template <class Forecast> struct LongestFirst {
-    static constexpr int MOST_ROWS = 16, MOST_WARPS = 4;
+    static constexpr bool IS_DEAR_TO_OPEN = true;
+    static constexpr int MOST_ROWS = 16;
     struct Shared { unsigned short keys[32 * MOST_ROWS], order[32 * MOST_ROWS]; int ends[32]; };
 
     const Forecast& forecast;
@@ -119,7 +123,7 @@ template <class Forecast> struct LongestFirst {
     }
 
     static __device__ __forceinline__ Shared& shared() {
-        __shared__ Shared all[MOST_WARPS];
+        __shared__ Shared all[WARPS];
         return all[threadIdx.x / 32];
     }
 };
@@ -143,17 +147,7 @@ template <class Chunks> struct Dealer {
         if (needed > left && !is_last) {
             rank -= left;
             needed -= left;
-            // If chunks are fewer than warps, the idle ones are spread over all schedulers.
-            const unsigned turn = (threadIdx.x / 32 + blockIdx.x) % (blockDim.x / 32);
-            int64 chunk = turn * gridDim.x + blockIdx.x;
-            if (!is_first) {
-                // Some lanes may have left on Ctrl-C, and opening a chunk takes all of them.
-                if (__ballot_sync(~0u, true) != ~0u) asm volatile("exit;");
-                if (!has_ticket) draw_ticket(launch);
-                chunk = warp_count() + __shfl_sync(~0u, ticket, 0);
-            }
-            next = 0, left = chunks.open(chunk, has_ticket), has_ticket = false;
-            is_first = false, is_last = !chunks.has(max(chunk + 1, warp_count()));
+            open_next(launch);
             if (wants && rank >= 0 && rank < left) position = chunks.position(rank);
         }
         needed = min(needed, left);
@@ -162,8 +156,26 @@ template <class Chunks> struct Dealer {
         return position;
     }
 
+    __device__ __forceinline__ void open_next(const Launch& launch) {
+        // If chunks are fewer than warps, the idle ones are spread over all schedulers.
+        const unsigned turn = (threadIdx.x / 32 + blockIdx.x) % WARPS;
+        int64 chunk = turn * gridDim.x + blockIdx.x;
+        if (!is_first) {
+            // Some lanes may have left on Ctrl-C, and opening a chunk takes all of them.
+            if (__ballot_sync(~0u, true) != ~0u) asm volatile("exit;");
+            if (!has_ticket) draw_ticket(launch);
+            chunk = warp_count() + __shfl_sync(~0u, ticket, 0);
+        }
+        next = 0, left = chunks.open(chunk, has_ticket), has_ticket = false;
+        is_first = false, is_last = !chunks.has(max(chunk + 1, warp_count()));
+    }
+
     // A position for every lane, of which the chunk must have enough.
-    __device__ __forceinline__ bool can_deal_to_all() const { return left >= 32; }
+    __device__ __forceinline__ bool can_deal_to_all(const Launch& launch) {
+        if (!left && has_ticket && !Chunks::IS_DEAR_TO_OPEN) open_next(launch);
+        return left >= 32;
+    }
+
     __device__ __forceinline__ int64 deal_to_all() {
         next += 32, left -= 32;
         return chunks.position(next - 32 + threadIdx.x % 32);

@@ -69,7 +69,12 @@ def generate(program: Program) -> Code:
     sums.close(out)
     lines = preamble(program, out, has_loops)
     lines.append(f"constexpr int BLOCK = {BLOCK};")
-    headers = {"sums": program.sums, "tiles": tiles.size or windows.size, "windows": windows.size}
+    headers = {
+        "dealers": program.step,
+        "sums": program.sums,
+        "tiles": tiles.size or windows.size,
+        "windows": windows.size,
+    }
     lines += (header(f"{name}.cuh") for name, is_needed in headers.items() if is_needed)
     if program.is_merged:
         sizes = f"MOST_MERGED = {MOST_MERGED}, MERGED_TILE = {MERGED_TILE}"
@@ -102,7 +107,6 @@ def preamble(program: Program | Fold, out: Statements, may_loop: bool) -> list[s
         header("scalars.cuh"),
         *[header("division.cuh")] * bool(families & {"quot", "rem"}),
         *[header("fuel.cuh")] * may_loop,
-        *[header("dealers.cuh")] * (isinstance(program, Program) and program.step is not None),
         *[header("fast_math.cuh")] * bool(families & {"fast", "normal", "approximate"}),
         *out.definitions(),
     ]

@@ -14,7 +14,7 @@ from shoal._ir.program import HEADER
 
 WARP = 32
 _MAX_BLOCKS = 2**31 - 1
-_MAX_CHUNK = 256
+_MAX_CHUNK = 1024
 _CHUNKS_PER_WARP = 16
 # Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
 # samples share it. So there are more only when each thread still gets this many samples.

@@ -117,7 +117,7 @@ def _start(out: Statements, program: Program, step: Loop) -> None:
 def _brief_samples(out: Statements, program: Program, step: Loop, length: int) -> None:
     """While whole warps end in one round, they need none of the dealing lane by lane."""
     with out.braces("if (!__any_sync(~0u, occupied))"):
-        with out.scope("while (dealer.can_deal_to_all())"):
+        with out.scope("while (dealer.can_deal_to_all(launch))"):
             out.write("const long long position = dealer.deal_to_all();")
             with out.scope(""):
                 _start(out, program, step)
@@ -125,6 +125,7 @@ def _brief_samples(out: Statements, program: Program, step: Loop, length: int) -
             out.write("if ((occupied = __any_sync(~0u, running))) break;")
             out.block(program.finish)
             out.write("dealer.queue_early(launch);")
+            out.spend(step, length)
         out.write("if (occupied) continue;")
 
 

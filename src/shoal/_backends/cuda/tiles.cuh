@@ -37,6 +37,30 @@ static __device__ __forceinline__ T& slot_in(T* tile, unsigned slot, unsigned th
     return tile[thread * PITCH + slot % WIDTH];
 }
 
+// 16 bytes of a stretch, the most that one instruction stores.
+template <class T, int WIDTH> struct __align__(16) Quad {
+    static constexpr int SIZE = 16 / sizeof(T), COUNT = WIDTH / SIZE;
+    T elements[SIZE];
+
+    // Whether the slots come in whole quads.
+    static __device__ __forceinline__ bool covers(const T* first, unsigned slots) {
+        constexpr unsigned ALL = (1u << SIZE) - 1, LOWEST = ~0u / ALL;
+        return COUNT && (!slots || ((uint64)first % 16 == 0 && (slots & LOWEST) * ALL == slots));
+    }
+
+    // One of all the warp's quads, if it is wanted.
+    template <int PITCH> static __device__ __forceinline__ void store(T* tile, unsigned number) {
+        const unsigned owner = (threadIdx.x & -32) + number * SIZE / WIDTH, slot = number * SIZE % WIDTH;
+        const Errand errand = errands()[owner];
+        if (!(errand.slots & 1u << slot)) return;
+        Quad quad;
+        _Pragma("unroll") for (int at = 0; at < SIZE; ++at) {
+            quad.elements[at] = slot_in<WIDTH, PITCH>(tile, errand.turn + slot + at, owner);
+        }
+        __stwb((int4*)((T*)errand.first + slot), *(int4*)&quad);
+    }
+};
+
 // Each of the `active` lanes names the slots that it wants moved, if any.
 template <bool FETCHES, int WIDTH, int PITCH = WIDTH + 1, class T>
 static __device__ __noinline__ void move(
@@ -58,7 +82,11 @@ static __device__ __noinline__ void move(
         else *element = *held;
     };
     const bool is_busy = active == ~0u && __popc(asking) > 4;
-    if (is_busy && __any_sync(~0u, slots >> WIDTH - 1)) {
+    if (!FETCHES && is_busy && __all_sync(~0u, Quad<T, WIDTH>::covers(first, slots))) {
+        _Pragma("unroll") for (int at = 0; at < Quad<T, WIDTH>::COUNT; ++at) {
+            Quad<T, WIDTH>::template store<PITCH>(tile, 32 * at + threadIdx.x % 32);
+        }
+    } else if (is_busy && __any_sync(~0u, slots >> WIDTH - 1)) {
         _Pragma("unroll") for (int at = 0; at < WIDTH; ++at) move_one(leader + at, place);
     } else if (is_busy) {
         // Shorter stretches are laid end to end, as they often are in memory.

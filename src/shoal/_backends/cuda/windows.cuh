@@ -19,26 +19,17 @@ template <class T, int WIDTH, Use USE> struct Window {
 
     template <class... Rivals>
     __device__ __forceinline__ T load(bool ok, Place place, Rivals&... rivals) {
-        if (is_short(place)) return ok ? array[place.offset] : 0;
-        reach(ok, place, rivals...);
+        if (!reach(ok, place, rivals...)) return ok ? array[place.offset] : 0;
         return ok ? slot_in<WIDTH>(tile, place.offset) : 0;
     }
 
     template <class... Rivals>
     __device__ __forceinline__ void store(bool ok, Place place, T value, Rivals&... rivals) {
-        if (is_short(place)) {
-            if (ok) array[place.offset] = value;
-            return;
-        }
-        reach(ok, place, rivals...);
+        const bool is_held = reach(ok, place, rivals...);
         if (!ok) return;
+        if (!is_held) return (void)(array[place.offset] = value);
         slot_in<WIDTH>(tile, place.offset) = value;
         latest = place.offset - first, written |= 1u << latest;
-    }
-
-    // Neighbours' rows then share sectors, and the cache does as well.
-    static __device__ __forceinline__ bool is_short(Place place) {
-        return place.length <= (USE == Use::READ ? 2 * SECTOR : SECTOR / 2);
     }
 
     // Before some elements are reached in another way.
@@ -54,15 +45,18 @@ template <class T, int WIDTH, Use USE> struct Window {
     }
 
     // When one lane runs out of its window, all slide theirs, so that they stay in step.
+    // Returns false for a row so short that neighbours share its sectors, and the cache will do.
     template <class... Rivals>
-    __device__ __forceinline__ void reach(bool ok, Place place, Rivals&... rivals) {
+    __device__ __forceinline__ bool reach(bool ok, Place place, Rivals&... rivals) {
         const bool misses = ok && (uint64)(place.offset - first) >= size;
         const unsigned active = __activemask();
-        if (__builtin_expect(!__any_sync(active, misses), 1)) return;
+        if (__builtin_expect(!__any_sync(active, misses), 1)) return true;
+        if (place.length <= (USE == Use::READ ? 2 * SECTOR : SECTOR / 2)) return false;
         if (misses) descends = (uint64)(first - place.offset - 1) < WIDTH;
         const bool goes_along = USE == Use::WRITE && !ok && written && place.length > WIDTH;
         if (goes_along) place.offset = first + latest + (descends ? -1 : 1);
         slide(active, ok || goes_along, place, rivals...);
+        return true;
     }
 
     template <class... Rivals>
