@@ -129,6 +129,10 @@ def lgamma_centre():
 def gamma_fits(bits):
     centre = lgamma_centre()
 
+    def stirling(w):
+        z = 1 / mp.sqrt(w)
+        return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
+
     return {
         "LGAMMA": Fit(
             "(lgamma(x) / ((x - 1) (x - 2)) - 1 / 2) / (x - LGAMMA_CENTRE)",
@@ -138,7 +142,14 @@ def gamma_fits(bits):
             lambda x: (0.1 + abs(x - centre)) / lgamma_ratio(x),
             is_rational=True,
         ),
-        "STIRLING": stirling_fit(3, 0.15),
+        "STIRLING": Fit(
+            "z times what Stirling's formula lacks of lgamma(z), in 1 / z**2",
+            stirling,
+            0,
+            1 / 3**2,
+            mp.sqrt,
+            0.15,
+        ),
         "GAMMA": Fit(
             "(gamma(2 + r) - 1) / r",
             lambda r: (mp.gamma(2 + r) - 1) / r,
@@ -156,17 +167,23 @@ def gamma_fits(bits):
     }
 
 
-def stirling_fit(start, tolerance):
-    def lack(w):
-        z = 1 / mp.sqrt(w)
-        return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
-
-    meaning = f"z times what Stirling's formula lacks of lgamma(z), in 1 / z**2, from z = {start}"
-    return Fit(meaning, lack, 0, 1 / start**2, mp.sqrt, tolerance)
+def lgamma_terms():
+    """The factors of r and r**2 in lgamma(2 + r)."""
+    return mp.digamma(2), mp.polygamma(1, 2) / 2
 
 
 def float64_fits():
-    return {"FINE_STIRLING": stirling_fit(10, 2**-10)}
+    first, second = lgamma_terms()
+    return {
+        "LGAMMA_TAIL": Fit(
+            "(lgamma(2 + r) - LGAMMA_FIRST r - LGAMMA_SECOND r**2) / r**3",
+            lambda r: (mp.loggamma(2 + r) - first * r - second * r**2) / r**3,
+            -0.5,
+            0.5,
+            lambda r: abs(r) ** 3,
+            2**-7,
+        )
+    }
 
 
 def float32_fits():
@@ -326,6 +343,8 @@ def constants(bits):
             "where lgamma(x) / ((x - 1) (x - 2)) is 1 / 2",
             split(lgamma_centre(), digits),
         ),
+        "LGAMMA_FIRST": ("of r in lgamma(2 + r)", split(lgamma_terms()[0], digits, digits)),
+        "LGAMMA_SECOND": ("of r**2 in lgamma(2 + r)", split(lgamma_terms()[1], digits, digits)),
         "STIRLING_CONSTANT": (
             "(log(2 pi) - 1) / 2",
             split((mp.log(2 * mp.pi) - 1) / 2, digits, digits),

@@ -18,17 +18,18 @@ from shoal._frontend.builtins.intrinsics import (
     format_of,
     horner,
     normal_div,
-    operation,
     rarely,
     rint,
     select,
 )
 from shoal._mathlib.coefficients import (
-    FINE_STIRLING,
     GAMMA,
     LGAMMA_ABOVE,
     LGAMMA_BELOW,
     LGAMMA_CENTRE,
+    LGAMMA_FIRST,
+    LGAMMA_SECOND,
+    LGAMMA_TAIL,
     LN2,
     SINC,
     STIRLING,
@@ -36,17 +37,21 @@ from shoal._mathlib.coefficients import (
 )
 from shoal._mathlib.exponentials import exp_parts, scaled, scaled_within_range
 from shoal._mathlib.floats import is_within, rounding_shift
-from shoal._mathlib.logarithms import decompose, decompose_normal, log_as_pair, log_rest
-from shoal._mathlib.pairs import Pair, add, exact_product, exact_sum, multiply, ordered_sum
+from shoal._mathlib.logarithms import (
+    decompose,
+    decompose_normal,
+    log_as_pair,
+    log_reduced,
+    log_rest,
+)
+from shoal._mathlib.pairs import Pair, exact_product, exact_sum, ordered_sum, times
 
 # These must agree with the intervals in scripts/fit_polynomials.py.
-_QUOTIENT_FROM, _STIRLING_FROM, _FINE_STIRLING_FROM = 0.7, 3.0, 10.0
+_QUOTIENT_FROM, _STIRLING_FROM = 0.7, 3.0
 # Up to the first, gamma(x) is finite. Beyond the second, it is infinite and gamma(-x) is zero.
 _FINITE, _EXTREME = {32: 35.0, 64: 171.0}, {32: 45.0, 64: 200.0}
-# Below this, no float64 is near a zero of lgamma, so the reflection's sine is accurate enough.
-_REFLECT_BELOW = -20.0
-
-_log = operation("log")
+# Below this, the two terms of lgamma's reflection hardly cancel for any float64.
+_REFLECT_BELOW = -40.0
 
 
 def gamma(x: float) -> float:
@@ -85,7 +90,7 @@ def _log_of_large_gamma(x: float) -> Pair:
 
 def _reflected(x: float, factor: float, shifted: float) -> float:
     """gamma(x), from the two parts of gamma(-x)."""
-    high, low = multiply(_reflection(x), (factor, 0.0))
+    high, low = times(_reflection(x), factor)
     reciprocal = normal_div(1.0, high)
     reciprocal = fma(reciprocal, fma(-reciprocal, low, fma(-reciprocal, high, 1.0)), reciprocal)
     size = scaled(reciprocal, 2.0 * rounding_shift(x) - shifted, x, _EXTREME[format_of(x).bits])
@@ -98,17 +103,17 @@ def _reflection(x: float) -> Pair:
     """x sin(pi x) / pi, but for its sign."""
     r = x - rint(x)
     sinc = ordered_sum(1.0, r * r * horner(r * r, SINC[format_of(x).bits]))
-    return multiply(exact_product(x, r), sinc)
+    return times(times(sinc, r), x)
 
 
 def lgamma(x: float) -> float:
-    return _lgamma(x, _any_lgamma if format_of(x).bits == 64 else _widened_lgamma)
+    return _lgamma(x, _paired_lgamma if format_of(x).bits == 64 else _widened_lgamma)
 
 
-def _lgamma(x: float, otherwise: Callable[[float], float] | None) -> float:
-    """`otherwise` is for an x that is negative or near an end of the range."""
-    f = format_of(x)
-    is_small, is_large = x < _QUOTIENT_FROM, not x <= _STIRLING_FROM
+def _lgamma(x: float, otherwise: Callable[[float, float], float] | None) -> float:
+    """`otherwise` takes an x that is not positive and normal and, if |x| is large, lgamma(|x|)."""
+    f, a = format_of(x), fabs(x)
+    is_small, is_large = x < _QUOTIENT_FROM, not a <= _STIRLING_FROM
     result = x
     if not is_large:
         # With both zeros taken out, what is left is smooth. A small x takes lgamma(1 + x).
@@ -118,55 +123,45 @@ def _lgamma(x: float, otherwise: Callable[[float], float] | None) -> float:
         zeros = fma(past_one, past_one, -past_one)
         result = zeros * fma(z - LGAMMA_CENTRE[f.bits][0], slope, 0.5)
     if is_small | is_large:
-        e, fraction = decompose_normal(x)
+        e, fraction = decompose_normal(a)
         rest = log_rest(e, fraction)
-        series = _series(x, STIRLING[f.bits], STIRLING_CONSTANT[f.bits][0])
-        large = fma(x - 0.5, fma(e, LN2[f.bits][0], -1.0) + rest, series)
+        series = _series(a, STIRLING[f.bits], STIRLING_CONSTANT[f.bits][0])
+        large = fma(a - 0.5, fma(e, LN2[f.bits][0], -1.0) + rest, series)
         result = select(is_large, large, fma(e, -LN2[f.bits][0], result - rest))
-        if otherwise and rarely(not is_within(x, f.smallest_normal, 2.0 ** (f.bias - 12))):
-            result = select((x <= 0.0) & (rint(x) == x), inf, otherwise(x))
+        if otherwise and rarely(not is_within(x, f.smallest_normal)):
+            result = select(rint(x) == x, inf, otherwise(x, result))
     return result
 
 
-def _widened_lgamma(x: float) -> float:
+def _widened_lgamma(x: float, _: float) -> float:
     """Beside a zero the two terms cancel, but float64 has the digits to spare."""
     wide = as_float(x, np.float64)
     result = _lgamma(fabs(wide), None)
     if x < 0.0:
-        result = -result - _log(fabs(_reflection(wide)[0]))
-    return select(fabs(x) < inf, as_float(result, x), fabs(x))
+        result = -result - log_reduced(*decompose_normal(fabs(_reflection(wide)[0])))
+    return select(x == x, as_float(result, x), x)
 
 
-def _any_lgamma(x: float) -> float:
-    """In pairs of float64, to within about 2**-58 where the result is small."""
-    reflects = x < _REFLECT_BELOW
-    z, divisor = (select(reflects, -x, x), 0.0), (1.0, 0.0)
-    if reflects:
-        divisor = _reflection(x)
-    while z[0] < _FINE_STIRLING_FROM:
-        divisor = multiply(divisor, z)
-        z = add(z, (1.0, 0.0))
-    log_high, log_low = _log_of_size(divisor)
-    high, low = _fine_stirling(z)
-    sign = select(reflects, -1.0, 1.0)
-    high, _ = add((sign * high, sign * low), (-log_high, -log_low))
-    # An overflow shows as NaN in a pair.
-    return select(fabs(high) < inf, high, select(x == x, inf, x))
+def _paired_lgamma(x: float, mirrored: float) -> float:
+    """lgamma(2 + r), less the logarithm of the factors between x and 2 + r.
 
-
-def _fine_stirling(z: Pair) -> Pair:
-    """(z - 1/2) (log z - 1) + (log(2 pi) - 1) / 2 + 1 / (12 z) - ..."""
-    high, low = exact_sum(z[0], -0.5)
-    leading = multiply((high, low + z[1]), add(_log_of_size(z), (-1.0, 0.0)))
-    return add(leading, add(STIRLING_CONSTANT[64], (_series(z[0], FINE_STIRLING[64], 0.0), 0.0)))
+    The two cancel beside a zero, so both are pairs. Far from the zeros, x is reflected.
+    """
+    r = x - rint(x)
+    factor, product = x, ordered_sum(1.0, r)
+    while (factor > _REFLECT_BELOW) & (factor < r + 0.5):
+        factor, product = factor + 1.0, times(product, factor)
+    terms = r * horner(r, LGAMMA_TAIL[64]), 0.0
+    for coefficient in (LGAMMA_SECOND[64], LGAMMA_FIRST[64]):
+        high, low = ordered_sum(coefficient[0], terms[0])
+        terms = times((high, low + (coefficient[1] + terms[1])), r)
+    if not x > _REFLECT_BELOW:
+        terms, product = (-mirrored, 0.0), (_reflection(x)[0], 0.0)
+    high, low = log_as_pair(*decompose(fabs(product[0])))
+    return (terms[0] - high) + (terms[1] - low - fast_div(product[1], product[0]))
 
 
 def _series(z: float, coefficients: tuple[float, ...], constant: float) -> float:
     """The constant + 1 / (12 z) - 1 / (360 z**3) + ..."""
     reciprocal = normal_div(1.0, z)
     return fma(reciprocal, horner(reciprocal * reciprocal, coefficients), constant)
-
-
-def _log_of_size(x: Pair) -> Pair:
-    high, low = ordered_sum(*log_as_pair(*decompose(fabs(x[0]))))
-    return high, low + x[1] / x[0]

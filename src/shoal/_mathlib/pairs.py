@@ -24,11 +24,6 @@ def exact_product(a: float, b: float) -> Pair:
     return product, fma(a, b, -product)
 
 
-def add(a: Pair, b: Pair) -> Pair:
-    total, error = exact_sum(a[0], b[0])
-    return ordered_sum(total, error + (a[1] + b[1]))
-
-
-def multiply(a: Pair, b: Pair) -> Pair:
-    product, error = exact_product(a[0], b[0])
-    return product, fma(a[0], b[1], fma(a[1], b[0], error))
+def times(a: Pair, b: float) -> Pair:
+    product, error = exact_product(a[0], b)
+    return product, fma(a[1], b, error)
