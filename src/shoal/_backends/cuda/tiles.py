@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements
-from shoal._backends.cuda.writer import accessed_type
+from shoal._backends.cuda.writer import BLOCK, accessed_type
 from shoal._ir.analysis import cost, defined_in, usual
 from shoal._ir.nodes import TRUE, Block, Loop, Node, Value
 from shoal._ir.ops import MEMORY_OPS
@@ -24,8 +24,8 @@ class Tiles:
     They all use the same tile, since each is over before the next begins.
     """
 
-    def __init__(self, program: Program, room: int, threads: int) -> None:
-        self._threads, own = threads, defined_in(program.body)
+    def __init__(self, program: Program, room: int) -> None:
+        own = defined_in(program.body)
         self._stretches = [*_stretches(program.setup, own), *_stretches(program.finish, own)]
         elements = sum(map(len, self._stretches))
         # A dear loop hides the accesses, and has better uses for the registers.
@@ -36,7 +36,7 @@ class Tiles:
     @property
     def size(self) -> int:
         """Bytes of shared memory."""
-        return self._pitch and self._threads * (self._pitch + ERRAND_BYTES)
+        return self._pitch and BLOCK * (self._pitch + ERRAND_BYTES)
 
     @property
     def _pitch(self) -> int:

@@ -6,7 +6,7 @@ from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES
 from shoal._backends.cuda.walks import Walk
-from shoal._backends.cuda.writer import accessed_type
+from shoal._backends.cuda.writer import BLOCK, accessed_type
 from shoal._ir.nodes import TRUE, Loop, Node, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
@@ -40,7 +40,7 @@ class _Row:
 class Windows:
     """A kernel's windows."""
 
-    def __init__(self, program: Program, room: int, threads: int) -> None:
+    def __init__(self, program: Program, room: int) -> None:
         rows: dict[Param, _Row] = {}
         for value in values(program.body):
             if value.op in MEMORY_OPS:
@@ -49,7 +49,7 @@ class Windows:
                 if isinstance(walk := value.args[0].attr, Walk):
                     row.ways = max(row.ways, walk.way + 1)
         self._body = program.body
-        self._rows, self._bytes, self._threads = list(rows.values()), LINE_BYTES, threads
+        self._rows, self._bytes = list(rows.values()), LINE_BYTES
         while self.size > room:
             if self._bytes > _SECTOR_BYTES:
                 self._bytes //= 2
@@ -61,7 +61,7 @@ class Windows:
     def size(self) -> int:
         """Bytes of shared memory."""
         tiles = sum(row.ways * (self._width(row) + 1) * row.itemsize for row in self._rows)
-        return tiles and self._threads * (tiles + ERRAND_BYTES)
+        return tiles and BLOCK * (tiles + ERRAND_BYTES)
 
     def open(self, out: Statements) -> None:
         walking = {access for row in self._rows for access in row.accesses if row.walk(access)}

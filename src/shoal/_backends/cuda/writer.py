@@ -10,6 +10,7 @@ from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.types import F64, I64, U64, Type
 
+BLOCK = 128  # threads
 # As many as the nearest cache of constants holds.
 _MOST_NUMBERS = 256
 
