@@ -80,13 +80,16 @@ def test_narrower_vectors_give_the_same_bits(monkeypatch, target, schedule):
     assert_identical(shoal.kernel(mixture, schedule=schedule)(*arguments()), expected)
 
 
+WEIGHTS = np.arange(9000) % 13
+
+
 def wander(x, n, trail: shoal.Row, v: shoal.Vec[3], bins: shoal.Accumulator):
     for j in range(len(trail)):
         trail[j] += x * v[0]
     while n > 1:
         n = n // 2 if n % 2 == 0 else 3 * n + 1
         x, v = 3.7 * x * (1 - x), v[::-1] + x
-        bins[n % 5] += 1
+        bins[n % 5] += WEIGHTS[n % 9000]
     return v
 
 

@@ -43,6 +43,13 @@ def pairs(dtype):
     with np.errstate(over="ignore"):
         close = x // z * z + rng.integers(-1, 2, len(x)).astype(dtype)
     a, b = np.concatenate([a, x, close]), np.concatenate([b, y, z])
+    if a.itemsize == 8:  # a stretch in which all are small, many of them only just
+        divisors = np.maximum(
+            1, (2**32 - 1 - rng.integers(0, 3, 9000)) >> rng.integers(0, 32, 9000)
+        )
+        multiples = (2**49 - 2 >> rng.choice([0, 0, 9, 30], 9000)) // divisors * divisors
+        near = np.maximum(0, multiples + rng.integers(-1, 2, 9000))
+        a, b = np.concatenate([a, near.astype(dtype)]), np.concatenate([b, divisors.astype(dtype)])
     return a[b != 0], b[b != 0]
 
 
@@ -92,6 +99,16 @@ def test_constant_divisors(device, dtype):
     quotients, remainders = by_constants(a)
     for at, b in enumerate(divisors):
         assert_identical((quotients[:, at], remainders[:, at]), expected(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_small_dividends_next_to_multiples_of_a_shared_divisor(device, dtype):
+    kernel, rng = shoal.kernel(divided, device=device), np.random.default_rng(5)
+    for b in (1, 3, 7, 10, 49, 2**31 - 1, 2**32 - 1, 2**32, *rng.integers(1, 2**32, 20).tolist()):
+        for top in (2**49 - 2, 2**50, 10 * b):
+            multiples = np.maximum(top // b - rng.integers(0, 9999, 300), 0) * b
+            a = np.maximum(multiples + rng.integers(-1, 2, 300), 0).astype(dtype)
+            assert_identical(kernel(a, a.dtype.type(b)), expected(a, b))
 
 
 @pytest.mark.parametrize("schedule", ["static", "refill"])

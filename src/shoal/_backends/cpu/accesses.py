@@ -20,7 +20,7 @@ from shoal._ir.nodes import TRUE, Value
 from shoal._ir.program import Param
 from shoal._ir.types import Type
 
-_BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 2048, 128
+_BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 6144, 128
 
 
 class Accesses:
@@ -106,10 +106,9 @@ class Accesses:
             for address in addresses:
                 asm.prefetch(address, group + _BYTES_AHEAD, level=2)
         else:
-            vector = memory.addresses(element, base, offsets, mask)
             if access.op != "store" and len(members) == 1 and not is_row:
-                return (memory.gather_one(element, vector),)
-            addresses = asm.lanes(vector)
+                return (memory.gather_one(element, base, offsets, mask),)
+            addresses = asm.lanes(memory.addresses(element, base, offsets, mask))
             for address in addresses if is_row else ():
                 asm.prefetch(address, _BYTES_AHEAD_IN_ROW)
         if access.op != "store":
@@ -124,7 +123,7 @@ class Accesses:
             return sums.add(offset, r.get(offset), chosen, r.vectors(amount))
         with self._if_needed(access, mask):
             if sums:
-                return sums.add(offset, r.get(offset), chosen, r.vectors(amount))
+                return sums.add(offset, r.get(offset), chosen, r.get(amount))
             offsets = r.get(offset) * (1 if offset in r.varying else len(mask))
             for row in zip(offsets, chosen, r.vectors(amount), strict=True):
                 self._memory.atomic(access.op, r.frame.pointer(access.attr), *row)

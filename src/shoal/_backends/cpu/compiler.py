@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import os
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,8 @@ from shoal._ir.types import Type
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
 # Enough for threads to end together, and few enough that they seldom meet at the queue.
 _CHUNKS = 2048
+# Samples of equal cost need fewer, and then less of what a thread prefetches is another's.
+_EVEN_CHUNKS = min(_CHUNKS, 32 * max(8, os.cpu_count() or 1))
 _library_numbers = itertools.count()
 
 
@@ -66,11 +69,12 @@ class Executable:
         self.run = _RUN(self._library[ENTRY])
         self._pack = struct.Struct(code.word_format).pack
         self._lanes, self._takes_turns = code.lanes, code.takes_turns
+        self._chunks = _CHUNKS if code.refills or code.lanes == 1 else _EVEN_CHUNKS
 
     def configure(self, words: list[Any], control: int) -> tuple[bytes, int]:
         """The launch's bytes, and the most threads that it can use."""
         groups = -(-words[COUNT_WORD] // self._lanes)
-        words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // _CHUNKS)
+        words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // self._chunks)
         words[CONTROL_WORD] = control
         return self._pack(*words), groups
 
@@ -90,8 +94,10 @@ def _linker() -> Any:
 
 def _new_machine(target: Target) -> Any:
     _initialize()
+    # On recent Intel cores a 64-bit product waits for the register that it overwrites.
+    remedy = ",+false-deps-mullq" * ("avx512dq" in target.enabled)
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        target.cpu, target.features + remedy, opt=2, reloc="pic", codemodel="small", jit=True
     )
 
 

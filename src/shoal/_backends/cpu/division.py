@@ -4,8 +4,11 @@ No instruction set divides vectors of integers, so a float64 quotient is rounded
 with the exact remainder.
 """
 
+from collections.abc import Iterable
+from itertools import starmap
+
 from shoal._backends.cpu import arithmetic
-from shoal._backends.cpu.assembler import Assembler, Reg, Regs, assign, constant
+from shoal._backends.cpu.assembler import Assembler, Reg, Regs, assign, constant, index
 from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import F64, I64, Type
@@ -14,6 +17,7 @@ from shoal._ir.types import F64, I64, Type
 _ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48
 # An estimate has four roundings, so below this it is within a quarter of the quotient.
 _LARGE = 2.0**49
+_SMALL_BITS, _SMALL_DIVISOR_BITS = 49, 32
 _COARSE_BITS = 14  # brings any quotient into the rounder's range
 
 
@@ -32,7 +36,7 @@ def divide(
         pairs = [_scalar(asm, type, a[0], b[0])]
     else:
         division = _Division(asm, target, type, b, a, known)
-        pairs = division.wide(a, mask) if type.bits == 64 else division.narrow(a)
+        pairs = division.wide(mask) if type.bits == 64 else division.narrow()
     quotients, remainders = zip(*pairs, strict=True)
     return quotients, remainders
 
@@ -63,51 +67,106 @@ class _Division:
     """Divides vectors by one divisor for all lanes, or by one for each."""
 
     def __init__(
-        self, asm: Assembler, target: Target, type: Type, b: Regs, like: Regs, known: int | None
+        self, asm: Assembler, target: Target, type: Type, b: Regs, a: Regs, known: int | None
     ) -> None:
         self._asm, self._target, self._type, self._known = asm, target, type, known
-        self._width = width = like[0].width
-        self._is_shared, floats = not b[0].width, tuple(map(self._float, b))
-        if self._is_shared:
-            inverse = asm.binary("fdiv", constant("double", 1), floats[0])
-            b, floats = ((asm.splat(each, width),) * len(like) for each in (b[0], inverse))
-        self._b, self._factors = b, floats
+        self._width, self._inverse = a[0].width, None
+        if not b[0].width:
+            inverse = asm.binary("fdiv", constant("double", 1), self._float(b[0]))
+            self._inverse, b = (
+                asm.splat(inverse, self._width),
+                (asm.splat(b[0], self._width),) * len(a),
+            )
+        self._pairs = list(zip(a, b, strict=True))
 
-    def narrow(self, a: Regs) -> list[tuple[Reg, Reg]]:
+    def narrow(self) -> list[tuple[Reg, Reg]]:
         """Half a unit towards the divisor's sign keeps a quotient clear of every integer."""
-        asm, half, pairs = self._asm, self._number(0.5), []
-        for each, b, factor in zip(a, self._b, self._factors, strict=True):
+        asm, half, results = self._asm, self._number(0.5), []
+        for a, b in self._pairs:
+            factor = self._factor(b)
             moved = asm.binary(
-                "fadd", self._float(each), asm.intrinsic("copysign", half, half, factor)
+                "fadd", self._float(a), asm.intrinsic("copysign", half, half, factor)
             )
             q = self._nearest(asm.binary("fsub", self._over(moved, factor), half))
             q = asm.convert("trunc", q, b.element)
-            pairs.append((q, self._rest(each, q, b)))
-        return pairs
+            results.append((q, self._rest(a, q, b)))
+        return results
 
-    def wide(self, a: Regs, mask: Regs) -> list[tuple[Reg, Reg]]:
-        """One estimate is enough unless some lane's quotient is large."""
-        asm, is_signed = self._asm, self._type.kind == "i"
-        rows = list(zip(a, self._b, self._factors, self._estimates(a), strict=True))
-        results = [[asm.variable(each), asm.variable(each)] for each in a]
+    def wide(self, mask: Regs) -> list[tuple[Reg, Reg]]:
+        """By the shortest of three ways that suits all lanes."""
+        asm, known = self._asm, self._known
+        results = [[asm.variable(a), asm.variable(a)] for a, _ in self._pairs]
 
-        def short() -> None:
-            for (each, b, _, estimate), variables in zip(rows, results, strict=True):
-                assign(variables, self._mended(each, self._nearest(estimate), b))
+        def finish(pairs: Iterable[tuple[Reg, Reg]]) -> None:
+            for variables, pair in zip(results, pairs, strict=True):
+                assign(variables, pair)
 
-        def long() -> None:
-            for row, variables in zip(rows, results, strict=True):
-                assign(variables, self._in_two_steps(*row))
+        def any_of(conditions: Iterable[Reg]) -> Reg:
+            return asm.any(tuple(asm.binary("and", *x) for x in zip(conditions, mask, strict=True)))
 
-        if self._known and 2**64 / _LARGE < abs(self._known) < 2**63:
-            short()
+        def by_estimates() -> None:
+            factors = [self._factor(b) for _, b in self._pairs]
+            rows = [
+                (a, b, f, self._over(self._float(a), f))
+                for (a, b), f in zip(self._pairs, factors, strict=True)
+            ]
+            short = (self._mended(a, self._nearest(estimate), b) for a, b, _, estimate in rows)
+            if known and 2**64 / _LARGE < abs(known) < 2**63:
+                return finish(short)
+            needs_two = any_of(self._needs_two(b, estimate) for _, b, _, estimate in rows)
+            asm.fork(
+                needs_two, lambda: finish(starmap(self._in_two_steps, rows)), lambda: finish(short)
+            )
+
+        if known and not 0 < known < 2**_SMALL_DIVISOR_BITS:
+            by_estimates()
         else:
-            needs = [self._is_large(estimate) for *_, estimate in rows]
-            for at, b in enumerate(() if is_signed else self._b):
-                needs[at] = asm.binary("or", needs[at], asm.compare("slt", b, 0))
-            needed = tuple(asm.binary("and", *pair) for pair in zip(needs, mask, strict=True))
-            asm.fork(asm.any(needed), long, short)
+            is_big = any_of(starmap(self._is_big, self._pairs))
+            asm.fork(is_big, by_estimates, lambda: finish(starmap(self._small, self._pairs)))
         return [(q.get(), r.get()) for q, r in results]
+
+    def _is_big(self, a: Reg, b: Reg) -> Reg:
+        """Negative numbers are too."""
+        asm = self._asm
+        if self._inverse:  # the limit is then worked out on the side, as a scalar
+            fits = asm.compare("ult", asm.lane(b, index(0)), 2**_SMALL_DIVISOR_BITS)
+            limit = asm.select(fits, index(2**_SMALL_BITS), index(0))
+            return asm.compare("uge", a, asm.splat(limit, self._width))
+        both = asm.binary("or", asm.binary("lshr", a, _SMALL_BITS - _SMALL_DIVISOR_BITS), b)
+        return asm.compare("uge", both, 2**_SMALL_DIVISOR_BITS)
+
+    def _small(self, a: Reg, b: Reg) -> tuple[Reg, Reg]:
+        """As for narrow types. The remainder needs only the low half of a product."""
+        asm, half, low = self._asm, self._number(0.5), 2**_SMALL_DIVISOR_BITS - 1
+        if self._inverse:
+            offset = asm.binary("fmul", self._inverse, half)
+            x = asm.intrinsic("fmuladd", half, self._small_float(a), self._inverse, offset)
+        else:
+            x = asm.binary(
+                "fdiv", asm.binary("fadd", self._small_float(a), half), self._small_float(b)
+            )
+        q = (
+            arithmetic.cast(asm, x, F64, I64)
+            if self._target.converts_int64
+            else self._nearest(asm.binary("fsub", x, half))
+        )
+        rest = self._rest(a, asm.binary("and", q, low), asm.binary("and", b, low))
+        return q, asm.binary("and", rest, low)
+
+    def _small_float(self, a: Reg) -> Reg:
+        asm = self._asm
+        if self._target.converts_int64:
+            return arithmetic.cast(asm, a, I64, F64)
+        shifted = asm.convert("bitcast", asm.binary("or", a, _ROUNDER_BITS), "double")
+        return asm.binary("fsub", shifted, self._number(_ROUNDER))
+
+    def _needs_two(self, b: Reg, estimate: Reg) -> Reg:
+        is_large = self._is_large(estimate)
+        return (
+            is_large
+            if self._type.kind == "i"
+            else self._asm.binary("or", is_large, self._asm.compare("slt", b, 0))
+        )
 
     def _in_two_steps(self, a: Reg, b: Reg, factor: Reg, estimate: Reg) -> tuple[Reg, Reg]:
         asm = self._asm
@@ -135,11 +194,12 @@ class _Division:
         is_positive = self._type.kind == "u" or (self._known or 0) > 0
         return _floored(self._asm, q, self._rest(a, q, b), b, is_positive)
 
-    def _estimates(self, a: Regs) -> Regs:
-        return tuple(map(self._over, map(self._float, a), self._factors))
+    def _factor(self, b: Reg) -> Reg:
+        """What `_over` takes for a divisor."""
+        return self._inverse or self._float(b)
 
     def _over(self, x: Reg, factor: Reg) -> Reg:
-        return self._asm.binary("fmul" if self._is_shared else "fdiv", x, factor)
+        return self._asm.binary("fmul" if self._inverse else "fdiv", x, factor)
 
     def _nearest(self, x: Reg) -> Reg:
         shifted = self._asm.binary("fadd", x, self._number(_ROUNDER))

@@ -19,6 +19,7 @@ def generate(program: Program, target: Target) -> Code:
     varying = varying_values([*program.body, *nest])
     uses = use_counts([*program.everything, *nest], program.roots)
     frame = Frame(target, program.params(), uses, varying)
+    frame.memory.reads_ahead = not target.is_zen
     step = program.step
     refills = step is not None and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
@@ -45,4 +46,5 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
             sums.keep_register(offset, shared.get(offset)[0])
         if len(fixed) < len(offsets):
             sums.keep_copy(frame.target)
+            frame.memory.reads_ahead = True  # the additions keep the core from running ahead
         frame.sums[buffer] = sums

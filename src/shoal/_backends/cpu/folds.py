@@ -22,8 +22,6 @@ _ONE = Lanes(1, 1)
 _COLUMN_ENTRIES = 4096
 # Vectors that a commutative reduction combines in registers before it stores one.
 _FAN_IN = 8
-# Bytes. The hardware's own prefetcher stops at the end of each page.
-_READ_AHEAD = 4096
 # About a tenth of a millisecond of work, which is what waking another thread takes.
 _LONGEST_SEGMENT = 2**18
 _MOST_TILES = 256
@@ -58,7 +56,7 @@ class _Emitter:
             fold.everything, [value for stage in fold.stages for value in stage.results]
         )
         self.frame = Frame(target, fold.params(), uses, varying_values(fold.everything, by_lane))
-        self.frame.memory.bytes_ahead = _READ_AHEAD
+        self.frame.memory.reads_ahead = True
         self._asm = self.frame.asm
         self._width = target.vector_bits // max(32, *(type.bits for type in fold.types))
         self._lanes = Lanes(self._width, 1)

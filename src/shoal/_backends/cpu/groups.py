@@ -11,8 +11,8 @@ from shoal._ir.analysis import cost, usual
 from shoal._ir.nodes import Block, loops
 from shoal._ir.program import Program
 
-# Up to this cost, masks are a good part of a kernel's work.
-_LIGHT_BODY = 200
+# Up to this cost, masks are a good part of a group's work.
+_LIGHT_GROUP = 800
 
 
 class Groups:
@@ -43,11 +43,7 @@ class Groups:
 
 def run_static(shared: Blocks, program: Program) -> None:
     frame, asm, lanes, body = shared.frame, shared.asm, shared.lanes, program.body
-    is_light = (
-        not any(loops(usual(body)))
-        and cost(usual(body)) <= _LIGHT_BODY
-        and cost(body) <= 4 * _LIGHT_BODY
-    )
+    is_light = not any(loops(usual(body))) and cost(body) * lanes.copies <= _LIGHT_GROUP
     # A light body has code without masks for whole groups, and takes the rest by the vector.
     whole = Groups(shared, lanes, body) if is_light else None
     rest_lanes = lanes._replace(copies=1) if is_light else lanes

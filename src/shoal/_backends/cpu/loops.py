@@ -10,7 +10,7 @@ from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import Block, Carried, Loop, Value, loops
 
 # A counted loop of up to this cost runs `_SURE_PASSES` at a time with no test, while it can.
-_LIGHT_PASS, _SURE_PASSES = 512, 16
+_LIGHT_PASS, _SURE_PASSES = 128, 16
 
 
 class Patience(Protocol):

@@ -11,6 +11,7 @@ from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
+_BYTES_AHEAD = 4096  # Intel's own prefetcher stops at the end of each page
 _SCRAP_WORDS = 16  # the longest record
 
 
@@ -19,8 +20,8 @@ class Memory:
 
     def __init__(self, asm: Assembler, target: Target) -> None:
         self._asm, self._masks_are_free = asm, target.vector_bits == 512
-        self._gathers_slowly = target.gathers_slowly
-        self.bytes_ahead = 0  # how far to prefetch, for consecutive samples
+        self._target = target
+        self.reads_ahead = False  # whether to prefetch for consecutive samples
         self._scrap = asm.array("i64", _SCRAP_WORDS, is_zeroed=True)
         self._tables: dict[tuple[Value, ...], Reg] = {}
 
@@ -64,14 +65,13 @@ class Memory:
                 *part, asm.shuffle(whole, whole, order[at * width : (at + 1) * width])
             )
 
-    def gather_one(self, element: str, addresses: Reg) -> Reg:
-        if self._gathers_slowly:
-            return self.gather(element, self._asm.lanes(addresses), 1)[0]
-        zero, everyone = (
-            constant(element, 0, addresses.width),
-            constant("i1", True, addresses.width),
-        )
-        return self._asm.intrinsic("masked.gather", zero, addresses, everyone, zero)
+    def gather_one(self, element: str, base: Reg, offsets: Reg, mask: Reg) -> Reg:
+        asm, zero = self._asm, constant(element, 0, offsets.width)
+        if self._target.is_zen or not self._masks_are_free or element in ("i8", "i16"):
+            return self.gather(element, asm.lanes(self.addresses(element, base, offsets, mask)), 1)[
+                0
+            ]
+        return asm.intrinsic("masked.gather", zero, asm.address(base, element, offsets), mask, zero)
 
     def spaced_addresses(self, element: str, first: Reg, step: int, mask: Reg) -> Regs:
         asm, bits, found = self._asm, self._asm.bits((mask,)), []
@@ -119,8 +119,12 @@ class Memory:
             type = f"[{len(entries)} x {element}]"
             asm.declare(f"{table.name} = private constant {type} [{items}]")
         within = asm.intrinsic("umin", at, at, constant("i64", len(entries) - 1, at.width))
-        address = asm.address(self._tables[entries], element, within)
-        loaded = self.gather_one(element, address) if at.width else asm.load(address, element)
+        table, everyone = self._tables[entries], constant("i1", True, at.width)
+        loaded = (
+            self.gather_one(element, table, within, everyone)
+            if at.width
+            else asm.entry(table, element, within)
+        )
         return from_stored(asm, loaded, entries[0].type)
 
     def _whole_or_masked(
@@ -140,8 +144,8 @@ class Memory:
         asm, parts = self._asm, []
         for at in range(0, size * mask.width, mask.width):
             address = asm.address(first, element, index(at))
-            if self.bytes_ahead:
-                asm.prefetch(address, self.bytes_ahead)
+            if self.reads_ahead:
+                asm.prefetch(address, _BYTES_AHEAD)
             owners = [place // size for place in range(at, at + mask.width)]
             parts.append((address, asm.shuffle(mask, mask, owners)))
         return parts

@@ -21,8 +21,9 @@ from shoal._ir.program import Program
 # Costs are in operations on one vector. Breaking up a group costs some wrong guesses of branches,
 # and a little for each vector that goes through the pool. A sample then has its results scattered.
 _BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
-# A dearer kernel hardly notices the pool, so it is spared a second copy of its code.
-LIGHT_KERNEL, _LARGE_KERNEL = 1000, 3000
+# A second copy of a kernel's code doubles LLVM's time. A dear pass hardly notices the pool, unless
+# it reads memory that is cheaper to read in step.
+_LIGHT_PASS, LIGHT_KERNEL, _LARGE_KERNEL = 400, 1000, 3000
 
 
 class Refill:
@@ -45,7 +46,8 @@ class Refill:
             vector_cost(step.body, varying, lanes) for varying in (shared.varying, self._staggered)
         )
         gains_much = self._pass_staggered > 1.25 * self._pass_in_step
-        most = _LARGE_KERNEL if gains_much else LIGHT_KERNEL
+        is_light = self._pass_in_step <= _LIGHT_PASS
+        most = _LARGE_KERNEL if gains_much else LIGHT_KERNEL if is_light else 0
         self._starts_in_step = not nest and cost(program.body) <= most
         self._nest = Nest(shared, nest, self._pass_staggered) if nest else None
         is_whole = self._starts_in_step or nest

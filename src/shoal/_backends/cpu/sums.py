@@ -15,7 +15,7 @@ from shoal._ir.nodes import Value
 # A small copy is made at once. Each of its sums is split into up to `_MOST_WAYS`, for the lanes in
 # turn, since an addition to memory must wait for the last one to the same address.
 _SMALL_COPY, _MOST_WAYS = 4096, 8
-_SPLIT_ENTRIES = 2048
+_SPLIT_ENTRIES = 512
 _LARGEST_COPY = 2**23
 _ENTRIES_PER_MISS = 16  # what zeroing and scanning a copy costs, against an atomic addition
 _TABLE_BITS = 8
@@ -74,7 +74,7 @@ class Sums:
             asm.store(asm.address(self._table, "[2 x i64]", at), constant("i64", 0, 2))
 
     def add(self, offset: Value, at: Regs, mask: Regs, amounts: Regs) -> None:
-        """`at` is one scalar if all lanes add to the same place."""
+        """`at` is one scalar if all lanes add to the same place; otherwise `amounts` may be."""
         asm, width = self._asm, self._lanes.width
         amounts = tuple(
             asm.convert("fpext" if self._plus == "fadd" else "zext", each, self._wide)
@@ -138,19 +138,23 @@ class Sums:
         asm, copy, width = self._asm, self._copy.get(), places[0].width or 1
         count = index(width * len(places))
         asm.store_all(self._places, places)
-        asm.store_all(self._amounts, amounts)
+        is_shared = places[0].width > amounts[0].width
+        if not is_shared:
+            asm.store_all(self._amounts, amounts)
 
         def to_copy() -> None:
             with asm.counting(count, width) as first:
                 for lane in range(width):
                     at = asm.binary("add", first, lane)
                     address = asm.address(copy, self._wide, asm.entry(self._places, "i64", at))
-                    amount = asm.entry(self._amounts, self._wide, at)
+                    amount = amounts[0] if is_shared else asm.entry(self._amounts, self._wide, at)
                     asm.store(
                         address, asm.binary(self._plus, asm.load(address, self._wide), amount)
                     )
 
         def to_table() -> None:
+            if is_shared:
+                asm.store_all(self._amounts, (asm.splat(amounts[0], width),) * len(places))
             shared, span = self._shared, self._span
             args = (
                 shared.first,

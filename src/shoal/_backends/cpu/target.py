@@ -35,8 +35,8 @@ class Target(NamedTuple):
         return not self.triple.startswith("x86") or "+avx512dq" in self.features.split(",")
 
     @property
-    def gathers_slowly(self) -> bool:
-        """Whether a load for each lane beats the instruction that gathers."""
+    def is_zen(self) -> bool:
+        """Whether it is one of AMD's, which gather slowly and follow streams across pages."""
         return self.cpu.startswith("znver")
 
     @property
