@@ -170,15 +170,24 @@ template <class Chunks> struct Dealer {
         is_first = false, is_last = !chunks.has(max(chunk + 1, warp_count()));
     }
 
-    // A position for every lane, of which the chunk must have enough.
-    __device__ __forceinline__ bool can_deal_to_all(const Launch& launch) {
-        if (!left && has_ticket && !Chunks::IS_DEAR_TO_OPEN) open_next(launch);
+    // Whether there is a position for every lane, if need be after a wait for the queue.
+    __device__ __forceinline__ bool can_deal_to_all(const Launch& launch, bool may_wait) {
+        const bool were_brief = has_ticket;
+        if (!left && !Chunks::IS_DEAR_TO_OPEN && (were_brief || (may_wait && !is_last))) {
+            open_next(launch);
+            if (were_brief) queue_early(launch);
+        }
         return left >= 32;
     }
 
+    __device__ __forceinline__ int64 next_for_all() const {
+        return chunks.position(next + threadIdx.x % 32);
+    }
+
     __device__ __forceinline__ int64 deal_to_all() {
+        const int64 position = next_for_all();
         next += 32, left -= 32;
-        return chunks.position(next - 32 + threadIdx.x % 32);
+        return position;
     }
 
     // Brief samples would wait for the queue for a good part of their time.

@@ -1,5 +1,6 @@
 """The body of a kernel whose threads take a new sample as soon as theirs has ended."""
 
+from shoal._backends.cuda.inputs import define_fetch, fetched
 from shoal._backends.cuda.pieces import InPieces
 from shoal._backends.cuda.statements import (
     UNROLLED,
@@ -18,7 +19,7 @@ from shoal._ir.analysis import (
     varying_values,
 )
 from shoal._ir.counting import Counting, counting_of, pure_slice
-from shoal._ir.nodes import TRUE, Loop, values
+from shoal._ir.nodes import TRUE, Loop, Value, values
 from shoal._ir.program import Program
 
 # Dealing out samples costs about this much, on top of their setup and finish.
@@ -30,9 +31,10 @@ _MAX_ROUND = 32
 _SHORT_ROUND = 8
 # Beside more work than this, dealing is no great part even of the briefest sample.
 _SMALL_KERNEL = 400
+_MOST_INPUTS = 3  # that are loaded a sample ahead
 _TINY_PASS = 16  # a whole round of them is unrolled
 # Of 32 lanes, if the whole pass is in branches; and in addition, if they go by the pass alone.
-_IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 16
+_IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 22
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
 _DEAREST_FORECAST = 400
@@ -52,6 +54,8 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
         out.write("Dealer<LongestFirst<decltype(forecast)>> dealer(launch, count, forecast);")
     else:
         out.write("Dealer<InOrder> dealer(launch, count);")
+    is_small = cost(usual(program.body)) <= _SMALL_KERNEL and not is_plain
+    inputs = define_fetch(out, program.setup, _MOST_INPUTS) if is_small else []
 
     from_setup = defined_in(program.setup)
     for value in (*read_by_passes(step), *free_values(program.finish)):
@@ -70,8 +74,8 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
             with out.scope("if (__any_sync(~0u, has_ended))" if gathers else "if (has_ended)"):
                 out.block(program.finish, ["has_ended"] * gathers)
                 out.write("occupied = running;")
-            if cost(usual(program.body)) <= _SMALL_KERNEL and not is_plain:
-                _brief_samples(out, program, step, length)
+            if is_small:
+                _brief_samples(out, program, step, length, inputs)
             out.write("const long long position = dealer.deal(launch, !occupied);")
             with out.scope("if (position >= 0)"):
                 _start(out, program, step)
@@ -114,19 +118,25 @@ def _start(out: Statements, program: Program, step: Loop) -> None:
     out.write(f"running = {out.name(step.enter)};")
 
 
-def _brief_samples(out: Statements, program: Program, step: Loop, length: int) -> None:
+def _brief_samples(
+    out: Statements, program: Program, step: Loop, length: int, inputs: list[Value]
+) -> None:
     """While whole warps end in one round, they need none of the dealing lane by lane."""
-    with out.braces("if (!__any_sync(~0u, occupied))"):
-        with out.scope("while (dealer.can_deal_to_all(launch))"):
+    with out.braces("if (!__any_sync(~0u, occupied) && dealer.can_deal_to_all(launch, true))"):
+        out.write("Inputs following = fetch(dealer.next_for_all());")
+        with out.scope("for (bool has_more = true; has_more;)"):
             out.write("const long long position = dealer.deal_to_all();")
-            with out.scope(""):
+            out.write("const Inputs inputs = following;")
+            out.write("has_more = dealer.can_deal_to_all(launch, false);")
+            out.write("if (has_more) following = fetch(dealer.next_for_all());")
+            with out.scope(""), fetched(out, inputs):
                 _start(out, program, step)
             _round_of(out, step, length, min(length, UNROLLED))
             out.write("if ((occupied = __any_sync(~0u, running))) break;")
             out.block(program.finish)
             out.write("dealer.queue_early(launch);")
             out.spend(step, length)
-        out.write("if (occupied) continue;")
+        out.write("continue;")
 
 
 def _plain_round(out: Statements, step: Loop, length: int) -> None:
