@@ -38,35 +38,43 @@ class Looping:
         self._wanted = [c for c in loop.carried if r.frame.uses[c.result]]
         self._kept: dict[Carried, list[Variable]] = {}
         self._flags: dict[Carried, tuple[bool, list[Variable]]] = {}
+        self._count: _Count | None = None
         self._fuel = pass_cost(loop) * r.lanes.copies
 
     def emit(self, patience: Patience | None = None) -> Regs:
         """Returns the lanes that are still in it, whose results are their next pass's start."""
         r, asm, loop = self._r, self._asm, self._loop
-        if loop.again in r.varying and (patience is None or patience.waits):
-            self._keep_results()
-        running, counting = r.variables(self._entered), counting_of(loop)
-        is_unfinished = asm.variable(constant("i1", False))
+        if loop.again in r.varying:
+            if patience is None or patience.waits:
+                self._keep_results()
+            if (counting := counting_of(loop)) and counting.is_exact:
+                self._count = _Count(r, counting, read(self._state[counting.counter]))
+        running, is_unfinished = r.variables(self._entered), asm.variable(constant("i1", False))
         with asm.when(asm.any(self._entered)):
-            if self._kept and counting and _has_sure_passes(loop, counting):
-                self._sure_passes(counting)
+            if self._count and self._kept and _is_light(loop):
+                self._sure_passes(self._count)
             with asm.loop() as go_on_if:
                 r.frame.spend(self._fuel)
                 self._pass(active := read(running))
+                still, shared = self._tested(active)
                 self._carry(active)
-                # Tests that are the same in all lanes stay out of the masks.
-                tests = _conjuncts(
-                    loop.again, lambda value: value.op == "const" or value in r.known
-                )
-                shared = [test for test in tests if not r.get(test)[0].width]
-                own = [test for test in tests if test not in shared]
-                assign(running, still := r.narrowed(active, *own))
-                is_unfinished.set(r.any_of(active, *shared))
-                go_on_if(is_unfinished.get())
-                if own or patience:
+                assign(running, still)
+                is_unfinished.set(shared)
+                go_on_if(shared)
+                if patience or loop.again in r.varying:
                     go_on_if(patience.goes_on(still) if patience else asm.any(still))
         r.known.update((c.result, self._result(c)) for c in loop.carried)
         return r.each("and", read(running), r.spread((is_unfinished.get(),)))
+
+    def _tested(self, active: Regs) -> tuple[Regs, Reg]:
+        """The lanes that pass their own tests, and whether those that all lanes share hold."""
+        r = self._r
+        if self._count:
+            return r.each("and", active, self._count.lasts(1)), constant("i1", True)
+        tests = _conjuncts(self._loop.again, lambda value: value.op == "const" or value in r.known)
+        shared = [test for test in tests if not r.get(test)[0].width]
+        own = [test for test in tests if test not in shared]
+        return r.narrowed(active, *own), r.any_of(active, *shared)
 
     def _keep_results(self) -> None:
         r, tests = self._r, _conjuncts(self._loop.again, lambda value: True)
@@ -85,6 +93,8 @@ class Looping:
 
     def _pass(self, active: Regs) -> None:
         self._r.known.update((c.inside, read(state)) for c, state in self._state.items())
+        if self._count:
+            self._r.known[self._count.counter.inside] = self._count.now()
         if self._r.on_pass:
             self._r.on_pass(self._loop, active)
         self._emit_block(self._loop.body, active)
@@ -102,40 +112,63 @@ class Looping:
     def _move_on(self, carried: Iterable[Carried]) -> None:
         for c in carried:
             assign(self._state[c], self._r.like(c.inside, self._r.get(c.next)))
+        if self._count:
+            self._count.advance()
 
     def _result(self, c: Carried) -> Regs:
         r = self._r
         if c in self._kept:
             return read(self._kept[c])
-        result = r.spread(read(self._state[c]))
+        count = self._count
+        result = r.spread(count.now() if count and c is count.counter else read(self._state[c]))
         if c in self._flags:
             usual, marks = self._flags[c]
             result = tuple(self._asm.compare("eq" if usual else "ne", m, 0) for m in read(marks))
         is_spoilt = c in self._flags or (c in self._wanted and self._loop.enter in r.varying)
         return r.blend(self._entered, result, self._initial[c]) if is_spoilt else result
 
-    def _sure_passes(self, counting: Counting) -> None:
+    def _sure_passes(self, count: "_Count") -> None:
         """The passes that every lane is sure to survive need no test, and no blending."""
-        r, asm, counter = self._r, self._asm, self._state[counting.counter]
+        r, asm = self._r, self._asm
         with asm.loop() as go_on_if:
-            starts, are_near = read(counter), []
-            for start, bound in zip(r.spread(starts), r.vectors(counting.bound), strict=True):
-                gap = asm.binary("sub", asm.intrinsic("smax", start, start, bound), start)
-                are_near.append(asm.compare("ule", gap, _SURE_PASSES))
-            go_on_if(asm.binary("xor", asm.any(r.each("and", self._entered, tuple(are_near))), 1))
-            with asm.counting(index(_SURE_PASSES)) as made:
-                made = asm.splat(made, starts[0].width)
-                assign(counter, tuple(asm.binary("add", start, made) for start in starts))
+            ends = tuple(asm.binary("xor", each, 1) for each in count.lasts(_SURE_PASSES))
+            go_on_if(asm.binary("xor", asm.any(r.each("and", self._entered, ends)), 1))
+            with asm.counting(index(_SURE_PASSES)):
                 self._pass(self._entered)
                 self._move_on(self._state)
-            assign(counter, tuple(asm.binary("add", start, _SURE_PASSES) for start in starts))
             r.frame.spend(_SURE_PASSES * self._fuel)
         for c, kept in self._kept.items():
-            assign(kept, r.blend(self._entered, read(self._state[c]), self._initial[c]))
+            now = count.now() if c is count.counter else read(self._state[c])
+            assign(kept, r.blend(self._entered, now, self._initial[c]))
 
 
-def _has_sure_passes(loop: Loop, counting: Counting) -> bool:
-    return counting.is_exact and not any(loops(loop.body)) and pass_cost(loop) <= _LIGHT_PASS
+class _Count:
+    """The passes of a counted loop, as one scalar, though each lane has its own start and bound."""
+
+    def __init__(self, r: Registers, counting: Counting, starts: Regs) -> None:
+        asm = self._asm = r.asm
+        self.counter, self._starts, self._made = counting.counter, starts, asm.variable(index(0))
+        # How often each lane goes round again. The counter may wrap before its first test.
+        seconds = r.spread(tuple(asm.binary("add", start, 1) for start in starts))
+        pairs = zip(seconds, r.vectors(counting.bound), strict=True)
+        self._repeats = [asm.binary("sub", asm.intrinsic("smax", a, a, b), a) for a, b in pairs]
+
+    def now(self) -> Regs:
+        made = self._asm.splat(self._made.get(), self._starts[0].width)
+        return tuple(self._asm.binary("add", start, made) for start in self._starts)
+
+    def lasts(self, passes: int) -> Regs:
+        """The lanes that go round again after each of so many more passes."""
+        asm = self._asm
+        last = asm.splat(asm.binary("add", self._made.get(), passes - 1), self._repeats[0].width)
+        return tuple(asm.compare("ult", last, repeats) for repeats in self._repeats)
+
+    def advance(self) -> None:
+        self._made.set(self._asm.binary("add", self._made.get(), 1))
+
+
+def _is_light(loop: Loop) -> bool:
+    return not any(loops(loop.body)) and pass_cost(loop) <= _LIGHT_PASS
 
 
 def _conjuncts(condition: Value, is_usable: Callable[[Value], bool]) -> list[Value]:
