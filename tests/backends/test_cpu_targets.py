@@ -1,6 +1,8 @@
 """Code for instruction sets other than this machine's."""
 
+import ctypes
 import math
+import mmap
 import re
 
 import numpy as np
@@ -108,3 +110,41 @@ def test_memory_and_long_loops_on_every_instruction_set(monkeypatch, target, sch
     assert_identical((kernel(x, np.arange(701), *mine), *mine), (expected, *pythons))
     monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(NEON))
     assert compiler.compile(kernel.source(x, np.arange(701), *mine, target="llvm"))
+
+
+def fenced(array, is_at_the_end):
+    """A copy that lies right beside a page that nothing may touch."""
+    page, size = mmap.PAGESIZE, -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    whole = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for fence in (whole[:page], whole[-page:]):
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), page, 0)
+    start = page + (size - array.nbytes) * is_at_the_end
+    copy = whole[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.parametrize("target", common_targets(), ids=lambda target: str(target.vector_bits))
+def test_nothing_outside_the_arrays_is_touched(monkeypatch, target):
+    if not set(target.enabled) <= set(host_target().enabled):
+        pytest.skip("this CPU cannot run the code")
+    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+
+    @shoal.kernel
+    def touch(n, short: shoal.Vec[3], long: shoal.Vec[11], row: shoal.Row):
+        for j in range(n):
+            row[j] += row[-1]
+        return short + 1, long[::-1]
+
+    rng = np.random.default_rng(0)
+    for count, length, is_at_the_end in (
+        (1, 1, True),
+        (37, 5, True),
+        (70, 19, True),
+        (37, 5, False),
+    ):
+        n = rng.integers(0, length + 1, count)
+        args = n, *(rng.random((count, size)) for size in (3, 11, length))
+        given, out = (tuple(fenced(x, is_at_the_end) for x in xs) for xs in (args, args[1:3]))
+        assert_identical(touch(*given, out=out), interpreted(touch, *args))
+        assert_identical(given[-1], args[-1])

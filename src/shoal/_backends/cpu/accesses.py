@@ -55,7 +55,7 @@ class Accesses:
         """The offset of the member `reached` is known, and so are all the values to store."""
         asm, back = self._asm, record.members.index(reached)
         offsets = tuple(asm.binary("sub", each, back) for each in self._r.get(reached.args[0]))
-        if record.step == len(record.members):
+        if record.is_packed:
             return self._packed(record.members, asm.lane(offsets[0], index(0)), mask)
         return self._scattered(record, offsets, mask)
 

@@ -85,7 +85,8 @@ def assign(variables: Iterable[Variable], regs: Regs) -> None:
 
 
 class Assembler:
-    def __init__(self) -> None:
+    def __init__(self, vector_bits: int) -> None:
+        self._vector_bits = vector_bits
         self._globals: dict[str, str] = {}
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -102,7 +103,10 @@ class Assembler:
     def call(self, name: str, args: Regs, write: Callable[..., None]) -> None:
         """Call a function, which `write(assembler, *parameters)` writes on its first use."""
         if name not in self._globals:
-            asm, parameters = Assembler(), [a._replace(name=f"%p{n}") for n, a in enumerate(args)]
+            asm, parameters = (
+                Assembler(self._vector_bits),
+                [a._replace(name=f"%p{n}") for n, a in enumerate(args)],
+            )
             write(asm, *parameters)
             heading = f"define internal void @{name}({', '.join(map(str, parameters))}) #0"
             self._globals[name] = asm.text(heading)
@@ -163,8 +167,12 @@ class Assembler:
 
     def bits(self, mask: Regs) -> Reg:
         """An i64 with a bit for each lane."""
-        whole = self.joined(mask)
-        return self.convert("zext", self.convert("bitcast", whole, f"i{whole.width}", 0), "i64")
+        bits = index(0)
+        # Only mask registers are cheap to join.
+        for at, part in enumerate((self.joined(mask),) if self._vector_bits == 512 else mask):
+            packed = self.convert("zext", self.convert("bitcast", part, f"i{part.width}", 0), "i64")
+            bits = self.binary("or", bits, self.binary("shl", packed, at * part.width))
+        return bits
 
     def count(self, mask: Regs) -> Reg:
         return self.intrinsic("ctpop", index(0), self.bits(mask))

@@ -86,9 +86,8 @@ class Blocks(Registers):
     def _can_pack(self, guard: Value, nodes: Block) -> bool:
         if self.lanes.copies == 1 or not self.get(guard)[0].width:
             return False
-        if any(
-            value.op in MEMORY_OPS and value.attr in self.accesses.tiles for value in values(nodes)
-        ):
+        buffers = {value.attr for value in values(nodes) if value.op in MEMORY_OPS}
+        if not buffers.isdisjoint(self.accesses.tiles):  # a tile has each lane in its own place
             return False
         work = cost(nodes if is_rare(guard) else usual(nodes))
         return work >= _WORTH_PACKING + _PACKED_VALUE * len(self._inputs(nodes))

@@ -60,7 +60,7 @@ class Frame:
         self, target: Target, params: Iterable[Param], uses: Counter[Value], varying: set[Value]
     ) -> None:
         self.target, self.uses, self.varying = target, uses, varying
-        self.asm = asm = Assembler()
+        self.asm = asm = Assembler(target.vector_bits)
         self.memory = Memory(asm, target)
         self.computed: dict[Param, Reg] = {}  # words that do not come from the launch
         self._places = {param: at for at, param in enumerate((*HEADER, *params))}

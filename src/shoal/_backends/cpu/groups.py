@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from shoal._backends.cpu.assembler import Reg, Regs, index
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.lanes import Lanes
-from shoal._backends.cpu.tiles import Tiles, tiled_rows
+from shoal._backends.cpu.tiles import tiles_for
 from shoal._ir.analysis import cost, usual
 from shoal._ir.nodes import Block, loops
 from shoal._ir.program import Program
@@ -20,11 +20,7 @@ class Groups:
 
     def __init__(self, shared: Blocks, lanes: Lanes, block: Block) -> None:
         self._shared, self._lanes = shared, lanes
-        rows = tiled_rows(block, shared.varying)
-        self._tiles = {
-            buffer: Tiles(shared.frame, lanes, accesses, len(rows))
-            for buffer, accesses in rows.items()
-        }
+        self._tiles = tiles_for(shared.frame, lanes, block)
         self._fuel = (1 + cost(block)) * lanes.copies
 
     @contextmanager

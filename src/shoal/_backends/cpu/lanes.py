@@ -6,12 +6,13 @@ from shoal._backends.cpu.target import Target
 from shoal._ir.analysis import cost, usual
 from shoal._ir.nodes import Block, Value, definitions, loops, operands, values, walk
 from shoal._ir.ops import MEMORY_OPS, OPS
-from shoal._ir.types import BOOL, F32, F64
+from shoal._ir.types import BOOL
 
 # Past this cost a block has work enough to hide latencies, and copies only slow the compiler.
 _LARGE_BLOCK = 3000
 # A core has about eight operations under way, and needs some to spare.
 _WIDE = 12
+_SCATTERED = 3  # the cost of a lane's access to an address of its own
 
 
 class Lanes(NamedTuple):
@@ -26,26 +27,32 @@ class Lanes(NamedTuple):
 
 
 def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
-    types = [value.type for value in values(usual(hot)) if value in varying]
-    width = target.vector_bits // (32 if types.count(F32) > types.count(F64) else 64)
+    types = [v.type for v in values(usual(hot)) if v in varying and v.type.kind in "iuf"]
+    deciding = [type for type in types if type.kind == "f"] or types
+    is_narrow = 2 * sum(type.bits <= 32 for type in deciding) > len(deciding)
+    width = target.vector_bits // (32 if is_narrow else 64)
     if cost(hot) > _LARGE_BLOCK:
         return Lanes(width, 1)
     live = _most_live(usual(hot), varying)
     bodies = [loop.body for loop in loops(usual(hot))] or [usual(hot)]
     if 2 * live > target.registers and all(_is_wide(body, varying) for body in bodies):
         return Lanes(width, 1)
+    # More rows than a cache has ways put one another out of it, if they are a power of two apart.
+    walks = sum(v.op == "in_row" and v.args[1] in varying for body in bodies for v in values(body))
+    if 3 * walks * _SCATTERED * width > vector_cost(hot, varying, width):
+        return Lanes(width, 2)
     # Waiting for a result costs more than spilling a few.
     return Lanes(width, 4 if live <= target.registers else 2)
 
 
-def vector_cost(block: Block, varying: set[Value], lanes: Lanes) -> int:
+def vector_cost(block: Block, varying: set[Value], width: int) -> int:
     """The cost of a block for one vector, in additions. Scalars are computed on the side."""
     total = 1
     for value in values(usual(block)):
         if value.op in MEMORY_OPS or value.op == "lookup":
             offset = value.args[0]
             is_scattered = (offset.args[1] if offset.op == "in_row" else offset) in varying
-            total += 3 * lanes.width if is_scattered else lanes.width * (offset.op == "in_row")
+            total += _SCATTERED * width if is_scattered else width * (offset.op == "in_row")
         elif value in varying:
             total += OPS[value.op].cost
     return total

@@ -49,32 +49,32 @@ class Looping:
                 self._keep_results()
             if (counting := counting_of(loop)) and counting.is_exact:
                 self._count = _Count(r, counting, read(self._state[counting.counter]))
-        running, is_unfinished = r.variables(self._entered), asm.variable(constant("i1", False))
+        running, is_unfinished = _Running(r, self._entered), asm.variable(constant("i1", False))
         with asm.when(asm.any(self._entered)):
             if self._count and self._kept and _is_light(loop):
                 self._sure_passes(self._count)
             with asm.loop() as go_on_if:
                 r.frame.spend(self._fuel)
-                self._pass(active := read(running))
-                still, shared = self._tested(active)
+                self._pass(active := running.get())
+                own, shared = self._tests(active)
                 self._carry(active)
-                assign(running, still)
+                still = running.narrow(own)
                 is_unfinished.set(shared)
                 go_on_if(shared)
                 if patience or loop.again in r.varying:
                     go_on_if(patience.goes_on(still) if patience else asm.any(still))
         r.known.update((c.result, self._result(c)) for c in loop.carried)
-        return r.each("and", read(running), r.spread((is_unfinished.get(),)))
+        return r.each("and", running.get(), r.spread((is_unfinished.get(),)))
 
-    def _tested(self, active: Regs) -> tuple[Regs, Reg]:
+    def _tests(self, active: Regs) -> tuple[Regs, Reg]:
         """The lanes that pass their own tests, and whether those that all lanes share hold."""
         r = self._r
         if self._count:
-            return r.each("and", active, self._count.lasts(1)), constant("i1", True)
+            return self._count.lasts(1), constant("i1", True)
         tests = _conjuncts(self._loop.again, lambda value: value.op == "const" or value in r.known)
         shared = [test for test in tests if not r.get(test)[0].width]
         own = [test for test in tests if test not in shared]
-        return r.narrowed(active, *own), r.any_of(active, *shared)
+        return r.narrowed(r.everyone(), *own), r.any_of(active, *shared)
 
     def _keep_results(self) -> None:
         r, tests = self._r, _conjuncts(self._loop.again, lambda value: True)
@@ -140,6 +140,34 @@ class Looping:
         for c, kept in self._kept.items():
             now = count.now() if c is count.counter else read(self._state[c])
             assign(kept, r.blend(self._entered, now, self._initial[c]))
+
+
+class _Running:
+    """The lanes that are in a loop.
+
+    Without mask registers they are kept as whole lanes of ones, or LLVM would pack and unpack them
+    in every pass.
+    """
+
+    def __init__(self, r: Registers, entered: Regs) -> None:
+        self._r, bits = r, r.frame.target.vector_bits
+        self._element = "i1" if bits == 512 else f"i{bits // r.lanes.width}"
+        self._variables = r.variables(self._widened(entered))
+
+    def get(self) -> Regs:
+        lanes = read(self._variables)
+        return (
+            lanes
+            if self._element == "i1"
+            else tuple(self._r.asm.compare("slt", x, 0) for x in lanes)
+        )
+
+    def narrow(self, mask: Regs) -> Regs:
+        assign(self._variables, self._r.each("and", read(self._variables), self._widened(mask)))
+        return self.get()
+
+    def _widened(self, mask: Regs) -> Regs:
+        return tuple(self._r.asm.convert("sext", each, self._element) for each in mask)
 
 
 class _Count:

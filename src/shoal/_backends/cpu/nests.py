@@ -27,7 +27,7 @@ class Nest:
         self._groups = Groups(shared, shared.lanes, body)
         self._costs = {
             loop: vector_cost(
-                [n for n in loop.body if isinstance(n, Value)], shared.varying, shared.lanes
+                [n for n in loop.body if isinstance(n, Value)], shared.varying, shared.lanes.width
             )
             for loop in loops(body)
             if loop.kind is not LoopKind.INTERNAL

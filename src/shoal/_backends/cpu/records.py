@@ -21,6 +21,11 @@ class Record(NamedTuple):
     members: list[Value]
     step: int
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether each lane's elements come right after those of the lane before."""
+        return self.step == len(self.members) <= _LONGEST_PACKED
+
 
 def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
     """The record of each access of a run that belongs to one."""
@@ -31,11 +36,9 @@ def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
         if is_regular and step == 1:
             continue
         for members in _without_gaps(by_place):
-            if is_regular and len(members) == step <= _LONGEST_PACKED:
-                records = [Record(members, step)]
-            else:
-                pieces = _pieces(members, r.lanes.width)
-                records = [Record(piece, step * is_regular) for piece in pieces]
+            whole = Record(members, step * is_regular)
+            pieces = [members] if whole.is_packed else _pieces(members, r.lanes.width)
+            records = [Record(piece, whole.step) for piece in pieces]
             found.update((member, record) for record in records for member in record.members)
     return found
 

@@ -43,7 +43,8 @@ class Refill:
         self._staggered = varying_values(program.body, pooled)
         self._break = _BREAK + _POOLED_VECTOR * len(step.carried) * lanes.copies
         self._pass_in_step, self._pass_staggered = (
-            vector_cost(step.body, varying, lanes) for varying in (shared.varying, self._staggered)
+            vector_cost(step.body, varying, lanes.width)
+            for varying in (shared.varying, self._staggered)
         )
         gains_much = self._pass_staggered > 1.25 * self._pass_in_step
         is_light = self._pass_in_step <= _LIGHT_PASS

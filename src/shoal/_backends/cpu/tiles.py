@@ -12,13 +12,14 @@ from shoal._backends.cpu.assembler import Assembler, Reg, Regs, constant, index,
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.memory import Memory, from_stored, to_stored
-from shoal._ir.nodes import Block, Value, loops, values
+from shoal._ir.analysis import usual
+from shoal._ir.nodes import TRUE, Block, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param
 from shoal._ir.types import Type
 
-_STACK_BYTES = 2**15  # for the tiles of all rows
-_FEWEST_TILES, _MOST_TILES = 2, 16
+_STACK_BYTES = 2**15  # for the tiles of all rows, and twice that if nested loops may come back
+_FEWEST_TILES, _MOST_TILES = 2, 32
 _FEWEST_ACCESSES = 3  # outside loops, to pay for a tile
 # Rows of up to this many bytes are fetched a whole group ahead, and longer ones a few tiles.
 _SHORT_ROW, _BYTES_AHEAD = 4096, 256
@@ -26,11 +27,19 @@ _NO_TILE = -1
 
 
 def is_in_step(access: Value, varying: set[Value]) -> bool:
+    """Whether all lanes are at the same place of their rows, and all know where those start."""
     offset = access.args[0]
-    return offset.op == "in_row" and offset.args[1] not in varying
+    return offset.op == "in_row" and offset.args[1] not in varying and offset.args[0].guard is TRUE
 
 
-def tiled_rows(block: Block, varying: set[Value]) -> dict[Param, list[Value]]:
+def tiles_for(frame: Frame, lanes: Lanes, block: Block) -> dict[Param, "Tiles"]:
+    rows = _tiled_rows(block, frame.varying)
+    is_nested = any(any(loops(loop.body)) for loop in loops(usual(block)))
+    room = _STACK_BYTES * (1 + is_nested) // max(1, len(rows))
+    return {buffer: Tiles(frame, lanes, accesses, room) for buffer, accesses in rows.items()}
+
+
+def _tiled_rows(block: Block, varying: set[Value]) -> dict[Param, list[Value]]:
     """The rows that are worth tiles, each with its accesses."""
     looped = {value for loop in loops(block) for value in loop.body if isinstance(value, Value)}
     rows: dict[Param, list[Value]] = defaultdict(list)
@@ -55,7 +64,7 @@ class Tiles:
     number in the row, and each element has a mark with a bit for the lanes that have written it.
     """
 
-    def __init__(self, frame: Frame, lanes: Lanes, accesses: list[Value], rows: int) -> None:
+    def __init__(self, frame: Frame, lanes: Lanes, accesses: list[Value], room: int) -> None:
         asm, first = frame.asm, accesses[0]
         self._frame, self._asm, self._lanes = frame, asm, lanes
         self._type = first.args[2].type if first.op == "store" else first.type
@@ -63,7 +72,7 @@ class Tiles:
         self._is_read = any(access.op != "store" for access in accesses)
         self.is_written = any(access.op == "store" for access in accesses)
         self._span = max(8, lanes.width)
-        fitting = _STACK_BYTES * 8 // (rows * self._span * lanes.total * self._type.bits)
+        fitting = room * 8 // (self._span * lanes.total * self._type.bits)
         self._count = min(_MOST_TILES, 1 << max(_FEWEST_TILES, fitting).bit_length() - 1)
         elements = self._count * self._span
         self._data = asm.array(self._element, elements * lanes.total, is_zeroed=False)
@@ -179,12 +188,10 @@ class _Mover:
             asm.store(own_marks, constant("i64", 0, width))
             with asm.counting(index(self._lanes.total), width) as first:
                 bits = asm.binary("lshr", written, asm.splat(first, width))
-                with asm.when(
-                    asm.any((asm.compare("ne", asm.binary("and", bits, 2**width - 1), 0),))
-                ):
-                    vectors = [
-                        asm.load(p, self._element, width) for p in self._square(data, at, first)
-                    ]
+                are_written = asm.compare("ne", asm.binary("and", bits, 2**width - 1), 0)
+                with asm.when(asm.any((are_written,))):
+                    square = self._square(data, at, first)
+                    vectors = [asm.load(each, self._element, width) for each in square]
                     for lane, record in enumerate(transposes.by_lane(asm, vectors)):
                         start = asm.entry(starts, "ptr", asm.binary("add", first, lane))
                         mask = asm.compare("ne", asm.binary("and", bits, 1 << lane), 0)
