@@ -6,7 +6,7 @@ from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
-from shoal._backends.cpu.sums import Sums
+from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import cost, use_counts, varying_values
@@ -39,12 +39,10 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
         additions = [v for v in values(body) if v.op == "atomic_add" and v.attr == buffer]
         lowest, length = (shared.get(value)[0] for value in span)
         element = element_of(additions[0].args[2].type)
-        sums = Sums(frame.asm, shared.lanes, frame.pointer(buffer), lowest, length, element)
+        array = Shared(frame.asm, element, frame.pointer(buffer), lowest, length)
         offsets = dict.fromkeys(addition.args[0] for addition in additions)
-        fixed = [offset for offset in offsets if offset.op == "const" or offset in shared.known]
-        for offset in fixed:
-            sums.keep_register(offset, shared.get(offset)[0])
-        if len(fixed) < len(offsets):
-            sums.keep_copy(frame.target)
-            frame.memory.reads_ahead = True  # the additions keep the core from running ahead
-        frame.sums[buffer] = sums
+        fixed = {at: shared.get(at)[0] for at in offsets if at.op == "const" or at in shared.known}
+        copy = Copy(array, shared.lanes, frame.target) if len(fixed) < len(offsets) else None
+        frame.sums[buffer] = Sums(array, shared.lanes, fixed, copy)
+        if copy:
+            frame.memory.reads_ahead = True  # its additions keep the core from running ahead

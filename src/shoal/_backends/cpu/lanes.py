@@ -27,20 +27,23 @@ class Lanes(NamedTuple):
 
 
 def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
-    types = [v.type for v in values(usual(hot)) if v in varying and v.type.kind in "iuf"]
+    is_large, hot = cost(hot) > _LARGE_BLOCK, usual(hot)
+    types = [v.type for v in values(hot) if v in varying and v.type.kind in "iuf"]
     deciding = [type for type in types if type.kind == "f"] or types
     is_narrow = 2 * sum(type.bits <= 32 for type in deciding) > len(deciding)
     width = target.vector_bits // (32 if is_narrow else 64)
-    if cost(hot) > _LARGE_BLOCK:
+    if is_large:
         return Lanes(width, 1)
-    live = _most_live(usual(hot), varying)
-    bodies = [loop.body for loop in loops(usual(hot))] or [usual(hot)]
+    live = _most_live(hot, varying)
+    bodies = [loop.body for loop in loops(hot)] or [hot]
     if 2 * live > target.registers and all(_is_wide(body, varying) for body in bodies):
         return Lanes(width, 1)
     # More rows than a cache has ways put one another out of it, if they are a power of two apart.
     walks = sum(v.op == "in_row" and v.args[1] in varying for body in bodies for v in values(body))
-    if 3 * walks * _SCATTERED * width > vector_cost(hot, varying, width):
-        return Lanes(width, 2)
+    if walks:
+        work = sum(vector_cost(body, varying, width) for body in bodies)
+        if 3 * walks * _SCATTERED * width > work:
+            return Lanes(width, 2)
     # Waiting for a result costs more than spilling a few.
     return Lanes(width, 4 if live <= target.registers else 2)
 

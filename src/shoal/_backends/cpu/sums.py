@@ -7,7 +7,7 @@ keeps its latest places in a small table, and makes the copy once that has misse
 
 from functools import reduce
 
-from shoal._backends.cpu.assembler import Assembler, Reg, Regs, Variable, constant, index
+from shoal._backends.cpu.assembler import Assembler, Reg, Regs, constant, index
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
@@ -18,222 +18,208 @@ _SMALL_COPY, _MOST_WAYS = 4096, 8
 _SPLIT_ENTRIES = 512
 _LARGEST_COPY = 2**23
 _ENTRIES_PER_MISS = 16  # what zeroing and scanning a copy costs, against an atomic addition
-_TABLE_BITS = 8
+_TABLE_BITS, _GOLDEN_RATIO = 8, 0x9E3779B97F4A7C15
+_ENTRY = "[2 x i64]"  # of the table: a place and its sum
 _HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
 _NULL = Reg("ptr", 0, "null")
 
 
 class Sums:
-    """One thread's share of an accumulator, whose elements lie among `span` from `lowest` on.
+    """One thread's share of an accumulator. A *place* counts from the lowest offset of its span.
 
-    A place counts from `lowest`. The place `span` is scrap, for the lanes that are masked off.
+    `fixed` has the offsets that are the same for the whole launch. If there are others, `copy`
+    takes their sums.
     """
 
     def __init__(
-        self, asm: Assembler, lanes: Lanes, base: Reg, lowest: Reg, span: Reg, element: str
-    ):
-        self._asm, self._lanes, self._lowest, self._span = asm, lanes, lowest, span
-        self._shared = _Shared(asm, asm.address(base, element, lowest), element)
-        self._wide, self._plus = self._shared.wide, self._shared.plus
-        self._registers: dict[Value, tuple[Reg, Variable]] = {}
-        self._has_copy = False
+        self, shared: "Shared", lanes: Lanes, fixed: dict[Value, Reg], copy: "Copy | None"
+    ) -> None:
+        self._shared, self._asm, self._copy = shared, shared.asm, copy
+        self._zeros = constant(shared.wide, 0, lanes.width)
+        self._registers = {
+            offset: (at, self._asm.variable(self._zeros)) for offset, at in fixed.items()
+        }
 
-    def keep_register(self, offset: Value, at: Reg) -> None:
-        zeros = constant(self._wide, 0, self._lanes.width)
-        self._registers[offset] = (
-            self._asm.binary("sub", at, self._lowest),
-            self._asm.variable(zeros),
-        )
+    def add(self, offset: Value, at: Regs, mask: Regs, amounts: Regs) -> None:
+        """`at` is one scalar if all lanes add to the same place; otherwise `amounts` may be."""
+        asm, shared = self._asm, self._shared
+        widening = "fpext" if shared.is_float else "zext"
+        amounts = tuple(asm.convert(widening, each, shared.wide) for each in amounts)
+        if not at[0].width:
+            chosen = (asm.select(*pair, self._zeros) for pair in zip(mask, amounts, strict=True))
+            total = reduce(shared.plus, chosen)
+            if offset in self._registers:
+                register = self._registers[offset][1]
+                return register.set(shared.plus(register.get(), total))
+            mask, amounts = (asm.any(mask),), (self._across(total),)
+        assert self._copy
+        self._copy.add(at, mask, amounts)
 
-    def keep_copy(self, target: Target) -> None:
-        self._is_linux = target.platform.endswith("linux")
-        asm, span, self._has_copy = self._asm, self._span, True
+    def merge(self) -> None:
+        for at, register in self._registers.values():
+            place = self._asm.binary("sub", at, self._shared.lowest)
+            self._shared.add(place, self._across(register.get()))
+        if self._copy:
+            self._copy.merge()
+
+    def _across(self, sums: Reg) -> Reg:
+        while (half := sums.width // 2) > 0:
+            low, high = (self._asm.shuffle(sums, sums, range(at, at + half)) for at in (0, half))
+            sums = self._shared.plus(low, high)
+        return self._asm.lane(sums, index(0))
+
+
+class Shared:
+    """The array that all threads add to, whose elements lie among `span` from `lowest` on."""
+
+    def __init__(self, asm: Assembler, element: str, base: Reg, lowest: Reg, span: Reg) -> None:
+        self.asm, self.element = asm, element
+        self.base, self.lowest, self.span = base, lowest, span
+        self.is_float = element in ("float", "double")
+        self.wide, self._opcode = ("double", "fadd") if self.is_float else ("i64", "add")
+
+    def plus(self, a: Reg, b: Reg) -> Reg:
+        return self.asm.binary(self._opcode, a, b)
+
+    def add_privately(self, address: Reg, amount: Reg) -> None:
+        self.asm.store(address, self.plus(self.asm.load(address, self.wide), amount))
+
+    def address(self, place: Reg) -> Reg:
+        return self.asm.address(self.base, self.element, self.asm.binary("add", place, self.lowest))
+
+    def add(self, place: Reg, total: Reg) -> None:
+        """A sum that nothing was added to is zero, and its place may not exist."""
+        asm = self.asm
+        with asm.when(asm.compare("une" if self.is_float else "ne", total, 0)):
+            address = self.address(place)
+            amount = asm.convert("fptrunc" if self.is_float else "trunc", total, self.element)
+            asm.op(self.element, 0, f"atomicrmw {self._opcode} {address}, {amount} monotonic")
+
+    def add_entry(self, entry: Reg) -> None:
+        self.add(self.asm.load(entry, "i64"), self.asm.entry(entry, self.wide, index(1)))
+
+
+class Copy:
+    """A thread's copy of an accumulator, and the table that stands in for it until it is made.
+
+    The place after the span is scrap, for the lanes that are masked off.
+    """
+
+    def __init__(self, shared: Shared, lanes: Lanes, target: Target) -> None:
+        asm, span = shared.asm, shared.span
+        self._shared, self._asm, self._target = shared, asm, target
         asm.declare("declare ptr @calloc(i64, i64)\ndeclare void @free(ptr)")
-        self._places, self._amounts = (
-            asm.array(element, self._lanes.total, is_zeroed=False)
-            for element in ("i64", self._wide)
-        )
-        self._table = asm.array("i64", 2 << _TABLE_BITS, is_zeroed=False)
+        asm.declare("declare i32 @madvise(i64, i64, i32)")
+        self._places = asm.array("i64", lanes.total, is_zeroed=False)
+        self._amounts = asm.array(shared.wide, lanes.total, is_zeroed=False)
+        self._table = asm.array(_ENTRY, 1 << _TABLE_BITS, is_zeroed=False)
         self._copy, self._misses = asm.variable(_NULL), asm.variable(index(0))
+
         shift = index(0)
         for bits in range(1, _MOST_WAYS.bit_length()):
             shift = asm.select(asm.compare("sle", span, _SPLIT_ENTRIES >> bits), index(bits), shift)
         with asm.when(asm.compare("sle", span, _SMALL_COPY)):
-            self._allocate(shift)
+            self._copy.set(_zeroed(asm, asm.binary("shl", asm.binary("add", span, 1), shift)))
         is_copied = asm.compare("ne", self._copy.get(), _NULL)
         self._shift = asm.select(is_copied, shift, index(0))
-        self._scrap, lowest = (asm.binary("shl", x, self._shift) for x in (span, self._lowest))
-        last_way, width = (
-            asm.binary("sub", asm.binary("shl", index(1), self._shift), 1),
-            self._lanes.width,
-        )
-        ways = asm.binary("and", asm.numbers(range(width)), asm.splat(last_way, width))
-        self._origins = asm.binary("sub", ways, asm.splat(lowest, width))
-        self._table_length = asm.select(is_copied, index(0), index(1 << _TABLE_BITS))
-        with asm.counting(self._table_length) as at:
-            asm.store(asm.address(self._table, "[2 x i64]", at), constant("i64", 0, 2))
+        self._ways = asm.binary("shl", index(1), self._shift)
+        self._entries = asm.select(is_copied, index(0), index(1 << _TABLE_BITS))
+        with asm.counting(self._entries) as at:
+            asm.store(asm.address(self._table, _ENTRY, at), constant("i64", 0, 2))
 
-    def add(self, offset: Value, at: Regs, mask: Regs, amounts: Regs) -> None:
-        """`at` is one scalar if all lanes add to the same place; otherwise `amounts` may be."""
-        asm, width = self._asm, self._lanes.width
-        amounts = tuple(
-            asm.convert("fpext" if self._plus == "fadd" else "zext", each, self._wide)
-            for each in amounts
-        )
-        if at[0].width:
-            return self._add_each(tuple(map(self._place, at, mask)), amounts)
-        zeros = constant(self._wide, 0, width)
-        chosen = (asm.select(*pair, zeros) for pair in zip(mask, amounts, strict=True))
-        total = reduce(lambda a, b: asm.binary(self._plus, a, b), chosen)
-        if offset in self._registers:
-            register = self._registers[offset][1]
-            register.set(asm.binary(self._plus, register.get(), total))
-        else:
-            self._add_each((self._place(at[0], asm.any(mask)),), (self._across(total),))
+        self._scrap, lowest = (asm.binary("shl", x, self._shift) for x in (span, shared.lowest))
+        last_way = asm.splat(asm.binary("sub", self._ways, 1), lanes.width)
+        own_ways = asm.binary("and", asm.numbers(range(lanes.width)), last_way)
+        self._origins = asm.binary("sub", own_ways, asm.splat(lowest, lanes.width))
 
-    def merge(self) -> None:
-        asm = self._asm
-        for place, register in self._registers.values():
-            self._shared.add(place, self._across(register.get()))
-        if not self._has_copy:
-            return
-        with asm.counting(self._table_length) as at:
-            self._shared.add_entry(asm.address(self._table, "[2 x i64]", at))
-        copy, ways = self._copy.get(), asm.binary("shl", index(1), self._shift)
-        with asm.when(asm.compare("ne", copy, _NULL)):
-            with asm.counting(self._span) as place:
-                first = asm.address(copy, self._wide, asm.binary("shl", place, self._shift))
-                total = asm.variable(asm.load(first, self._wide))
-                with asm.counting(ways, start=1) as way:
-                    part = asm.load(asm.address(first, self._wide, way), self._wide)
-                    total.set(asm.binary(self._plus, total.get(), part))
-                self._shared.add(place, total.get())
-            asm.do(f"call void @free({copy})")
-
-    def _allocate(self, shift: Reg) -> None:
-        entries = self._asm.binary("shl", self._asm.binary("add", self._span, 1), shift)
-        self._copy.set(self._asm.op("ptr", 0, f"call ptr @calloc({entries}, i64 8)"))
-
-    def _ask_for_huge_pages(self) -> None:
-        """Otherwise most additions to a large copy would miss the cache of addresses as well."""
-        asm, copy = self._asm, self._asm.convert("ptrtoint", self._copy.get(), "i64")
-        asm.declare("declare i32 @madvise(i64, i64, i32)")
-        first = asm.binary("and", asm.binary("add", copy, _HUGE_PAGE - 1), -_HUGE_PAGE)
-        end = asm.binary(
-            "and", asm.binary("add", copy, asm.binary("mul", self._span, 8)), -_HUGE_PAGE
-        )
-        with asm.when(
-            asm.binary("and", asm.compare("ne", copy, 0), asm.compare("ult", first, end))
-        ):
-            size = asm.binary("sub", end, first)
-            asm.op("i32", 0, f"call i32 @madvise({first}, {size}, i32 {_MADV_HUGEPAGE})")
-
-    def _place(self, at: Reg, mask: Reg) -> Reg:
-        asm, width = self._asm, at.width
-        shift, scrap = (asm.splat(each, width) for each in (self._shift, self._scrap))
-        origin = self._origins if width else asm.lane(self._origins, index(0))
-        return asm.select(mask, asm.binary("add", asm.binary("shl", at, shift), origin), scrap)
-
-    def _add_each(self, places: Regs, amounts: Regs) -> None:
-        asm, copy, width = self._asm, self._copy.get(), places[0].width or 1
-        count = index(width * len(places))
-        asm.store_all(self._places, places)
-        is_shared = places[0].width > amounts[0].width
-        if not is_shared:
+    def add(self, offsets: Regs, mask: Regs, amounts: Regs) -> None:
+        asm, shared, copy = self._asm, self._shared, self._copy.get()
+        width = offsets[0].width or 1
+        count, is_one_amount = index(width * len(offsets)), not amounts[0].width
+        asm.store_all(self._places, tuple(map(self._place, offsets, mask)))
+        if not is_one_amount:
             asm.store_all(self._amounts, amounts)
 
         def to_copy() -> None:
             with asm.counting(count, width) as first:
-                for lane in range(width):
-                    at = asm.binary("add", first, lane)
-                    address = asm.address(copy, self._wide, asm.entry(self._places, "i64", at))
-                    amount = amounts[0] if is_shared else asm.entry(self._amounts, self._wide, at)
-                    asm.store(
-                        address, asm.binary(self._plus, asm.load(address, self._wide), amount)
+                for at in (asm.binary("add", first, lane) for lane in range(width)):
+                    address = asm.address(copy, shared.wide, asm.entry(self._places, "i64", at))
+                    amount = (
+                        amounts[0] if is_one_amount else asm.entry(self._amounts, shared.wide, at)
                     )
+                    shared.add_privately(address, amount)
 
         def to_table() -> None:
-            if is_shared:
-                asm.store_all(self._amounts, (asm.splat(amounts[0], width),) * len(places))
-            shared, span = self._shared, self._span
-            args = (
-                shared.first,
-                span,
-                self._table,
-                self._places,
-                self._amounts,
-                count,
-                self._misses.slot,
-            )
-            asm.call(
-                f"add_to_table_{shared.element}",
-                args,
-                lambda *given: _add_to_table(shared.element, *given),
-            )
-            is_due = asm.compare(
-                "sgt", asm.binary("mul", self._misses.get(), _ENTRIES_PER_MISS), span
-            )
-            with asm.when(asm.binary("and", is_due, asm.compare("sle", span, _LARGEST_COPY))):
-                self._misses.set(index(0))  # in case there is no memory
-                self._allocate(index(0))
-                if self._is_linux:
-                    self._ask_for_huge_pages()
+            if is_one_amount:
+                asm.store_all(self._amounts, (asm.splat(amounts[0], width),) * len(offsets))
+            state = self._table, self._misses.slot, self._copy.slot
+            args = shared.base, shared.lowest, shared.span, self._places, self._amounts, count
+            asm.call(f"add_to_table_{shared.element}", (*args, *state), self._write_to_table)
 
         asm.fork(asm.compare("eq", copy, _NULL), to_table, to_copy, rare=True)
 
-    def _across(self, sums: Reg) -> Reg:
-        asm = self._asm
-        while (half := sums.width // 2) > 0:
-            low, high = (asm.shuffle(sums, sums, range(at, at + half)) for at in (0, half))
-            sums = asm.binary(self._plus, low, high)
-        return asm.lane(sums, index(0))
+    def merge(self) -> None:
+        asm, shared, copy = self._asm, self._shared, self._copy.get()
+        with asm.counting(self._entries) as at:
+            shared.add_entry(asm.address(self._table, _ENTRY, at))
+        with asm.when(asm.compare("ne", copy, _NULL)):
+            with asm.counting(shared.span) as place:
+                first = asm.address(copy, shared.wide, asm.binary("shl", place, self._shift))
+                total = asm.variable(asm.load(first, shared.wide))
+                with asm.counting(self._ways, start=1) as way:
+                    total.set(shared.plus(total.get(), asm.entry(first, shared.wide, way)))
+                shared.add(place, total.get())
+            asm.do(f"call void @free({copy})")
+
+    def _place(self, offset: Reg, mask: Reg) -> Reg:
+        asm, width = self._asm, offset.width
+        shift, scrap = (asm.splat(each, width) for each in (self._shift, self._scrap))
+        origin = self._origins if width else asm.lane(self._origins, index(0))
+        return asm.select(mask, asm.binary("add", asm.binary("shl", offset, shift), origin), scrap)
+
+    def _write_to_table(self, asm: Assembler, *parameters: Reg) -> None:
+        base, lowest, span, places, amounts, count, table, misses, copy = parameters
+        shared = Shared(asm, self._shared.element, base, lowest, span)
+        with asm.counting(count) as at:
+            place = asm.entry(places, "i64", at)
+            with asm.when(asm.compare("ne", place, span)):
+                total = _found_in_table(shared, table, place, misses)
+                shared.add_privately(total, asm.entry(amounts, shared.wide, at))
+        is_due = asm.compare(
+            "sgt", asm.load(misses, "i64"), asm.binary("udiv", span, _ENTRIES_PER_MISS)
+        )
+        with asm.when(asm.binary("and", is_due, asm.compare("sle", span, _LARGEST_COPY))):
+            asm.store(misses, index(0))  # in case there is no memory
+            asm.store(copy, made := _zeroed(asm, asm.binary("add", span, 1)))
+            if self._target.platform.endswith("linux"):
+                _ask_for_huge_pages(asm, made, span)
 
 
-class _Shared:
-    """The array that all threads add to, from its lowest element."""
-
-    def __init__(self, asm: Assembler, first: Reg, element: str) -> None:
-        self._asm, self.first, self.element = asm, first, element
-        is_float = element in ("float", "double")
-        self.wide, self.plus = ("double", "fadd") if is_float else ("i64", "add")
-
-    def add(self, place: Reg, total: Reg) -> None:
-        """A sum that nothing was added to is zero, and its place may not exist."""
-        asm, is_float = self._asm, self.plus == "fadd"
-        with asm.when(asm.compare("une" if is_float else "ne", total, 0)):
-            address = asm.address(self.first, self.element, place)
-            amount = asm.convert("fptrunc" if is_float else "trunc", total, self.element)
-            asm.op(self.element, 0, f"atomicrmw {self.plus} {address}, {amount} monotonic")
-
-    def add_entry(self, entry: Reg) -> None:
-        """An entry of the table is a place and its sum."""
-        self.add(self._asm.load(entry, "i64"), self._asm.entry(entry, self.wide, index(1)))
+def _found_in_table(shared: Shared, table: Reg, place: Reg, misses: Reg) -> Reg:
+    """The address of a place's sum. Another place that held the entry is put out."""
+    asm = shared.asm
+    hashed = asm.binary("lshr", asm.binary("mul", place, _GOLDEN_RATIO), 64 - _TABLE_BITS)
+    entry = asm.address(table, _ENTRY, hashed)
+    total = asm.address(entry, shared.wide, index(1))
+    with asm.when(asm.compare("ne", asm.load(entry, "i64"), place)):
+        shared.add_entry(entry)
+        asm.store(entry, place)
+        asm.store(total, constant(shared.wide, 0))
+        asm.prefetch(shared.address(place))  # for when it is put out in turn
+        asm.store(misses, asm.binary("add", asm.load(misses, "i64"), 1))
+    return total
 
 
-def _add_to_table(
-    element: str,
-    asm: Assembler,
-    first: Reg,
-    span: Reg,
-    table: Reg,
-    places: Reg,
-    amounts: Reg,
-    count: Reg,
-    misses: Reg,
-) -> None:
-    shared = _Shared(asm, first, element)
-    with (
-        asm.counting(count) as at,
-        asm.when(asm.compare("ne", place := asm.entry(places, "i64", at), span)),
-    ):
-        hashed = asm.binary("lshr", asm.binary("mul", place, 0x9E3779B97F4A7C15), 64 - _TABLE_BITS)
-        entry = asm.address(table, "[2 x i64]", hashed)
-        total = asm.address(entry, shared.wide, index(1))
-        with asm.when(asm.compare("ne", asm.load(entry, "i64"), place)):
-            shared.add_entry(entry)
-            asm.store(entry, place)
-            asm.store(total, constant(shared.wide, 0))
-            asm.prefetch(asm.address(first, element, place))  # for when it is put out in turn
-            asm.store(misses, asm.binary("add", asm.load(misses, "i64"), 1))
-        amount = asm.entry(amounts, shared.wide, at)
-        asm.store(total, asm.binary(shared.plus, asm.load(total, shared.wide), amount))
+def _zeroed(asm: Assembler, words: Reg) -> Reg:
+    return asm.op("ptr", 0, f"call ptr @calloc({words}, i64 8)")
+
+
+def _ask_for_huge_pages(asm: Assembler, copy: Reg, words: Reg) -> None:
+    """Otherwise most additions to a large copy would miss the cache of addresses as well."""
+    start, end = (
+        asm.convert("ptrtoint", x, "i64") for x in (copy, asm.address(copy, "i64", words))
+    )
+    first = asm.binary("and", asm.binary("add", start, _HUGE_PAGE - 1), -_HUGE_PAGE)
+    size = asm.binary("sub", asm.binary("and", end, -_HUGE_PAGE), first)
+    with asm.when(asm.binary("and", asm.compare("ne", start, 0), asm.compare("sgt", size, 0))):
+        asm.op("i32", 0, f"call i32 @madvise({first}, {size}, i32 {_MADV_HUGEPAGE})")
