@@ -117,7 +117,12 @@ def _when_skipped(
         if isinstance(node, Loop):
             known.update((c.result, then(c.initial)) for c in node.carried)
         elif node in joints:
-            known[node] = b.emit(node.op, *map(then, node.args), type=node.type, attr=node.attr)
+            args = tuple(map(then, node.args))
+            found = known[node] = b.emit(node.op, *args, type=node.type, attr=node.attr)
+            # Folding may reach an operand's own operand, which a back end need no longer have.
+            if found.op != "const" and found not in args and found not in b.block:
+                known[node] = Value(node.op, node.type, args, node.attr)
+                b.block.append(known[node])
         elif uses[node]:
             known[node] = const(node.type, 0)
     within = use_counts(nodes)
