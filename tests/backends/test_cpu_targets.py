@@ -148,3 +148,12 @@ def test_nothing_outside_the_arrays_is_touched(monkeypatch, target):
         given, out = (tuple(fenced(x, is_at_the_end) for x in xs) for xs in (args, args[1:3]))
         assert_identical(touch(*given, out=out), interpreted(touch, *args))
         assert_identical(given[-1], args[-1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+@pytest.mark.parametrize("length", [3, 16, 17, 32, 33])
+def test_constant_tables_that_fit_registers_and_that_do_not(dtype, length):
+    numbers = tuple(np.arange(length, dtype=dtype) ** 2 - 5)
+    kernel = shoal.kernel(lambda at, x: numbers[at] + x)
+    at, x = np.arange(-length, length), np.ones(2 * length, dtype)
+    assert_identical(kernel(at, x), np.array(numbers)[at] + x)

@@ -68,6 +68,15 @@ def sweeps(k, row: shoal.Row):
     return int(row[k % len(row)].real)
 
 
+def in_blocks(k, row: shoal.Row):
+    at = 0
+    for block in range(len(row) // 5):
+        for _ in range(min(len(row), block % 6)):
+            row[at] += k
+            at += 1
+    return at
+
+
 def ends(k, row: shoal.Row):
     row[0] = k
     row[-1] += 1
@@ -75,7 +84,18 @@ def ends(k, row: shoal.Row):
     return int(row[-1].real)
 
 
-PATTERNS = [fill, total, running_sum, reverse, ragged, until_found, keep_larger, sweeps, ends]
+PATTERNS = [
+    fill,
+    total,
+    running_sum,
+    reverse,
+    ragged,
+    until_found,
+    keep_larger,
+    sweeps,
+    in_blocks,
+    ends,
+]
 
 
 def check(device, kernel, function, shape, dtype="f8", view=lambda whole: whole[1:-1, 1:-2]):

@@ -58,14 +58,19 @@ def read_by_passes(loop: Loop) -> list[Value]:
     return [value for value in free_values(loop.body, roots) if value not in own]
 
 
-def varying_values(block: Block, known: Iterable[Value] = ()) -> set[Value]:
-    """The values that can differ between samples, given some that are `known` to."""
+def varying_values(
+    block: Block, known: Iterable[Value] = (), pins_loops: bool = True
+) -> set[Value]:
+    """The values that can differ between samples, given some that are `known` to.
+
+    A loop is never moved, so unless `pins_loops` is false, its results stay with the samples.
+    """
     varying = set(known)
-    _spread(block, varying)
+    _spread(block, varying, pins_loops)
     return varying
 
 
-def _spread(block: Block, varying: set[Value]) -> None:
+def _spread(block: Block, varying: set[Value], pins_loops: bool) -> None:
     for node in block:
         if isinstance(node, Value):
             # A guard decides who may load; for arithmetic it only says who needs the result.
@@ -75,13 +80,13 @@ def _spread(block: Block, varying: set[Value]) -> None:
             continue
         varying.update(c.inside for c in node.carried if c.initial in varying)
         while True:
-            _spread(node.body, varying)
+            _spread(node.body, varying, pins_loops)
             found = {c.inside for c in node.carried if c.next in varying} - varying
             if not found:
                 break
             varying.update(found)
-        # A loop is never moved, so its results stay with the samples.
-        varying.update(c.result for c in node.carried)
+        ends_apart = pins_loops or not varying.isdisjoint((node.enter, node.again))
+        varying.update(c.result for c in node.carried if ends_apart or c.inside in varying)
 
 
 def guarded_runs(block: Block) -> list[list[Value] | Loop]:

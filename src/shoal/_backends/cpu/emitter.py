@@ -16,7 +16,7 @@ from shoal._ir.program import Param, Program, Span
 
 def generate(program: Program, target: Target) -> Code:
     nest = program.nest if cost(program.body) <= LIGHT_KERNEL else []
-    varying = varying_values([*program.body, *nest])
+    varying = varying_values([*program.body, *nest], pins_loops=False)
     uses = use_counts([*program.everything, *nest], program.roots)
     frame = Frame(target, program.params(), uses, varying)
     frame.memory.reads_ahead = not target.is_zen

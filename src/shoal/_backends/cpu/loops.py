@@ -120,7 +120,8 @@ class Looping:
         if c in self._kept:
             return read(self._kept[c])
         count = self._count
-        result = r.spread(count.now() if count and c is count.counter else read(self._state[c]))
+        last = count.now() if count and c is count.counter else read(self._state[c])
+        result = r.like(c.result, last)
         if c in self._flags:
             usual, marks = self._flags[c]
             result = tuple(self._asm.compare("eq" if usual else "ne", m, 0) for m in read(marks))

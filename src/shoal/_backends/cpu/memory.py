@@ -120,12 +120,27 @@ class Memory:
             asm.declare(f"{table.name} = private constant {type} [{items}]")
         within = asm.intrinsic("umin", at, at, constant("i64", len(entries) - 1, at.width))
         table, everyone = self._tables[entries], constant("i1", True, at.width)
-        loaded = (
-            self.gather_one(element, table, within, everyone)
-            if at.width
-            else asm.entry(table, element, within)
-        )
+        if not at.width:
+            loaded = asm.entry(table, element, within)
+        elif (
+            self._masks_are_free
+            and at.width * entries[0].type.bits == 512
+            and len(entries) <= 2 * at.width
+        ):
+            loaded = self._permuted(element, entries, within)
+        else:
+            loaded = self.gather_one(element, table, within, everyone)
         return from_stored(asm, loaded, entries[0].type)
+
+    def _permuted(self, element: str, entries: tuple[Value, ...], at: Reg) -> Reg:
+        """A table that fits two registers needs no memory."""
+        asm, width, bits = self._asm, at.width, entries[0].type.bits
+        padded = [str(constant(element, entries[n % len(entries)].attr)) for n in range(2 * width)]
+        halves = (Reg(element, width, f"<{', '.join(padded[n : n + width])}>") for n in (0, width))
+        low, high = (asm.convert("bitcast", half, f"i{bits}") for half in halves)
+        name = f"x86.avx512.vpermi2var.{'q' if bits == 64 else 'd'}.512"
+        found = asm.intrinsic(name, low, low, asm.convert("trunc", at, low.element), high)
+        return asm.convert("bitcast", found, element)
 
     def _whole_or_masked(
         self, mask: Reg, whole: Callable[[], None], masked: Callable[[], None]

@@ -40,7 +40,7 @@ class Refill:
         self._done = Pool(shared.asm, in_finish, lanes)
         # The lanes of a group from the pool are at different passes, so even counters vary.
         pooled = [*self._waiting.values, *(c.inside for c in step.carried)]
-        self._staggered = varying_values(program.body, pooled)
+        self._staggered = varying_values(program.body, pooled, pins_loops=False)
         self._break = _BREAK + _POOLED_VECTOR * len(step.carried) * lanes.copies
         self._pass_in_step, self._pass_staggered = (
             vector_cost(step.body, varying, lanes.width)
