@@ -1,5 +1,7 @@
 """Walks along rows that slide a GPU thread's windows in every way, against plain Python."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,48 @@ def test_walks(device, function, dtype, schedule):
     kernel = shoal.kernel(function, schedule=schedule)
     for count, length in ((70, 2), (70, 12), (300, 47), (70, 160)):
         check(device, kernel, function, (count, length), dtype)
+
+
+def under_a_dear_branch(k, row: shoal.Row):
+    for j in range(len(row)):
+        if k * j > 200:
+            row[j] = round(math.exp(j / 40)) + row[j].real
+    return k
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("dtype", ["f8", "c8", "c16"])
+def test_lanes_that_skip_a_branch_still_help_with_its_window(device, dtype, schedule):
+    kernel = shoal.kernel(under_a_dear_branch, schedule=schedule)
+    check(device, kernel, under_a_dear_branch, (100, 50), dtype)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_a_row_that_is_used_whole(device, dtype, schedule):
+    def whole(k, row: shoal.Row):
+        row[:] = row[:] * 2 + k
+        for _ in range(k % 3):
+            k += 7
+        row[3:] = row[:-3] + k
+        return int(np.sum(row[:]).real)
+
+    def squares(k, row: shoal.Row):
+        return k + int(np.sum(row[1:] * row[:-1]).real)
+
+    for function in (whole, squares):
+        check(device, shoal.kernel(function, schedule=schedule), function, (100, 45), dtype)
+
+
+def test_a_failed_sample_does_not_write_its_whole_row(device):
+    @shoal.kernel(device=device)
+    def halve(k, row: shoal.Row):
+        assert k % 3
+        row[:] = row[:] / 2
+
+    k, rows = np.arange(100), np.ones((100, 20))
+    halve.run(k, rows)
+    assert np.array_equal(rows, np.where(k % 3, 0.5, 1)[:, None] * np.ones(20))
 
 
 @pytest.mark.parametrize("function", [components, there_and_back, stencil])

@@ -127,7 +127,7 @@ class _BindInputs(Rewriter):
     def __init__(self, convention: Convention) -> None:
         super().__init__()
         self._convention = convention
-        self._row_starts: dict[Param, Value] = {}
+        self._rows: dict[Param, tuple[Value, Value]] = {}  # the start and the length of each
         b = self.b
         self.index = b.emit("add", b.emit("position", type=I64), self._word(program.OFFSET))
         if convention.indexed:
@@ -148,11 +148,12 @@ class _BindInputs(Rewriter):
             start, placement = self.offset(old.attr, ()), self._convention.placements[old.attr]
             if not placement.is_adjacent:
                 return start
-            self._row_starts[Param("pointer", old.attr)] = self._in_parts(old.attr, start)
+            length = self._in_parts(old.attr, self._word(Param("extent", old.attr)))
+            self._rows[Param("pointer", old.attr)] = self._in_parts(old.attr, start), length
             return const(I64, 0)
-        if old.op in MEMORY_OPS and old.attr in self._row_starts:
-            length = self._in_parts(old.attr.operand, self._word(Param("extent", old.attr.operand)))
-            args[0] = self.b.emit("in_row", self._row_starts[old.attr], args[0], length)
+        if old.op in MEMORY_OPS and old.attr in self._rows:
+            start, length = self._rows[old.attr]
+            args[0] = self.b.emit("in_row", start, args[0], length)
         if old.op == "param" and old.attr.role == "stride":
             return self._word(old.attr)
         if old.op != "input":

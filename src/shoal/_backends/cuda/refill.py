@@ -104,7 +104,9 @@ def _forecast(
         return False
     start, bound, enters = map(out.name, roots)
     with out.scope("auto forecast = [&](const long long position)", ";"):
+        routed, out.accesses = out.accesses, {}  # a stretch's loads work only all together
         out.block(block)
+        out.accesses = routed
         # Sorting the shortest would scatter their loads, and save nothing.
         out.write(
             f"return max({enters} ? passes_left({start}, {bound}, 1 << 30) : 0, {1 + length // 4});"

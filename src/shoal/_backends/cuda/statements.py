@@ -8,7 +8,7 @@ from shoal._backends.cuda.writer import Writer
 from shoal._ir.analysis import is_rare, pass_cost
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.counting import Counting, counting_of
-from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, loops
+from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, loops, values
 
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
@@ -18,6 +18,7 @@ _MAX_SPENDING, _MAX_UNPAID = 1 << 18, 1 << 15
 # it is not.
 _CHEAP_PASS, _CHEAPEST_PASS = 100, 32
 UNROLLED, _BURST = 4, 8
+_MOST_UNROLLED_WALKS = 3  # each is long code, though little of it runs
 
 
 class Statements(Writer):
@@ -147,11 +148,16 @@ class Statements(Writer):
 
 
 def is_unrollable(loop: Loop, counting: Counting) -> bool:
-    return counting.is_exact and not any(loops(loop.body)) and pass_cost(loop) <= _CHEAP_PASS
+    return counting.is_exact and _is_small(loop, _CHEAP_PASS)
 
 
 def is_tight(loop: Loop) -> bool:
-    return not any(loops(loop.body)) and pass_cost(loop) <= _CHEAPEST_PASS
+    return _is_small(loop, _CHEAPEST_PASS)
+
+
+def _is_small(loop: Loop, most: int) -> bool:
+    walks = sum(value.op == "in_row" and value.attr is not None for value in values(loop.body))
+    return not any(loops(loop.body)) and pass_cost(loop) <= most and walks <= _MOST_UNROLLED_WALKS
 
 
 def most_passes(loop: Loop, fuel: int = _MAX_SPENDING) -> int:

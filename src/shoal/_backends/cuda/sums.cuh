@@ -8,13 +8,18 @@ static __device__ __forceinline__ bool is_nothing(double sum) {
     return (uint64)__double_as_longlong(sum) == 1ull << 63;
 }
 
-// For a sum that each thread has kept in a register.
+// For a sum that each thread has kept in a register. Any thread may have left on Ctrl-C.
 template <class T, class S> static __device__ __noinline__ void merge_sum(T* place, S sum) {
     __shared__ S of_warps[BLOCK / 32];
-    for (int by = 16; by; by /= 2) sum += __shfl_xor_sync(~0u, sum, by);
-    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = sum;
+    for (S& each : of_warps) each = nothing<S>();
     __syncthreads();
-    for (int warp = 1; warp < BLOCK / 32; ++warp) sum += of_warps[warp];
+    if (__ballot_sync(~0u, true) == ~0u) {
+        for (int by = 16; by; by /= 2) sum += __shfl_xor_sync(~0u, sum, by);
+        if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = sum;
+    }
+    __syncthreads();
+    sum = nothing<S>();
+    for (S each : of_warps) sum += each;
     if (threadIdx.x == 0 && !is_nothing(sum)) atomicAdd(place, (T)sum);
     __syncthreads();
 }

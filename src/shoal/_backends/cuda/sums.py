@@ -69,7 +69,7 @@ class Sums:
             type = C_TYPES[_sum_type(additions[0])]
             out.write(f"{type} sum{at} = nothing<{type}>();")
             for addition in additions:
-                out.accesses[addition] = f"if ({{ok}}) sum{at} += {{value}};"
+                out.accesses[addition] = f"if ($ok) sum{at} += $value;"
         for at, (buffer, bins) in enumerate(self._bins.items()):
             array, cell = _array(bins.additions[0]), C_TYPES[bins.cell_type]
             form = f"{_element(bins.additions[0])}, {cell}, {bins.cells}, {bins.counts:d}"
@@ -77,7 +77,7 @@ class Sums:
             out.write(f"__shared__ {cell} cells{at}[{bins.cells}];")
             out.write(f"const Bins<{form}> bins{at}({array}, cells{at}, {span});")
             for addition in bins.additions:
-                out.accesses[addition] = f"if ({{ok}}) bins{at}.add({{offset}}, {{value}});"
+                out.accesses[addition] = f"if ($ok) bins{at}.add($offset, $value);"
 
     def close(self, out: Statements) -> None:
         for at, ((_, offset), additions) in enumerate(self._registers.items()):

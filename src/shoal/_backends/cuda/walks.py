@@ -15,8 +15,10 @@ from shoal._ir.program import Param, Program
 
 # With a longer step or a wider stencil, most of a stretch would be fetched in vain.
 _LONGEST_STEP, _WIDEST_STENCIL = 4, 6
-# How many neighbours, in code without a loop, are worth a fetch.
+# How many neighbours in one pass are worth a fetch, wherever the next pass goes.
 _FEWEST_IN_A_ROW = 6
+# The compiler's time grows with the square of their number.
+_MOST_IN_A_PASS = 24
 _SEARCH_DEPTH = 12
 
 
@@ -38,7 +40,10 @@ class _Sum(NamedTuple):
 
 
 def with_walks(program: Program) -> Program:
-    """Each walking access gets its own `in_row` just before it, whose `attr` is a `Walk`."""
+    """Each walking access is changed in place, to use an `in_row` whose `attr` is a `Walk`.
+
+    That stands just before it, so that its operands are at hand under every schedule.
+    """
     if not any(value.op == "in_row" for value in values(program.setup)):
         return program
     return replace(program, setup=_marked(program.setup, None))
@@ -59,7 +64,7 @@ def _marked(block: Block, loop: Loop | None) -> Block:
         is_run = count >= _FEWEST_IN_A_ROW and most - least < 2 * count and _is_steady(order)
         step = _step(terms, loop) if loop else None
         is_stencil = step and step <= max(_LONGEST_STEP, count) and most - least <= _WIDEST_STENCIL
-        if is_run or is_stencil:
+        if loop and (is_run or is_stencil) and len(walks) + len(places) <= _MOST_IN_A_PASS:
             for access, at in places.items():
                 reach = (at - least, most - at) if is_stencil else (0, 0)
                 walks[access] = Walk(ways[buffer], *reach)

@@ -45,6 +45,7 @@ template <class T, int WIDTH, Use USE> struct Window {
     }
 
     // When one lane runs out of its window, all slide theirs, so that they stay in step.
+    // The row's length must be the same in all lanes, idle ones too.
     // Returns false for a row so short that neighbours share its sectors, and the cache will do.
     template <class... Rivals>
     __device__ __forceinline__ bool reach(bool ok, Place place, Rivals&... rivals) {

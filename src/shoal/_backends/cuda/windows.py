@@ -79,12 +79,12 @@ class Windows:
                 if walk := row.walk(access):
                     out.accesses[access] = _through(out, access, walk, names[walk.way], rivals)
                 elif rivals:
-                    given_up = "".join(f"{name}.give_up({{ok}}, {{offset}}), " for name in rivals)
-                    place = f"({array})[{{offset}}]"
+                    given_up = "".join(f"{name}.give_up($ok, $offset), " for name in rivals)
+                    place = f"({array})[$offset]"
                     out.accesses[access] = (
-                        f"{given_up}{{ok}} && ({place} = {{value}}, true);"
+                        f"{given_up}$ok && ({place} = $value, true);"
                         if access.op == "store"
-                        else f"({given_up}{{ok}} ? {place} : 0)"
+                        else f"({given_up}$ok ? {place} : 0)"
                     )
 
     def close(self, out: Statements) -> None:
@@ -109,8 +109,8 @@ def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
 
 def _through(out: Statements, access: Value, walk: Walk, name: str, rivals: list[str]) -> str:
     start, _, length = map(out.name, access.args[0].args)
-    place = f"Place{{{{{{offset}}, {start}, {length}, {walk.behind}, {walk.ahead}}}}}"
+    place = f"Place{{$offset, {start}, {length}, {walk.behind}, {walk.ahead}}}"
     others = "".join(f", {other}" for other in rivals if other != name)
     if access.op == "store":
-        return f"{name}.store({{ok}}, {place}, {{value}}{others});"
-    return f"{name}.load({{ok}}, {place}{others})"
+        return f"{name}.store($ok, {place}, $value{others});"
+    return f"{name}.load($ok, {place}{others})"

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from string import Template
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal, stored_type
 from shoal._ir.nodes import Value
@@ -25,7 +26,7 @@ class Writer:
         self.tables: dict[tuple[Value, ...], str] = {}
         self.numbers: dict[Value, int] = {}  # constants that are kept in constant memory
         self.functions: dict[str, str] = {}  # the names of functions, by their text
-        # Accesses that do not go straight to memory: their code, with {ok}, {offset} and {value}.
+        # Accesses that do not go straight to memory: their code, with $ok, $offset and $value.
         self.accesses: dict[Value, str] = {}
         self.expressions: dict[Value, str] = {}  # other values that have a cheaper form here
         self._names: dict[Value, str] = {}
@@ -107,7 +108,8 @@ class Writer:
     def _access(self, value: Value, conditions: str, args: list[str]) -> None:
         is_load = value.op.startswith("load")
         if form := self.accesses.get(value):
-            text = form.format(ok=f"({conditions or 'true'})", offset=args[0], value=args[-1])
+            ok = f"({conditions or 'true'})"
+            text = Template(form).substitute(ok=ok, offset=args[0], value=args[-1])
             return self.define(value, text) if is_load else self.write(text)
         type = accessed_type(value)
         stored = stored_type(U64 if value.op == "atomic_add" and type is I64 else type)
