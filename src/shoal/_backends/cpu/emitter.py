@@ -5,6 +5,7 @@ from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
+from shoal._backends.cpu.memory import PAGE
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
@@ -19,7 +20,7 @@ def generate(program: Program, target: Target) -> Code:
     varying = varying_values([*program.body, *nest], pins_loops=False)
     uses = use_counts([*program.everything, *nest], program.roots)
     frame = Frame(target, program.params(), uses, varying)
-    frame.memory.reads_ahead = not target.is_zen
+    frame.memory.bytes_ahead = 0 if target.is_zen else PAGE
     step = program.step
     refills = step is not None and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
@@ -44,5 +45,5 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
         fixed = {at: shared.get(at)[0] for at in offsets if at.op == "const" or at in shared.known}
         copy = Copy(array, shared.lanes, frame.target) if len(fixed) < len(offsets) else None
         frame.sums[buffer] = Sums(array, shared.lanes, fixed, copy)
-        if copy:
-            frame.memory.reads_ahead = True  # its additions keep the core from running ahead
+        if copy:  # its additions keep any core from reading ahead
+            frame.memory.bytes_ahead = frame.memory.bytes_ahead or PAGE // 4

@@ -8,7 +8,7 @@ from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
-from shoal._backends.cpu.memory import from_stored, to_stored
+from shoal._backends.cpu.memory import PAGE, from_stored, to_stored
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import cost, use_counts, varying_values
@@ -56,7 +56,7 @@ class _Emitter:
             fold.everything, [value for stage in fold.stages for value in stage.results]
         )
         self.frame = Frame(target, fold.params(), uses, varying_values(fold.everything, by_lane))
-        self.frame.memory.reads_ahead = True
+        self.frame.memory.bytes_ahead = PAGE
         self._asm = self.frame.asm
         self._width = target.vector_bits // max(32, *(type.bits for type in fold.types))
         self._lanes = Lanes(self._width, 1)

@@ -11,7 +11,7 @@ from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
-_BYTES_AHEAD = 4096  # Intel's own prefetcher stops at the end of each page
+PAGE = 4096  # Intel's own prefetcher stops at the end of each
 _SCRAP_WORDS = 16  # the longest record
 
 
@@ -21,7 +21,7 @@ class Memory:
     def __init__(self, asm: Assembler, target: Target) -> None:
         self._asm, self._masks_are_free = asm, target.vector_bits == 512
         self._target = target
-        self.reads_ahead = False  # whether to prefetch for consecutive samples
+        self.bytes_ahead = 0  # how far to prefetch for consecutive samples
         self._scrap = asm.array("i64", _SCRAP_WORDS, is_zeroed=True)
         self._tables: dict[tuple[Value, ...], Reg] = {}
 
@@ -159,8 +159,8 @@ class Memory:
         asm, parts = self._asm, []
         for at in range(0, size * mask.width, mask.width):
             address = asm.address(first, element, index(at))
-            if self.reads_ahead:
-                asm.prefetch(address, _BYTES_AHEAD)
+            if self.bytes_ahead:
+                asm.prefetch(address, self.bytes_ahead)
             owners = [place // size for place in range(at, at + mask.width)]
             parts.append((address, asm.shuffle(mask, mask, owners)))
         return parts
