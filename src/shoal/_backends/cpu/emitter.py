@@ -1,11 +1,14 @@
 """A program as LLVM text."""
 
+from collections import Counter
+
 from shoal._backends.cpu.assembler import element_of
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
 from shoal._backends.cpu.memory import PAGE
+from shoal._backends.cpu.records import LONGEST_PACKED
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
@@ -20,7 +23,7 @@ def generate(program: Program, target: Target) -> Code:
     varying = varying_values([*program.body, *nest], pins_loops=False)
     uses = use_counts([*program.everything, *nest], program.roots)
     frame = Frame(target, program.params(), uses, varying)
-    frame.memory.bytes_ahead = 0 if target.is_zen else PAGE
+    frame.memory.bytes_ahead = _bytes_ahead_on_zen(program) if target.is_zen else PAGE
     step = program.step
     refills = step is not None and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
@@ -45,5 +48,10 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
         fixed = {at: shared.get(at)[0] for at in offsets if at.op == "const" or at in shared.known}
         copy = Copy(array, shared.lanes, frame.target) if len(fixed) < len(offsets) else None
         frame.sums[buffer] = Sums(array, shared.lanes, fixed, copy)
-        if copy:  # its additions keep any core from reading ahead
-            frame.memory.bytes_ahead = frame.memory.bytes_ahead or PAGE // 4
+
+
+def _bytes_ahead_on_zen(program: Program) -> int:
+    """Its own prefetcher does better alone, unless sums or long records keep it from working."""
+    accesses = Counter(v.attr for v in values(program.body) if v.op in ("load", "store"))
+    is_hindered = program.sums or max(accesses.values(), default=0) > LONGEST_PACKED
+    return PAGE // 4 if is_hindered else 0

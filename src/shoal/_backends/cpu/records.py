@@ -9,7 +9,7 @@ from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
 
 # The shuffles of a packed record grow with the square of its length.
-_LONGEST_PACKED = 6
+LONGEST_PACKED = 6
 
 
 class Record(NamedTuple):
@@ -24,7 +24,7 @@ class Record(NamedTuple):
     @property
     def is_packed(self) -> bool:
         """Whether each lane's elements come right after those of the lane before."""
-        return self.step == len(self.members) <= _LONGEST_PACKED
+        return self.step == len(self.members) <= LONGEST_PACKED
 
 
 def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
