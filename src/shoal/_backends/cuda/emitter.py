@@ -9,7 +9,7 @@ from importlib import resources
 from shoal._backends.cuda.divisors import keep_inverses
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
-from shoal._backends.cuda.registers import blocks_to_fit
+from shoal._backends.cuda.registers import blocks_to_fit, factors_to_share
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.static import one_sample_per_thread
 from shoal._backends.cuda.sums import Sums
@@ -48,6 +48,8 @@ def generate(program: Program) -> Code:
         out.write("int fuel = FIRST_TANK;")
     if is_whole:
         keep_inverses(out, program)
+        for name in map(out.name, factors_to_share(program)):
+            out.write(f"{name} = shared_by_warp({name});")
     # Starting a block costs more than a few operations do, or than finding the count used up.
     strides = not has_loops or program.count.op != "param" or bool(program.sums)
     with _shared_memory(out, program, is_whole) as headers:

@@ -1,14 +1,23 @@
-"""Estimates the registers that a thread needs, to tell the compiler how many it may use."""
+"""Tells the compiler how many registers a thread may use, and which its warp can share."""
 
-from shoal._ir.analysis import defined_in, read_by_passes
-from shoal._ir.nodes import Block, Loop, Value, definitions, operands
+from shoal._ir.analysis import defined_in, read_by_passes, usual
+from shoal._ir.nodes import Block, Loop, Value, definitions, loops, operands, values
 from shoal._ir.program import Program
-from shoal._ir.types import BOOL
+from shoal._ir.types import BOOL, F32
 
 # A thread can have 255. Left to itself, the compiler gives one that must spill as few as 32.
 _CROWDED = 200
 # Around these it may take a few more than 128, and so keep out the fourth block that refill wants.
 _NEAR_A_QUARTER = range(64, 160)
+_MOST_SHARED = 16
+
+
+def factors_to_share(program: Program) -> list[Value]:
+    """The float32 numbers of the prologue that loops multiply and add with."""
+    shared = defined_in(program.prologue)
+    fused = (v for loop in loops(usual(program.body)) for v in values(loop.body) if v.op == "fma")
+    factors = (arg for v in fused for arg in v.args if arg in shared and arg.type is F32)
+    return list(dict.fromkeys(factors))[:_MOST_SHARED]
 
 
 def blocks_to_fit(program: Program) -> tuple[int, ...]:

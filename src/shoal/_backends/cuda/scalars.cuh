@@ -68,3 +68,13 @@ static __device__ __forceinline__ int warp_min(int value) {
     return value;
 #endif
 }
+
+// A number that all lanes have, moved to the register that they share. A multiply-add is faster if
+// no more than two of its operands are the lane's own.
+static __device__ __forceinline__ float shared_by_warp(float x) {
+#if __CUDA_ARCH__ >= 800
+    return __uint_as_float(__reduce_or_sync(~0u, __float_as_uint(x)));
+#else
+    return x;
+#endif
+}
