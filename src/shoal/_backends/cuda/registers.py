@@ -5,10 +5,9 @@ from shoal._ir.nodes import Block, Loop, Value, definitions, loops, operands, va
 from shoal._ir.program import Program
 from shoal._ir.types import BOOL, F32
 
-# A thread can have 255. Left to itself, the compiler gives one that must spill as few as 32.
+# A thread can have 255. The compiler finds a good number for a kernel that fits, and a bound only
+# slows that. But it gives one that must spill as few as 32.
 _CROWDED = 200
-# Around these it may take a few more than 128, and so keep out the fourth block that refill wants.
-_NEAR_A_QUARTER = range(64, 160)
 _MOST_SHARED = 16
 
 
@@ -23,7 +22,7 @@ def factors_to_share(program: Program) -> list[Value]:
 def blocks_to_fit(program: Program) -> tuple[int, ...]:
     """The second of the launch bounds, if there is to be one."""
     live = _most_live(program.body, set(), defined_in(program.prologue))
-    return (1,) if live > _CROWDED else (4,) if program.step and live in _NEAR_A_QUARTER else ()
+    return (1,) if live > _CROWDED else ()
 
 
 def _most_live(block: Block, after: set[Value], shared: set[Value]) -> int:
