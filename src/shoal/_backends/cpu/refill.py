@@ -5,8 +5,6 @@ samples that are still in the loop then join a pool on the stack, from which ful
 again. So samples of like lengths run as under the static schedule, and pay for nothing more.
 """
 
-# Costs are in operations on one vector. Breaking up a group costs a wrong guess of a branch, and
-# some for each vector that goes through the pool. A sample then has its results scattered.
 from shoal._backends.cpu.assembler import Reg, Regs, index
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.columns import Pool
