@@ -1,5 +1,7 @@
 """Rows, vectors and matrices in many layouts, against plain Python on each sample's own."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -257,3 +259,20 @@ def test_matrices_of_which_some_elements_are_read(device):
     wanted = product, np.einsum("nii->n", m), m[:, 2:4].transpose(0, 2, 1) > 4
     assert_identical(parts(m, v), wanted)
     assert_identical(parts(np.asfortranarray(m), np.asfortranarray(v)), wanted)
+
+
+def test_many_rows_share_one_budget_of_stack(device):
+    Row = shoal.Row
+
+    @shoal.kernel(device=device)
+    def mix(a: Row, b: Row, c: Row, d: Row, e: Row, f: Row, g: Row, h: Row, i: Row, k: Row):
+        for j in range(len(a)):
+            a[j] += b[j] + c[j] + d[j] + e[j] + f[j] + g[j] + h[j] + i[j]
+            k[j] = a[j]
+
+    rows = np.random.default_rng(0).integers(0, 9, (10, 150, 37)).astype(np.float32)
+    wanted, given = rows[:9].sum(axis=0), [each.copy() for each in rows]
+    mix(*given)
+    assert_identical((given[0], given[9]), (wanted, wanted))
+    arrays = re.findall(r"alloca \[(\d+) x float\]", mix.source(*given, target="llvm"))
+    assert 0 < 4 * sum(map(int, arrays)) <= 2**15

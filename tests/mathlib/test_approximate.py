@@ -172,3 +172,13 @@ def test_solvers(device, method):
     expected = [solve(swing, (0, 3), [1, 0], args=(v,), rtol=1e-9).y[:, -1] for v in lengths]
     assert solution.y_final.dtype == np.float32
     np.testing.assert_allclose(to_numpy(solution.y_final), expected, atol=5e-4)
+
+
+def test_hypot_and_complex_roots_hold_over_the_whole_range(device):
+    @shoal.kernel(device=device, math="approximate")
+    def lengths(x, y):
+        return math.hypot(x, y), np.sqrt(x + 1j * y).real
+
+    x, y = np.float32([[1e20, 1e-25, 3e19, 1e-30, 3, 0], [1, 0, 4e19, 0, 4, 0]])
+    wanted = np.hypot(x, y), np.sqrt(x.astype(float) + 1j * y).real
+    np.testing.assert_allclose(np.array([*map(to_numpy, lengths(x, y))]), wanted, rtol=1e-5)

@@ -109,3 +109,13 @@ def test_interp_checks_the_lengths(device):
         kernel(np.ones(2), KNOTS, HEIGHTS[1:])
     with pytest.raises(ValueError, match="empty"):
         kernel(np.ones(2), KNOTS[:0], HEIGHTS[:0])
+
+
+def test_a_key_need_not_fit_the_type_of_the_table_that_is_searched(device):
+    @shoal.kernel(device=device)
+    def places(key, hashes: shoal.Table, small: shoal.Table):
+        return np.searchsorted(hashes, key), np.digitize(-1, small), np.searchsorted(small, 2**40)
+
+    keys, hashes = np.array([-5, 7, 300]), np.arange(50, dtype=np.uint64) * 3
+    found = places(keys, hashes, np.arange(50, dtype=np.uint8))
+    assert [each.tolist() for each in found] == [[0, 3, 50], [0, 0, 0], [50, 50, 50]]

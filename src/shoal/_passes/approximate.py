@@ -33,14 +33,13 @@ class _Approximate(Rewriter):
         return (is_open and self._replacement(old.op, args)) or super().value(old, args)
 
     def _replacement(self, op: str, args: list[Value]) -> Value | None:
-        b = self.b
         match op, args:
             case "div", [a, divisor]:
                 return self._divide(a, divisor)
             case "pow", [x, y]:
                 return self._power(x, y)
             case "hypot", [x, y]:
-                return self._rough("sqrt", b.emit("fma", x, x, b.emit("mul", y, y)))
+                return self._hypot(x, y)
             case "exp", [x]:
                 return self._rough("exp2", self._times(x, math.log2(math.e)))
             case "log" | "log2" | "log10", [x]:
@@ -68,6 +67,19 @@ class _Approximate(Rewriter):
         if halves == 2:
             return self.b.emit("mul", a, self._rough("reciprocal", divisor))
         return self.b.emit("mul", a, self._product(self._rough("rsqrt", base), halves))
+
+    def _hypot(self, x: Value, y: Value) -> Value:
+        b = self.b
+        square = b.emit("fma", x, x, b.emit("mul", y, y))
+        root = self._rough("sqrt", square)
+        bounds = (
+            b.emit("le", const(F32, _LEAST), square),
+            b.emit("le", square, const(F32, _GREATEST)),
+        )
+        is_extreme = b.both(b.guard, b.emit("rarely", b.emit("not", b.emit("and", *bounds))))
+        with b.under(is_extreme):
+            scaled = b.emit("hypot", x, y)
+        return b.emit("select", is_extreme, scaled, root)
 
     def _power(self, x: Value, y: Value) -> Value:
         if x.op == "const" and 0 < x.attr < math.inf and x.attr != 1:

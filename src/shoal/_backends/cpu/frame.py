@@ -33,9 +33,10 @@ ask:
 }}
 
 ; Tuned for one CPU, LLVM undoes more of the interleaving. Unless the stack is aligned afresh, three
-; callers in four make every spilled vector straddle two cache lines.
+; callers in four make every spilled vector straddle two cache lines. Unless it is probed, a large
+; frame could reach past the page that guards it.
 attributes #0 = {{
-  nounwind "stackrealign"
+  nounwind "stackrealign" "probe-stack"="inline-asm"
   "tune-cpu"="generic" "min-legal-vector-width"="512" "prefer-vector-width"="512"
 }}
 """

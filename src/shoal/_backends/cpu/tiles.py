@@ -16,6 +16,7 @@ from shoal._ir.analysis import usual
 from shoal._ir.nodes import TRUE, Block, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param
+from shoal._ir.steps import as_sum, step_of
 from shoal._ir.types import Type
 
 _STACK_BYTES = 2**15  # for the tiles of all rows, and twice that if nested loops may come back
@@ -23,6 +24,7 @@ _FEWEST_TILES, _MOST_TILES = 2, 32
 _FEWEST_ACCESSES = 3  # outside loops, to pay for a tile
 # Rows of up to this many bytes are fetched a whole group ahead, and longer ones a few tiles.
 _SHORT_ROW, _BYTES_AHEAD = 4096, 256
+_LONGEST_STEP = 16
 _NO_TILE = -1
 
 
@@ -35,8 +37,33 @@ def is_in_step(access: Value, varying: set[Value]) -> bool:
 def tiles_for(frame: Frame, lanes: Lanes, block: Block) -> dict[Param, "Tiles"]:
     rows = _tiled_rows(block, frame.varying)
     is_nested = any(any(loops(loop.body)) for loop in loops(usual(block)))
-    room = _STACK_BYTES * (1 + is_nested) // max(1, len(rows))
-    return {buffer: Tiles(frame, lanes, accesses, room) for buffer, accesses in rows.items()}
+    room = _STACK_BYTES * (1 + is_nested)
+    while sum(_least_bytes(accesses[0], lanes) for accesses in rows.values()) > room:
+        rows.popitem()
+    return {buffer: Tiles(frame, lanes, each, room // len(rows)) for buffer, each in rows.items()}
+
+
+def _least_bytes(access: Value, lanes: Lanes) -> int:
+    return _FEWEST_TILES * _span(lanes) * lanes.total * _type(access).bits // 8
+
+
+def _span(lanes: Lanes) -> int:
+    return max(8, lanes.width)
+
+
+def _type(access: Value) -> Type:
+    return access.args[2].type if access.op == "store" else access.type
+
+
+def _jumping(block: Block) -> set[Value]:
+    """The accesses of innermost loops that may need a new tile in every pass."""
+    found = set()
+    for loop in (loop for loop in loops(block) if not any(loops(usual(loop.body)))):
+        for value in values(loop.body):
+            if value.op in MEMORY_OPS and value.args[0].op == "in_row":
+                step = step_of(as_sum(value.args[0].args[1]).terms, loop)
+                found.update([value] * (step is None or step > _LONGEST_STEP))
+    return found
 
 
 def _tiled_rows(block: Block, varying: set[Value]) -> dict[Param, list[Value]]:
@@ -47,8 +74,12 @@ def _tiled_rows(block: Block, varying: set[Value]) -> dict[Param, list[Value]]:
         if value.op in MEMORY_OPS and value.args[0].op == "in_row":
             rows[value.attr].append(value)
 
+    jumping = _jumping(block)
+
     def pays(accesses: list[Value]) -> bool:
         in_step = {access for access in accesses if is_in_step(access, varying)}
+        if in_step & jumping:
+            return False
         # Any other access to a row that is written must first empty its tiles.
         if any(access.op == "store" for access in accesses) and (looped & {*accesses}) - in_step:
             return False
@@ -67,11 +98,11 @@ class Tiles:
     def __init__(self, frame: Frame, lanes: Lanes, accesses: list[Value], room: int) -> None:
         asm, first = frame.asm, accesses[0]
         self._frame, self._asm, self._lanes = frame, asm, lanes
-        self._type = first.args[2].type if first.op == "store" else first.type
+        self._type = _type(first)
         self._element, self._base = stored_element(self._type), frame.pointer(first.attr)
         self._is_read = any(access.op != "store" for access in accesses)
         self.is_written = any(access.op == "store" for access in accesses)
-        self._span = max(8, lanes.width)
+        self._span = _span(lanes)
         fitting = room * 8 // (self._span * lanes.total * self._type.bits)
         self._count = min(_MOST_TILES, 1 << max(_FEWEST_TILES, fitting).bit_length() - 1)
         elements = self._count * self._span

@@ -100,7 +100,9 @@ def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
 
 def _guess(a: Any, x: Any) -> tuple[Any, Any]:
     """Whether an array looks evenly spaced, and if so the start of the cell that x should be in."""
-    if (not varies(len(a)) and len(a) == 0) or _is_short(a) or np.iscomplexobj(x + a[0]):
+    if (not varies(len(a)) and len(a) == 0) or _is_short(a):
+        return False, 0
+    if np.iscomplexobj(x) or np.iscomplexobj(a[0]):
         return False, 0
     last = len(a) - 1
     first, probed = inexact(a[0]), (last * 3 + 4) >> 3
