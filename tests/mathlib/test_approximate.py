@@ -74,7 +74,7 @@ def of_two(x, y):
 @np.errstate(all="ignore")
 def test_special_quotients_roots_and_powers(device):
     x, y = grid(np.array([0, 0.5, 1, -1, 2, 3, -3, -2.5, np.inf, np.nan], np.float32))
-    expected = x / y, np.sqrt(x), x / np.sqrt(y), np.sqrt(x * x + y * y), x**y
+    expected = x / y, np.sqrt(x), x / np.sqrt(y), np.hypot(x, y), x**y
     result = evaluate(of_two, x, y, device=device, math="approximate")
     np.testing.assert_allclose(result, expected, rtol=2e-6)
 
