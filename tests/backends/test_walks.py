@@ -105,7 +105,7 @@ def test_a_row_that_is_used_whole(device, dtype, schedule):
         return k + int(np.sum(row[1:] * row[:-1]).real)
 
     for function in (whole, squares):
-        check(device, shoal.kernel(function, schedule=schedule), function, (100, 45), dtype)
+        check(device, shoal.kernel(function, schedule=schedule), function, (100, 19), dtype)
 
 
 def test_a_failed_sample_does_not_write_its_whole_row(device):
