@@ -6,7 +6,7 @@ from benchmarks.model import Outcome
 
 
 def render(facts: Mapping[str, str], outcomes: list[Outcome], has_details: bool) -> str:
-    parts = ["\n".join(f"- {name}: {fact}" for name, fact in facts.items())]
+    parts = [listed(facts)]
     for title, members in _group(outcomes, lambda outcome: outcome.case.table).items():
         parts += [f"### {title}", _comparison(members)]
     if has_details:
@@ -16,6 +16,10 @@ def render(facts: Mapping[str, str], outcomes: list[Outcome], has_details: bool)
             title = f"### Failed on {outcome.case.device}: {outcome.case.name}: {outcome.arm.name}"
             parts += [title, f"```\n{outcome.failure.strip()}\n```"]
     return "\n\n".join(parts)
+
+
+def listed(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {fact}" for name, fact in facts.items())
 
 
 def duration(seconds: float) -> str:

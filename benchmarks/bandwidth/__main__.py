@@ -3,11 +3,11 @@
 import argparse
 import functools
 import sys
-from pathlib import Path
 
 from benchmarks import machine, parallel
 from benchmarks.bandwidth import report, trial
 from benchmarks.bandwidth.cases import CASES
+from benchmarks.broad import options
 from benchmarks.broad.report import finish
 
 
@@ -15,14 +15,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.bandwidth",
         description="Time accumulators, rows and vectors beside a copy (cuda) or Numba (cpu).",
+        parents=[options.shared(repeats=3)],
     )
-    add = parser.add_argument
-    add("filters", nargs="*", help="run only the rows whose name contains one of these")
-    add("--device", choices=("cpu", "cuda"), required=True)
-    add("--scale", type=float, default=1.0, help="a factor on the numbers of samples")
-    add("--repeats", type=int, default=3, help="the best of how many runs")
-    add("--processes", type=int, help="how many compile at once; by default, one for each core")
-    add("--json", type=Path, metavar="FILE", help="store the figures there")
+    parser.add_argument(
+        "filters", nargs="*", help="run only the rows whose name contains one of these"
+    )
     args = parser.parse_args()
     if args.device == "cuda" and (reason := machine.why_no_gpu()):
         parser.error(reason)

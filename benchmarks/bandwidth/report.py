@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from benchmarks.broad.report import Row, cell, facts, notes, times
-from benchmarks.report import duration, table
+from benchmarks.broad.report import Row, cell, notes, times
+from benchmarks.report import duration, listed, table
 
 SCHEDULES = ("auto", "static", "refill")
 YARDSTICKS = ("numba", "solve", "copy")  # a row has Numba, a copy, or a solve and a copy
@@ -14,8 +14,8 @@ def render(figures: Mapping[str, Any]) -> str:
     is_gpu = figures["section"].startswith("cuda")
     header = ["kernel", "n", "GB", "copy" if is_gpu else "Numba", *SCHEDULES]
     lines = [_line(row, is_gpu) for row in figures["rows"]]
-    parts = [facts(figures), table(header if is_gpu else [*header, "all cores"], lines)]
-    return "\n\n".join(filter(None, [*parts, notes(figures["rows"])]))
+    body = table(header if is_gpu else [*header, "all cores"], lines)
+    return "\n\n".join(filter(None, [listed(figures["facts"]), body, notes(figures["rows"])]))
 
 
 def _line(row: Row, is_gpu: bool) -> list[str]:

@@ -4,28 +4,23 @@ import argparse
 import functools
 import itertools
 import sys
-from pathlib import Path
 
 from benchmarks import machine, parallel
-from benchmarks.broad import report, trial
+from benchmarks.broad import options, report, trial
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.broad",
         description="Check and time many small kernels under shoal, Numba and Dr.Jit.",
+        parents=[options.shared(repeats=5)],
     )
     add = parser.add_argument
     add("names", nargs="*", help="the kernels to run; by default, all")
-    add("--device", choices=("cpu", "cuda"), required=True)
     add("--arms", type=lambda text: text.split(","), help=f"some of {','.join(trial.ARMS)}")
     add("--schedules", action="store_true", help="add shoal with each fixed schedule")
     add("--approximate", action="store_true", help="the float32 kernels, with approximate math")
     add("--set-aside", action="store_true", help="add the kernels that must not be tuned on")
-    add("--scale", type=float, default=1.0, help="a factor on the numbers of samples")
-    add("--repeats", type=int, default=5, help="the best of how many runs")
-    add("--processes", type=int, help="how many compile at once; by default, one for each core")
-    add("--json", type=Path, metavar="FILE", help="store the figures there")
     return parser
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import duration, table
+from benchmarks.report import duration, listed, table
 
 TITLES = {"numba": "Numba", "fastmath": "Numba fastmath", "drjit": "Dr.Jit"}
 GROUPS = {"tuning": "tuning set", "set_aside": "set aside"}
@@ -42,16 +42,12 @@ def render(figures: Mapping[str, Any]) -> str:
         for name, members in _subsets(rows).items()
     ]
     parts = [
-        facts(figures),
+        listed(figures["facts"]),
         table(header, lines),
         means and table(["ratio", "of", "kernels", "geometric mean", "worst"], means),
         notes(rows),
     ]
     return "\n\n".join(filter(None, parts))
-
-
-def facts(figures: Mapping[str, Any]) -> str:
-    return "\n".join(f"- {name}: {fact}" for name, fact in figures["facts"].items())
 
 
 def cell(outcome: Mapping[str, Any], ratio: float | None = None) -> str:
