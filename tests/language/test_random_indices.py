@@ -15,7 +15,7 @@ import shoal
 from shoal._ir.nodes import TRUE, const
 from shoal._ir.program import Control
 from shoal._ir.types import I64
-from shoal._kernel import specialization
+from shoal._passes import pipeline
 from shoal._passes.failures import FailureLowering, index_and_code
 from shoal._passes.pipeline import tighten
 from shoal._passes.ranges.prover import Prover
@@ -48,11 +48,9 @@ def traced(seed, tmp_path, monkeypatch):
     print(source)
     path.write_text(source)
     kernel = shoal.kernel(runpy.run_path(str(path))["sample"], max_steps=MAX_STEPS, math="exact")
-    numbers, lower = np.zeros(2, int), specialization.lower
+    numbers = np.zeros(2, int)
     with monkeypatch.context() as patch:
-        patch.setattr(
-            specialization, "lower", lambda f, *rest: lower(functions.append(f) or f, *rest)
-        )
+        patch.setattr(pipeline, "tighten", lambda f: tighten(functions.append(f) or f))
         try:
             kernel.source(*[numbers] * 4, np.zeros((2, 2), int), np.zeros((2, 2), int))
         except shoal.CompileError:

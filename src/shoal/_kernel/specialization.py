@@ -19,7 +19,7 @@ from shoal._kernel.arguments import Arguments
 from shoal._kernel.recent import Recent
 from shoal._passes.convention import Convention
 from shoal._passes.failures import decode_failure
-from shoal._passes.pipeline import lower, settle_arithmetic
+from shoal._passes.pipeline import lower, optimize
 from shoal._passes.split import is_worth_refilling, split
 from shoal._runtime import compiled
 from shoal._runtime.devices import Device
@@ -43,14 +43,14 @@ class Specialization:
     def __init__(self, name: str, traced: Trace) -> None:
         self.name, self.trace = name, traced
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
-        self._settled = functools.cache(functools.partial(settle_arithmetic, traced.function))
+        self._optimized = functools.cache(functools.partial(optimize, traced.function))
         accesses = (v for v in values(traced.function.body) if v.op in ("store", "atomic_add"))
         self.written = frozenset(value.attr.operand for value in accesses)
 
     def program(
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
     ) -> Program:
-        function: Function = self._settled(math)
+        function: Function = self._optimized(math)
         program = compiler.prepared(lower(function, convention, compiler.routine))
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)

@@ -18,6 +18,11 @@ from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.simplify import prune, pruned, simplify
 
 
+def optimize(function: Function, math: str) -> Function:
+    """The passes that every convention, schedule and device shares."""
+    return tighten(settle_arithmetic(function, math))
+
+
 def settle_arithmetic(function: Function, math: str) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
     function = simplify(function)
@@ -39,7 +44,7 @@ def tighten(function: Function) -> Function:
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:
     """The program that runs one sample per lane. `split` makes the refilling one from it."""
-    program = program_of(*settle_phases(*bind(tighten(function), convention)), routines)
+    program = program_of(*settle_phases(*bind(function, convention)), routines)
     spans, program.sums = accumulator_spans(program.body, convention)
     program.prologue += spans
     return program
