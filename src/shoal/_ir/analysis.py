@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from shoal._ir.nodes import Block, Loop, Value, definitions, operands, values, walk
-from shoal._ir.ops import OPS
+from shoal._ir.nodes import Block, Loop, Value, definitions, guard_of, operands, values, walk
+from shoal._ir.ops import MEMORY_OPS, OPS
+from shoal._ir.types import Type
 
 
 def cost(block: Block) -> int:
@@ -30,8 +31,17 @@ def usual(block: Block) -> Block:
     return [
         replace(node, body=usual(node.body)) if isinstance(node, Loop) else node
         for node in block
-        if not is_rare(node.enter if isinstance(node, Loop) else node.guard)
+        if not is_rare(guard_of(node))
     ]
+
+
+def accessed_type(access: Value) -> Type:
+    return access.type if access.op.startswith("load") else access.args[2].type
+
+
+def is_in_row(value: Value) -> bool:
+    """Whether it is an access to a row whose elements are adjacent."""
+    return value.op in MEMORY_OPS and value.args[0].op == "in_row"
 
 
 def use_counts(block: Block, roots: Iterable[Value] = ()) -> Counter[Value]:

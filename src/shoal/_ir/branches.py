@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from shoal._ir.analysis import cost, is_rare, use_counts
 from shoal._ir.builder import Builder, implies
-from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Node, Value, const
+from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Node, Value, const, guard_of
 from shoal._ir.ops import OPS
 
 # An unrolled loop with an early exit nests as deep as it is long.
@@ -47,7 +47,7 @@ def branched(
     parts: list[Part] = []
     at = 0
     while at < len(block):
-        guard = _guard_of(block[at])
+        guard = guard_of(block[at])
         is_open = depth > _DEEPEST or implies(within, guard) or block[at] in unskipped
         end, joints = (at + 1, set()) if is_open else _extent(block, at, depth, unskipped)
         nodes, at = block[at:end], end
@@ -66,18 +66,14 @@ def branched(
     return parts
 
 
-def _guard_of(node: Node) -> Value:
-    return node.enter if isinstance(node, Loop) else node.guard
-
-
 def _extent(
     block: Block, start: int, depth: int, unskipped: Container[Node]
 ) -> tuple[int, set[Node]]:
     """Where the `if` that starts here ends, and which of its nodes are joints."""
-    guard, end = _guard_of(block[start]), start + 1
+    guard, end = guard_of(block[start]), start + 1
     narrower, joints = {guard}, set[Node]()
     for at in range(start, len(block)):
-        node, own = block[at], _guard_of(block[at])
+        node, own = block[at], guard_of(block[at])
         if node in unskipped:
             break
         if own is guard or (depth < _DEEPEST and (own in narrower or implies(own, guard))):

@@ -122,6 +122,10 @@ def loops(block: Block) -> Iterator[Loop]:
     return (node for node in walk(block) if isinstance(node, Loop))
 
 
+def guard_of(node: Node) -> Value:
+    return node.enter if isinstance(node, Loop) else node.guard
+
+
 def operands(node: Node) -> tuple[Value, ...]:
     """What a node reads itself, leaving out the nodes of its body."""
     if isinstance(node, Value):

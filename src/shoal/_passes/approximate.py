@@ -76,10 +76,7 @@ class _Approximate(Rewriter):
             b.emit("le", const(F32, _LEAST), square),
             b.emit("le", square, const(F32, _GREATEST)),
         )
-        is_extreme = b.both(b.guard, b.emit("rarely", b.emit("not", b.emit("and", *bounds))))
-        with b.under(is_extreme):
-            scaled = b.emit("hypot", x, y)
-        return b.emit("select", is_extreme, scaled, root)
+        return self._unless_rarely(root, b.emit("not", b.emit("and", *bounds)), "hypot", x, y)
 
     def _power(self, x: Value, y: Value) -> Value:
         if x.op == "const" and 0 < x.attr < math.inf and x.attr != 1:
@@ -100,10 +97,15 @@ class _Approximate(Rewriter):
         exponent = b.emit("mul", self._rough("log2", x), y)
         power = self._rough("exp2", exponent)
         # NaN comes of a negative base, of 0**0 and the like, which the whole routine knows.
-        is_special = b.both(b.guard, b.emit("rarely", b.emit("ne", exponent, exponent)))
+        return self._unless_rarely(power, b.emit("ne", exponent, exponent), "approximate_pow", x, y)
+
+    def _unless_rarely(self, usual: Value, condition: Value, op: str, *args: Value) -> Value:
+        """`usual`, or the result of `op` in a rare branch where the condition holds."""
+        b = self.b
+        is_special = b.both(b.guard, b.emit("rarely", condition))
         with b.under(is_special):
-            other = self._rough("pow", x, y)
-        return b.emit("select", is_special, other, power)
+            special = b.emit(op, *args)
+        return b.emit("select", is_special, special, usual)
 
     def _product(self, x: Value, count: int) -> Value:
         if count == 1:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import FALSE, Block, Carried, Loop, Value
+from shoal._ir.nodes import FALSE, Block, Carried, Loop, Value, guard_of
 from shoal._ir.program import Function
 
 
@@ -31,7 +31,7 @@ class Rewriter:
         outer = self.b.guard
         guards: dict[Value, Value] = {}
         for node in block:
-            old = node.enter if isinstance(node, Loop) else node.guard
+            old = guard_of(node)
             if old not in guards:
                 guards[old] = self.b.both(outer, self.new(old))
             self.b.guard = guards[old]

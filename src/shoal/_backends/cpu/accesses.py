@@ -16,9 +16,9 @@ from shoal._backends.cpu.memory import from_stored, to_stored
 from shoal._backends.cpu.records import Record
 from shoal._backends.cpu.registers import Registers
 from shoal._backends.cpu.tiles import Tiles, is_in_step
+from shoal._ir.analysis import accessed_type, is_in_row
 from shoal._ir.nodes import TRUE, Value
 from shoal._ir.program import Param
-from shoal._ir.types import Type
 
 _BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 6144, 128
 
@@ -98,11 +98,11 @@ class Accesses:
         """The hardware does not foresee these addresses, so what comes next is prefetched."""
         asm, memory, (members, step) = self._asm, self._memory, record
         access, element = members[0], _element(members[0])
-        base, is_row = self._r.frame.pointer(access.attr), access.args[0].op == "in_row"
+        base, is_row = self._r.frame.pointer(access.attr), is_in_row(access)
         if step:
             first = asm.address(base, element, asm.lane(offsets, index(0)))
             addresses = memory.spaced_addresses(element, first, step, mask)
-            group = self._r.lanes.total * step * _type(access).bits // 8
+            group = self._r.lanes.total * step * accessed_type(access).bits // 8
             for address in addresses:
                 asm.prefetch(address, group + _BYTES_AHEAD, level=2)
         else:
@@ -148,9 +148,5 @@ def _conditions(access: Value) -> tuple[Value, Value]:
     return access.guard, access.args[1]
 
 
-def _type(access: Value) -> Type:
-    return access.args[2].type if access.op == "store" else access.type
-
-
 def _element(access: Value) -> str:
-    return stored_element(_type(access))
+    return stored_element(accessed_type(access))

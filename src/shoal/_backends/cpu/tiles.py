@@ -12,9 +12,8 @@ from shoal._backends.cpu.assembler import Assembler, Reg, Regs, constant, index,
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.memory import Memory, from_stored, to_stored
-from shoal._ir.analysis import usual
+from shoal._ir.analysis import accessed_type, is_in_row, usual
 from shoal._ir.nodes import TRUE, Block, Value, loops, values
-from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param
 from shoal._ir.steps import as_sum, step_of
 from shoal._ir.types import Type
@@ -44,15 +43,11 @@ def tiles_for(frame: Frame, lanes: Lanes, block: Block) -> dict[Param, "Tiles"]:
 
 
 def _least_bytes(access: Value, lanes: Lanes) -> int:
-    return _FEWEST_TILES * _span(lanes) * lanes.total * _type(access).bits // 8
+    return _FEWEST_TILES * _span(lanes) * lanes.total * accessed_type(access).bits // 8
 
 
 def _span(lanes: Lanes) -> int:
     return max(8, lanes.width)
-
-
-def _type(access: Value) -> Type:
-    return access.args[2].type if access.op == "store" else access.type
 
 
 def _jumping(block: Block) -> set[Value]:
@@ -60,7 +55,7 @@ def _jumping(block: Block) -> set[Value]:
     found = set()
     for loop in (loop for loop in loops(block) if not any(loops(usual(loop.body)))):
         for value in values(loop.body):
-            if value.op in MEMORY_OPS and value.args[0].op == "in_row":
+            if is_in_row(value):
                 step = step_of(as_sum(value.args[0].args[1]).terms, loop)
                 found.update([value] * (step is None or step > _LONGEST_STEP))
     return found
@@ -71,7 +66,7 @@ def _tiled_rows(block: Block, varying: set[Value]) -> dict[Param, list[Value]]:
     looped = {value for loop in loops(block) for value in loop.body if isinstance(value, Value)}
     rows: dict[Param, list[Value]] = defaultdict(list)
     for value in values(block):
-        if value.op in MEMORY_OPS and value.args[0].op == "in_row":
+        if is_in_row(value):
             rows[value.attr].append(value)
 
     jumping = _jumping(block)
@@ -98,7 +93,7 @@ class Tiles:
     def __init__(self, frame: Frame, lanes: Lanes, accesses: list[Value], room: int) -> None:
         asm, first = frame.asm, accesses[0]
         self._frame, self._asm, self._lanes = frame, asm, lanes
-        self._type = _type(first)
+        self._type = accessed_type(first)
         self._element, self._base = stored_element(self._type), frame.pointer(first.attr)
         self._is_read = any(access.op != "store" for access in accesses)
         self.is_written = any(access.op == "store" for access in accesses)

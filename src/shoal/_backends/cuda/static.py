@@ -2,7 +2,8 @@
 
 from shoal._backends.cuda.inputs import define_fetch, fetched
 from shoal._backends.cuda.statements import Statements
-from shoal._backends.cuda.writer import BLOCK, accessed_type
+from shoal._backends.cuda.writer import BLOCK
+from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import values
 from shoal._ir.program import Program
 

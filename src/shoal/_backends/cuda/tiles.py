@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements
-from shoal._backends.cuda.writer import BLOCK, accessed_type
-from shoal._ir.analysis import cost, defined_in, usual
+from shoal._backends.cuda.writer import BLOCK
+from shoal._ir.analysis import accessed_type, cost, defined_in, is_in_row, usual
 from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
@@ -45,8 +45,7 @@ class Tiles:
     def __init__(self, program: Program, room: int) -> None:
         own = defined_in(program.body)
         # A window may hold newer values than memory does.
-        accesses = (value for value in values(program.body) if value.op in MEMORY_OPS)
-        walked = {a.attr for a in accesses if a.args[0].op == "in_row" and a.args[0].attr}
+        walked = {a.attr for a in values(program.body) if is_in_row(a) and a.args[0].attr}
         found = (*_stretches(program.setup, own), *_stretches(program.finish, own))
         self._stretches = [each for each in found if each.first.attr not in walked]
         elements = sum(len(each.slots) for each in self._stretches)

@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from shoal._ir.analysis import is_in_row
 from shoal._ir.nodes import Block, Loop, Value, values
-from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
 from shoal._ir.steps import as_sum, step_of
 
@@ -43,9 +43,9 @@ def with_walks(program: Program) -> Program:
 def _marked(block: Block, loop: Loop | None) -> Block:
     groups: dict[tuple[Param, frozenset[tuple[Value, int]]], dict[Value, int]] = {}
     nested = [node for node in block if isinstance(node, Loop)]
-    walked_within = {value.attr for value in values(list(nested)) if _is_in_row(value)}
+    walked_within = {value.attr for value in values(list(nested)) if _is_in_own_row(value)}
     for node in block:
-        if isinstance(node, Value) and _is_in_row(node) and node.attr not in walked_within:
+        if isinstance(node, Value) and _is_in_own_row(node) and node.attr not in walked_within:
             terms, constant = as_sum(node.args[0].args[1])
             groups.setdefault((node.attr, terms), {})[node] = constant
     walks, ways = dict[Value, Walk](), Counter[Param]()
@@ -72,10 +72,9 @@ def _marked(block: Block, loop: Loop | None) -> Block:
     return marked
 
 
-def _is_in_row(value: Value) -> bool:
+def _is_in_own_row(value: Value) -> bool:
     """A row that all samples share is best left to the cache."""
-    place = value.args[0] if value.op in MEMORY_OPS else None
-    return place is not None and place.op == "in_row" and place.args[0].op != "const"
+    return is_in_row(value) and value.args[0].args[0].op != "const"
 
 
 def _is_steady(order: list[int]) -> bool:

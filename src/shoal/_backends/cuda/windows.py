@@ -6,7 +6,8 @@ from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES
 from shoal._backends.cuda.walks import Walk
-from shoal._backends.cuda.writer import BLOCK, accessed_type
+from shoal._backends.cuda.writer import BLOCK
+from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import TRUE, Loop, Node, Value, loops, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program

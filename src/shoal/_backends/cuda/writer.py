@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from string import Template
 
 from shoal._backends.cuda.expressions import C_TYPES, expression, literal, stored_type
+from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
-from shoal._ir.types import F64, I64, U64, Type
+from shoal._ir.types import F64, I64, U64
 
 BLOCK = 128  # threads
 # As many as the nearest cache of constants holds.
@@ -127,10 +128,6 @@ class Writer:
         if value.op != "store":
             change = f"{atomic}(&{place}, ({stored}){args[2]})"
         self.write(f"if ({conditions}) {change};" if conditions else f"{change};")
-
-
-def accessed_type(access: Value) -> Type:
-    return access.type if access.op.startswith("load") else access.args[2].type
 
 
 def _is_long(constant: Value) -> bool:
