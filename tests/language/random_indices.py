@@ -141,8 +141,10 @@ class _Writer:
 
     def loop(self, counters, depth):
         name, end = self.one_of("i", "j", "k"), self.one_of(self.length(), self.atom(counters))
+        end = "c" if end.startswith("0x") else end  # a constant number of passes takes no steps
         start = self.one_of("0", "0", "0", "1", self.atom(counters))
         rising, falling = f"{name} += {self.one_of(1, 1, 2)}", f"{name} -= 1"
+        around = f"{name} = ({name} {self.one_of('+ 1', '- 1', '+ 3')}) % {end}"
         heading, *ending = self.one_of(
             ([f"for {name} in range({end}):"],),
             ([f"for {name} in range({self.one_of(3, 70)}):"],),
@@ -154,6 +156,8 @@ class _Writer:
             ([f"{name} = {start}", f"while {self.test(counters, name)}:"], rising),
             ([f"{name} = {end}", f"while {name} {self.one_of('>', '>=', '!=')} 0:"], falling),
             ([f"{name} = {start}", "while True:"], rising, f"if {name} >= {end}: break"),
+            ([f"while {self.array()}[{name}] != 2:"], self.one_of(around, rising)),
+            (["while True:"], around, f"if {self.array()}[{name}] == 1: break"),
             (["while b:"], "a, b = b, a % b"),
             (
                 [f"i, j = {start}, {end}", f"while j - i > {self.one_of(0, 1)}:"],

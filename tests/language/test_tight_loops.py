@@ -230,3 +230,67 @@ def test_a_check_that_no_pass_changes_is_not_tested_in_each():
     r = shoal.kernel(spin).run(N, N % 2)
     assert_identical(r.status == shoal.Status.FAILED, (N % 2 == 0) & (N > 0))
     assert_identical(r.steps, np.where(N % 2, N, np.minimum(N, 1)))
+
+
+def follow(at, table: shoal.Table):
+    total = 0
+    while table[at] != 0:
+        total += table[at]
+        at += table[at]
+    return total
+
+
+def test_a_pass_reuses_the_element_that_its_test_loaded(device):
+    table, starts = np.array([2, 3, 1, 0, 2, 9, -3, -9, 1, 0]), np.arange(-11, 12)
+    assert sum("load" in line for line in passes(follow, starts, table)) == 1
+    r = shoal.kernel(follow, device=device).run(starts, table)
+    for at, value, status in zip(starts.tolist(), r.value, r.status, strict=True):
+        try:
+            assert (value, status) == (follow(at, table), shoal.Status.DONE)
+        except IndexError:
+            assert status == shoal.Status.FAILED
+
+
+def test_a_check_stays_in_the_pass_unless_the_first_pass_has_met_it(device):
+    def first_unchecked(at, table: shoal.Table):
+        if at > 100:
+            at += table[at]
+        while True:
+            at += table[at]
+            if table[at] == 0:
+                return at
+
+    r = shoal.kernel(first_unchecked, device=device).run([0, 2**40, 7, -9], [1, 1, 0])
+    assert_identical(r.value, np.array([2, 0, 0, 0]))
+    assert_identical(r.status == shoal.Status.FAILED, np.array([False, True, True, True]))
+
+
+def forwards(at, n):
+    total = 0
+    for _ in range(at % 5 + 70):
+        at = (at + 3) % n
+        total = total // 2 + at // 2
+    return total
+
+
+def back(at, n):
+    total = 0
+    for _ in range(at % 5 + 70):
+        at = (at - 1) % n
+        total = total // 2 + at // 2
+    return total
+
+
+def periodic(at, n):
+    for i in range(n):
+        at = at // 2 + (i + 1) % n + 3 * ((i - 2) % n) + 5 * ((i + n - 1) % n)
+    return at
+
+
+@pytest.mark.parametrize("function", [forwards, back, periodic])
+def test_a_ring_is_divided_only_in_a_rare_branch(device, function):
+    lines = passes(function, N, N)
+    assert sum("= rem" in line for line in lines) == sum("rarely" in line for line in lines) > 0
+    sizes = [1, 2, 3, 7, 40, -1, -5, -(2**63)] + [2**63 - 4] * (function is not periodic)
+    at, n = np.meshgrid([0, 1, 6, 39, 1000, -1, -77, 2**62, 1 - 2**63], sizes)
+    assert_as_python(function, device, at.ravel(), n.ravel())

@@ -59,6 +59,13 @@ class Builder:
     def negation(self, a: Value) -> Value:
         return self._predicate("not", a)
 
+    def unless_rarely(self, usual: Value, condition: Value, op: str, *args: Value) -> Value:
+        """`usual`, or the result of `op` in a rare branch where the condition holds."""
+        is_special = self.both(self.guard, self.emit("rarely", condition))
+        with self.under(is_special):
+            special = self.emit(op, *args)
+        return self.emit("select", is_special, special, usual)
+
     @contextmanager
     def under(self, guard: Value) -> Iterator[None]:
         outer, self.guard = self.guard, guard

@@ -76,7 +76,7 @@ class _Approximate(Rewriter):
             b.emit("le", const(F32, _LEAST), square),
             b.emit("le", square, const(F32, _GREATEST)),
         )
-        return self._unless_rarely(root, b.emit("not", b.emit("and", *bounds)), "hypot", x, y)
+        return b.unless_rarely(root, b.emit("not", b.emit("and", *bounds)), "hypot", x, y)
 
     def _power(self, x: Value, y: Value) -> Value:
         if x.op == "const" and 0 < x.attr < math.inf and x.attr != 1:
@@ -97,15 +97,7 @@ class _Approximate(Rewriter):
         exponent = b.emit("mul", self._rough("log2", x), y)
         power = self._rough("exp2", exponent)
         # NaN comes of a negative base, of 0**0 and the like, which the whole routine knows.
-        return self._unless_rarely(power, b.emit("ne", exponent, exponent), "approximate_pow", x, y)
-
-    def _unless_rarely(self, usual: Value, condition: Value, op: str, *args: Value) -> Value:
-        """`usual`, or the result of `op` in a rare branch where the condition holds."""
-        b = self.b
-        is_special = b.both(b.guard, b.emit("rarely", condition))
-        with b.under(is_special):
-            special = b.emit(op, *args)
-        return b.emit("select", is_special, special, usual)
+        return b.unless_rarely(power, b.emit("ne", exponent, exponent), "approximate_pow", x, y)
 
     def _product(self, x: Value, count: int) -> Value:
         if count == 1:

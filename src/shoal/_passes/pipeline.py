@@ -15,7 +15,9 @@ from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.ranges import use_ranges
 from shoal._passes.reuse import reuse_across_passes
+from shoal._passes.rings import shorten_rings
 from shoal._passes.simplify import prune, pruned, simplify
+from shoal._passes.tabulate import tabulate
 
 
 def optimize(function: Function, math: str) -> Function:
@@ -27,19 +29,19 @@ def settle_arithmetic(function: Function, math: str) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
     function = simplify(function)
     if math == "exact":
-        return function
+        return pruned(tabulate(function, keeps_bits=True))
     if math == "fast":
         return _fast(function)
     return balance(_fast(simplify(approximate(function))))
 
 
 def _fast(function: Function) -> Function:
-    return pruned(fuse(pruned(relax(function))))
+    return pruned(fuse(pruned(relax(tabulate(function, keeps_bits=False)))))
 
 
 def tighten(function: Function) -> Function:
     """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
-    return pruned(use_ranges(reuse_across_passes(lighten_exits(function))))
+    return pruned(shorten_rings(use_ranges(reuse_across_passes(lighten_exits(function)))))
 
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:

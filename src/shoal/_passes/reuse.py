@@ -1,10 +1,12 @@
 """Hands the next pass of a loop what this one has worked out already.
 
 The test of a `while` stands at the end of a pass. So in `while x * x < 4: x = x * x + c`, one pass
-squares the new `x` for the test, and the next would square it again.
+squares the new `x` for the test, and the next would square it again. In `while table[i] > 0`, the
+next would check the index and load the element again.
 """
 
 from shoal._ir.analysis import defined_in
+from shoal._ir.builder import implies
 from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, loops
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function
@@ -15,14 +17,22 @@ from shoal._passes.rewriter import Rewriter
 
 def reuse_across_passes(function: Function) -> Function:
     twins = {loop: _twins(loop) for loop in loops(function.body)}
-    if all(v.type.is_integer for found in twins.values() for v in found):
+    if not any(v.type is BOOL or _is_worth_keeping(v) for found in twins.values() for v in found):
         return function
     return _Reuse(twins).function(function)
+
+
+def _is_worth_keeping(value: Value) -> bool:
+    """Arithmetic on integers costs less than a variable of the loop, and `ranges` can follow it."""
+    return value.type.kind == "f" or value.op == "load"
 
 
 def _twins(loop: Loop) -> dict[Value, Value]:
     """For values of a pass, the value of the pass before that equals each, or its outcome."""
     going_on, inner = in_a_pass(loop, TRUE), defined_in([loop])
+    checks = (node for node in loop.body if isinstance(node, Value) and node.op == "check")
+    # A sample that fails a check makes no further pass.
+    passed = {check.args[0]: TRUE for check in checks if going_on.get(check.guard) is TRUE}
     pure = [node for node in loop.body if isinstance(node, Value) and not OPS[node.op].ordered]
     computed = {(v.op, v.type, v.args, v.attr): v for v in pure if going_on.get(v.guard) is TRUE}
     earlier, twins = {c.inside: chosen(c.next, going_on) for c in loop.carried}, {}
@@ -31,7 +41,7 @@ def _twins(loop: Loop) -> dict[Value, Value]:
             args = tuple(earlier.get(arg, arg) for arg in value.args)
             twin = computed.get((value.op, value.type, args, value.attr))
             if twin and twin is not value:
-                earlier[value], twins[value] = twin, going_on.get(twin, twin)
+                earlier[value], twins[value] = twin, going_on.get(twin, passed.get(twin, twin))
     return twins
 
 
@@ -39,12 +49,17 @@ class _Reuse(Rewriter):
     def __init__(self, twins: dict[Loop, dict[Value, Value]]) -> None:
         super().__init__()
         self._twins, self._reused = twins, dict[Value, Value]()
+        self._checks: list[tuple[Value, Value]] = []  # the guards and conditions of this pass's
 
     def value(self, old: Value, args: list[Value]) -> Value:
+        if old.op == "check":
+            self._checks.append((self.b.guard, args[0]))
         return self._reused.get(old) or super().value(old, args)
 
     def loop(self, old: Loop) -> None:
         twins, entering = self._twins[old], following_from(self.b.guard, TRUE)
+        outer, self._checks = self._checks, []
+        entering |= {test: TRUE for guard, test in outer if implies(self.b.guard, guard)}
         self.copies.update((c.inside, self.new(c.initial)) for c in old.carried)
         for value in twins:
             self.copies[value] = super().value(value, self.all_new(value.args))
@@ -54,16 +69,16 @@ class _Reuse(Rewriter):
             self.block(old.body)
         loop.again = self.new(old.again)
         self.close_loop(old, loop)
+        self._checks = outer
         for twin, carried in kept:
             carried.next = self.new(twin)
             loop.carried.append(carried)
 
     def _keep(self, twins: dict[Value, Value], entering: Outcomes) -> list[tuple[Value, Carried]]:
-        """Floats become variables of the loop. Other values cost less to compute than to keep."""
         kept = []
         for value, twin in twins.items():
             first = self.new(value)
-            if value.type.kind == "f":
+            if _is_worth_keeping(value):
                 kept.append((twin, carried := Carried.starting_at(first)))
                 self._reused[value] = carried.inside
             elif value.type is BOOL and twin in (TRUE, FALSE) and entering.get(first) is twin:
