@@ -1,5 +1,6 @@
 """Walks along rows that slide a GPU thread's windows in every way, against plain Python."""
 
+import itertools
 import math
 
 import numpy as np
@@ -77,6 +78,15 @@ def test_walks(device, function, dtype, schedule):
         check(device, kernel, function, (count, length), dtype)
 
 
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [*itertools.product([components, there_and_back], ["i1", "f2", "f4"]), (components, "c16")],
+)
+def test_walks_over_elements_of_any_size(device, function, dtype):
+    for length in (7, 101):
+        check(device, shoal.kernel(function), function, (100, length), dtype)
+
+
 def under_a_dear_branch(k, row: shoal.Row):
     for j in range(len(row)):
         if k * j > 200:
@@ -129,11 +139,19 @@ def test_a_thread_takes_its_windows_from_sample_to_sample(gpu, function):
     assert np.array_equal(rows, wanted)
 
 
-@pytest.mark.parametrize("function", [backwards, stencil, there_and_back, components])
-def test_a_walk_gets_a_window_and_a_search_does_not(function):
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [
+        (stencil, "Window"),
+        (there_and_back, "Window"),
+        (backwards, "Outbox"),
+        (components, "Outbox"),
+    ],
+)
+def test_a_walk_gets_a_window_and_a_search_does_not(function, kind):
     def search(k, row: shoal.Row):
         return np.searchsorted(row, k)
 
     args = np.arange(4), np.zeros((4, 9))
-    assert "Window<" in shoal.kernel(function).source(*args, target="cuda")
-    assert "Window<" not in shoal.kernel(search).source(*args, target="cuda")
+    assert f"{kind}<double" in shoal.kernel(function).source(*args, target="cuda")
+    assert "window" not in shoal.kernel(search).source(*args, target="cuda")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import CompileError
+from shoal._frontend.library.support import put
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import DeadEnd, Tracer
 
@@ -70,7 +71,7 @@ class Saver:
 
     def save(self, y: Any) -> None:
         for i in range(len(y)):
-            self._saved[i * len(self._times) + self._at] = y[i]
+            put(self._saved, i * len(self._times) + self._at, y[i])
         self._advance()
 
     def _advance(self) -> None:

@@ -87,8 +87,8 @@ def integrate(
                     target, following = t + reached * h, state_at(reached)
                     status = np.int8(Status.EVENT)
                 while saver is not None and saver.is_due(target):
-                    is_end = saver.next == target
-                    saver.save(following if is_end else state_at((saver.next - t) / h))
+                    between = state_at((saver.next - t) * (1 / h))
+                    saver.save(following if saver.next == target else between)
             t, y, slope = target, following, trial.slope
         elif not method.errors or not least <= size < math.inf or h == 0:
             status = np.int8(Status.STEP_TOO_SMALL if is_finite or h == 0 else Status.NOT_FINITE)

@@ -63,7 +63,7 @@ def generate(program: Program) -> Code:
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
         lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
     else:
-        blocks = blocks_to_fit(program, "windows" in headers) if is_whole else ()
+        blocks = blocks_to_fit(program, "tiles" in headers) if is_whole else ()
         lines.append(f"{heading(BLOCK, *blocks)} {{")
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)
@@ -84,8 +84,8 @@ def _shared_memory(out: Statements, program: Program, is_whole: bool) -> Iterato
     sums = Sums(program, room - windows.size - tiles.size, has_registers=is_whole)
     for each in (sums, windows, tiles):
         each.open(out)
-    needs = (program.step, program.sums, tiles.size or windows.size, windows.size)
-    yield list(itertools.compress(("dealers", "sums", "tiles", "windows"), needs))
+    needs = (program.step, program.sums, tiles.size or windows.size, windows.size, windows.size)
+    yield list(itertools.compress(("dealers", "sums", "tiles", "windows", "outboxes"), needs))
     windows.close(out)
     sums.close(out)
 

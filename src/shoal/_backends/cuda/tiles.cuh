@@ -2,22 +2,65 @@
 //
 // Samples' elements lie far apart, so a warp whose lanes each touch their own uses a few bytes of
 // each sector, and a store to part of a sector takes some ten times as long as one to all of it. So
-// a team of WIDTH neighbouring lanes moves its members' stretches, one whole stretch at a time.
-// Whichever lanes are active help, so this works anywhere, and best where all are.
+// neighbouring lanes move each stretch together. Whichever lanes are active help, so this works
+// anywhere, and best where all are.
+
+// The most bytes that one instruction moves.
+constexpr int QUAD = 16;
+
+// A thread's part of a tile. Parts are PITCH bytes apart, an odd number of quads, to spread the banks.
+template <class T, int WIDTH, int PITCH = WIDTH * sizeof(T) + QUAD> struct Part {
+    unsigned address;
+
+    // All lanes call this together. The shuffle keeps the address in a register, which the compiler
+    // would rather work out again at each access, and slowly.
+    static __device__ __forceinline__ Part own(void* tile) {
+        const unsigned address = __cvta_generic_to_shared(tile) + threadIdx.x * PITCH;
+        return {__shfl_sync(__activemask(), address, threadIdx.x)};
+    }
+
+    // That of the lane so many further on.
+    __device__ __forceinline__ Part operator+(int lanes) const { return {address + lanes * PITCH}; }
+
+    __device__ __forceinline__ unsigned address_of(unsigned slot) const {
+        return address + slot * (unsigned)sizeof(T) % (unsigned)(WIDTH * sizeof(T));
+    }
+
+    __device__ __forceinline__ T& operator[](unsigned slot) const {
+        return *(T*)__cvta_shared_to_generic(address_of(slot));
+    }
+};
 
 // The stretch starts at `first` in memory, and `turn` places into the thread's part of the tile.
 struct __align__(16) Errand { void* first; unsigned slots, turn; };
 
-template <class T> static __device__ __forceinline__ void start_fetching(T* held, const T* place) {
+// Where a lane leaves its errand for the others.
+static __device__ __forceinline__ Errand* errands() {
+    __shared__ Errand all[BLOCK];
+    return all + (threadIdx.x & -32);
+}
+
+// One element or a quad, if it is wanted. A fetch has arrived after `finish_fetching`.
+template <bool FETCHES, class T>
+static __device__ __forceinline__ void carry(bool is_wanted, unsigned address, T* place) {
+    T* const held = (T*)__cvta_shared_to_generic(address);
+    __builtin_assume(__isGlobal(place));
+    if constexpr (!FETCHES) {
+        const T value = *held;  // read in any case, which needs no branch
+        if (is_wanted) *place = value;
+    } else if (is_wanted) {
 #if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(T) >= 4) {
-        const unsigned address = __cvta_generic_to_shared(held);
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-            :: "r"(address), "l"(place), "n"(sizeof(T)) : "memory");
-        return;
-    }
+        if constexpr (sizeof(T) == QUAD) {
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(address), "l"(place));
+            return;
+        } else if constexpr (sizeof(T) >= 4) {
+            asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                :: "r"(address), "l"(place), "n"(sizeof(T)));
+            return;
+        }
 #endif
-    *held = *place;
+        *held = *place;
+    }
 }
 
 static __device__ __forceinline__ void finish_fetching() {
@@ -26,84 +69,85 @@ static __device__ __forceinline__ void finish_fetching() {
 #endif
 }
 
-static __device__ __forceinline__ Errand* errands() {
-    __shared__ Errand all[BLOCK];
-    return all;
-}
-
-// Threads' parts of a tile are PITCH elements apart. An odd number keeps them in different banks.
-template <int WIDTH, int PITCH = WIDTH + 1, class T>
-static __device__ __forceinline__ T& slot_in(T* tile, unsigned slot, unsigned thread = threadIdx.x) {
-    return tile[thread * PITCH + slot % WIDTH];
-}
-
-// 16 bytes of a stretch, the most that one instruction stores.
-template <class T, int WIDTH> struct __align__(16) Quad {
-    static constexpr int SIZE = 16 / sizeof(T), COUNT = WIDTH / SIZE;
-    T elements[SIZE];
-
-    // Whether the slots come in whole quads.
-    static __device__ __forceinline__ bool covers(const T* first, unsigned slots) {
-        constexpr unsigned ALL = (1u << SIZE) - 1, LOWEST = ~0u / ALL;
-        return COUNT && (!slots || ((uint64)first % 16 == 0 && (slots & LOWEST) * ALL == slots));
-    }
-
-    // One of all the warp's quads, if it is wanted.
-    template <int PITCH> static __device__ __forceinline__ void store(T* tile, unsigned number) {
-        const unsigned owner = (threadIdx.x & -32) + number * SIZE / WIDTH, slot = number * SIZE % WIDTH;
-        const Errand errand = errands()[owner];
-        if (!(errand.slots & 1u << slot)) return;
-        Quad quad;
-        _Pragma("unroll") for (int at = 0; at < SIZE; ++at) {
-            quad.elements[at] = slot_in<WIDTH, PITCH>(tile, errand.turn + slot + at, owner);
-        }
-        __stwb((int4*)((T*)errand.first + slot), *(int4*)&quad);
-    }
-};
-
-// Each of the `active` lanes names the slots that it wants moved, if any.
-template <bool FETCHES, int WIDTH, int PITCH = WIDTH + 1, class T>
-static __device__ __noinline__ void move(
-    unsigned active, T* tile, T* first, unsigned slots, unsigned turn = 0
+// All lanes call this together. Returns false, having done nothing, unless their stretches come in
+// quads. A fetch may have a few loose elements at its ends, which each lane gets for itself.
+template <bool FETCHES, class T, int WIDTH, int PITCH>
+static __device__ __forceinline__ bool move_quads(
+    Part<T, WIDTH, PITCH> own, T* first, unsigned slots, unsigned turn
 ) {
-    __builtin_assume(__isShared(tile));
-    const unsigned asking = __ballot_sync(active, slots);
-    if (!asking) return;
-    errands()[threadIdx.x] = {first, slots, turn};
+    constexpr unsigned SIZE = QUAD / sizeof(T), COUNT = WIDTH / SIZE, ALL = (1u << SIZE) - 1;
+    if constexpr (COUNT < 2) {
+        return false;
+    } else {
+        const unsigned skew = (unsigned)((uint64)first / sizeof(T)) % SIZE, lane = threadIdx.x % 32;
+        unsigned whole = slots << skew & ~0u >> 32 - WIDTH;
+        _Pragma("unroll") for (int by = 1; by < SIZE; by *= 2) whole &= whole >> by;
+        whole &= ~0u / ALL;
+        unsigned loose = slots & ~(whole * ALL >> skew);
+        const bool suits = turn % SIZE == skew && __popc(loose) <= (FETCHES ? min(6, 2 * SIZE - 2) : 0);
+        if (!__all_sync(~0u, suits || !slots)) return false;
+        Errand* const all = errands();
+        all[lane] = {first - skew, whole, turn - skew};
+        __syncwarp();
+        const unsigned slot = lane % COUNT * SIZE;
+        _Pragma("unroll") for (int at = 0; at < 32; at += 32 / COUNT) {
+            const Errand errand = all[lane / COUNT + at];
+            const unsigned held = (own + (lane / COUNT - lane) + at).address_of(errand.turn + slot);
+            carry<FETCHES>(errand.slots & 1u << slot, held, (int4*)((T*)errand.first + slot));
+        }
+        _Pragma("unroll 1") for (; FETCHES && loose; loose &= loose - 1) {
+            const unsigned at = __ffs(loose) - 1;
+            carry<FETCHES>(true, own.address_of(turn + at), first + at);
+        }
+        return true;
+    }
+}
+
+// `asking` has the lanes that want any slots.
+template <bool FETCHES, class T, int WIDTH, int PITCH>
+static __device__ __forceinline__ void move_elements(
+    unsigned active, unsigned asking, Part<T, WIDTH, PITCH> own, T* first, unsigned slots, unsigned turn
+) {
+    const unsigned lane = threadIdx.x % 32, leader = lane & -WIDTH, place = lane % WIDTH;
+    Errand* const all = errands();
+    all[lane] = {first, slots, turn};
     __syncwarp(active);
-    const unsigned leader = threadIdx.x & -WIDTH, place = threadIdx.x % WIDTH;
     const auto move_one = [&](unsigned owner, unsigned slot) {
-        const Errand errand = errands()[owner];
-        T* const held = &slot_in<WIDTH, PITCH>(tile, errand.turn + slot, owner);
-        T* const element = (T*)errand.first + slot;
-        __builtin_assume(__isGlobal(element));
-        if (!(errand.slots & 1u << slot)) return;
-        if (FETCHES) start_fetching(held, element);
-        else *element = *held;
+        const Errand errand = all[owner];
+        const unsigned held = (own + (owner - lane)).address_of(errand.turn + slot);
+        carry<FETCHES>(errand.slots & 1u << slot, held, (T*)errand.first + slot);
     };
     const bool is_busy = active == ~0u && __popc(asking) > 4;
-    if (!FETCHES && is_busy && __all_sync(~0u, Quad<T, WIDTH>::covers(first, slots))) {
-        _Pragma("unroll") for (int at = 0; at < Quad<T, WIDTH>::COUNT; ++at) {
-            Quad<T, WIDTH>::template store<PITCH>(tile, 32 * at + threadIdx.x % 32);
-        }
-    } else if (is_busy && __any_sync(~0u, slots >> WIDTH - 1)) {
-        _Pragma("unroll") for (int at = 0; at < WIDTH; ++at) move_one(leader + at, place);
+    if (is_busy && __any_sync(~0u, slots >> WIDTH - 1)) {
+        _Pragma("unroll 8") for (int at = 0; at < WIDTH; ++at) move_one(leader + at, place);
     } else if (is_busy) {
         // Shorter stretches are laid end to end, as they often are in memory.
         const unsigned length = 32 - warp_min(__clz(slots)), inverse = __fdividef(65536, length) + 1;
-        _Pragma("unroll 2") for (unsigned at = threadIdx.x % 32; at < 32 * length; at += 32) {
-            const unsigned lane = at * inverse >> 16;
-            move_one((threadIdx.x & -32) + lane, at - lane * length);
+        _Pragma("unroll 2") for (unsigned at = lane; at < 32 * length; at += 32) {
+            const unsigned owner = at * inverse >> 16;
+            move_one(owner, at - owner * length);
         }
     } else {
-        const unsigned all = ~0u >> 32 - WIDTH, team = active >> leader % 32 & all;
+        const unsigned members = ~0u >> 32 - WIDTH, team = active >> leader & members;
         const int size = 1 << 31 - __clz(__popc(team));  // a power of two splits no sector
         const int rank = __popc(team & (1u << place) - 1), start = rank < size ? rank : WIDTH;
-        _Pragma("unroll 1") for (unsigned left = asking >> leader % 32 & all; left; left &= left - 1) {
+        _Pragma("unroll 1") for (unsigned left = asking >> leader & members; left; left &= left - 1) {
             _Pragma("unroll 1") for (int slot = start; slot < WIDTH; slot += size) {
                 move_one(leader + __ffs(left) - 1, slot);
             }
         }
+    }
+}
+
+// Each of the `active` lanes names the slots that it wants moved, if any.
+template <bool FETCHES, class Own, class T>
+static __device__ __noinline__ void move(
+    unsigned active, Own own, T* first, unsigned slots, unsigned turn = 0
+) {
+    const unsigned asking = __ballot_sync(active, slots);
+    if (!asking) return;
+    if (active != ~0u || !move_quads<FETCHES>(own, first, slots, turn)) {
+        move_elements<FETCHES>(active, asking, own, first, slots, turn);
     }
     if (FETCHES) finish_fetching();
     __syncwarp(active);

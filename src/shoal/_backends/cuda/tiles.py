@@ -12,7 +12,7 @@ from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
 
-LINE_BYTES, ERRAND_BYTES = 128, 16
+LINE_BYTES, QUAD_BYTES, ERRAND_BYTES = 128, 16, 16
 # The cache makes up for a few bytes of each sample, and for more in loads than in stores.
 _FEWEST_BYTES = {"load": 64, "load_written": 64, "store": 32}
 _COST_TO_HIDE = 30  # in a pass, for each element
@@ -61,16 +61,17 @@ class Tiles:
 
     @property
     def _pitch(self) -> int:
-        """Bytes of the tile for each thread: its widest stretch and one more element."""
-        widest = max((each.width * each.itemsize for each in self._stretches), default=0)
-        return widest + max((each.itemsize for each in self._stretches), default=0)
+        """Bytes of the tile for each thread: its widest stretch and one more quad."""
+        widths = (max(2 * QUAD_BYTES, each.width * each.itemsize) for each in self._stretches)
+        return max((width + QUAD_BYTES for width in widths), default=0)
 
     def open(self, out: Statements) -> None:
         if self._stretches:
-            out.write(f"__shared__ __align__(8) char tile[BLOCK * {self._pitch}];")
+            out.write(f"__shared__ __align__({QUAD_BYTES}) char tile[BLOCK * {self._pitch}];")
+            out.write(f"const unsigned own_part = Part<char, 1, {self._pitch}>::own(tile).address;")
             out.write("bool is_tiled;")
         for stretch in self._stretches:
-            _route(out, stretch, self._pitch // stretch.itemsize)
+            _route(out, stretch, self._pitch)
 
 
 class _Origin(NamedTuple):
@@ -121,13 +122,14 @@ def _place(node: Node) -> tuple[_Origin | None, int]:
 
 def _route(out: Statements, stretch: _Stretch, pitch: int) -> None:
     first, last = stretch.first, list(stretch.slots)[-1]
-    type, sizes = stored_type(accessed_type(first)), f"{stretch.width}, {pitch}"
-    plain, tile = f"(({type}*)launch.{first.attr})[$offset]", f"({type}*)tile"
+    type = stored_type(accessed_type(first))
+    plain = f"(({type}*)launch.{first.attr})[$offset]"
+    part = f"Part<{type}, {stretch.width}, {pitch}>{{own_part}}"
     wanted, is_load = sum(1 << slot for slot in stretch.slots.values()), first.op != "store"
     for access, slot in stretch.slots.items():
-        held = f"slot_in<{sizes}>({tile}, {slot})"
-        arguments = f"__activemask(), {tile}, &{plain} - {slot}, $ok ? {wanted:#x} : 0"
-        move = f"move<{is_load:d}, {sizes}>({arguments})"
+        held = f"{part}[{slot}]"
+        arguments = f"__activemask(), {part}, &{plain} - {slot}, $ok ? {wanted:#x} : 0"
+        move = f"move<{is_load:d}>({arguments})"
         if not is_load:
             out.accesses[access] = f"{held} = $value{f', {move}' * (access is last)};"
         elif access is first:

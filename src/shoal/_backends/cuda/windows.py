@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.statements import Statements
-from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES
+from shoal._backends.cuda.tiles import ERRAND_BYTES, LINE_BYTES, QUAD_BYTES
 from shoal._backends.cuda.walks import Walk
 from shoal._backends.cuda.writer import BLOCK
 from shoal._ir.analysis import accessed_type
@@ -61,7 +61,7 @@ class Windows:
     @property
     def size(self) -> int:
         """Bytes of shared memory."""
-        tiles = sum(row.ways * (self._width(row) + 1) * row.itemsize for row in self._rows)
+        tiles = sum(row.ways * self._pitch(row) for row in self._rows)
         return tiles and BLOCK * (tiles + ERRAND_BYTES)
 
     def open(self, out: Statements) -> None:
@@ -72,13 +72,21 @@ class Windows:
         for row in self._rows:
             type, width = stored_type(accessed_type(row.accesses[0])), self._width(row)
             array, names = f"({type}*)launch.{row.accesses[0].attr}", _names(row)
+            is_outbox = row.use == "WRITE" and not out.gatherings.isdisjoint(row.accesses)
+            kind = (
+                f"Outbox<{type}, {width}>"
+                if is_outbox
+                else f"Window<{type}, {width}, Use::{row.use}>"
+            )
             for name in names:
-                out.write(f"__shared__ {type} {name}_tile[BLOCK * {width + 1}];")
-                out.write(f"Window<{type}, {width}, Use::{row.use}> {name}({array}, {name}_tile);")
+                size = BLOCK * self._pitch(row)
+                out.write(f"__shared__ __align__({QUAD_BYTES}) char {name}_tile[{size}];")
+                out.write(f"{kind} {name}({array}, {name}_tile);")
             rivals = [] if row.use == "READ" else names
             for access in row.accesses:
                 if walk := row.walk(access):
-                    out.accesses[access] = _through(out, access, walk, names[walk.way], rivals)
+                    place = "$offset" if is_outbox else _place(out, access, walk)
+                    out.accesses[access] = _through(access, place, names[walk.way], rivals)
                 elif rivals:
                     given_up = "".join(f"{name}.give_up($ok, $offset), " for name in rivals)
                     place = f"({array})[$offset]"
@@ -91,6 +99,9 @@ class Windows:
     def close(self, out: Statements) -> None:
         for name in (name for row in self._rows if row.use != "READ" for name in _names(row)):
             out.write(f"__syncwarp(), {name}.close(__activemask(), true);")
+
+    def _pitch(self, row: _Row) -> int:
+        return self._width(row) * row.itemsize + QUAD_BYTES
 
     def _width(self, row: _Row) -> int:
         return min(32, self._bytes // row.itemsize)
@@ -108,9 +119,12 @@ def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
     return [*around, *accesses] if is_apart else []
 
 
-def _through(out: Statements, access: Value, walk: Walk, name: str, rivals: list[str]) -> str:
+def _place(out: Statements, access: Value, walk: Walk) -> str:
     start, _, length = map(out.name, access.args[0].args)
-    place = f"Place{{$offset, {start}, {length}, {walk.behind}, {walk.ahead}}}"
+    return f"Place{{$offset, {start}, {length}, {walk.behind}, {walk.ahead}}}"
+
+
+def _through(access: Value, place: str, name: str, rivals: list[str]) -> str:
     others = "".join(f", {other}" for other in rivals if other != name)
     if access.op == "store":
         return f"{name}.store($ok, {place}, $value{others});"

@@ -141,7 +141,9 @@ def _table_definition(name: str, entries: tuple[Value, ...]) -> str:
     type = entries[0].type
     words = (type.dtype.type(entry.attr).view(f"u{type.bits // 8}") for entry in entries)
     word = "unsigned long long" if type.bits == 64 else "unsigned"
-    return f"static __device__ const {word} {name}[] = {{{', '.join(map(hex, words))}}};"
+    return (
+        f"static __device__ __align__(16) const {word} {name}[] = {{{', '.join(map(hex, words))}}};"
+    )
 
 
 def _from_bits(text: str, value: Value) -> str:

@@ -63,6 +63,11 @@ def item(a: Any, at: Any, exists: Any = True) -> Any:
     return a[at]
 
 
+def put(a: Any, at: Any, value: Any) -> None:
+    """a[at] = value for an index that is in range, so that it is not wrapped and cannot fail."""
+    a[at] = value
+
+
 def guessed_index(x: Any) -> Any:
     """A float without its fraction, or any integer if that needs more than 32 bits."""
     return int(x)
