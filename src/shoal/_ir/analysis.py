@@ -8,10 +8,17 @@ from shoal._ir.nodes import Block, Loop, Value, definitions, guard_of, operands,
 from shoal._ir.ops import MEMORY_OPS, OPS
 from shoal._ir.types import Type
 
+_DIVISION_BY_CONSTANT = 10  # it is a product with the inverse
+
 
 def cost(block: Block) -> int:
     """The cost of running each operation once, in additions."""
-    return sum(OPS[value.op].cost for value in values(block))
+    return sum(map(_cost_of, values(block)))
+
+
+def _cost_of(value: Value) -> int:
+    is_by_constant = value.op in ("quot", "rem") and value.args[1].op == "const"
+    return _DIVISION_BY_CONSTANT if is_by_constant else OPS[value.op].cost
 
 
 def pass_cost(loop: Loop) -> int:

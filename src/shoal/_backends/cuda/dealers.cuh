@@ -23,6 +23,12 @@ template <int IDLE> struct Pace {
     }
 };
 
+// Whether most lanes left a round within its first passes. The next should then be short, or it too
+// would run on for a few long samples.
+static __device__ __forceinline__ bool were_most_brief(unsigned made, unsigned passes) {
+    return __popc(__ballot_sync(~0u, made - 1 < passes)) >= 16;
+}
+
 // A chunk is a range of samples.
 struct InOrder {
     static constexpr bool IS_DEAR_TO_OPEN = false;

@@ -20,7 +20,7 @@ _CHUNKS_PER_WARP = 16
 # samples share it. So there are more only when each thread still gets this many samples.
 _FEWEST_BLOCKS, _USUAL_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
 # More still, which short samples need to hide their loads, when each thread gets this many.
-_SAMPLES_FOR_MORE = 100
+_SAMPLES_FOR_MORE = 60
 # One block fewer is used if that cuts the busiest multiprocessor's work to this share or less.
 _WORTH_A_BLOCK = 0.92
 # In a grid that strides, short blocks balance better, but each takes time to start.

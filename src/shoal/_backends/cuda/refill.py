@@ -67,6 +67,7 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
         out.write(f"Pace<{idle}> pace;")
     asks = "pace.asks_for_refill(running)" if idle else "__any_sync(~0u, !running)"
     out.write("bool occupied = false, running = false;")
+    out.write(f"int round_length = {length};")
     with out.braces("while (true)"):
         with out.braces(f"if ({asks})"):
             out.write("const bool has_ended = occupied && !running;")
@@ -158,12 +159,17 @@ def _plain_round(out: Statements, step: Loop, length: int) -> None:
 
 
 def _round_of(out: Statements, step: Loop, length: int, unrolled: int) -> None:
+    adapts = length >= 2 * _SHORT_ROUND and pass_cost(step) > _TINY_PASS and not step.counts
+    most = "round_length" if adapts else length
+    out.write("int made = 0;")
     if is_tight(step) and not isinstance(out, InPieces):
         with out.braces("if (running)"):
-            out.burst(step, "running", length, unrolled)
+            out.burst(step, "running", most, unrolled)
     else:
-        with out.scope(f"for (int pass = 0; pass < {length} && running; ++pass)"):
+        with out.scope(f"for (; made < {most} && running; ++made)"):
             out.one_pass(step, "running")
+    if adapts:
+        out.write(f"round_length = were_most_brief(made, {UNROLLED}) ? {_SHORT_ROUND} : {length};")
 
 
 def _idle_lanes_to_spare(program: Program, step: Loop) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from shoal._backends.cuda import outlining
 from shoal._backends.cuda.writer import Writer
@@ -13,7 +14,7 @@ from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, loops, values
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
 # Fuel for one round of passes: paid before it where their number is known, and else after it.
-_MAX_SPENDING, _MAX_UNPAID = 1 << 18, 1 << 15
+_MAX_SPENDING, _MAX_UNPAID, _MAX_OVERPAID = 1 << 18, 1 << 15, 1 << 11
 # Up to these costs, counting a pass is a good part of it: if it is all that ends the loop, and if
 # it is not.
 _CHEAP_PASS, _CHEAPEST_PASS = 100, 32
@@ -53,22 +54,32 @@ class Statements(Writer):
         with self.scope(f"for ({heading}; ++pass)"):
             self.one_pass(loop, again)
 
-    def burst(self, loop: Loop, again: str, most: int, unrolled: int) -> None:
-        """Up to `most` passes of a running loop. Their 32-bit number does its counter's work."""
+    def burst(self, loop: Loop, again: str, most: int | str, unrolled: int) -> None:
+        """Up to `most` passes of a running loop. Their 32-bit number does its counter's work.
+
+        If that is not a constant, they go in groups of `unrolled`, and `made` counts those begun.
+        """
         if counting := counting_of(loop):
             counter = self.name(counting.counter.result)
             self.write(f"const uint64 start = {counter};")
-            self.write(f"const int to_go = {self.passes_left(counting, most + 1)};")
+            self.write(f"const int to_go = {self.passes_left(counting, f'{most} + 1')};")
             self.expressions[counting.test] = "pass + 1 < to_go"
-        self.write(f"#pragma unroll {unrolled}")
-        with self.scope(f"for (int pass = 0; pass < {most} && {again}; ++pass)"):
-            if counting:
-                self.write(f"{counter} = start + (unsigned)pass;")
-            self.one_pass(loop, again)
+        with ExitStack() as groups:
+            if isinstance(most, str):
+                self.write("#pragma unroll 1")
+                groups.enter_context(self.braces(f"while ({again} && made < {most})"))
+                self.write(f"const int before = made; made += {unrolled};")
+            first, end = ("before", unrolled) if isinstance(most, str) else (0, most)
+            self.write(f"#pragma unroll {unrolled}")
+            with self.scope(f"for (int at = 0; at < {end} && {again}; ++at)"):
+                self.write(f"const int pass = {first} + at;")
+                if counting:
+                    self.write(f"{counter} = start + (unsigned)pass;")
+                self.one_pass(loop, again)
         if counting:
             del self.expressions[counting.test]
 
-    def passes_left(self, counting: Counting, most: int) -> str:
+    def passes_left(self, counting: Counting, most: int | str) -> str:
         """How many a running loop has yet to make, if nothing else ends it."""
         counter, bound = self.name(counting.counter.result), self.name(counting.bound)
         return f"passes_left({counter}, {bound}, {most})"
@@ -135,7 +146,10 @@ class Statements(Writer):
         elif counting and is_tight(loop) and counting.most_passes <= most_passes(loop, _MAX_UNPAID):
             with self.braces(f"if ({start})"):
                 self.burst(loop, again, int(counting.most_passes), UNROLLED)
-                self.spend(loop, int(counting.most_passes))
+                # Paying for a bound that is seldom reached would soon have all look at the flag.
+                is_short = counting.most_passes <= most_passes(loop, _MAX_OVERPAID)
+                made = f"(int)({self.name(counting.counter.result)} - start)"
+                self.spend(loop, int(counting.most_passes) if is_short else made)
         else:
             with self.braces(f"for ({start}; {again};)"):
                 if is_tight(loop):
