@@ -95,25 +95,22 @@ def bezout(a, b):
 # Tables
 
 
-def hash_table(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
-    keys, slots = r.integers(1, 2**62, 30_000), np.zeros(40_009, np.int64)
-    for key in keys[:28_000].tolist():
-        slot = key % len(slots)
-        while slots[slot]:
-            slot = (slot + 1) % len(slots)
-        slots[slot] = key
-    return r.choice(keys, n), len(slots), slots
+def pedigree(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
+    mothers = (np.arange(20_000) * r.uniform(0.3, 1, 20_000)).astype(np.int64)
+    return *r.integers(0, len(mothers), (2, n)), mothers
 
 
-@add(hash_table, cuda=6e7, cpu=1.5e6)
-def probe(key, size, slots: shoal.Table):
-    """A look-up with linear probing: a shared divisor of 62-bit keys."""
-    slot = key % size
-    while slots[slot] != 0:
-        if slots[slot] == key:
-            return slot
-        slot = (slot + 1) % size
-    return -1
+@add(pedigree, cuda=1e7, cpu=3e5)
+def kinship(a, b, mothers: shoal.Table):
+    """The generations between two animals, by way of their latest common ancestress."""
+    generations = 0
+    while a != b:
+        if a > b:
+            a = mothers[a]
+        else:
+            b = mothers[b]
+        generations += 1
+    return generations
 
 
 def cell(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
@@ -135,15 +132,17 @@ def battery(power, charges: shoal.Table, volts: shoal.Table):
 # float32
 
 
-@add(lambda r, n: float32(np.linspace(0, 30, n), r.uniform(0, 2, n)), cuda=6e7, cpu=5e4)
-def swell(x, t):
-    """The height of 32 trochoidal waves: sin, cos, sqrt and exp."""
-    height, k = 0.0, 0.05
-    for _ in range(32):
-        phase = k * x - math.sqrt(9.81 * k) * t
-        height += math.exp(-0.1 / k) / k * (math.cos(phase) + 0.2 * math.sin(phase))
-        k *= 1.12
-    return height
+@add(lambda r, n: float32(r.uniform(-2, 2, n), r.uniform(3, 9, n)), cuda=3e7, cpu=4e4)
+def beam(x, depth):
+    """The intensity before a tapered array of 48 ultrasound emitters: exp, sqrt, sin and cos."""
+    real = imaginary = 0.0
+    for j in range(48):
+        place = 0.05 * (float(j) - 23.5)
+        distance = math.sqrt((x - place) * (x - place) + depth * depth)
+        amplitude = math.exp(-place * place) / distance
+        real += amplitude * math.cos(6.0 * distance)
+        imaginary += amplitude * math.sin(6.0 * distance)
+    return real * real + imaginary * imaginary
 
 
 @add(lambda r, n: (*float32(*r.uniform(0.5, 2, (2, n))), 100), cuda=2e7, cpu=1e4)
@@ -180,6 +179,16 @@ def envelope(release, signal: shoal.Row):
         peak = max(peak * release, signal[j])
         signal[j] = peak
     return peak
+
+
+@add(lambda r, n: (r.uniform(0.1, 0.9, n), r.uniform(0.5, 1, (n, 45))), cuda=4e6, cpu=2e5)
+def outline(cosine, radii: shoal.Row):
+    """The perimeter of a closed contour, from its radii: an index that wraps around."""
+    length = 0.0
+    for j in range(len(radii)):
+        a, b = radii[j], radii[(j + 1) % len(radii)]
+        length += math.sqrt(a * a + b * b - 2.0 * a * b * cosine)
+    return length
 
 
 @add(lambda r, n: (500 * r.beta(2, 2, n), r.random(n), np.zeros(501)), cuda=2e7, cpu=8e6)

@@ -213,6 +213,27 @@ def river(node, downstream: shoal.Table, lengths: shoal.Table):
     return distance
 
 
+def hash_table(r: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
+    keys, slots = r.integers(1, 2**62, 30_000), np.zeros(40_009, np.int64)
+    for key in keys[:28_000].tolist():
+        slot = key % len(slots)
+        while slots[slot]:
+            slot = (slot + 1) % len(slots)
+        slots[slot] = key
+    return r.choice(keys, n), len(slots), slots
+
+
+@add(hash_table, cuda=6e7, cpu=1.5e6)
+def probe(key, size, slots: shoal.Table):
+    """A look-up with linear probing: a shared divisor of 62-bit keys."""
+    slot = key % size
+    while slots[slot] != 0:
+        if slots[slot] == key:
+            return slot
+        slot = (slot + 1) % size
+    return -1
+
+
 # float32
 
 
@@ -266,6 +287,17 @@ def nearest_port(lat, lon, lats: shoal.Table, lons: shoal.Table):
             least, math.sqrt(north * north + math.cos(lat) * math.cos(lats[j]) * east * east)
         )
     return 12742.0 * math.asin(least)
+
+
+@add(lambda r, n: float32(np.linspace(0, 30, n), r.uniform(0, 2, n)), cuda=6e7, cpu=5e4)
+def swell(x, t):
+    """The height of 32 trochoidal waves: sin, cos, sqrt and exp."""
+    height, k = 0.0, 0.05
+    for _ in range(32):
+        phase = k * x - math.sqrt(9.81 * k) * t
+        height += math.exp(-0.1 / k) / k * (math.cos(phase) + 0.2 * math.sin(phase))
+        k *= 1.12
+    return height
 
 
 # Vectors, rows and accumulators
