@@ -50,7 +50,7 @@ def nested(x):
 @pytest.mark.parametrize("function", [spectrum, quadrature, series, nested])
 def test_tables_hold_what_the_passes_would_compute(device, function, dtype):
     kernel, x = shoal.kernel(function, device=device), X.astype(dtype)
-    assert "lookup" in kernel.options(device="cpu").source(x)
+    assert "lookup" in kernel.options(device="cpu").source(X.astype("f4"))
     found = kernel.options(schedule="static")(x)
     assert_identical(kernel.options(schedule="refill")(x), found)
     tolerance = 1e-12 if dtype == "f8" else 1e-4
@@ -68,34 +68,43 @@ def test_exact_math_keeps_its_bits(device):
             x += math.exp(k / 9)
         return x
 
+    x = X.astype("f4")
     assert_as_python(roots, device, X)
     kernel = shoal.kernel(against_a_count_at_run_time, device=device, math="exact")
     fixed = shoal.kernel(lambda x: against_a_count_at_run_time(x, 70), device=device, math="exact")
-    assert_identical(fixed(X), kernel(X, 70))
+    assert_identical(fixed(x), kernel(x, 70))
 
 
 def test_a_variable_that_rounding_could_lead_astray_is_not_followed(device):
     def chaotic(x):
         z, miss = 0.3, 0.0
         for _ in range(200):
-            miss += abs(math.exp(z) - math.exp(z + 0 * x))
+            miss += abs(math.sqrt(z) - math.sqrt(z + 0 * x))
             z = 3.9 * z - 3.9 * z * z
         return miss
 
     assert not shoal.kernel(chaotic, device=device)(X).any()
 
 
-def test_a_table_takes_the_kernels_side_of_a_threshold(device):
-    def agrees(x):
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_test_for_a_pole_sees_the_number_that_the_table_did(device, dtype):
+    def sinc(x):
+        total = 0.0
+        for k in range(101):
+            t = k * 0.1 - 5.0
+            total += (math.sin(t) / t if t != 0 else 1.0) * x
+        return total
+
+    def ramp(x):
         miss = 0.0
         for k in range(100):
-            weight, own = 0.0, 0.0
-            if 0.1 * k - 0.3 * 3 > 0.1 * (k - 9):
-                weight, own = math.exp(0.0 * k), x / x
-            miss += abs(weight - own)
+            t = k * 0.1 - 5.0
+            miss += x * ((math.sqrt(abs(t)) > 0) != (5.0 - k * 0.1 != 0))
         return miss
 
-    assert np.allclose(shoal.kernel(agrees, device=device)(X), 0)
+    x = X.astype(dtype)
+    assert np.allclose(shoal.kernel(sinc, device=device)(x), sinc(1.0) * X, 1e-5)
+    assert not shoal.kernel(ramp, device=device)(x).any()
 
 
 def test_poles_and_long_loops_are_left_to_the_kernel(device):

@@ -13,12 +13,12 @@ from shoal._ir.folding import fold
 from shoal._ir.nodes import TRUE, Carried, Loop, LoopKind, Value, const, loops, operands, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function
-from shoal._ir.types import I64
+from shoal._ir.types import F32, I64
 from shoal._passes.conditions import Outcomes, chosen, following_from, in_a_pass
 from shoal._passes.rewriter import Rewriter
 
 _MOST_PASSES, _MOST_EVALUATIONS, _MOST_TABLES = 256, 8192, 8
-# In float64 on the host, these are as accurate as a kernel's own. Their last bits differ.
+# For float32 alone. In float64 their last bits would differ between the hosts of a cluster.
 _LIBRARY = (
     "exp exp2 expm1 log log2 log10 log1p cbrt sqrt pow hypot sin cos tan asin acos atan atan2"
     " sinh cosh tanh asinh acosh atanh erf erfc"
@@ -54,16 +54,14 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
         return {}
     body = _following(loop, repeatable, lambda value: _is_smooth(value, keeps_bits))
     read = {v for node in walk([loop]) if node not in body for v in operands(node)}
-    dear = [
-        value
-        for value in body
-        if value in read
-        and value.type.kind == "f"
-        and cost(pure_slice(loop.body, [value]) or []) >= OPS["lookup"].cost
-    ]
-    passes = _passes([v for v in body if v.args], nexts, tests) if dear else []
-    kept = dear[:_MOST_TABLES] if passes else []
-    return {value: _Table(tuple(each[value] for each in passes), counter) for value in kept}
+    floats = [value for value in body if value in read and value.type.kind == "f"]
+    dear = {v for v in floats if cost(pure_slice(loop.body, [v]) or []) >= OPS["lookup"].cost}
+    # A cheap value too, if the kernel could round it otherwise. It may be in the test for a pole.
+    kept = [value for value in floats if value in dear or value not in repeatable]
+    if not dear or len(kept) > _MOST_TABLES:
+        return {}
+    passes = _passes([value for value in body if value.args], nexts, tests)
+    return {v: _Table(tuple(each[v] for each in passes), counter) for v in kept if passes}
 
 
 def _counts(variable: Carried, following: Value) -> bool:
@@ -107,8 +105,8 @@ def _is_repeatable(value: Value) -> bool:
 
 
 def _is_smooth(value: Value, keeps_bits: bool) -> bool:
-    """A table and the kernel might round an operand apart, and must not decide apart."""
-    is_function = not keeps_bits and _plain_name(value) in _FUNCTIONS
+    """Comparisons and roundings stay in the kernel, which must agree with its own branches."""
+    is_function = not keeps_bits and value.type is F32 and _plain_name(value) in _FUNCTIONS
     return value.type.kind == "f" and (is_function or value.op in _ARITHMETIC)
 
 
@@ -125,7 +123,7 @@ def _passes(
     for _ in range(min(_MOST_PASSES, _MOST_EVALUATIONS // len(body))):
         for value in body:
             found = _evaluated(value, tuple(state.get(arg, arg) for arg in value.args))
-            if found is None:
+            if found is None or not math.isfinite(found.attr):  # poles are left to the kernel
                 return []
             state[value] = found
         passes.append(state)
@@ -140,7 +138,7 @@ def _evaluated(value: Value, args: tuple[Value, ...]) -> Value | None:
         return found
     try:
         return const(value.type, _FUNCTIONS[_plain_name(value)](*(arg.attr for arg in args)))
-    except (KeyError, ValueError, ArithmeticError):  # poles and the like are left to the kernel
+    except (KeyError, ValueError, ArithmeticError):
         return None
 
 

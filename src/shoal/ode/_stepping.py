@@ -87,7 +87,7 @@ def integrate(
                     target, following = t + reached * h, state_at(reached)
                     status = np.int8(Status.EVENT)
                 while saver is not None and saver.is_due(target):
-                    between = state_at((saver.next - t) * (1 / h))
+                    between = state_at((saver.next - t) / h)
                     saver.save(following if saver.next == target else between)
             t, y, slope = target, following, trial.slope
         elif not method.errors or not least <= size < math.inf or h == 0:

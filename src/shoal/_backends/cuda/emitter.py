@@ -32,7 +32,7 @@ _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
 _LIGHT_COST = 200
 # What a block may have without asking, less a little for odds and ends; and the part of it for rows
 # and vectors if there are accumulators too.
-_SHARED_BYTES, _BYTES_BESIDE_SUMS = 48 * 1024 - 256, 12 * 1024
+_SHARED_BYTES, _BYTES_BESIDE_SUMS = 48 * 1024 - 256, 14 * 1024
 # Each block merges its sums, so there are few; but blocks with loops need some to end together.
 _WAVES_OF_LOOPS = 4
 

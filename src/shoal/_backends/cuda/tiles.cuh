@@ -46,7 +46,7 @@ static __device__ __forceinline__ void carry(bool is_wanted, unsigned address, T
     T* const held = (T*)__cvta_shared_to_generic(address);
     __builtin_assume(__isGlobal(place));
     if constexpr (!FETCHES) {
-        const T value = *held;  // read in any case, which needs no branch
+        const T value = *held;  // outside the `if`, which would otherwise become a branch
         if (is_wanted) *place = value;
     } else if (is_wanted) {
 #if __CUDA_ARCH__ >= 800
@@ -87,7 +87,7 @@ static __device__ __forceinline__ bool move_quads(
         const bool suits = turn % SIZE == skew && __popc(loose) <= (FETCHES ? min(6, 2 * SIZE - 2) : 0);
         if (!__all_sync(~0u, suits || !slots)) return false;
         Errand* const all = errands();
-        all[lane] = {first - skew, whole, turn - skew};
+        all[lane] = {first - skew, whole, (turn - skew) & -SIZE};  // aligned even for an idle lane
         __syncwarp();
         const unsigned slot = lane % COUNT * SIZE;
         _Pragma("unroll") for (int at = 0; at < 32; at += 32 / COUNT) {

@@ -64,7 +64,7 @@ def item(a: Any, at: Any, exists: Any = True) -> Any:
 
 
 def put(a: Any, at: Any, value: Any) -> None:
-    """a[at] = value for an index that is in range, so that it is not wrapped and cannot fail."""
+    """a[at] = value for an index that is in range, which no built-in wraps or checks."""
     a[at] = value
 
 
