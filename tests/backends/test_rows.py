@@ -276,3 +276,16 @@ def test_many_rows_share_one_budget_of_stack(device):
     assert_identical((given[0], given[9]), (wanted, wanted))
     arrays = re.findall(r"alloca \[(\d+) x float\]", mix.source(*given, target="llvm"))
     assert 0 < 4 * sum(map(int, arrays)) <= 2**15
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("size", [3, 4, 5, 9])
+def test_products_of_short_and_long_records(device, size, dtype):
+    @shoal.kernel(device=device)
+    def product(m: shoal.Mat[size, size], v: shoal.Vec[size]):
+        return m @ v, m.T
+
+    rng = np.random.default_rng(size)
+    for count in (1, 203):
+        m, v = (rng.integers(0, 9, (count, *[size] * rank)).astype(dtype) for rank in (2, 1))
+        assert_identical(product(m, v), (np.einsum("nij,nj->ni", m, v), m.transpose(0, 2, 1)))

@@ -21,6 +21,7 @@ from shoal._ir.nodes import TRUE, Value
 from shoal._ir.program import Param
 
 _BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 6144, 128
+_CACHE_LINE = 64
 
 
 class Accesses:
@@ -96,15 +97,17 @@ class Accesses:
 
     def _by_lane(self, record: Record, copy: int, offsets: Reg, mask: Reg) -> Regs:
         """The hardware does not foresee these addresses, so what comes next is prefetched."""
-        asm, memory, (members, step) = self._asm, self._memory, record
+        asm, memory, (members, step, place) = self._asm, self._memory, record
         access, element = members[0], _element(members[0])
         base, is_row = self._r.frame.pointer(access.attr), is_in_row(access)
         if step:
             first = asm.address(base, element, asm.lane(offsets, index(0)))
             addresses = memory.spaced_addresses(element, first, step, mask)
-            group = self._r.lanes.total * step * accessed_type(access).bits // 8
-            for address in addresses:
-                asm.prefetch(address, group + _BYTES_AHEAD, level=2)
+            size = accessed_type(access).bits // 8
+            ahead = self._r.lanes.total * step * size + _BYTES_AHEAD
+            for address in addresses if memory.bytes_ahead or not record.is_short else ():
+                for at in range(-place * size % _CACHE_LINE, len(members) * size, _CACHE_LINE):
+                    asm.prefetch(address, ahead + at, level=2)
         else:
             if access.op != "store" and len(members) == 1 and not is_row:
                 return (memory.gather_one(element, base, offsets, mask),)

@@ -7,13 +7,12 @@ from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
-from shoal._backends.cpu.memory import PAGE
-from shoal._backends.cpu.records import LONGEST_PACKED
+from shoal._backends.cpu.memory import PAGE, SHORT_RECORD
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
-from shoal._ir.analysis import cost, use_counts, varying_values
+from shoal._ir.analysis import accessed_type, cost, use_counts, varying_values
 from shoal._ir.nodes import Block, values
 from shoal._ir.program import Param, Program, Span
 
@@ -52,6 +51,8 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
 
 def _bytes_ahead_on_zen(program: Program) -> int:
     """Its own prefetcher does better alone, unless sums or long records keep it from working."""
-    accesses = Counter(v.attr for v in values(program.body) if v.op in ("load", "store"))
-    is_hindered = program.sums or max(accesses.values(), default=0) > LONGEST_PACKED
+    bits = Counter[Param]()
+    for access in (v for v in values(program.body) if v.op in ("load", "store")):
+        bits[access.attr] += accessed_type(access).bits
+    is_hindered = program.sums or max(bits.values(), default=0) > 8 * SHORT_RECORD
     return PAGE // 4 if is_hindered else 0

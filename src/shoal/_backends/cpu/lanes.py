@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from shoal._backends.cpu.memory import SHORT_RECORD
 from shoal._backends.cpu.target import Target
-from shoal._ir.analysis import cost, usual
+from shoal._ir.analysis import accessed_type, cost, usual
 from shoal._ir.nodes import Block, Value, definitions, loops, operands, values, walk
 from shoal._ir.ops import MEMORY_OPS, OPS
+from shoal._ir.steps import as_sum
 from shoal._ir.types import BOOL
 
 # Past this cost a block has work enough to hide latencies, and copies only slow the compiler.
@@ -13,6 +15,9 @@ _LARGE_BLOCK = 3000
 # A core has about eight operations under way, and needs some to spare.
 _WIDE = 12
 _SCATTERED = 3  # the cost of a lane's access to an address of its own
+_LIGHT_MOVE = 7  # the cost of an element's access, its offset and two operations
+# The shuffles of a packed record grow with the square of its length.
+LONGEST_PACKED = 6
 
 
 class Lanes(NamedTuple):
@@ -27,12 +32,16 @@ class Lanes(NamedTuple):
 
 
 def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
+    elements, size = _longest_moved(hot)
     is_large, hot = cost(hot) > _LARGE_BLOCK, usual(hot)
     types = [v.type for v in values(hot) if v in varying and v.type.kind in "iuf"]
     deciding = [type for type in types if type.kind == "f"] or types
     is_narrow = 2 * sum(type.bits <= 32 for type in deciding) > len(deciding)
     width = target.vector_bits // (32 if is_narrow else 64)
-    if is_large:
+    if size > SHORT_RECORD:
+        # Narrow vectors take fewer shuffles, and go through memory nearly in its order.
+        return Lanes(width * 128 // target.vector_bits, 1)
+    if is_large or elements > LONGEST_PACKED:
         return Lanes(width, 1)
     live = _most_live(hot, varying)
     bodies = [loop.body for loop in loops(hot)] or [hot]
@@ -59,6 +68,19 @@ def vector_cost(block: Block, varying: set[Value], width: int) -> int:
         elif value in varying:
             total += OPS[value.op].cost
     return total
+
+
+def _longest_moved(block: Block) -> tuple[int, int]:
+    """The elements and the bytes of the longest Vec or Mat, if a block mostly moves them."""
+    lengths = [
+        (step, step * accessed_type(access).bits // 8)
+        for access in values(block)
+        if access.op in ("load", "store")
+        for term, step in as_sum(access.args[0]).terms
+        if term.op == "position"
+    ]
+    is_light = cost(block) < _LIGHT_MOVE * len(lengths) and not any(loops(block))
+    return max(lengths) if is_light else (0, 0)
 
 
 def _is_wide(block: Block, varying: set[Value]) -> bool:

@@ -12,7 +12,7 @@ from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
 PAGE = 4096  # Intel's own prefetcher stops at the end of each
-_SCRAP_WORDS = 16  # the longest record
+SHORT_RECORD = 128  # bytes; a longer one moves in pieces
 
 
 class Memory:
@@ -22,7 +22,7 @@ class Memory:
         self._asm, self._masks_are_free = asm, target.vector_bits == 512
         self._target = target
         self.bytes_ahead = 0  # how far to prefetch for consecutive samples
-        self._scrap = asm.array("i64", _SCRAP_WORDS, is_zeroed=True)
+        self._scrap = asm.array("i64", SHORT_RECORD // 8, is_zeroed=True)
         self._tables: dict[tuple[Value, ...], Reg] = {}
 
     def addresses(self, element: str, base: Reg, offset: Reg, mask: Reg) -> Reg:
@@ -83,13 +83,24 @@ class Memory:
 
     def gather(self, element: str, addresses: Regs, size: int) -> Regs:
         """A record from each lane's address."""
-        return transposes.by_element(
-            self._asm, [self._asm.load(a, element, size) for a in addresses]
+        asm, pieces = self._asm, list(transposes.pieces(size, len(addresses)))
+        rows = [
+            [
+                asm.load(asm.address(a, element, index(p.start)), element, p.stop - p.start)
+                for p in pieces
+            ]
+            for a in addresses
+        ]
+        return tuple(
+            v for piece in zip(*rows, strict=True) for v in transposes.by_element(asm, piece)
         )
 
     def scatter(self, addresses: Regs, record: Regs) -> None:
-        for pair in zip(addresses, transposes.by_lane(self._asm, record), strict=True):
-            self._asm.store(*pair)
+        asm, pieces = self._asm, transposes.pieces(len(record), len(addresses))
+        columns = {p.start: transposes.by_lane(asm, record[p]) for p in pieces}
+        for lane, address in enumerate(addresses):
+            for at, column in columns.items():
+                asm.store(asm.address(address, record[0].element, index(at)), column[lane])
 
     def atomic(self, op: str, base: Reg, offset: Reg, mask: Reg, value: Reg) -> None:
         """`offset` may be a scalar: then the lanes are added up first, to touch memory once."""

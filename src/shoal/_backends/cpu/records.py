@@ -1,15 +1,16 @@
 """Finds the loads, or the stores, that touch adjacent elements, as those of a Vec or a Mat do."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from shoal._backends.cpu import transposes
+from shoal._backends.cpu.lanes import LONGEST_PACKED
+from shoal._backends.cpu.memory import SHORT_RECORD
 from shoal._backends.cpu.registers import Registers
+from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
-
-# The shuffles of a packed record grow with the square of its length.
-LONGEST_PACKED = 6
 
 
 class Record(NamedTuple):
@@ -20,11 +21,18 @@ class Record(NamedTuple):
 
     members: list[Value]
     step: int
+    place: int = 0  # in the longer record that it is a piece of
 
     @property
     def is_packed(self) -> bool:
         """Whether each lane's elements come right after those of the lane before."""
         return self.step == len(self.members) <= LONGEST_PACKED
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the lanes are so close that it is best to go through memory in its order."""
+        most = 8 * SHORT_RECORD // accessed_type(self.members[0]).bits
+        return len(self.members) <= self.step <= most
 
 
 def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
@@ -37,8 +45,12 @@ def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
             continue
         for members in _without_gaps(by_place):
             whole = Record(members, step * is_regular)
-            pieces = [members] if whole.is_packed else _pieces(members, r.lanes.width)
-            records = [Record(piece, whole.step) for piece in pieces]
+            pieces = transposes.pieces(len(members), r.lanes.width)
+            records = (
+                [whole]
+                if whole.is_short
+                else [Record(members[p], whole.step, p.start) for p in pieces]
+            )
             found.update((member, record) for record in records for member in record.members)
     return found
 
@@ -96,10 +108,3 @@ def _without_gaps(by_place: dict[int, Value]) -> list[list[Value]]:
             stretches.append([])
         stretches[-1].append(by_place[place])
     return stretches
-
-
-def _pieces(members: list[Value], width: int) -> Iterator[list[Value]]:
-    while members:
-        size = min(width, 1 << len(members).bit_length() - 1)
-        yield members[:size]
-        members = members[size:]

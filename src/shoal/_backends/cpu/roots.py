@@ -84,6 +84,7 @@ def _estimate(asm: Assembler, function: str, x: Reg) -> Reg:
         return asm.intrinsic(name, x, x, constant(x.element, 0, native), everyone)
     if not x.width:
         return asm.lane(_estimate(asm, function, asm.splat(x, native)), index(0))
-    parts = [asm.shuffle(x, x, range(at, at + native)) for at in range(0, x.width, native)]
+    places = [lane % x.width for lane in range(max(native, x.width))]
+    parts = [asm.shuffle(x, x, places[at : at + native]) for at in range(0, x.width, native)]
     estimates = [_estimate(asm, function, part) for part in parts]
     return asm.shuffle(estimates[0], estimates[-1], range(x.width))

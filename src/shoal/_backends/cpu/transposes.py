@@ -3,9 +3,17 @@
 The number of elements is a power of two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from shoal._backends.cpu.assembler import Assembler, Reg, Regs
+
+
+def pieces(size: int, width: int) -> Iterator[slice]:
+    """Cuts a record of any size. Loading half a wide vector at a time saves a round of shuffles."""
+    at = 0
+    while at < size:
+        length = min(width, max(4, width // 2), 1 << (size - at).bit_length() - 1)
+        yield slice(at, at := at + length)
 
 
 def by_element(asm: Assembler, records: Sequence[Reg]) -> Regs:
