@@ -15,8 +15,10 @@ from shoal._backends.cpu.records import grows_by_one, records_of
 from shoal._backends.cpu.registers import Registers
 from shoal._ir.analysis import cost, free_values, is_rare, usual
 from shoal._ir.branches import Branch, Part, branched
+from shoal._ir.builder import implies
 from shoal._ir.nodes import Block, Loop, Value, values
 from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.program import Param
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
@@ -116,6 +118,7 @@ class Blocks(Registers):
 
     def _values(self, run: Sequence[Value], mask: Regs) -> None:
         divided: dict[tuple[Value, ...], tuple[Regs, Regs]] = {}
+        latest: dict[Param, Value] = {}
         records, reached = records_of(run, self), Counter[Value]()
         for value in run:
             if record := records.get(value):
@@ -128,8 +131,15 @@ class Blocks(Registers):
                 key = (*value.args, value.guard)
                 divided[key] = divided.get(key) or self._divide(value, mask)
                 self.known[value] = divided[key][value.op == "rem"]
+            elif value.op == "load_written" and _is_repeated(value, latest.get(value.attr)):
+                earlier = latest[value.attr]
+                self.known[value] = self.vectors(
+                    earlier.args[2] if earlier.op == "store" else earlier
+                )
             else:
                 self.known[value] = self._value(value, mask)
+            if value.op in MEMORY_OPS:
+                latest[value.attr] = value
 
     def _divide(self, value: Value, mask: Regs) -> tuple[Regs, Regs]:
         a, b = self.like(value, self.get(value.args[0])), self.get(value.args[1])
@@ -152,6 +162,13 @@ class Blocks(Registers):
             return tuple(self.frame.memory.lookup(value.attr, at) for at in args[0])
         rows = zip(*args, strict=True)
         return tuple(arithmetic.compute(self.asm, self.frame.target, value, *row) for row in rows)
+
+
+def _is_repeated(load: Value, earlier: Value | None) -> bool:
+    """Whether an earlier access has just loaded or stored all that a load needs."""
+    return (
+        earlier is not None and earlier.args[:2] == load.args and implies(load.guard, earlier.guard)
+    )
 
 
 def _nodes_of(parts: list[Part]) -> Block:

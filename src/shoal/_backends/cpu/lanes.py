@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shoal._backends.cpu.memory import SHORT_RECORD
 from shoal._backends.cpu.target import Target
-from shoal._ir.analysis import accessed_type, cost, usual
+from shoal._ir.analysis import accessed_type, cost, is_in_row, usual
 from shoal._ir.nodes import Block, Value, definitions, loops, operands, values, walk
 from shoal._ir.ops import MEMORY_OPS, OPS
 from shoal._ir.steps import as_sum
@@ -52,7 +52,9 @@ def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
     if walks:
         work = sum(vector_cost(body, varying, width) for body in bodies)
         if 3 * walks * _SCATTERED * width > work:
-            return Lanes(width, 2)
+            # Stores keep each lane's address and value in registers, and addresses have 64 bits.
+            stores = any(v.op == "store" and is_in_row(v) for body in bodies for v in values(body))
+            return Lanes(target.vector_bits // 64 if stores else width, 2)
     # Waiting for a result costs more than spilling a few.
     return Lanes(width, 4 if live <= target.registers else 2)
 
