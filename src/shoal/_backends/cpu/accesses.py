@@ -30,6 +30,7 @@ class Accesses:
     def __init__(self, r: Registers) -> None:
         self._r, self._asm, self._memory = r, r.asm, r.frame.memory
         self.tiles: dict[Param, Tiles] = {}
+        self.looks_ahead = False  # whether lanes may hold passes that are never reached
 
     def one(self, access: Value, mask: Regs) -> Regs:
         r, offset = self._r, access.args[0]
@@ -41,6 +42,9 @@ class Accesses:
         if access.op.startswith("atomic"):
             self._add(access, mask)
         elif offset in r.firsts:
+            if self.looks_ahead:  # only those that are reached were proved to stay in the row
+                place, length = (r.vectors(arg)[0] for arg in offset.args[1:])
+                mask = r.each("and", mask, (self._asm.compare("ult", place, length),))
             return self._packed([access], r.firsts[offset], mask)[0]
         elif access.op != "store" and offset not in r.varying:
             base, is_needed = r.frame.pointer(access.attr), r.any_of(mask, *_conditions(access))

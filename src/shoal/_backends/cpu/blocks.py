@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shoal._backends.cpu import arithmetic, division
 from shoal._backends.cpu.accesses import Accesses
+from shoal._backends.cpu.along import Along
 from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, read
 from shoal._backends.cpu.columns import Packing
 from shoal._backends.cpu.frame import Frame
@@ -47,12 +48,21 @@ class Blocks(Registers):
     def _parts(self, parts: list[Part], mask: Regs) -> None:
         for part in parts:
             if isinstance(part, Loop):
-                initial = {c: self.get(c.initial) for c in part.carried}
-                Looping(self, self.block, part, self.narrowed(mask, part.enter), initial).emit()
+                self._loop(part, self.narrowed(mask, part.enter))
             elif isinstance(part, Branch):
                 self._branch(part, mask)
             else:
                 self._values(part, mask)
+
+    def _loop(self, loop: Loop, entered: Regs) -> None:
+        def across() -> None:
+            initial = {c: self.get(c.initial) for c in loop.carried}
+            Looping(self, self.block, loop, entered, initial).emit()
+
+        if loop in self.frame.maps:
+            Along(self, loop).emit(entered, across)
+        else:
+            across()
 
     def _branch(self, branch: Branch, mask: Regs) -> None:
         for value in branch.before:

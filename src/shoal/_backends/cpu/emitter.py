@@ -7,13 +7,14 @@ from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
 from shoal._backends.cpu.lanes import choose_lanes
+from shoal._backends.cpu.maps import map_of
 from shoal._backends.cpu.memory import PAGE, SHORT_RECORD
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
 from shoal._ir.analysis import accessed_type, cost, use_counts, varying_values
-from shoal._ir.nodes import Block, values
+from shoal._ir.nodes import Block, loops, values
 from shoal._ir.program import Param, Program, Span
 
 
@@ -23,8 +24,11 @@ def generate(program: Program, target: Target) -> Code:
     uses = use_counts([*program.everything, *nest], program.roots)
     frame = Frame(target, program.params(), uses, varying)
     frame.memory.bytes_ahead = _bytes_ahead_on_zen(program) if target.is_zen else PAGE
+    everything = [*program.body, *nest]
+    found = {loop: map_of(loop, varying, loop not in everything) for loop in loops(everything)}
+    frame.maps = {loop: parts for loop, parts in found.items() if parts}
     step = program.step
-    refills = step is not None and not varying.isdisjoint((step.enter, step.again))
+    refills = step and step not in frame.maps and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())

@@ -9,11 +9,12 @@ from collections.abc import Iterable
 
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
+from shoal._backends.cpu.maps import Map
 from shoal._backends.cpu.memory import Memory
 from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
-from shoal._ir.nodes import Value
+from shoal._ir.nodes import Loop, Value
 from shoal._ir.program import HEADER, Control, Param
 from shoal._ir.types import F64, I64, Type
 
@@ -67,6 +68,7 @@ class Frame:
         self._places = {param: at for at, param in enumerate((*HEADER, *params))}
         self._fuel = asm.variable(Reg("i64", 0, "%fuel"))
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
+        self.maps: dict[Loop, Map] = {}
         self.sums: dict[Param, Sums] = {}
         asm.return_if(self._is_cancelled())
 
