@@ -7,6 +7,7 @@ import pytest
 
 import shoal
 from shoal import Row
+from shoal._backends.cpu.along import Along
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import common_targets, host_target
 from shoal._runtime.devices import CPU
@@ -53,6 +54,21 @@ def ragged(k, p: Row, q: Row):
     return k
 
 
+def leading_part(k, p: Row, q: Row):
+    for j in range(len(p)):
+        if j < k:
+            q[j] = p[j]
+    return k
+
+
+def read_after_a_rare_write(k, p: Row, q: Row):
+    for j in range(len(p)):
+        if p[j] < k:
+            q[j] = k
+        p[j] = q[j]
+    return k
+
+
 def search(k, p: Row, q: Row):
     j = 0
     while j < len(p) and p[j] != k:
@@ -93,18 +109,19 @@ def stop_at_what_was_written(k, p: Row, q: Row):
     return -1
 
 
-FUNCTIONS = [
+MAPS = [
     stencil,
     two_updates,
     some_samples_and_some_elements,
     dearer,
     ragged,
+    leading_part,
+    read_after_a_rare_write,
     search,
     copy_until,
     between_tiles,
-    smear,
-    stop_at_what_was_written,
 ]
+FUNCTIONS = [*MAPS, smear, stop_at_what_was_written]
 
 
 def check(kernel, length, dtype):
@@ -121,6 +138,22 @@ def test_rows_of_many_lengths(function, dtype):
     kernel = shoal.kernel(function, schedule="refill" if dtype == "f4" else "auto")
     for length in LENGTHS:
         check(kernel, length, dtype)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_which_loops_run_along_the_row(monkeypatch, function):
+    emitted, emit = [], Along.emit
+    monkeypatch.setattr(Along, "emit", lambda *args: emitted.append(emit(*args)))
+    shoal.kernel(function).source(np.arange(3), *np.ones((2, 3, 5)), target="llvm")
+    assert bool(emitted) == (function in MAPS)
+
+
+@pytest.mark.parametrize("function", [search, copy_until])
+@pytest.mark.parametrize("length", [33, 63, 65])
+def test_a_search_does_not_look_past_the_last_row(function, length):
+    p, q = (fenced(np.zeros((3, length)), is_at_the_end=True) for _ in range(2))
+    kernel, k = shoal.kernel(function), np.ones(3, int)
+    assert_identical(kernel(k, p, q), interpreted(kernel, k, p, q))
 
 
 @pytest.mark.parametrize("target", common_targets(), ids=lambda target: str(target.vector_bits))

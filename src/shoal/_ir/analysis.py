@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from shoal._ir.nodes import Block, Loop, Value, definitions, guard_of, operands, values, walk
+from shoal._ir.nodes import Block, Loop, Value, const, definitions, guard_of, operands, values, walk
 from shoal._ir.ops import MEMORY_OPS, OPS
-from shoal._ir.types import Type
+from shoal._ir.types import I64, Type
 
 _DIVISION_BY_CONSTANT = 10  # it is a product with the inverse
 
@@ -49,6 +49,10 @@ def accessed_type(access: Value) -> Type:
 def is_in_row(value: Value) -> bool:
     """Whether it is an access to a row whose elements are adjacent."""
     return value.op in MEMORY_OPS and value.args[0].op == "in_row"
+
+
+def is_one_more(value: Value, than: Value) -> bool:
+    return value.op == "add" and {*value.args} == {than, const(I64, 1)}
 
 
 def use_counts(block: Block, roots: Iterable[Value] = ()) -> Counter[Value]:

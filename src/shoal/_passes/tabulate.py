@@ -7,13 +7,13 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from shoal._ir.analysis import cost
+from shoal._ir.analysis import cost, is_one_more
 from shoal._ir.counting import pure_slice
 from shoal._ir.folding import fold
 from shoal._ir.nodes import TRUE, Carried, Loop, LoopKind, Value, const, loops, operands, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function
-from shoal._ir.types import F32, I64
+from shoal._ir.types import F32
 from shoal._passes.conditions import Outcomes, chosen, following_from, in_a_pass
 from shoal._passes.rewriter import Rewriter
 
@@ -49,7 +49,7 @@ def tabulate(function: Function, keeps_bits: bool) -> Function:
 def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
     nexts, repeatable = _variables(loop)
     tests = {v: holds for v, holds in following_from(loop.again, TRUE).items() if v in repeatable}
-    counter = next((c for c, value in nexts.items() if _counts(c, value)), None)
+    counter = next((c for c, value in nexts.items() if is_one_more(value, c.inside)), None)
     if not tests or not counter:
         return {}
     body = _following(loop, repeatable, lambda value: _is_smooth(value, keeps_bits))
@@ -62,10 +62,6 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
         return {}
     passes = _passes([value for value in body if value.args], nexts, tests)
     return {v: _Table(tuple(each[v] for each in passes), counter) for v in kept if passes}
-
-
-def _counts(variable: Carried, following: Value) -> bool:
-    return following.op == "add" and {*following.args} == {variable.inside, const(I64, 1)}
 
 
 def _variables(loop: Loop) -> tuple[dict[Carried, Value], _Ordered]:

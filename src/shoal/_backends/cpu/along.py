@@ -91,11 +91,12 @@ class Along:
             return self._masked(width)
         for pair in [*places, *(limit.args for limit in self._map.limits if limit is not final)]:
             sure = asm.intrinsic("umin", sure, sure, self._room(*pair))
-        self._unmasked(Lanes(width, 1 + is_even), sure, repeats=True)
-        for n in range(width.bit_length() * is_even):
-            self._unmasked(Lanes(width >> n, 1), sure, repeats=False)
+        self._unmasked(Lanes(width, 2 if is_even else 1), sure, repeats=True)
+        if is_even:
+            for halvings in range(width.bit_length()):
+                self._unmasked(Lanes(width >> halvings, 1), sure, repeats=False)
         with asm.when(asm.compare("ne", self._made.get(), most), rare=is_even):
-            self._masked(1 if is_even else width)
+            self._masked(width)
 
     def _most_passes(self) -> Reg:
         self._made.set(index(0))

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from shoal._ir.analysis import cost, defined_in, is_in_row, use_counts
-from shoal._ir.nodes import Loop, Value, const, loops, operands, values
+from shoal._ir.analysis import cost, defined_in, is_in_row, is_one_more, use_counts
+from shoal._ir.nodes import Loop, Value, loops, operands, values
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.types import BOOL, I64, U64
 
@@ -27,7 +27,7 @@ class Map(NamedTuple):
     final: Value | None
     test: list[Value]
     work: list[Value]
-    is_even: bool  # whether all samples make the same passes, unless they fail
+    is_even: bool  # whether it counts to a bound that all samples share
     fewest: int  # the passes, or if uneven the length of a row, that it takes to beat the tiles
 
 
@@ -36,7 +36,7 @@ def map_of(loop: Loop, varying: set[Value], is_nested: bool) -> Map | None:
         return None
     body, uses, again = list(values(loop.body)), use_counts([loop]), loop.again
     counters = [c for c in loop.carried if uses[c.inside]]
-    if any(c.next.op != "add" or {*c.next.args} != {c.inside, const(I64, 1)} for c in counters):
+    if not all(is_one_more(c.next, c.inside) for c in counters):
         return None
     inner, deciding = defined_in([loop]), {again}
     for value in reversed(body):
