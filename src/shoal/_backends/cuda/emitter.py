@@ -63,7 +63,7 @@ def generate(program: Program) -> Code:
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
         lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
     else:
-        blocks = blocks_to_fit(program, "tiles" in headers) if is_whole else ()
+        blocks = blocks_to_fit(program, "windows" in headers) if is_whole else ()
         lines.append(f"{heading(BLOCK, *blocks)} {{")
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)

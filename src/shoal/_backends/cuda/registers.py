@@ -8,7 +8,7 @@ from shoal._ir.types import BOOL, F32
 # A thread can have 255. The compiler finds a good number for a kernel that fits, and a bound only
 # slows that. But it gives one that must spill as few as 32.
 _CROWDED = 200
-# Tiles and windows add registers and waits. Around these, it pays to keep to four blocks' 128.
+# Windows add registers and waits. Around these, it pays to keep to four blocks' 128; tiles lose by it.
 _NEAR_A_QUARTER = range(64, 160)
 _MOST_SHARED = 16
 
@@ -21,12 +21,12 @@ def factors_to_share(program: Program) -> list[Value]:
     return list(dict.fromkeys(factors))[:_MOST_SHARED]
 
 
-def blocks_to_fit(program: Program, has_tiles: bool) -> tuple[int, ...]:
+def blocks_to_fit(program: Program, has_windows: bool) -> tuple[int, ...]:
     """The second of the launch bounds, if there is to be one."""
     live = _most_live(program.body, set(), defined_in(program.prologue))
     if live > _CROWDED:
         return (1,)
-    return (4,) if has_tiles and program.step and live in _NEAR_A_QUARTER else ()
+    return (4,) if has_windows and program.step and live in _NEAR_A_QUARTER else ()
 
 
 def _most_live(block: Block, after: set[Value], shared: set[Value]) -> int:
