@@ -113,3 +113,19 @@ def test_a_table_read_by_the_index_of_a_sample_that_has_changed_lanes(device, sc
 
     n, table = LENGTHS["spread"], np.arange(2 * COUNT) ** 2
     assert_identical(pairs(n, table), n // 2 * (table[::2] - 3 * table[1::2]) + table[1::2])
+
+
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+@pytest.mark.parametrize("fewest", [16, 17, 1024, 1025, 1026, 2049, 3000])
+def test_passes_that_a_whole_group_is_sure_to_make(device, schedule, fewest):
+    @shoal.kernel(device=device, schedule=schedule)
+    def series(first, end):
+        total, j = 0, first - 1
+        for j in range(first, end):
+            total += j
+        return total, j
+
+    rng = np.random.default_rng(fewest)
+    first, n = rng.integers(-50, 50, COUNT), fewest + rng.integers(0, 3, COUNT)
+    n[::7] = 0
+    assert_identical(series(first, first + n), (n * first + n * (n - 1) // 2, first + n - 1))

@@ -1,6 +1,7 @@
 """Emits a loop for a group of lanes, which may leave it at different passes."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Protocol
 
 from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, constant, index, read
@@ -9,8 +10,9 @@ from shoal._ir.analysis import pass_cost
 from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import Block, Carried, Loop, Value, loops
 
-# A counted loop of up to this cost runs `_SURE_PASSES` at a time with no test, while it can.
-_LIGHT_PASS, _SURE_PASSES = 128, 16
+# A counted loop of up to this cost makes its sure passes with no test, if there are enough.
+_LIGHT_PASS, _FEWEST_SURE = 128, 16
+_MOST_AT_ONCE = 1024  # between two looks at the fuel
 
 
 class Patience(Protocol):
@@ -131,13 +133,17 @@ class Looping:
     def _sure_passes(self, count: "_Count") -> None:
         """The passes that every lane is sure to survive need no test, and no blending."""
         r, asm = self._r, self._asm
-        with asm.loop() as go_on_if:
-            ends = tuple(asm.binary("xor", each, 1) for each in count.lasts(_SURE_PASSES))
-            go_on_if(asm.binary("xor", asm.any(r.each("and", self._entered, ends)), 1))
-            with asm.counting(index(_SURE_PASSES)):
-                self._pass(self._entered)
-                self._move_on(self._state)
-            r.frame.spend(_SURE_PASSES * self._fuel)
+        ends = tuple(asm.binary("xor", each, 1) for each in count.lasts(_FEWEST_SURE))
+        with asm.when(asm.binary("xor", asm.any(r.each("and", self._entered, ends)), 1)):
+            left = asm.variable(count.fewest(self._entered))
+            with asm.loop() as go_on_if:
+                passes = asm.intrinsic("umin", index(0), left.get(), index(_MOST_AT_ONCE))
+                with asm.counting(passes):
+                    self._pass(self._entered)
+                    self._move_on(self._state)
+                r.frame.spend(asm.binary("mul", passes, self._fuel))
+                left.set(asm.binary("sub", left.get(), passes))
+                go_on_if(asm.compare("ne", left.get(), 0))
         for c, kept in self._kept.items():
             now = count.now() if c is count.counter else read(self._state[c])
             assign(kept, r.blend(self._entered, now, self._initial[c]))
@@ -191,6 +197,13 @@ class _Count:
         asm = self._asm
         last = asm.splat(asm.binary("add", self._made.get(), passes - 1), self._repeats[0].width)
         return tuple(asm.compare("ult", last, repeats) for repeats in self._repeats)
+
+    def fewest(self, mask: Regs) -> Reg:
+        """How often all of these lanes go round again, from the start."""
+        asm, never = self._asm, constant("i64", -1, self._repeats[0].width)
+        each = (asm.select(*pair, never) for pair in zip(mask, self._repeats, strict=True))
+        least = reduce(lambda a, b: asm.intrinsic("umin", a, a, b), each)
+        return asm.intrinsic("vector.reduce.umin", index(0), least)
 
     def advance(self) -> None:
         self._made.set(self._asm.binary("add", self._made.get(), 1))
