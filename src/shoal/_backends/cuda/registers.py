@@ -8,7 +8,8 @@ from shoal._ir.types import BOOL, F32
 # A thread can have 255. The compiler finds a good number for a kernel that fits, and a bound only
 # slows that. But it gives one that must spill as few as 32.
 _CROWDED = 200
-# Windows add registers and waits. Around these, it pays to keep to four blocks' 128; tiles lose by it.
+# Windows add registers and waits for memory. Around these, it pays to keep to four blocks' 128.
+# Tiles alone lose by it.
 _NEAR_A_QUARTER = range(64, 160)
 _MOST_SHARED = 16
 
