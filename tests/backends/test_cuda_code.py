@@ -35,6 +35,13 @@ def test_an_if_is_one_branch_with_its_inner_ifs_and_checks(device):
     assert "exp(" in branch[2] and "atan(" in branch[2]
 
 
+def test_the_special_cases_of_an_approximate_power_are_a_call(device):
+    x, y = np.float32([2, -2, -2, 0, 1, 0.5]), np.float32([3, 3, 0.5, 0, np.inf, -2])
+    power = shoal.kernel(lambda x, y: x**y, device=device, math="approximate")
+    np.testing.assert_allclose(power(x, y), [8, -8, np.nan, 1, 1, 4], rtol=1e-5)
+    assert "rare0(" in body_of(lambda x, y: x**y, x, y, math="approximate")
+
+
 def test_only_a_kernel_that_must_spill_is_given_every_register():
     def ring(a, steps, size: shoal.Static):
         y = np.arange(size) * a

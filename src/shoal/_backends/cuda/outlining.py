@@ -1,6 +1,7 @@
-"""Moves a long rare branch into a function, which all branches with the same text share.
+"""Moves a dear rare branch into a function, which all branches with the same text share.
 
 A solver may have a hundred sines, and NVRTC would compile the reduction of huge angles for each.
+It may also predicate a short branch, whose instructions then take their time in every pass.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from shoal._ir.branches import Branch
 from shoal._ir.nodes import Block, Node, Value
 from shoal._ir.ops import MEMORY_OPS
 
-_WORTH_A_CALL = 80
+# For plain arithmetic, and for a branch with a division, a root or a function in it.
+_WORTH_A_CALL, _WORTH_IF_DEAR = 80, 20
 
 
 def inputs_of(branch: Branch) -> list[Value] | None:
@@ -21,7 +23,8 @@ def inputs_of(branch: Branch) -> list[Value] | None:
         return None
     nodes: Block = list(_nodes(branch))
     is_pure = all(isinstance(v, Value) and v.args and v.op not in MEMORY_OPS for v in nodes)
-    if not is_pure or cost(nodes) < _WORTH_A_CALL:
+    is_dear = any(cost([node]) > 1 for node in nodes)
+    if not is_pure or cost(nodes) < (_WORTH_IF_DEAR if is_dear else _WORTH_A_CALL):
         return None
     return [value for value in free_values(nodes) if value is not branch.guard]
 
