@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from shoal._ir.analysis import defined_in
-from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, const, operands
+from shoal._ir.analysis import defined_in, is_one_more
+from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, operands
 from shoal._ir.ops import OPS
-from shoal._ir.types import I64
 
 
 class Counting(NamedTuple):
@@ -25,11 +24,9 @@ class Counting(NamedTuple):
 
 
 def counting_of(loop: Loop) -> Counting | None:
-    one, inner = const(I64, 1), defined_in([loop])
+    inner = defined_in([loop])
     counters = {
-        c.next: c
-        for c in loop.carried
-        if c.next.op == "add" and {*c.next.args} == {c.inside, one} and c.next.guard is TRUE
+        c.next: c for c in loop.carried if is_one_more(c.next, c.inside) and c.next.guard is TRUE
     }
     tests = [loop.again]
     for test in tests:
