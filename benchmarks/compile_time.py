@@ -1,17 +1,26 @@
-"""Times each stage of a first call, for growing ODE systems: `python -m benchmarks.compile_time`.
+"""Times a first call and its stages, for large kernels: `python -m benchmarks.compile_time`.
 
-The system is Lorenz 96 under classical Runge-Kutta. No cache and no GPU is used. The times are
-this process's CPU seconds.
+They are a step of Lorenz 96 under classical Runge-Kutta, and `np.linalg.solve`. Calls are timed on
+the wall clock, in a new process with an empty cache and the arguments on the device. Stages are in
+CPU seconds. Without a GPU, CUDA has only its stages.
 """
 
 import argparse
+import functools
+import multiprocessing
+import os
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import shoal
+from benchmarks import machine
 from shoal._kernel import specialization
 from shoal._runtime.devices import CPU, cuda_compiler
+
+SAMPLES = 8
 
 
 def by_arrays(y):
@@ -25,7 +34,9 @@ def by_elements(y):
     return slope
 
 
-def solver(slope, equations):
+def lorenz96(slope, equations):
+    """A new kernel, and its arguments."""
+
     @shoal.kernel
     def solve(y: shoal.Vec[equations], end, h):
         t = 0.0
@@ -38,11 +49,33 @@ def solver(slope, equations):
             t += h
         return y
 
-    return solve
+    return solve, (np.ones((SAMPLES, equations)), np.full(SAMPLES, 0.01), 0.01)
 
 
-def measure(slope, equations, targets):
-    """The seconds of each stage, by name. A target's passes include writing its source."""
+def linear_system(size):
+    @shoal.kernel
+    def solve(a: shoal.Mat[size, size], b: shoal.Vec[size]):
+        return np.linalg.solve(a, b)
+
+    matrices = np.random.default_rng(0).normal(size=(SAMPLES, size, size))
+    return solve, (matrices, np.ones((SAMPLES, size)))
+
+
+def calls(kernel, args, device):
+    """The seconds of the first call, and of the second, which shows how much of that is running."""
+    wait, seconds = machine.synchronizer(device), {}
+    args = [shoal.asarray(each, device) if np.ndim(each) else each for each in args]
+    with tempfile.TemporaryDirectory() as os.environ["SHOAL_CACHE_DIR"]:
+        for name in ("first call", "second call"):
+            start = time.perf_counter()
+            kernel(*args)
+            wait()
+            seconds[name] = time.perf_counter() - start
+    return seconds
+
+
+def stages(kernel, args, device):
+    """The seconds of each stage, by name. The passes include writing the source."""
     seconds = {}
 
     def timed(stage, function, *args, **kwargs):
@@ -51,34 +84,47 @@ def measure(slope, equations, targets):
         seconds[stage] = time.process_time() - start
         return result
 
-    kernel, args = solver(slope, equations), (np.ones((8, equations)), np.ones(8), 0.01)
-    trace = specialization.trace
+    target, trace = "llvm" if device == "cpu" else "cuda", specialization.trace
     specialization.trace = lambda *given: timed("front end", trace, *given)
     try:
-        for at, target in enumerate(targets):
-            source = timed(f"passes ({target})", kernel.source, *args, target=target)
-            if at == 0:
-                seconds[f"passes ({target})"] -= seconds["front end"]
-            if target == "llvm":
-                timed("LLVM", CPU._backend.compiler.compile, source)
-            else:
-                timed("NVRTC", cuda_compiler().compile, source)
+        source = timed("passes", kernel.source, *args, target=target)
     finally:
         specialization.trace = trace
+    seconds["passes"] -= seconds["front end"]
+    if device == "cpu":
+        timed("LLVM", CPU._backend.compiler.compile, source)
+    else:
+        timed("NVRTC", cuda_compiler().compile, source)
     return seconds
+
+
+def measure(make, device):
+    is_present = device == "cpu" or not machine.why_no_gpu()
+    seconds = calls(*make(), device) if is_present else {}
+    stages(*lorenz96(by_arrays, 4), device)  # loads the compiler, if no call has
+    return seconds | stages(*make(), device)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("equations", type=int, nargs="*", default=[100, 1000])
-    parser.add_argument("--targets", nargs="+", choices=["llvm", "cuda"], default=["llvm", "cuda"])
+    add = parser.add_argument
+    add("equations", type=int, nargs="*", default=[100, 1000, 100_000])
+    add("--solve", type=int, nargs="*", default=[100], metavar="SIZE", help="of the matrices")
+    add("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu", "cuda"])
     options = parser.parse_args()
-    measure(by_arrays, 4, options.targets)  # loads the compilers
-    for slope in (by_arrays, by_elements):
-        for equations in options.equations:
-            seconds = measure(slope, equations, options.targets)
-            stages = ", ".join(f"{stage} {each:.2f} s" for stage, each in seconds.items())
-            print(f"{equations} equations {slope.__name__.replace('_', ' ')}: {stages}", flush=True)
+    os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC keeps its results in the driver's cache
+    cases = {f"solve, {n} by {n}": functools.partial(linear_system, n) for n in options.solve}
+    for n in options.equations:
+        for slope in (by_arrays, by_elements):
+            name = f"{n:,} equations {slope.__name__.replace('_', ' ')}"
+            cases[name] = functools.partial(lorenz96, slope, n)
+    for device in options.devices:
+        for name, make in cases.items():
+            # A process keeps the code that it has loaded, and two cases may give the same code.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                seconds = process.submit(measure, make, device).result()
+            times = ", ".join(f"{what} {each:.2f} s" for what, each in seconds.items())
+            print(f"{device}, {name}: {times}", flush=True)
 
 
 if __name__ == "__main__":

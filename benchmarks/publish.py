@@ -22,6 +22,7 @@ SECTIONS = {
         for name, command in {
             "broad": "benchmarks.broad --device {} --set-aside --schedules",
             "approximate": "benchmarks.broad --device {} --set-aside --approximate",
+            "arrays": "benchmarks.broad --device {} --arrays --schedules",
             "bandwidth": "benchmarks.bandwidth --device {}",
             "peers": "benchmarks --device {} --without threads",
             "growth": "benchmarks.growth {}",

@@ -21,6 +21,7 @@ def parser() -> argparse.ArgumentParser:
     add("--schedules", action="store_true", help="add shoal with each fixed schedule")
     add("--approximate", action="store_true", help="the float32 kernels, with approximate math")
     add("--set-aside", action="store_true", help="add the kernels that must not be tuned on")
+    add("--arrays", action="store_true", help="instead, the kernels whose samples have arrays")
     return parser
 
 
@@ -28,6 +29,8 @@ def chosen_arms(args: argparse.Namespace) -> list[str]:
     arms = ["shoal", "numba", "drjit"]
     if args.approximate:
         arms = ["approximate", "shoal", *(["fastmath"] if args.device == "cuda" else []), "drjit"]
+    if args.arrays:
+        arms = ["shoal", "cuda"] if args.device == "cuda" else ["shoal", "numba", "loops"]
     schedules = ["static", "refill"] if args.schedules else []
     return list(dict.fromkeys([*(args.arms or arms), *schedules]))
 
@@ -48,6 +51,9 @@ def measure(rows: list[dict], arms: list[str], args: argparse.Namespace) -> list
 def main() -> int:
     args = parser().parse_args()
     arms, device = chosen_arms(args), args.device
+    if args.arrays and (args.set_aside or args.approximate):
+        raise SystemExit("--arrays runs alone. Leave out --set-aside and --approximate.")
+    groups = ["arrays"] if args.arrays else ["tuning", *(["set_aside"] if args.set_aside else [])]
     rows = {
         name: {
             "name": name,
@@ -55,7 +61,7 @@ def main() -> int:
             "n": max(1, round(problem.sizes[device] * args.scale)),
             "has_rows_or_accumulators": problem.has_rows_or_accumulators,
         }
-        for group in (["tuning", "set_aside"] if args.set_aside else ["tuning"])
+        for group in groups
         for name, problem in trial.problems(group).items()
         if problem.is_float32 or not args.approximate
     }
@@ -71,8 +77,8 @@ def main() -> int:
         lost = measure(list(group), arms, args)
         if lost and "drjit" in arms[1:]:  # Dr.Jit ends the process on an error
             measure(lost, [arm for arm in arms if arm != "drjit"], args)
-    section = f"{device}-{'approximate' if args.approximate else 'broad'}"
-    figures = {"section": section, "facts": machine.describe([device]), "arms": arms}
+    section = "arrays" if args.arrays else "approximate" if args.approximate else "broad"
+    figures = {"section": f"{device}-{section}", "facts": machine.describe([device]), "arms": arms}
     return report.finish({**figures, "rows": measured}, report.render, args.json)
 
 

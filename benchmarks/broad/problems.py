@@ -42,6 +42,8 @@ class Problem:
     sizes: Mapping[str, int]
     tolerance: float | None = None  # relative; by default it follows the working float
     outliers: float = 0.0  # the share of samples that rounding may take across a threshold
+    allocates: bool = False  # a sample makes arrays of its own
+    by_loops: Callable[..., Any] | None = None  # the function, rewritten to suit Numba
 
     def arguments(self, n: int) -> list[Argument]:
         parameters = inspect.signature(self.function).parameters.values()
@@ -91,12 +93,12 @@ class Problem:
 class Collection(dict[str, Problem]):
     """Problems by name."""
 
-    def add(self, inputs: Inputs, *, cuda: float, cpu: float, **checks: float) -> Callable:
+    def add(self, inputs: Inputs, *, cuda: float, cpu: float, **details: Any) -> Callable:
         """A decorator. `inputs(generator, n)` gives the arguments of `n` samples."""
 
         def register(function: Callable) -> Callable:
             sizes = {"cuda": int(cuda), "cpu": int(cpu)}
-            self[function.__name__] = Problem(function, inputs, sizes, **checks)
+            self[function.__name__] = Problem(function, inputs, sizes, **details)
             return function
 
         return register

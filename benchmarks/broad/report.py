@@ -8,8 +8,14 @@ from typing import Any
 
 from benchmarks.report import duration, listed, table
 
-TITLES = {"numba": "Numba", "fastmath": "Numba fastmath", "drjit": "Dr.Jit"}
-GROUPS = {"tuning": "tuning set", "set_aside": "set aside"}
+TITLES = {
+    "numba": "Numba",
+    "fastmath": "Numba fastmath",
+    "loops": "Numba with loops",
+    "drjit": "Dr.Jit",
+    "cuda": "plain CUDA",
+}
+GROUPS = {"tuning": "tuning set", "set_aside": "set aside", "arrays": "those with arrays"}
 TIMES = "\N{MULTIPLICATION SIGN}"
 Row = Mapping[str, Any]
 
@@ -31,8 +37,10 @@ def render(figures: Mapping[str, Any]) -> str:
     measures = {
         f"{TITLES.get(arm, arm)} over {base}": (lambda row, arm=arm: ratio_of(row, arm, base), min)
         for arm in others
-        if arm not in ("static", "refill")
+        if arm not in ("static", "refill", "loops")
     }
+    if {"numba", "loops"} <= set(others):
+        measures[f"the better Numba over {base}"] = (lambda row: _better_numba(row, base), min)
     if has_schedules:
         header.append("auto over the better")
         measures[header[-1]] = (_auto_over_better, max)
@@ -82,6 +90,10 @@ def ratio_of(row: Row, arm: str, base: str) -> float | None:
     return top["seconds"] / bottom["seconds"] if is_sound else None
 
 
+def _better_numba(row: Row, base: str) -> float | None:
+    return min(filter(None, (ratio_of(row, arm, base) for arm in ("numba", "loops"))), default=None)
+
+
 def _auto_over_better(row: Row) -> float | None:
     ratios = [ratio_of(row, "shoal", schedule) for schedule in ("static", "refill")]
     return max(ratios) if all(ratios) else None
@@ -89,7 +101,7 @@ def _auto_over_better(row: Row) -> float | None:
 
 def _subsets(rows: list[Row]) -> dict[str, list[Row]]:
     subsets = {title: [r for r in rows if r["group"] == group] for group, title in GROUPS.items()}
-    if all(subsets.values()):
+    if sum(map(bool, subsets.values())) > 1:
         subsets["all"] = rows
     # A privatised sum can win a hundredfold, which would hide how the others do.
     if len(plain := [row for row in rows if not row["has_rows_or_accumulators"]]) < len(rows):

@@ -20,7 +20,9 @@ ARMS = {
     "approximate": ("shoal", {"math": "approximate"}),
     "numba": ("numba", {}),
     "fastmath": ("numba", {"fastmath": True}),
+    "loops": ("numba", {"by_loops": True}),
     "drjit": ("drjit", {}),
+    "cuda": ("cuda", {}),
 }
 # What an arm gave: "seconds", and perhaps why it is "wrong", "failed" or "absent".
 Cell = dict[str, Any]
@@ -56,7 +58,7 @@ def prepare(
         wait()  # raises if the arm broke the CUDA context
 
     # Numba without fastmath is the nearest to Python.
-    judge = next((arm for arm in ("numba", "shoal", *arms) if arm in answers), None)
+    judge = next((arm for arm in ("numba", "cuda", "shoal", *arms) if arm in answers), None)
     for arm, found in answers.items():
         if difference := problem.disagreement(found, answers[judge]):
             cells[arm]["wrong"] = f"against {judge}, {difference}"

@@ -1,6 +1,7 @@
 """Numba: the function inlined in a loop over the samples, or in one CUDA thread for each."""
 
 import ast
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable
@@ -18,8 +19,14 @@ LOOP = "for i in range(len(out)):"
 THREAD = "i = cuda.grid(1)\n    if i < len(out):"
 
 
-def jobs(problem: Problem, arguments: list[Argument], device: str, fastmath=False) -> list[Job]:
+def jobs(
+    problem: Problem, arguments: list[Argument], device: str, fastmath=False, by_loops=False
+) -> list[Job]:
     """One job for each setting. They share their arrays."""
+    if by_loops:
+        if not problem.by_loops:
+            raise NotImplementedError("the kernel has no second version")
+        problem = dataclasses.replace(problem, function=problem.by_loops)
     n, one = sample_count(arguments), problem.interpret(1)[0]
     batch = compiled(problem, arguments, device, fastmath)
     shape, shared_float = (n, *one.shape[1:]), np.float32 if problem.is_float32 else float
@@ -44,8 +51,9 @@ def jobs(problem: Problem, arguments: list[Argument], device: str, fastmath=Fals
 def compiled(problem: Problem, arguments: list[Argument], device: str, fastmath: bool) -> Any:
     """Numba's function of the result's array and the arguments, for the whole batch."""
     if device == "cpu":
-        # Nothing allocates, so reference counts would only slow the views of rows.
-        jit = functools.partial(numba.njit, error_model="numpy", fastmath=fastmath, _nrt=False)
+        # Where nothing allocates, reference counts would only slow the views of rows.
+        options = {"error_model": "numpy", "fastmath": fastmath, "_nrt": problem.allocates}
+        jit = functools.partial(numba.njit, **options)
         inline, names = jit(forceinline=True), {}
     else:
         names = {"cuda": _cuda()}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import parallel, publish
-from benchmarks.broad import report, set_aside, tuning, with_shoal
+from benchmarks.broad import arrays, report, set_aside, tuning, with_cuda, with_shoal
 
 PROBLEMS = tuning.PROBLEMS | set_aside.PROBLEMS
 SAMPLES = 20
@@ -20,11 +20,24 @@ def test_a_third_is_set_aside_and_few_have_rows_or_accumulators():
     assert 4 * sum(each.has_rows_or_accumulators for each in PROBLEMS.values()) < len(PROBLEMS)
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", PROBLEMS | arrays.PROBLEMS)
 def test_shoal_gives_the_interpreters_answer(name, device):
-    problem = PROBLEMS[name]
+    problem = (PROBLEMS | arrays.PROBLEMS)[name]
     (job,) = with_shoal.jobs(problem, problem.arguments(SAMPLES), device)
     assert not problem.disagreement(job.fetch(job.run()), problem.interpret(SAMPLES))
+
+
+@pytest.mark.parametrize("name", arrays.PROBLEMS)
+def test_plain_cuda_compiles_and_gives_the_interpreters_answer(name, device):
+    problem = arrays.PROBLEMS[name]
+    assert with_cuda.functions(problem)
+    if device == "cuda":
+        job, *_ = with_cuda.jobs(problem, problem.arguments(SAMPLES), device)
+        assert not problem.disagreement(job.fetch(job.run()), problem.interpret(SAMPLES))
+
+
+def test_lorenz96_is_the_same_by_loops():
+    assert arrays.lorenz96_by_loops(8.0, 3) == pytest.approx(arrays.lorenz96(8.0, 3), rel=1e-12)
 
 
 @pytest.mark.parametrize("name", [name for name, each in PROBLEMS.items() if each.is_float32])
@@ -57,6 +70,18 @@ def test_a_task_that_dies_or_raises_costs_no_other():
     results = parallel.run(tasks, processes=2)
     assert results["works"] == 7
     assert "died" in str(results["dies"]) and "ValueError" in str(results["raises"])
+
+
+def test_the_better_numba_is_chosen_kernel_by_kernel():
+    def row(name, loops):
+        cells = {"shoal": {"seconds": 1.0}, "numba": {"seconds": 8.0}, "loops": loops}
+        facts = {"group": "arrays", "n": 1, "has_rows_or_accumulators": False}
+        return {"name": name, "cells": cells, **facts}
+
+    rows = [row("a", {"seconds": 2.0}), row("b", {"absent": "there is none"})]
+    text = report.render({"facts": {}, "arms": ["shoal", "numba", "loops"], "rows": rows})
+    summary = f"2 of 2 | {report.times(4)} | {report.times(2)} (a)"
+    assert f"| the better Numba over shoal | those with arrays | {summary} |" in text
 
 
 def test_stored_figures_are_published_and_wrong_answers_do_not_count(tmp_path, monkeypatch):
