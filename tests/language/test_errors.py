@@ -169,12 +169,12 @@ def reading_too_early(x):
     return y
 
 
-@refused("write them to a shoal.Row")
+@refused("write them to an array")
 def a_list_of_run_time_length(x):
     return [x * i for i in range(int(x))]  # here
 
 
-@refused("write them to a shoal.Row")
+@refused("write them to an array")
 def a_filter_at_run_time(x):
     return [y for y in (x, -x) if y > 0]  # here
 
@@ -207,7 +207,7 @@ def returns_of_two_forms(x):  # here
     return x
 
 
-@refused("Return numbers or small arrays")
+@refused("Return numbers or arrays")
 def returning_a_function(x):  # here
     return lambda: x
 
@@ -364,9 +364,9 @@ def too_many_combinations(x):
     return sum(x for _ in itertools.permutations(range(20)))  # here
 
 
-@refused("4096 elements")
+@refused("at most 16,777,216")
 def too_large_an_array(x):
-    return np.zeros((1000, 1000)) + x  # here
+    return np.zeros((5000, 5000)) + x  # here
 
 
 @refused("does not fit")

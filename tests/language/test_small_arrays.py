@@ -149,7 +149,7 @@ def test_lists_are_returned_as_arrays(device):
     assert (vector.tolist(), matrix.tolist()) == ([[2.0, 1.0]], [[[2.0, 0.0], [0.0, -2.0]]])
 
 
-@pytest.mark.parametrize("sizes", [0, -1, 2.5, (2, 2), 4097])
+@pytest.mark.parametrize("sizes", [0, -1, 2.5, (2, 2), 2**24 + 1])
 def test_impossible_sizes(sizes):
     with pytest.raises(ValueError, match=r"shoal\.Vec"):
         shoal.Vec[sizes]

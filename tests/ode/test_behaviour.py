@@ -163,7 +163,7 @@ def test_a_tolerance_beyond_the_type_warns():
         ({"jac": decay}, "uses no jac"),
         ({"t_span": 3}, "pair"),
         ({"y0": 1.0}, "last axis"),
-        ({"y0": np.ones(10_000)}, "samples first"),
+        ({"y0": np.broadcast_to(1.0, 2**24 + 1)}, "samples first"),
         ({"args": 1.0}, "tuple"),
         ({"args": ()}, "rate"),
         ({"args": (np.ones(2),), "y0": np.ones((3, 1))}, "broadcast"),

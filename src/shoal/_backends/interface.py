@@ -47,6 +47,7 @@ class Code(NamedTuple):
     merges: bool = False
     sorts: bool = False  # whether workers take equal shares of the samples, and sort them
     waves: int = 0  # if workers are dear to start: at most this many times those that fit at once
+    scratch: int = 0  # bytes for each worker
 
 
 def word_format(program: Program | Fold) -> str:

@@ -1,24 +1,36 @@
-"""Small arrays in registers: making them, computing with them and assigning to them."""
+"""Arrays, wherever they live: making them, computing with them and assigning to them."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._frontend import buffers, kinds, scalars
+from shoal._frontend import buffers, kinds, lengths, scalars
+from shoal._frontend.large import arranging, copying, making, mapping
 from shoal._frontend.library import slices
+from shoal._frontend.placing import MAX_UNROLLED, NeedsStoring
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Elements, Kind, List, Number, Table, describe
+from shoal._frontend.values import (
+    NUMBERS,
+    Array,
+    Elements,
+    Grid,
+    Kind,
+    List,
+    Number,
+    Table,
+    describe,
+)
 from shoal._frontend.views import boxed, gather, scatter, whole_view
 from shoal._ir.annotations import MAX_ARRAY_SIZE
-from shoal._ir.types import FLOAT64, DType, category, register_type
+from shoal._ir.types import FLOAT64, DType, category
 
 ARRAYS = (Array, Table)
-ARRAY_LIKES = (Array, Table, List, tuple, range)
+ARRAY_LIKES = (Array, Table, Grid, List, tuple, range)
 _ON_BOOLS = {operator.add: operator.or_, operator.mul: operator.and_}
 
 
@@ -26,36 +38,114 @@ class TruncationError(Exception):
     """A float is being put into an array of integers. The argument is the error to show."""
 
 
-def check_size(t: Tracer, shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > MAX_ARRAY_SIZE:
+def check_unrolled(t: Tracer, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_UNROLLED:
         t.refuse(
-            f"An array of shape {shape} has more than the {MAX_ARRAY_SIZE} elements that a small "
-            "array can hold. Use a shoal.Row, or index a shoal.Table one element at a time."
+            f"This needs each element of shape {shape} as a value of its own, and can have at most "
+            f"{MAX_UNROLLED:,}. Keep them in a NumPy array, and loop over it or use it as a whole."
         )
 
 
-def default_dtype(kind: Kind) -> DType:
-    """The type of an array made from numbers of a kind. Constants are not rounded to 16 bits."""
-    return register_type(kind.dtype).dtype if kind.weak and kind.category == "f" else kind.dtype
+def _typed(t: Tracer, elements: Elements, dtype: DType | None) -> tuple[list[Number], DType]:
+    check_unrolled(t, elements.shape)
+    items: list[Any] = list(elements.flat)
+    if dtype is not None:
+        return [scalars.convert(t, item, dtype) for item in items], dtype
+    kind = Kind(kinds.default_dtype(kinds.common_kind(t, *items or [0.0])))
+    return [kinds.coerce(t, item, kind) for item in items], kind.dtype
 
 
 def new_array(t: Tracer, elements: Elements, dtype: DType | None = None) -> Any:
     """An array of these elements, or the one element if they have no axes."""
-    check_size(t, elements.shape)
-    items: list[Any] = list(elements.flat)
-    if dtype is None:
-        dtype = default_dtype(kinds.common_kind(t, *items or [0.0]))
-        kind = Kind(dtype)
-        numbers = [kinds.coerce(t, item, kind) for item in items]
-    else:
-        numbers = [scalars.convert(t, item, dtype) for item in items]
-    return whole_view(t, numbers, elements.shape, dtype) if elements.ndim else numbers[0]
+    numbers, dtype = _typed(t, elements, dtype)
+    if not elements.ndim:
+        return numbers[0]
+    origin = t.origin(elements.shape)
+    if origin in t.placing.stored or not lengths.fits_registers(t, elements.shape):
+        return making.held(t, boxed(numbers, elements.shape), dtype, origin in t.placing.stored)
+    array = whole_view(t, numbers, elements.shape, dtype)
+    array.slot.origin = origin
+    return array
+
+
+def in_registers(t: Tracer, value: Any) -> Array:
+    """A copy that no use moves to memory."""
+    elements, dtype = elements_of(t, value)
+    numbers, dtype = _typed(t, elements, dtype)
+    return whole_view(t, numbers, np.atleast_1d(elements).shape, dtype)
+
+
+def move_to_memory(t: Tracer, array: Array) -> None:
+    """Start the trace again with this array stored, if it can be."""
+    if (origin := array.slot.origin) is not None and origin not in t.placing.stored:
+        raise NeedsStoring(origin)
 
 
 def from_numpy(t: Tracer, data: NDArray[Any], weak: bool) -> Any:
-    check_size(t, data.shape)
+    is_working = weak and data.dtype == FLOAT64
+    if not lengths.fits_registers(t, data.shape):
+        lengths.check_size(t, data.shape)
+        with np.errstate(over="ignore"):
+            dtype = kinds.default_dtype(t.weak_float) if is_working else data.dtype
+            return making.constant(t, data, dtype)
     elements = boxed(data.ravel().tolist(), data.shape)
-    return new_array(t, elements, None if weak and data.dtype == FLOAT64 else data.dtype)
+    return new_array(t, elements, None if is_working else data.dtype)
+
+
+def as_array(t: Tracer, value: Any) -> Any:
+    """An array or a number as it is, and anything else like an array as a new one."""
+    if isinstance(value, (*NUMBERS, *ARRAYS)):
+        return value
+    if isinstance(value, Grid):
+        return _points(t, value)
+    if isinstance(value, range) and len(value) > MAX_UNROLLED:
+        lengths.check_size(t, (len(value),))
+        return from_numpy(t, np.arange(value.start, value.stop, value.step), weak=False)
+    items = t.read(value.slot) if isinstance(value, List) else value
+    if not isinstance(items, tuple) or all(isinstance(item, NUMBERS) for item in items):
+        return new_array(t, *elements_of(t, value))
+    rows = [as_array(t, item) for item in items]
+    shapes = [shape_of(t, row) for row in rows]
+    shape = (len(rows), *shapes[0])
+    is_at_hand = (
+        not any(isinstance(row, Table) for row in rows) and math.prod(shape) <= MAX_UNROLLED
+    )
+    if is_at_hand or lengths.fits_registers(t, shape):
+        return new_array(t, *elements_of(t, tuple(rows)))
+    if len({*map(len, shapes)}) > 1 or len({*filter(lengths.is_constant, shapes)}) > 1:
+        t.refuse("The rows of an array must all have the same shape.")
+    return concatenated(t, [t.call(operator.getitem, row, None) for row in rows], 0)
+
+
+def _points(t: Tracer, grid: Grid) -> Any:
+    length = lengths.constant_length(t, grid.length, fixes_numbers=True)
+    if length is None or length > MAX_ARRAY_SIZE:
+        t.refuse(f"A number or an array is needed here, but this is {describe(grid)}.")
+    if 0 < length <= t.placing.limits.whole:
+        return new_array(t, boxed([grid.item(at) for at in range(length)], (length,)))
+    return making.deferred(t, (length,), grid.item(0).kind.dtype, lambda at: grid.item(*at))
+
+
+def concatenated(t: Tracer, pieces: list[Any], axis: int) -> Table:
+    kind = functools.reduce(functools.partial(kinds.promote, t), (Kind(x.dtype) for x in pieces))
+    return arranging.joined(t, [making.in_memory(t, piece) for piece in pieces], axis, kind.dtype)
+
+
+def shape_of(t: Tracer, array: Any) -> lengths.Shape:
+    return () if isinstance(array, NUMBERS) else lengths.shape_of(t, array)
+
+
+def is_large(t: Tracer, value: Any) -> bool:
+    """Whether it is an array that is worked on in loops."""
+    return isinstance(value, Table) and not lengths.fits_registers(t, shape_of(t, value))
+
+
+def copy_of(t: Tracer, value: Any) -> Any:
+    if not isinstance(value, (*NUMBERS, *ARRAYS)):
+        return as_array(t, value)
+    if isinstance(value, Table) and is_large(t, value):
+        return making.copy_of(t, value)
+    return new_array(t, *elements_of(t, value))
 
 
 def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
@@ -64,41 +154,52 @@ def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
         return boxed([value], ()), None
     if isinstance(value, Array):
         return gather(t, value, t.read(value.slot)), value.dtype
+    if isinstance(value, Grid):
+        return elements_of(t, _points(t, value))
     if isinstance(value, Table):
-        shape = buffers.constant_shape(t, value)
-        check_size(t, shape)
+        shape = lengths.constant_shape(t, value)
+        check_unrolled(t, shape)
         items = [buffers.element(t, value, index) for index in np.ndindex(*shape)]
-        return boxed(items, shape), value.buffer.dtype
+        return boxed(items, shape), value.dtype
     if not isinstance(value, ARRAY_LIKES):
         t.refuse(f"A number or an array is needed here, but this is {describe(value)}.")
     sequence: Any = t.read(value.slot) if isinstance(value, List) else value
-    check_size(t, (len(sequence),))
-    if all(isinstance(item, NUMBERS) for item in sequence):
-        return elements_of(t, new_array(t, boxed(sequence, (len(sequence),))))
-    rows = [elements_of(t, item)[0] for item in sequence]
-    if len({row.shape for row in rows}) > 1:
-        t.refuse("The rows of an array must all have the same shape.")
-    shape = (len(rows), *rows[0].shape)
-    array = new_array(t, boxed([item for row in rows for item in row.flat], shape))
-    return elements_of(t, array)
+    check_unrolled(t, shape := (len(sequence),))
+    if not all(isinstance(item, NUMBERS) for item in sequence):
+        rows = [elements_of(t, item)[0] for item in sequence]
+        if len({row.shape for row in rows}) > 1:
+            t.refuse("The rows of an array must all have the same shape.")
+        shape, sequence = shape + rows[0].shape, [item for row in rows for item in row.flat]
+    numbers, dtype = _typed(t, boxed(sequence, shape), None)
+    return boxed(numbers, shape), dtype
 
 
-def broadcast(t: Tracer, *operands: Elements) -> tuple[Elements, ...]:
-    try:
-        shape = np.broadcast(*operands).shape
-    except ValueError:
-        t.refuse(f"Shapes {' and '.join(str(x.shape) for x in operands)} do not broadcast.")
-    check_size(t, shape)
-    return tuple(x if x.shape == shape else np.full(shape, x, object) for x in operands)
-
-
-def elementwise(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:
+def elementwise(
+    t: Tracer, function: Callable[..., Any], *operands: Any, is_pure: bool = True
+) -> Any:
+    """A function that `is_pure` reads nothing but its operands, and changes nothing."""
     if not any(isinstance(operand, ARRAY_LIKES) for operand in operands):
         return function(*operands)
-    spread = broadcast(t, *(elements_of(t, operand)[0] for operand in operands))
+    arrays = [as_array(t, operand) for operand in operands]
+    shape = lengths.broadcast(t, *(shape_of(t, array) for array in arrays))
+    if not lengths.fits_registers(t, shape) and not _are_few_constants(t, arrays, shape):
+        return mapping.mapped(t, function, arrays, shape, is_pure)
+    spread = [np.broadcast_to(elements_of(t, array)[0], shape) for array in arrays]
     t.spend()
-    results = list(map(function, *(x.flat for x in spread)))
-    return new_array(t, boxed(results, spread[0].shape))
+    return new_array(t, boxed(list(map(function, *(x.flat for x in spread))), shape))
+
+
+def _are_few_constants(t: Tracer, arrays: list[Any], shape: lengths.Shape) -> bool:
+    """What is computed from those is worked out at compile time."""
+    if not lengths.is_constant(shape) or math.prod(shape) > MAX_UNROLLED:
+        return False
+    if any(isinstance(kinds.known(x), Number) or not _may_be_constant(x) for x in arrays):
+        return False
+    return all(isinstance(x, NUMBERS) or making.constant_data(t, x) is not None for x in arrays)
+
+
+def _may_be_constant(value: Any) -> bool:
+    return not isinstance(value, Table) or value.buffer.data is not None
 
 
 def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
@@ -109,65 +210,91 @@ def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
             return scalars.binary(t, _ON_BOOLS[op], x, y)
         return scalars.binary(t, op, x, y)
 
+    if is_large(t, a) or is_large(t, b):
+        a, b = as_array(t, a), as_array(t, b)
+        lengths.broadcast(t, shape_of(t, a), shape_of(t, b))
+        if found := mapping.folded(t, op, apply, a, b):
+            return found
     return elementwise(t, apply, a, b)
 
 
-def stored_form(t: Tracer, value: Any, shape: tuple[int, ...], dtype: DType) -> list[Number]:
-    """`value` broadcast and converted for assignment, refusing to drop a fraction."""
-    elements = elements_of(t, value)[0]
-    try:
-        items = list(np.broadcast_to(elements, shape).flat)
-    except ValueError:
-        t.refuse(f"A value of shape {elements.shape} cannot be assigned to one of shape {shape}.")
-    source = kinds.kind_of(t, items[0] if items else 0)
+def storable(t: Tracer, number: Any, dtype: DType) -> Number:
+    """A number converted for assignment, refusing to drop a fraction."""
+    source = kinds.kind_of(t, number)
     if source.category == "f" and category(dtype) in "iu":
         raise TruncationError(
             f"A float is assigned to an array of {dtype}, which would drop its fraction. Make it "
             f"an array of floats, or convert the value with int().\n{t.where()}"
         )
     if source == kinds.WEAK_INT and category(dtype) in "iu":
-        return [kinds.coerce(t, item, Kind(dtype)) for item in items]
-    return [scalars.convert(t, item, dtype) for item in items]
+        return kinds.coerce(t, number, Kind(dtype))
+    return scalars.convert(t, number, dtype)
+
+
+def stored_form(t: Tracer, value: Any, shape: tuple[int, ...], dtype: DType) -> list[Number]:
+    """`value` broadcast and converted for assignment."""
+    if isinstance(value, Table):
+        require_fit(t, value, shape)
+        tail = shape[len(shape) - len(value.shape) :]
+        extents = zip(shape_of(t, value), tail, strict=True)
+        known = tuple(fit if isinstance(own, Number) else own for own, fit in extents)
+        value = Table(value.buffer, value.offset, known, value.strides, _if_alike(t, value, known))
+    elements = elements_of(t, value)[0]
+    try:
+        items = np.broadcast_to(elements, shape).flat
+    except ValueError:
+        t.refuse(f"A value of shape {elements.shape} cannot be assigned to one of shape {shape}.")
+    return [storable(t, item, dtype) for item in items]
+
+
+def _if_alike(t: Tracer, table: Table, shape: tuple[int, ...]) -> Any:
+    """Where a view has this shape. A sample for which it has not is failing, but runs on."""
+    pairs = zip(shape_of(t, table), shape, strict=True)
+    tests = (scalars.compare(t, operator.eq, *pair) for pair in pairs)
+    return functools.reduce(functools.partial(t.b.emit, "and"), tests, table.valid)
+
+
+def require_fit(t: Tracer, value: Any, shape: lengths.Shape) -> None:
+    own = shape_of(t, value)
+    pairs = [pair for pair in zip(own[::-1], shape[::-1], strict=False) if pair[0] != 1]
+    if len(own) > len(shape) or any(lengths.is_constant(p) and p[0] != p[1] for p in pairs):
+        shapes = lengths.shown(own), lengths.shown(shape)
+        t.refuse("A value of shape {} cannot be assigned to one of shape {}.".format(*shapes))
+    for pair in pairs:
+        lengths.require_equal(t, *pair)
 
 
 def assign(t: Tracer, target: Array | Table, value: Any) -> None:
     if isinstance(target, Array):
         scatter(t, target, stored_form(t, value, target.shape, target.dtype))
     elif target.shape and isinstance(value, NUMBERS):
-        t.call(slices.fill, target, *stored_form(t, value, (), target.buffer.dtype))
+        t.call(slices.fill, target, storable(t, value, target.dtype))
     else:
         write_table(t, "store", target, value)
 
 
 def write_table(t: Tracer, op: str, target: Table, value: Any, negated: bool = False) -> None:
-    shape = buffers.constant_shape(t, target)
-    check_size(t, shape)
-    numbers = stored_form(t, value, shape, target.buffer.dtype)
-    for index, item in zip(np.ndindex(*shape), numbers, strict=True):
+    def signed(number: Number) -> Any:
         # Negated in the buffer's type, since a narrower or unsigned one would wrap.
-        stored = scalars.unary(t, operator.neg, item) if negated else item
-        buffers.write(t, op, target, index, stored)
+        return scalars.unary(t, operator.neg, number) if negated else number
+
+    shape = shape_of(t, target)
+    if lengths.fits_registers(t, shape):
+        numbers = stored_form(t, value, shape, target.dtype)
+        for index, item in zip(np.ndindex(*shape), numbers, strict=True):
+            buffers.write(t, op, target, index, signed(item))
+        buffers.note_change(t, target)
+        return
+    source = as_array(t, value)
+    if isinstance(source, NUMBERS):
+        source = new_array(t, boxed([storable(t, source, target.dtype)], (1,)), target.dtype)
+    require_fit(t, source, shape)
+    source = making.in_memory(t, source)
+    copying.copy(t, target, source, lambda x: signed(storable(t, x, target.dtype)), op)
 
 
-def matmul(t: Tracer, a: Any, b: Any) -> Any:
-    left, right = elements_of(t, a)[0], elements_of(t, b)[0]
-    if not (0 < left.ndim < 3 and 0 < right.ndim < 3 and left.shape[-1] == right.shape[0] > 0):
-        hint = " Annotate an argument that is an array as shoal.Vec[n] or shoal.Mat[m, n]."
-        hint *= not (left.ndim and right.ndim)
-        t.refuse(f"Shapes {left.shape} and {right.shape} have no matrix product.{hint}")
-    sums = []
-    for row in left.reshape(-1, left.shape[-1]):
-        t.spend()
-        for column in right.reshape(right.shape[0], -1).T:
-            products = [ufunc(t, operator.mul, x, y) for x, y in zip(row, column, strict=True)]
-            sums.append(reduce(lambda x, y: ufunc(t, operator.add, x, y), products))
-    return new_array(t, boxed(sums, left.shape[:-1] + right.shape[1:]))
-
-
-def reshaped(t: Tracer, array: Any, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Any:
+def reshaped(t: Tracer, array: Array, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Any:
     """The same elements in another arrangement: a view if NumPy's `change` gives one."""
-    if not isinstance(array, Array):
-        array = new_array(t, np.atleast_1d(elements_of(t, array)[0]))
     try:
         choices = tuple((chosen, np.asarray(change(at))) for chosen, at in array.choices)
     except (ValueError, IndexError, TypeError) as error:

@@ -142,7 +142,8 @@ def _is_own_wrapper(function: Any) -> bool:
 
 
 def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    result = arrays.elementwise(t, functools.partial(t.call, function.pyfunc, **kwargs), *args)
+    apply = functools.partial(t.call, function.pyfunc, **kwargs)
+    result = arrays.elementwise(t, apply, *args, is_pure=False)
     types = function.otypes or ""
     return t.call(np.astype, result, types[0]) if len(types) == 1 else result
 

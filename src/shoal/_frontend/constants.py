@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend import arrays, buffers, kinds
+from shoal._frontend.large import making, merging
 from shoal._frontend.tracer import Dependency, Tracer
 from shoal._frontend.values import (
     TRACED,
@@ -101,7 +102,11 @@ def export_value(t: Tracer, value: Any) -> Any:
         return [export_value(t, item) for item in t.read(value.slot)]
     if isinstance(value, Dict):
         return {key: export_value(t, item) for key, item in t.read(value.slot).items()}
-    if isinstance(value, Array) or (isinstance(value, Table) and value.buffer.data is not None):
+    if isinstance(value, Table):
+        if (data := making.constant_data(t, value)) is None:
+            raise NotConstantError
+        return np.array(data, value.dtype)
+    if isinstance(value, Array):
         elements, dtype = arrays.elements_of(t, value)
         return np.array([export_value(t, x) for x in elements.flat], dtype).reshape(elements.shape)
     if isinstance(value, TRACED):
@@ -148,6 +153,8 @@ def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) 
 def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Slot, Any]]:
     if isinstance(traced, Container):
         yield traced.slot, python
+    if isinstance(traced, Table):
+        yield from ((slot, python) for slot in merging.slots_of(traced))
     if isinstance(traced, tuple | List):
         items = t.read(traced.slot) if isinstance(traced, List) else traced
         for pair in zip(items, python, strict=True):

@@ -1,10 +1,11 @@
 """The front end's door: traces a function for given argument types."""
 
+import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import count
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -14,19 +15,35 @@ from numpy.typing import NDArray
 
 import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
-from shoal._frontend import arrays, buffers, calls, constants, flow, kinds
+from shoal._frontend import arrays, buffers, calls, constants, flow, kinds, lengths, placing
+from shoal._frontend.large import making
 from shoal._frontend.library.random import Generator
 from shoal._frontend.source import source_of
 from shoal._frontend.tracer import DeadEnd, Dependency, Frame, Tracer
-from shoal._frontend.values import NUMBERS, Array, Choice, Dict, Kind, List, Number, Table, describe
+from shoal._frontend.values import (
+    NUMBERS,
+    Array,
+    Buffer,
+    Choice,
+    Dict,
+    Grid,
+    Kind,
+    List,
+    Number,
+    Table,
+    describe,
+)
 from shoal._frontend.views import boxed
 from shoal._ir.annotations import Annotation, Role
+from shoal._ir.nodes import TRUE
 from shoal._ir.program import Function, Input, Output
 from shoal._ir.storage import part_count
 from shoal._ir.types import I64, DType, Type, category, register_type
 
 # Each level of the user's code takes a dozen of ours.
 _RECURSION_LIMIT = 20_000
+# After so many traces, every array that could be deferred is stored instead.
+_MOST_FUSING_TRACES = 24
 _tracing = threading.RLock()
 
 
@@ -36,6 +53,7 @@ class Operand(NamedTuple):
     kind: Kind
     shape: tuple[int, ...] = ()
     is_scalar: bool = False
+    number: Any = None  # a scalar's value, in case a size comes from it
 
 
 class Argument(NamedTuple):
@@ -60,6 +78,12 @@ class Trace:
     pinned_extents: dict[tuple[int, int], int]
     narrowings: set[tuple[int, DType]]  # Python integers that must fit a narrower type
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
+    pinned_numbers: dict[int, int] = field(default_factory=dict)  # that sizes come from
+    streamed: frozenset[int] = frozenset()  # operands that are read while results are written
+
+    def suits(self, numbers: Sequence[Any]) -> bool:
+        """Whether the operands give its arrays the sizes that they have."""
+        return all(numbers[at] == number for at, number in self.pinned_numbers.items())
 
     def is_current(self) -> bool:
         for read, before in self.dependencies:
@@ -73,16 +97,42 @@ def trace(
     arguments: Sequence[Argument],
     operands: Sequence[Operand],
     working: DType,
+    limits: placing.Limits | None = None,
 ) -> Trace:
     vectors = [a.name for a in arguments if a.annotation.role is Role.ARRAY]
     errors = []
     for as_floats in ([], *([name] for name in vectors), vectors):
+        entry = functools.partial(
+            _Entry, function, arguments, operands, working, frozenset(as_floats)
+        )
         try:
             with _room_to_recurse():
-                return _Entry(function, operands, working).trace(arguments, frozenset(as_floats))
+                return _placed(entry, limits or placing.USUAL)
         except arrays.TruncationError as error:
             errors.append(str(error))
     raise CompileError(errors[0])
+
+
+def _placed(entry: Callable[[placing.Placing], "_Entry"], limits: placing.Limits) -> Trace:
+    """Trace until each array is in a place that suits all its uses."""
+    stored: frozenset[Hashable] = frozenset()
+    for attempt in count():
+        places = placing.Placing(limits, stored, fuses=attempt < _MOST_FUSING_TRACES)
+        try:
+            traced = entry(places).trace()
+            if places.wishes() <= stored:
+                return traced
+        except placing.NeedsStoring as need:
+            places.ask_to_store(*need.args)
+        except CompileError:
+            if places.wishes() <= stored:
+                # In registers more is known at compile time, such as what an element holds.
+                if places.has_left_registers and limits != placing.UNROLLED:
+                    with suppress(CompileError):
+                        return _placed(entry, placing.UNROLLED)
+                raise
+        stored |= places.wishes()
+    raise AssertionError
 
 
 def trace_routine(function: Any, types: Sequence[Type]) -> Function:
@@ -98,10 +148,11 @@ def trace_routine(function: Any, types: Sequence[Type]) -> Function:
 def converted(t: Tracer, annotation: Annotation, value: Any) -> Any:
     """A value as a parameter with this annotation sees it."""
     if annotation.role is Role.ARRAY:
-        elements = arrays.elements_of(t, value)[0]
-        if elements.shape != annotation.shape:
-            t.refuse(f"A {annotation} is needed here, but this has shape {elements.shape}.")
-        return arrays.new_array(t, elements)
+        value = arrays.as_array(t, value)
+        shape = () if isinstance(value, NUMBERS) else lengths.constant_shape(t, value)
+        if shape != annotation.shape:
+            t.refuse(f"A {annotation} is needed here, but this has shape {shape}.")
+        return arrays.copy_of(t, value)
     if annotation.converts_to is None:
         return value
     keeps_type = annotation.converts_to is float and kinds.kind_of(t, value).category == "f"
@@ -124,19 +175,30 @@ def _room_to_recurse() -> Iterator[None]:
 
 
 class _Entry:
-    def __init__(self, function: FunctionType, operands: Sequence[Operand], working: DType) -> None:
-        self._function, self._operands = function, operands
-        self._t = t = Tracer(working, calls.call)
+    """One trace of a function."""
+
+    def __init__(
+        self,
+        function: FunctionType,
+        arguments: Sequence[Argument],
+        operands: Sequence[Operand],
+        working: DType,
+        as_floats: frozenset[str],
+        places: placing.Placing,
+    ) -> None:
+        self._function, self._arguments, self._operands = function, arguments, operands
+        self._as_floats, self._streamed = as_floats, set[int]()
+        self._t = t = Tracer(working, calls.call, places)
         t.operand_shapes = [operand.shape for operand in operands]
-        t.scalar_operands = {at for at, operand in enumerate(operands) if operand.is_scalar}
+        t.scalar_operands = {at: each.number for at, each in enumerate(operands) if each.is_scalar}
         self._next_operand = count()
         self._outputs: list[Output] = []
 
-    def trace(self, arguments: Sequence[Argument], as_floats: frozenset[str]) -> Trace:
-        t, source = self._t, source_of(self._function)
+    def trace(self) -> Trace:
+        t, source, as_floats = self._t, source_of(self._function), self._as_floats
         heading = Frame(source, self._function.__name__, source.node.lineno)
         with t.in_frames(heading):
-            values = [(a, self._argument(a, a.name in as_floats)) for a in arguments]
+            values = [(a, self._argument(a, a.name in as_floats)) for a in self._arguments]
         args = tuple(value for a, value in values if not a.by_keyword)
         try:
             result = calls.call(
@@ -159,6 +221,8 @@ class _Entry:
             t.pinned_extents,
             t.narrowings,
             as_floats,
+            t.pinned_numbers,
+            frozenset(self._streamed),
         )
 
     def _argument(self, argument: Argument, as_float: bool) -> Any:
@@ -182,7 +246,14 @@ class _Entry:
                 else buffers.element(t, table, ())
             )
         if as_float and category(dtype) in "biu":
-            dtype = arrays.default_dtype(t.weak_float)
+            dtype = kinds.default_dtype(t.weak_float)
+        if not lengths.fits_registers(t, annotation.shape):
+            self._streamed.add(at)
+            given = Buffer(name, Role.ARRAY, self._operands[at].kind.dtype, at)
+            share = buffers.samples_share(t, given, annotation.shape)
+            return (
+                t.call(np.array, share, dtype) if dtype != given.dtype else making.copy_of(t, share)
+            )
         numbers = [self._input(at, element) for element in np.ndindex(*annotation.shape)]
         return arrays.new_array(t, boxed(numbers, annotation.shape), dtype)
 
@@ -201,7 +272,13 @@ class _Entry:
                 f"The kernel returns {describe(value)}. Return the same form on all paths; "
                 "math.nan can stand for a missing number, and an integer for a name."
             )
-        if isinstance(value, (*NUMBERS, Array, Table)) or self._is_array_like(value):
+        value = self._as_array(value)
+        if isinstance(value, Table) and not lengths.fits_registers(
+            t, lengths.constant_shape(t, value)
+        ):
+            self._stream_out(value)
+            return next
+        if isinstance(value, (*NUMBERS, Array, Table)):
             elements, dtype = arrays.elements_of(t, value)
             kind = kinds.kind_of(t, value) if dtype is None else Kind(dtype)
             parts = [part for x in elements.flat for part in kinds.coerce(t, x, kind).parts]
@@ -219,14 +296,29 @@ class _Entry:
             return lambda arrays: tuple.__new__(cls, [item(arrays) for item in items])
         if value is not None and not isinstance(value, str):
             t.refuse(
-                f"A kernel cannot return {describe(value)}. Return numbers or small arrays, alone "
+                f"A kernel cannot return {describe(value)}. Return numbers or arrays, alone "
                 "or in a tuple, a NamedTuple or a dict."
             )
         return lambda arrays: value
 
-    def _is_array_like(self, value: Any) -> bool:
-        """Whether a list is a vector or a matrix, as opposed to a collection of results."""
-        try:
-            return isinstance(value, List) and arrays.elements_of(self._t, value)[0].size > 0
-        except CompileError:
-            return False
+    def _as_array(self, value: Any) -> Any:
+        """A list is an array if it is a vector or a matrix, and else a collection of results."""
+        if isinstance(value, List) and self._t.read(value.slot):
+            with suppress(CompileError):
+                array = arrays.as_array(self._t, value)
+                return array if 0 not in array.shape else value
+        return arrays.as_array(self._t, value) if isinstance(value, Grid) else value
+
+    def _stream_out(self, array: Table) -> None:
+        t, number = self._t, len(self._outputs)
+        shape = lengths.constant_shape(t, array)
+        lengths.check_size(t, shape)
+        result = buffers.samples_share(t, Buffer("", Role.ARRAY, array.dtype, ~number), shape)
+
+        def store(index: tuple[Any, ...]) -> None:
+            real, *imaginary = buffers.element(t, array, index).parts
+            place = buffers.place_of(t, result, index)
+            t.b.emit("store_result", place, TRUE, real, *imaginary or [real], attr=number)
+
+        making.sweep(t, shape, store)
+        self._outputs.append(Output(array.dtype, shape, (), is_streamed=True))

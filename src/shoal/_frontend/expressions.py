@@ -41,9 +41,9 @@ class Expressions:
 
     def visit(self, node: ast.expr | ast.stmt) -> Any:
         frame = self.t.frames[-1]
-        outer, frame.line = frame.line, node.lineno
+        outer, frame.line, frame.node = (frame.line, frame.node), node.lineno, node
         result = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
-        frame.line = outer
+        frame.line, frame.node = outer
         return result
 
     def test(self, node: ast.expr) -> Value:

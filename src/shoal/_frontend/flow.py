@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from shoal._errors import CompileError
 from shoal._frontend import layouts
+from shoal._frontend.large import merging
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
@@ -24,6 +25,7 @@ from shoal._frontend.values import (
     Method,
     Scope,
     Slot,
+    Table,
     Unusable,
 )
 from shoal._ir.nodes import FALSE, TRUE, Value, const
@@ -267,7 +269,11 @@ def _merge(
                 result = value if result is None else t.b.emit("select", path, value, result)
         return result or const(type, 0)
 
-    slots: list[Slot] = []
-    merged = [layouts.assemble(t, layout, take, slots) for layout in plan]
-    layouts.connect(slots, {link for flat in flats for link in layouts.links(flat.slots)})
+    def take_array(outline: merging.Outline) -> tuple[Table, None]:
+        return merging.chosen(t, outline, paths, next(arrays)), None
+
+    arrays = zip(*(flat.arrays for flat in flats), strict=True)
+    supply = layouts.Supply(take, take_array, [])
+    merged = [layouts.assemble(t, layout, supply) for layout in plan]
+    layouts.connect(supply.slots, {link for flat in flats for link in layouts.links(flat.slots)})
     return merged

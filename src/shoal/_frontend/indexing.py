@@ -7,8 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, attributes, buffers, constants, flow, kinds, scalars
+from shoal._frontend import (
+    arrays,
+    attributes,
+    buffers,
+    constants,
+    flow,
+    kinds,
+    lengths,
+    scalars,
+)
 from shoal._frontend.kinds import WEAK_INT
+from shoal._frontend.large import making, picking
 from shoal._frontend.library import slices
 from shoal._frontend.tracer import NeedsUnrolling, Tracer
 from shoal._frontend.values import (
@@ -25,7 +35,7 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
-from shoal._frontend.views import boxed, gather
+from shoal._frontend.views import gather, whole_view
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64
 
@@ -33,11 +43,14 @@ _MASK_REMEDY = "Use np.where(mask, a, b), or a loop with an `if`."
 
 
 def get_item(t: Tracer, base: Any, key: Any) -> Any:
-    if isinstance(base, Array):
+    if isinstance(base, Array) and not _has_large_key(t, key):
         return _array_item(t, base, key)
-    if isinstance(base, Table):
+    if isinstance(base, Array | Table):
+        base = making.in_memory(t, base)
+        if _is_advanced(key) and (_has_large_key(t, key) or arrays.is_large(t, base)):
+            return picking.picked(t, base, _index_arrays(t, base, key))
         if _is_advanced(key):
-            return _array_item(t, arrays.new_array(t, *arrays.elements_of(t, base)), key)
+            return _array_item(t, arrays.in_registers(t, base), key)
         view = table_view(t, base, key)
         return view if view.shape else buffers.element(t, view, ())
     if method := attributes.special_method(base, "__getitem__"):
@@ -60,10 +73,12 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
     if is_run_time_mask(t, base, key):
         update_where(t, base, key, None, value)
+    elif isinstance(base, Table) and _is_advanced(key):
+        picking.place(t, base, _index_arrays(t, base, key), value)
     elif isinstance(base, Array) and _is_index_list(t, key):
         indices = t.call(tuple, key)
         shape = (len(indices), *base.shape[1:])
-        rows = arrays.new_array(t, boxed(arrays.stored_form(t, value, shape, base.dtype), shape))
+        rows = whole_view(t, arrays.stored_form(t, value, shape, base.dtype), shape, base.dtype)
         for at, index in enumerate(indices):
             set_item(t, base, index, get_item(t, rows, at))
     elif isinstance(base, Array):
@@ -84,29 +99,38 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
 
 
 def is_run_time_mask(t: Tracer, base: Any, key: Any) -> bool:
-    if not isinstance(base, arrays.ARRAYS) or not isinstance(key, Array) or key.dtype != np.bool_:
-        return False
-    return any(flag.op != "const" for flag in _flags(t, key))
+    is_mask = all(isinstance(x, arrays.ARRAYS) for x in (base, key)) and key.dtype == np.bool_
+    return is_mask and making.constant_data(t, key) is None
 
 
-def _flags(t: Tracer, mask: Array) -> list[Value]:
-    return [kinds.is_nonzero(t, x) for x in arrays.elements_of(t, mask)[0].flat]
-
-
-def update_where(t: Tracer, base: Any, mask: Array, op: Any, value: Any) -> None:
+def update_where(t: Tracer, base: Any, mask: Array | Table, op: Any, value: Any) -> None:
     """`base[mask] = value`, or the same with an operator if `op` is one."""
-    shape = base.shape if isinstance(base, Array) else buffers.constant_shape(t, base)
-    if shape[: len(mask.shape)] != mask.shape:
-        t.refuse(f"A mask of shape {mask.shape} does not fit an array of shape {shape}.")
+    shape, own = lengths.shape_of(t, base), lengths.shape_of(t, mask)
+    pairs = list(zip(shape, own, strict=False))
+    if len(own) > len(shape) or any(lengths.is_constant(p) and p[0] != p[1] for p in pairs):
+        shapes = lengths.shown(own), lengths.shown(shape)
+        t.refuse("A mask of shape {} does not fit an array of shape {}.".format(*shapes))
     if not isinstance(value, NUMBERS):
         t.refuse(f"Through a mask, only one number can be assigned. {_MASK_REMEDY}")
+    if not lengths.fits_registers(t, shape) or not lengths.is_constant(own):
+
+        def updated(is_chosen: Any, old: Any) -> Any:
+            def new() -> Any:
+                found = arrays.ufunc(t, op, old, value) if op else value
+                return arrays.storable(t, found, base.dtype)
+
+            return flow.branch(t, kinds.is_nonzero(t, is_chosen), new, lambda: old)
+
+        mask = get_item(t, mask, (..., *[None] * (len(shape) - len(own))))
+        return arrays.assign(t, base, arrays.elementwise(t, updated, mask, base))
 
     def update(at: tuple[int, ...]) -> None:
         t.spend()
         set_item(t, base, at, arrays.ufunc(t, op, get_item(t, base, at), value) if op else value)
 
-    for at, chosen in zip(np.ndindex(*mask.shape), _flags(t, mask), strict=True):
-        flow.when(t, chosen, functools.partial(update, at))
+    for at, flag in np.ndenumerate(arrays.elements_of(t, mask)[0]):
+        flow.when(t, kinds.is_nonzero(t, flag), functools.partial(update, at))
+    return None
 
 
 def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:
@@ -144,6 +168,15 @@ def _conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]
     return [t.b.emit("eq", index.value, const(I64, at)) for at in range(length)]
 
 
+def _conditions_in(t: Tracer, array: Array, index: Number, length: int) -> list[Value]:
+    """The same for an array, which is better stored if it is long."""
+    size = len(t.read(array.slot))
+    conditions = _conditions(t, index, length, size)
+    if size > t.placing.limits.indexed and array.slot.origin is not None:
+        t.placing.ask_to_store(array.slot.origin)
+    return conditions
+
+
 def _depends_on(value: Value, source: Value) -> bool:
     pending, seen = [value], set[Value]()
     while pending and len(seen) < 64:
@@ -176,7 +209,7 @@ def _constant_slice(t: Tracer, key: slice) -> slice:
     if any(isinstance(x, Number) for x in known):
         t.refuse(
             "The bounds of this slice must be known at compile time, since they set its length. "
-            "Loop over the indices, or use a shoal.Row or a shoal.Table."
+            "Loop over the indices, or slice a NumPy array."
         )
     if known[2] == 0:
         t.refuse("The step of a slice cannot be zero.")
@@ -256,8 +289,32 @@ def _is_advanced(key: Any) -> bool:
     return any(isinstance(each, arrays.ARRAY_LIKES) for each in keys)
 
 
+def _has_large_key(t: Tracer, key: Any) -> bool:
+    return any(arrays.is_large(t, each) for each in (key if isinstance(key, tuple) else (key,)))
+
+
+def _index_arrays(t: Tracer, table: Table, key: Any) -> list[Any]:
+    """For each axis, the indices that an advanced key picks. They broadcast together."""
+    keys = list(key) if isinstance(key, tuple) else [key]
+    try:
+        bounds = [_constant_slice(t, x) if isinstance(x, slice) else x for x in keys]
+        known = tuple(constants.export_value(t, tuple(bounds)))
+    except constants.NotConstantError:
+        known = None
+    if known is not None:
+        return picking.constant_indices(t, table, known)
+    while keys[-1] is Ellipsis or (isinstance(keys[-1], slice) and keys[-1] == slice(None)):
+        keys.pop()
+    are_arrays = all(isinstance(each, (*arrays.ARRAY_LIKES, *NUMBERS)) for each in keys)
+    given = [arrays.as_array(t, each) for each in keys] if are_arrays else []
+    if not given or any(getattr(each, "dtype", None) == np.bool_ for each in given):
+        t.refuse(f"A mask or a list of indices must be known at compile time here. {_MASK_REMEDY}")
+    _axis_keys(t, tuple(given), len(table.shape))
+    return given
+
+
 def _is_index_list(t: Tracer, key: Any) -> bool:
-    if not isinstance(key, Array | List):
+    if not isinstance(key, Array | Table | List):
         return False
     elements, dtype = arrays.elements_of(t, key)
     return elements.ndim == 1 and dtype != np.bool_
@@ -283,7 +340,7 @@ def _array_item(t: Tracer, array: Array, key: Any) -> Any:
             return array.formula.element(key)
         if found := _lookup(t, [contents[at] for at in positions], key):
             return found
-        chosen = _conditions(t, key, len(positions), len(contents))
+        chosen = _conditions_in(t, array, key, len(positions))
         return flow.choose(t, chosen, [contents[at] for at in positions])
     if _is_index_list(t, key):
         items = [_array_item(t, array, index) for index in t.call(tuple, key)]
@@ -301,6 +358,7 @@ def _array_view(t: Tracer, array: Array, key: Any) -> Array:
     for each in _axis_keys(t, key, len(array.shape)):
         extent = 0 if each is None else next(extents)
         if isinstance(each, slice):
+            _require_constant_bounds(t, array, each)
             each = _constant_slice(t, each)
         elif isinstance(each, arrays.ARRAY_LIKES):
             each = _constant_indices(t, each)
@@ -308,7 +366,7 @@ def _array_view(t: Tracer, array: Array, key: Any) -> Array:
             each = position(t, each, extent, "the array")[0]
         picks = [(TRUE, each)]
         if isinstance(each, Number):
-            chosen = _conditions(t, each, extent, len(t.read(array.slot)))
+            chosen = _conditions_in(t, array, each, extent)
             picks = list(zip(chosen, range(extent), strict=True))
         options = [(t.b.emit("and", a, b), (*keys, k)) for a, keys in options for b, k in picks]
     try:
@@ -322,6 +380,14 @@ def _array_view(t: Tracer, array: Array, key: Any) -> Array:
     return Array(array.slot, array.dtype, choices)
 
 
+def _require_constant_bounds(t: Tracer, array: Array, key: slice) -> None:
+    """Only an array in memory can do without."""
+    for bound in map(kinds.known, (key.start, key.stop)):
+        if isinstance(bound, Number):
+            prefer_unrolled(t, bound, len(t.read(array.slot)))
+            arrays.move_to_memory(t, array)
+
+
 def _constant_indices(t: Tracer, indices: Any) -> Any:
     try:
         return np.asarray(constants.export_value(t, indices))
@@ -331,7 +397,7 @@ def _constant_indices(t: Tracer, indices: Any) -> Any:
 
 def table_view(t: Tracer, table: Table, key: Any) -> Table:
     offset, valid, shape, strides = table.offset, table.valid, [], []
-    subject = repr(table.buffer.name)
+    subject = buffers.name_of(table)
     keys = _axis_keys(t, key, len(table.shape))
     if _is_advanced(key):
         t.refuse(f"Only integers and slices can index {subject} here.")
@@ -339,20 +405,18 @@ def table_view(t: Tracer, table: Table, key: Any) -> Table:
     for each in keys:
         if each is None:
             shape.append(1)
-            strides.append(0)
+            strides.append(buffers.scaled(t, table.offset, 0))
             continue
         extent, stride = next(axes)
         if isinstance(each, slice):
             at, length, step, ok = _table_slice(t, each, extent, subject)
             shape.append(length)
-            strides.append(scalars.binary(t, operator.mul, stride, step))
+            strides.append(buffers.scaled(t, stride, step))
         else:
             at, ok = position(t, each, extent, subject)
-        offset = scalars.binary(
-            t, operator.add, offset, scalars.binary(t, operator.mul, at, stride)
-        )
+        offset = buffers.moved(t, offset, at, stride)
         valid = t.b.emit("and", valid, ok)
-    if shape and any(isinstance(x, Number) for x in (offset, *shape)):
+    if shape and not lengths.is_constant((*np.ravel(np.array(offset, object)), *shape)):
         # Bounds may be taken for granted under a guard, and a failed sample can get past that.
         valid = t.b.both(t.b.guard, valid)
     return Table(table.buffer, offset, tuple(shape), tuple(strides), valid)
@@ -364,34 +428,12 @@ def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any,
         x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop)
     )
     if isinstance(start, Number) and stop is not None and step == 1:
-        length = _constant_difference(t, stop, start)
-        if length is not None and length > 0:
+        terms, length = lengths.linear_difference(t, stop, start)
+        if not terms and length > 0:
             # A window of fixed length can be used as a whole, so it may not be cut short.
             fits = kinds.is_nonzero(t, t.call(slices.window_fits, start, length, extent))
             t.check(fits, "IndexError", f"a slice of fixed length reaches outside {subject}")
             return position(t, start, extent, subject)[0], length, 1, fits
     first, length = t.call(slices.resolve, start, stop, step, extent)
+    lengths.note_bound(t, length, extent)
     return first, length, step, TRUE
-
-
-def _constant_difference(t: Tracer, a: Any, b: Any) -> int | None:
-    """`a - b` if it is the same for all samples, as for `3 * (i + 1)` and `3 * i`."""
-    terms: dict[Value | None, int] = {}
-    pending = [(kinds.coerce(t, x, WEAK_INT).value, sign) for x, sign in ((a, 1), (b, -1))]
-    for _ in range(64):
-        if not pending:
-            constant = terms.pop(None, 0)
-            return None if any(terms.values()) else constant
-        value, factor = pending.pop()
-        if value.op in ("add", "sub"):
-            pending += zip(
-                value.args, (factor, factor if value.op == "add" else -factor), strict=True
-            )
-        elif value.op == "mul" and any(arg.op == "const" for arg in value.args):
-            scale, rest = sorted(value.args, key=lambda arg: arg.op != "const")
-            pending.append((rest, factor * scale.attr))
-        elif value.op == "const":
-            terms[None] = terms.get(None, 0) + factor * value.attr
-        else:
-            terms[value] = terms.get(value, 0) + factor
-    return None

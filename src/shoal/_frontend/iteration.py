@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from shoal._errors import CompileError
-from shoal._frontend import buffers, flow, indexing, scalars
+from shoal._frontend import flow, indexing, lengths, scalars
 from shoal._frontend.loops import run_loop
+from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import MAX_UNROLLING, NeedsUnrolling, Tracer, Trial
 from shoal._frontend.values import (
     ARRAY_HINT,
@@ -24,7 +25,6 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
-from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import TRUE, LoopKind, Value
 
 # A loop with constant bounds is unrolled if that makes no more operations than this.
@@ -71,7 +71,7 @@ def _computable_length(t: Tracer, iterable: Any) -> int:
     if isinstance(iterable, List) and iterable.slot.read_only:
         iterable = iterable.slot.value
     is_table = isinstance(iterable, tuple) and all(type(x) is float for x in iterable)
-    return len(iterable) if is_table and len(iterable) <= MAX_ARRAY_SIZE else 0
+    return len(iterable) if is_table and len(iterable) <= MAX_UNROLLED else 0
 
 
 def _use_up(t: Tracer, iterator: Indexed | Generator) -> None:
@@ -132,7 +132,7 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     if isinstance(iterable, Generator):
         return _collect(t, iterable)
     sequence = indexed(t, iterable)
-    length = buffers.constant_length(t, sequence.length)
+    length = lengths.constant_length(t, sequence.length)
     if length is None:
         t.refuse(_RUN_TIME_LENGTH)
     check_unrolling(t, length)
@@ -140,8 +140,8 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
 
 
 _RUN_TIME_LENGTH = (
-    "The number of items here is known only at run time, so they cannot be kept in a list or an "
-    "array. Use a `for` loop or sum(), write them to a shoal.Row, or annotate the count as "
+    "The number of items here is known only at run time, so they cannot be kept in a list. Use a "
+    "`for` loop or sum(), write them to an array or a shoal.Row, or annotate the count as "
     "shoal.Static."
 )
 
@@ -185,6 +185,12 @@ def for_each(
         _check_length(t, iterable, sequence.length)
 
 
+def repeat(t: Tracer, count: Any, body: Callable[[Any], Any]) -> None:
+    """A loop that is never unrolled, and whose passes are no steps."""
+    if isinstance(count, Number) or count > 0:
+        _roll(t, Indexed(count, lambda at: at, rolls=True), body, Trial(0), LoopKind.INTERNAL)
+
+
 def _is_fixed(t: Tracer, length: Value) -> bool:
     """Whether a length would be a constant if the loops around it were unrolled."""
     counters = {trial.counter for trial in t.trials}
@@ -203,13 +209,13 @@ def check_unrolling(t: Tracer, length: int) -> None:
     if length * t.unrolling > MAX_UNROLLING:
         t.refuse(
             f"This would unroll {length * t.unrolling:,} iterations; the limit is "
-            f"{MAX_UNROLLING:,}. Keep long sequences in a shoal.Row or a shoal.Table, whose loops "
-            "are not unrolled."
+            f"{MAX_UNROLLING:,}. Keep long sequences in NumPy arrays, whose loops are not "
+            "unrolled."
         )
 
 
 def _unroll(t: Tracer, sequence: Indexed, body: Callable[[Any], Any]) -> None:
-    length = buffers.constant_length(t, sequence.length)
+    length = lengths.constant_length(t, sequence.length)
     count = sequence.limit if length is None else length
     if count is None:
         t.refuse(_RUN_TIME_LENGTH)
@@ -236,6 +242,7 @@ def _try_rolling(
         return False
     can_unroll = length * t.unrolling <= MAX_UNROLLING
     trial, attempt, mark = Trial(length, can_unroll), flow.new_join(t), t.b.mark()
+    placed = t.placing.mark()
     targets = [(join, len(join.arrivals), list(join.escapes or ())) for join in t.joins]
 
     def roll() -> None:
@@ -253,6 +260,7 @@ def _try_rolling(
         if getattr(error, "trial", trial) is not trial or not can_unroll:
             raise
         t.b.rewind(mark)
+        t.placing.rewind(placed)
         for join, count, escapes in targets:
             del join.arrivals[count:]
             if join.escapes is not None:

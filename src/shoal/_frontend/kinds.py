@@ -43,6 +43,11 @@ def real_kind(kind: Kind) -> Kind:
     return Kind(register_type(kind.dtype).dtype, kind.weak) if kind.category == "c" else kind
 
 
+def default_dtype(kind: Kind) -> DType:
+    """The type of an array made from numbers of a kind. Constants are not rounded to 16 bits."""
+    return register_type(kind.dtype).dtype if kind.weak and kind.category == "f" else kind.dtype
+
+
 def inexact_kind(t: Tracer, kind: Kind) -> Kind:
     """The kind itself if it is a float or complex, or else the working float."""
     if kind.category in "fc":

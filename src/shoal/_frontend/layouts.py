@@ -1,11 +1,11 @@
 """The common form of the values that one name has on several paths.
 
 A layout says which parts are the same on all paths and which must live in registers. A value is
-taken apart into its register values by `flatten`, and made from new ones by `assemble`.
+taken apart into its register values and large arrays by `flatten`, and made anew by `assemble`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from shoal._frontend import kinds
+from shoal._frontend.large import merging
+from shoal._frontend.large.merging import Outline
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
@@ -64,6 +66,7 @@ class Group:
     form: Form
     parts: tuple["Layout", ...]
     description: str
+    outline: Outline | None = None  # if all of its values are a sample's arrays of one shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,7 @@ class Tagged:
 
 
 # None stands for no value so far.
-Layout: TypeAlias = Same | Kind | Group | Optional | Tagged | Unusable | None
+Layout: TypeAlias = Same | Kind | Group | Outline | Optional | Tagged | Unusable | None
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -151,16 +154,22 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     if isinstance(layout, Kind) and isinstance(value, NUMBERS):
         kind = _common_kind(t, Number((), layout), value)
         return layout if kind == layout else kind
+    if apart := _widen_apart(t, layout, value, in_loop):
+        return apart
     pieces = _split(t, value, read)
     if isinstance(layout, Unusable) or isinstance(pieces, Unusable):
         return layout if isinstance(layout, Unusable) else pieces  # type: ignore[return-value]
     if isinstance(layout, Group) and pieces:
         form = _common_form(layout.form, pieces[0])
         if form and len(pieces[1]) == len(layout.parts):
-            return _widen_group(t, layout, form, pieces[1], read, in_loop)
+            wider = _widen_group(t, layout, form, pieces[1], read, in_loop)
+            if isinstance(wider, Group) and wider.outline:
+                outline = merging.widened(t, wider.outline, value)
+                return wider if outline is wider.outline else replace(wider, outline=outline)
+            return wider
     remedy = ""
-    if isinstance(value, Array) and not isinstance(layout, Group):
-        remedy = f": a sum of such arrays starts as np.zeros({value.shape})"
+    if (outline := merging.outline_of(t, value)) and not isinstance(layout, Group | Outline):
+        remedy = f": a sum of such arrays starts as np.zeros({outline.shape})"
     elif isinstance(value, dict | Dict):
         remedy = ": set all of its keys, or all of an object's attributes, beforehand"
     elif in_loop and isinstance(value, tuple | List | Array):
@@ -172,7 +181,19 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     )
 
 
+def _widen_apart(t: Tracer, layout: Layout, value: Any, in_loop: bool) -> Outline | None:
+    """For arrays that are neither all in registers nor all views of one buffer."""
+    if isinstance(layout, Group) and layout.outline:
+        detail = value.buffer if isinstance(value, Table) else getattr(value, "shape", None)
+        if layout.form == Form(type(value), detail):
+            return None
+        layout = layout.outline
+    return merging.widened(t, layout, value) if isinstance(layout, Outline) else None
+
+
 def _describe(layout: Layout) -> str:
+    if isinstance(layout, Outline):
+        return f"an array of shape {layout.shape}"
     if isinstance(layout, Same):
         contents = layout.read(layout.value.slot) if isinstance(layout.value, List) else None
         return (
@@ -196,7 +217,7 @@ def _opened(t: Tracer, value: Any, read: Reader) -> Layout:
     if pieces is None or isinstance(pieces, Unusable):
         return pieces or Same(value, read)
     parts = tuple(Same(part, read) for part in pieces[1])
-    return Group(pieces[0], parts, _describe(Same(value, read)))
+    return Group(pieces[0], parts, _describe(Same(value, read)), merging.outline_of(t, value))
 
 
 def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
@@ -205,6 +226,8 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
         return kinds.kind_of(t, value)
     if isinstance(value, Choice):
         return _widen_tagged(t, None, value, read, in_loop=True)
+    if merging.is_from_this_pass(t, value):
+        return merging.outline_of(t, value) or Unusable(merging.UNEVEN)
     layout = _opened(t, value, read)
     if not isinstance(layout, Group):
         return layout
@@ -296,15 +319,25 @@ def _widen_group(
 
 def _group(layout: Group, form: Form, parts: list[Layout]) -> Layout:
     conflict = next((part for part in parts if isinstance(part, Unusable)), None)
-    return conflict or Group(form, tuple(parts), layout.description)
+    return conflict or replace(layout, form=form, parts=tuple(parts))
 
 
 @dataclass
 class Flat:
-    """Register values, None where any will do, and the slot of each container among them."""
+    """Register values and large arrays, None where any will do, and for each container among them
+    the slots that it stands for."""
 
     values: list[Value | None] = field(default_factory=list)
-    slots: list[Slot | None] = field(default_factory=list)
+    arrays: list[Table | None] = field(default_factory=list)
+    slots: list[tuple[Slot, ...]] = field(default_factory=list)
+
+
+class Supply(NamedTuple):
+    """Where `assemble` gets its parts. The slots of the containers that it makes join `slots`."""
+
+    value: Callable[[Type], Value]
+    array: Callable[[Outline], tuple[Table, Slot | None]]
+    slots: list[Slot | None]
 
 
 def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> None:
@@ -322,17 +355,22 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         flatten(t, layout.bound, _if_bound(value), read, flat)
     elif isinstance(layout, Tagged):
         _flatten_tagged(t, layout, value, read, flat)
+    elif isinstance(layout, Outline):
+        array = None if absent else merging.fitted(t, layout, value, read)
+        flat.arrays.append(array)
+        flat.slots.append(() if array is None else merging.slots_of(array))
     elif isinstance(layout, Group):
         pieces = _split(t, value, read)
         values = pieces[1] if isinstance(pieces, tuple) else [IRRELEVANT] * len(layout.parts)
         for part, each in zip(layout.parts, values, strict=True):
             flatten(t, part, each, read, flat)
         if issubclass(layout.form.cls, Container):
-            flat.slots.append(value.slot if isinstance(value, Container) else None)
+            flat.slots.append((value.slot,) if isinstance(value, Container) else ())
 
 
-def assemble(t: Tracer, layout: Layout, take: Callable[[Type], Value], slots: list[Slot]) -> Any:
-    """Make a value from what `take` gives, in `flatten`'s order. New containers join `slots`."""
+def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
+    """Make a value from parts that come in `flatten`'s order."""
+    take = supply.value
     if layout is None or isinstance(layout, Unusable):
         return layout or IRRELEVANT
     if isinstance(layout, Same):
@@ -340,16 +378,21 @@ def assemble(t: Tracer, layout: Layout, take: Callable[[Type], Value], slots: li
     if isinstance(layout, Kind):
         parts = tuple(take(register_type(layout.dtype)) for _ in range(part_count(layout.dtype)))
         return kinds.number(parts[0], layout) if len(parts) == 1 else Number(parts, layout)
+    if isinstance(layout, Outline):
+        array, slot = supply.array(layout)
+        supply.slots.append(slot)
+        return array
     if isinstance(layout, Optional):
-        bound, value = take(BOOL), assemble(t, layout.bound, take, slots)
+        bound, value = take(BOOL), assemble(t, layout.bound, supply)
         return value if bound is TRUE else UNBOUND if bound is FALSE else MaybeBound(value, bound)
     if isinstance(layout, Tagged):
-        index, other = take(I32), assemble(t, layout.other, take, slots)
+        index, other = take(I32), assemble(t, layout.other, supply)
         options = layout.labels if layout.other is None else (*layout.labels, other)
         return options[index.attr] if index.op == "const" else Choice(index, options)
-    value = _joined(t, layout.form, tuple(assemble(t, p, take, slots) for p in layout.parts))
+    value = _joined(t, layout.form, tuple(assemble(t, p, supply) for p in layout.parts))
     if isinstance(value, Container):
-        slots.append(value.slot)
+        value.slot.origin = layout.outline and layout.outline.origin
+        supply.slots.append(value.slot)
     return value
 
 
@@ -372,19 +415,21 @@ def _joined(t: Tracer, form: Form, parts: tuple[Any, ...]) -> Any:
 Link: TypeAlias = tuple[int, int | Slot]
 
 
-def links(sources: Sequence[Slot | None]) -> Iterator[Link]:
+def links(sources: Sequence[tuple[Slot, ...]]) -> Iterator[Link]:
     """What the containers made from `sources` may be the same as: each other, or older ones."""
     seen: dict[Slot, list[int]] = {}
-    for index, source in enumerate(sources):
-        if source is not None:
-            for slot in (source, *source.aliases):
-                yield index, slot
-                yield from ((index, other) for other in seen.get(slot, ()))
+    for index, own in enumerate(sources):
+        for slot in (slot for source in own for slot in (source, *source.aliases)):
+            yield index, slot
+            yield from ((index, other) for other in seen.get(slot, ()))
+        for source in own:
             seen.setdefault(source, []).append(index)
 
 
-def connect(slots: Sequence[Slot], found: set[Link]) -> None:
+def connect(slots: Sequence[Slot | None], found: set[Link]) -> None:
+    """Where a slot is None, the container is the very one that it was made from."""
     for index, target in found:
-        other = slots[target] if isinstance(target, int) else target
-        slots[index].aliases.add(other)
-        other.aliases.add(slots[index])
+        slot, other = slots[index], slots[target] if isinstance(target, int) else target
+        if slot and other:
+            slot.aliases.add(other)
+            other.aliases.add(slot)

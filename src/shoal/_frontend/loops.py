@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shoal._frontend import flow, kinds, layouts, overflow
+from shoal._frontend.large import making, merging
 from shoal._frontend.layouts import Layout, Link
+from shoal._frontend.placing import OpenLoop
 from shoal._frontend.tracer import DeadEnd, Join, NeedsUnrolling, Tracer
-from shoal._frontend.values import IRRELEVANT, Slot, Unusable
+from shoal._frontend.values import IRRELEVANT, Slot, Table, Unusable
 from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
 from shoal._ir.types import Type
 
@@ -47,9 +49,10 @@ def run_loop(
             trial.holds_steps = True
     site = t.site("RuntimeError", "") if kind is LoopKind.COUNTED else 0
     tracing = _LoopTracing(t, body, _Plan({counter: kinds.WEAK_INT} if counter else {}))
-    emitted = t.b.emitted
+    emitted, mark = t.b.emitted, t.placing.mark()
     for _ in range(_MAX_TRACES):
         t.b.emitted = emitted
+        t.placing.rewind(mark)
         loop = Loop(t.b.both(t.b.guard, enter), kind, site=site)
         if tracing.attempt(loop) and not tracing.finds_growth(loop):
             break
@@ -63,7 +66,8 @@ class _LoopTracing:
         self._t, self._body, self._plan = t, body, plan
         self._outside = flow.new_join(t)
         self._escapes: list[Join] = []
-        self._can_end = False
+        self._can_end, self._has_counter = False, bool(plan.layouts)
+        self._carriers: list[Table] = []
 
     def attempt(self, loop: Loop) -> bool:
         """Trace the body by the present plan, and say whether the plan still fits afterwards."""
@@ -73,10 +77,16 @@ class _LoopTracing:
             loop.carried.append(Carried.starting_at(const(type, 0)))
             return loop.carried[-1].inside
 
+        def carry_array(outline: merging.Outline) -> Table:
+            self._carriers.append(merging.carrier(t, outline))
+            return self._carriers[-1]
+
+        self._carriers = []
         t.joins.append(self._outside)
+        t.placing.loops.append(OpenLoop(loop, self._outside.opened, self._has_counter))
         try:
             with t.b.inside(loop):
-                self._assign(carry)
+                self._assign(carry, carry_array)
                 # A pass starts only if no earlier one has left the loop.
                 for target in self._escapes:
                     t.write(target.taken, False)
@@ -85,6 +95,7 @@ class _LoopTracing:
                 return self._settle(loop)
         finally:
             t.joins.pop()
+            t.placing.loops.pop()
             flow.undo(self._outside)
 
     def finds_growth(self, loop: Loop) -> bool:
@@ -114,11 +125,14 @@ class _LoopTracing:
 
     def finish(self, loop: Loop, enter: Value) -> bool:
         t, plan = self._t, self._plan
+        if self._carriers:
+            merging.start_carrying(t, self._carriers, self._flat(plan.read_before).arrays)
         t.b.add(loop)
+        carriers = (making.renewed(t, each) for each in self._carriers)
         results = (
             c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried
         )
-        self._assign(lambda _: next(results))
+        self._assign(lambda _: next(results), lambda _: next(carriers))
 
         can_end = self._can_end or enter is not TRUE
         # Outermost first: a path that leaves for a join does not keep the flags of those within.
@@ -132,13 +146,20 @@ class _LoopTracing:
             flow.when(t, taken, lambda: flow.leave(t, target, result))  # noqa: B023
         if not can_end:
             raise DeadEnd
-        return not any(isinstance(layout, Unusable) for layout in plan.layouts.values())
+        # A large array that has lost track of its aliases is no reason to unroll.
+        changed = (layout for slot, layout in plan.layouts.items() if not slot.is_large_array)
+        return not any(isinstance(layout, Unusable) for layout in changed)
 
-    def _assign(self, take: Callable[[Type], Value]) -> None:
-        slots: list[Slot] = []
+    def _assign(
+        self, take: Callable[[Type], Value], take_array: Callable[[merging.Outline], Table]
+    ) -> None:
+        def with_slot(outline: merging.Outline) -> tuple[Table, Slot]:
+            return (array := take_array(outline)), merging.slots_of(array)[0]
+
+        supply = layouts.Supply(take, with_slot, [])
         for slot, layout in self._plan.layouts.items():
-            self._t.write(slot, layouts.assemble(self._t, layout, take, slots))
-        layouts.connect(slots, self._plan.links)
+            self._t.write(slot, layouts.assemble(self._t, layout, supply))
+        layouts.connect(supply.slots, self._plan.links)
 
     def _trace_pass(self) -> Value:
         t = self._t
@@ -178,6 +199,7 @@ class _LoopTracing:
             return False
         for carried, value in zip(loop.carried, after.values, strict=True):
             carried.next = value or carried.inside
+        merging.carry(t, self._carriers, after.arrays)
         return True
 
     def _flat(self, read: layouts.Reader) -> layouts.Flat:

@@ -15,6 +15,7 @@ import numpy as np
 from shoal._frontend import arrays, constants, flow, indexing, iteration, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.attributes import special_method
+from shoal._frontend.large import merging
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -31,7 +32,6 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
-from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import BOOL
 
@@ -60,6 +60,9 @@ SYMBOLS: dict[type, Operator] = {
     ast.Invert: operator.invert,
 }
 UNARY = (operator.neg, operator.pos, operator.invert)
+_SAME_AT_RUN_TIME = (
+    "Whether these are the same object is known only at run time. Keep it in a flag."
+)
 _REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -71,7 +74,7 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
     if isinstance(a, Grid) or isinstance(b, Grid):
-        arrays.elements_of(t, a if isinstance(a, Grid) else b)  # refuses it
+        a, b = (arrays.as_array(t, x) if isinstance(x, Grid) else x for x in (a, b))
     if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
         return binary(t, op, *(float(x) if isinstance(x, Fraction) else x for x in (a, b)))
     name = op.__name__.rstrip("_")
@@ -130,8 +133,7 @@ def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op is operator.add and alike:
         items = iteration.items_of(t, a) + iteration.items_of(t, b)
     elif op is operator.mul and isinstance(count := kinds.known(b), int):
-        if count > MAX_ARRAY_SIZE:
-            arrays.check_size(t, (count,))
+        arrays.check_unrolled(t, (count,))
         items = iteration.items_of(t, a) * count
     else:
         t.refuse(
@@ -178,7 +180,7 @@ def unary(t: Tracer, op: Operator, x: Any) -> Any:
         return op(x)
     if method := special_method(x, f"__{op.__name__}__"):
         return t.call(method)
-    if isinstance(x, ARRAYS):
+    if isinstance(x, (*ARRAYS, Grid)):
         return arrays.elementwise(t, lambda item: scalars.unary(t, op, item), x)
     return scalars.unary(t, op, x)
 
@@ -189,8 +191,8 @@ def truth(t: Tracer, x: Any) -> Value:
     if isinstance(x, Choice):
         return _test_cases(t, truth, x)
     if isinstance(x, (*ARRAYS, Grid)):
-        elements = arrays.elements_of(t, x)[0]
-        if elements.size != 1:
+        elements = None if arrays.is_large(t, x) else arrays.elements_of(t, x)[0]
+        if elements is None or elements.size != 1:
             t.refuse(
                 "The truth of an array of several elements is ambiguous. Use np.any or np.all."
             )
@@ -239,5 +241,10 @@ def identical(t: Tracer, a: Any, b: Any) -> Value:
             return scalars.compare(t, operator.eq, a, b)
         t.refuse("`is` does not compare numbers. Use ==.")
     if isinstance(a, Container) and isinstance(b, Container) and a.slot in b.slot.aliases:
-        t.refuse("Whether these are the same object is known only at run time. Keep it in a flag.")
+        t.refuse(_SAME_AT_RUN_TIME)
+    if isinstance(a, Table) and isinstance(b, Table) and a is not b:
+        own, other = merging.slots_of(a), merging.slots_of(b)
+        is_merged = a.buffer is not b.buffer and not {*own}.isdisjoint(other)
+        if is_merged or any(not slot.aliases.isdisjoint(other) for slot in own):
+            t.refuse(_SAME_AT_RUN_TIME)
     return const(BOOL, a is b)

@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from numpy.typing import NDArray
 
 from shoal._errors import CompileError
+from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
 from shoal._frontend.values import Kind, Slot, Unusable
 from shoal._ir.builder import Builder
@@ -44,6 +45,7 @@ class Frame:
     source: Source
     name: str
     line: int
+    node: ast.AST | None = field(default=None, compare=False)
 
 
 class Arrival(NamedTuple):
@@ -106,8 +108,9 @@ class IntegerOp(NamedTuple):
 
 
 class Tracer:
-    def __init__(self, working: DType, call: Callable[..., Any]) -> None:
+    def __init__(self, working: DType, call: Callable[..., Any], placing: Placing) -> None:
         self.b = Builder()
+        self.placing = placing
         self.weak_float = Kind(working, weak=True)
         self.frames: list[Frame] = []
         self.joins: list[Join] = []
@@ -120,7 +123,8 @@ class Tracer:
         self.captured: list[NDArray[Any]] = []
         self.operand_shapes: list[tuple[int, ...]] = []
         self.pinned_extents: dict[tuple[int, int], int] = {}
-        self.scalar_operands: set[int] = set()
+        self.scalar_operands: dict[int, Any] = {}
+        self.pinned_numbers: dict[int, int] = {}
         self.narrowings: set[tuple[int, DType]] = set()
         self.integer_ops: dict[Value, IntegerOp] = {}
         self.growing: set[tuple[Any, ...]] = set()  # the places of those that are checked
@@ -138,6 +142,11 @@ class Tracer:
 
     def slot(self, value: Any) -> Slot:
         return Slot(value, self.tick())
+
+    def origin(self, *details: Hashable) -> Hashable:
+        """Names an array that is made here, in the same way in each trace."""
+        place = (*details, *(frame.node for frame in self.frames))
+        return place, self.placing.count(place)
 
     def read(self, slot: Slot) -> Any:
         return self.usable(slot.value, "This value")
@@ -210,5 +219,5 @@ class Tracer:
         if max(self.b.emitted, self._evaluations) > MAX_OPERATIONS:
             self.refuse(
                 f"The kernel unrolls to more than {MAX_OPERATIONS:,} operations or calls. Keep "
-                "long vectors in a shoal.Row or a shoal.Table, whose loops are not unrolled."
+                "long sequences in NumPy arrays, whose loops are not unrolled."
             )

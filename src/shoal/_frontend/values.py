@@ -4,7 +4,7 @@ Anything known at compile time is the Python object itself, and tuples may hold 
 """
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum
 from types import FunctionType
@@ -63,6 +63,8 @@ class Slot:
     holds_numbers: bool = False  # and so leads to no other slot
     is_view: bool = False  # a read-only one, which goes stale when its source changes
     aliases: set["Slot"] = field(default_factory=set)
+    is_large_array: bool = False  # whose elements are elsewhere
+    origin: Hashable = None  # of a small array that could be stored instead
 
     def mirror(self, source: "Slot") -> None:
         """Make this copy stand for a view: a change to either makes the other unusable."""
@@ -155,20 +157,51 @@ class Array(Container):
 
 @dataclass(eq=False)
 class Buffer:
-    """An array in memory. One that a global holds has `data`, and is an operand only if indexed."""
+    """An array in memory. One that a global holds has `data`, and is an operand only if indexed.
+
+    Its `readers` are the deferred arrays that a write to it would make stale.
+    """
 
     name: str
     role: Role
     dtype: DType
     operand: int | None = None
     data: NDArray[Any] | None = None
+    readers: list[Any] = field(default_factory=list)
+
+
+@dataclass(eq=False, kw_only=True)
+class Own(Buffer):
+    """An array that the sample made, under `guard`, and that is not in registers.
+
+    Its slot holds nothing, but becomes unusable as a small array's would.
+    """
+
+    extents: tuple[Any, ...]
+    slot: Slot
+    guard: Value
+
+    def read(self, t: Any, place: Any, valid: Value) -> Number:
+        raise NotImplementedError
+
+    def write(self, t: Any, place: Any, valid: Value, number: Number) -> None:
+        raise NotImplementedError
+
+    def note_change(self, t: Any) -> None:
+        raise NotImplementedError
+
+    def parts(self) -> list[Buffer]:
+        """The buffers that hold its elements: itself, unless it is a view of others."""
+        return [self]
 
 
 @dataclass(eq=False)
 class Table:
     """A view of a buffer. The offset, extents and strides are ints or `Number`s.
 
-    `valid` is false for samples that failed in taking the view, which must not touch memory.
+    If the buffer has no memory of its own, the offset and each stride are tuples of those: one for
+    each of its axes. `valid` is false for samples that failed in taking the view, which must not
+    touch memory.
     """
 
     buffer: Buffer
@@ -176,6 +209,10 @@ class Table:
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
     valid: Value = TRUE
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
 
 
 @dataclass(eq=False)
@@ -237,7 +274,7 @@ class Indexed:
 
 
 class Grid(Indexed):
-    """An `np.arange` or `np.linspace` that no small array can hold. It computes each point."""
+    """An `arange` or `linspace` of a length known only at run time. It computes each point."""
 
 
 @dataclass(eq=False)
@@ -263,6 +300,9 @@ def describe(value: Any) -> str:
         return " or ".join(dict.fromkeys(map(describe, value.options))) + ", by the path taken"
     if isinstance(value, Array):
         return f"an array of shape {value.shape}"
+    if isinstance(value, Table) and isinstance(value.buffer, Own):
+        is_fixed = not any(isinstance(extent, Number) for extent in value.shape)
+        return f"an array of shape {value.shape}" if is_fixed else "an array of run-time length"
     if isinstance(value, Table):
         return f"the {value.buffer.role.value} {value.buffer.name!r}"
     if isinstance(value, Record):
@@ -273,8 +313,8 @@ def describe(value: Any) -> str:
         return "a function"
     if isinstance(value, Grid):
         return (
-            "an arange or linspace that can only be looped over and indexed (a small array needs "
-            f"a length known at compile time, of at most {MAX_ARRAY_SIZE})"
+            "an arange or linspace that can only be looped over and indexed (an array needs a "
+            f"length that all samples share, of at most {MAX_ARRAY_SIZE:,})"
         )
     if isinstance(value, Indexed):
         return "an iterator"

@@ -9,6 +9,7 @@ from shoal._ir.ops import MEMORY_OPS, OPS
 from shoal._ir.types import I64, Type
 
 _DIVISION_BY_CONSTANT = 10  # it is a product with the inverse
+_ALWAYS_VARYING = ("position", "load_written", "load_local")
 
 
 def cost(block: Block) -> int:
@@ -96,7 +97,7 @@ def _spread(block: Block, varying: set[Value], pins_loops: bool) -> None:
         if isinstance(node, Value):
             # A guard decides who may load; for arithmetic it only says who needs the result.
             inputs = operands(node) if node.op == "load" else node.args
-            if node.op in ("position", "load_written") or not varying.isdisjoint(inputs):
+            if node.op in _ALWAYS_VARYING or not varying.isdisjoint(inputs):
                 varying.add(node)
             continue
         varying.update(c.inside for c in node.carried if c.initial in varying)

@@ -7,7 +7,7 @@ from typing import Any
 
 from shoal._errors import ArgumentValueError
 
-MAX_ARRAY_SIZE = 4096
+MAX_ARRAY_SIZE = 2**24
 
 
 class Role(enum.Enum):
@@ -22,7 +22,7 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Annotation:
-    """A parameter's role, a small array's `shape`, and `float` or `int` if it converts."""
+    """A parameter's role, an array's `shape`, and `float` or `int` if it converts."""
 
     role: Role
     shape: tuple[int, ...] = ()
@@ -34,7 +34,7 @@ class Annotation:
         return f"shoal.{self.role.value}"
 
 
-def _small_array(name: str, sizes: Any, rank: int) -> Annotation:
+def _array(name: str, sizes: Any, rank: int) -> Annotation:
     try:
         shape = tuple(map(operator.index, sizes if isinstance(sizes, tuple) else (sizes,)))
     except TypeError:
@@ -46,8 +46,8 @@ def _small_array(name: str, sizes: Any, rank: int) -> Annotation:
         )
     if shape[0] * shape[-1] ** (rank - 1) > MAX_ARRAY_SIZE:
         raise ArgumentValueError(
-            f"shoal.{name}{list(shape)} has more than the {MAX_ARRAY_SIZE} elements that a small "
-            "array can hold. Use shoal.Row for a long per-sample vector."
+            f"shoal.{name}{list(shape)} has more than the {MAX_ARRAY_SIZE:,} elements that a "
+            "sample's array can hold. Use shoal.Row for a longer vector."
         )
     return Annotation(Role.ARRAY, shape)
 
@@ -56,14 +56,14 @@ class Vec:
     """`Vec[n]`: each sample gets a vector of `n` numbers, from the argument's last axis."""
 
     def __class_getitem__(cls, size: int) -> Annotation:
-        return _small_array("Vec", size, 1)
+        return _array("Vec", size, 1)
 
 
 class Mat:
     """`Mat[m, n]`: each sample gets an `m` by `n` matrix, from the argument's last two axes."""
 
     def __class_getitem__(cls, shape: tuple[int, int]) -> Annotation:
-        return _small_array("Mat", shape, 2)
+        return _array("Mat", shape, 2)
 
 
 class _Unchecked(Any):  # type: ignore[misc]

@@ -90,6 +90,9 @@ class Builder:
     def mark(self) -> tuple[int, int]:
         return len(self._scopes[-1].block), self.emitted
 
+    def since(self, mark: tuple[int, int]) -> Block:
+        return self._scopes[-1].block[mark[0] :]
+
     def rewind(self, mark: tuple[int, int]) -> None:
         """Take back what was built since `mark` was made in this same block."""
         scope, (length, self.emitted) = self._scopes[-1], mark

@@ -1,10 +1,13 @@
 """Finds loops whose number of passes is known when they start."""
 
+import math
 from typing import NamedTuple
 
-from shoal._ir.analysis import defined_in, is_one_more
+from shoal._ir.analysis import cost, defined_in, is_one_more, usual
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, operands
 from shoal._ir.ops import OPS
+
+_GUESSED_PASSES = 16
 
 
 class Counting(NamedTuple):
@@ -20,7 +23,7 @@ class Counting(NamedTuple):
         """Infinite, unless it is known at compile time."""
         first, bound = self.counter.initial, self.bound
         is_known = first.op == bound.op == "const" and first.attr < bound.attr
-        return bound.attr - first.attr if is_known else float("inf")
+        return bound.attr - first.attr if is_known else math.inf
 
 
 def counting_of(loop: Loop) -> Counting | None:
@@ -42,6 +45,15 @@ def _ordered_by(test: Value) -> tuple[Value, ...]:
     if test.op == "not" and test.args[0].op == "le":
         return test.args[0].args[::-1]
     return test.args if test.op == "lt" else ()
+
+
+def running_cost(block: Block) -> float:
+    """The cost of a block with all the passes of its loops, or a guess at their number."""
+    total: float = cost([node for node in usual(block) if isinstance(node, Value)])
+    for loop in (node for node in usual(block) if isinstance(node, Loop)):
+        passes = counting.most_passes if (counting := counting_of(loop)) else math.inf
+        total += (passes if passes < math.inf else _GUESSED_PASSES) * (1 + running_cost(loop.body))
+    return total
 
 
 def pure_slice(block: Block, roots: list[Value]) -> Block | None:

@@ -85,12 +85,20 @@ OPS: dict[str, Op] = {
     "load_written": Op("IB", "?", cost=4, ordered=True),
     "store": Op("IB?", "V", cost=4, ordered=True),
     **_each("atomic_add atomic_max", Op("IB?", "V", cost=20, ordered=True)),
+    # The same for the lane's own memory, where `attr` is a `Local`.
+    "load_local": Op("IB", "?", cost=4, ordered=True),
+    "store_local": Op("IB?", "V", cost=4, ordered=True),
+    # An element of the result that `attr` numbers: its offset, whether to go ahead, and its real
+    # and imaginary parts. The convention pass makes stores of it.
+    "store_result": Op("IB??", "V", cost=4, ordered=True),
     # Ends the sample unless the operand holds; `attr` numbers the site.
     "check": Op("B", "V", ordered=True),
     # The operand, or false for a sample that has failed by now.
     "if_alive": Op("B", "B", ordered=True),
 }
 
-MEMORY_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})
+OPERAND_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})
+LOCAL_OPS = frozenset({"load_local", "store_local"})
+MEMORY_OPS = OPERAND_OPS | LOCAL_OPS
 # The `attr` of an approximation that is not to use the hardware's instruction.
 AS_POLYNOMIAL = "as_polynomial"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shoal._ir.nodes import Block, Loop, Value, values
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.ops import OPERAND_OPS
 from shoal._ir.types import DType, Type
 
 
@@ -31,6 +31,7 @@ class Param(NamedTuple):
 
     Per operand: `pointer`, `scalar` (`axis` 1 is an imaginary part), and `batch_stride`, `extent`
     and `stride` for an axis. `batch_extent` has an axis alone. The rest are the `HEADER`.
+    Until a function is bound, the operand of its result number `n` is `~n`.
     """
 
     role: str
@@ -63,6 +64,24 @@ PLUGIN_HEADER = (
 )
 
 
+# A launch that needs scratch ends with these: its address, and its size in bytes.
+SCRATCH_WORDS = (SCRATCH := Param("scratch"), SCRATCH_SIZE := Param("scratch_size"))
+
+
+class Local(NamedTuple):
+    """An array in a lane's own memory, of `length` values."""
+
+    number: int
+    length: int
+
+
+class Scratch(NamedTuple):
+    """A lane's own memory: the byte at which each array starts, and the bytes of all."""
+
+    starts: dict[Local, int]
+    size: int
+
+
 class Control(enum.IntEnum):
     """The words that a launch shares with the host. All are zero before it."""
 
@@ -72,6 +91,7 @@ class Control(enum.IntEnum):
     FINISHED = 8  # how many samples have ended, if the kernel counts them
     QUEUE = 16  # positions handed out; on a cache line of its own
     RETIRED = 17  # workers that have left the queue, or segments that have had their turn
+    WORKERS = 18  # CPU threads that have claimed scratch
 
 
 CONTROL_BYTES = 256
@@ -81,11 +101,15 @@ MAX_SAMPLES = 2 ** (63 - SITE_BITS) - 1
 
 
 class Output(NamedTuple):
-    """One array of results. `parts` are its elements in C order, complex ones as two values."""
+    """One array of results. `parts` are its elements in C order, complex ones as two values.
+
+    One that `is_streamed` has none: a loop stores its elements, with `store_result`.
+    """
 
     dtype: DType
     shape: tuple[int, ...]
     parts: tuple[Value, ...]
+    is_streamed: bool = False
 
 
 class Input(NamedTuple):
@@ -132,6 +156,7 @@ class Program:
     finish: Block = field(default_factory=list)
     nest: Block = field(default_factory=list)  # the body as it was, if loops merged into the step
     sums: dict[Param, Span] = field(default_factory=dict)  # accumulators; spans are the prologue's
+    scratch: Scratch = field(default_factory=lambda: Scratch({}, 0))
     is_merged: bool = False  # whether a launch holds the words of many, after an empty header
     fixed_params: dict[Param, Type | None] | None = None  # if an ABI lays them down
 
@@ -149,7 +174,8 @@ class Program:
         return [self.count, *(value for span in self.sums.values() for value in span)]
 
     def params(self) -> dict[Param, Type | None]:
-        return self.fixed_params or params_of(self.everything)
+        scratch = dict.fromkeys(SCRATCH_WORDS if self.scratch.size else ())
+        return (self.fixed_params or params_of(self.everything)) | scratch
 
 
 def params_of(block: Block) -> dict[Param, Type | None]:
@@ -157,5 +183,5 @@ def params_of(block: Block) -> dict[Param, Type | None]:
     return {
         value.attr: value.type if value.op == "param" else None
         for value in values(block)
-        if (value.op == "param" or value.op in MEMORY_OPS) and value.attr not in HEADER
+        if (value.op == "param" or value.op in OPERAND_OPS) and value.attr not in HEADER
     }

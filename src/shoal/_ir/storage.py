@@ -1,10 +1,10 @@
 """Moves array elements between memory and registers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import Value, const
-from shoal._ir.program import Param
+from shoal._ir.program import Local, Param
 from shoal._ir.types import F32, F64, I32, I64, U16, DType, is_short_float, register_type
 
 
@@ -18,9 +18,9 @@ def part_offset(b: Builder, dtype: DType, offset: Value, part: int) -> Value:
 
 
 def load_part(
-    b: Builder, op: str, buffer: Param, dtype: DType, offset: Value, ok: Value, part: int
+    b: Builder, op: str, buffer: Param | Local, dtype: DType, offset: Value, ok: Value, part: int
 ) -> Value:
-    """Load an element, or one part of a complex one, with `load` or `load_written`."""
+    """Load an element, or one part of a complex one, with one of the loads."""
     if is_short_float(dtype):
         bits = b.emit(op, offset, ok, type=U16, attr=buffer)
         return b.emit(f"from_{dtype.name}", bits, type=F32)
@@ -31,16 +31,22 @@ def load_part(
 def store_parts(
     b: Builder,
     op: str,
-    buffer: Param,
+    buffer: Param | Local,
     dtype: DType,
     offset: Value,
     ok: Value,
     parts: Sequence[Value],
 ) -> None:
-    """Convert a real or complex value to `dtype`, and write it with `store` or `atomic_add`."""
+    """Convert a real or complex value to `dtype`, and write it with a store or `atomic_add`."""
+    for part, value in enumerate(stored_parts(b, dtype, parts)):
+        b.emit(op, part_offset(b, dtype, offset, part), ok, value, attr=buffer)
+
+
+def stored_parts(b: Builder, dtype: DType, parts: Sequence[Value]) -> Iterator[Value]:
+    """What an array of `dtype` holds of a real or complex value."""
     for part in range(part_count(dtype)):
         value = parts[part] if part < len(parts) else const(register_type(dtype), 0)
-        b.emit(op, part_offset(b, dtype, offset, part), ok, _stored(b, value, dtype), attr=buffer)
+        yield _stored(b, value, dtype)
 
 
 def rounded(b: Builder, value: Value, dtype: DType) -> Value:

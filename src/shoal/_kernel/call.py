@@ -192,6 +192,8 @@ class Call:
                 self._before.append(_skipped(operands[-1], operands[-1]))
         if over is not None:
             operands += (over._words, over._words.indexed(np.s_[1:]))
+        if plan.scratch:
+            operands.append(plan.scratch.allocate(stream))
         return results
 
     def _snapshot(self, view: View) -> View:

@@ -58,7 +58,10 @@ class Definition:
         if targets:
             key += (target_keys, *[t and view_key(t.view, t.library) for t in targets])
         plan = self._plans.get(key)
-        if plan is None or not plan.trace.is_current():
+        if plan is not None and not plan.trace.suits(arguments.operands):
+            key += tuple(arguments.operands[at] for at in plan.trace.pinned_numbers)
+            plan = self._plans.get(key)
+        if plan is None or not (plan.trace.is_current() and plan.trace.suits(arguments.operands)):
             plan = self.new_plan(arguments, targets, target_keys, options, report)
             plan.compile()
             self._plans.put(key, plan)

@@ -22,6 +22,8 @@ def launch_of(
         words[at] = (words[at] - shift) % 2**64
     for at, operand, part in plan.numbers:
         words[at] = operands[operand].imag if part else operands[operand].real
+    if plan.scratch:
+        words[-1] = operands[-1].nbytes
     if max_steps is not None:
         words[_MAX_STEPS_WORD] = max_steps
     reads, writes = [*map(pick, plan.reads)], [*map(pick, plan.writes)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._ir.annotations import Role
-from shoal._ir.program import COUNT, COUNT_AT, HEADER, INDICES, TOTAL, Param
+from shoal._ir.program import COUNT, COUNT_AT, HEADER, INDICES, SCRATCH, TOTAL, Param
 from shoal._ir.types import INT64, DType, can_cast_same_kind, category
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
@@ -17,6 +17,7 @@ from shoal._kernel.batch import Layout
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.placement import Resident, place
+from shoal._kernel.scratch import Scratch, scratch_for
 from shoal._kernel.selection import NOT_BATCHED
 from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializations
 from shoal._passes.convention import Access, Convention, Placement
@@ -26,6 +27,7 @@ from shoal._runtime.operations import Resizing
 from shoal._runtime.views import Shape, View, dense_strides
 
 _STATUS = np.dtype(np.int8)
+_MOST_DIRECT_SCRATCH = 2**24  # words
 
 
 class Target(NamedTuple):
@@ -46,7 +48,8 @@ class Result(NamedTuple):
 
 
 class Plan:
-    """The operands are the arguments', the global arrays, the results, and an active set's two.
+    """The operands are the arguments', the global arrays, the results, an active set's two, and
+    scratch.
 
     Those in `staged` are on another device, and stand in the launch as contiguous copies. Those in
     `slices` hold only a partition's samples: the code is that of the whole run, and is given the
@@ -54,6 +57,7 @@ class Plan:
     """
 
     alignment = 1
+    scratch: Scratch | None = None
 
     def __init__(
         self,
@@ -118,11 +122,20 @@ class Plan:
         if self.convention.indexed:
             self.pointers.append((HEADER.index(COUNT_AT), self.set_operand))
             self.pointers.append((HEADER.index(INDICES), self.set_operand + 1))
+        self.scratch = scratch_for(self.name, self.executable, self.count, self.device)
+        if self.scratch:
+            operand = self.set_operand + 2 * self.convention.indexed
+            self.pointers.append((len(HEADER) + self._params.index(SCRATCH), operand))
+            self.writes = [*self.writes, operand]
 
     @property
     def is_direct(self) -> bool:
         """Whether a call is one launch on the arguments as they are, which it only reads."""
         needs_more = self.staged or self.written or self.trace.captured or self.trace.narrowings
+        # A shortcut cannot make do with less scratch.
+        is_dear = self.scratch is not None and self.scratch.words > _MOST_DIRECT_SCRATCH
+        if is_dear or self.trace.pinned_numbers:
+            return False
         return bool(self.count and self.home is self.device and not (needs_more or self.is_partial))
 
     def resizing(self, batched: Collection[int], length: int) -> Resizing:
@@ -152,9 +165,8 @@ class Plan:
         """Whether two operands that start together give each sample the same elements."""
         a, b = self._layouts[read], self._layouts[written]
         sizes = {self.convention.placements[at].dtype.itemsize for at in (read, written)}
-        is_loaded_first = (
-            self.roles[read] in (Role.NUMBER, Role.ARRAY) and written >= self.first_output
-        )
+        is_whole = self.roles[read] in (Role.NUMBER, Role.ARRAY) and read not in self.trace.streamed
+        is_loaded_first = is_whole and written >= self.first_output
         start_alike = self.slices.get(read, 0) == self.slices.get(written, 0)
         return is_loaded_first and len(sizes) == 1 and a[1:] == b[1:] and start_alike
 

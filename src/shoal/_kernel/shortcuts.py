@@ -108,7 +108,8 @@ class Shortcuts:
                 return
         launcher = functools.partial(launch_of, plan, max_steps=options.max_steps)
         results = [(at, *result[:3]) for at, result in enumerate(plan.results, plan.first_output)]
-        shortcut = Shortcut(plan.device, plan.library, [launcher], plan.can_fail, results)
+        scratch = [plan.scratch.words] if plan.scratch else []
+        shortcut = Shortcut(plan.device, plan.library, [launcher], plan.can_fail, results, scratch)
         forms = (form_of(arguments.operands[at]) for at, _ in sorting.arrays)
         self._sortings.put(types := (*map(type, values),), sorting)
         self._known.put((options.shortcut_key, types, *forms), (plan.trace, shortcut))

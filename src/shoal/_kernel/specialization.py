@@ -93,12 +93,13 @@ class Specializations:
 
     def find(self, arguments: Arguments) -> Specialization:
         operands, working = _describe(arguments)
-        types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar in operands]
+        types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
         key = (arguments.parameters, working, arguments.static_key, *types)
         current = [each for each in self._known.get(key, ()) if each.trace.is_current()]
         for each in current:
             pinned = each.trace.pinned_extents.items()
-            if all(operands[at].shape[axis] == extent for (at, axis), extent in pinned):
+            has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)
+            if has_shapes and each.trace.suits(arguments.operands):
                 return each
         traced = trace(self.function, arguments.for_trace(), operands, working)
         found = Specialization(self.function.__name__, traced)
@@ -132,5 +133,5 @@ def _describe(arguments: Arguments) -> tuple[list[Operand], DType]:
             operands.append(Operand(Kind(operand.dtype), share))
         else:
             kind = pythons[type(operand)] if dtype is None else Kind(dtype)
-            operands.append(Operand(kind, is_scalar=at not in arguments.states))
+            operands.append(Operand(kind, is_scalar=at not in arguments.states, number=operand))
     return operands, working

@@ -9,11 +9,11 @@ import numpy as np
 
 from shoal._ir import program
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import FALSE, TRUE, Block, Value, const, values
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, values
+from shoal._ir.ops import OPERAND_OPS
 from shoal._ir.program import Function, Output, Param, Span
-from shoal._ir.storage import load_part, part_count, part_offset, store_parts
-from shoal._ir.types import I64, DType
+from shoal._ir.storage import load_part, part_count, part_offset, store_parts, stored_parts
+from shoal._ir.types import I64, DType, Type, register_type
 from shoal._passes.failures import FailureLowering, Report
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import prune
@@ -64,14 +64,23 @@ def bind(function: Function, convention: Convention) -> Bound:
     inputs = _BindInputs(convention)
     length, index = inputs.length(), inputs.index
     function = inputs.function(function)
+    results = range(convention.first_output, len(convention.placements))
+    streamed = {at: o for at, o in zip(results, function.outputs, strict=False) if o.is_streamed}
     places = [
-        [inputs.offset(operand, element) for element in np.ndindex(*placement.shape)]
-        for operand, placement in enumerate(convention.placements)
-        if operand >= convention.first_output
+        [inputs.offset(at, element) for element in np.ndindex(*convention.placements[at].shape)]
+        if at not in streamed
+        else []
+        for at in results
     ]
+    walks = {at: inputs.start_and_strides(at) for at in streamed}
 
     lowering = FailureLowering(function.body, convention.limits_steps)
     function = lowering.function(function)
+    for at, output in streamed.items():
+        with lowering.b.under(lowering.b.negation(lowering.alive())):
+            start, *strides = lowering.all_new(walks[at])
+            axes = list(zip(output.shape, strides, strict=True))
+            _store_blanks(lowering.b, at, convention.placements[at].dtype, output, start, axes)
     outputs = [_blanked(lowering.b, output, lowering.alive()) for output in function.outputs]
     if convention.report is Report.PER_SAMPLE:
         outputs += lowering.status_and_steps()
@@ -116,11 +125,32 @@ def _report_as_asked(lowering: FailureLowering, index: Value) -> None:
 
 
 def _blanked(b: Builder, output: Output, alive: Value) -> Output:
-    parts = [
-        b.emit("select", alive, part, const(part.type, math.nan if part.type.kind == "f" else 0))
-        for part in output.parts
-    ]
+    parts = [b.emit("select", alive, part, _blank(part.type)) for part in output.parts]
     return output._replace(parts=tuple(parts))
+
+
+def _blank(type: Type) -> Value:
+    return const(type, math.nan if type.kind == "f" else 0)
+
+
+def _store_blanks(
+    b: Builder, at: int, dtype: DType, output: Output, offset: Value, axes: list[tuple[int, Value]]
+) -> None:
+    """Fill a streamed result from an offset on, along some axes: each an extent and a stride."""
+    if b.guard is FALSE:
+        return
+    if not axes:
+        parts = [_blank(register_type(output.dtype))] * part_count(output.dtype)
+        store_parts(b, "store", Param("pointer", at), dtype, offset, TRUE, parts)
+        return
+    (extent, stride), counter = axes[0], Carried.starting_at(const(I64, 0))
+    loop = Loop(b.guard, LoopKind.INTERNAL, [counter], divergent=False, counts=True)
+    with b.inside(loop):
+        offset = b.emit("add", offset, b.emit("mul", counter.inside, stride))
+        _store_blanks(b, at, dtype, output, offset, axes[1:])
+        counter.next = b.emit("add", counter.inside, const(I64, 1))
+        loop.again = b.emit("lt", counter.next, const(I64, extent))
+    b.add(loop)
 
 
 class _BindInputs(Rewriter):
@@ -128,10 +158,16 @@ class _BindInputs(Rewriter):
         super().__init__()
         self._convention = convention
         self._rows: dict[Param, tuple[Value, Value]] = {}  # the start and the length of each
+        self._complex_results: set[int] = set()
         b = self.b
         self.index = b.emit("add", b.emit("position", type=I64), self._word(program.OFFSET))
         if convention.indexed:
             self.index = b.emit("load", self.index, TRUE, type=I64, attr=program.INDICES)
+
+    def function(self, function: Function) -> Function:
+        outputs = enumerate(function.outputs)
+        self._complex_results = {at for at, output in outputs if output.dtype.kind == "c"}
+        return super().function(function)
 
     def length(self) -> Value:
         b, count = self.b, self._word(program.COUNT)
@@ -145,17 +181,14 @@ class _BindInputs(Rewriter):
         if old.op == "sample_index":
             return self.index
         if old.op == "row_start":
-            start, placement = self.offset(old.attr, ()), self._convention.placements[old.attr]
-            if not placement.is_adjacent:
-                return start
-            length = self._in_parts(old.attr, self._word(Param("extent", old.attr)))
-            self._rows[Param("pointer", old.attr)] = self._in_parts(old.attr, start), length
-            return const(I64, 0)
-        if old.op in MEMORY_OPS and old.attr in self._rows:
-            start, length = self._rows[old.attr]
-            args[0] = self.b.emit("in_row", start, args[0], length)
+            return self._row_start(self._operand(old.attr))
+        if old.op == "store_result":
+            self._store_result(old.attr, *args)
+            return old
+        if old.op in OPERAND_OPS:
+            args[0] = self._in_row(old.attr, args[0])
         if old.op == "param" and old.attr.role == "stride":
-            return self._word(old.attr)
+            return self._word(old.attr._replace(operand=self._operand(old.attr.operand)))
         if old.op != "input":
             return super().value(old, args)
         operand, element, part = old.attr
@@ -165,6 +198,39 @@ class _BindInputs(Rewriter):
         offset = self.offset(operand, element)
         return load_part(self.b, "load", Param("pointer", operand), dtype, offset, TRUE, part)
 
+    def start_and_strides(self, operand: int) -> list[Value]:
+        axes = range(len(self._convention.placements[operand].shape))
+        return [self.offset(operand, ()), *(self._word(Param("stride", operand, a)) for a in axes)]
+
+    def _operand(self, number: int) -> int:
+        return number if number >= 0 else self._convention.first_output + ~number
+
+    def _row_start(self, operand: int) -> Value:
+        start, placement = self.offset(operand, ()), self._convention.placements[operand]
+        if placement.access is Access.DENSE:
+            length = const(I64, math.prod(placement.shape))
+        elif placement.is_adjacent:
+            length = self._word(Param("extent", operand))
+        else:
+            return start
+        row = self._in_parts(operand, start), self._in_parts(operand, length)
+        self._rows[Param("pointer", operand)] = row
+        return const(I64, 0)
+
+    def _in_row(self, buffer: Param, offset: Value) -> Value:
+        if buffer not in self._rows:
+            return offset
+        start, length = self._rows[buffer]
+        return self.b.emit("in_row", start, offset, length)
+
+    def _store_result(self, number: int, offset: Value, ok: Value, *parts: Value) -> None:
+        buffer = Param("pointer", self._operand(~number))
+        dtype = self._convention.placements[buffer.operand].dtype
+        given = parts[: 1 + (number in self._complex_results)]
+        for part, value in enumerate(stored_parts(self.b, dtype, given)):
+            place = self._in_row(buffer, part_offset(self.b, dtype, offset, part))
+            self.b.emit("store", place, ok, value, attr=buffer)
+
     def offset(self, operand: int, element: tuple[int, ...]) -> Value:
         """Where one of the sample's elements lies, counted in elements from the pointer."""
         b = self.b
@@ -172,9 +238,7 @@ class _BindInputs(Rewriter):
         terms = []
         if access is Access.DENSE:
             terms = [(self.index, const(I64, math.prod(shape)))]
-            steps = [const(I64, math.prod(shape[axis + 1 :])) for axis in range(len(element))]
-        else:
-            steps = [self._word(Param("stride", operand, axis)) for axis in range(len(element))]
+        steps = [self._word(Param("stride", operand, axis)) for axis in range(len(element))]
         if access is Access.STRIDED:
             for axis, coordinate in enumerate(self._coordinates()):
                 terms.append((coordinate, self._word(Param("batch_stride", operand, axis))))
@@ -219,6 +283,8 @@ class _BindInputs(Rewriter):
             return self._packed_stride(param.operand, -1)
         if param.role == "stride":
             placement = self._convention.placements[param.operand]
+            if placement.access is Access.DENSE:
+                return const(I64, math.prod(placement.shape[param.axis + 1 :]))
             is_last = param.axis == len(placement.shape) - 1
             if self._convention.is_plugin or (placement.is_adjacent and is_last):
                 return self._packed_stride(param.operand, param.axis)

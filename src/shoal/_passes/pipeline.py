@@ -16,6 +16,7 @@ from shoal._passes.phases import settle_phases
 from shoal._passes.ranges import use_ranges
 from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.rings import shorten_rings
+from shoal._passes.scratch import lay_out
 from shoal._passes.simplify import prune, pruned, simplify
 from shoal._passes.tabulate import tabulate
 
@@ -49,6 +50,7 @@ def lower(function: Function, convention: Convention, routines: Routines) -> Pro
     program = program_of(*settle_phases(*bind(function, convention)), routines)
     spans, program.sums = accumulator_spans(program.body, convention)
     program.prologue += spans
+    program.scratch = lay_out(program.body)
     return program
 
 

@@ -1,12 +1,14 @@
 """Drops what nothing needs, and moves out of loops what no pass changes."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from shoal._ir.analysis import defined_in, is_rare
-from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, loops, walk
+from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, Value
 from shoal._ir.ops import OPS
-from shoal._ir.program import Function
+from shoal._ir.program import Function, Local
 from shoal._passes.rewriter import Rewriter
 
 
@@ -19,45 +21,46 @@ def pruned(function: Function) -> Function:
     return replace(function, body=prune(function.body, function.results))
 
 
-def prune(block: Block, roots: Iterable[Value]) -> Block:
-    """Keep what `roots`, memory and failures depend on, and the loops whose passes are steps."""
-    owners: dict[Value, tuple[Loop, Carried]] = {
-        value: (loop, c)
-        for loop in loops(block)
-        for c in loop.carried
-        for value in (c.inside, c.result)
-    }
-    pending = list(roots)
-    for node in walk(block):
-        if isinstance(node, Loop) and any(map(_has_effect, walk([node]))):
-            pending += (node.enter, node.again)
-        elif isinstance(node, Value) and _has_effect(node):
-            pending.append(node)
-    live: set[Value] = set()
+def prune(block: Block, roots: Iterable[Value | Local]) -> Block:
+    """Keep what `roots`, memory and failures depend on, and the loops whose passes are steps.
+
+    The stores to a local array stay only if a load from it does, or if it is a root.
+    """
+    needs: dict[Any, list[Any]] = defaultdict(list)
+    pending: list[Any] = list(roots)
+
+    def note(block: Block, around: tuple[Loop, ...]) -> None:
+        for node in block:
+            if isinstance(node, Loop):
+                needs[node] = [node.enter, node.again]
+                for c in node.carried:
+                    needs[c.inside] = needs[c.result] = [c.inside, c.initial, c.next, node]
+                pending.extend((node, *around) if node.kind is LoopKind.COUNTED else ())
+                note(node.body, (*around, node))
+            elif node.op == "load_local":
+                needs[node] = [node.attr]
+            elif node.op == "store_local":
+                needs[node.attr] += (node, *around)
+            elif OPS[node.op].ordered and node.op not in ("load_written", "if_alive"):
+                pending.extend((node, *around))
+
+    note(block, ())
+    live: set[Any] = set()
     while pending:
-        value = pending.pop()
-        if value not in live:
-            live.add(value)
-            pending += (*value.args, value.guard)
-            if value in owners:
-                loop, c = owners[value]
-                pending += (c.inside, c.initial, c.next, loop.enter, loop.again)
+        if (each := pending.pop()) not in live:
+            live.add(each)
+            pending += needs.get(each, ())
+            if isinstance(each, Value):
+                pending += (*each.args, each.guard)
     return _keep(block, live)
 
 
-def _has_effect(node: Value | Loop) -> bool:
-    if isinstance(node, Loop):
-        return node.kind is LoopKind.COUNTED
-    return OPS[node.op].ordered and node.op not in ("load_written", "if_alive")
-
-
-def _keep(block: Block, live: set[Value]) -> Block:
+def _keep(block: Block, live: set[Any]) -> Block:
     kept: Block = []
     for node in block:
-        if isinstance(node, Loop):
+        if node in live and isinstance(node, Loop):
             carried = [c for c in node.carried if c.inside in live]
-            if carried or any(map(_has_effect, walk([node]))):
-                kept.append(replace(node, carried=carried, body=_keep(node.body, live)))
+            kept.append(replace(node, carried=carried, body=_keep(node.body, live)))
         elif node in live:
             kept.append(node)
     return kept

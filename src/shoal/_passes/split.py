@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from shoal._ir.analysis import cost, defined_in, free_values
+from shoal._ir.analysis import cost, defined_in, free_values, varying_values
 from shoal._ir.counting import counting_of
-from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops, values
+from shoal._ir.ops import LOCAL_OPS
 from shoal._ir.program import Program
 from shoal._ir.types import I64
 from shoal._passes.rewriter import Rewriter
@@ -19,7 +20,7 @@ _CHEAPER_UNMERGED = 20
 def is_worth_refilling(program: Program) -> bool:
     """Whether samples can leave the main loop at different times."""
     main = _main_loop(program.body)
-    if main is None:
+    if main is None or _indexes_by_pass(main):
         return False
     if _loop_to_merge(main) is not None:
         return True
@@ -47,7 +48,8 @@ def split(program: Program) -> Program:
     again = Rewriter()
     again.block([*_addressing(setup), *finish])
     finish = prune(again.b.block, ())
-    setup = prune(setup, free_values([main, *finish]))
+    arrays = (value.attr for value in values([main, *finish]) if value.op == "load_local")
+    setup = prune(setup, [*free_values([main, *finish]), *arrays])
     return replace(program, setup=setup, step=main, finish=finish)
 
 
@@ -65,6 +67,16 @@ def _addressing(setup: Block) -> list[Value]:
     return found
 
 
+def _indexes_by_pass(loop: Loop) -> bool:
+    """Whether lanes that were at different passes would no longer reach local memory together."""
+    offsets = {value.args[0] for value in values([loop]) if value.op in LOCAL_OPS}
+    if not offsets:
+        return False
+    in_step = varying_values([loop], pins_loops=False)
+    staggered = varying_values([loop], (c.inside for c in loop.carried), pins_loops=False)
+    return not offsets.isdisjoint(staggered - in_step)
+
+
 def _is_data_dependent(loop: Loop) -> bool:
     return any(each.divergent and each.kind is LoopKind.COUNTED for each in loops([loop]))
 
@@ -76,7 +88,7 @@ def _main_loop(block: Block) -> Loop | None:
 
 def _loop_to_merge(outer: Loop) -> Loop | None:
     inner = _main_loop(outer.body)
-    if inner is None or not _is_data_dependent(inner):
+    if inner is None or not _is_data_dependent(inner) or _indexes_by_pass(inner):
         return None
     if inner.counts and cost([inner]) <= _CHEAPER_UNMERGED:
         return None

@@ -11,10 +11,12 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, CompileError
 from shoal._frontend.entry import Argument, Operand, Trace, trace
+from shoal._frontend.placing import UNROLLED
 from shoal._frontend.values import Kind
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import Value, const
+from shoal._ir.nodes import Value, const, values
+from shoal._ir.ops import LOCAL_OPS
 from shoal._ir.program import Function
 from shoal._ir.storage import part_count
 from shoal._ir.types import (
@@ -169,6 +171,11 @@ def of_function(name: str, op: Any, shape: Shape, dtype: DType) -> Algebra:
     if traced.captured:
         raise CompileError(f"The function of {name} cannot read a global array. Make it a tuple.")
     function = settle_arithmetic(traced.function, "exact")
+    if any(value.op in LOCAL_OPS for value in values(function.body)):
+        raise CompileError(
+            f"The function of {name} keeps its arrays in registers, so each has at most "
+            f"{UNROLLED.whole:,} elements, and slices with constant bounds. Use a kernel."
+        )
     _known.put(key, found := Algebra(name, state, shape, dtype, traced, function, False))
     return found
 
@@ -189,4 +196,5 @@ def _traced(op: Any, fields: list[tuple[Shape, DType]]) -> Trace:
         )
     first = fields[0][1]
     working = register_type(first).dtype if category(first) in "fc" else FLOAT64
-    return trace(_apply, arguments, [Operand(Kind(dtype)) for _, dtype in fields], working)  # type: ignore[arg-type]
+    operands = [Operand(Kind(dtype)) for _, dtype in fields]
+    return trace(_apply, arguments, operands, working, UNROLLED)  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ from shoal._array.creation import checked_shape
 from shoal._array.moving import checked_dtype
 from shoal._backends.cuda import driver, executable
 from shoal._backends.cuda.backend import CudaBackend
+from shoal._backends.cuda.writer import WARP
 from shoal._checks import whole_number
 from shoal._errors import ArgumentValueError
 from shoal._ir.program import MAX_SAMPLES
@@ -34,7 +35,7 @@ def launch_shape(
     The block is the largest, in whole warps, that gives each multiprocessor `blocks_per_sm`.
     """
     n = whole_number(n, "n", 0, MAX_SAMPLES)
-    max_block = whole_number(max_block, "max_block", executable.WARP, MAX_BLOCK)
+    max_block = whole_number(max_block, "max_block", WARP, MAX_BLOCK)
     blocks_per_sm = whole_number(blocks_per_sm, "blocks_per_sm", 1, 64)
     processors = backend_of(Device(device)).properties.processors
     return executable.shape_for(n, max_block, blocks_per_sm * processors)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.linalg import _triangulated
+from shoal._frontend.library.factors import solver
+from shoal._frontend.library.support import blank, repeat
 from shoal.ode import _dop853_coefficients as dop853
 
 Weights = Sequence[float]
@@ -118,6 +119,8 @@ def _alternating(y: Any, terms: list[Any]) -> Any:
 
 # Hairer and Wanner's RODAS: order 4, stiffly accurate and L-stable.
 _GAMMA = 0.25
+# Written out, the evaluations for a Jacobian share the terms that a component does not change.
+_MOST_COLUMNS_WRITTEN_OUT = 24
 _RODAS_NODES = (0.386, 0.21, 0.63, 1.0, 1.0)
 _RODAS_TIME_WEIGHTS = (0.25, -0.1043, 0.1035, -0.0362, 0, 0)
 _FIFTH_STAGE = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895)
@@ -163,15 +166,16 @@ class Rodas:
         matrix = np.eye(len(y)) / (_GAMMA * h) - jacobian
         later = t + h * math.sqrt(system.epsilon * (1 + abs(t / h)))
         drift = (system.f(later, y) - slope) * (h / (later - t))
-        # The compiler sees that all the solves factorise the same matrix, and does that once.
-        stages = [_solve(matrix, slope + _RODAS_TIME_WEIGHTS[0] * drift)]
+        # A zero pivot fails no sample: the step is then not finite, and shrinks.
+        solve = solver(matrix, lambda pivot: None)
+        stages = [solve(slope + _RODAS_TIME_WEIGHTS[0] * drift)]
         rows = zip(
             _RODAS_NODES, _RODAS_STAGES, _RODAS_COUPLINGS, _RODAS_TIME_WEIGHTS[1:], strict=True
         )
         for node, row, coupling, time_weight in rows:
             point = y + combine(row, stages)
             side = system.f(t + node * h, point) + combine(coupling, stages) * (1 / h)
-            stages.append(_solve(matrix, side + time_weight * drift if time_weight else side))
+            stages.append(solve(side + time_weight * drift if time_weight else side))
         following = point + stages[-1]
         error = mean_square(stages[-1] * weights_of(system, y, following))
         return Trial(following, system.f(t + h, following), error, stages)
@@ -180,29 +184,27 @@ class Rodas:
         return _alternating(y, [trial.y - y, *(combine(row, trial.stages) for row in _RODAS_DENSE)])
 
 
-def _solve(matrix: Any, side: Any) -> Any:
-    """Where `np.linalg.solve` would fail the sample, this is not finite, and the step shrinks."""
-    unknowns: list[Any] = []
-    for row in _triangulated(np.column_stack((matrix, side)))[0][::-1]:
-        rest = row[-1]
-        for coefficient, unknown in zip(row[1:], unknowns, strict=False):
-            rest = rest - coefficient * unknown
-        unknowns = [rest / row[0], *unknowns]
-    return np.array(unknowns)
-
-
 def _differences(system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
     """The Jacobian. A component near 0 is still moved enough to show above the rounding of f."""
     scale, root = system.atol + system.rtol * np.abs(y), math.sqrt(system.epsilon)
     least = 1000 * system.epsilon * len(y) * np.max(np.abs(h * slope) / scale)
     # A huge atol says that a component's error is of no interest, and nothing about its size.
     scale = np.minimum(scale, np.maximum(np.abs(y), 1))
-    columns = []
-    for i in range(len(y)):
-        moved = y.copy()
-        moved[i] += max(root * abs(y[i]), max(least, root) * scale[i])
-        columns.append((system.f(t, moved) - slope) * (1 / (moved[i] - y[i])))
-    return np.array(columns).T
+    shifted = y + np.maximum(root * np.abs(y), max(least, root) * scale)
+    inverses = 1 / (shifted - y)
+
+    def column(i: Any) -> Any:
+        return (system.f(t, np.where(np.arange(len(y)) == i, shifted, y)) - slope) * inverses[i]
+
+    if len(y) <= _MOST_COLUMNS_WRITTEN_OUT:
+        return np.array([column(i) for i in tuple(range(len(y)))]).T
+    jacobian = blank((len(y), len(y)), y.dtype)
+
+    def fill(i: Any) -> None:
+        jacobian[:, i] = column(i)
+
+    repeat(len(y), fill)
+    return jacobian
 
 
 # fmt: off

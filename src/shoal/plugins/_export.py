@@ -102,7 +102,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         returns,
         order,
         partitions=True,
-        in_place=True,
+        in_place=not plan.trace.streamed,
         can_fail=any(value.op == "check" for value in values(function.body)),
         failures=tuple((site.exception, site.message) for site in function.sites),
         max_steps=options.max_steps,
@@ -143,6 +143,8 @@ def _with_default(argument: Argument, default: Any) -> Argument:
 
 
 def _limits(plan: Plan, at: int) -> tuple[int, int] | None:
+    if (size := plan.trace.pinned_numbers.get(at)) is not None:
+        return size, size
     ranges = [np.iinfo(dtype) for operand, dtype in plan.trace.narrowings if operand == at]
     return (max(r.min for r in ranges), min(r.max for r in ranges)) if ranges else None
 

@@ -17,6 +17,7 @@ from shoal._frontend.entry import Trace
 from shoal._ir.program import (
     HEADER,
     PROGRESS,
+    SCRATCH_WORDS,
     SIZE,
     STATUS,
     STEPS,
@@ -83,6 +84,7 @@ class Imported(Specialization):
 
     def compiled(self, device: Device, convention: Convention, *_: str) -> Compiled:
         binary, words = _targets.best_binary(self.entry, device), _abi.words(self.entry.arguments)
+        words |= dict.fromkeys(SCRATCH_WORDS if binary.scratch else ())
         code = _targets.code_of(binary, checksum(binary.data), format_of(words.values()))
         try:
             executable = compiled.imported(binary.data, code, device)
@@ -164,7 +166,10 @@ class PluginPlan(Plan):
 
     def _constant_word(self, param: Param) -> int:
         if param == SIZE:
-            return 8 * (len(HEADER) + len(_abi.words(self.specialization.entry.arguments)))
+            scratch = len(SCRATCH_WORDS) * bool(self.executable.scratch)
+            return 8 * (
+                len(HEADER) + len(_abi.words(self.specialization.entry.arguments)) + scratch
+            )
         return self._options.progress if param == PROGRESS else super()._constant_word(param)
 
 

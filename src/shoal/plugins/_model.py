@@ -8,7 +8,8 @@ from typing import Any
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import DType
 
-FORMAT_VERSION = 1
+# Format 2 adds `scratch`. A bundle that needs none is still written as format 1.
+FORMAT_VERSION = 2
 
 # The roles that a caller gives values for, and how a kernel would have annotated each.
 GIVEN_ROLES = {
@@ -51,7 +52,10 @@ class Argument:
 
 @dataclass(frozen=True)
 class Binary:
-    """Machine code. `platform`, `features` and `lanes` are a CPU's, and `schedule` is a GPU's."""
+    """Machine code. `platform`, `features` and `lanes` are a CPU's, and `schedule` is a GPU's.
+
+    `scratch` is the bytes that each CPU thread or GPU block needs for its samples' arrays.
+    """
 
     target: str
     data: bytes
@@ -59,6 +63,7 @@ class Binary:
     features: tuple[str, ...] = ()
     lanes: int = 8
     schedule: str = "strided"
+    scratch: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ class Entry:
         ]
         code = [
             (checksum(c.data), c.platform, c.features, c.lanes, c.schedule, c.target)
+            + (c.scratch,) * bool(c.scratch)
             for c in self.code
         ]
         return checksum(json.dumps([arguments, code, self.can_fail]).encode())

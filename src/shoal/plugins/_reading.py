@@ -230,6 +230,9 @@ def _binary(fields: _Fields, fetch: Fetch) -> Binary:
     else:
         schedule = fields.choice("schedule", _targets.SCHEDULES, Binary.schedule)
         found = Binary(target, data, schedule=schedule)
+    found = dataclasses.replace(found, scratch=fields.within("scratch", 0, 2**62, 0))
+    if found.scratch and found.schedule == "static":
+        fields.refuse('has scratch, which limits its blocks, so its schedule cannot be "static"')
     fields.finish()
     return found
 

@@ -34,9 +34,9 @@ def binary_of(program: Program, compiler: Compiler, target: str, label: str) -> 
     code = compiler.generate(program)
     data = compiled.binary(code.source, compiler, label)
     if (cpu := getattr(compiler, "target", None)) is not None:
-        return Binary(target, data, cpu.platform, cpu.enabled, code.lanes)
+        return Binary(target, data, cpu.platform, cpu.enabled, code.lanes, scratch=code.scratch)
     schedule = "refill" if code.refills else "strided" if code.strides else "static"
-    return Binary(target, data, schedule=schedule)
+    return Binary(target, data, schedule=schedule, scratch=code.scratch)
 
 
 def best_binary(entry: Entry, device: Device) -> Binary:
@@ -67,6 +67,7 @@ def best_binary(entry: Entry, device: Device) -> Binary:
 
 def code_of(binary: Binary, name: str, word_format: str) -> Code:
     if binary.target == "cpu":
-        return Code(name, word_format, binary.lanes)
+        return Code(name, word_format, binary.lanes, scratch=binary.scratch)
     threads, schedule = 128, binary.schedule
-    return Code(name, word_format, threads, schedule == "refill", threads, schedule == "strided")
+    code = Code(name, word_format, threads, schedule == "refill", threads, schedule == "strided")
+    return code._replace(scratch=binary.scratch)

@@ -15,7 +15,8 @@ Store = Callable[[bytes, str], dict[str, str]]
 
 def manifest(entries: Sequence[Entry], store: Store) -> str:
     plugins = [_plugin(entry, store) for entry in entries]
-    whole = {"format": FORMAT_VERSION, "abi": ABI_VERSION, "plugins": plugins}
+    has_scratch = any(binary.scratch for entry in entries for binary in entry.code)
+    whole = {"format": FORMAT_VERSION if has_scratch else 1, "abi": ABI_VERSION, "plugins": plugins}
     text = json.dumps(whole, indent=2, allow_nan=False)
     # A list of plain values goes on one line. No string holds a raw line break.
     return re.sub(r"\[\n[^][{}]*\n *\]", lambda m: json.dumps(json.loads(m[0])), text) + "\n"
@@ -60,7 +61,9 @@ def _as_json(value: Any) -> Any:
 
 
 def _binary(binary: Binary, store: Store) -> dict[str, Any]:
+    scratch = {"scratch": binary.scratch} if binary.scratch else {}
     if binary.target != "cpu":
-        return {"target": binary.target, "schedule": binary.schedule} | store(binary.data, "cubin")
+        fields = {"target": binary.target, "schedule": binary.schedule}
+        return fields | scratch | store(binary.data, "cubin")
     needs = {"platform": binary.platform, "features": binary.features, "lanes": binary.lanes}
-    return {"target": "cpu", **needs, **store(binary.data, "o")}
+    return {"target": "cpu", **needs, **scratch, **store(binary.data, "o")}

@@ -18,13 +18,14 @@ from shoal._ir.analysis import cost, free_values, is_rare, usual
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.builder import implies
 from shoal._ir.nodes import Block, Loop, Value, values
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.ops import LOCAL_OPS, MEMORY_OPS
 from shoal._ir.program import Param
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
 # If few lanes of a group take a dearer branch, they move into one vector for it.
 _WORTH_PACKING, _PACKED_VALUE = 100, 4
+_REREAD = ("load_written", "load_local")
 
 
 class Blocks(Registers):
@@ -59,10 +60,13 @@ class Blocks(Registers):
             initial = {c: self.get(c.initial) for c in loop.carried}
             Looping(self, self.block, loop, entered, initial).emit()
 
+        outside = self.has_all_samples
+        self.has_all_samples &= self.varying.isdisjoint((loop.enter, loop.again))
         if loop in self.frame.maps:
             Along(self, loop).emit(entered, across)
         else:
             across()
+        self.has_all_samples = outside
 
     def _branch(self, branch: Branch, mask: Regs) -> None:
         for value in branch.before:
@@ -98,8 +102,9 @@ class Blocks(Registers):
     def _can_pack(self, guard: Value, nodes: Block) -> bool:
         if self.lanes.copies == 1 or not self.get(guard)[0].width:
             return False
-        buffers = {value.attr for value in values(nodes) if value.op in MEMORY_OPS}
-        if not buffers.isdisjoint(self.accesses.tiles):  # a tile has each lane in its own place
+        accesses = (value for value in values(nodes) if value.op in MEMORY_OPS)
+        # Tiles and scratch have each lane in its own place.
+        if any(each.op in LOCAL_OPS or each.attr in self.accesses.tiles for each in accesses):
             return False
         work = cost(nodes if is_rare(guard) else usual(nodes))
         return work >= _WORTH_PACKING + _PACKED_VALUE * len(self._inputs(nodes))
@@ -141,10 +146,10 @@ class Blocks(Registers):
                 key = (*value.args, value.guard)
                 divided[key] = divided.get(key) or self._divide(value, mask)
                 self.known[value] = divided[key][value.op == "rem"]
-            elif value.op == "load_written" and _is_repeated(value, latest.get(value.attr)):
+            elif value.op in _REREAD and _is_repeated(value, latest.get(value.attr)):
                 earlier = latest[value.attr]
                 self.known[value] = self.vectors(
-                    earlier.args[2] if earlier.op == "store" else earlier
+                    earlier.args[2] if earlier.op.startswith("store") else earlier
                 )
             else:
                 self.known[value] = self._value(value, mask)
@@ -162,6 +167,9 @@ class Blocks(Registers):
         if value.op == "position":
             assert self._first is not None
             return self.consecutive(value, self._first)
+        if value.op in LOCAL_OPS:
+            assert self.frame.scratch is not None
+            return self.frame.scratch.access(self, value, mask)
         if value.op in MEMORY_OPS:
             return self.accesses.one(value, mask)
         if (growing := grows_by_one(value, self.varying)) in self.firsts:

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from shoal._backends.cpu import emitter, folds
 from shoal._backends.cpu.frame import ENTRY
 from shoal._backends.cpu.target import Target
+from shoal._backends.cpu.threads import thread_count
 from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Compiler
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
@@ -69,6 +70,7 @@ class Executable:
         self.run = _RUN(self._library[ENTRY])
         self._pack = struct.Struct(code.word_format).pack
         self._lanes, self._takes_turns = code.lanes, code.takes_turns
+        self.scratch = code.scratch
         self._chunks = _CHUNKS if code.refills or code.lanes == 1 else _EVEN_CHUNKS
 
     def configure(self, words: list[Any], control: int) -> tuple[bytes, int]:
@@ -76,7 +78,13 @@ class Executable:
         groups = -(-words[COUNT_WORD] // self._lanes)
         words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // self._chunks)
         words[CONTROL_WORD] = control
-        return self._pack(*words), groups
+        return self._pack(*words), min(
+            groups, words[-1] // self.scratch
+        ) if self.scratch else groups
+
+    def most_workers(self, count: int) -> int:
+        """Scratch that no thread claims is never touched, so it costs nothing."""
+        return min(-(-count // self._lanes), max(thread_count(), os.cpu_count() or 1))
 
 
 @functools.cache

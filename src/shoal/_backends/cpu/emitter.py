@@ -6,10 +6,12 @@ from shoal._backends.cpu.assembler import element_of
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
 from shoal._backends.cpu.groups import run_static
-from shoal._backends.cpu.lanes import choose_lanes
+from shoal._backends.cpu.in_place import InPlace
+from shoal._backends.cpu.lanes import can_pool, choose_lanes, within_memory
 from shoal._backends.cpu.maps import map_of
 from shoal._backends.cpu.memory import PAGE, SHORT_RECORD
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
+from shoal._backends.cpu.scratch import ThreadScratch
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
@@ -30,14 +32,20 @@ def generate(program: Program, target: Target) -> Code:
     step = program.step
     refills = step and step not in frame.maps and not varying.isdisjoint((step.enter, step.again))
     lanes = choose_lanes([step] if step else program.body, varying, target)
+    lanes = within_memory(lanes, program, varying)
+    if program.scratch.size:
+        frame.scratch = ThreadScratch(frame, program.scratch, lanes)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())
     _prepare_sums(shared, program.sums, [*program.body, *nest])
-    if step and refills:
+    if step and refills and frame.scratch:
+        InPlace(shared, program, step).emit()
+    elif step and refills and can_pool(step, lanes):
         Refill(shared, program, step, nest).emit()
     else:
         run_static(shared, program)
-    return Code(frame.text(), word_format(program), lanes.total, program.step is not None)
+    code = Code(frame.text(), word_format(program), lanes.total, program.step is not None)
+    return code._replace(scratch=frame.scratch.size) if frame.scratch else code
 
 
 def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None:

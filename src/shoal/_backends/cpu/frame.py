@@ -11,6 +11,7 @@ from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
 from shoal._backends.cpu.maps import Map
 from shoal._backends.cpu.memory import Memory
+from shoal._backends.cpu.scratch import ThreadScratch
 from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
@@ -70,6 +71,7 @@ class Frame:
         self._next, self._end = asm.variable(index(0)), asm.variable(index(0))
         self.maps: dict[Loop, Map] = {}
         self.sums: dict[Param, Sums] = {}
+        self.scratch: ThreadScratch | None = None
         asm.return_if(self._is_cancelled())
 
     def text(self) -> str:

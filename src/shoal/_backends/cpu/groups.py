@@ -28,7 +28,7 @@ class Groups:
         """Yields what to emit the block with, and the lanes that have a sample."""
         shared = self._shared
         blocks = Blocks(shared.frame, self._lanes, shared.known, first)
-        blocks.accesses.tiles = self._tiles
+        blocks.accesses.tiles, blocks.has_all_samples = self._tiles, True
         for tiles in self._tiles.values():
             tiles.samples.set(count)
         yield blocks, blocks.first_lanes(count)

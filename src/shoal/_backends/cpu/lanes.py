@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from shoal._backends.cpu.memory import SHORT_RECORD
 from shoal._backends.cpu.target import Target
-from shoal._ir.analysis import accessed_type, cost, is_in_row, usual
-from shoal._ir.nodes import Block, Value, definitions, loops, operands, values, walk
+from shoal._ir.analysis import accessed_type, cost, is_in_row, read_by_passes, usual
+from shoal._ir.nodes import Block, Loop, Value, definitions, loops, operands, values, walk
 from shoal._ir.ops import MEMORY_OPS, OPS
+from shoal._ir.program import Program
 from shoal._ir.steps import as_sum
 from shoal._ir.types import BOOL
 
@@ -18,6 +19,9 @@ _SCATTERED = 3  # the cost of a lane's access to an address of its own
 _LIGHT_MOVE = 7  # the cost of an element's access, its offset and two operations
 # The shuffles of a packed record grow with the square of its length.
 LONGEST_PACKED = 6
+_SCRATCH_BYTES = int(__import__("os").environ.get("X_SCRATCH", 2**17))
+# A value that is spilled in a loop takes room for this pass and for the next.
+_STACK_BYTES, _BYTES_OF_A_VALUE = 2**17, 16
 
 
 class Lanes(NamedTuple):
@@ -57,6 +61,23 @@ def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
             return Lanes(target.vector_bits // 64 if stores else width, 2)
     # Waiting for a result costs more than spilling a few.
     return Lanes(width, 4 if live <= target.registers else 2)
+
+
+def within_memory(lanes: Lanes, program: Program, varying: set[Value]) -> Lanes:
+    """Fewer lanes, if their arrays would overflow the cache or their values the stack."""
+    width, copies = lanes
+    while copies > 1 and program.scratch.size * width * copies > _SCRATCH_BYTES:
+        copies //= 2
+    live = _most_live(program.body, varying)
+    while width > 2 and live * width * copies * _BYTES_OF_A_VALUE > _STACK_BYTES:
+        width //= 2
+    return Lanes(width, copies)
+
+
+def can_pool(step: Loop, lanes: Lanes) -> bool:
+    """Whether the stack has room for samples that wait to go on with a loop."""
+    count = len(step.carried) + len(read_by_passes(step))
+    return 2 * count * lanes.total * _BYTES_OF_A_VALUE <= _STACK_BYTES
 
 
 def vector_cost(block: Block, varying: set[Value], width: int) -> int:

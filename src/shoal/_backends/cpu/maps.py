@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shoal._ir.analysis import cost, defined_in, is_in_row, is_one_more, use_counts
 from shoal._ir.nodes import Loop, Value, loops, operands, values
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.ops import LOCAL_OPS, MEMORY_OPS
 from shoal._ir.types import BOOL, I64, U64
 
 _DEAR_PASS = 96  # hardly notices the tiles
@@ -32,7 +32,8 @@ class Map(NamedTuple):
 
 
 def map_of(loop: Loop, varying: set[Value], is_nested: bool) -> Map | None:
-    if any(loops(loop.body)) or cost(loop.body) > _DEAR_PASS:
+    is_local = any(value.op in LOCAL_OPS for value in values(loop.body))
+    if is_local or any(loops(loop.body)) or cost(loop.body) > _DEAR_PASS:
         return None
     body, uses, again = list(values(loop.body)), use_counts([loop]), loop.again
     counters = [c for c in loop.carried if uses[c.inside]]

@@ -67,11 +67,23 @@ class Memory:
 
     def gather_one(self, element: str, base: Reg, offsets: Reg, mask: Reg) -> Reg:
         asm, zero = self._asm, constant(element, 0, offsets.width)
-        if self._target.is_zen or not self._masks_are_free or element in ("i8", "i16"):
+        if not self._gathers(element):
             return self.gather(element, asm.lanes(self.addresses(element, base, offsets, mask)), 1)[
                 0
             ]
         return asm.intrinsic("masked.gather", zero, asm.address(base, element, offsets), mask, zero)
+
+    def scatter_one(self, base: Reg, offsets: Reg, mask: Reg, value: Reg) -> None:
+        asm = self._asm
+        if not self._gathers(value.element):
+            addresses = self.addresses(value.element, base, offsets, mask)
+            return self.scatter(asm.lanes(addresses), (value,))
+        addresses = asm.address(base, value.element, offsets)
+        return asm.do(f"call void @llvm.masked.scatter({value}, {addresses}, {mask})")
+
+    def _gathers(self, element: str) -> bool:
+        """Whether the hardware's gathers and scatters beat an access for each lane."""
+        return self._masks_are_free and not self._target.is_zen and element not in ("i8", "i16")
 
     def spaced_addresses(self, element: str, first: Reg, step: int, mask: Reg) -> Regs:
         asm, bits, found = self._asm, self._asm.bits((mask,)), []

@@ -13,7 +13,7 @@ from shoal._backends.cpu.lanes import vector_cost
 from shoal._backends.cpu.loops import Looping
 from shoal._backends.cpu.nests import Nest
 from shoal._ir.analysis import cost, defined_in, free_values, read_by_passes, usual, varying_values
-from shoal._ir.nodes import Block, Loop, loops
+from shoal._ir.nodes import Block, Loop, Value, loops
 from shoal._ir.program import Program
 
 # Costs are in operations on one vector. Breaking up a group costs some wrong guesses of branches,
@@ -24,17 +24,22 @@ _BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
 _LIGHT_PASS, LIGHT_KERNEL, _LARGE_KERNEL = 400, 1000, 3000
 
 
+def held_values(program: Program, step: Loop, shared: Blocks) -> tuple[list[Value], list[Value]]:
+    """What a sample needs in order to go on with its loop, and the part that finish reads."""
+    from_setup = defined_in(program.setup)
+    in_step = [v for v in read_by_passes(step) if v in from_setup]
+    in_finish = [v for v in free_values(program.finish) if v not in shared.known]
+    return list(dict.fromkeys([*in_step, *in_finish, *(c.result for c in step.carried)])), in_finish
+
+
 class Refill:
     """Emits a program with a step. The columns of its pools are named for what finish reads."""
 
     def __init__(self, shared: Blocks, program: Program, step: Loop, nest: Block) -> None:
         self._shared, self._program, self._step = shared, program, step
         self._frame, self._asm, self._lanes = shared.frame, shared.asm, shared.lanes
-        from_setup, lanes = defined_in(program.setup), shared.lanes
-        in_step = [v for v in read_by_passes(step) if v in from_setup]
-        in_finish = [v for v in free_values(program.finish) if v not in shared.known]
-        results = [c.result for c in step.carried]
-        self._waiting = Pool(shared.asm, [*in_step, *in_finish, *results], lanes)
+        lanes, (held, in_finish) = shared.lanes, held_values(program, step, shared)
+        self._waiting = Pool(shared.asm, held, lanes)
         self._done = Pool(shared.asm, in_finish, lanes)
         # The lanes of a group from the pool are at different passes, so even counters vary.
         pooled = [*self._waiting.values, *(c.inside for c in step.carried)]
@@ -91,7 +96,7 @@ class Refill:
             self._waiting.push(blocks, self._waiting.values)
             return self._break_up(blocks, mask, running)
         each = _POOLED_SAMPLE + cost(usual(finish)) // self._lanes.width
-        patience = _Patience(
+        patience = Patience(
             blocks, running, self._pass_in_step, self._pass_staggered, self._break, each
         )
         running = Looping(blocks, blocks.block, step, running, initial).emit(patience)
@@ -105,7 +110,7 @@ class Refill:
         step, dear = self._step, self._pass_staggered
         blocks = Blocks(self._frame, self._lanes, self._shared.known, varying=self._staggered)
         mask = self._waiting.pop(blocks)
-        patience = _Patience(blocks, mask, dear, dear, self._break, 0)
+        patience = Patience(blocks, mask, dear, dear, self._break, 0)
         initial = {c: blocks.get(c.result) for c in step.carried}
         running = Looping(blocks, blocks.block, step, mask, initial).emit(patience)
         self._waiting.push(blocks, (c.result for c in step.carried))
@@ -128,7 +133,7 @@ class Refill:
         return Blocks(self._frame, lanes, self._shared.known, varying=self._staggered)
 
 
-class _Patience:
+class Patience:
     """Lets a group go on until it has wasted `fixed`, and `each` for every lane that still runs.
 
     A pass costs a vector `here`, and would cost it `pooled` once the group was broken up. Lanes

@@ -21,6 +21,8 @@ class Registers:
         self.known = dict(known)
         self.varying = frame.varying if varying is None else varying
         self.on_pass: Callable[[Loop, Regs], None] | None = None  # told of each loop's lanes
+        # Whether the lanes outside the present mask hold no sample, so that nothing there matters.
+        self.has_all_samples = False
         self.firsts: dict[Value, Reg] = {}  # lane 0 of the values that grow by one a lane
 
     def get(self, value: Value) -> Regs:

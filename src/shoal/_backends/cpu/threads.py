@@ -7,11 +7,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from shoal._backends.cpu.compiler import Executable
 from shoal._errors import ArgumentValueError
 from shoal._ir.program import Control
+
+if TYPE_CHECKING:
+    from shoal._backends.cpu.compiler import Executable
 
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
@@ -21,7 +23,7 @@ _HELPER_FUEL = 4_000_000
 _SECONDS_ALONE = 100e-6  # about what waking a thread takes
 _SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
 _MAX_THREADS = 1024
-_QUEUE, _RETIRED = Control.QUEUE.value, Control.RETIRED.value
+_QUEUE, _RETIRED, _WORKERS = Control.QUEUE.value, Control.RETIRED.value, Control.WORKERS.value
 
 # For the launches of one thread, where SHOAL_NUM_THREADS is not set. 0 is every core.
 default_threads = ContextVar("default_threads", default=0)
@@ -88,8 +90,8 @@ class Run:
             self._poller.run = None
             _idle_pollers.append(self._poller)
 
-    def launch(self, executable: Executable, words: bytes, threads: int, control: Any) -> None:
-        control[_QUEUE] = control[_RETIRED] = 0
+    def launch(self, executable: "Executable", words: bytes, threads: int, control: Any) -> None:
+        control[_QUEUE] = control[_RETIRED] = control[_WORKERS] = 0
         self._launch, self._fuel = (executable, words, threads), _FIRST_FUEL
         self._helpers: _Helpers | None = None
         self._started = self._polled = time.perf_counter()
@@ -127,7 +129,7 @@ class Run:
 
 
 class _Helpers:
-    def __init__(self, executable: Executable, words: bytes) -> None:
+    def __init__(self, executable: "Executable", words: bytes) -> None:
         self._executable, self._words = executable, words
         self._is_open = True
         self._at_work: list[threading.Event] = []

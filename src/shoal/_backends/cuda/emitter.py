@@ -10,6 +10,7 @@ from shoal._backends.cuda.divisors import keep_inverses
 from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit, factors_to_share
+from shoal._backends.cuda.scratch import local_arrays
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.static import one_sample_per_thread
 from shoal._backends.cuda.sums import Sums
@@ -52,7 +53,8 @@ def generate(program: Program) -> Code:
             out.write(f"{name} = shared_by_warp({name});")
     # Starting a block costs more than a few operations do, or than finding the count used up.
     strides = not has_loops or program.count.op != "param" or bool(program.sums)
-    with _shared_memory(out, program, is_whole) as headers:
+    strides |= program.scratch.size > 0
+    with _shared_memory(out, program, is_whole) as headers, local_arrays(out, program):
         sorts = program.step is not None and refill(out, program, program.step)
         if not program.step:
             one_sample_per_thread(out, program, strides, is_light and "tiles" not in headers)
@@ -68,7 +70,9 @@ def generate(program: Program) -> Code:
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)
     waves = (_WAVES_OF_LOOPS if has_loops else 1) if program.sums else 0
-    return code._replace(merges=program.is_merged, sorts=sorts, waves=waves)
+    return code._replace(
+        merges=program.is_merged, sorts=sorts, waves=waves, scratch=program.scratch.size * BLOCK
+    )
 
 
 @contextlib.contextmanager

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from shoal._backends.cuda.driver import Context
 from shoal._backends.cuda.emitter import ENTRY, MERGED_TILE, MOST_MERGED
+from shoal._backends.cuda.writer import WARP
 from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code
 from shoal._errors import ArgumentValueError
 from shoal._ir.program import HEADER
 
-WARP = 32
 _MAX_BLOCKS = 2**31 - 1
 _MAX_CHUNK = 1024
 _CHUNKS_PER_WARP = 16
@@ -50,13 +50,22 @@ class Executable(Launchable):
         processors = context.attribute("MULTIPROCESSOR_COUNT")
         layout = functools.partial(_layout, self._code, processors, fitting)
         self._layout = functools.lru_cache(maxsize=64)(layout)
-        self.needs_own_control = code.refills
+        self.needs_own_control, self.scratch = code.refills, code.scratch
+        self._resident = fitting * processors
         self._pack = struct.Struct(code.word_format).pack
 
     def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
         sizes, words[CHUNK_WORD] = self._layout(words[COUNT_WORD])
+        if self.scratch:
+            sizes = (min(sizes[0], words[-1] // self.scratch), *sizes[1:])
         words[CONTROL_WORD] = control
         return sizes, _ONE_ADDRESS(self._pack(*words))
+
+    def most_workers(self, count: int) -> int:
+        """Blocks that take equal shares of the samples, all at the same time."""
+        wanted = self._layout(count)[0][0]
+        most = int(__import__("os").environ.get("X_BLOCKS", 0)) * 132 or self._resident
+        return -(-wanted // -(-wanted // min(most, self._resident)))
 
 
 def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tuple[int, ...], int]:

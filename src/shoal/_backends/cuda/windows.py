@@ -9,7 +9,7 @@ from shoal._backends.cuda.walks import Walk
 from shoal._backends.cuda.writer import BLOCK
 from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import TRUE, Loop, Node, Value, loops, values
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.ops import OPERAND_OPS
 from shoal._ir.program import Param, Program
 
 _SECTOR_BYTES = 32
@@ -44,7 +44,7 @@ class Windows:
     def __init__(self, program: Program, room: int) -> None:
         rows: dict[Param, _Row] = {}
         for value in values(program.body):
-            if value.op in MEMORY_OPS:
+            if value.op in OPERAND_OPS:
                 row = rows.setdefault(value.attr, _Row([]))
                 row.accesses.append(value)
                 if isinstance(walk := value.args[0].attr, Walk):

@@ -12,7 +12,7 @@ from shoal._ir.nodes import Value
 from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.types import F64, I64, U64
 
-BLOCK = 128  # threads
+BLOCK, WARP = 128, 32  # threads
 # As many as the nearest cache of constants holds.
 _MOST_NUMBERS = 256
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from shoal._frontend import buffers, indexing, kinds
+from shoal._frontend import buffers, indexing, iteration, kinds
 from shoal._frontend.library import support
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
@@ -150,6 +150,14 @@ def horner(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
 
 
 FUNCTIONS.update({support.rarely: rarely, support.fused: fma, support.rough_quotient: normal_div})
+
+
+implements(support.set_item)(indexing.set_item)
+
+
+@implements(support.repeat)
+def _repeat(t: Tracer, count: Any, body: Any) -> None:
+    iteration.repeat(t, count, functools.partial(t.call, body))
 
 
 @implements(support.varies)

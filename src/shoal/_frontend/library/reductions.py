@@ -1,4 +1,4 @@
-"""Reductions of a whole array, in the order of its elements. Over a table they are loops."""
+"""Reductions of a whole array, in the order of its elements. In memory they are loops."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import inexact, require
+from shoal._frontend.library.support import blank, inexact, is_large, require
 
 Step = Callable[[Any, Any], Any]
 
@@ -145,6 +145,11 @@ def running_products(a: Any, dtype: Any = None) -> Any:
 
 
 def running(step: Step, a: Any) -> Any:
+    if is_large(a):
+        totals, total = blank(len(a), a.dtype), a.dtype.type(0)
+        for at, x in enumerate(a):
+            totals[at] = total = step(total, x) if at else x
+        return totals
     results: list[Any] = []
     for x in a:
         results.append(step(results[-1], x) if results else x)

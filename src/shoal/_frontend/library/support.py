@@ -18,8 +18,24 @@ def each(function: Callable[..., Any], *operands: Any) -> Any:
     return np.vectorize(function)(*operands)
 
 
+def repeat(count: Any, body: Callable[[Any], Any]) -> None:
+    """Call `body` with each index below `count`, in a loop that is never unrolled."""
+    for at in range(count):
+        body(at)
+
+
+def is_large(a: Any) -> bool:
+    """Whether an array is worked on in loops, as opposed to element by element."""
+    return isinstance(a, np.ndarray)
+
+
+def blank(shape: Any, dtype: Any) -> Any:
+    """An array in memory. Before an element is read, it must be written."""
+    return np.empty(shape, dtype)
+
+
 def in_memory(a: Any) -> bool:
-    """Whether an array is a table or a row, as opposed to a small array in registers."""
+    """Whether an array is not in registers."""
     return isinstance(a, np.ndarray)
 
 
@@ -66,6 +82,11 @@ def item(a: Any, at: Any, exists: Any = True) -> Any:
 def put(a: Any, at: Any, value: Any) -> None:
     """a[at] = value for an index that is in range, which no built-in wraps or checks."""
     a[at] = value
+
+
+def set_item(a: Any, key: Any, value: Any) -> None:
+    """a[key] = value, with the wrap and the checks that the caller's own code would have."""
+    a[key] = value
 
 
 def guessed_index(x: Any) -> Any:

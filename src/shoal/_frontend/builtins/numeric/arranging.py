@@ -1,17 +1,19 @@
-"""Rearranges and joins arrays. NumPy itself does the work, on arrays of traced values."""
+"""Rearranges and joins arrays. NumPy itself does the work, on traced values or on places."""
 
-import operator
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from shoal._frontend import arrays, buffers, constants, iteration, scalars
+from shoal._frontend import arrays, constants, indexing, iteration, kinds, lengths
 from shoal._frontend.builtins.numeric.creation import fixed, kind_of
+from shoal._frontend.large import arranging, making
+from shoal._frontend.library import joining
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, List, Table
+from shoal._frontend.values import NUMBERS, Array, List, Number, Own, Table
 from shoal._ir.annotations import Role
 
 # Each function's parameters after the array.
@@ -30,19 +32,18 @@ _VIEWS: dict[Any, str] = {
     np.diagonal: "offset axis1 axis2",
 }
 _COPIES: dict[Any, str] = {
-    np.roll: "shift axis",
     np.tile: "reps",
     np.repeat: "repeats axis",
     np.delete: "obj axis",
     np.triu: "k",
     np.tril: "k",
 }
-_JOINS: dict[Any, str] = {
-    np.concatenate: "axis",
-    np.stack: "axis",
-    np.hstack: "",
-    np.vstack: "",
-    np.column_stack: "",
+_JOINS: dict[Any, tuple[str, Any]] = {
+    np.concatenate: ("axis", joining.concatenate),
+    np.stack: ("axis", joining.stack),
+    np.hstack: ("", joining.hstack),
+    np.vstack: ("", joining.vstack),
+    np.column_stack: ("", joining.column_stack),
 }
 
 
@@ -55,55 +56,107 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
             t.refuse(f"In a kernel, {subject} takes only: {', '.join(['the array', *names])}.")
         args = fixed(t, args, f"Each option of {subject}")
         kwargs = {key: fixed(t, value, f"{key}= of {subject}") for key, value in kwargs.items()}
+        if function in _JOINS:
+            a = [arrays.as_array(t, piece) for piece in iteration.items_of(t, a)]
+            if _are_large(t, a):
+                return t.call(_JOINS[function][1], tuple(a), *args, **kwargs)
         return arrange(t, a, lambda x: constants.evaluate(t, function, x, *args, **kwargs))
 
 
 def _view(t: Tracer, a: Any, change: Any) -> Any:
-    if isinstance(a, Table) and len(a.shape) == 1:
-        return _vector_view(t, a, change)
-    if isinstance(a, Table) and a.buffer.role is Role.ROW:
+    a = arrays.as_array(t, a)
+    if isinstance(a, Array):
+        return arrays.reshaped(t, a, change)
+    if isinstance(a, NUMBERS):
+        return _copy(t, a, change)
+    is_viewed = len(a.shape) == 1 or isinstance(a.buffer, Own) or arrays.is_large(t, a)
+    if a.buffer.role is Role.ROW and len(a.shape) > 1:
         t.refuse("A Row can be rearranged only once. Start from the Row itself, or from a copy.")
-    return arrays.reshaped(t, a, change) if isinstance(a, Array) else _copy(t, a, change)
-
-
-def _vector_view(t: Tracer, vector: Table, change: Any) -> Any:
-    """A vector in memory stays there, so that writes through the view reach it."""
-    places = np.arange(*buffers.constant_shape(t, vector))
-    moved = change(places)
-    if not moved.ndim or not np.may_share_memory(moved, places):
-        return _copy(t, vector, change)
-
-    def apart(count: int) -> Any:
-        return scalars.binary(t, operator.mul, vector.strides[0], count)
-
-    offset = scalars.binary(t, operator.add, vector.offset, apart(int(moved.flat[0])))
-    strides = tuple(apart(stride // moved.itemsize) for stride in moved.strides)
-    return replace(vector, offset=offset, shape=moved.shape, strides=strides)
+    found = arranging.view(t, a, change) if is_viewed else None
+    if found is None and arrays.is_large(t, a):
+        found = arranging.view(t, arrays.copy_of(t, a), change)
+    return found or _copy(t, a, change)
 
 
 def _broadcast(t: Tracer, a: Any, change: Any) -> Any:
+    a = arrays.as_array(t, a)
+    if isinstance(a, Table) and isinstance(a.buffer, Own):
+        return _view(t, a, change)
+    own = () if isinstance(a, NUMBERS) else lengths.constant_shape(t, a)
+    if not lengths.fits_registers(t, shape := change(np.broadcast_to(False, own)).shape):
+        if isinstance(a, Array):
+            arrays.move_to_memory(t, a)
+        return t.call(np.full, shape, a)
     return (_view if isinstance(a, Array) else _copy)(t, a, change)
 
 
 def _diag(t: Tracer, a: Any, change: Any) -> Any:
-    return (_view if isinstance(a, Array) and len(a.shape) == 2 else _copy)(t, a, change)
+    is_own = isinstance(a, Array) or (isinstance(a, Table) and isinstance(a.buffer, Own))
+    return (_view if is_own and len(a.shape) == 2 else _copy)(t, a, change)
 
 
 def _copy(t: Tracer, a: Any, change: Any) -> Any:
+    a = arrays.as_array(t, a)
+    shape = () if isinstance(a, NUMBERS) else lengths.constant_shape(t, a)
+    lengths.check_size(t, shape)
+    result = np.shape(change(np.zeros(shape, bool)))
+    lengths.check_size(t, result)
+    if arrays.is_large(t, a) or not lengths.fits_registers(t, result):
+        whole = making.in_memory(t, a if shape else t.call(np.atleast_1d, a))
+        return arranging.rearranged(t, whole, lambda x: change(x.reshape(shape)))
     elements = np.asarray(change(arrays.elements_of(t, a)[0]), object)
     return arrays.new_array(t, elements, None if isinstance(a, NUMBERS) else kind_of(t, a).dtype)
 
 
-def _join(t: Tracer, pieces: Any, join: Any) -> Any:
-    parts = [arrays.elements_of(t, piece)[0] for piece in iteration.items_of(t, pieces)]
-    return arrays.new_array(t, join(parts))
+def _are_large(t: Tracer, pieces: list[Any]) -> bool:
+    """Whether arrays are better joined in loops."""
+    shapes = [arrays.shape_of(t, piece) for piece in pieces]
+    if not all(map(lengths.is_constant, shapes)):
+        return True
+    is_many = not lengths.fits_registers(t, (sum(map(math.prod, shapes)),))
+    return is_many and any(isinstance(piece, Table) for piece in pieces)
 
 
-for _table, _arrange in ((_VIEWS, _view), (_COPIES, _copy), (_JOINS, _join)):
+def _join(t: Tracer, pieces: list[Any], join: Any) -> Any:
+    return arrays.new_array(t, join([arrays.elements_of(t, piece)[0] for piece in pieces]))
+
+
+for _table, _arrange in ((_VIEWS, _view), (_COPIES, _copy)):
     for _function, _parameters in _table.items():
         _register(_function, _parameters, _arrange)
+for _function, (_parameters, _) in _JOINS.items():
+    _register(_function, _parameters, _join)
 _register(np.diag, "k", _diag)
 _register(np.broadcast_to, "shape", _broadcast)
+
+
+@implements(joining.along)
+def _joined_along(t: Tracer, pieces: Any, axis: Any) -> Table:
+    pieces = list(iteration.items_of(t, pieces))
+    if any(isinstance(piece, NUMBERS) for piece in pieces):
+        t.refuse("A single number cannot be joined to an array. Put it in a list.")
+    return arrays.concatenated(t, pieces, checked_axes(t, (axis,), len(pieces[0].shape))[0])
+
+
+@implements(np.roll)
+def _roll(t: Tracer, a: Any, shift: Any, axis: Any = None) -> Any:
+    a, axis = arrays.as_array(t, a), fixed(t, axis, "The axis of roll()")
+    shifts = iteration.items_of(t, shift) if isinstance(shift, arrays.ARRAY_LIKES) else (shift,)
+    shifts = tuple(kinds.as_integer(t, each, "The shift of roll()") for each in shifts)
+    varying = [each for each in shifts if isinstance(each, Number)]
+    for each in varying if isinstance(a, Array) else ():
+        indexing.prefer_unrolled(t, each, math.prod(a.shape))
+    if isinstance(a, NUMBERS) or not (varying or arrays.is_large(t, a)):
+        known = fixed(t, shifts, "The shift of roll()")
+        return _copy(t, a, lambda x: constants.evaluate(t, np.roll, x, known, axis))
+    whole = making.in_memory(t, a)
+    if axis is None and len(a.shape) > 1:
+        rolled = _roll(t, arranging.flattened(t, whole), shift)
+        return t.call(np.reshape, rolled, a.shape)
+    axes = constants.evaluate(t, np.broadcast_arrays, np.ravel(axis or 0), range(len(shifts)))
+    for along, at in zip(*axes, strict=True):
+        whole = arranging.rolled(t, whole, shifts[at], *checked_axes(t, int(along), len(a.shape)))
+    return whole
 
 
 @implements(np.transpose)
@@ -134,20 +187,30 @@ def _append(t: Tracer, arr: Any, values: Any, axis: Any = None) -> Any:
 
 @implements(np.block)
 def _block(t: Tracer, blocks: Any, /) -> Any:
-    def nested(each: Any) -> Any:
+    def nested(each: Any, leaf: Any) -> Any:
         if isinstance(each, List):
-            return [nested(item) for item in iteration.items_of(t, each)]
-        return arrays.elements_of(t, each)[0]
+            return [nested(item, leaf) for item in iteration.items_of(t, each)]
+        return leaf(arrays.as_array(t, each))
 
-    return arrays.new_array(t, constants.evaluate(t, np.block, nested(blocks)))
+    leaves: list[Any] = []
+    nested(blocks, leaves.append)
+    if _are_large(t, leaves):
+        return t.call(joining.block, blocks, max(len(arrays.shape_of(t, x)) for x in leaves))
+    elements = nested(blocks, lambda array: arrays.elements_of(t, array)[0])
+    return arrays.new_array(t, constants.evaluate(t, np.block, elements))
 
 
 @implements(np.meshgrid)
 def _meshgrid(t: Tracer, *xi: Any, indexing: Any = "xy", sparse: Any = False) -> tuple[Any, ...]:
     indexing, sparse = fixed(t, (indexing, sparse), "Each option of meshgrid()")
-    axes = [arrays.elements_of(t, x)[0] for x in xi]
-    grids = constants.evaluate(t, np.meshgrid, *axes, indexing=indexing, sparse=sparse, copy=False)
-    return tuple(arrays.new_array(t, grid) for grid in grids)
+    axes = [t.call(np.ravel, t.call(np.atleast_1d, x)) for x in xi]
+    counts = [np.broadcast_to(False, lengths.constant_shape(t, axis)) for axis in axes]
+    thin = constants.evaluate(t, np.meshgrid, *counts, indexing=indexing, sparse=True, copy=False)
+    whole = np.broadcast_shapes(*(each.shape for each in thin))
+    return tuple(
+        t.call(np.full, each.shape if sparse else whole, t.call(np.reshape, axis, each.shape))
+        for axis, each in zip(axes, thin, strict=True)
+    )
 
 
 @implements(np.split)

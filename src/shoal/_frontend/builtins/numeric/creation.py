@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
+from shoal._frontend import arrays, constants, iteration, kinds, lengths, scalars
 from shoal._frontend.arrays import ARRAY_LIKES, ARRAYS
+from shoal._frontend.large import making
+from shoal._frontend.large.holders import computed_type
 from shoal._frontend.library import support
 from shoal._frontend.registry import FOREIGN, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Builtin, Kind, List, Number, Table
+from shoal._frontend.values import NUMBERS, Builtin, Kind, List, Number, Table
 from shoal._frontend.views import boxed
 from shoal._ir.types import NUMPY_DTYPES, SUPPORTED_DTYPES, DType, bfloat16, resolve_name
 
@@ -30,15 +32,15 @@ def kind_of(t: Tracer, a: Any) -> Kind:
     if isinstance(a, NUMBERS):
         return kinds.kind_of(t, a)
     a = _asarray(t, a)
-    return Kind(a.buffer.dtype if isinstance(a, Table) else a.dtype)
+    return Kind(a.dtype)
 
 
 def fixed(t: Tracer, value: Any, subject: str) -> Any:
-    """A constant. Lengths of tables count as such: the kernel is then compiled for them."""
+    """A constant. A table's length or a shared integer is one, and the kernel is compiled for it."""
     if isinstance(value, tuple | List):
         return tuple(fixed(t, item, subject) for item in iteration.items_of(t, value))
     if isinstance(value, Number) and value.kind.category in "iu":
-        length = buffers.constant_length(t, value)
+        length = lengths.constant_length(t, value, fixes_numbers=True)
         value = value if length is None else length
     return constants.require_constant(t, value, subject)
 
@@ -79,15 +81,21 @@ def _array(t: Tracer, object: Any, dtype: Any = None, *, copy: Any = True) -> An
     if copy is not True:
         return _asarray(t, object, dtype, copy=copy)
     if dtype is None:
-        return arrays.new_array(t, *arrays.elements_of(t, object))
-    dtype = named_dtype(t, dtype)
-    return arrays.new_array(t, arrays.elements_of(t, _converted(t, object, dtype))[0], dtype)
+        return arrays.copy_of(t, object)
+    converted = _converted(t, object, dtype := named_dtype(t, dtype))
+    if isinstance(converted, tuple):
+        converted = arrays.as_array(t, converted)
+    if isinstance(converted, Table):
+        return converted
+    return arrays.new_array(t, arrays.elements_of(t, converted)[0], dtype)
 
 
 def _converted(t: Tracer, value: Any, dtype: DType) -> Any:
     """Convert a sequence item by item, so that nothing passes through a narrower type first."""
     if isinstance(value, tuple | List):
         return tuple(_converted(t, item, dtype) for item in iteration.items_of(t, value))
+    if arrays.is_large(t, value) and value.dtype == dtype and dtype.itemsize != 2:
+        return arrays.copy_of(t, value)
     return arrays.elementwise(t, lambda x: scalars.convert(t, x, dtype), value)
 
 
@@ -96,10 +104,8 @@ def _asarray(t: Tracer, a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
     copy = constants.require_constant(t, copy, "copy=")
     if copy not in (True, False, None):
         t.refuse(f"copy= must be True, False or None, but this is {copy!r}.")
-    if not copy and isinstance(a, ARRAYS):
-        own = a.dtype if isinstance(a, Array) else a.buffer.dtype
-        if dtype is None or named_dtype(t, dtype) == own:
-            return a
+    if not copy and isinstance(a, ARRAYS) and (dtype is None or named_dtype(t, dtype) == a.dtype):
+        return a
     if copy is False:
         t.refuse("This cannot become such an array without a copy. Leave out copy=False.")
     return _array(t, a, dtype)
@@ -126,14 +132,55 @@ for _cls in {np.longlong, np.ulonglong, *(dtype.type for dtype in NUMPY_DTYPES)}
 FOREIGN["ml_dtypes", "bfloat16"] = Builtin(lambda t, x=0, /: _construct(t, bfloat16().type, x))
 
 
+def new_shape(t: Tracer, shape: Any) -> tuple[Any, ...]:
+    """The extents are constants, or else the lengths of slices."""
+    given = iteration.items_of(t, shape) if isinstance(shape, ARRAY_LIKES) else (shape,)
+    extents = []
+    for extent in given:
+        is_sliced = isinstance(extent, Number) and lengths.is_bounded(t, extent)
+        if not is_sliced or lengths.constant_length(t, extent) is not None:
+            extent = _extent(t, extent)
+        extents.append(extent)
+    lengths.check_size(t, tuple(extents))
+    return tuple(extents)
+
+
+def _extent(t: Tracer, extent: Any) -> int:
+    if isinstance(extent, Number) and extent.kind.category in "iu":
+        if (found := lengths.constant_length(t, extent, fixes_numbers=True)) is None:
+            t.refuse(
+                "The shape of an array must be known at compile time, or come from the shapes of "
+                "arguments and from integers that all samples share. Make the array as long as "
+                "any sample needs, and slice it."
+            )
+        extent = found
+    extent = constants.require_constant(t, extent, "The shape of an array")
+    if not isinstance(extent, int | np.integer) or extent < 0:
+        t.refuse(f"The shape of an array must be non-negative integers, but this has {extent}.")
+    return int(extent)
+
+
+def _filled(t: Tracer, shape: tuple[Any, ...], filling: Any) -> Table:
+    dtype = kind_of(t, filling).dtype
+    if not isinstance(filling, NUMBERS):
+        arrays.require_fit(t, filling, shape)
+        source = making.in_memory(t, filling)
+        return making.deferred(t, shape, dtype, making.reader(t, source, shape), [source])
+    if isinstance(known := kinds.known(filling), Number) or not lengths.is_constant(shape):
+        return making.deferred(t, shape, dtype, lambda index: filling, is_free=True)
+    return making.constant(t, np.broadcast_to(np.array(known, computed_type(dtype)), shape), dtype)
+
+
+@implements(support.blank)
+def _blank(t: Tracer, shape: Any, dtype: Any) -> Table:
+    return making.stored(t, new_shape(t, shape), named_dtype(t, dtype))
+
+
 @implements(np.full)
 def _full(t: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    shape = fixed(t, shape, "The shape of an array")
-    shape = shape if isinstance(shape, tuple) else (shape,)
-    if not all(isinstance(extent, int | np.integer) and extent >= 0 for extent in shape):
-        t.refuse(f"The shape of an array must be non-negative integers, but this is {shape}.")
-    arrays.check_size(t, shape)
-    filling = _array(t, fill_value, dtype)
+    shape, filling = new_shape(t, shape), _array(t, fill_value, dtype)
+    if not lengths.fits_registers(t, shape):
+        return _filled(t, shape, filling)
     elements = arrays.elements_of(t, filling)[0]
     if elements.ndim:
         elements = constants.evaluate(t, np.broadcast_to, elements, shape)
@@ -144,7 +191,7 @@ def _full(t: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 @implements(np.full_like)
 def _full_like(t: Tracer, a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    dtype = arrays.default_dtype(kind_of(t, a)) if dtype is None else dtype
+    dtype = kinds.default_dtype(kind_of(t, a)) if dtype is None else dtype
     return _full(t, shape_of(t, a) if shape is None else shape, fill_value, dtype)
 
 
@@ -176,12 +223,14 @@ def _inexact(t: Tracer, x: Any) -> Any:
     def converted(item: Any) -> Any:
         return kinds.coerce(t, item, kinds.inexact_kind(t, kinds.kind_of(t, item)))
 
+    if arrays.is_large(t, x) and kind_of(t, x).category in "fc":
+        return arrays.copy_of(t, x)
     return arrays.elementwise(t, converted, x)
 
 
 @implements(support.each)
 def _each(t: Tracer, function: Any, *operands: Any) -> Any:
-    return arrays.elementwise(t, functools.partial(t.call, function), *operands)
+    return arrays.elementwise(t, functools.partial(t.call, function), *operands, is_pure=False)
 
 
 @implements(support.require)
@@ -191,5 +240,6 @@ def _require(t: Tracer, holds: Any, message: str) -> None:
     t.check(kinds.is_nonzero(t, holds), "ValueError", message)
 
 
+implements(support.is_large)(arrays.is_large)
 implements(support.in_memory)(lambda t, a: isinstance(a, Table))
 implements(support.constant)(lambda t, value, subject: fixed(t, value, subject))

@@ -1,4 +1,4 @@
-"""`np.einsum` of small arrays, written out as sums of products."""
+"""`np.einsum`, as sums of products: written out for small arrays, and else in loops."""
 
 import functools
 import itertools
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays
+from shoal._frontend import arrays, buffers, kinds, lengths
+from shoal._frontend.large import making
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Elements
+from shoal._frontend.values import NUMBERS, Kind
 from shoal._frontend.views import boxed
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]*)(?:->([a-zA-Z]*))?")
@@ -24,15 +25,19 @@ def _einsum(t: Tracer, subscripts: Any, /, *operands: Any, optimize: Any = False
     if not match:
         t.refuse("In a kernel, einsum() takes a string of letters, as in 'ij,j->i', without '...'.")
     names, kept = match[1].split(","), match[2]
-    factors = [arrays.elements_of(t, operand)[0] for operand in operands]
-    extents = _extents(t, names, factors)
+    given = [arrays.as_array(t, operand) for operand in operands]
+    shapes = [() if isinstance(x, NUMBERS) else lengths.constant_shape(t, x) for x in given]
+    extents = _extents(t, names, shapes)
     if kept is None:
         kept = "".join(sorted(letter for letter in extents if match[1].count(letter) == 1))
     if len(extents.keys() & set(kept)) != len(kept):
         t.refuse(f"Each letter of the result {kept!r} must be in an operand, and appear once.")
     summed = [letter for letter in extents if letter not in kept]
     shape = tuple(extents[letter] for letter in kept)
-    arrays.check_size(t, shape)
+    lengths.check_size(t, shape)
+    if not all(lengths.fits_registers(t, each) for each in (shape, *shapes)):
+        return _in_loops(t, list(zip(names, given, strict=True)), extents, kept, summed)
+    factors = [arrays.elements_of(t, x)[0] for x in given]
     add, multiply = (functools.partial(arrays.ufunc, t, op) for op in (operator.add, operator.mul))
 
     def term(*index: int) -> Any:
@@ -48,8 +53,33 @@ def _einsum(t: Tracer, subscripts: Any, /, *operands: Any, optimize: Any = False
     return arrays.new_array(t, boxed(list(map(total, np.ndindex(*shape))), shape))
 
 
-def _extents(t: Tracer, names: list[str], factors: list[Elements]) -> dict[str, int]:
-    shapes = [factor.shape for factor in factors]
+def _in_loops(
+    t: Tracer, factors: list[tuple[str, Any]], extents: dict[str, int], kept: str, summed: list[str]
+) -> Any:
+    placed = [(name, making.in_memory(t, x) if name else x) for name, x in factors]
+    types = (Kind(x.dtype) if name else kinds.kind_of(t, x) for name, x in placed)
+    kind = functools.reduce(functools.partial(kinds.promote, t), types)
+    multiply = functools.partial(arrays.ufunc, t, operator.mul)
+
+    def total(index: tuple[Any, ...]) -> Any:
+        so_far = t.slot(kinds.coerce(t, False, kind))
+
+        def add(rest: tuple[Any, ...]) -> None:
+            at = dict(zip((*kept, *summed), (*index, *rest), strict=True))
+            terms = [
+                buffers.element(t, x, (*map(at.get, name),)) if name else x for name, x in placed
+            ]
+            product = functools.reduce(multiply, terms)
+            t.write(so_far, arrays.ufunc(t, operator.add, so_far.value, product))
+
+        making.sweep(t, tuple(extents[letter] for letter in summed), add)
+        return so_far.value
+
+    shape = tuple(extents[letter] for letter in kept)
+    return making.built(t, shape, kind.dtype, total) if kept else total(())
+
+
+def _extents(t: Tracer, names: list[str], shapes: list[tuple[int, ...]]) -> dict[str, int]:
     axes = list(zip("".join(names), itertools.chain(*shapes), strict=False))
     extents = dict(axes)
     has_ranks = list(map(len, names)) == list(map(len, shapes))

@@ -1,4 +1,4 @@
-"""`arange` and `linspace`: small arrays if they can be, and otherwise grids to loop over."""
+"""`arange` and `linspace`: arrays if they can be, and otherwise grids to loop over."""
 
 import functools
 from collections.abc import Callable
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, buffers, constants, iteration, kinds, scalars
+from shoal._frontend import arrays, constants, iteration, kinds, lengths, scalars
 from shoal._frontend.builtins.numeric.creation import made_of_constants
 from shoal._frontend.library import grids
+from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Formula, Grid, Number
+from shoal._frontend.values import NUMBERS, Array, Formula, Grid, Number
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 
 FUNCTIONS[np.logspace] = grids.logspace
@@ -32,9 +33,15 @@ def _arange(t: Tracer, start: Any = 0, stop: Any = None, step: Any = 1, dtype: A
         whole = iteration.indexed(t, t.call(range, *bounds))
         length, point = whole.length, whole.item
     is_constant = not any(isinstance(kinds.known(x), Number) for x in (length, *bounds))
-    if dtype is not None or (is_constant and kinds.known(length) <= MAX_ARRAY_SIZE):
+    if dtype is not None or (is_constant and kinds.known(length) <= MAX_UNROLLED):
         return made_of_constants(t, np.arange, *bounds, dtype=dtype)
-    return Grid(length, _typed(t, point), rolls=True, is_range=True)
+    return _grid(t, length, point)
+
+
+def _grid(t: Tracer, length: Any, point: Callable[[Any], Any]) -> Any:
+    grid = Grid(length, _typed(t, point), rolls=True, is_range=True)
+    is_array = not isinstance(kinds.known(length), Number) and kinds.known(length) <= MAX_ARRAY_SIZE
+    return arrays.as_array(t, grid) if is_array else grid
 
 
 @implements(np.linspace)
@@ -45,13 +52,14 @@ def _linspace(t: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: Any = T
     point = functools.partial(t.call, grids.linspace_point, start, stop, step, num, endpoint)
     if not isinstance(step, NUMBERS):
         num = constants.require_constant(t, num, "The number of points")
-        arrays.check_size(t, (num,))
+        arrays.check_unrolled(t, (num,))
         return t.call(np.array, tuple(map(point, range(num))))
-    if isinstance(num, Number) or num > MAX_ARRAY_SIZE:
-        return Grid(num, _typed(t, point), rolls=True, is_range=True)
-    array = t.call(np.array, tuple(map(point, range(num))))
     # The points of constant ends are rounded once, so the formula would not give the same.
-    if isinstance(kinds.known(step), Number):
+    varies = isinstance(kinds.known(step), Number)
+    if isinstance(num, Number) or num > (t.placing.limits.whole if varies else MAX_UNROLLED):
+        return _grid(t, num, point)
+    array = t.call(np.array, tuple(map(point, range(num))))
+    if varies and isinstance(array, Array):
         array.formula = Formula(array.slot.value, _typed(t, point))
     return array
 
@@ -59,7 +67,7 @@ def _linspace(t: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: Any = T
 def _fixed_if_possible(t: Tracer, x: Any) -> Any:
     """The length of a table counts as a constant: the kernel is then compiled for it."""
     if isinstance(x, Number) and x.kind.category in "iu":
-        length = buffers.constant_length(t, x)
+        length = lengths.constant_length(t, x)
         return x if length is None else length
     return x
 
@@ -69,6 +77,6 @@ def _typed(t: Tracer, point: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
     def element(at: Any) -> Any:
         value = point(at)
-        return scalars.convert(t, value, arrays.default_dtype(kinds.kind_of(t, value)))
+        return scalars.convert(t, value, kinds.default_dtype(kinds.kind_of(t, value)))
 
     return element

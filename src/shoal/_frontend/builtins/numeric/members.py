@@ -1,4 +1,4 @@
-"""The attributes and methods of numbers, small arrays and tables."""
+"""The attributes and methods of numbers and arrays."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from shoal._frontend import arrays, kinds
 from shoal._frontend.builtins.numeric.creation import kind_of, named_dtype, shape_of
+from shoal._frontend.large.merging import slots_of
 from shoal._frontend.library import elementwise, integers, reals
 from shoal._frontend.registry import ATTRIBUTES, METHODS, implements, member
 from shoal._frontend.tracer import Tracer
@@ -50,12 +51,12 @@ def _part(t: Tracer, a: Any, at: int) -> Any:
         return Number((z.parts[at],), kinds.real_kind(z.kind))
 
     result = arrays.elementwise(t, part, a)
-    if isinstance(result, Array):
+    for slot in slots_of(result) if isinstance(result, arrays.ARRAYS) else ():
         # In NumPy it is a view, and a write to this copy would be lost.
-        result.slot.read_only = "The real or imaginary part of an array"
-        if isinstance(a, Array):
-            result.slot.is_view = True
-            result.slot.mirror(a.slot)
+        slot.read_only = "The real or imaginary part of an array"
+        for source in slots_of(a) if isinstance(a, arrays.ARRAYS) else ():
+            slot.is_view = True
+            slot.mirror(source)
     return result
 
 

@@ -1,21 +1,24 @@
 """Reductions, running sums and sorts, over a whole array or along its axes."""
 
 import inspect
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, indexing, kinds
+from shoal._frontend import arrays, buffers, constants, indexing, kinds, lengths, placing
 from shoal._frontend.builtins.numeric.arranging import checked_axes, transposed
-from shoal._frontend.builtins.numeric.creation import fixed, kind_of, shape_of
+from shoal._frontend.builtins.numeric.creation import kind_of, new_shape, shape_of
+from shoal._frontend.large import arranging, making
 from shoal._frontend.library import elementwise, ordering, reductions
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import ARRAY_HINT, Number, Table
 from shoal._frontend.views import boxed
 
+_FEW_PARTS = 8
 _REDUCTIONS: dict[Any, Any] = {
     np.sum: reductions.total,
     np.prod: reductions.product,
@@ -58,17 +61,38 @@ def _reduce(t: Tracer, routine: Any, a: Any, axis: Any, keepdims: Any, **options
     a = t.call(np.asarray if rank else np.atleast_1d, a)
     along = range(rank) if axis is None else checked_axes(t, axis, rank)
     kept = [each for each in range(rank) if each not in along]
-    shape = fixed(t, tuple(a.shape[each] for each in kept), "The length of an axis that is kept")
-    arrays.check_size(t, shape)
+    shape = new_shape(t, tuple(a.shape[each] for each in kept))
     if kept:
         a = transposed(t, a, (*kept, *along))
         if isinstance(a, Table):
             a = replace(a, shape=(*shape, *a.shape[len(kept) :]))
+    keeps_axes = constants.require_constant(t, keepdims, "keepdims=")
+    if isinstance(a, Table) and _are_many(t, shape, a.shape[len(kept) :]):
+        whole = making.collected(t, shape, lambda at: t.call(routine, _part(t, a, at), **options))
+        places = tuple(None if each in along else slice(None) for each in range(rank))
+        return indexing.get_item(t, whole, places) if keeps_axes else whole
     parts = [indexing.get_item(t, a, at) if at else a for at in np.ndindex(*shape)]
     results = boxed([t.call(routine, part, **options) for part in parts], shape)
-    if constants.require_constant(t, keepdims, "keepdims="):
+    if keeps_axes:
         results = np.expand_dims(results, tuple(along))
     return arrays.new_array(t, results)
+
+
+def _are_many(t: Tracer, kept: tuple[Any, ...], rest: tuple[Any, ...]) -> bool:
+    """Whether the parts of an array in memory are better gone through in a loop."""
+    if not lengths.fits_registers(t, kept):
+        return True
+    is_unrolled = t.placing.limits == placing.UNROLLED or lengths.fits_registers(t, kept + rest)
+    return not is_unrolled and math.prod(kept) > _FEW_PARTS
+
+
+def _part(t: Tracer, a: Table, at: tuple[Any, ...]) -> Any:
+    """`a[at]`, for an index that is in range."""
+    offset = a.offset
+    for count, stride in zip(at, a.strides, strict=False):
+        offset = buffers.moved(t, offset, count, stride)
+    part = replace(a, offset=offset, shape=a.shape[len(at) :], strides=a.strides[len(at) :])
+    return part if part.shape else indexing.get_item(t, part, None)
 
 
 def _register_reduction(function: Any, routine: Any) -> None:
@@ -95,6 +119,8 @@ def _norm(t: Tracer, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = 
 
 def _along(t: Tracer, routine: Any, a: Any, axis: Any, **options: Any) -> Any:
     """Replace each vector along `axis` by `routine`'s result, a vector of the same length."""
+    if arrays.is_large(t, a := arrays.as_array(t, a)):
+        return _along_large(t, routine, a, axis, options)
     elements, dtype = arrays.elements_of(t, a)[0], kind_of(t, a).dtype
     if axis is None:
         elements, axis = elements.ravel(), 0
@@ -105,6 +131,24 @@ def _along(t: Tracer, routine: Any, a: Any, axis: Any, **options: Any) -> Any:
         vector = t.call(routine, arrays.new_array(t, moved[at], dtype), **options)
         results[at] = arrays.elements_of(t, vector)[0]
     return arrays.new_array(t, np.moveaxis(results, -1, axis))
+
+
+def _along_large(t: Tracer, routine: Any, a: Table, axis: Any, options: dict[str, Any]) -> Any:
+    if axis is None:
+        a, axis = arranging.flattened(t, a), 0
+    axis, rank = checked_axes(t, (axis,), len(a.shape))[0], len(a.shape)
+    if rank == 1:
+        return t.call(routine, a, **options)
+    order, shape = (*(each for each in range(rank) if each != axis), axis), lengths.shape_of(t, a)
+    made = []
+
+    def one_vector(at: tuple[Any, ...]) -> None:
+        vector = t.call(routine, _part(t, transposed(t, a, order), at), **options)
+        made.append(making.stored(t, shape, vector.dtype))
+        arrays.assign(t, _part(t, transposed(t, made[-1], order), at), vector)
+
+    making.sweep(t, tuple(shape[each] for each in order[:-1]), one_vector, unrolls=False)
+    return making.renewed(t, made[-1])
 
 
 def _register_running(function: Any, routine: Any) -> None:

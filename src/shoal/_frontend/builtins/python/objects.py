@@ -95,7 +95,7 @@ def _replace(t: Tracer, instance: Any, /, **changes: Any) -> Any:
 @implements(copy.copy)
 def _copy(t: Tracer, x: Any, /) -> Any:
     if isinstance(x, arrays.ARRAYS):
-        return arrays.new_array(t, *arrays.elements_of(t, x))
+        return arrays.copy_of(t, x)
     if isinstance(x, List | Dict | Record):
         return dataclasses.replace(x, slot=t.slot(t.read(x.slot)))
     return x

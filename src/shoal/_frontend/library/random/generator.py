@@ -12,7 +12,7 @@ from shoal._frontend.library.random.stream import Stream, as_float, exponential,
 class Generator:
     """One sample's random numbers, with the methods of `numpy.random.Generator`.
 
-    A constant `size`, or parameters that are small arrays, give a small array of draws.
+    A `size`, or parameters that are arrays, give an array of draws.
     """
 
     def __init__(self, seed: int, epoch: int, index: int) -> None:

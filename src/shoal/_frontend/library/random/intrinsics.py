@@ -1,15 +1,18 @@
 """What the generator needs that plain Python cannot say for both a kernel and the interpreter."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, kinds, scalars
+from shoal._frontend import arrays, kinds, lengths, scalars
+from shoal._frontend.large import mapping
+from shoal._frontend.library import support
 from shoal._frontend.library.random.philox import LOW_64
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Kind, Number
+from shoal._frontend.values import NUMBERS, Kind, Number
 from shoal._frontend.views import boxed
 from shoal._ir.types import FLOAT64, I64, INT64, U64, register_type
 
@@ -80,14 +83,19 @@ def each(draw: Callable[..., Any], size: Any, *parameters: Any) -> Any:
 @implements(each)
 def _each(t: Tracer, draw: Any, size: Any, *parameters: Any) -> Any:
     if size is None:
-        return arrays.elementwise(t, lambda *numbers: t.call(draw, *numbers), *parameters)
-    elements = [arrays.elements_of(t, parameter)[0] for parameter in parameters]
+        return arrays.elementwise(
+            t, lambda *numbers: t.call(draw, *numbers), *parameters, is_pure=False
+        )
+    given = [arrays.as_array(t, parameter) for parameter in parameters]
+    shapes = [lengths.constant_shape(t, x) for x in given if not isinstance(x, NUMBERS)]
     try:
-        shape = _shape(constants.require_constant(t, size, "size"), *(x.shape for x in elements))
+        shape = _shape(t.call(support.constant, size, "size"), *shapes)
     except (TypeError, ValueError) as error:
         t.refuse(f"This size cannot be used: {error}")
-    arrays.check_size(t, shape)
-    spread = [np.broadcast_to(x, shape) for x in elements]
+    lengths.check_size(t, shape)
+    if not lengths.fits_registers(t, shape):
+        return mapping.mapped(t, functools.partial(t.call, draw), given, shape, is_pure=False)
+    spread = [np.broadcast_to(arrays.elements_of(t, x)[0], shape) for x in given]
     draws = [t.call(draw, *(x[at] for x in spread)) for at in np.ndindex(shape)]
     return arrays.new_array(t, boxed(draws, shape))
 

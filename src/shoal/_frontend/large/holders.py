@@ -1,0 +1,178 @@
+"""What can stand behind a sample's own array: memory, a formula, or other arrays."""
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._frontend import buffers, kinds, scalars
+from shoal._frontend.placing import OpenLoop
+from shoal._frontend.tracer import Frame, Tracer
+from shoal._frontend.values import Buffer, Kind, Number, Own, Table
+from shoal._ir.builder import implies
+from shoal._ir.nodes import TRUE, Value, const
+from shoal._ir.program import Local
+from shoal._ir.storage import load_part, part_count, store_parts
+from shoal._ir.types import I64, DType, register_type
+
+Index = tuple[Any, ...]
+_SEARCH_DEPTH = 12
+
+
+def computed_type(dtype: DType) -> DType:
+    """16-bit floats are kept as they are computed, in memory as in registers."""
+    return dtype if dtype.kind == "c" else register_type(dtype).dtype
+
+
+@dataclass(eq=False, kw_only=True)
+class Stored(Own):
+    """An array in the lane's own memory."""
+
+    local: Local
+
+    def read(self, t: Tracer, place: Value, valid: Value) -> Number:
+        return _loaded(t, self.local, self.dtype, place, valid)
+
+    def write(self, t: Tracer, place: Value, valid: Value, number: Number) -> None:
+        dtype = computed_type(self.dtype)
+        store_parts(t.b, "store_local", self.local, dtype, place, valid, number.parts)
+
+    def note_change(self, t: Tracer) -> None:
+        _spoil_aliases(t, self)
+
+
+@dataclass(eq=False, kw_only=True)
+class Deferred(Own):
+    """An array whose elements are computed where they are read, which is what fuses loops.
+
+    It asks to be stored instead if it is written, if it is read after its `sources` have changed,
+    or if an element would be computed again and again. That is no loss for a free one, which only
+    passes on others' elements. `data` has the elements if they are constants.
+    """
+
+    formula: Callable[[Index], Number]
+    sources: list[Buffer]
+    origin: Hashable
+    frames: list[Frame]
+    weak_float: Kind
+    depth: int  # how many loops were open when it was made
+    is_free: bool = False
+    is_stale: bool = False
+    _read_in: OpenLoop | None = None  # the outermost loop that has opened since
+
+    def read(self, t: Tracer, place: Index, valid: Value) -> Number:
+        placing, guard = t.placing, t.b.both(t.b.guard, valid)
+        key = self, *(at.value if isinstance(at, Number) else at for at in place)
+        known = {} if placing.elements is None else placing.elements
+        if key in known and implies(guard, known[key][0]):
+            found: Number = known[key][1]
+            return found
+        if self.is_stale or placing.is_asked_for(self.origin) or self._is_repeated(t, place):
+            placing.ask_to_store(self.origin)
+            return _loaded(t, Local(-1, 1), self.dtype, const(I64, 0), TRUE)  # in a lost trace
+        self._read_in = next(iter(placing.loops[self.depth :]), self._read_in)
+        outer = placing.elements, t.weak_float
+        placing.elements, t.weak_float = known, self.weak_float
+        try:
+            with t.in_frames(*self.frames), t.b.under(guard):
+                found = kinds.coerce(t, self.formula(place), Kind(self.dtype))
+        finally:
+            placing.elements, t.weak_float = outer
+        known[key] = guard, found
+        return found
+
+    def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
+        t.placing.ask_to_store(self.origin)
+
+    def note_change(self, t: Tracer) -> None:
+        _spoil_aliases(t, self)
+
+    def go_stale(self, t: Tracer) -> None:
+        self.is_stale = True
+        # The next pass would read it after the change.
+        if any(each is self._read_in for each in t.placing.loops):
+            t.placing.ask_to_store(self.origin)
+
+    def _is_repeated(self, t: Tracer, place: Index) -> bool:
+        moving = [at.value for at in place if isinstance(at, Number)]
+        if self.is_free or not moving:
+            return False
+        for loop, _, has_counter in t.placing.loops[self.depth :]:
+            if not has_counter or not any(_follows(at, loop.carried[0].inside) for at in moving):
+                return True
+        return t.placing.count((self, *(type(at) is Number or str(at) for at in place))) > 0
+
+
+@dataclass(eq=False, kw_only=True)
+class Either(Own):
+    """One of several arrays of one shape, by the path taken. No two guards hold together."""
+
+    cases: list[tuple[Value, Table]]
+
+    def read(self, t: Tracer, place: Index, valid: Value) -> Number:
+        found = kinds.coerce(t, False, Kind(self.dtype))
+        for at, (chosen, case) in enumerate(self.cases):
+            with t.b.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
+                number = buffers.element(t, case, place)
+            found = kinds.select(t, chosen, number, found) if at else number
+        return found
+
+    def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
+        for chosen, case in self.cases:
+            with t.b.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
+                buffers.write(t, "store", case, place, number)
+
+    def parts(self) -> list[Buffer]:
+        return [part for _, case in self.cases for part in buffers.parts_of(case.buffer)]
+
+
+@dataclass(eq=False, kw_only=True)
+class Flattened(Own):
+    """An array's elements as a vector, in C order, where no stride leads from each to the next."""
+
+    source: Table
+
+    def read(self, t: Tracer, place: Index, valid: Value) -> Number:
+        with t.b.under(t.b.both(t.b.guard, valid)):
+            return buffers.element(t, self.source, self._index(t, place[0]))
+
+    def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
+        with t.b.under(t.b.both(t.b.guard, valid)):
+            buffers.write(t, "store", self.source, self._index(t, place[0]), number)
+
+    def parts(self) -> list[Buffer]:
+        return buffers.parts_of(self.source.buffer)
+
+    def _index(self, t: Tracer, flat: Any) -> Index:
+        index = []
+        for extent in self.source.shape[:0:-1]:
+            index.append(scalars.binary(t, operator.mod, flat, extent))
+            flat = scalars.binary(t, operator.floordiv, flat, extent)
+        return flat, *reversed(index)
+
+
+def memory_of(table: Table) -> set[Buffer]:
+    """The buffers that reading it may load from."""
+    parts = buffers.parts_of(table.buffer)
+    return {each for part in parts for each in getattr(part, "sources", (part,))}
+
+
+def _loaded(t: Tracer, local: Local, dtype: DType, place: Value, valid: Value) -> Number:
+    parts = (
+        load_part(t.b, "load_local", local, computed_type(dtype), place, valid, part)
+        for part in range(part_count(dtype))
+    )
+    return Number(tuple(parts), Kind(dtype))
+
+
+def _spoil_aliases(t: Tracer, own: Own) -> None:
+    if own.slot.aliases or own.slot.read_only:
+        t.mutate(own.slot, t.read(own.slot))
+
+
+def _follows(index: Value, counter: Value, depth: int = _SEARCH_DEPTH) -> bool:
+    """Whether an index moves on with a counter, so that it seldom comes back to one place."""
+    if index is counter:
+        return True
+    args = index.args[-2:] if depth and index.op in ("add", "sub", "mul", "select") else ()
+    return any(_follows(arg, counter, depth - 1) for arg in args)

@@ -1,0 +1,115 @@
+"""Where paths meet with different arrays under one name, and not all of those are in registers."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shoal._frontend import buffers, kinds, lengths
+from shoal._frontend.large import copying, making
+from shoal._frontend.large.holders import Either
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Array, Kind, Own, Slot, Table, Unusable
+from shoal._frontend.views import gather
+from shoal._ir.nodes import FALSE, Value
+from shoal._ir.types import DType
+
+UNEVEN = (
+    "it is an array from an earlier pass, whose length is known only at run time. Keep it in an "
+    "array of fixed length, and its length in a variable"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What some arrays of a sample's own have in common. `origin` is that of a small one."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    origin: Hashable = None
+
+
+def outline_of(t: Tracer, value: Any) -> Outline | None:
+    if isinstance(value, Array):
+        return Outline(value.shape, value.dtype, value.slot.origin)
+    if isinstance(value, Table) and isinstance(value.buffer, Own):
+        shape = lengths.shape_of(t, value)
+        return Outline(shape, value.dtype) if lengths.is_constant(shape) else None
+    return None
+
+
+def widened(t: Tracer, outline: Outline, value: Any) -> Outline | None:
+    other = outline_of(t, value)
+    if other is None or other.shape != outline.shape:
+        return None
+    dtype = kinds.promote(t, Kind(outline.dtype), Kind(other.dtype)).dtype
+    return outline if dtype == outline.dtype else replace(outline, dtype=dtype)
+
+
+def is_from_this_pass(t: Tracer, value: Any) -> bool:
+    """Whether it is an array whose memory the next pass of the innermost loop may use again."""
+    own = value.buffer if isinstance(value, Table) else None
+    return isinstance(own, Own) and own.slot.born > t.placing.loops[-1].opened
+
+
+def fitted(t: Tracer, outline: Outline, value: Array | Table, read: Callable[[Slot], Any]) -> Table:
+    """An array with the outline's form. If that takes a copy, the copy stands for a view."""
+    if isinstance(value, Table) and value.dtype == outline.dtype:
+        return replace(value, shape=outline.shape)
+    kind, sources = Kind(outline.dtype), slots_of(value)
+    if isinstance(value, Array):
+        is_usable = not isinstance(contents := read(value.slot), Unusable)
+        numbers = [kinds.coerce(t, x, kind) for x in contents] if is_usable else []
+        if is_usable:
+            copy = making.held(t, gather(t, value, tuple(numbers)), kind.dtype)
+        else:
+            copy = making.stored(t, outline.shape, kind.dtype)
+            slots_of(copy)[0].value = contents
+    else:
+        element = making.reader(t, value, outline.shape)
+        copy = making.deferred(t, outline.shape, kind.dtype, element, [value])
+    for source in sources:
+        slots_of(copy)[0].mirror(source)
+    return copy
+
+
+def slots_of(array: Array | Table) -> tuple[Slot, ...]:
+    if isinstance(array, Array):
+        return (array.slot,)
+    return tuple(part.slot for part in buffers.parts_of(array.buffer) if isinstance(part, Own))
+
+
+def chosen(
+    t: Tracer, outline: Outline, paths: Sequence[Value], arrays: Sequence[Table | None]
+) -> Table:
+    """The array of the first path that holds: that very one, and not a copy."""
+    cases, earlier = [], FALSE
+    for path, array in zip(paths, arrays, strict=True):
+        if array is not None:
+            cases.append((t.b.both(path, t.b.negation(earlier)), array))
+            earlier = t.b.either(earlier, path)
+    if not cases:
+        return making.stored(t, outline.shape, outline.dtype)
+    either = Either(**making.common(t, outline.shape, outline.dtype), cases=cases)
+    return making.whole(either, outline.shape)
+
+
+def carrier(t: Tracer, outline: Outline) -> Table:
+    """The memory that takes an array from one pass of a loop to the next, if any use needs that."""
+    origin = t.origin("carried", outline.shape)
+    if origin in t.placing.stored:
+        return making.stored(t, outline.shape, outline.dtype)
+    return making.unneeded(t, outline.shape, outline.dtype, origin)
+
+
+def carry(t: Tracer, carriers: Sequence[Table], arrays: Sequence[Table | None]) -> None:
+    pairs = zip(carriers, arrays, strict=True)
+    copying.copy_together(t, [(c, a) for c, a in pairs if a and not isinstance(c.offset, tuple)])
+
+
+def start_carrying(t: Tracer, carriers: Sequence[Table], arrays: Sequence[Table | None]) -> None:
+    carry(t, carriers, arrays)
+    for each, array in zip(carriers, arrays, strict=True):
+        if array is None and not isinstance(each.offset, tuple):
+            # A store before the loop shows that the memory is in use between its passes.
+            zero = kinds.coerce(t, False, Kind(each.dtype))
+            buffers.write(t, "store", each, (0,) * len(each.shape), zero)

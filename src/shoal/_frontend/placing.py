@@ -1,0 +1,86 @@
+"""Decides where arrays live: in registers, in the lane's memory, or nowhere until they are read.
+
+An array starts in the cheapest place. A use that shows it to be the wrong one asks for the array to
+be stored, and the kernel is traced again. So a trace that has `wishes` is thrown away.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from shoal._ir.nodes import Loop, Value
+
+# What needs each element as a value of its own, such as `tolist`, takes no more than these.
+MAX_UNROLLED = 4096
+
+
+class Limits(NamedTuple):
+    """The most elements of an array in registers, and of one there with a run-time index."""
+
+    whole: int
+    indexed: int
+
+
+USUAL = Limits(128, 16)
+UNROLLED = Limits(MAX_UNROLLED, MAX_UNROLLED)
+
+
+class OpenLoop(NamedTuple):
+    """A loop whose body is being traced. What is older than `opened` was made before it."""
+
+    loop: Loop
+    opened: int
+    has_counter: bool
+
+
+class NeedsStoring(Exception):
+    """The trace cannot go on until the array of an origin is stored. That is the argument."""
+
+
+class _Wish(NamedTuple):
+    origin: Hashable
+
+
+@dataclass
+class Placing:
+    """The state of one trace. An array's origin names it from one trace to the next.
+
+    What happens in a part of the trace that is taken back, such as an attempt at a loop, is
+    forgotten with it.
+    """
+
+    limits: Limits
+    stored: frozenset[Hashable] = frozenset()
+    fuses: bool = True
+    has_left_registers: bool = False  # with an array that they could hold
+    loops: list[OpenLoop] = field(default_factory=list)
+    bounds: dict[Value, Any] = field(default_factory=dict)  # of lengths known only at run time
+    constants: dict[Hashable, Any] = field(default_factory=dict)  # tables, by their bytes
+    # While a deferred element is computed: the elements so far, and the offsets read from memory.
+    elements: dict[Hashable, tuple[Value, Any]] | None = None
+    loads: list[tuple[Any, Value]] | None = None
+    _events: list[Hashable] = field(default_factory=list)
+    _counts: Counter[Hashable] = field(default_factory=Counter)
+
+    def count(self, event: Hashable) -> int:
+        """Note an event, and say how often it has happened before."""
+        self._events.append(event)
+        self._counts[event] += 1
+        return self._counts[event] - 1
+
+    def ask_to_store(self, origin: Hashable) -> None:
+        self.count(_Wish(origin))
+
+    def is_asked_for(self, origin: Hashable) -> bool:
+        return self._counts[_Wish(origin)] > 0
+
+    def wishes(self) -> set[Hashable]:
+        return {event.origin for event in self._events if type(event) is _Wish}
+
+    def mark(self) -> int:
+        return len(self._events)
+
+    def rewind(self, mark: int) -> None:
+        self._counts.subtract(self._events[mark:])
+        del self._events[mark:]
