@@ -11,6 +11,8 @@ from shoal._passes.rewriter import Rewriter
 
 # Each multiplication adds at most one ulp.
 _MAX_PRODUCT_POWER = 5
+# Beyond it, the general routine is hardly dearer.
+_MAX_COMPENSATED_POWER = 32
 _SEARCH_DEPTH = 6
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
@@ -89,6 +91,8 @@ class _Relax(Rewriter):
             square = b.emit("mul", x, x)
             even = square if exponent == 3 else b.emit("mul", square, square)
             return even if exponent == 4 else b.emit("mul", even, x)
+        if exponent in range(_MAX_PRODUCT_POWER + 1, _MAX_COMPENSATED_POWER + 1):
+            return self._compensated_power(x, int(exponent))
         if exponent == -2:
             reciprocal = b.emit("fast_div", one, x)
             return b.emit("mul", reciprocal, reciprocal)
@@ -106,6 +110,21 @@ class _Relax(Rewriter):
         for _ in range(round(-math.log2(size)) - 1):
             x = b.emit("fast_sqrt", x)
         return b.emit("fast_sqrt", x) if exponent > 0 else b.emit("fast_div_sqrt", one, x)
+
+    def _compensated_power(self, x: Value, exponent: int) -> Value:
+        """By squaring and multiplying, with the rounding errors gathered on the side."""
+        b, high, low = self.b, x, None
+        for is_square in (each for bit in f"{exponent:b}"[1:] for each in (1, 0)[: 1 + int(bit)]):
+            factor = high if is_square else x
+            product = b.emit("mul", high, factor)
+            error = b.emit("fma", high, factor, b.emit("neg", product))
+            if low is not None:
+                error = b.emit("fma", low, b.emit("add", high, high) if is_square else x, error)
+            high, low = product, error
+        assert low is not None
+        # Beside a zero, an infinity or NaN, the error means nothing.
+        is_finer = b.emit("lt", b.emit("abs", low), b.emit("abs", high))
+        return b.emit("select", is_finer, b.emit("add", high, low), high)
 
     def _reciprocal_root_cubed(self, x: Value) -> Value:
         """Scaled, since x * sqrt(x) overflows where its reciprocal is still a subnormal."""

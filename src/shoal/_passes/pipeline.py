@@ -1,8 +1,8 @@
 """The order of the passes."""
 
 from shoal._ir.analysis import is_rare, varying_values
-from shoal._ir.nodes import TRUE, Block, Value
-from shoal._ir.ops import OPS
+from shoal._ir.nodes import TRUE, Block, Value, values
+from shoal._ir.ops import LOCAL_OPS, OPS
 from shoal._ir.program import Function, Program
 from shoal._passes.approximate import approximate
 from shoal._passes.balance import balance
@@ -10,7 +10,9 @@ from shoal._passes.convention import Convention, accumulator_spans, bind
 from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
+from shoal._passes.forward import forward_elements
 from shoal._passes.fuse import fuse
+from shoal._passes.join_loops import join_loops
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.ranges import use_ranges
@@ -18,6 +20,7 @@ from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.rings import shorten_rings
 from shoal._passes.scratch import lay_out
 from shoal._passes.simplify import prune, pruned, simplify
+from shoal._passes.slide import slide_elements
 from shoal._passes.tabulate import tabulate
 
 
@@ -42,7 +45,10 @@ def _fast(function: Function) -> Function:
 
 def tighten(function: Function) -> Function:
     """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
-    return pruned(shorten_rings(use_ranges(reuse_across_passes(lighten_exits(function)))))
+    function = pruned(shorten_rings(use_ranges(reuse_across_passes(lighten_exits(function)))))
+    if any(value.op in LOCAL_OPS for value in values(function.body)):
+        function = pruned(slide_elements(forward_elements(join_loops(function))))
+    return function
 
 
 def lower(function: Function, convention: Convention, routines: Routines) -> Program:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shoal._ir.analysis import accessed_type
-from shoal._ir.nodes import Block, Loop, Value, walk
+from shoal._ir.nodes import Block, Loop, Value, loops, walk
 from shoal._ir.ops import LOCAL_OPS
 from shoal._ir.program import Local, Scratch
 from shoal._ir.types import Type
@@ -46,19 +46,20 @@ def lay_out(body: Block) -> Scratch:
 
 def _lives(body: Block) -> dict[Local, _Life]:
     """An array's first access is a store where it is made, so one that only a loop touches starts
-    afresh in each pass. Any other that the loop touches must last through all of it."""
+    afresh in each pass, unless the passes themselves make it. Any other that the loop touches must
+    last through all of it."""
     lives: dict[Local, _Life] = {}
     spans = []
     for at, node in enumerate(walk(body)):
         if isinstance(node, Loop):
-            spans.append((at, at + sum(1 for _ in walk(node.body))))
+            spans.append((at, at + sum(1 for _ in walk(node.body)), not any(loops(node.body))))
         elif isinstance(node, Value) and node.op in LOCAL_OPS:
             lives.setdefault(node.attr, _Life(accessed_type(node), at, at)).last = at
     for life in lives.values():
         touched = [
             (first, last)
-            for first, last in spans
-            if (first <= life.first <= last) != (first <= life.last <= last)
+            for first, last, is_innermost in spans
+            if 0 < (first <= life.first <= last) + (first <= life.last <= last) <= 1 + is_innermost
         ]
         life.first = min([life.first, *(first for first, _ in touched)])
         life.last = max([life.last, *(last for _, last in touched)])

@@ -25,7 +25,6 @@ from shoal._ir.program import Param
 _WORTH_SKIPPING = 24
 # If few lanes of a group take a dearer branch, they move into one vector for it.
 _WORTH_PACKING, _PACKED_VALUE = 100, 4
-_REREAD = ("load_written", "load_local")
 
 
 class Blocks(Registers):
@@ -146,10 +145,10 @@ class Blocks(Registers):
                 key = (*value.args, value.guard)
                 divided[key] = divided.get(key) or self._divide(value, mask)
                 self.known[value] = divided[key][value.op == "rem"]
-            elif value.op in _REREAD and _is_repeated(value, latest.get(value.attr)):
+            elif value.op == "load_written" and _is_repeated(value, latest.get(value.attr)):
                 earlier = latest[value.attr]
                 self.known[value] = self.vectors(
-                    earlier.args[2] if earlier.op.startswith("store") else earlier
+                    earlier.args[2] if earlier.op == "store" else earlier
                 )
             else:
                 self.known[value] = self._value(value, mask)
