@@ -1,4 +1,4 @@
-"""Kernels so large that they are reordered, and cut into pieces."""
+"""Kernels so large that they are reordered, and that their blocks are cut."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from tests.support import assert_identical, interpreted
 
 
 @shoal.kernel(math="exact")
-def lorenz96(y: shoal.Vec[170], steps):
+def lorenz96(y: shoal.Vec[120], steps):
     for step in range(steps):
         for _ in (1, 2, 3):
             y = y + 0.01 * ((np.roll(y, -1) - np.roll(y, 2)) * np.roll(y, 1) - y + 8.0)
@@ -21,8 +21,7 @@ def lorenz96(y: shoal.Vec[170], steps):
 @pytest.mark.parametrize("schedule", ["static", "refill"])
 def test_a_wide_system_in_place(device, schedule, monkeypatch):
     monkeypatch.setattr(assembler, "_LONGEST_BLOCK", 500)
-    start, steps = np.random.default_rng(0).random((40, 170)), np.arange(40) % 5
+    start, steps = np.random.default_rng(0).random((40, 120)), np.arange(40) % 5
     kernel, y = lorenz96.options(schedule=schedule), shoal.asarray(start.copy(), device)
-    assert "noinline" in kernel.source(y, steps, target="cuda")
     assert "callbr" in kernel.source(y, steps, target="llvm")
     assert_identical(kernel(y, steps, out=y), interpreted(lorenz96, start, steps))

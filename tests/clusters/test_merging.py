@@ -262,3 +262,13 @@ def test_solve_sde(device, processes):
         return shoal.ode.solve_sde(*problem, seed=shoal.rng(2), **options)[1:8]
 
     assert_identical(solve(processes), solve(None))
+
+
+def test_workers_get_scratch_for_local_arrays(executor):
+    @shoal.kernel
+    def tail(x, size):
+        return np.sort(np.sin(x * np.arange(size)))[-140:]
+
+    x = np.linspace(0, 1, N)
+    for size in (150, 200):
+        assert_identical(tail.options(executor=executor)(x, size), tail(x, size))

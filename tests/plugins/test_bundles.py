@@ -85,7 +85,7 @@ def first(manifest, part):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        (lambda m: m.update(format=2, plugins=7), "format 2, which is newer.*Upgrade"),
+        (lambda m: m.update(format=3, plugins=7), "format 3, which is newer.*Upgrade"),
         (lambda m: m.update(abi=2), "abi 2, which is newer"),
         (lambda m: m.update(format=True), "a whole number for 'format'"),
         (lambda m: first(m, "code").update(sha256="0" * 64), "checksum of .* is wrong"),

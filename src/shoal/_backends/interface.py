@@ -48,6 +48,7 @@ class Code(NamedTuple):
     sorts: bool = False  # whether workers take equal shares of the samples, and sort them
     waves: int = 0  # if workers are dear to start: at most this many times those that fit at once
     scratch: int = 0  # bytes for each worker
+    resident: int = 0  # the most workers on one processor, if more would crowd its cache
 
 
 def word_format(program: Program | Fold) -> str:

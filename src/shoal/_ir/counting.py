@@ -1,6 +1,7 @@
 """Finds loops whose number of passes is known when they start."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from shoal._ir.analysis import cost, defined_in, is_one_more, usual
@@ -47,12 +48,14 @@ def _ordered_by(test: Value) -> tuple[Value, ...]:
     return test.args if test.op == "lt" else ()
 
 
-def running_cost(block: Block) -> float:
+def running_cost(block: Block, measure: Callable[[Block], float] = cost) -> float:
     """The cost of a block with all the passes of its loops, or a guess at their number."""
-    total: float = cost([node for node in usual(block) if isinstance(node, Value)])
+    total = measure([node for node in usual(block) if isinstance(node, Value)])
     for loop in (node for node in usual(block) if isinstance(node, Loop)):
         passes = counting.most_passes if (counting := counting_of(loop)) else math.inf
-        total += (passes if passes < math.inf else _GUESSED_PASSES) * (1 + running_cost(loop.body))
+        total += (passes if passes < math.inf else _GUESSED_PASSES) * running_cost(
+            loop.body, measure
+        )
     return total
 
 

@@ -47,7 +47,8 @@ def tighten(function: Function) -> Function:
     """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
     function = pruned(shorten_rings(use_ranges(reuse_across_passes(lighten_exits(function)))))
     if any(value.op in LOCAL_OPS for value in values(function.body)):
-        function = pruned(slide_elements(forward_elements(join_loops(function))))
+        joined = forward_elements(join_loops(function))
+        function = pruned(forward_elements(slide_elements(joined)))
     return function
 
 

@@ -54,7 +54,8 @@ class Argument:
 class Binary:
     """Machine code. `platform`, `features` and `lanes` are a CPU's, and `schedule` is a GPU's.
 
-    `scratch` is the bytes that each CPU thread or GPU block needs for its samples' arrays.
+    `scratch` is the bytes that each CPU thread or GPU block needs for its samples' arrays, and
+    `resident` the most such blocks that should share a multiprocessor.
     """
 
     target: str
@@ -64,6 +65,7 @@ class Binary:
     lanes: int = 8
     schedule: str = "strided"
     scratch: int = 0
+    resident: int = 0
 
 
 @dataclass(frozen=True)

@@ -229,7 +229,8 @@ def _binary(fields: _Fields, fetch: Fetch) -> Binary:
         found = Binary(target, data, platform, tuple(features), lanes)
     else:
         schedule = fields.choice("schedule", _targets.SCHEDULES, Binary.schedule)
-        found = Binary(target, data, schedule=schedule)
+        resident = fields.within("resident", 0, _MOST_LANES, 0)
+        found = Binary(target, data, schedule=schedule, resident=resident)
     found = dataclasses.replace(found, scratch=fields.within("scratch", 0, 2**62, 0))
     if found.scratch and found.schedule == "static":
         fields.refuse('has scratch, which limits its blocks, so its schedule cannot be "static"')

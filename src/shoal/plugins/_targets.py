@@ -36,7 +36,7 @@ def binary_of(program: Program, compiler: Compiler, target: str, label: str) -> 
     if (cpu := getattr(compiler, "target", None)) is not None:
         return Binary(target, data, cpu.platform, cpu.enabled, code.lanes, scratch=code.scratch)
     schedule = "refill" if code.refills else "strided" if code.strides else "static"
-    return Binary(target, data, schedule=schedule, scratch=code.scratch)
+    return Binary(target, data, schedule=schedule, scratch=code.scratch, resident=code.resident)
 
 
 def best_binary(entry: Entry, device: Device) -> Binary:
@@ -70,4 +70,4 @@ def code_of(binary: Binary, name: str, word_format: str) -> Code:
         return Code(name, word_format, binary.lanes, scratch=binary.scratch)
     threads, schedule = 128, binary.schedule
     code = Code(name, word_format, threads, schedule == "refill", threads, schedule == "strided")
-    return code._replace(scratch=binary.scratch)
+    return code._replace(scratch=binary.scratch, resident=binary.resident)

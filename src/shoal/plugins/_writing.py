@@ -64,6 +64,7 @@ def _binary(binary: Binary, store: Store) -> dict[str, Any]:
     scratch = {"scratch": binary.scratch} if binary.scratch else {}
     if binary.target != "cpu":
         fields = {"target": binary.target, "schedule": binary.schedule}
+        scratch |= {"resident": binary.resident} if binary.resident else {}
         return fields | scratch | store(binary.data, "cubin")
     needs = {"platform": binary.platform, "features": binary.features, "lanes": binary.lanes}
     return {"target": "cpu", **needs, **scratch, **store(binary.data, "o")}

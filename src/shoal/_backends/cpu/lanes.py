@@ -19,7 +19,7 @@ _SCATTERED = 3  # the cost of a lane's access to an address of its own
 _LIGHT_MOVE = 7  # the cost of an element's access, its offset and two operations
 # The shuffles of a packed record grow with the square of its length.
 LONGEST_PACKED = 6
-_SCRATCH_BYTES = int(__import__("os").environ.get("X_SCRATCH", 2**17))
+_SCRATCH_BYTES = 2**16  # beyond the first cache, more lanes hide no more latency
 # A value that is spilled in a loop takes room for this pass and for the next.
 _STACK_BYTES, _BYTES_OF_A_VALUE = 2**17, 16
 

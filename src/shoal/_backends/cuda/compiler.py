@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shoal._backends.cuda import emitter, folds, pieces, tensors, walks
+from shoal._backends.cuda import emitter, folds, tensors, walks
 from shoal._backends.interface import Code, Compiler, word_format
 from shoal._errors import CompileError, DeviceError
 from shoal._ir.fold import Fold, FoldKind, Tiling
@@ -75,8 +75,6 @@ class CudaCompiler(Compiler):
     def _compiled(self, source: str, names: Sequence[str] = ()) -> Iterator[tuple[Any, Any]]:
         nvrtc, options = _nvrtc(), [option.encode() for option in self._options]
         self._check_support()
-        if pieces.MARK in source and nvrtc.nvrtcVersion()[1] >= 13:
-            options.append(b"--Ofast-compile=min")  # without its search across all functions
         headers = [emitter.header(_HEADER).encode()], [_HEADER.encode()]
         program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 1, *headers))
         try:

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from importlib import resources
 
 from shoal._backends.cuda.divisors import keep_inverses
-from shoal._backends.cuda.pieces import InPieces, is_too_large
 from shoal._backends.cuda.refill import refill, shared_bytes
 from shoal._backends.cuda.registers import blocks_to_fit, factors_to_share
-from shoal._backends.cuda.scratch import local_arrays
+from shoal._backends.cuda.scratch import local_arrays, most_resident
 from shoal._backends.cuda.statements import Statements
 from shoal._backends.cuda.static import one_sample_per_thread
 from shoal._backends.cuda.sums import Sums
@@ -40,21 +39,20 @@ _WAVES_OF_LOOPS = 4
 
 def generate(program: Program) -> Code:
     body, uses = program.body, use_counts(program.everything, program.roots)
-    has_loops, is_whole = any(loops(body)), not is_too_large(body)
+    has_loops = any(loops(body))
     is_light = not has_loops and cost(usual(body)) <= _LIGHT_COST
-    out = Statements(uses, loads_are_pure=is_light) if is_whole else InPieces(uses)
+    out = Statements(uses, loads_are_pure=is_light)
     out.block(program.prologue)
     out.write(f"const long long count = {out.name(program.count)};")
     if has_loops:
         out.write("int fuel = FIRST_TANK;")
-    if is_whole:
-        keep_inverses(out, program)
-        for name in map(out.name, factors_to_share(program)):
-            out.write(f"{name} = shared_by_warp({name});")
+    keep_inverses(out, program)
+    for name in map(out.name, factors_to_share(program)):
+        out.write(f"{name} = shared_by_warp({name});")
     # Starting a block costs more than a few operations do, or than finding the count used up.
     strides = not has_loops or program.count.op != "param" or bool(program.sums)
     strides |= program.scratch.size > 0
-    with _shared_memory(out, program, is_whole) as headers, local_arrays(out, program):
+    with _shared_memory(out, program) as headers, local_arrays(out, program):
         sorts = program.step is not None and refill(out, program, program.step)
         if not program.step:
             one_sample_per_thread(out, program, strides, is_light and "tiles" not in headers)
@@ -65,27 +63,28 @@ def generate(program: Program) -> Code:
         lines += (f"enum {{ {sizes} }};", header("merged.cuh"))
         lines += (heading(BLOCK, given="__grid_constant__ Merged merged") + " {", "    FIND_SHARE")
     else:
-        blocks = blocks_to_fit(program, "windows" in headers) if is_whole else ()
+        blocks = blocks_to_fit(program, "windows" in headers)
         lines.append(f"{heading(BLOCK, *blocks)} {{")
     source = "\n".join([*lines, *out.text(), "}\n"])
     code = Code(source, word_format(program), BLOCK, program.step is not None, BLOCK, strides)
     waves = (_WAVES_OF_LOOPS if has_loops else 1) if program.sums else 0
     return code._replace(
-        merges=program.is_merged, sorts=sorts, waves=waves, scratch=program.scratch.size * BLOCK
+        merges=program.is_merged,
+        sorts=sorts,
+        waves=waves,
+        scratch=program.scratch.size * BLOCK,
+        resident=most_resident(program),
     )
 
 
 @contextlib.contextmanager
-def _shared_memory(out: Statements, program: Program, is_whole: bool) -> Iterator[list[str]]:
-    """Shares it out around the samples' code, and gives the headers that its users need.
-
-    The pieces of a kernel share no registers, so they get only what needs none.
-    """
+def _shared_memory(out: Statements, program: Program) -> Iterator[list[str]]:
+    """Shares it out around the samples' code, and gives the headers that its users need."""
     room = _SHARED_BYTES - shared_bytes(program)
-    for_rows = is_whole * (_BYTES_BESIDE_SUMS if program.sums else room)
+    for_rows = _BYTES_BESIDE_SUMS if program.sums else room
     windows = Windows(program, for_rows)
     tiles = Tiles(program, for_rows - windows.size)
-    sums = Sums(program, room - windows.size - tiles.size, has_registers=is_whole)
+    sums = Sums(program, room - windows.size - tiles.size)
     for each in (sums, windows, tiles):
         each.open(out)
     needs = (program.step, program.sums, tiles.size or windows.size, windows.size, windows.size)

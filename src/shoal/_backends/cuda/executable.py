@@ -51,7 +51,7 @@ class Executable(Launchable):
         layout = functools.partial(_layout, self._code, processors, fitting)
         self._layout = functools.lru_cache(maxsize=64)(layout)
         self.needs_own_control, self.scratch = code.refills, code.scratch
-        self._resident = fitting * processors
+        self._resident = min(fitting, code.resident or fitting) * processors
         self._pack = struct.Struct(code.word_format).pack
 
     def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
@@ -65,7 +65,7 @@ class Executable(Launchable):
         """Blocks that take equal shares of the samples, all at the same time."""
         wanted = self._layout(count)[0][0]
         most = int(__import__("os").environ.get("X_BLOCKS", 0)) * 132 or self._resident
-        return -(-wanted // -(-wanted // min(most, self._resident)))
+        return -(-wanted // -(-wanted // most))
 
 
 def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tuple[int, ...], int]:

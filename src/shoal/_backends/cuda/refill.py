@@ -1,7 +1,6 @@
 """The body of a kernel whose threads take a new sample as soon as theirs has ended."""
 
 from shoal._backends.cuda.inputs import define_fetch, fetched
-from shoal._backends.cuda.pieces import InPieces
 from shoal._backends.cuda.statements import (
     UNROLLED,
     Statements,
@@ -47,7 +46,7 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
     refill_cost = _DEALING_COST + cost(usual([*program.setup, *program.finish]))
     length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost(usual([step])))))
     length += -length % UNROLLED if length > _SHORT_ROUND else 0
-    is_plain = isinstance(out, InPieces) or step in out.gatherings
+    is_plain = step in out.gatherings
     counting = counting_of(step) if step.counts and not is_plain else None
     sorts = counting is not None and _forecast(out, program, step, counting, length)
     if sorts:
@@ -162,7 +161,7 @@ def _round_of(out: Statements, step: Loop, length: int, unrolled: int) -> None:
     adapts = length >= 2 * _SHORT_ROUND and pass_cost(step) > _TINY_PASS and not step.counts
     most = "round_length" if adapts else length
     out.write("int made = 0;")
-    if is_tight(step) and not isinstance(out, InPieces):
+    if is_tight(step):
         with out.braces("if (running)"):
             out.burst(step, "running", most, unrolled)
     else:

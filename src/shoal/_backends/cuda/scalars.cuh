@@ -78,3 +78,14 @@ static __device__ __forceinline__ float shared_by_warp(float x) {
     return x;
 #endif
 }
+
+// Gives the value back. Without a result the asm would count as a write to all of memory.
+static __device__ __forceinline__ double prefetching(double value, const double* address) {
+    asm("prefetch.global.L2 [%1];" : "+d"(value) : "l"(address));
+    return value;
+}
+
+static __device__ __forceinline__ float prefetching(float value, const float* address) {
+    asm("prefetch.global.L2 [%1];" : "+f"(value) : "l"(address));
+    return value;
+}

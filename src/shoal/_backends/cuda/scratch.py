@@ -1,14 +1,65 @@
 """A warp's scratch: the local arrays of its lanes, with the lanes of an element side by side."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Container, Hashable, Iterator
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import stored_type
 from shoal._backends.cuda.writer import BLOCK, WARP, Writer
-from shoal._ir.analysis import accessed_type
-from shoal._ir.nodes import values
+from shoal._ir.analysis import accessed_type, varying_values
+from shoal._ir.counting import counting_of, running_cost
+from shoal._ir.linear import linear_form
+from shoal._ir.nodes import Block, Value, loops, values
 from shoal._ir.ops import LOCAL_OPS
-from shoal._ir.program import SCRATCH, Program
+from shoal._ir.program import SCRATCH, Local, Program
+
+# What a multiprocessor has of the caches: its own, and its share of the common one.
+_CACHED_BYTES = 340_000
+# With more operations than this for each byte, a full multiprocessor is hardly slowed by memory.
+_WORK_PER_BYTE = 2.5
+_SECTOR = 32  # bytes, which a lane that is out of step fetches for itself
+# So many blocks, with prefetches so far ahead for each lane, keep the memory bus full. More would
+# put what has been fetched out of the cache again.
+_STREAMING_BLOCKS, _BYTES_AHEAD = 3, int(__import__("os").environ.get("X_AHEAD", 32))
+
+
+def most_resident(program: Program) -> int:
+    """How many blocks should share a multiprocessor, or 0 for as many as fit."""
+    if not program.scratch.size:
+        return 0
+    varying, streams = varying_values(program.body, pins_loops=False), _streams(program)
+    prefetched = {load.attr for load in streams}
+
+    def traffic(block: Block, but: Container[Local] = ()) -> int:
+        accesses = (v for v in values(block) if v.op in LOCAL_OPS)
+        return sum(
+            _SECTOR if a.args[0] in varying else accessed_type(a).bits // 8 * (a.attr not in but)
+            for a in accesses
+        )
+
+    total = running_cost(program.body, traffic)
+    if running_cost(program.body) > _WORK_PER_BYTE * total:
+        return 0
+    unforeseen = running_cost(program.body, functools.partial(traffic, but=prefetched))
+    return _blocks_in_cache(program) or _STREAMING_BLOCKS * (4 * unforeseen < total)
+
+
+def _blocks_in_cache(program: Program) -> int:
+    return _CACHED_BYTES // (program.scratch.size * BLOCK)
+
+
+def _streams(program: Program) -> dict[Value, int]:
+    """One load for each walk through floats that no cache holds, with how far to look ahead."""
+    found: dict[Hashable, tuple[Value, int]] = {}
+    for loop in loops([] if _blocks_in_cache(program) else program.body):
+        if any(loops(loop.body)) or (counting := counting_of(loop)) is None:
+            continue
+        for load in (v for v in values(loop.body) if v.op == "load_local" and v.type.kind == "f"):
+            terms = linear_form((load.args[0], 1))[0]
+            if step := terms.get(counting.counter.inside):
+                ahead = step * _BYTES_AHEAD // (load.type.bits // 8)
+                found.setdefault((load.attr, *terms.items()), (load, ahead))
+    return dict(found.values())
 
 
 @contextmanager
@@ -18,12 +69,14 @@ def local_arrays(out: Writer, program: Program) -> Iterator[None]:
     if not size:
         yield
         return
-    types = {}
+    types, streams = {}, _streams(program)
     for access in (value for value in values(program.body) if value.op in LOCAL_OPS):
         start = starts[access.attr]
         types[start] = stored_type(accessed_type(access))
         place = f"local{start}[$offset * {WARP}]"
         is_load = access.op == "load_local"
+        if access in streams:
+            place = f"prefetching({place}, &{place} + {streams[access] * WARP})"
         out.accesses[access] = f"$ok ? {place} : 0" if is_load else f"if $ok {place} = $value;"
     warp = f"((uint64)blockIdx.x * {BLOCK} + threadIdx.x / {WARP} * {WARP})"
     out.write(f"char* const scratch = (char*)launch.{SCRATCH} + {warp} * {size};")

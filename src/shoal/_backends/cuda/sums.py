@@ -40,7 +40,7 @@ class _Bins:
 class Sums:
     """A kernel's private sums. An element that all samples share gets a register."""
 
-    def __init__(self, program: Program, room: int, has_registers: bool) -> None:
+    def __init__(self, program: Program, room: int) -> None:
         self._spans, of_samples = program.sums, defined_in(program.body)
         self._registers: dict[tuple[Param, Value], list[Value]] = {}
         self._bins: dict[Param, _Bins] = {}
@@ -48,7 +48,7 @@ class Sums:
             if value.op != "atomic_add" or value.attr not in program.sums:
                 continue
             element = value.attr, value.args[0]
-            is_free = has_registers and len(self._registers) < _MOST_IN_REGISTERS
+            is_free = len(self._registers) < _MOST_IN_REGISTERS
             if element in self._registers or (is_free and value.args[0] not in of_samples):
                 self._registers.setdefault(element, []).append(value)
             else:
