@@ -2,6 +2,8 @@
 
 import math
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from shoal._frontend import kinds, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Dependency, Tracer
-from shoal._frontend.values import Buffer, Kind, Number, Own, Table
+from shoal._frontend.values import Buffer, Kind, Number, Own, Slot, Table
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import TRUE
 from shoal._ir.program import Param
@@ -78,12 +80,33 @@ def moved(t: Tracer, offset: Any, count: Any, stride: Any) -> Any:
     return scalars.binary(t, operator.add, offset, scaled(t, stride, count))
 
 
-def place_of(t: Tracer, table: Table, index: tuple[Any, ...]) -> Any:
-    """An element's offset as a value, or its index in a buffer that has no memory."""
+def offset_of(t: Tracer, table: Table, index: tuple[Any, ...]) -> Any:
     offset = table.offset
     for at, stride in zip(index, table.strides, strict=True):
         offset = moved(t, offset, at, stride)
+    return offset
+
+
+def place_of(t: Tracer, table: Table, index: tuple[Any, ...]) -> Any:
+    """An element's offset as a value, or its index in a buffer that has no memory."""
+    offset = offset_of(t, table, index)
     return offset if isinstance(offset, tuple) else kinds.coerce(t, offset, WEAK_INT).value
+
+
+def require_usable(t: Tracer, table: Table) -> None:
+    if isinstance(table.buffer, Own) and not t.placing.is_vouched_for:
+        t.read(table.buffer.identity())
+
+
+@contextmanager
+def vouched_for(t: Tracer, table: Table) -> Iterator[None]:
+    """If an array is usable, so is what it reads of others, whatever has become of their names."""
+    require_usable(t, table)
+    outer, t.placing.is_vouched_for = t.placing.is_vouched_for, True
+    try:
+        yield
+    finally:
+        t.placing.is_vouched_for = outer
 
 
 def element(t: Tracer, table: Table, index: tuple[Any, ...]) -> Number:
@@ -91,9 +114,8 @@ def element(t: Tracer, table: Table, index: tuple[Any, ...]) -> Number:
     if t.placing.loads is not None:
         t.placing.loads.append((buffer, offset))
     if isinstance(buffer, Own):
-        if t.placing.elements is None:  # a deferred array has checked what it reads
-            t.read(buffer.slot)
-        return buffer.read(t, offset, table.valid)
+        with vouched_for(t, table):
+            return buffer.read(t, offset, table.valid)
     if buffer.role is Role.ACCUMULATOR:
         t.refuse(f"The Accumulator {buffer.name!r} cannot be read. Only add to it, with +=.")
     if (data := buffer.data) is not None:
@@ -135,5 +157,14 @@ def note_change(t: Tracer, table: Table) -> None:
         for reader in part.readers:
             reader.go_stale(t)
         part.readers.clear()
-        if isinstance(part, Own):
-            part.note_change(t)
+    if isinstance(table.buffer, Own):
+        slot = table.buffer.identity()
+        spoiled = {each for each in slot.aliases if each.read_only or _has_own_copy(each, slot)}
+        t.read(slot)
+        t.mutate(Slot(True, t.tick(), slot.read_only, aliases=spoiled), True)
+
+
+def _has_own_copy(alias: Slot, changed: Slot) -> bool:
+    """An alias sees a change if it is in the very same memory, and not in a copy of that."""
+    cases = changed.cases or (changed,)
+    return any(not each.aliases.isdisjoint(cases) for each in alias.cases or (alias,))

@@ -171,6 +171,8 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
 def _slots_of(item: Any) -> list[Slot]:
     if isinstance(item, Container):
         return [item.slot]
+    if isinstance(item, Table):
+        return list(merging.slots_of(item))
     if isinstance(item, Generator | Indexed):
         return [item.used] if item.used else []
     slots: list[Slot] = []
@@ -269,8 +271,8 @@ def _merge(
                 result = value if result is None else t.b.emit("select", path, value, result)
         return result or const(type, 0)
 
-    def take_array(outline: merging.Outline) -> tuple[Table, None]:
-        return merging.chosen(t, outline, paths, next(arrays)), None
+    def take_array(outline: merging.Outline) -> Table:
+        return merging.chosen(t, outline, paths, next(arrays))
 
     arrays = zip(*(flat.arrays for flat in flats), strict=True)
     supply = layouts.Supply(take, take_array, [])

@@ -109,7 +109,8 @@ def _split(t: Tracer, value: Any, read: Reader) -> tuple[Form, Sequence[Any]] | 
         return Form(dict, tuple(value)), list(value.values())
     if isinstance(value, Table):
         valid = kinds.boolean(value.valid)
-        return Form(Table, value.buffer), (value.offset, value.shape, value.strides, valid)
+        parts = value.offset, value.shape, value.strides, valid
+        return merging.spoiled(value, read) or (Form(Table, value.buffer), parts)
     if not isinstance(value, Container):
         return None
     contents = read(value.slot)
@@ -141,6 +142,8 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
         return _widen_optional(t, layout, value, read, in_loop)
     if layout is None:
         return _outline(t, value, read) if in_loop else Same(value, read)
+    if reason := merging.spoiled(value, read):
+        return reason
     first = layout
     if isinstance(layout, Same):
         if layout.value is UNBOUND or isinstance(layout.value, MaybeBound):
@@ -227,7 +230,8 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     if isinstance(value, Choice):
         return _widen_tagged(t, None, value, read, in_loop=True)
     if merging.is_from_this_pass(t, value):
-        return merging.outline_of(t, value) or Unusable(merging.UNEVEN)
+        outline = merging.outline_of(t, value) or Unusable(merging.UNEVEN)
+        return merging.spoiled(value, read) or outline
     layout = _opened(t, value, read)
     if not isinstance(layout, Group):
         return layout
@@ -336,8 +340,8 @@ class Supply(NamedTuple):
     """Where `assemble` gets its parts. The slots of the containers that it makes join `slots`."""
 
     value: Callable[[Type], Value]
-    array: Callable[[Outline], tuple[Table, Slot | None]]
-    slots: list[Slot | None]
+    array: Callable[[Outline], Table]
+    slots: list[Slot]
 
 
 def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> None:
@@ -379,8 +383,8 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
         parts = tuple(take(register_type(layout.dtype)) for _ in range(part_count(layout.dtype)))
         return kinds.number(parts[0], layout) if len(parts) == 1 else Number(parts, layout)
     if isinstance(layout, Outline):
-        array, slot = supply.array(layout)
-        supply.slots.append(slot)
+        array = supply.array(layout)
+        supply.slots.extend(merging.slots_of(array))
         return array
     if isinstance(layout, Optional):
         bound, value = take(BOOL), assemble(t, layout.bound, supply)
@@ -426,10 +430,8 @@ def links(sources: Sequence[tuple[Slot, ...]]) -> Iterator[Link]:
             seen.setdefault(source, []).append(index)
 
 
-def connect(slots: Sequence[Slot | None], found: set[Link]) -> None:
-    """Where a slot is None, the container is the very one that it was made from."""
+def connect(slots: Sequence[Slot], found: set[Link]) -> None:
     for index, target in found:
         slot, other = slots[index], slots[target] if isinstance(target, int) else target
-        if slot and other:
-            slot.aliases.add(other)
-            other.aliases.add(slot)
+        slot.aliases.add(other)
+        other.aliases.add(slot)

@@ -153,10 +153,7 @@ class _LoopTracing:
     def _assign(
         self, take: Callable[[Type], Value], take_array: Callable[[merging.Outline], Table]
     ) -> None:
-        def with_slot(outline: merging.Outline) -> tuple[Table, Slot]:
-            return (array := take_array(outline)), merging.slots_of(array)[0]
-
-        supply = layouts.Supply(take, with_slot, [])
+        supply = layouts.Supply(take, take_array, [])
         for slot, layout in self._plan.layouts.items():
             self._t.write(slot, layouts.assemble(self._t, layout, supply))
         layouts.connect(supply.slots, self._plan.links)

@@ -60,6 +60,7 @@ class Placing:
     # While a deferred element is computed: the elements so far, and the offsets read from memory.
     elements: dict[Hashable, tuple[Value, Any]] | None = None
     loads: list[tuple[Any, Value]] | None = None
+    is_vouched_for: bool = False  # whether what is read belongs to an array found to be usable
     _events: list[Hashable] = field(default_factory=list)
     _counts: Counter[Hashable] = field(default_factory=Counter)
 

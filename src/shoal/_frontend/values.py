@@ -64,6 +64,7 @@ class Slot:
     is_view: bool = False  # a read-only one, which goes stale when its source changes
     aliases: set["Slot"] = field(default_factory=set)
     is_large_array: bool = False  # whose elements are elsewhere
+    cases: tuple["Slot", ...] = ()  # of the large arrays that this one is, by the path taken
     origin: Hashable = None  # of a small array that could be stored instead
 
     def mirror(self, source: "Slot") -> None:
@@ -187,12 +188,13 @@ class Own(Buffer):
     def write(self, t: Any, place: Any, valid: Value, number: Number) -> None:
         raise NotImplementedError
 
-    def note_change(self, t: Any) -> None:
-        raise NotImplementedError
-
     def parts(self) -> list[Buffer]:
         """The buffers that hold its elements: itself, unless it is a view of others."""
         return [self]
+
+    def identity(self) -> Slot:
+        """The slot that knows its aliases, and whether it is usable."""
+        return self.slot
 
 
 @dataclass(eq=False)

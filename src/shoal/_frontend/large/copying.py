@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from shoal._frontend import buffers, lengths
@@ -17,17 +18,17 @@ Conversion = Callable[[Number], Number]
 
 def copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str = "store") -> None:
     """The source must broadcast to the target's shape."""
-    if not _is_same_view(t, target, source):
+    if not is_same_view(t, target, source):
         _copy(t, target, source, convert, op)
         buffers.note_change(t, target)
 
 
 def _copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str) -> None:
-    if t.b.guard is FALSE or _is_same_view(t, target, source):
+    if t.b.guard is FALSE or is_same_view(t, target, source):
         return
-    if cases := _cases(source):
+    if cases := cases_of(t, source):
         for chosen, case in cases:
-            with t.b.under(t.b.both(t.b.guard, chosen)):
+            with t.b.under(t.b.both(t.b.guard, chosen)), buffers.vouched_for(t, source):
                 _copy(t, target, case, convert, op)
         return
     shape, marks = lengths.shape_of(t, target), (t.b.mark(), t.placing.mark())
@@ -86,15 +87,20 @@ def _is_intact(t: Tracer, target: Table, read: Value, written: Value) -> bool:
     return lengths.is_bounded(t, length) and apart >= abs(stride) * lengths.bound_of(t, length)
 
 
-def _cases(array: Table) -> list[tuple[Value, Table]]:
-    """Those of an array that is one of several as a whole."""
-    if not isinstance(array.buffer, Either):
-        return []
-    whole = making.whole(array.buffer, array.buffer.extents)
-    return array.buffer.cases if vars(array) == vars(whole) else []
+def cases_of(t: Tracer, array: Table) -> list[tuple[Value, Table]]:
+    """The same view of each array that one may be, by the path taken."""
+
+    def view_of(case: Table) -> Table:
+        still = replace(case, offset=buffers.scaled(t, case.offset, 0))
+        strides = tuple(buffers.offset_of(t, still, stride) for stride in array.strides)
+        offset, valid = buffers.offset_of(t, case, array.offset), t.b.both(case.valid, array.valid)
+        return Table(case.buffer, offset, array.shape, strides, valid)
+
+    cases = array.buffer.cases if isinstance(array.buffer, Either) else []
+    return [(chosen, view_of(case)) for chosen, case in cases]
 
 
-def _is_same_view(t: Tracer, a: Table, b: Table) -> bool:
+def is_same_view(t: Tracer, a: Table, b: Table) -> bool:
     def numbers(table: Table) -> list[Any]:
         found = (table.offset, *table.strides, *table.shape)
         flat = (x for each in found for x in (each if isinstance(each, tuple) else (each,)))
@@ -105,7 +111,7 @@ def _is_same_view(t: Tracer, a: Table, b: Table) -> bool:
 
 def copy_together(t: Tracer, moves: list[tuple[Table, Table]]) -> None:
     """Give whole arrays, at one stroke, the elements of others of the same form."""
-    moves = [(target, source) for target, source in moves if not _is_same_view(t, target, source)]
+    moves = [(target, source) for target, source in moves if not is_same_view(t, target, source)]
     while moves:
         reads = [memory_of(source) for _, source in moves]
         for at, (target, source) in enumerate(moves):
@@ -136,7 +142,7 @@ def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:
         is_alike = isinstance(source.buffer, Stored) and target.dtype == source.dtype
         if not (is_alike and target.shape == first.shape):
             return False
-        if not any(_is_same_view(t, source, each) for each in targets):
+        if not any(is_same_view(t, source, each) for each in targets):
             return False
 
     def exchange(index: Index) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from shoal._frontend import buffers, kinds, scalars
 from shoal._frontend.placing import OpenLoop
 from shoal._frontend.tracer import Frame, Tracer
-from shoal._frontend.values import Buffer, Kind, Number, Own, Table
+from shoal._frontend.values import Buffer, Kind, Number, Own, Slot, Table
 from shoal._ir.builder import implies
 from shoal._ir.nodes import TRUE, Value, const
 from shoal._ir.program import Local
@@ -17,6 +17,8 @@ from shoal._ir.types import I64, DType, register_type
 
 Index = tuple[Any, ...]
 _SEARCH_DEPTH = 12
+# Each read at a constant index spells out the formula again, and those of its operands.
+_MOST_FIXED_READS = 160
 
 
 def computed_type(dtype: DType) -> DType:
@@ -36,9 +38,6 @@ class Stored(Own):
     def write(self, t: Tracer, place: Value, valid: Value, number: Number) -> None:
         dtype = computed_type(self.dtype)
         store_parts(t.b, "store_local", self.local, dtype, place, valid, number.parts)
-
-    def note_change(self, t: Tracer) -> None:
-        _spoil_aliases(t, self)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -84,9 +83,6 @@ class Deferred(Own):
     def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
         t.placing.ask_to_store(self.origin)
 
-    def note_change(self, t: Tracer) -> None:
-        _spoil_aliases(t, self)
-
     def go_stale(self, t: Tracer) -> None:
         self.is_stale = True
         # The next pass would read it after the change.
@@ -95,8 +91,10 @@ class Deferred(Own):
 
     def _is_repeated(self, t: Tracer, place: Index) -> bool:
         moving = [at.value for at in place if isinstance(at, Number)]
-        if self.is_free or not moving:
+        if self.is_free:
             return False
+        if not moving:
+            return t.placing.count(self) >= _MOST_FIXED_READS
         for loop, _, has_counter in t.placing.loops[self.depth :]:
             if not has_counter or not any(_follows(at, loop.carried[0].inside) for at in moving):
                 return True
@@ -143,6 +141,9 @@ class Flattened(Own):
     def parts(self) -> list[Buffer]:
         return buffers.parts_of(self.source.buffer)
 
+    def identity(self) -> Slot:
+        return self.source.buffer.identity() if isinstance(self.source.buffer, Own) else self.slot
+
     def _index(self, t: Tracer, flat: Any) -> Index:
         index = []
         for extent in self.source.shape[:0:-1]:
@@ -163,11 +164,6 @@ def _loaded(t: Tracer, local: Local, dtype: DType, place: Value, valid: Value) -
         for part in range(part_count(dtype))
     )
     return Number(tuple(parts), Kind(dtype))
-
-
-def _spoil_aliases(t: Tracer, own: Own) -> None:
-    if own.slot.aliases or own.slot.read_only:
-        t.mutate(own.slot, t.read(own.slot))
 
 
 def _follows(index: Value, counter: Value, depth: int = _SEARCH_DEPTH) -> bool:

@@ -10,7 +10,7 @@ from shoal._frontend.large.holders import Either
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Kind, Own, Slot, Table, Unusable
 from shoal._frontend.views import gather
-from shoal._ir.nodes import FALSE, Value
+from shoal._ir.nodes import FALSE, TRUE, Value
 from shoal._ir.types import DType
 
 UNEVEN = (
@@ -31,7 +31,7 @@ class Outline:
 def outline_of(t: Tracer, value: Any) -> Outline | None:
     if isinstance(value, Array):
         return Outline(value.shape, value.dtype, value.slot.origin)
-    if isinstance(value, Table) and isinstance(value.buffer, Own):
+    if isinstance(value, Table) and all(isinstance(x, Own) for x in buffers.parts_of(value.buffer)):
         shape = lengths.shape_of(t, value)
         return Outline(shape, value.dtype) if lengths.is_constant(shape) else None
     return None
@@ -75,21 +75,40 @@ def fitted(t: Tracer, outline: Outline, value: Array | Table, read: Callable[[Sl
 def slots_of(array: Array | Table) -> tuple[Slot, ...]:
     if isinstance(array, Array):
         return (array.slot,)
-    return tuple(part.slot for part in buffers.parts_of(array.buffer) if isinstance(part, Own))
+    return (array.buffer.identity(),) if isinstance(array.buffer, Own) else ()
+
+
+def spoiled(value: Any, read: Callable[[Slot], Any]) -> Unusable | None:
+    """Why a large array cannot be used, if it has missed a change to an alias."""
+    states = map(read, slots_of(value) if isinstance(value, Table) else ())
+    return next((state for state in states if isinstance(state, Unusable)), None)
 
 
 def chosen(
     t: Tracer, outline: Outline, paths: Sequence[Value], arrays: Sequence[Table | None]
 ) -> Table:
     """The array of the first path that holds: that very one, and not a copy."""
-    cases, earlier = [], FALSE
+    cases: list[tuple[Value, Table]] = []
+
+    def add(guard: Value, array: Table) -> None:
+        # Each array is one case. Else a read would double in size with each `if` that swaps two.
+        for at, (other, case) in enumerate(cases):
+            if copying.is_same_view(t, case, array) and case.valid is array.valid:
+                cases[at] = t.b.either(other, guard), case
+                return
+        cases.append((guard, array))
+
+    earlier = FALSE
     for path, array in zip(paths, arrays, strict=True):
         if array is not None:
-            cases.append((t.b.both(path, t.b.negation(earlier)), array))
+            taken = t.b.both(path, t.b.negation(earlier))
+            for guard, case in copying.cases_of(t, array) or [(TRUE, array)]:
+                add(t.b.both(taken, guard), case)
             earlier = t.b.either(earlier, path)
     if not cases:
         return making.stored(t, outline.shape, outline.dtype)
     either = Either(**making.common(t, outline.shape, outline.dtype), cases=cases)
+    either.slot.cases = tuple(part.slot for part in either.parts() if isinstance(part, Own))
     return making.whole(either, outline.shape)
 
 
