@@ -118,10 +118,12 @@ def as_array(t: Tracer, value: Any) -> Any:
 
 
 def _points(t: Tracer, grid: Grid) -> Any:
-    length = lengths.constant_length(t, grid.length, fixes_numbers=True)
-    if length is None or length > MAX_ARRAY_SIZE:
-        t.refuse(f"A number or an array is needed here, but this is {describe(grid)}.")
-    if 0 < length <= t.placing.limits.whole:
+    length: Any = grid.length
+    if not lengths.is_bounded(t, length) or not isinstance(length, Number):
+        length = lengths.constant_length(t, length, fixes_numbers=True)
+        if length is None or length > MAX_ARRAY_SIZE:
+            t.refuse(f"A number or an array is needed here, but this is {describe(grid)}.")
+    if length and lengths.fits_registers(t, (length,)):
         return new_array(t, boxed([grid.item(at) for at in range(length)], (length,)))
     return making.deferred(t, (length,), grid.item(0).kind.dtype, lambda at: grid.item(*at))
 

@@ -219,6 +219,8 @@ def contains(t: Tracer, container: Any, item: Any) -> Value:
     if isinstance(container, str):
         part = constants.require_constant(t, item, "A string")
         return const(BOOL, constants.evaluate(t, operator.contains, container, part))
+    if isinstance(container, ARRAYS) and len(container.shape) > 1:
+        return truth(t, t.call(np.any, binary(t, operator.eq, container, item)))
     found = t.slot(False)
 
     def compare(candidate: Any) -> None:

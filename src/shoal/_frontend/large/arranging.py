@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from shoal._frontend import buffers, kinds, lengths, scalars
@@ -25,38 +26,77 @@ def view(t: Tracer, array: Table, change: Change) -> Table | None:
     """The view that NumPy's `change` gives, or None if it gives a copy."""
     array = replace(array, shape=lengths.constant_shape(t, array))
     lengths.check_size(t, array.shape)
-    if found := _along_axes(t, array, change):
-        return found
-    if not _is_contiguous(array):
+    if (layout := _layout(t, array)) is None:
+        return along_axes(t, array, change)
+    unit, steps = layout
+    # NumPy is shown an array that lies in memory as this one does.
+    reaches = [step * max(extent - 1, 0) for step, extent in zip(steps, array.shape, strict=True)]
+    memory = np.zeros(1 + sum(map(abs, reaches)), bool)
+    twin = as_strided(memory[-sum(min(each, 0) for each in reaches) :], array.shape, steps)
+    changed = change(twin)
+    if not changed.ndim or not np.may_share_memory(changed, memory):
         return None
-    return _along_axes(t, flattened(t, array), lambda flat: change(flat.reshape(array.shape)))
+    if isinstance(array.offset, tuple):
+        if found := along_axes(t, array, change):
+            return found
+        array, unit = _in_flat_buffer(t, array), (1,)
+    offset = buffers.moved(t, array.offset, changed.ctypes.data - twin.ctypes.data, unit)
+    strides = tuple(buffers.scaled(t, unit, step) for step in changed.strides)
+    return replace(array, offset=offset, shape=changed.shape, strides=strides)
 
 
-def _along_axes(t: Tracer, array: Table, change: Change) -> Table | None:
-    """A view in which each of the array's indices is linear in the new ones."""
-    counts = np.indices(array.shape, np.int32, sparse=True)
-    grids = [change(np.broadcast_to(each, array.shape)) for each in counts]
-    if not all(grid.ndim and np.may_share_memory(grid, x) for grid, x in zip(grids, counts)):  # noqa: B905
-        return None
-    offset, strides = array.offset, [buffers.scaled(t, array.offset, 0)] * grids[0].ndim
-    for grid, stride in zip(grids, array.strides, strict=True):
-        offset = buffers.moved(t, offset, int(grid[(0,) * grid.ndim]), stride)
-        steps = zip(strides, grid.strides, strict=True)
-        strides = [buffers.moved(t, old, step // grid.itemsize, stride) for old, step in steps]
-    return replace(array, offset=offset, shape=grids[0].shape, strides=tuple(strides))
-
-
-def _is_contiguous(array: Table) -> bool:
-    """Whether it is in C order. A buffer without memory is taken to be as its shape says."""
+def _layout(t: Tracer, array: Table) -> tuple[Any, tuple[int, ...]] | None:
+    """Its strides as multiples of one unit. A buffer without memory is taken to be in C order."""
     strides = array.strides
     if isinstance(array.offset, tuple):
         assert isinstance(array.buffer, Own)
         if not all(map(lengths.is_constant, (array.buffer.extents, *strides))):
-            return False
+            return None
         usual = buffers.c_strides(array.buffer.extents)
-        strides = tuple(sum(map(operator.mul, stride, usual)) for stride in strides)
-    axes = zip(array.shape, strides, buffers.c_strides(array.shape), strict=True)
-    return all(extent == 1 or stride == wanted for extent, stride, wanted in axes)
+        return 1, tuple(sum(map(operator.mul, stride, usual)) for stride in strides)
+    if lengths.is_constant(strides):
+        return 1, strides
+    forms = [lengths.linear_difference(t, stride, 0) for stride in strides]
+    units = {value for terms, _ in forms for value in terms}
+    if len(units) != 1 or any(constant for _, constant in forms):
+        return None
+    steps = tuple(sum(terms.values()) for terms, _ in forms)
+    return kinds.number(units.pop(), kinds.WEAK_INT), steps
+
+
+def _in_flat_buffer(t: Tracer, array: Table) -> Table:
+    """An array without memory, with its offset in a vector of all its buffer's elements."""
+    assert isinstance(array.buffer, Own)
+    extents, offset = array.buffer.extents, 0
+    for count, stride in zip(array.offset, buffers.c_strides(extents), strict=True):
+        offset = buffers.moved(t, offset, count, stride)
+    flat = flattened(t, making.whole(array.buffer, extents))
+    return replace(flat, offset=(offset,), valid=array.valid)
+
+
+def along_axes(t: Tracer, array: Table, change: Change) -> Table | None:
+    """A view in which each of the array's indices is linear in the new ones.
+
+    An axis whose length is known only at run time must stay whole. NumPy is shown its two ends.
+    """
+    extents = lengths.shape_of(t, array)
+    shown = tuple(2 if isinstance(extent, Number) else extent for extent in extents)
+    counts = np.indices(shown, np.int32, sparse=True)
+    grids = [change(np.broadcast_to(each, shown)) for each in counts]
+    if not all(grid.ndim and np.may_share_memory(grid, x) for grid, x in zip(grids, counts)):  # noqa: B905
+        return None
+    offset, strides = array.offset, [buffers.scaled(t, array.offset, 0)] * grids[0].ndim
+    shape = list(grids[0].shape)
+    for grid, extent, stride in zip(grids, extents, array.strides, strict=True):
+        first = int(grid[(0,) * grid.ndim])
+        if isinstance(extent, Number):
+            first = first and scalars.binary(t, operator.sub, extent, 1)
+            axes = zip(shape, grid.shape, grid.strides, strict=True)
+            shape = [extent if step and count == 2 else old for old, count, step in axes]
+        offset = buffers.moved(t, offset, first, stride)
+        steps = zip(strides, grid.strides, strict=True)
+        strides = [buffers.moved(t, old, step // grid.itemsize, stride) for old, step in steps]
+    return replace(array, offset=offset, shape=tuple(shape), strides=tuple(strides))
 
 
 def flattened(t: Tracer, array: Table) -> Table:
@@ -65,8 +105,9 @@ def flattened(t: Tracer, array: Table) -> Table:
         return array
     array = replace(array, shape=lengths.constant_shape(t, array))
     shape = (math.prod(array.shape),)
-    if not isinstance(array.offset, tuple) and _is_contiguous(array):
-        return replace(array, shape=shape, strides=(1,))
+    layout = None if isinstance(array.offset, tuple) else _layout(t, array)
+    if layout is not None and layout[1] == buffers.c_strides(array.shape):
+        return replace(array, shape=shape, strides=layout[:1])
     return making.whole(Flattened(**making.common(t, shape, array.dtype), source=array), shape)
 
 

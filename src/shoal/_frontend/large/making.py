@@ -1,15 +1,16 @@
 """Makes a sample's large arrays, and loops over their elements."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.typing import NDArray
 
-from shoal._frontend import buffers, kinds, lengths
+from shoal._frontend import buffers, kinds, lengths, scalars
 from shoal._frontend.large.holders import (
     Deferred,
     Index,
@@ -120,9 +121,8 @@ def deferred(
     origin = t.origin("deferred")
     if origin in t.placing.stored or not t.placing.fuses:
         return built(t, shape, dtype, formula)
-    for part in (part for each in operands for part in buffers.parts_of(each.buffer)):
-        if isinstance(part, Own):
-            t.read(part.slot)
+    for each in operands:
+        buffers.require_usable(t, each)
     sources = list(set().union(*map(memory_of, operands)))
     # Rows lie far apart, so they are dearer to read again than the lane's own memory is.
     is_near = all(isinstance(each, Own) or each.role is Role.TABLE for each in sources)
@@ -184,9 +184,7 @@ def reader(t: Tracer, array: Table, shape: Shape) -> Callable[[Index], Number]:
 def constant(t: Tracer, data: NDArray[Any], dtype: DType) -> Table:
     """An array that starts with these elements."""
     lengths.check_size(t, data.shape)
-    # An axis along which nothing changes takes no room.
-    core = data[tuple(slice(None) if stride else slice(1) for stride in data.strides)]
-    core = np.ascontiguousarray(core, computed_type(dtype))
+    core = np.ascontiguousarray(unrepeated(data), computed_type(dtype))
     if core.size and core.tobytes() == core.flat[0].tobytes() * core.size:
         core = core[(slice(1),) * core.ndim].copy()
     key = core.dtype, core.shape, core.tobytes()
@@ -208,6 +206,25 @@ def constant(t: Tracer, data: NDArray[Any], dtype: DType) -> Table:
     array = deferred(t, data.shape, dtype, formula, is_free=True)
     if isinstance(array.buffer, Deferred):
         array.buffer.data = np.broadcast_to(core, data.shape)
+    return array
+
+
+def unrepeated(data: NDArray[Any]) -> NDArray[Any]:
+    """An array as it was before it was broadcast."""
+    return data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
+
+
+def eye(t: Tracer, shape: tuple[int, int], offset: int, dtype: DType) -> Table:
+    """`np.eye`, which needs no table of its elements."""
+
+    def formula(index: Index) -> Any:
+        distance = scalars.binary(t, operator.sub, index[1], index[0])
+        return kinds.boolean(scalars.compare(t, operator.eq, distance, offset))
+
+    array = deferred(t, shape, dtype, formula, is_free=True)
+    if isinstance(array.buffer, Deferred):
+        line = (np.arange(1 - shape[0], shape[1]) == offset).astype(computed_type(dtype))
+        array.buffer.data = sliding_window_view(line, shape[1])[::-1]
     return array
 
 

@@ -44,7 +44,7 @@ def folded(t: Tracer, op: Any, function: Callable[..., Any], a: Any, b: Any) -> 
     """Arithmetic on constant arrays of floats, which NumPy does at once."""
     if op not in _FOLDED or any(isinstance(kinds.known(x), Number) for x in (a, b)):
         return None
-    given = [
+    given: list[Any] = [
         kinds.known(x) if isinstance(x, NUMBERS) else making.constant_data(t, x, only_own=True)
         for x in (a, b)
     ]
@@ -53,7 +53,9 @@ def folded(t: Tracer, op: Any, function: Callable[..., Any], a: Any, b: Any) -> 
     if (dtype := _tried(t, function, (a, b))[0]) not in (FLOAT32, FLOAT64):
         return None
     with np.errstate(all="ignore"):
-        return making.constant(t, op(*(np.asarray(x, dtype) for x in given)), dtype)
+        data = op(*(np.asarray(making.unrepeated(x) if np.ndim(x) else x, dtype) for x in given))
+    shape = np.broadcast_shapes(*map(np.shape, given))
+    return making.constant(t, np.broadcast_to(data, shape), dtype)
 
 
 def _tried(

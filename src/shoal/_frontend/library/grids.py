@@ -27,6 +27,15 @@ def linspace_point(start: Any, stop: Any, step: Any, num: Any, endpoint: bool, a
     return stop + np.zeros_like(step) if is_end else at * step + start
 
 
+def linspace_rows(start: Any, stop: Any, step: Any, num: int, endpoint: bool) -> Any:
+    """All the points between arrays."""
+    at = np.arange(num)[(..., *[None] * step.ndim)]
+    points = at.astype(step.dtype) * step + start
+    if endpoint and num > 1:
+        return np.where(at == num - 1, stop + np.zeros_like(step), points)
+    return points
+
+
 def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
     require(np.ndim(base) == 0, "the base of logspace must be one number")
     return np.power(base, np.linspace(start, stop, num, endpoint))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import inexact, require
+from shoal._frontend.library.support import inexact, is_large, long_hypot, require
 
 
 def maximum(a: float, b: float) -> Any:
@@ -140,9 +140,11 @@ def ulp(x: float) -> Any:
 
 
 def hypot(*sides: Any) -> Any:
+    return abs(sides[0]) if len(sides) == 1 else length_of(sides)
+
+
+def length_of(sides: Any) -> Any:
     """The length of a vector, scaled by a power of two where squares would leave the range."""
-    if len(sides) == 1:
-        return abs(sides[0])
     longest = 0.0
     for side in sides:
         longest = fmax(abs(side), longest)
@@ -151,12 +153,14 @@ def hypot(*sides: Any) -> Any:
     scale = back = 1.0
     if not 1 / edge <= longest <= edge:
         scale, back = (1 / factor, factor) if longest > 1 else (factor, 1 / factor)
-    length = math.sqrt(sum([(side * scale) ** 2 for side in sides])) * back
+    length = math.sqrt(sum((side * scale) ** 2 for side in sides)) * back
     return longest if isinf(longest) else length
 
 
 def dist(p: Any, q: Any) -> float:
     require(len(p) == len(q), "both points must have the same number of dimensions")
+    if is_large(p) or is_large(q):
+        return long_hypot(inexact(p) - q)
     return math.hypot(*[inexact(a) - b for a, b in zip(p, q, strict=False)])
 
 

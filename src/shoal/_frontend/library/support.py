@@ -44,6 +44,11 @@ def inexact(x: Any) -> Any:
     return np.multiply(x, 1.0)
 
 
+def long_hypot(sides: Any) -> Any:
+    """`math.hypot(*sides)`, in a loop."""
+    return math.hypot(*sides)
+
+
 def ndtr(x: Any) -> Any:
     """The standard normal distribution function, of a number or an array."""
     return np.vectorize(math.erfc)(x * -math.sqrt(0.5)) / 2

@@ -1,11 +1,14 @@
 """Rearranges and joins arrays. NumPy itself does the work, on traced values or on places."""
 
+import functools
+import itertools
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from shoal._frontend import arrays, constants, indexing, iteration, kinds, lengths
 from shoal._frontend.builtins.numeric.creation import fixed, kind_of
@@ -19,8 +22,11 @@ from shoal._ir.annotations import Role
 # Each function's parameters after the array.
 _VIEWS: dict[Any, str] = {
     np.reshape: "shape order",
-    np.ravel: "order",
     np.squeeze: "axis",
+    np.diagonal: "offset axis1 axis2",
+}
+_VIEWS_OF_ANY_LENGTH: dict[Any, str] = {
+    np.ravel: "order",
     np.expand_dims: "axis",
     np.atleast_1d: "",
     np.atleast_2d: "",
@@ -29,7 +35,6 @@ _VIEWS: dict[Any, str] = {
     np.flip: "axis",
     np.fliplr: "",
     np.flipud: "",
-    np.diagonal: "offset axis1 axis2",
 }
 _COPIES: dict[Any, str] = {
     np.tile: "reps",
@@ -47,6 +52,27 @@ _JOINS: dict[Any, tuple[str, Any]] = {
 }
 
 
+def _tiled(shape: tuple[int, ...], reps: Any) -> tuple[int, ...]:
+    pairs = itertools.zip_longest(shape[::-1], np.ravel(reps).tolist()[::-1], fillvalue=1)
+    return tuple(extent * count for extent, count in pairs)[::-1]
+
+
+def _repeated(shape: tuple[int, ...], repeats: Any, axis: Any = None) -> tuple[int, ...]:
+    extents = [math.prod(shape)] if axis is None or not shape else list(shape)
+    at, counts = normalize_axis_index(axis or 0, len(extents)), np.ravel(repeats).tolist()
+    extents[at] = sum(counts) * (extents[at] if len(counts) == 1 else 1)
+    return tuple(extents)
+
+
+# The shapes of results that may outgrow their arguments, to refuse them before NumPy makes them.
+_GROWTH: dict[Any, Any] = {
+    np.tile: _tiled,
+    np.repeat: _repeated,
+    np.diag: lambda shape, k=0: (shape[0] + abs(k),) * 2 if len(shape) == 1 else (),
+    **dict.fromkeys((np.triu, np.tril), lambda shape, k=0: shape * 2 if len(shape) == 1 else ()),
+}
+
+
 def _register(function: Any, parameters: str, arrange: Any) -> None:
     names, subject = parameters.split(), constants.name_of(function)
 
@@ -56,11 +82,33 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
             t.refuse(f"In a kernel, {subject} takes only: {', '.join(['the array', *names])}.")
         args = fixed(t, args, f"Each option of {subject}")
         kwargs = {key: fixed(t, value, f"{key}= of {subject}") for key, value in kwargs.items()}
+        change = functools.partial(_changed, t, function, args, kwargs)
+        if function in _GROWTH:
+            shape = _fixed_shape(t, a := arrays.as_array(t, a))
+            with suppress(TypeError, ValueError):  # NumPy will say what is wrong
+                shape = _GROWTH[function](shape, *args, **kwargs)
+            lengths.check_size(t, shape)
+        if function in _JOINS and arrays.is_large(t, a):
+            return _copy(t, a, change)
         if function in _JOINS:
             a = [arrays.as_array(t, piece) for piece in iteration.items_of(t, a)]
             if _are_large(t, a):
                 return t.call(_JOINS[function][1], tuple(a), *args, **kwargs)
-        return arrange(t, a, lambda x: constants.evaluate(t, function, x, *args, **kwargs))
+        return arrange(t, a, change)
+
+
+def _changed(t: Tracer, function: Any, args: Any, kwargs: Any, array: Any) -> Any:
+    return constants.evaluate(t, function, array, *args, **kwargs)
+
+
+def _fixed_shape(t: Tracer, a: Any) -> tuple[int, ...]:
+    return () if isinstance(a, NUMBERS) else lengths.constant_shape(t, a)
+
+
+def _view_of_any_length(t: Tracer, a: Any, change: Any) -> Any:
+    a = arrays.as_array(t, a)
+    is_open = not lengths.is_constant(arrays.shape_of(t, a))
+    return (is_open and arranging.along_axes(t, a, change)) or _view(t, a, change)
 
 
 def _view(t: Tracer, a: Any, change: Any) -> Any:
@@ -69,9 +117,7 @@ def _view(t: Tracer, a: Any, change: Any) -> Any:
         return arrays.reshaped(t, a, change)
     if isinstance(a, NUMBERS):
         return _copy(t, a, change)
-    is_viewed = len(a.shape) == 1 or isinstance(a.buffer, Own) or arrays.is_large(t, a)
-    if a.buffer.role is Role.ROW and len(a.shape) > 1:
-        t.refuse("A Row can be rearranged only once. Start from the Row itself, or from a copy.")
+    is_viewed = len(a.shape) == 1 or a.buffer.role is not Role.TABLE or arrays.is_large(t, a)
     found = arranging.view(t, a, change) if is_viewed else None
     if found is None and arrays.is_large(t, a):
         found = arranging.view(t, arrays.copy_of(t, a), change)
@@ -82,7 +128,7 @@ def _broadcast(t: Tracer, a: Any, change: Any) -> Any:
     a = arrays.as_array(t, a)
     if isinstance(a, Table) and isinstance(a.buffer, Own):
         return _view(t, a, change)
-    own = () if isinstance(a, NUMBERS) else lengths.constant_shape(t, a)
+    own = _fixed_shape(t, a)
     if not lengths.fits_registers(t, shape := change(np.broadcast_to(False, own)).shape):
         if isinstance(a, Array):
             arrays.move_to_memory(t, a)
@@ -97,7 +143,7 @@ def _diag(t: Tracer, a: Any, change: Any) -> Any:
 
 def _copy(t: Tracer, a: Any, change: Any) -> Any:
     a = arrays.as_array(t, a)
-    shape = () if isinstance(a, NUMBERS) else lengths.constant_shape(t, a)
+    shape = _fixed_shape(t, a)
     lengths.check_size(t, shape)
     result = np.shape(change(np.zeros(shape, bool)))
     lengths.check_size(t, result)
@@ -121,7 +167,11 @@ def _join(t: Tracer, pieces: list[Any], join: Any) -> Any:
     return arrays.new_array(t, join([arrays.elements_of(t, piece)[0] for piece in pieces]))
 
 
-for _table, _arrange in ((_VIEWS, _view), (_COPIES, _copy)):
+for _table, _arrange in (
+    (_VIEWS, _view),
+    (_VIEWS_OF_ANY_LENGTH, _view_of_any_length),
+    (_COPIES, _copy),
+):
     for _function, _parameters in _table.items():
         _register(_function, _parameters, _arrange)
 for _function, (_parameters, _) in _JOINS.items():

@@ -36,7 +36,7 @@ def kind_of(t: Tracer, a: Any) -> Kind:
 
 
 def fixed(t: Tracer, value: Any, subject: str) -> Any:
-    """A constant. A table's length or a shared integer is one, and the kernel is compiled for it."""
+    """A constant. The kernel is compiled for a table's length or a shared integer in it."""
     if isinstance(value, tuple | List):
         return tuple(fixed(t, item, subject) for item in iteration.items_of(t, value))
     if isinstance(value, Number) and value.kind.category in "iu":
@@ -214,8 +214,19 @@ def made_of_constants(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) ->
     return constants.adopt(t, constants.evaluate(t, function, *args, **kwargs), not is_typed)
 
 
-implements(np.eye)(lambda t, *args, **kwargs: made_of_constants(t, np.eye, *args, **kwargs))
-implements(np.identity)(lambda t, n, dtype=None: made_of_constants(t, np.identity, n, dtype))
+@implements(np.eye)
+def _eye(t: Tracer, N: Any, M: Any = None, k: Any = 0, dtype: Any = None, **options: Any) -> Any:
+    N, M, k = fixed(t, (N, N if M is None else M, k), "Each argument of eye()")
+    if not all(isinstance(x, int | np.integer) for x in (N, M, k)) or min(N, M) < 0:
+        return made_of_constants(t, np.eye, N, M, k)
+    if lengths.fits_registers(t, shape := (int(N), int(M))):
+        return made_of_constants(t, np.eye, N, M, k, dtype, **options)
+    return making.eye(
+        t, shape, int(k), made_of_constants(t, np.eye, 1, 1, 0, dtype, **options).dtype
+    )
+
+
+implements(np.identity)(lambda t, n, dtype=None: _eye(t, n, dtype=dtype))
 
 
 @implements(support.inexact)

@@ -16,6 +16,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind
 from shoal._frontend.views import boxed
 
+_MOST_TERMS = 2048  # that are written out
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]*)(?:->([a-zA-Z]*))?")
 
 
@@ -35,7 +36,8 @@ def _einsum(t: Tracer, subscripts: Any, /, *operands: Any, optimize: Any = False
     summed = [letter for letter in extents if letter not in kept]
     shape = tuple(extents[letter] for letter in kept)
     lengths.check_size(t, shape)
-    if not all(lengths.fits_registers(t, each) for each in (shape, *shapes)):
+    is_long = math.prod(extents.values()) > max(_MOST_TERMS, t.placing.limits.whole)
+    if is_long or not all(lengths.fits_registers(t, each) for each in (shape, *shapes)):
         return _in_loops(t, list(zip(names, given, strict=True)), extents, kept, summed)
     factors = [arrays.elements_of(t, x)[0] for x in given]
     add, multiply = (functools.partial(arrays.ufunc, t, op) for op in (operator.add, operator.mul))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend import arrays, constants, iteration, kinds, lengths, scalars
-from shoal._frontend.builtins.numeric.creation import made_of_constants
+from shoal._frontend.builtins.numeric.creation import fixed, made_of_constants
 from shoal._frontend.library import grids
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.registry import FUNCTIONS, implements
@@ -32,8 +32,11 @@ def _arange(t: Tracer, start: Any = 0, stop: Any = None, step: Any = 1, dtype: A
     else:
         whole = iteration.indexed(t, t.call(range, *bounds))
         length, point = whole.length, whole.item
+        if (start, step) == (0, 1) and isinstance(stop, Number) and lengths.is_bounded(t, stop):
+            length = stop  # that of a slice
     is_constant = not any(isinstance(kinds.known(x), Number) for x in (length, *bounds))
     if dtype is not None or (is_constant and kinds.known(length) <= MAX_UNROLLED):
+        lengths.check_size(t, (lengths.constant_length(t, kinds.known(length), True) or 0,))
         return made_of_constants(t, np.arange, *bounds, dtype=dtype)
     return _grid(t, length, point)
 
@@ -51,8 +54,9 @@ def _linspace(t: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: Any = T
     step = t.call(grids.linspace_step, start, stop, num, endpoint)
     point = functools.partial(t.call, grids.linspace_point, start, stop, step, num, endpoint)
     if not isinstance(step, NUMBERS):
-        num = constants.require_constant(t, num, "The number of points")
-        arrays.check_unrolled(t, (num,))
+        num = fixed(t, num, "The number of points")
+        if not lengths.fits_registers(t, (num, *arrays.shape_of(t, step))):
+            return t.call(grids.linspace_rows, start, stop, step, num, endpoint)
         return t.call(np.array, tuple(map(point, range(num))))
     # The points of constant ends are rounded once, so the formula would not give the same.
     varies = isinstance(kinds.known(step), Number)

@@ -4,10 +4,12 @@ import cmath
 import math
 from typing import Any
 
+import numpy as np
+
 from shoal._frontend import indexing, kinds, scalars
 from shoal._frontend.builtins.numeric.forms import evaluate, taking
 from shoal._frontend.kinds import WEAK_INT
-from shoal._frontend.library import complex_functions, integers, reals
+from shoal._frontend.library import complex_functions, integers, reals, support
 from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Builtin, Kind, describe
@@ -123,6 +125,13 @@ def _complex_log(t: Tracer, z: Any, base: Any = None, /) -> Any:
 @implements(math.hypot, folds=True)
 def _hypot(t: Tracer, *sides: Any) -> Any:
     return _real(t, "hypot" if len(sides) == 2 else reals.hypot, *sides)
+
+
+@implements(support.long_hypot)
+def _long_hypot(t: Tracer, sides: Any) -> Any:
+    kind = kinds.kind_of(t, _real(t, "abs", kinds.coerce(t, False, Kind(sides.dtype))))
+    sides = t.call(np.asarray, sides, kinds.default_dtype(kind))
+    return evaluate(t, reals.length_of, kind, sides=sides)
 
 
 @implements(math.ldexp, folds=True)

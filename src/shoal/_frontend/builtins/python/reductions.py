@@ -5,12 +5,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from shoal._frontend import constants, flow, iteration, kinds, operators
+from shoal._frontend import constants, flow, indexing, iteration, kinds, lengths, operators
 from shoal._frontend.constants import MISSING
 from shoal._frontend.registry import implements
 from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Join, Tracer
-from shoal._frontend.values import IRRELEVANT, Array, List
+from shoal._frontend.values import IRRELEVANT, NUMBERS, Array, List, Table
 from shoal._ir.nodes import FALSE, TRUE, Value
 
 
@@ -38,7 +38,13 @@ def _unless_empty(t: Tracer, result: Any, has_items: Value, default: Any, name: 
 
 @implements(sum)
 def _sum(t: Tracer, iterable: Any, /, start: Any = 0) -> Any:
-    return _fold(t, iterable, functools.partial(operators.binary, t, operator.add), start)[0]
+    add = functools.partial(operators.binary, t, operator.add)
+    has_rows = isinstance(iterable, Table) and len(iterable.shape) > 1
+    if has_rows and isinstance(start, NUMBERS) and lengths.constant_length(t, iterable.shape[0]):
+        # A sum that is an array from the start has one form in all passes, so the loop stays one.
+        first, iterable = (indexing.get_item(t, iterable, key) for key in (0, slice(1, None)))
+        start = add(start, first)
+    return _fold(t, iterable, add, start)[0]
 
 
 @implements(functools.reduce)

@@ -1,0 +1,161 @@
+"""Subscripts: reading and assigning items of sequences, arrays and tables."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import (
+    arrays,
+    attributes,
+    buffers,
+    constants,
+    flow,
+    kinds,
+    lengths,
+)
+from shoal._frontend.indexing import picking
+from shoal._frontend.indexing.keys import (
+    MASK_REMEDY,
+    conditions,
+    is_advanced,
+    known_indices,
+    parts_of,
+    position,
+    prefer_unrolled,
+)
+from shoal._frontend.indexing.registers import array_item, is_index_list, set_array_item
+from shoal._frontend.indexing.sequences import dict_item, sequence_item, set_list_item
+from shoal._frontend.indexing.tables import table_view
+from shoal._frontend.large import making
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import (
+    ARRAY_HINT,
+    NUMBERS,
+    TRACED,
+    Array,
+    Container,
+    Dict,
+    Indexed,
+    List,
+    Number,
+    Table,
+    describe,
+)
+
+__all__ = [
+    "dict_item",
+    "get_item",
+    "is_run_time_mask",
+    "position",
+    "prefer_unrolled",
+    "set_item",
+    "table_view",
+    "update_where",
+    "with_item",
+]
+
+
+def get_item(t: Tracer, base: Any, key: Any) -> Any:
+    if isinstance(base, Array) and not _needs_memory(t, key):
+        return array_item(t, base, key)
+    if isinstance(base, Array | Table) and is_advanced(key):
+        return picking.picked(t, making.in_memory(t, base), key)
+    if isinstance(base, Table):
+        view = table_view(t, base, key)
+        return view if view.shape else buffers.element(t, view, ())
+    if method := attributes.special_method(base, "__getitem__"):
+        return t.call(method, key)
+    if isinstance(base, Dict):
+        return dict_item(t, base, key)
+    if isinstance(base, tuple | List | range | str):
+        return sequence_item(t, base, key)
+    if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
+        return base.item(position(t, key, base.length, "the range")[0])
+    if isinstance(base, (*TRACED, *NUMBERS)):
+        hint = ARRAY_HINT * isinstance(base, NUMBERS)
+        t.refuse(f"This is {describe(base)}, which has no items.{hint}")
+    t.refuse(
+        f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
+        "pass it as a shoal.Table."
+    )
+
+
+def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
+    if is_run_time_mask(t, base, key):
+        update_where(t, base, key, None, value)
+    elif isinstance(base, Array):
+        if _needs_memory(t, key):
+            arrays.move_to_memory(t, base)
+        set_array_item(t, base, key, value)
+    elif isinstance(base, Table) and is_advanced(key):
+        picking.place(t, base, key, value)
+    elif isinstance(base, Table):
+        arrays.assign(t, table_view(t, base, key), value)
+    elif isinstance(base, Dict):
+        key = constants.require_key(t, key)
+        t.mutate(base.slot, t.read(base.slot) | {key: value})
+    elif isinstance(base, List):
+        set_list_item(t, base, key, value)
+    elif method := attributes.special_method(base, "__setitem__"):
+        t.call(method, key, value)
+    else:
+        t.refuse(
+            f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
+        )
+
+
+def _needs_memory(t: Tracer, key: Any) -> bool:
+    """Registers take few indices: constant ones, or one list of them for the first axis."""
+    lists = [each for each in parts_of(key) if isinstance(each, arrays.ARRAY_LIKES)]
+    if any(arrays.is_large(t, each) for each in lists):
+        return True
+    return not is_index_list(t, key) and any(known_indices(t, each) is None for each in lists)
+
+
+def with_item(t: Tracer, base: Any, key: Any, change: Callable[[Any], None]) -> None:
+    """Change `base[key]` in place. Of a sequence of containers, each is changed on its own path."""
+    items = t.read(base.slot) if isinstance(base, List) else base
+    is_choice = isinstance(items, tuple) and isinstance(kinds.known(key), Number)
+    if not (is_choice and items and all(isinstance(item, Container) for item in items)):
+        return change(flow.each_case(t, functools.partial(get_item, t), base, key))
+    index, _ = position(t, key, len(items), "the sequence")
+    for item, chosen in zip(items, conditions(t, index, len(items), len(items)), strict=True):
+        flow.when(t, chosen, functools.partial(change, item))
+    return None
+
+
+def is_run_time_mask(t: Tracer, base: Any, key: Any) -> bool:
+    is_mask = all(isinstance(x, arrays.ARRAYS) for x in (base, key)) and key.dtype == np.bool_
+    return is_mask and making.constant_data(t, key) is None
+
+
+def update_where(t: Tracer, base: Any, mask: Array | Table, op: Any, value: Any) -> None:
+    """`base[mask] = value`, or the same with an operator if `op` is one."""
+    shape, own = lengths.shape_of(t, base), lengths.shape_of(t, mask)
+    pairs = list(zip(shape, own, strict=False))
+    if len(own) > len(shape) or any(lengths.is_constant(p) and p[0] != p[1] for p in pairs):
+        shapes = lengths.shown(own), lengths.shown(shape)
+        t.refuse("A mask of shape {} does not fit an array of shape {}.".format(*shapes))
+    if not isinstance(value, NUMBERS):
+        t.refuse(f"Through a mask, only one number can be assigned. {MASK_REMEDY}")
+    if not lengths.fits_registers(t, shape) or not lengths.is_constant(own):
+
+        def updated(is_chosen: Any, old: Any) -> Any:
+            def new() -> Any:
+                found = arrays.ufunc(t, op, old, value) if op else value
+                return arrays.storable(t, found, base.dtype)
+
+            return flow.branch(t, kinds.is_nonzero(t, is_chosen), new, lambda: old)
+
+        mask = get_item(t, mask, (..., *[None] * (len(shape) - len(own))))
+        return arrays.assign(t, base, arrays.elementwise(t, updated, mask, base))
+
+    def update(at: tuple[int, ...]) -> None:
+        t.spend()
+        set_item(t, base, at, arrays.ufunc(t, op, get_item(t, base, at), value) if op else value)
+
+    for at, flag in np.ndenumerate(arrays.elements_of(t, mask)[0]):
+        flow.when(t, kinds.is_nonzero(t, flag), functools.partial(update, at))
+    return None
