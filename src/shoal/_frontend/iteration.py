@@ -289,4 +289,4 @@ def _roll(
 
     length = sequence.length
     enter = scalars.compare(t, operator.lt, 0, length) if isinstance(length, Number) else TRUE
-    return run_loop(t, kind, enter, one_pass, counter)
+    return run_loop(t, kind, enter, one_pass, counter, is_short=trial.length <= _SHORT_LOOP)

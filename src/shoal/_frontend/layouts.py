@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shoal._frontend import kinds
+from shoal._frontend import kinds, lengths
 from shoal._frontend.large import merging
 from shoal._frontend.large.merging import Outline
 from shoal._frontend.tracer import Tracer
@@ -40,7 +40,7 @@ from shoal._frontend.values import (
 from shoal._frontend.views import gather, whole_view
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.storage import part_count
-from shoal._ir.types import BOOL, I32, Type, register_type
+from shoal._ir.types import BOOL, I32, I64, Type, register_type
 
 Reader: TypeAlias = Callable[[Slot], Any]
 
@@ -191,12 +191,13 @@ def _widen_apart(t: Tracer, layout: Layout, value: Any, in_loop: bool) -> Outlin
         if layout.form == Form(type(value), detail):
             return None
         layout = layout.outline
-    return merging.widened(t, layout, value) if isinstance(layout, Outline) else None
+    # An array that grows with each pass has no bound.
+    return merging.widened(t, layout, value, not in_loop) if isinstance(layout, Outline) else None
 
 
 def _describe(layout: Layout) -> str:
     if isinstance(layout, Outline):
-        return f"an array of shape {layout.shape}"
+        return f"an array of {'at most ' * bool(layout.uneven)}shape {layout.shape}"
     if isinstance(layout, Same):
         contents = layout.read(layout.value.slot) if isinstance(layout.value, List) else None
         return (
@@ -230,7 +231,7 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     if isinstance(value, Choice):
         return _widen_tagged(t, None, value, read, in_loop=True)
     if merging.is_from_this_pass(t, value):
-        outline = merging.outline_of(t, value) or Unusable(merging.UNEVEN)
+        outline = merging.outline_of(t, value) or Unusable(merging.UNBOUNDED)
         return merging.spoiled(value, read) or outline
     layout = _opened(t, value, read)
     if not isinstance(layout, Group):
@@ -361,6 +362,8 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         _flatten_tagged(t, layout, value, read, flat)
     elif isinstance(layout, Outline):
         array = None if absent else merging.fitted(t, layout, value, read)
+        for axis in layout.uneven:
+            flatten(t, kinds.WEAK_INT, array.shape[axis] if array else IRRELEVANT, read, flat)
         flat.arrays.append(array)
         flat.slots.append(() if array is None else merging.slots_of(array))
     elif isinstance(layout, Group):
@@ -383,7 +386,7 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
         parts = tuple(take(register_type(layout.dtype)) for _ in range(part_count(layout.dtype)))
         return kinds.number(parts[0], layout) if len(parts) == 1 else Number(parts, layout)
     if isinstance(layout, Outline):
-        array = supply.array(layout)
+        array = merging.cut(t, supply.array(layout), {axis: take(I64) for axis in layout.uneven})
         supply.slots.extend(merging.slots_of(array))
         return array
     if isinstance(layout, Optional):
@@ -397,6 +400,9 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
     if isinstance(value, Container):
         value.slot.origin = layout.outline and layout.outline.origin
         supply.slots.append(value.slot)
+    elif isinstance(value, Table) and layout.outline:
+        for extent, most in zip(value.shape, layout.outline.shape, strict=True):
+            lengths.note_bound(t, extent, most)
     return value
 
 

@@ -35,12 +35,17 @@ class _Plan:
 
 
 def run_loop(
-    t: Tracer, kind: LoopKind, enter: Value, body: Callable[[], Value], counter: Slot | None = None
+    t: Tracer,
+    kind: LoopKind,
+    enter: Value,
+    body: Callable[[], Value],
+    counter: Slot | None = None,
+    is_short: bool = False,
 ) -> bool:
     """Trace a loop whose `body` runs one pass and says whether another follows.
 
     `counter` holds an integer that is in a register from the first trace on.
-    Returns whether all that it changes has a form at run time.
+    Returns whether all that it changes has a form at run time, and a fixed shape if it `is_short`.
     """
     if enter is FALSE:
         return True
@@ -58,7 +63,7 @@ def run_loop(
             break
     else:
         t.refuse("The types of this loop's variables do not settle. Give each one type before it.")
-    return tracing.finish(loop, enter)
+    return tracing.finish(loop, enter) and not (is_short and tracing.changes_shapes)
 
 
 class _LoopTracing:
@@ -68,6 +73,7 @@ class _LoopTracing:
         self._escapes: list[Join] = []
         self._can_end, self._has_counter = False, bool(plan.layouts)
         self._carriers: list[Table] = []
+        self.changes_shapes = False
 
     def attempt(self, loop: Loop) -> bool:
         """Trace the body by the present plan, and say whether the plan still fits afterwards."""
@@ -78,6 +84,7 @@ class _LoopTracing:
             return loop.carried[-1].inside
 
         def carry_array(outline: merging.Outline) -> Table:
+            self.changes_shapes |= bool(outline.uneven)
             self._carriers.append(merging.carrier(t, outline))
             return self._carriers[-1]
 

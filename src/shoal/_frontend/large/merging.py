@@ -1,31 +1,37 @@
 """Where paths meet with different arrays under one name, and not all of those are in registers."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shoal._errors import CompileError
 from shoal._frontend import buffers, kinds, lengths
 from shoal._frontend.large import copying, making
 from shoal._frontend.large.holders import Either
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Array, Kind, Own, Slot, Table, Unusable
+from shoal._frontend.values import Array, Kind, Number, Own, Slot, Table, Unusable
 from shoal._frontend.views import gather
-from shoal._ir.nodes import FALSE, TRUE, Value
-from shoal._ir.types import DType
+from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.types import I64, U64, DType
 
-UNEVEN = (
-    "it is an array from an earlier pass, whose length is known only at run time. Keep it in an "
-    "array of fixed length, and its length in a variable"
+UNBOUNDED = (
+    "it is an array from an earlier pass, and nothing bounds its length. Keep it in an array of "
+    "fixed length, and its length in a variable"
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """What some arrays of a sample's own have in common. `origin` is that of a small one."""
+    """What some arrays of a sample's own have in common. `origin` is that of a small one.
+
+    Along the `uneven` axes, `shape` has only the most that a length can be.
+    """
 
     shape: tuple[int, ...]
     dtype: DType
     origin: Hashable = None
+    uneven: tuple[int, ...] = ()
 
 
 def outline_of(t: Tracer, value: Any) -> Outline | None:
@@ -33,16 +39,38 @@ def outline_of(t: Tracer, value: Any) -> Outline | None:
         return Outline(value.shape, value.dtype, value.slot.origin)
     if isinstance(value, Table) and all(isinstance(x, Own) for x in buffers.parts_of(value.buffer)):
         shape = lengths.shape_of(t, value)
-        return Outline(shape, value.dtype) if lengths.is_constant(shape) else None
+        uneven = tuple(axis for axis, extent in enumerate(shape) if isinstance(extent, Number))
+        with suppress(CompileError):
+            return Outline(tuple(lengths.bound_of(t, x) for x in shape), value.dtype, None, uneven)
     return None
 
 
-def widened(t: Tracer, outline: Outline, value: Any) -> Outline | None:
+def widened(t: Tracer, outline: Outline, value: Any, may_grow: bool = True) -> Outline | None:
     other = outline_of(t, value)
-    if other is None or other.shape != outline.shape:
+    if other is None or len(other.shape) != len(outline.shape):
         return None
+    shape = tuple(map(max, outline.shape, other.shape))
+    if shape != outline.shape and not may_grow:
+        return None
+    uneven = {*outline.uneven, *other.uneven}
+    if outline.shape != other.shape and not uneven and lengths.fits_registers(t, shape):
+        return None  # lengths that are constants matter more to small arrays
+    uneven |= {axis for axis, extent in enumerate(outline.shape) if extent != other.shape[axis]}
     dtype = kinds.promote(t, Kind(outline.dtype), Kind(other.dtype)).dtype
-    return outline if dtype == outline.dtype else replace(outline, dtype=dtype)
+    wider = Outline(shape, dtype, outline.origin, tuple(sorted(uneven)))
+    return outline if vars(wider) == vars(outline) else wider
+
+
+def cut(t: Tracer, array: Table, extents: dict[int, Value]) -> Table:
+    """The start of an array, given its lengths along some axes."""
+    shape = list(array.shape)
+    for axis, extent in extents.items():
+        # A failed sample runs on, with any length at all.
+        room = const(I64, array.shape[axis])
+        fits = t.b.emit("le", t.b.cast(extent, U64), t.b.cast(room, U64))
+        shape[axis] = kinds.number(t.b.emit("select", fits, extent, room), kinds.WEAK_INT)
+        lengths.note_bound(t, shape[axis], array.shape[axis])
+    return replace(array, shape=tuple(shape))
 
 
 def is_from_this_pass(t: Tracer, value: Any) -> bool:
@@ -53,8 +81,9 @@ def is_from_this_pass(t: Tracer, value: Any) -> bool:
 
 def fitted(t: Tracer, outline: Outline, value: Array | Table, read: Callable[[Slot], Any]) -> Table:
     """An array with the outline's form. If that takes a copy, the copy stands for a view."""
+    shape = lengths.shape_of(t, value)
     if isinstance(value, Table) and value.dtype == outline.dtype:
-        return replace(value, shape=outline.shape)
+        return replace(value, shape=shape)
     kind, sources = Kind(outline.dtype), slots_of(value)
     if isinstance(value, Array):
         is_usable = not isinstance(contents := read(value.slot), Unusable)
@@ -62,11 +91,10 @@ def fitted(t: Tracer, outline: Outline, value: Array | Table, read: Callable[[Sl
         if is_usable:
             copy = making.held(t, gather(t, value, tuple(numbers)), kind.dtype)
         else:
-            copy = making.stored(t, outline.shape, kind.dtype)
+            copy = making.stored(t, shape, kind.dtype)
             slots_of(copy)[0].value = contents
     else:
-        element = making.reader(t, value, outline.shape)
-        copy = making.deferred(t, outline.shape, kind.dtype, element, [value])
+        copy = making.deferred(t, shape, kind.dtype, making.reader(t, value, shape), [value])
     for source in sources:
         slots_of(copy)[0].mirror(source)
     return copy
@@ -122,7 +150,8 @@ def carrier(t: Tracer, outline: Outline) -> Table:
 
 def carry(t: Tracer, carriers: Sequence[Table], arrays: Sequence[Table | None]) -> None:
     pairs = zip(carriers, arrays, strict=True)
-    copying.copy_together(t, [(c, a) for c, a in pairs if a and not isinstance(c.offset, tuple)])
+    needed = ((c, a) for c, a in pairs if a and not isinstance(c.offset, tuple))
+    copying.copy_together(t, [(replace(c, shape=a.shape), a) for c, a in needed])
 
 
 def start_carrying(t: Tracer, carriers: Sequence[Table], arrays: Sequence[Table | None]) -> None:
