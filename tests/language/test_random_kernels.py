@@ -33,24 +33,24 @@ class StepCounter:
         self.count += 1
 
 
-def make_arguments(seed):
+def make_arguments(seed, vector_length=3, row_length=ROW_LENGTH):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(2, SAMPLES))
     x[:6] = 0.0, -0.0, np.inf, np.nan, 5e-324, 2.5
     n, k = rng.integers(0, 100, SAMPLES), rng.integers(-9, 10, SAMPLES)
-    v, row = rng.normal(size=(SAMPLES, 3)), rng.normal(size=(SAMPLES, ROW_LENGTH))
+    v, row = rng.normal(size=(SAMPLES, vector_length)), rng.normal(size=(SAMPLES, row_length))
     return x, y, n, k, v, rng.normal(size=TABLE_LENGTH), row
 
 
-def run_in_python(source, seed, max_steps):
-    """The values, statuses, steps and rows that the interpreter gives."""
+def run_in_python(source, arguments, max_steps, blank=(np.nan, np.nan, 0, False, (np.nan,) * 3)):
+    """The values, statuses, steps and rows that the interpreter gives. A failure gives `blank`."""
     names = {}
     exec(source.replace(STEP, "step()"), names)
-    *numbers, vectors, table, rows = make_arguments(seed)
+    *numbers, vectors, table, rows = arguments
     values, statuses, steps = [], [], []
     for at in range(SAMPLES):
         names["step"] = counter = StepCounter(max_steps)
-        value, status = (np.nan, np.nan, 0, False, np.full(3, np.nan)), shoal.Status.DONE
+        value, status = blank, shoal.Status.DONE
         try:
             with np.errstate(all="ignore"):
                 value = names["sample"](
@@ -67,8 +67,7 @@ def run_in_python(source, seed, max_steps):
     return {"status": np.int8(statuses), "steps": np.int64(steps), "value": columns, "row": rows}
 
 
-def run_compiled(kernel, seed):
-    arguments = make_arguments(seed)
+def run_compiled(kernel, arguments):
     r = kernel.run(*arguments)
     return {"status": r.status, "steps": r.steps, "value": r.value, "row": arguments[-1]}
 
@@ -82,9 +81,9 @@ def test_random_kernel(device, seed, tmp_path):
     kernel = shoal.kernel(runpy.run_path(str(path))["sample"], device=device, max_steps=max_steps)
 
     def run(math, schedule):
-        return run_compiled(kernel.options(math=math, schedule=schedule), seed)
+        return run_compiled(kernel.options(math=math, schedule=schedule), make_arguments(seed))
 
-    expected = run_in_python(source, seed, max_steps)
+    expected = run_in_python(source, make_arguments(seed), max_steps)
     static = run("exact", "static")
     if not isinstance(static["value"], tuple):
         # No path reaches a `return`, so the result has no form but one NaN.
