@@ -184,24 +184,11 @@ def elementwise(
         return function(*operands)
     arrays = [as_array(t, operand) for operand in operands]
     shape = lengths.broadcast(t, *(shape_of(t, array) for array in arrays))
-    if not lengths.fits_registers(t, shape) and not _are_few_constants(t, arrays, shape):
+    if not lengths.fits_registers(t, shape):
         return mapping.mapped(t, function, arrays, shape, is_pure)
     spread = [np.broadcast_to(elements_of(t, array)[0], shape) for array in arrays]
     t.spend()
     return new_array(t, boxed(list(map(function, *(x.flat for x in spread))), shape))
-
-
-def _are_few_constants(t: Tracer, arrays: list[Any], shape: lengths.Shape) -> bool:
-    """What is computed from those is worked out at compile time."""
-    if not lengths.is_constant(shape) or math.prod(shape) > MAX_UNROLLED:
-        return False
-    if any(isinstance(kinds.known(x), Number) or not _may_be_constant(x) for x in arrays):
-        return False
-    return all(isinstance(x, NUMBERS) or making.constant_data(t, x) is not None for x in arrays)
-
-
-def _may_be_constant(value: Any) -> bool:
-    return not isinstance(value, Table) or value.buffer.data is not None
 
 
 def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
@@ -212,11 +199,6 @@ def ufunc(t: Tracer, op: scalars.Operator, a: Any, b: Any) -> Any:
             return scalars.binary(t, _ON_BOOLS[op], x, y)
         return scalars.binary(t, op, x, y)
 
-    if is_large(t, a) or is_large(t, b):
-        a, b = as_array(t, a), as_array(t, b)
-        lengths.broadcast(t, shape_of(t, a), shape_of(t, b))
-        if found := mapping.folded(t, op, apply, a, b):
-            return found
     return elementwise(t, apply, a, b)
 
 

@@ -44,6 +44,9 @@ def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any,
     start, stop = (
         x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop)
     )
+    if lengths.is_constant((start, stop, extent)):
+        places = range(extent)[start:stop:step]
+        return places.start, len(places), step, TRUE
     if isinstance(start, Number) and stop is not None and step == 1:
         terms, length = lengths.linear_difference(t, stop, start)
         if not terms and length > 0:

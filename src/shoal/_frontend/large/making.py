@@ -273,8 +273,8 @@ def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) 
     if elements.size <= _SHORT_AXIS and not must_store:
         return deferred(t, elements.shape, dtype, lambda at: _picked(t, elements, at), is_free=True)
     array = stored(t, elements.shape, dtype)
-    for index, number in zip(np.ndindex(*elements.shape), elements.flat, strict=True):
-        buffers.write(t, "store", array, index, number)
+    for index in np.ndindex(*elements.shape):
+        buffers.write(t, "store", array, index, elements[index])
     return array
 
 

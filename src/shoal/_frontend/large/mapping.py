@@ -1,24 +1,32 @@
 """Elementwise functions of large arrays."""
 
-import operator
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend import kinds
-from shoal._frontend.large import making
+from shoal._frontend import kinds, lengths
+from shoal._frontend.large import evaluating, making
 from shoal._frontend.large.holders import Index
 from shoal._frontend.lengths import Shape
+from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind, Number, Table
 from shoal._ir.nodes import Value, values
 from shoal._ir.ops import OPS
 from shoal._ir.storage import part_count
-from shoal._ir.types import FLOAT32, FLOAT64, DType, register_type
+from shoal._ir.types import DType, register_type
 
-# NumPy rounds these as a kernel does.
-_FOLDED = (operator.add, operator.sub, operator.mul, operator.truediv)
+
+class _Trial(NamedTuple):
+    """A function's result for unknown elements, and its operations that must run in any case."""
+
+    operands: list[Any]
+    result: Number
+    effects: list[Value]
+    is_free: bool
 
 
 def mapped(
@@ -33,42 +41,58 @@ def mapped(
 
     if not is_pure:
         return making.collected(t, shape, formula)
-    dtype, work = _tried(t, function, placed)
-    if any(OPS[value.op].ordered for value in work):  # a sample fails here, whoever reads it
+    trial = _tried(t, function, placed)
+    dtype = trial.result.kind.dtype
+    with suppress(evaluating.UnknownError), np.errstate(all="ignore"):
+        return making.constant(t, _worked_out(t, trial, placed, shape), dtype)
+    if trial.effects:  # a sample fails here, whoever reads it
         return making.built(t, shape, dtype, formula)
     arrays = [x for x in placed if isinstance(x, Table)]
-    return making.deferred(t, shape, dtype, formula, arrays, is_free=not work)
+    return making.deferred(t, shape, dtype, formula, arrays, trial.is_free)
 
 
-def folded(t: Tracer, op: Any, function: Callable[..., Any], a: Any, b: Any) -> Table | None:
-    """Arithmetic on constant arrays of floats, which NumPy does at once."""
-    if op not in _FOLDED or any(isinstance(kinds.known(x), Number) for x in (a, b)):
-        return None
-    given: list[Any] = [
-        kinds.known(x) if isinstance(x, NUMBERS) else making.constant_data(t, x, only_own=True)
-        for x in (a, b)
-    ]
-    if any(x is None for x in given):
-        return None
-    if (dtype := _tried(t, function, (a, b))[0]) not in (FLOAT32, FLOAT64):
-        return None
-    with np.errstate(all="ignore"):
-        data = op(*(np.asarray(making.unrepeated(x) if np.ndim(x) else x, dtype) for x in given))
-    shape = np.broadcast_shapes(*map(np.shape, given))
-    return making.constant(t, np.broadcast_to(data, shape), dtype)
-
-
-def _tried(
-    t: Tracer, function: Callable[..., Any], operands: Sequence[Any]
-) -> tuple[DType, list[Value]]:
-    """The type of a function's results, and the operations that one takes."""
-    mark = t.b.mark()
-    result = function(*(x if isinstance(x, NUMBERS) else _unknown(x.dtype) for x in operands))
+def _tried(t: Tracer, function: Callable[..., Any], operands: Sequence[Any]) -> _Trial:
+    mark, unknowns = (
+        t.b.mark(),
+        [x if isinstance(x, NUMBERS) else _unknown(x.dtype) for x in operands],
+    )
+    found = function(*unknowns)
+    result = kinds.coerce(t, found, Kind(kinds.default_dtype(kinds.kind_of(t, found))))
     work = list(values(t.b.since(mark)))
     t.b.rewind(mark)
-    return kinds.default_dtype(kinds.kind_of(t, result)), work
+    return _Trial(unknowns, result, [value for value in work if OPS[value.op].ordered], not work)
 
 
 def _unknown(dtype: DType) -> Number:
     parts = (Value("carried", register_type(dtype)) for _ in range(part_count(dtype)))
     return Number(tuple(parts), Kind(dtype))
+
+
+def _worked_out(t: Tracer, trial: _Trial, operands: Sequence[Any], shape: Shape) -> Any:
+    """The result's elements, if the operands are constants."""
+    arrays = [pair for pair in zip(operands, trial.operands, strict=True) if pair[0] is not pair[1]]
+    varies = any(isinstance(kinds.known(x), Number) for x in operands)
+    if varies or not lengths.is_constant(shape) or any(x.buffer.data is None for x, _ in arrays):
+        raise evaluating.UnknownError
+    given: dict[Value, Any] = {}
+    for array, unknown in arrays:
+        # Each call would have to compare a long global with what it held.
+        data = making.constant_data(t, array, only_own=math.prod(shape) > MAX_UNROLLED)
+        if data is None:
+            raise evaluating.UnknownError
+        data = making.unrepeated(data)
+        given.update(
+            zip(
+                unknown.parts,
+                (data.real, data.imag) if np.iscomplexobj(data) else (data,),
+                strict=True,
+            )
+        )
+    elements = evaluating.evaluator(given)
+    if not all(each.op == "check" and elements(*each.args).all() for each in trial.effects):
+        raise evaluating.UnknownError
+    parts = [elements(part) for part in trial.result.parts]
+    if len(parts) == 2:
+        pairs = np.stack(np.broadcast_arrays(*parts), -1)
+        return np.broadcast_to(pairs.view(trial.result.kind.dtype)[..., 0], shape)
+    return np.broadcast_to(parts[0], shape)

@@ -28,7 +28,7 @@ def linspace_point(start: Any, stop: Any, step: Any, num: Any, endpoint: bool, a
 
 
 def linspace_rows(start: Any, stop: Any, step: Any, num: int, endpoint: bool) -> Any:
-    """All the points between arrays."""
+    """All the points at once. The ends may be arrays."""
     at = np.arange(num)[(..., *[None] * step.ndim)]
     points = at.astype(step.dtype) * step + start
     if endpoint and num > 1:

@@ -157,7 +157,7 @@ def length_of(sides: Any) -> Any:
     return longest if isinf(longest) else length
 
 
-def dist(p: Any, q: Any) -> float:
+def dist(p: Any, q: Any) -> Any:
     require(len(p) == len(q), "both points must have the same number of dimensions")
     if is_large(p) or is_large(q):
         return long_hypot(inexact(p) - q)

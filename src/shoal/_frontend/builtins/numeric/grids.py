@@ -62,6 +62,8 @@ def _linspace(t: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: Any = T
     varies = isinstance(kinds.known(step), Number)
     if isinstance(num, Number) or num > (t.placing.limits.whole if varies else MAX_UNROLLED):
         return _grid(t, num, point)
+    if num > t.placing.limits.whole and kinds.kind_of(t, step).dtype.itemsize > 2:
+        return t.call(grids.linspace_rows, start, stop, step, num, endpoint)
     array = t.call(np.array, tuple(map(point, range(num))))
     if varies and isinstance(array, Array):
         array.formula = Formula(array.slot.value, _typed(t, point))
