@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
@@ -274,7 +274,7 @@ def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) 
         return deferred(t, elements.shape, dtype, lambda at: _picked(t, elements, at), is_free=True)
     array = stored(t, elements.shape, dtype)
     for index in np.ndindex(*elements.shape):
-        buffers.write(t, "store", array, index, elements[index])
+        buffers.write(t, "store", array, index, cast(Number, elements[index]))
     return array
 
 
