@@ -168,7 +168,7 @@ SEQUENCES = {
     ),
     **{
         f"x**{exponent}": constant_power(exponent)
-        for exponent in (3, 4, 5, -1, -2, 1.5, -1.5, 0.5, -0.5, 0.25, -0.25, 0.125, -0.125)
+        for exponent in (3, 4, 5, 6, 31, -1, -2, 1.5, -1.5, 0.5, -0.5, 0.25, -0.25, 0.125, -0.125)
     },
 }
 # A sine takes another path where the cosine is wanted too.

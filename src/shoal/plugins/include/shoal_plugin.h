@@ -30,7 +30,7 @@ typedef struct { shoal_uint seed; const shoal_uint* epoch; } shoal_rng;
 enum { SHOAL_DONE = 0, SHOAL_MAX_STEPS = 1, SHOAL_FAILED = 2 };
 enum { /* the control words */
     SHOAL_FAILURES = 0, SHOAL_FIRST_FAILURE = 1, SHOAL_CANCEL = 2, SHOAL_FINISHED = 8,
-    SHOAL_QUEUE = 16, SHOAL_RETIRED = 17
+    SHOAL_QUEUE = 16, SHOAL_RETIRED = 17, SHOAL_WORKERS = 18
 };
 enum { SHOAL_WRONG_SIZE = 32766 }; /* the failure of a struct that does not match the manifest */
 
