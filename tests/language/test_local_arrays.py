@@ -344,3 +344,82 @@ def test_a_long_formula_is_not_spelled_out_for_each_element_that_is_read(program
 
     assert_as_python(tree, "cpu", vectors(160), COUNTS)
     assert len(list(values(programs[-1].body))) < 10_000
+
+
+def test_an_array_stays_in_registers_if_loops_use_it_more_as_a_whole(device):
+    def drifting(x, n):
+        y = x + np.arange(40)
+        for step in range(n):
+            y = y * 0.5 + np.roll(y, 1) + y[step % 40]
+        return y[n % 40]
+
+    def counting(x, n):
+        counts = np.zeros(40)
+        for step in range(n):
+            counts[(step * step) % 40] += x
+        return counts.max()
+
+    x, n = np.linspace(0, 1, 9), np.arange(9) * 7
+    for function, is_stored in ((drifting, False), (counting, True)):
+        kernel = shoal.kernel(function, device=device, math="exact")
+        assert ("store_local" in kernel.source(x, n, target="ir")) == is_stored
+        assert_identical(kernel(x, n), interpreted(kernel, x, n))
+
+
+def test_sums_and_sorts_of_constants_stay_constants(device):
+    def f(x):
+        ends = np.cumsum(np.sort(np.arange(200)[::-1] % 3))
+        for _ in range(ends[-1] - np.sum(ends[:140]) // 100):
+            x = x + 1
+        return x
+
+    kernel = shoal.kernel(f, device=device)
+    found = kernel.run(np.zeros(2))
+    assert found.value.tolist() == [f(0.0)] * 2
+    assert found.steps.tolist() == [0, 0]
+
+
+def test_a_short_argument_goes_to_memory_in_a_loop(device):
+    def f(v: shoal.Vec[100], n):
+        for i in range(n):
+            v[(i * 7) % 100] += v[i % 100]
+        return v
+
+    v, n = np.random.default_rng(0).random((9, 100)), np.arange(9) * 30
+    kernel = shoal.kernel(f, device=device, math="exact")
+    assert len(kernel.source(v, n, target="ir").splitlines()) < 100
+    expected, v = interpreted(kernel, v.copy(), n), shoal.asarray(v, device)
+    assert_identical(kernel(v, n, out=v), expected)
+
+
+def waving(x, n, stop):
+    u, old, new = np.zeros(200), np.zeros(200), np.zeros(200)
+    u[100] = x
+    for step in range(n):
+        new[1:-1] = u[2:] + u[:-2] - 0.5 * old[1:-1]
+        old, u, new = u, new, old
+        assert step != stop
+    return u + 2 * old + 4 * new
+
+
+def spreading(x, n, stop):
+    plate = np.outer(np.arange(15), np.arange(12)) * x
+    for _ in range(2):
+        for step in range(n):
+            plate = np.roll(plate, 1, 0) - 0.5 * np.roll(plate, -1, 1)
+            assert step != stop
+        plate[0] += 1
+    return plate.ravel()[:200]
+
+
+@pytest.mark.parametrize("function", [waving, spreading])
+@pytest.mark.parametrize("schedule", ["static", "refill"])
+def test_arrays_change_places_without_a_copy(device, function, schedule):
+    kernel = shoal.kernel(function, device=device, math="exact", schedule=schedule)
+    x, stop = np.linspace(1, 2, 45), np.where(np.arange(45) == 7, 3, -1)
+    shared, own = (kernel.source(x, n, stop, target="ir") for n in (5, np.full(45, 5)))
+    assert shared.count("store_local") < own.count("store_local")
+    for n in (0, 1, 5, 6):
+        found, is_done = kernel.run(x, n, stop), (stop < 0) | (stop >= n)
+        assert (found.status == shoal.Status.DONE).tolist() == is_done.tolist()
+        assert_identical(found.value[is_done], interpreted(kernel, x[is_done], n, -1))

@@ -52,6 +52,13 @@ def wandering(n, rows=3):
     return 7, np.arange(rows * 4.0).reshape(rows, 4), np.ones((n, 6)), np.zeros((5, 2), np.int64)
 
 
+@shoal.kernel(math="exact")
+def smoothed(v: shoal.Vec[200], passes):
+    for _ in range(passes):
+        v = 0.5 * (v + np.roll(v, 1))
+    return v
+
+
 PLUGINS = {
     "fall": (fall, falling(2)),
     "wander": (wander, wandering(2)),

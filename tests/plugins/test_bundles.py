@@ -10,10 +10,10 @@ import pytest
 
 import shoal
 from shoal.plugins import BundleError, Registry, export
-from tests.plugins.kernels import PLUGINS, fall, falling, push, wander, wandering
-from tests.support import assert_identical
+from tests.plugins.kernels import PLUGINS, fall, falling, push, smoothed, wander, wandering
+from tests.support import assert_identical, interpreted
 
-FORMAT1 = Path(__file__).parent / "format1"
+FORMAT1, FORMAT2 = (Path(__file__).parent / name for name in ("format1", "format2"))
 on_x86_linux = pytest.mark.skipif(
     (platform.machine(), platform.system()) != ("x86_64", "Linux"), reason="needs x86-64 Linux"
 )
@@ -41,6 +41,16 @@ def test_format_1_loads_and_runs(device):
     assert_identical(ours[2:], theirs[2:])
     assert on["push"]([1, 2], 4, 0.5)["v"].tolist() == [3, 4]
     assert on["blend"]([0, 1, 0, 1], 2.0, [10, 20]).tolist() == [20, 40.25, 20.5, 40.75]
+
+
+@on_x86_linux
+def test_format_2_loads_and_runs(device):
+    """The folder has code that needs scratch, and is never to be written again."""
+    if device == "cuda" and shoal.Device(device).properties.compute_capability[0] != 9:
+        pytest.skip("needs an sm_90 GPU")
+    v, passes = np.random.default_rng(0).random((300, 200)), np.arange(300) % 7
+    plugin = Registry.load(FORMAT2)["smoothed"].options(device=device)
+    assert_identical(plugin(v, passes), interpreted(smoothed, v, passes))
 
 
 def test_the_manifest_describes_the_arguments_and_holds_no_source(exported):

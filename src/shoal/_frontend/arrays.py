@@ -65,6 +65,7 @@ def new_array(t: Tracer, elements: Elements, dtype: DType | None = None) -> Any:
         return making.held(t, boxed(numbers, elements.shape), dtype, origin in t.placing.stored)
     array = whole_view(t, numbers, elements.shape, dtype)
     array.slot.origin = origin
+    t.placing.note_use(array.slot, elements=elements.size)
     return array
 
 
@@ -155,7 +156,9 @@ def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
     if isinstance(value, NUMBERS):
         return boxed([value], ()), None
     if isinstance(value, Array):
-        return gather(t, value, t.read(value.slot)), value.dtype
+        elements = gather(t, value, t.read(value.slot))
+        t.placing.note_use(value.slot, elements=elements.size * (len(value.choices) == 1))
+        return elements, value.dtype
     if isinstance(value, Grid):
         return elements_of(t, _points(t, value))
     if isinstance(value, Table):

@@ -1,6 +1,7 @@
 """The front end's door: traces a function for given argument types."""
 
 import functools
+import math
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,6 +18,7 @@ import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
 from shoal._frontend import arrays, buffers, calls, constants, flow, kinds, lengths, placing
 from shoal._frontend.large import making
+from shoal._frontend.large.holders import Stored
 from shoal._frontend.library.random import Generator
 from shoal._frontend.source import source_of
 from shoal._frontend.tracer import DeadEnd, Dependency, Frame, Tracer
@@ -35,7 +37,7 @@ from shoal._frontend.values import (
 )
 from shoal._frontend.views import boxed
 from shoal._ir.annotations import Annotation, Role
-from shoal._ir.nodes import TRUE
+from shoal._ir.nodes import TRUE, values
 from shoal._ir.program import Function, Input, Output
 from shoal._ir.storage import part_count
 from shoal._ir.types import I64, DType, Type, category, register_type
@@ -187,7 +189,7 @@ class _Entry:
         places: placing.Placing,
     ) -> None:
         self._function, self._arguments, self._operands = function, arguments, operands
-        self._as_floats, self._streamed = as_floats, set[int]()
+        self._as_floats = as_floats
         self._t = t = Tracer(working, calls.call, places)
         t.operand_shapes = [operand.shape for operand in operands]
         t.scalar_operands = {at: each.number for at, each in enumerate(operands) if each.is_scalar}
@@ -198,11 +200,11 @@ class _Entry:
         t, source, as_floats = self._t, source_of(self._function), self._as_floats
         heading = Frame(source, self._function.__name__, source.node.lineno)
         with t.in_frames(heading):
-            values = [(a, self._argument(a, a.name in as_floats)) for a in self._arguments]
-        args = tuple(value for a, value in values if not a.by_keyword)
+            given = [(a, self._argument(a, a.name in as_floats)) for a in self._arguments]
+        args = tuple(value for a, value in given if not a.by_keyword)
         try:
             result = calls.call(
-                t, self._function, args, {a.name: v for a, v in values if a.by_keyword}
+                t, self._function, args, {a.name: v for a, v in given if a.by_keyword}
             )
         except DeadEnd:
             result = float("nan")  # no sample returns
@@ -222,7 +224,9 @@ class _Entry:
             t.narrowings,
             as_floats,
             t.pinned_numbers,
-            frozenset(self._streamed),
+            frozenset(
+                t.shares.keys() & {v.attr.operand for v in values(t.b.block) if v.op == "load"}
+            ),
         )
 
     def _argument(self, argument: Argument, as_float: bool) -> Any:
@@ -247,13 +251,10 @@ class _Entry:
             )
         if as_float and category(dtype) in "biu":
             dtype = kinds.default_dtype(t.weak_float)
+        given = Buffer(name, Role.ARRAY, self._operands[at].kind.dtype, at)
+        t.shares[at] = share = buffers.samples_share(t, given, annotation.shape)
         if not lengths.fits_registers(t, annotation.shape):
-            self._streamed.add(at)
-            given = Buffer(name, Role.ARRAY, self._operands[at].kind.dtype, at)
-            share = buffers.samples_share(t, given, annotation.shape)
-            return (
-                t.call(np.array, share, dtype) if dtype != given.dtype else making.copy_of(t, share)
-            )
+            return t.call(np.array, share, None if dtype == given.dtype else dtype)
         numbers = [self._input(at, element) for element in np.ndindex(*annotation.shape)]
         return arrays.new_array(t, boxed(numbers, annotation.shape), dtype)
 
@@ -273,9 +274,7 @@ class _Entry:
                 "math.nan can stand for a missing number, and an integer for a name."
             )
         value = self._as_array(value)
-        if isinstance(value, Table) and not lengths.fits_registers(
-            t, lengths.constant_shape(t, value)
-        ):
+        if isinstance(value, Table) and self._is_streamed(value):
             self._stream_out(value)
             return next
         if isinstance(value, (*NUMBERS, Array, Table)):
@@ -308,6 +307,13 @@ class _Entry:
                 array = arrays.as_array(self._t, value)
                 return array if 0 not in array.shape else value
         return arrays.as_array(self._t, value) if isinstance(value, Grid) else value
+
+    def _is_streamed(self, array: Table) -> bool:
+        """A result that is stored already gains nothing from a trip through registers."""
+        shape = lengths.constant_shape(self._t, array)
+        if isinstance(array.buffer, Stored) and math.prod(shape) > self._t.placing.limits.indexed:
+            return True
+        return not lengths.fits_registers(self._t, shape)
 
     def _stream_out(self, array: Table) -> None:
         t, number = self._t, len(self._outputs)

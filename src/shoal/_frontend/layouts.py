@@ -173,6 +173,8 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
     remedy = ""
     if (outline := merging.outline_of(t, value)) and not isinstance(layout, Group | Outline):
         remedy = f": a sum of such arrays starts as np.zeros({outline.shape})"
+    elif outline and isinstance(layout, Group) and layout.form.cls is Table and not layout.outline:
+        remedy = ": start from a .copy() of a Row, a Table or a global array"
     elif isinstance(value, dict | Dict):
         remedy = ": set all of its keys, or all of an object's attributes, beforehand"
     elif in_loop and isinstance(value, tuple | List | Array):
@@ -399,6 +401,7 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
     value = _joined(t, layout.form, tuple(assemble(t, p, supply) for p in layout.parts))
     if isinstance(value, Container):
         value.slot.origin = layout.outline and layout.outline.origin
+        t.placing.note_use(value.slot, elements=len(layout.parts))
         supply.slots.append(value.slot)
     elif isinstance(value, Table) and layout.outline:
         for extent, most in zip(value.shape, layout.outline.shape, strict=True):

@@ -5,18 +5,22 @@ be stored, and the kernel is traced again. So a trace that has `wishes` is throw
 """
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from shoal._frontend.values import Slot
 from shoal._ir.nodes import Loop, Value
 
 # What needs each element as a value of its own, such as `tolist`, takes no more than these.
 MAX_UNROLLED = 4096
+# A load or a store costs about as much as so many selects.
+_SELECTS_PER_ACCESS = 4
 
 
 class Limits(NamedTuple):
-    """The most elements of an array in registers, and of one there with a run-time index."""
+    """The most elements of an array in registers, and of one that no run-time index moves."""
 
     whole: int
     indexed: int
@@ -40,6 +44,14 @@ class NeedsStoring(Exception):
 
 class _Wish(NamedTuple):
     origin: Hashable
+
+
+class _Use(NamedTuple):
+    """Work on a small array within a loop. `gain` is what it saves by being in registers."""
+
+    slot: Slot
+    loop: Loop | None
+    gain: int
 
 
 @dataclass
@@ -77,7 +89,26 @@ class Placing:
         return self._counts[_Wish(origin)] > 0
 
     def wishes(self) -> set[Hashable]:
-        return {event.origin for event in self._events if type(event) is _Wish}
+        gains = Counter[tuple[Slot, Loop | None]]()
+        for use in (event for event in self._events if type(event) is _Use):
+            gains[use.slot, use.loop] += use.gain
+        indexed = {slot.origin for (slot, _), gain in gains.items() if gain < 0}
+        return indexed | {event.origin for event in self._events if type(event) is _Wish}
+
+    def note_use(self, slot: Slot, elements: int = 0, selects: int = 0) -> None:
+        """Weigh a small array's elements at known places against the selects for other places."""
+        if slot.origin is not None and len(slot.value) > self.limits.indexed:
+            loop = self.loops[-1].loop if self.loops else None
+            self.count(_Use(slot, loop, _SELECTS_PER_ACCESS * elements - selects))
+
+    @contextmanager
+    def unrolling(self) -> Iterator[None]:
+        """Keep whatever is made meanwhile in registers."""
+        usual, self.limits = self.limits, self.limits._replace(whole=MAX_UNROLLED)
+        try:
+            yield
+        finally:
+            self.limits = usual
 
     def mark(self) -> int:
         return len(self._events)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shoal._errors import CompileError
 from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
-from shoal._frontend.values import Kind, Slot, Unusable
+from shoal._frontend.values import Kind, Slot, Table, Unusable
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, Value
 from shoal._ir.program import SITE_BITS, Site
@@ -124,6 +124,7 @@ class Tracer:
         self.operand_shapes: list[tuple[int, ...]] = []
         self.pinned_extents: dict[tuple[int, int], int] = {}
         self.scalar_operands: dict[int, Any] = {}
+        self.shares: dict[int, Table] = {}  # the sample's part of each Vec or Mat, in memory
         self.pinned_numbers: dict[int, int] = {}
         self.narrowings: set[tuple[int, DType]] = set()
         self.integer_ops: dict[Value, IntegerOp] = {}

@@ -34,6 +34,7 @@ def gather(t: Tracer, array: Array, contents: tuple[Number, ...]) -> Elements:
 
 def scatter(t: Tracer, array: Array, numbers: Sequence[Number]) -> None:
     contents = list(t.read(array.slot))
+    t.placing.note_use(array.slot, elements=len(numbers) * (len(array.choices) == 1))
     for chosen, positions in array.choices:
         for at, new in zip(positions.flat, numbers, strict=True):
             contents[at] = new if chosen is TRUE else select(t, chosen, new, contents[at])

@@ -16,6 +16,7 @@ from shoal._ir.storage import load_part, part_count, part_offset, store_parts, s
 from shoal._ir.types import I64, DType, Type, register_type
 from shoal._passes.failures import FailureLowering, Report
 from shoal._passes.rewriter import Rewriter
+from shoal._passes.rotate import rotate_arrays
 from shoal._passes.simplify import prune
 
 
@@ -64,6 +65,7 @@ def bind(function: Function, convention: Convention) -> Bound:
     inputs = _BindInputs(convention)
     length, index = inputs.length(), inputs.index
     function = inputs.function(function)
+    rotate_arrays(function.body)
     results = range(convention.first_output, len(convention.placements))
     streamed = {at: o for at, o in zip(results, function.outputs, strict=False) if o.is_streamed}
     places = [

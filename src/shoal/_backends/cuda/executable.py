@@ -64,8 +64,8 @@ class Executable(Launchable):
     def most_workers(self, count: int) -> int:
         """Blocks that take equal shares of the samples, all at the same time."""
         wanted = self._layout(count)[0][0]
-        most = int(__import__("os").environ.get("X_BLOCKS", 0)) * 132 or self._resident
-        return -(-wanted // -(-wanted // most))
+        rounds = -(-wanted // self._resident)
+        return -(-wanted // rounds)
 
 
 def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tuple[int, ...], int]:

@@ -20,7 +20,7 @@ _WORK_PER_BYTE = 2.5
 _SECTOR = 32  # bytes, which a lane that is out of step fetches for itself
 # So many blocks, with prefetches so far ahead for each lane, keep the memory bus full. More would
 # put what has been fetched out of the cache again.
-_STREAMING_BLOCKS, _BYTES_AHEAD = 3, int(__import__("os").environ.get("X_AHEAD", 32))
+_STREAMING_BLOCKS, _BYTES_AHEAD = 3, 32
 
 
 def most_resident(program: Program) -> int:

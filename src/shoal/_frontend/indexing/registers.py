@@ -1,5 +1,6 @@
 """Items and views of arrays in registers. A run-time index selects among all places."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from shoal._frontend.indexing.keys import (
 )
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, List, Number, Table
-from shoal._frontend.views import gather, whole_view
+from shoal._frontend.views import whole_view
 from shoal._ir.nodes import TRUE, Value
 
 
@@ -26,6 +27,7 @@ def array_item(t: Tracer, array: Array, key: Any) -> Any:
         contents, positions = t.read(array.slot), array.choices[0][1]
         key = position(t, key, len(positions), "the array")[0]
         if isinstance(key, int):
+            t.placing.note_use(array.slot, elements=1)
             return contents[positions[key]]
         if array.formula is not None and array.formula.contents is contents:
             return array.formula.element(key)
@@ -39,7 +41,7 @@ def array_item(t: Tracer, array: Array, key: Any) -> Any:
     view = array_view(t, array, key)
     if view.shape and not is_advanced(key):
         return view
-    return arrays.new_array(t, gather(t, view, t.read(array.slot)), array.dtype)
+    return arrays.new_array(t, *arrays.elements_of(t, view))
 
 
 def set_array_item(t: Tracer, array: Array, key: Any, value: Any) -> None:
@@ -89,11 +91,10 @@ def array_view(t: Tracer, array: Array, key: Any) -> Array:
 
 
 def _conditions_in(t: Tracer, array: Array, index: Number, length: int) -> list[Value]:
-    """The same for an array, which is better stored if it is long."""
+    """For each place of an axis, whether the index points at it."""
     size = len(t.read(array.slot))
     chosen = conditions(t, index, length, size)
-    if size > t.placing.limits.indexed and array.slot.origin is not None:
-        t.placing.ask_to_store(array.slot.origin)
+    t.placing.note_use(array.slot, selects=math.prod(array.shape) * len(array.choices))
     return chosen
 
 

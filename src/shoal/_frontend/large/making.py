@@ -26,7 +26,7 @@ from shoal._frontend.values import Array, Builtin, Elements, Kind, Number, Own, 
 from shoal._frontend.views import gather
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import TRUE, const
-from shoal._ir.program import Local
+from shoal._ir.program import Input, Local
 from shoal._ir.storage import part_count
 from shoal._ir.types import BOOLEAN, U8, DType, register_type
 
@@ -266,16 +266,30 @@ def _as_data(elements: Elements, dtype: DType) -> NDArray[Any] | None:
 
 def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) -> Table:
     """An array that is not in registers, of numbers that are."""
-    if (data := _as_data(elements, dtype)) is not None:
-        array = constant(t, data, dtype)
-        read = reader(t, array, data.shape)
-        return built(t, data.shape, dtype, read) if must_store else array
+    data = _as_data(elements, dtype)
+    if array := _as_argument(t, elements, dtype) if data is None else constant(t, data, dtype):
+        read = reader(t, array, elements.shape)
+        return built(t, elements.shape, dtype, read) if must_store else array
     if elements.size <= _SHORT_AXIS and not must_store:
         return deferred(t, elements.shape, dtype, lambda at: _picked(t, elements, at), is_free=True)
     array = stored(t, elements.shape, dtype)
     for index in np.ndindex(*elements.shape):
         buffers.write(t, "store", array, index, cast(Number, elements[index]))
     return array
+
+
+def _as_argument(t: Tracer, elements: Elements, dtype: DType) -> Table | None:
+    """A copy of the Vec or Mat that has just these elements, for a loop to read where it lies."""
+    if elements.size <= t.placing.limits.indexed or elements.flat[0].value.op != "input":
+        return None
+    at = elements.flat[0].value.attr.operand
+    if (share := t.shares.get(at)) is None or (share.shape, share.dtype) != (elements.shape, dtype):
+        return None
+    for index, number in np.ndenumerate(elements):
+        for part, value in enumerate(number.parts):
+            if value.op != "input" or value.attr != Input(at, index, part):
+                return None
+    return copy_of(t, share)
 
 
 def _picked(t: Tracer, elements: Any, index: Index) -> Any:

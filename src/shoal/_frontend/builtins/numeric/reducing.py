@@ -59,6 +59,10 @@ def _reduce(t: Tracer, routine: Any, a: Any, axis: Any, keepdims: Any, **options
     """Call `routine` on the part of `a` that lies along `axis`, at each place of the other axes."""
     rank = len(shape_of(t, a))
     a = t.call(np.asarray if rank else np.atleast_1d, a)
+    if _is_folded(t, a):
+        with t.placing.unrolling():
+            found = _reduce(t, routine, arrays.in_registers(t, a), axis, keepdims, **options)
+        return arrays.copy_of(t, found)
     along = range(rank) if axis is None else checked_axes(t, axis, rank)
     kept = [each for each in range(rank) if each not in along]
     shape = new_shape(t, tuple(a.shape[each] for each in kept))
@@ -76,6 +80,12 @@ def _reduce(t: Tracer, routine: Any, a: Any, axis: Any, keepdims: Any, **options
     if keeps_axes:
         results = np.expand_dims(results, tuple(along))
     return arrays.new_array(t, results)
+
+
+def _is_folded(t: Tracer, a: Any) -> bool:
+    """Whether a large array has few enough constants to be gone through when compiling."""
+    data = making.constant_data(t, a, only_own=True) if arrays.is_large(t, a) else None
+    return data is not None and data.size <= placing.MAX_UNROLLED
 
 
 def _are_many(t: Tracer, kept: tuple[Any, ...], rest: tuple[Any, ...]) -> bool:
@@ -119,7 +129,11 @@ def _norm(t: Tracer, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = 
 
 def _along(t: Tracer, routine: Any, a: Any, axis: Any, **options: Any) -> Any:
     """Replace each vector along `axis` by `routine`'s result, a vector of the same length."""
-    if arrays.is_large(t, a := arrays.as_array(t, a)):
+    if _is_folded(t, a := arrays.as_array(t, a)):
+        with t.placing.unrolling():
+            found = _along(t, routine, arrays.in_registers(t, a), axis, **options)
+        return arrays.copy_of(t, found)
+    if arrays.is_large(t, a):
         return _along_large(t, routine, a, axis, options)
     elements, dtype = arrays.elements_of(t, a)[0], kind_of(t, a).dtype
     if axis is None:
@@ -159,9 +173,12 @@ def _register_running(function: Any, routine: Any) -> None:
 
 def _register_sorting(function: Any, routine: Any) -> None:
     # The sort is stable, so it is right for every `kind` and `stable`.
-    implements(function)(
-        lambda t, a, axis=-1, kind=None, *, stable=None: _along(t, routine, a, axis)
-    )
+    @implements(function)
+    def run(t: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+        if _is_folded(t, a := arrays.as_array(t, a)) and a.dtype.kind != "c":
+            data, axis = constants.require_constant(t, (a, axis), "An axis")
+            return constants.adopt(t, constants.evaluate(t, function, data, axis, "stable"), False)
+        return _along(t, routine, a, axis)
 
 
 def _register_accumulate(ufunc: np.ufunc, running: Any) -> None:
