@@ -7,6 +7,7 @@ from typing import Any
 from shoal._frontend import buffers, kinds, scalars
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Number, Table
+from shoal._ir import linear
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import Value, const
@@ -136,21 +137,7 @@ def shown(shape: Shape) -> str:
     return str(tuple("n" if isinstance(x, Number) else x for x in shape)).replace("'", "")
 
 
-def linear_difference(t: Tracer, a: Any, b: Any) -> tuple[dict[Value, int], int]:
+def linear_difference(t: Tracer, a: Any, b: Any) -> linear.Form:
     """`a - b`, exactly, as multiples of some values and a constant."""
-    terms: dict[Value, int] = {}
     ends = (x if isinstance(x, Value) else kinds.coerce(t, x, kinds.WEAK_INT).value for x in (a, b))
-    pending, constant, steps = list(zip(ends, (1, -1), strict=True)), 0, 0
-    while pending:
-        (value, factor), steps = pending.pop(), steps + 1
-        if value.op == "const":
-            constant += factor * value.attr
-        elif steps < 64 and value.op in ("add", "sub"):
-            signs = (factor, factor if value.op == "add" else -factor)
-            pending += zip(value.args, signs, strict=True)
-        elif steps < 64 and value.op == "mul" and any(arg.op == "const" for arg in value.args):
-            scale, rest = sorted(value.args, key=lambda arg: arg.op != "const")
-            pending.append((rest, factor * scale.attr))
-        else:
-            terms[value] = terms.get(value, 0) + factor
-    return {value: factor for value, factor in terms.items() if factor}, constant
+    return linear.difference(*ends)

@@ -280,12 +280,13 @@ def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) 
 
 def _as_argument(t: Tracer, elements: Elements, dtype: DType) -> Table | None:
     """A copy of the Vec or Mat that has just these elements, for a loop to read where it lies."""
-    if elements.size <= t.placing.limits.indexed or elements.flat[0].value.op != "input":
+    numbers: list[Any] = list(elements.flat)
+    if len(numbers) <= t.placing.limits.indexed or numbers[0].value.op != "input":
         return None
-    at = elements.flat[0].value.attr.operand
+    at = numbers[0].value.attr.operand
     if (share := t.shares.get(at)) is None or (share.shape, share.dtype) != (elements.shape, dtype):
         return None
-    for index, number in np.ndenumerate(elements):
+    for index, number in zip(np.ndindex(*elements.shape), numbers, strict=True):
         for part, value in enumerate(number.parts):
             if value.op != "input" or value.attr != Input(at, index, part):
                 return None
