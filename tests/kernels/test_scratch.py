@@ -173,7 +173,7 @@ def test_a_plugin_gets_scratch_and_keeps_its_size(device, tmp_path):
     expected, u = settle(start, *rest), shoal.asarray(start.copy(), device)
     assert_identical(registry["settle"](u, *rest, out=(u, None)), expected)
     assert_identical(registry["tally"].options(device=device)(x, 200), tally(x, 200))
-    with pytest.raises(shoal.Error, match="'size' from 200 to 200"):
+    with pytest.raises(ValueError, match="sized for size=200"):
         registry["tally"](x, 201)
 
 

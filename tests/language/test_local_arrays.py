@@ -412,14 +412,57 @@ def spreading(x, n, stop):
     return plate.ravel()[:200]
 
 
-@pytest.mark.parametrize("function", [waving, spreading])
+@pytest.mark.parametrize(("function", "together"), [(waving, 600), (spreading, 360)])
 @pytest.mark.parametrize("schedule", ["static", "refill"])
-def test_arrays_change_places_without_a_copy(device, function, schedule):
+def test_arrays_change_places_without_a_copy(device, function, together, schedule):
     kernel = shoal.kernel(function, device=device, math="exact", schedule=schedule)
     x, stop = np.linspace(1, 2, 45), np.where(np.arange(45) == 7, 3, -1)
-    shared, own = (kernel.source(x, n, stop, target="ir") for n in (5, np.full(45, 5)))
-    assert shared.count("store_local") < own.count("store_local")
+    assert f"length={together}" in kernel.source(x, 5, stop, target="ir")
     for n in (0, 1, 5, 6):
         found, is_done = kernel.run(x, n, stop), (stop < 0) | (stop >= n)
         assert (found.status == shoal.Status.DONE).tolist() == is_done.tolist()
         assert_identical(found.value[is_done], interpreted(kernel, x[is_done], n, -1))
+
+
+def test_a_slice_may_have_a_run_time_step(device):
+    def sieve(n):
+        is_prime = np.ones(300, bool)
+        is_prime[:2] = False
+        for i in range(2, n):
+            is_prime[i * i :: i] = False
+        return np.sum(is_prime)
+
+    def halving(n):
+        a, h = np.arange(64.0) * n, 1
+        while h < 64:
+            a[:: 2 * h] += a[h :: 2 * h]
+            h *= 2
+        return a[0] + np.sum(a[::-n])
+
+    for function in (sieve, halving):
+        assert_as_python(function, device, np.arange(1, 20))
+    assert shoal.kernel(halving, device=device).run([0, 1]).status.tolist() == [2, 0]
+
+
+def common_length(x):
+    a, b, above = (np.arange(100) * x).astype(int) % 5, np.arange(100) % 4, np.zeros(101, int)
+    for i in range(100):
+        row = np.zeros(101, int)
+        for j in range(100):
+            row[j + 1] = above[j] + 1 if a[i] == b[j] else max(row[j], above[j + 1])
+        above = row
+    return above[-1]
+
+
+def one_of_a_stencil(x):
+    u = np.arange(1000.0) * x
+    for _ in (1,) * 30:
+        u = u * 0.5 + np.roll(u, 1) * np.roll(u, 2) * 1e-4
+    return u[3]
+
+
+@pytest.mark.parametrize("function", [common_length, one_of_a_stencil])
+def test_code_does_not_grow_with_the_square_of_a_size(device, function):
+    x = np.linspace(0.5, 2, 5)
+    assert len(shoal.kernel(function).source(x, target="ir").splitlines()) < 1500
+    assert_as_python(function, device, x)

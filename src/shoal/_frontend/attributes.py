@@ -57,7 +57,7 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
     if isinstance(owner, TRACED):
         known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
         hint = suggestion(name, known) + _ANNOTATE * (sort is Number)
-        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
+        t.refuse_name(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
     member = inspect.getattr_static(type(owner), name, None)
     if isinstance(member, property) and _is_users(member.fget):
         constants.observe_attribute(t, type(owner), name)
@@ -65,7 +65,7 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
     value = constants.observe_attribute(t, owner, name)
     if value is constants.MISSING:
         subject = owner.__name__ if isinstance(owner, ModuleType | type) else describe(owner)
-        t.refuse(f"There is no {name!r} in {subject}.{suggestion(name, dir(owner))}")
+        t.refuse_name(f"There is no {name!r} in {subject}.{suggestion(name, dir(owner))}")
     if isinstance(owner, tuple) and isinstance(member, FunctionType):
         return Method(member, owner)
     return constants.import_value(t, value, name)

@@ -193,6 +193,11 @@ class Tracer:
     def refuse(self, message: str) -> NoReturn:
         raise CompileError(f"{message}\n{self.where()}")
 
+    def refuse_name(self, message: str) -> NoReturn:
+        """For a name that does not exist, wherever the arrays are."""
+        self.placing.has_left_registers = False
+        self.refuse(message)
+
     def site(self, exception: str, message: str) -> int:
         if len(self.sites) >= MAX_SITES:
             self.refuse(f"A kernel can fail in at most {MAX_SITES} ways. Share some messages.")

@@ -66,7 +66,7 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
             value = getattr(builtins, name, MISSING)
     if value is MISSING:
         known = [*scope.names, *function.__globals__, *dir(builtins)]
-        t.refuse(f"The name {name!r} is not defined.{suggestion(name, known)}")
+        t.refuse_name(f"The name {name!r} is not defined.{suggestion(name, known)}")
     return value
 
 

@@ -158,6 +158,11 @@ def _within_limits(argument: Argument, least: int, most: int) -> int:
     own = np.iinfo(argument.dtype)
     low, high = argument.limits or (own.min, own.max)
     low, high = max(low, own.min), min(high, own.max)
+    if low == high and not least == most == low:
+        raise ArgumentValueError(
+            f"The plugin's arrays were sized for {argument.name}={low:,}. Pass that, or export the "
+            "kernel with another example."
+        )
     if least < low or most > high:
         raise ArgumentOverflowError(
             f"The plugin takes {argument.name!r} from {low:,} to {high:,}. Export the kernel with "

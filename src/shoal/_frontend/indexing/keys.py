@@ -13,6 +13,8 @@ from shoal._ir.types import I64, U64
 
 MASK_REMEDY = "Use np.where(mask, a, b), or a loop with an `if`."
 
+_LONGEST_NEST = 1500  # passes in all
+
 
 def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Value]:
     """An index counted from the start, and whether it is in range. Samples fail if it is not."""
@@ -32,10 +34,17 @@ def position(t: Tracer, index: Any, length: Any, subject: str) -> tuple[Any, Val
     return kinds.number(at, WEAK_INT), ok
 
 
-def prefer_unrolled(t: Tracer, index: Number, size: int = 0) -> None:
-    """Unroll the loop whose counter `index` comes from, if it is short or no longer than `size`."""
+def prefer_unrolled(t: Tracer, index: Number, size: int = 0, can_store: bool = False) -> None:
+    """Unroll the loop whose counter `index` comes from, if it is short or no longer than `size`.
+
+    An array that `can_store` is not worth unrolling a long nest for.
+    """
+    passes = t.unrolling
     for trial in reversed(t.trials):
+        passes *= trial.length
         is_small = trial.length <= max(size, 64) and trial.can_unroll
+        if can_store and passes > _LONGEST_NEST:
+            return
         if is_small and not trial.holds_steps and _depends_on(index.value, trial.counter):
             raise NeedsUnrolling(trial)
 
@@ -52,9 +61,11 @@ def _depends_on(value: Value, source: Value) -> bool:
     return False
 
 
-def conditions(t: Tracer, index: Number, length: int, size: int) -> list[Value]:
+def conditions(
+    t: Tracer, index: Number, length: int, size: int, can_store: bool = False
+) -> list[Value]:
     """For each place of an axis, whether the index points at it."""
-    prefer_unrolled(t, index, size)
+    prefer_unrolled(t, index, size, can_store)
     if length == 0:
         t.fail_or_refuse("IndexError", "an empty sequence has no items")
     t.spend()

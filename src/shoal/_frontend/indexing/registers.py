@@ -93,14 +93,15 @@ def array_view(t: Tracer, array: Array, key: Any) -> Array:
 def _conditions_in(t: Tracer, array: Array, index: Number, length: int) -> list[Value]:
     """For each place of an axis, whether the index points at it."""
     size = len(t.read(array.slot))
-    chosen = conditions(t, index, length, size)
+    can_store = size > t.placing.limits.indexed and array.slot.origin is not None
+    chosen = conditions(t, index, length, size, can_store)
     t.placing.note_use(array.slot, selects=math.prod(array.shape) * len(array.choices))
     return chosen
 
 
 def _require_constant_bounds(t: Tracer, array: Array, key: slice) -> None:
     """Only an array in memory can do without."""
-    for bound in map(kinds.known, (key.start, key.stop)):
+    for bound in map(kinds.known, (key.start, key.stop, key.step)):
         if isinstance(bound, Number):
             prefer_unrolled(t, bound, len(t.read(array.slot)))
             arrays.move_to_memory(t, array)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend import buffers, kinds, lengths
-from shoal._frontend.indexing.keys import axis_keys, constant_slice, is_advanced, position
+from shoal._frontend.indexing.keys import axis_keys, is_advanced, position
 from shoal._frontend.library import slices
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Number, Table
-from shoal._ir.nodes import TRUE, Value
+from shoal._ir.nodes import FALSE, TRUE, Value
 
 
 def table_view(t: Tracer, table: Table, key: Any) -> Table:
@@ -39,12 +39,16 @@ def table_view(t: Tracer, table: Table, key: Any) -> Table:
     return Table(table.buffer, offset, tuple(shape), tuple(strides), valid)
 
 
-def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any, Any, int, Value]:
-    step = constant_slice(t, slice(None, None, key.step)).step or 1
-    start, stop = (
-        x if x is None else kinds.as_integer(t, x, "A bound") for x in (key.start, key.stop)
+def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any, Any, Any, Value]:
+    start, stop, step = (
+        x if x is None else kinds.as_integer(t, x, "A bound")
+        for x in (key.start, key.stop, key.step)
     )
-    if lengths.is_constant((start, stop, extent)):
+    step = 1 if step is None else step
+    if (moves := kinds.is_nonzero(t, step)) is FALSE:
+        t.refuse("The step of a slice cannot be zero.")
+    t.check(moves, "ValueError", "the step of a slice is zero")
+    if lengths.is_constant((start, stop, step, extent)):
         places = range(extent)[start:stop:step]
         return places.start, len(places), step, TRUE
     if isinstance(start, Number) and stop is not None and step == 1:
@@ -56,4 +60,4 @@ def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any,
             return position(t, start, extent, subject)[0], length, 1, fits
     first, length = t.call(slices.resolve, start, stop, step, extent)
     lengths.note_bound(t, length, extent)
-    return first, length, step, TRUE
+    return first, length, step, moves

@@ -19,6 +19,7 @@ Index = tuple[Any, ...]
 _SEARCH_DEPTH = 12
 # Each read at a constant index spells out the formula again, and those of its operands.
 _MOST_FIXED_READS = 160
+_WIDEST_FORMULA = 32  # elements of other formulas, for one such read
 
 
 def computed_type(dtype: DType) -> DType:
@@ -94,7 +95,8 @@ class Deferred(Own):
         if self.is_free:
             return False
         if not moving:
-            return t.placing.count(self) >= _MOST_FIXED_READS
+            is_wide = len(t.placing.elements or ()) > _WIDEST_FORMULA
+            return t.placing.count(self) >= _MOST_FIXED_READS or is_wide
         for loop, _, has_counter in t.placing.loops[self.depth :]:
             if not has_counter or not any(_follows(at, loop.carried[0].inside) for at in moving):
                 return True

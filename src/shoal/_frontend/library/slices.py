@@ -27,7 +27,7 @@ def window_fits(start: Any, length: int, extent: Any) -> Any:
     return start <= extent - length if start >= 0 else -extent <= start < -length
 
 
-def resolve(start: Any, stop: Any, step: int, extent: Any) -> tuple[Any, Any]:
+def resolve(start: Any, stop: Any, step: Any, extent: Any) -> tuple[Any, Any]:
     """The first index of a slice, and its number of items."""
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 

@@ -150,8 +150,8 @@ def _extent(t: Tracer, extent: Any) -> int:
         if (found := lengths.constant_length(t, extent, fixes_numbers=True)) is None:
             t.refuse(
                 "The shape of an array must be known at compile time, or come from the shapes of "
-                "arguments and from integers that all samples share. Make the array as long as "
-                "any sample needs, and slice it."
+                "arguments and from integers that all samples share, by plain arithmetic (1 << n, "
+                "not 2**n). Otherwise make the array as long as any sample needs, and slice it."
             )
         extent = found
     extent = constants.require_constant(t, extent, "The shape of an array")
