@@ -9,7 +9,7 @@ import pytest
 from shoal._array import creation
 from shoal._backends.cpu import threads
 from shoal._backends.cuda import emitter
-from shoal._frontend import tracer
+from shoal._frontend import placing, tracer
 from shoal._ir import annotations, program
 from shoal._kernel import partition
 from shoal._primitives import algebra
@@ -55,7 +55,8 @@ def test_the_page_of_limits_has_the_sizes_of_the_code():
     rows = re.findall(r"^\| (.+) \| ([\d,]+) \|$", table, re.MULTILINE)
     assert {name.partition(":")[0]: int(size.replace(",", "")) for name, size in rows} == {
         "Samples in a batch": program.MAX_SAMPLES,
-        "Elements of a small array": annotations.MAX_ARRAY_SIZE,
+        "Elements of one of a sample's arrays": annotations.MAX_ARRAY_SIZE,
+        "Items of a list, or elements taken one by one": placing.MAX_UNROLLED,
         "Iterations unrolled by one nest of loops": tracer.MAX_UNROLLING,
         "Operations, or inlined calls, in a kernel": tracer.MAX_OPERATIONS,
         "Depth of inlined calls": tracer.MAX_CALL_DEPTH,
