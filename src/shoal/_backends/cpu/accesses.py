@@ -35,7 +35,8 @@ class Accesses:
     def one(self, access: Value, mask: Regs) -> Regs:
         r, offset = self._r, access.args[0]
         if tiles := self.tiles.get(access.attr):
-            if is_in_step(access, r.varying):
+            # Of an offset that an earlier branch has worked out, the parts are gone.
+            if is_in_step(access, r.varying) and all(map(r.has, offset.args)):
                 return self._through(tiles, access, mask)
             if tiles.is_written:
                 tiles.empty()

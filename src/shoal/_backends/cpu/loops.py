@@ -73,7 +73,7 @@ class Looping:
         r = self._r
         if self._count:
             return self._count.lasts(1), constant("i1", True)
-        tests = _conjuncts(self._loop.again, lambda value: value.op == "const" or value in r.known)
+        tests = _conjuncts(self._loop.again, r.has)
         shared = [test for test in tests if not r.get(test)[0].width]
         own = [test for test in tests if test not in shared]
         return r.narrowed(r.everyone(), *own), r.any_of(active, *shared)

@@ -30,6 +30,9 @@ class Registers:
             return (constant(element_of(value.type), value.attr),)
         return self.known[value]
 
+    def has(self, value: Value) -> bool:
+        return value.op == "const" or value in self.known
+
     def spread(self, regs: Regs) -> Regs:
         if regs[0].width:
             return regs
