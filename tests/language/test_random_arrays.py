@@ -55,7 +55,8 @@ def max_steps_for(seed):
     return 12 if seed % 3 == 0 else None
 
 
-@pytest.mark.parametrize("seed", range(KERNELS if IS_LONG else 5))
+# Seed 30 reads a row in two branches at one offset.
+@pytest.mark.parametrize("seed", sorted({*range(KERNELS if IS_LONG else 4), 30}))
 def test_random_kernel_with_arrays(run, seed):
     print(source := write_kernel(seed))
     arguments = make_arguments(seed, LENGTH, LENGTH)
