@@ -403,7 +403,7 @@ def waving(x, n, stop):
 
 
 def spreading(x, n, stop):
-    plate = np.outer(np.arange(15), np.arange(12)) * x
+    plate = np.outer(np.arange(18), np.arange(10)) * x
     for _ in range(2):
         for step in range(n):
             plate = np.roll(plate, 1, 0) - 0.5 * np.roll(plate, -1, 1)

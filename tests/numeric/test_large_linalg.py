@@ -17,7 +17,7 @@ FACTORS = """
 
 @pytest.mark.parametrize(
     ("size", "dtype", "place"),
-    [(12, np.float32, "argument"), (131, np.complex128, "row"), (100, np.float64, "table")],
+    [(17, np.float32, "argument"), (131, np.complex128, "row"), (100, np.float64, "table")],
 )
 def test_factorisations(device, size, dtype, place):
     a = normal(3, size, size, dtype=dtype)
@@ -43,7 +43,7 @@ SPARSE = """
 """
 
 
-@pytest.mark.parametrize("size", [12, 300])
+@pytest.mark.parametrize("size", [17, 300])
 def test_sparse_constant_matrices(device, size):
     band = np.diag(np.arange(size) % 5.0) + np.eye(size, k=-2)
     v = data(3, size)

@@ -59,7 +59,7 @@ def cooled(t, y, rate):
 
 
 @pytest.mark.parametrize(
-    ("size", "jac"), [(15, None), (140, heat_jacobian), (140, "matrix"), (200, None)]
+    ("size", "jac"), [(17, None), (140, heat_jacobian), (140, "matrix"), (200, None)]
 )
 def test_rodas(device, size, jac):
     y0, rate = np.ones(size), size**2 / 4

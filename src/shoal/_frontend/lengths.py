@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 from shoal._frontend import buffers, kinds, scalars
+from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Number, Table
 from shoal._ir import linear
@@ -74,7 +75,12 @@ def is_constant(shape: Shape) -> bool:
 
 
 def fits_registers(t: Tracer, shape: Shape) -> bool:
-    return is_constant(shape) and math.prod(shape) <= t.placing.limits.whole
+    if not is_constant(shape):
+        return False
+    most = t.placing.limits.whole
+    # Products and factorisations use each element often, so a matrix is worth some spilling.
+    is_small_matrix = len(shape) == 2 and max(shape) ** 2 <= min(2 * most, MAX_UNROLLED)
+    return is_small_matrix or math.prod(shape) <= most
 
 
 def check_size(t: Tracer, shape: Shape) -> None:
