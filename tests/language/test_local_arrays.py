@@ -229,6 +229,49 @@ def test_a_copy_that_has_missed_a_change_is_refused(function):
         shoal.kernel(function)(vectors(), COUNTS)
 
 
+def itself_or_a_view(v: shoal.Vec[N], n):
+    return (v if n > 3 else v[::-1]) is v
+
+
+def itself_or_another(v: shoal.Vec[N], n):
+    return (v if n > 3 else v + 1) is v
+
+
+def reversed_in_each_pass(v: shoal.Vec[N], n):
+    view = v
+    for _ in range(n):
+        view = view[::-1]
+    return view is v
+
+
+def small_or_large(v: shoal.Vec[N], n):
+    small = np.zeros(3)
+    return small is (small if n > 3 else v[:n])
+
+
+def row_or_a_view(v: shoal.Row, n):
+    return (v if n > 3 else v[::-1]) is v
+
+
+@pytest.mark.parametrize(
+    "function",
+    [itself_or_a_view, itself_or_another, reversed_in_each_pass, small_or_large, row_or_a_view],
+)
+def test_identity_that_depends_on_the_path_is_refused(function):
+    with pytest.raises(shoal.CompileError, match="same object is known only at run time"):
+        shoal.kernel(function)(vectors(), COUNTS)
+
+
+def test_identity_that_does_not_depend_on_the_path(device):
+    def compare(v: shoal.Vec[N], n):
+        other = v
+        for _ in range(n):
+            other += 1
+        return other is v, np.asarray(v) is v, v[:] is v, v[n:] is v, v.ravel() is v
+
+    assert_keeps_meaning(compare, device)
+
+
 def test_an_array_that_grows_with_each_pass_is_refused():
     def grow(v: shoal.Vec[N], n):
         for i in range(n):

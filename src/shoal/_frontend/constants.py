@@ -151,10 +151,7 @@ def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) 
 
 
 def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Slot, Any]]:
-    if isinstance(traced, Container):
-        yield traced.slot, python
-    if isinstance(traced, Table):
-        yield from ((slot, python) for slot in merging.slots_of(traced))
+    yield from ((slot, python) for slot in merging.slots_of(traced))
     if isinstance(traced, tuple | List):
         items = t.read(traced.slot) if isinstance(traced, List) else traced
         for pair in zip(items, python, strict=True):

@@ -169,9 +169,7 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
 
 
 def _slots_of(item: Any) -> list[Slot]:
-    if isinstance(item, Container):
-        return [item.slot]
-    if isinstance(item, Table):
+    if isinstance(item, Container | Table):
         return list(merging.slots_of(item))
     if isinstance(item, Generator | Indexed):
         return [item.used] if item.used else []

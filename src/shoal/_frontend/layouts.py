@@ -367,14 +367,14 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         for axis in layout.uneven:
             flatten(t, kinds.WEAK_INT, array.shape[axis] if array else IRRELEVANT, read, flat)
         flat.arrays.append(array)
-        flat.slots.append(() if array is None else merging.slots_of(array))
+        flat.slots.append(merging.slots_of(array))
     elif isinstance(layout, Group):
         pieces = _split(t, value, read)
         values = pieces[1] if isinstance(pieces, tuple) else [IRRELEVANT] * len(layout.parts)
         for part, each in zip(layout.parts, values, strict=True):
             flatten(t, part, each, read, flat)
         if issubclass(layout.form.cls, Container):
-            flat.slots.append((value.slot,) if isinstance(value, Container) else ())
+            flat.slots.append(merging.slots_of(value))
 
 
 def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
@@ -416,7 +416,9 @@ def _joined(t: Tracer, form: Form, parts: tuple[Any, ...]) -> Any:
     if cls is dict:
         return dict(zip(detail, parts, strict=True))
     if cls is Table:
-        return Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
+        table = Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
+        table.is_merged = True
+        return table
     if cls is Array:
         kind = Kind(kinds.common_kind(t, *parts or [0.0]).dtype)
         return whole_view(t, [kinds.coerce(t, part, kind) for part in parts], detail, kind.dtype)

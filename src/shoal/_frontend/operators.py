@@ -23,7 +23,6 @@ from shoal._frontend.values import (
     TRACED,
     Array,
     Choice,
-    Container,
     Dict,
     Grid,
     Indexed,
@@ -242,11 +241,12 @@ def identical(t: Tracer, a: Any, b: Any) -> Value:
         if isinstance(a, Enum) or isinstance(b, Enum):  # members of an IntEnum are their numbers
             return scalars.compare(t, operator.eq, a, b)
         t.refuse("`is` does not compare numbers. Use ==.")
-    if isinstance(a, Container) and isinstance(b, Container) and a.slot in b.slot.aliases:
+    if a is not b and _may_be_one(a, b):
         t.refuse(_SAME_AT_RUN_TIME)
-    if isinstance(a, Table) and isinstance(b, Table) and a is not b:
-        own, other = merging.slots_of(a), merging.slots_of(b)
-        is_merged = a.buffer is not b.buffer and not {*own}.isdisjoint(other)
-        if is_merged or any(not slot.aliases.isdisjoint(other) for slot in own):
-            t.refuse(_SAME_AT_RUN_TIME)
     return const(BOOL, a is b)
+
+
+def _may_be_one(a: Any, b: Any) -> bool:
+    if isinstance(a, Table) and isinstance(b, Table) and a.buffer is b.buffer:
+        return a.is_merged or b.is_merged
+    return any(own in other.aliases for own in merging.slots_of(a) for other in merging.slots_of(b))

@@ -211,6 +211,7 @@ class Table:
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
     valid: Value = TRUE
+    is_merged: bool = field(default=False, init=False)  # it stands for another view on each path
 
     @property
     def dtype(self) -> DType:

@@ -12,7 +12,7 @@ from shoal._backends.cpu.assembler import (
     read,
     stored_element,
 )
-from shoal._backends.cpu.memory import from_stored, to_stored
+from shoal._backends.cpu.memory import CACHE_LINE, from_stored, to_stored
 from shoal._backends.cpu.records import Record
 from shoal._backends.cpu.registers import Registers
 from shoal._backends.cpu.tiles import Tiles, is_in_step
@@ -21,7 +21,6 @@ from shoal._ir.nodes import TRUE, Value
 from shoal._ir.program import Param
 
 _BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 6144, 128
-_CACHE_LINE = 64
 
 
 class Accesses:
@@ -111,7 +110,7 @@ class Accesses:
             size = accessed_type(access).bits // 8
             ahead = self._r.lanes.total * step * size + _BYTES_AHEAD
             for address in addresses if memory.bytes_ahead or not record.is_short else ():
-                for at in range(-place * size % _CACHE_LINE, len(members) * size, _CACHE_LINE):
+                for at in range(-place * size % CACHE_LINE, len(members) * size, CACHE_LINE):
                     asm.prefetch(address, ahead + at, level=2)
         else:
             if access.op != "store" and len(members) == 1 and not is_row:

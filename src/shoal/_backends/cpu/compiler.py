@@ -78,9 +78,8 @@ class Executable:
         groups = -(-words[COUNT_WORD] // self._lanes)
         words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // self._chunks)
         words[CONTROL_WORD] = control
-        return self._pack(*words), min(
-            groups, words[-1] // self.scratch
-        ) if self.scratch else groups
+        with_room = words[-1] // self.scratch if self.scratch else groups
+        return self._pack(*words), min(groups, with_room)
 
     def most_workers(self, count: int) -> int:
         """Scratch that no thread claims is never touched, so it costs nothing."""

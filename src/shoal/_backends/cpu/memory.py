@@ -11,6 +11,7 @@ from shoal._backends.cpu.target import Target
 from shoal._ir.nodes import Value
 from shoal._ir.types import BOOL, Type
 
+CACHE_LINE = 64
 PAGE = 4096  # Intel's own prefetcher stops at the end of each
 SHORT_RECORD = 128  # bytes; a longer one moves in pieces
 

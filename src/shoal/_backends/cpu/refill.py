@@ -18,7 +18,7 @@ from shoal._ir.program import Program
 
 # Costs are in operations on one vector. Breaking up a group costs some wrong guesses of branches,
 # and a little for each vector that goes through the pool. A sample then has its results scattered.
-_BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
+BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
 # A second copy of a kernel's code doubles LLVM's time. A dear pass hardly notices the pool, unless
 # it reads memory that is cheaper to read in step.
 _LIGHT_PASS, LIGHT_KERNEL, _LARGE_KERNEL = 400, 1000, 3000
@@ -44,7 +44,7 @@ class Refill:
         # The lanes of a group from the pool are at different passes, so even counters vary.
         pooled = [*self._waiting.values, *(c.inside for c in step.carried)]
         self._staggered = varying_values(program.body, pooled, pins_loops=False)
-        self._break = _BREAK + _POOLED_VECTOR * len(step.carried) * lanes.copies
+        self._break = BREAK + _POOLED_VECTOR * len(step.carried) * lanes.copies
         self._pass_in_step, self._pass_staggered = (
             vector_cost(step.body, varying, lanes.width)
             for varying in (shared.varying, self._staggered)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from shoal._backends.cpu.assembler import Reg, Regs, index, stored_element
 from shoal._backends.cpu.lanes import Lanes
-from shoal._backends.cpu.memory import from_stored, to_stored
+from shoal._backends.cpu.memory import CACHE_LINE, from_stored, to_stored
 from shoal._ir import program
 from shoal._ir.analysis import accessed_type
 from shoal._ir.nodes import TRUE, Value
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from shoal._backends.cpu.frame import Frame
     from shoal._backends.cpu.registers import Registers
 
-_CACHE_LINE = 64
-
 
 class ThreadScratch:
     """The part of a launch's scratch that a thread claims. One that finds none left returns."""
@@ -23,14 +21,14 @@ class ThreadScratch:
     def __init__(self, frame: "Frame", layout: Scratch, lanes: Lanes) -> None:
         asm = self._asm = frame.asm
         self._layout, self._lanes, self._memory = layout, lanes.total, frame.memory
-        self.size = layout.size * lanes.total + _CACHE_LINE
+        self.size = layout.size * lanes.total + CACHE_LINE
         claim = f"atomicrmw add {frame.control(Control.WORKERS)}, i64 1 monotonic"
         before = asm.binary("mul", asm.op("i64", 0, claim), self.size)
         room = asm.binary("sub", frame.word(program.SCRATCH_SIZE), before)
         asm.return_if(asm.compare("slt", room, self.size))
         start = asm.address(frame.pointer(program.SCRATCH), "i8", before)
         short = asm.binary("sub", index(0), asm.convert("ptrtoint", start, "i64"))
-        self._start = asm.address(start, "i8", asm.binary("and", short, _CACHE_LINE - 1))
+        self._start = asm.address(start, "i8", asm.binary("and", short, CACHE_LINE - 1))
 
     def access(self, r: "Registers", access: Value, mask: Regs) -> Regs:
         asm, type = self._asm, accessed_type(access)

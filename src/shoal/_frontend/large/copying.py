@@ -18,13 +18,13 @@ Conversion = Callable[[Number], Number]
 
 def copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str = "store") -> None:
     """The source must broadcast to the target's shape."""
-    if not is_same_view(t, target, source):
+    if not is_same_view(target, source):
         _copy(t, target, source, convert, op)
         buffers.note_change(t, target)
 
 
 def _copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str) -> None:
-    if t.b.guard is FALSE or is_same_view(t, target, source):
+    if t.b.guard is FALSE or is_same_view(target, source):
         return
     if cases := cases_of(t, source):
         for chosen, case in cases:
@@ -100,7 +100,7 @@ def cases_of(t: Tracer, array: Table) -> list[tuple[Value, Table]]:
     return [(chosen, view_of(case)) for chosen, case in cases]
 
 
-def is_same_view(t: Tracer, a: Table, b: Table) -> bool:
+def is_same_view(a: Table, b: Table) -> bool:
     def numbers(table: Table) -> list[Any]:
         found = (table.offset, *table.strides, *table.shape)
         flat = (x for each in found for x in (each if isinstance(each, tuple) else (each,)))
@@ -111,7 +111,7 @@ def is_same_view(t: Tracer, a: Table, b: Table) -> bool:
 
 def copy_together(t: Tracer, moves: list[tuple[Table, Table]]) -> None:
     """Give whole arrays, at one stroke, the elements of others of the same form."""
-    moves = [(target, source) for target, source in moves if not is_same_view(t, target, source)]
+    moves = [(target, source) for target, source in moves if not is_same_view(target, source)]
     while moves:
         reads = [memory_of(source) for _, source in moves]
         for at, (target, source) in enumerate(moves):
@@ -142,7 +142,7 @@ def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:
         is_alike = isinstance(source.buffer, Stored) and target.dtype == source.dtype
         if not (is_alike and target.shape == first.shape):
             return False
-        if not any(is_same_view(t, source, each) for each in targets):
+        if not any(is_same_view(source, each) for each in targets):
             return False
 
     def exchange(index: Index) -> None:

@@ -160,9 +160,9 @@ def _deferred(
     )
 
 
-def copy_of(t: Tracer, array: Table, shape: Shape | None = None) -> Table:
+def copy_of(t: Tracer, array: Table) -> Table:
     """A new array with the same elements, which are copied only if they must be."""
-    shape = lengths.shape_of(t, array) if shape is None else shape
+    shape = lengths.shape_of(t, array)
     if (data := constant_data(t, array, only_own=True)) is not None:
         return constant(t, data, array.dtype)
     read = reader(t, array, shape)

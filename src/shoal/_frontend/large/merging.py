@@ -10,7 +10,7 @@ from shoal._frontend import buffers, kinds, lengths
 from shoal._frontend.large import copying, making
 from shoal._frontend.large.holders import Either
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Array, Kind, Number, Own, Slot, Table, Unusable
+from shoal._frontend.values import Array, Container, Kind, Number, Own, Slot, Table, Unusable
 from shoal._frontend.views import gather
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import I64, U64, DType
@@ -100,10 +100,12 @@ def fitted(t: Tracer, outline: Outline, value: Array | Table, read: Callable[[Sl
     return copy
 
 
-def slots_of(array: Array | Table) -> tuple[Slot, ...]:
-    if isinstance(array, Array):
-        return (array.slot,)
-    return (array.buffer.identity(),) if isinstance(array.buffer, Own) else ()
+def slots_of(value: Any) -> tuple[Slot, ...]:
+    """The slot that knows a value's aliases, if it has one."""
+    if isinstance(value, Container):
+        return (value.slot,)
+    is_own = isinstance(value, Table) and isinstance(value.buffer, Own)
+    return (value.buffer.identity(),) if is_own else ()
 
 
 def spoiled(value: Any, read: Callable[[Slot], Any]) -> Unusable | None:
@@ -121,7 +123,7 @@ def chosen(
     def add(guard: Value, array: Table) -> None:
         # Each array is one case. Else a read would double in size with each `if` that swaps two.
         for at, (other, case) in enumerate(cases):
-            if copying.is_same_view(t, case, array) and case.valid is array.valid:
+            if copying.is_same_view(case, array) and case.valid is array.valid:
                 cases[at] = t.b.either(other, guard), case
                 return
         cases.append((guard, array))

@@ -51,7 +51,7 @@ def _part(t: Tracer, a: Any, at: int) -> Any:
         return Number((z.parts[at],), kinds.real_kind(z.kind))
 
     result = arrays.elementwise(t, part, a)
-    for slot in slots_of(result) if isinstance(result, arrays.ARRAYS) else ():
+    for slot in slots_of(result):
         # In NumPy it is a view, and a write to this copy would be lost.
         slot.read_only = "The real or imaginary part of an array"
         for source in slots_of(a) if isinstance(a, arrays.ARRAYS) else ():
