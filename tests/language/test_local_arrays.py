@@ -253,9 +253,31 @@ def row_or_a_view(v: shoal.Row, n):
     return (v if n > 3 else v[::-1]) is v
 
 
+def row_taken_up_in_a_loop(v: shoal.Row, n):
+    view, later = v[1:], v[2:]
+    for _ in range(n):
+        view, later = later, v
+    return view is v
+
+
+def one_view_under_two_names(v: shoal.Row, n):
+    a, b = v[1:], v[2:]
+    for i in range(n):
+        a = b = v[i:]
+    return a is b
+
+
 @pytest.mark.parametrize(
     "function",
-    [itself_or_a_view, itself_or_another, reversed_in_each_pass, small_or_large, row_or_a_view],
+    [
+        itself_or_a_view,
+        itself_or_another,
+        reversed_in_each_pass,
+        small_or_large,
+        row_or_a_view,
+        row_taken_up_in_a_loop,
+        one_view_under_two_names,
+    ],
 )
 def test_identity_that_depends_on_the_path_is_refused(function):
     with pytest.raises(shoal.CompileError, match="same object is known only at run time"):
@@ -270,6 +292,17 @@ def test_identity_that_does_not_depend_on_the_path(device):
         return other is v, np.asarray(v) is v, v[:] is v, v[n:] is v, v.ravel() is v
 
     assert_keeps_meaning(compare, device)
+
+
+def test_views_of_a_row_that_are_never_the_row(device):
+    def compare(v: shoal.Row, n):
+        chosen, rest = v[1:] if n > 3 else v[2:], v[1:]
+        for _ in range(n):
+            rest = rest[1:]
+        return chosen is v, rest is v, rest is chosen, rest is not v
+
+    results = shoal.kernel(compare, device=device)(vectors(), COUNTS)
+    assert [set(each.tolist()) for each in results] == [{False}, {False}, {False}, {True}]
 
 
 def test_an_array_that_grows_with_each_pass_is_refused():

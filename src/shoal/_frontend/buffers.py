@@ -13,7 +13,7 @@ from shoal._frontend import kinds, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Dependency, Tracer
-from shoal._frontend.values import Buffer, Kind, Number, Own, Slot, Table
+from shoal._frontend.values import Buffer, Kind, Number, Own, Slot, Table, tick
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import TRUE
 from shoal._ir.program import Param
@@ -161,7 +161,7 @@ def note_change(t: Tracer, table: Table) -> None:
         slot = table.buffer.identity()
         spoiled = {each for each in slot.aliases if each.read_only or _has_own_copy(each, slot)}
         t.read(slot)
-        t.mutate(Slot(True, t.tick(), slot.read_only, aliases=spoiled), True)
+        t.mutate(Slot(True, tick(), slot.read_only, aliases=spoiled), True)
 
 
 def _has_own_copy(alias: Slot, changed: Slot) -> bool:

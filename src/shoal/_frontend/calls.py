@@ -33,6 +33,7 @@ from shoal._frontend.values import (
     Record,
     Scope,
     describe,
+    tick,
 )
 
 Args = tuple[Any, ...]
@@ -197,7 +198,7 @@ def _inline(
             bound[parameter] = constants.import_value(t, value, parameter) if imports else value
 
     def body(returns: Join) -> Any:
-        scope = Scope(local_names(node), parent, parent.function, parent.source, t.tick())
+        scope = Scope(local_names(node), parent, parent.function, parent.source, tick())
         statements = Statements(t, scope, returns)
         for parameter, value in bound.items():
             statements.assign(ast.Name(parameter), value)

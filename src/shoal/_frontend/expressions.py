@@ -19,7 +19,7 @@ from shoal._frontend import (
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Closure, Dict, Generator, List, Scope, Super, describe
+from shoal._frontend.values import Closure, Dict, Generator, List, Scope, Super, describe, tick
 from shoal._ir.nodes import Value
 
 Comprehension: TypeAlias = ast.GeneratorExp | ast.ListComp | ast.DictComp
@@ -253,7 +253,7 @@ class Expressions:
                     consume(item)
 
             names = local_names(node)
-            scope = replace(self.scope, names=names, parent=self.scope, born=t.tick(), slots={})
+            scope = replace(self.scope, names=names, parent=self.scope, born=tick(), slots={})
             with t.in_frames(*callers, frame):
                 Expressions(t, scope)._clause(node, 0, outermost, hand_over)
 

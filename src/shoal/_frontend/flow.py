@@ -27,6 +27,7 @@ from shoal._frontend.values import (
     Slot,
     Table,
     Unusable,
+    tick,
 )
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import Type
@@ -106,7 +107,7 @@ def leave(t: Tracer, target: Join, value: Any = None) -> NoReturn:
 
 
 def new_join(t: Tracer) -> Join:
-    return Join(t.slot(False), t.slot(IRRELEVANT), t.tick(), t.b.guard)
+    return Join(t.slot(False), t.slot(IRRELEVANT), tick(), t.b.guard)
 
 
 def follow(t: Tracer, join: Join, path: Value, body: Callable[[], Any]) -> None:

@@ -331,8 +331,8 @@ def _group(layout: Group, form: Form, parts: list[Layout]) -> Layout:
 
 @dataclass
 class Flat:
-    """Register values and large arrays, None where any will do, and for each container among them
-    the slots that it stands for."""
+    """Register values and large arrays, None where any will do, and for each container and view
+    among them the slots that it stands for."""
 
     values: list[Value | None] = field(default_factory=list)
     arrays: list[Table | None] = field(default_factory=list)
@@ -375,6 +375,8 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
             flatten(t, part, each, read, flat)
         if issubclass(layout.form.cls, Container):
             flat.slots.append(merging.slots_of(value))
+        elif layout.form.cls is Table:
+            flat.slots.append(() if absent else (value.identity,))
 
 
 def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
@@ -403,9 +405,11 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
         value.slot.origin = layout.outline and layout.outline.origin
         t.placing.note_use(value.slot, elements=len(layout.parts))
         supply.slots.append(value.slot)
-    elif isinstance(value, Table) and layout.outline:
-        for extent, most in zip(value.shape, layout.outline.shape, strict=True):
-            lengths.note_bound(t, extent, most)
+    elif isinstance(value, Table):
+        supply.slots.append(value.identity)
+        if layout.outline:
+            for extent, most in zip(value.shape, layout.outline.shape, strict=True):
+                lengths.note_bound(t, extent, most)
     return value
 
 
@@ -416,9 +420,7 @@ def _joined(t: Tracer, form: Form, parts: tuple[Any, ...]) -> Any:
     if cls is dict:
         return dict(zip(detail, parts, strict=True))
     if cls is Table:
-        table = Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
-        table.is_merged = True
-        return table
+        return Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
     if cls is Array:
         kind = Kind(kinds.common_kind(t, *parts or [0.0]).dtype)
         return whole_view(t, [kinds.coerce(t, part, kind) for part in parts], detail, kind.dtype)

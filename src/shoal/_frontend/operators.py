@@ -248,5 +248,5 @@ def identical(t: Tracer, a: Any, b: Any) -> Value:
 
 def _may_be_one(a: Any, b: Any) -> bool:
     if isinstance(a, Table) and isinstance(b, Table) and a.buffer is b.buffer:
-        return a.is_merged or b.is_merged
+        return a.identity in b.identity.aliases
     return any(own in other.aliases for own in merging.slots_of(a) for other in merging.slots_of(b))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shoal._errors import CompileError
 from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
-from shoal._frontend.values import Kind, Slot, Table, Unusable
+from shoal._frontend.values import Kind, Slot, Table, Unusable, tick
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, Value
 from shoal._ir.program import SITE_BITS, Site
@@ -130,19 +130,15 @@ class Tracer:
         self.integer_ops: dict[Value, IntegerOp] = {}
         self.growing: set[tuple[Any, ...]] = set()  # the places of those that are checked
         self.cached_from: set[tuple[type, str]] = set()  # what a cached_property has read
+        self.local_numbers = itertools.count()
         self._call = call
-        self._clock = 0
         self._evaluations = 0
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(self, function, args, kwargs)
 
-    def tick(self) -> int:
-        self._clock += 1
-        return self._clock
-
     def slot(self, value: Any) -> Slot:
-        return Slot(value, self.tick())
+        return Slot(value, tick())
 
     def origin(self, *details: Hashable) -> Hashable:
         """Names an array that is made here, in the same way in each trace."""

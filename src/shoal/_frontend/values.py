@@ -4,6 +4,7 @@ Anything known at compile time is the Python object itself, and tuples may hold 
 """
 
 import ast
+import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -20,6 +21,8 @@ from shoal._ir.types import DType, category
 
 Positions: TypeAlias = NDArray[np.intp]
 Elements: TypeAlias = NDArray[np.object_]
+
+tick = itertools.count(1).__next__  # tells only what came first, so all traces share it
 
 
 class Kind(NamedTuple):
@@ -211,7 +214,8 @@ class Table:
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
     valid: Value = TRUE
-    is_merged: bool = field(default=False, init=False)  # it stands for another view on each path
+    # Its aliases are those of the views that are this very object on some path.
+    identity: Slot = field(default_factory=lambda: Slot(None, tick()), init=False)
 
     @property
     def dtype(self) -> DType:

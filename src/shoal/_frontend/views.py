@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal._frontend.kinds import select
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Array, Elements, Number, Slot
+from shoal._frontend.values import Array, Elements, Number, Slot, tick
 from shoal._ir.nodes import TRUE
 from shoal._ir.types import DType
 
@@ -20,7 +20,7 @@ def boxed(items: Sequence[Any], shape: tuple[int, ...]) -> Elements:
 
 def whole_view(t: Tracer, numbers: Sequence[Number], shape: tuple[int, ...], dtype: DType) -> Array:
     positions = np.arange(math.prod(shape)).reshape(shape)
-    return Array(Slot(tuple(numbers), t.tick(), holds_numbers=True), dtype, ((TRUE, positions),))
+    return Array(Slot(tuple(numbers), tick(), holds_numbers=True), dtype, ((TRUE, positions),))
 
 
 def gather(t: Tracer, array: Array, contents: tuple[Number, ...]) -> Elements:

@@ -22,7 +22,7 @@ from shoal._frontend.lengths import Shape
 from shoal._frontend.library import support
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Array, Builtin, Elements, Kind, Number, Own, Slot, Table
+from shoal._frontend.values import Array, Builtin, Elements, Kind, Number, Own, Slot, Table, tick
 from shoal._frontend.views import gather
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import TRUE, const
@@ -56,7 +56,7 @@ def common(t: Tracer, shape: Shape, dtype: DType) -> dict[str, Any]:
     lengths.check_size(t, shape)
     if lengths.is_constant(shape) and math.prod(shape) <= MAX_UNROLLED:
         t.placing.has_left_registers = True
-    slot = Slot(True, t.tick(), holds_numbers=True, is_large_array=True)
+    slot = Slot(True, tick(), holds_numbers=True, is_large_array=True)
     fields = {"dtype": dtype, "extents": shape, "slot": slot, "guard": t.b.guard}
     return {"name": "", "role": Role.ARRAY, **fields}
 
@@ -71,7 +71,7 @@ def whole(buffer: Own, shape: Shape) -> Table:
 def stored(t: Tracer, shape: Shape, dtype: DType) -> Table:
     """New memory. Before an element is read, it must be written."""
     room = tuple(lengths.bound_of(t, extent) for extent in shape)
-    local = Local(t.tick(), max(1, math.prod(room)) * part_count(dtype))
+    local = Local(next(t.local_numbers), max(1, math.prod(room)) * part_count(dtype))
     buffer = Stored(**common(t, room, dtype), local=local)
     return Table(buffer, 0, shape, buffers.c_strides(room))
 
