@@ -16,6 +16,7 @@ from shoal._passes.join_loops import join_loops
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.ranges import use_ranges
+from shoal._passes.recompute import recompute_elements
 from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.rings import shorten_rings
 from shoal._passes.scratch import lay_out
@@ -47,7 +48,7 @@ def tighten(function: Function) -> Function:
     """Remove what a hand-written loop would not have. Results, failures and steps stay the same."""
     function = pruned(shorten_rings(use_ranges(reuse_across_passes(lighten_exits(function)))))
     if any(value.op in LOCAL_OPS for value in values(function.body)):
-        joined = forward_elements(join_loops(function))
+        joined = forward_elements(join_loops(recompute_elements(function)))
         function = pruned(forward_elements(slide_elements(joined)))
     return function
 
