@@ -81,7 +81,7 @@ def stages(kernel, args, device):
     def timed(stage, function, *args, **kwargs):
         start = time.process_time()
         result = function(*args, **kwargs)
-        seconds[stage] = time.process_time() - start
+        seconds[stage] = seconds.get(stage, 0) + time.process_time() - start
         return result
 
     target, trace = "llvm" if device == "cpu" else "cuda", specialization.trace

@@ -542,3 +542,79 @@ def test_code_does_not_grow_with_the_square_of_a_size(device, function):
     x = np.linspace(0.5, 2, 5)
     assert len(shoal.kernel(function).source(x, target="ir").splitlines()) < 1500
     assert_as_python(function, device, x)
+
+
+def test_arrays_leave_registers_where_far_more_is_alive_than_they_hold(device):
+    def with_stages(count):
+        def extrapolate(v: shoal.Vec[100], n):
+            for _ in range(n):
+                stages = [v]
+                for _ in tuple(range(count)):
+                    stages.append(np.roll(stages[-1], 1) * 0.5 + stages[-1].max())
+                v = sum(stage * stages[-1].min() for stage in stages) % 1.0
+            return v
+
+        return exact(extrapolate, device)
+
+    for count, is_stored in ((2, False), (9, True)):
+        kernel = with_stages(count)
+        assert ("store_local" in kernel.source(vectors(100), COUNTS, target="ir")) == is_stored
+        assert_identical(kernel(vectors(100), COUNTS), interpreted(kernel, vectors(100), COUNTS))
+
+
+def bend(u):
+    return np.roll(u, 1) - 2 * u + np.roll(u, -1)
+
+
+def midpoint(v: shoal.Vec[N], n):
+    u = v + 1
+    u[n] = 0
+    return bend(u + 0.1 * u) * n
+
+
+def source_changed_before_the_reads(v: shoal.Vec[N], n):
+    u = v + 1
+    stage = u * 3
+    u[n] = 0
+    return bend(stage) + u
+
+
+def source_changed_with_the_reads(v: shoal.Vec[N], n):
+    u = v + 1
+    for _ in range(n):
+        u += 0.1 * bend(u * 3)
+    return u
+
+
+def stage_changed(v: shoal.Vec[N], n):
+    u = v + 1
+    u[n] = 0
+    stage = u * 3
+    stage[n + 1] = 7
+    return bend(stage)
+
+
+def stage_of_a_stage(v: shoal.Vec[N], n):
+    u = v + 1
+    u[n] = 0
+    first = u * 3
+    first_bent = bend(first)
+    return bend(first - 0.5 * first_bent) if n > 4 else bend(u - first_bent)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        midpoint,
+        source_changed_before_the_reads,
+        source_changed_with_the_reads,
+        stage_changed,
+        stage_of_a_stage,
+    ],
+)
+def test_a_cheap_array_that_a_stencil_reads(device, function):
+    assert_keeps_meaning(function, device)
+
+
+def test_a_cheap_array_is_computed_again_and_not_stored(programs):
+    assert program_for(programs, midpoint, vectors(), COUNTS).scratch.size == 8 * N

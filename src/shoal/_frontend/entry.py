@@ -82,6 +82,7 @@ class Trace:
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
     pinned_numbers: dict[int, int] = field(default_factory=dict)  # that sizes come from
     streamed: frozenset[int] = frozenset()  # operands that are read while results are written
+    may_crowd: bool = False  # whether the limits for a crowded kernel would store more arrays
 
     def suits(self, numbers: Sequence[Any]) -> bool:
         """Whether the operands give its arrays the sizes that they have."""
@@ -129,7 +130,7 @@ def _placed(entry: Callable[[placing.Placing], "_Entry"], limits: placing.Limits
         except CompileError:
             if places.wishes() <= stored:
                 # In registers more is known at compile time, such as what an element holds.
-                if places.has_left_registers and limits != placing.UNROLLED:
+                if places.has_left_registers and limits not in (placing.UNROLLED, placing.CROWDED):
                     with suppress(CompileError):
                         return _placed(entry, placing.UNROLLED)
                 raise
@@ -227,6 +228,7 @@ class _Entry:
             frozenset(
                 t.shares.keys() & {v.attr.operand for v in values(t.b.block) if v.op == "load"}
             ),
+            t.placing.may_crowd,
         )
 
     def _argument(self, argument: Argument, as_float: bool) -> Any:

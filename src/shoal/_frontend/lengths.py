@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 from shoal._frontend import buffers, kinds, scalars
-from shoal._frontend.placing import MAX_UNROLLED
+from shoal._frontend.placing import CROWDED, MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Number, Table
 from shoal._ir import linear
@@ -79,8 +79,10 @@ def fits_registers(t: Tracer, shape: Shape) -> bool:
         return False
     most = t.placing.limits.whole
     # Products and factorisations use each element often, so a matrix is worth some spilling.
-    is_small_matrix = len(shape) == 2 and max(shape) ** 2 <= min(2 * most, MAX_UNROLLED)
-    return is_small_matrix or math.prod(shape) <= most
+    if len(shape) == 2 and max(shape) ** 2 <= min(2 * most, MAX_UNROLLED):
+        return True
+    t.placing.may_crowd |= CROWDED.whole < math.prod(shape) <= most
+    return math.prod(shape) <= most
 
 
 def check_size(t: Tracer, shape: Shape) -> None:

@@ -27,6 +27,7 @@ class Limits(NamedTuple):
 
 
 USUAL = Limits(128, 16)
+CROWDED = Limits(64, 16)  # for a kernel that has far more values alive than there are registers
 UNROLLED = Limits(MAX_UNROLLED, MAX_UNROLLED)
 
 
@@ -66,6 +67,7 @@ class Placing:
     stored: frozenset[Hashable] = frozenset()
     fuses: bool = True
     has_left_registers: bool = False  # with an array that they could hold
+    may_crowd: bool = False  # whether they hold one that a crowded kernel would store
     loops: list[OpenLoop] = field(default_factory=list)
     bounds: dict[Value, Any] = field(default_factory=dict)  # of lengths known only at run time
     constants: dict[Hashable, Any] = field(default_factory=dict)  # tables, by their bytes

@@ -1,17 +1,20 @@
 """A function traced for some argument types, and the code made from it."""
 
 import functools
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 from shoal._backends.interface import Compiler
-from shoal._errors import SampleError, sample_error
+from shoal._errors import CompileError, SampleError, sample_error
 from shoal._frontend.entry import Operand, Trace, trace
 from shoal._frontend.kinds import complex_kind
+from shoal._frontend.placing import CROWDED
 from shoal._frontend.values import Kind
 from shoal._ir.annotations import Role
 from shoal._ir.checker import check_program
+from shoal._ir.liveness import most_live_words
 from shoal._ir.nodes import values
 from shoal._ir.program import Function, Param, Program
 from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, category, register_type
@@ -19,7 +22,9 @@ from shoal._kernel.arguments import Arguments
 from shoal._kernel.recent import Recent
 from shoal._passes.convention import Convention
 from shoal._passes.failures import decode_failure
+from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
+from shoal._passes.simplify import pruned
 from shoal._passes.split import is_worth_refilling, split
 from shoal._runtime import compiled
 from shoal._runtime.devices import Device
@@ -30,6 +35,9 @@ PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 # A schedule of the library's own, for kernels without loops.
 MERGED = "merged"
 _MAX_SPECIALIZATIONS = 256
+# Six times a GPU thread's registers. So much spills that loops over memory are about as fast, and
+# they compile in a fraction of the time.
+_MOST_LIVE_WORDS = 1500
 
 
 @dataclass(frozen=True)
@@ -101,10 +109,20 @@ class Specializations:
             has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)
             if has_shapes and each.trace.suits(arguments.operands):
                 return each
-        traced = trace(self.function, arguments.for_trace(), operands, working)
+        trace_with = functools.partial(
+            trace, self.function, arguments.for_trace(), operands, working
+        )
+        traced = trace_with()
+        if traced.may_crowd and _is_crowded(traced.function):
+            with suppress(CompileError):
+                traced = trace_with(CROWDED)
         found = Specialization(self.function.__name__, traced)
         self._known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
         return found
+
+
+def _is_crowded(function: Function) -> bool:
+    return most_live_words(depth_first(pruned(function).body)) > _MOST_LIVE_WORDS
 
 
 def _describe(arguments: Arguments) -> tuple[list[Operand], DType]:
