@@ -618,3 +618,20 @@ def test_a_cheap_array_that_a_stencil_reads(device, function):
 
 def test_a_cheap_array_is_computed_again_and_not_stored(programs):
     assert program_for(programs, midpoint, vectors(), COUNTS).scratch.size == 8 * N
+
+
+def test_code_that_names_each_element_loads_and_stores_it_once(programs):
+    reactions = tuple(map(tuple, np.random.default_rng(0).integers(-N, N, (300, 3)).tolist()))
+
+    def react(v: shoal.Vec[N], n):
+        y = v + 1
+        for step in range(n):
+            for a, b, c in reactions:
+                y[c] += 0.01 * y[a] * y[b]
+            y[step] = 0
+            y[1] -= y[2]
+        return y
+
+    assert_keeps_meaning(react, "cpu")
+    accesses = [value.op for value in values(programs[0].body)]
+    assert max(accesses.count("load_local"), accesses.count("store_local")) < N + 10

@@ -75,6 +75,8 @@ def scaled(t: Tracer, stride: Any, factor: Any) -> Any:
 
 
 def moved(t: Tracer, offset: Any, count: Any, stride: Any) -> Any:
+    if type(offset) is type(count) is type(stride) is int:
+        return offset + count * stride
     if isinstance(offset, tuple):
         return tuple(moved(t, a, count, b) for a, b in zip(offset, stride, strict=True))
     return scalars.binary(t, operator.add, offset, scaled(t, stride, count))

@@ -51,7 +51,7 @@ class Builder:
         return self.emit("cast", value, type=type)
 
     def both(self, a: Value, b: Value) -> Value:
-        return self._predicate("and", a, b)
+        return a if b is TRUE else self._predicate("and", a, b)
 
     def either(self, a: Value, b: Value) -> Value:
         return self._predicate("or", a, b)

@@ -13,6 +13,8 @@ def part_count(dtype: DType) -> int:
 
 
 def part_offset(b: Builder, dtype: DType, offset: Value, part: int) -> Value:
+    if part_count(dtype) == 1:
+        return offset
     scaled = b.emit("mul", offset, const(I64, part_count(dtype)))
     return b.emit("add", scaled, const(I64, part))
 

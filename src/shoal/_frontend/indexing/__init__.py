@@ -60,6 +60,8 @@ __all__ = [
 def get_item(t: Tracer, base: Any, key: Any) -> Any:
     if isinstance(base, Array) and not _needs_memory(t, key):
         return array_item(t, base, key)
+    if index := _fixed_element(base, key):
+        return buffers.element(t, base, index)
     if isinstance(base, Array | Table) and is_advanced(key):
         return picking.picked(t, making.in_memory(t, base), key)
     if isinstance(base, Table):
@@ -89,6 +91,9 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         if _needs_memory(t, key):
             arrays.move_to_memory(t, base)
         set_array_item(t, base, key, value)
+    elif isinstance(value, NUMBERS) and (index := _fixed_element(base, key)):
+        buffers.write(t, "store", base, index, arrays.storable(t, value, base.dtype))
+        buffers.note_change(t, base)
     elif isinstance(base, Table) and is_advanced(key):
         picking.place(t, base, key, value)
     elif isinstance(base, Table):
@@ -104,6 +109,12 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         t.refuse(
             f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
         )
+
+
+def _fixed_element(base: Any, key: Any) -> tuple[int, ...]:
+    """A constant index that is sure to fit a vector. Unrolled code has thousands of those."""
+    is_vector = isinstance(base, Table) and len(base.shape) == 1 and type(base.shape[0]) is int
+    return (key,) if is_vector and type(key) is int and 0 <= key < base.shape[0] else ()
 
 
 def _needs_memory(t: Tracer, key: Any) -> bool:
