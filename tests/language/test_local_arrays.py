@@ -305,6 +305,20 @@ def test_views_of_a_row_that_are_never_the_row(device):
     assert [set(each.tolist()) for each in results] == [{False}, {False}, {False}, {True}]
 
 
+def test_many_views_may_go_round_in_a_loop(device):
+    def rotate(v: shoal.Row, n, asks: shoal.Static):
+        first = v[0:]
+        views = [first] + [v[at:] for at in range(1, 120)]
+        for _ in range(n):
+            views = [*views[1:], views[0]]
+        return views[1] is first if asks else views[0][0]
+
+    kernel = shoal.kernel(rotate, device=device)
+    assert_identical(kernel(vectors(), COUNTS, False), vectors().diagonal())
+    with pytest.raises(shoal.CompileError, match="same object is known only at run time"):
+        kernel(vectors(), COUNTS, True)
+
+
 def test_an_array_that_grows_with_each_pass_is_refused():
     def grow(v: shoal.Vec[N], n):
         for i in range(n):
@@ -594,6 +608,16 @@ def stage_changed(v: shoal.Vec[N], n):
     return bend(stage)
 
 
+def stage_partly_from_an_earlier_pass(v: shoal.Vec[N], n):
+    u, stage, total = v + 1, np.empty_like(v), 0.0
+    for step in range(n):
+        length = 10 if step else N
+        stage[:length] = u[:length] * 0.5
+        total += stage.max()
+        u += 1
+    return total
+
+
 def stage_of_a_stage(v: shoal.Vec[N], n):
     u = v + 1
     u[n] = 0
@@ -609,6 +633,7 @@ def stage_of_a_stage(v: shoal.Vec[N], n):
         source_changed_before_the_reads,
         source_changed_with_the_reads,
         stage_changed,
+        stage_partly_from_an_earlier_pass,
         stage_of_a_stage,
     ],
 )

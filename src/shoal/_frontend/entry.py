@@ -82,7 +82,7 @@ class Trace:
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
     pinned_numbers: dict[int, int] = field(default_factory=dict)  # that sizes come from
     streamed: frozenset[int] = frozenset()  # operands that are read while results are written
-    may_crowd: bool = False  # whether the limits for a crowded kernel would store more arrays
+    may_crowd: bool = False  # as in `Placing`
 
     def suits(self, numbers: Sequence[Any]) -> bool:
         """Whether the operands give its arrays the sizes that they have."""

@@ -337,6 +337,7 @@ class Flat:
     values: list[Value | None] = field(default_factory=list)
     arrays: list[Table | None] = field(default_factory=list)
     slots: list[tuple[Slot, ...]] = field(default_factory=list)
+    views: list[int] = field(default_factory=list)  # their places in `slots`
 
 
 class Supply(NamedTuple):
@@ -376,6 +377,7 @@ def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> 
         if issubclass(layout.form.cls, Container):
             flat.slots.append(merging.slots_of(value))
         elif layout.form.cls is Table:
+            flat.views.append(len(flat.slots))
             flat.slots.append(() if absent else (value.identity,))
 
 
@@ -441,6 +443,12 @@ def links(sources: Sequence[tuple[Slot, ...]]) -> Iterator[Link]:
             yield from ((index, other) for other in seen.get(slot, ()))
         for source in own:
             seen.setdefault(source, []).append(index)
+
+
+def pooled(found: set[Link], indices: Sequence[int]) -> set[Link]:
+    """Links that let each of some be the same as any other of them, or as what that may be."""
+    targets = {target for index, target in found if index in indices}.union(indices)
+    return {(index, target) for index in indices for target in targets if target != index}
 
 
 def connect(slots: Sequence[Slot], found: set[Link]) -> None:

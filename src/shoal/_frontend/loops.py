@@ -18,6 +18,8 @@ from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
 from shoal._ir.types import Type
 
 _MAX_TRACES = 100
+# Links spread by one variable a trace. Those of views serve only `is`, so they are soon pooled.
+_MOST_LINKING_TRACES = 4
 # The most operations that a loop is unrolled to for the sake of exact integers.
 _MAX_EXACT_SIZE = 20_000
 
@@ -29,6 +31,7 @@ class _Plan:
     layouts: dict[Slot, Layout]
     before: dict[Slot, Any] = field(default_factory=dict)
     links: set[Link] = field(default_factory=set)
+    linking_traces: int = 0  # that changed nothing else
 
     def read_before(self, slot: Slot) -> Any:
         return self.before.get(slot, slot.value)
@@ -200,6 +203,9 @@ class _LoopTracing:
         }
         if not fits or not found <= plan.links:
             plan.links = found | plan.links if fits else found
+            plan.linking_traces += fits
+            if plan.linking_traces > _MOST_LINKING_TRACES:
+                plan.links |= layouts.pooled(plan.links, after.views)
             return False
         for carried, value in zip(loop.carried, after.values, strict=True):
             carried.next = value or carried.inside

@@ -67,7 +67,7 @@ class Placing:
     stored: frozenset[Hashable] = frozenset()
     fuses: bool = True
     has_left_registers: bool = False  # with an array that they could hold
-    may_crowd: bool = False  # whether they hold one that a crowded kernel would store
+    may_crowd: bool = False  # whether they hold one too long for `CROWDED`, small matrices aside
     loops: list[OpenLoop] = field(default_factory=list)
     bounds: dict[Value, Any] = field(default_factory=dict)  # of lengths known only at run time
     constants: dict[Hashable, Any] = field(default_factory=dict)  # tables, by their bytes

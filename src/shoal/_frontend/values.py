@@ -214,7 +214,7 @@ class Table:
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
     valid: Value = TRUE
-    # Its aliases are those of the views that are this very object on some path.
+    # Its aliases are the identities of the views that may be this very object.
     identity: Slot = field(default_factory=lambda: Slot(None, tick()), init=False)
 
     @property

@@ -17,7 +17,11 @@ from shoal._passes.simplify import pruned
 
 _CHEAP = frozenset(("add", "sub", "mul", "fma", "neg"))
 # More sources would be more traffic than the store and the load that are saved.
-_MOST_SOURCES, _MOST_OPERATIONS, _MOST_PLACES = 2, 2, 5
+_MOST_SOURCES = 2
+_MOST_OPERATIONS, _MOST_PLACES = (
+    2,
+    5,
+)  # the operations are repeated for each place that a pass reads
 
 
 class _Formula(NamedTuple):
@@ -71,7 +75,10 @@ def _formula_of(loop: Loop) -> _Formula | None:
 
 
 def _holds_until(formula: _Formula, reads: set[Value], later: Block) -> bool:
-    """Whether all the other accesses are loads in one flat loop, which the sources outlast."""
+    """Whether all the other accesses are loads in one flat loop, which the sources outlast.
+
+    An array's only store is where it is made, and that writes every element that may be read.
+    """
     for node in later:
         inside = set(values([node]))
         if any(value.op == "store_local" and value.attr in formula.sources for value in inside):
