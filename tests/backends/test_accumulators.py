@@ -191,7 +191,7 @@ class HeapReport(ctypes.Structure):
     _fields_ = (("words", ctypes.c_size_t * 10),)
 
 
-def test_an_interrupted_call_frees_its_copies():
+def test_an_interrupted_call_frees_its_copies(interruptible):
     if not hasattr(library := ctypes.CDLL(None), "mallinfo2"):
         pytest.skip("needs the GNU C library")
     library.mallinfo2.restype = HeapReport

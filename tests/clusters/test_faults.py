@@ -75,14 +75,10 @@ def interrupt(future):
     ("mishap", "error"),
     [(lambda future: future.set_exception(OSError()), OSError), (interrupt, KeyboardInterrupt)],
 )
-def test_a_mishap_cancels_the_rest_and_adds_nothing(mishap, error):
+def test_a_mishap_cancels_the_rest_and_adds_nothing(interruptible, mishap, error):
     executor, tally = Stalled(mishap), np.zeros(1, int)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(error):
-            count.options(executor=executor)(np.zeros(100_000), tally)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(error):
+        count.options(executor=executor)(np.zeros(100_000), tally)
     assert [future.cancelled() for future in executor.waiting] == [True] * 4
     assert tally[0] == 0
 
