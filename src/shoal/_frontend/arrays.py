@@ -63,7 +63,7 @@ def new_array(t: Tracer, elements: Elements, dtype: DType | None = None) -> Any:
     origin = t.origin(elements.shape)
     if origin in t.placing.stored or not lengths.fits_registers(t, elements.shape):
         return making.held(t, boxed(numbers, elements.shape), dtype, origin in t.placing.stored)
-    array = whole_view(t, numbers, elements.shape, dtype)
+    array = whole_view(numbers, elements.shape, dtype)
     array.slot.origin = origin
     t.placing.note_use(array.slot, elements=elements.size)
     return array
@@ -73,7 +73,7 @@ def in_registers(t: Tracer, value: Any) -> Array:
     """A copy that no use moves to memory."""
     elements, dtype = elements_of(t, value)
     numbers, dtype = _typed(t, elements, dtype)
-    return whole_view(t, numbers, np.atleast_1d(elements).shape, dtype)
+    return whole_view(numbers, np.atleast_1d(elements).shape, dtype)
 
 
 def move_to_memory(t: Tracer, array: Array) -> None:

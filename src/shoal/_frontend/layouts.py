@@ -425,7 +425,7 @@ def _joined(t: Tracer, form: Form, parts: tuple[Any, ...]) -> Any:
         return Table(detail, parts[0], parts[1], parts[2], kinds.is_nonzero(t, parts[3]))
     if cls is Array:
         kind = Kind(kinds.common_kind(t, *parts or [0.0]).dtype)
-        return whole_view(t, [kinds.coerce(t, part, kind) for part in parts], detail, kind.dtype)
+        return whole_view([kinds.coerce(t, part, kind) for part in parts], detail, kind.dtype)
     if cls is List:
         return List(t.slot(parts), mixed=form is _MIXED_SEQUENCE)
     return Record(t.slot(parts[0]), detail) if cls is Record else Dict(t.slot(parts[0]))

@@ -18,7 +18,7 @@ def boxed(items: Sequence[Any], shape: tuple[int, ...]) -> Elements:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def whole_view(t: Tracer, numbers: Sequence[Number], shape: tuple[int, ...], dtype: DType) -> Array:
+def whole_view(numbers: Sequence[Number], shape: tuple[int, ...], dtype: DType) -> Array:
     positions = np.arange(math.prod(shape)).reshape(shape)
     return Array(Slot(tuple(numbers), tick(), holds_numbers=True), dtype, ((TRUE, positions),))
 

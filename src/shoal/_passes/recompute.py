@@ -18,10 +18,8 @@ from shoal._passes.simplify import pruned
 _CHEAP = frozenset(("add", "sub", "mul", "fma", "neg"))
 # More sources would be more traffic than the store and the load that are saved.
 _MOST_SOURCES = 2
-_MOST_OPERATIONS, _MOST_PLACES = (
-    2,
-    5,
-)  # the operations are repeated for each place that a pass reads
+# The operations are repeated for each place that a pass reads.
+_MOST_OPERATIONS, _MOST_PLACES = 2, 5
 
 
 class _Formula(NamedTuple):

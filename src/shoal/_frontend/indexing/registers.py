@@ -49,7 +49,7 @@ def set_array_item(t: Tracer, array: Array, key: Any, value: Any) -> None:
         return arrays.assign(t, array_view(t, array, key), value)
     indices = t.call(tuple, key)
     shape = (len(indices), *array.shape[1:])
-    rows = whole_view(t, arrays.stored_form(t, value, shape, array.dtype), shape, array.dtype)
+    rows = whole_view(arrays.stored_form(t, value, shape, array.dtype), shape, array.dtype)
     for at, index in enumerate(indices):
         set_array_item(t, array, index, array_item(t, rows, at))
     return None
