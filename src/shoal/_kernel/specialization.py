@@ -35,8 +35,8 @@ PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 # A schedule of the library's own, for kernels without loops.
 MERGED = "merged"
 _MAX_SPECIALIZATIONS = 256
-# Six times a GPU thread's registers. So much spills that loops over memory are about as fast, and
-# they compile in a fraction of the time.
+# Six times a GPU thread's registers. So much spills that a solver's loops over memory are about as
+# fast, and they compile in a fraction of the time. Lighter work may lose by it on a GPU.
 _MOST_LIVE_WORDS = 1500
 
 
