@@ -5,7 +5,7 @@ import typing as _typing
 
 from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
-from shoal._errors import CompileError, DeviceError, Error, GraphError, SampleError
+from shoal._errors import AccuracyWarning, CompileError, DeviceError, Error, GraphError, SampleError
 from shoal._frontend.builtins.sample import sample_index
 from shoal._graph.custom import Node
 from shoal._graph.foreign import foreign
@@ -44,6 +44,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accumulator",
+    "AccuracyWarning",
     "ActiveSet",
     "Array",
     "CompileError",

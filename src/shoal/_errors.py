@@ -3,6 +3,8 @@
 import builtins
 import difflib
 import functools
+import inspect
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -86,6 +88,18 @@ class ExchangeError(Error, BufferError):
 
 class OutOfMemoryError(DeviceError, MemoryError):
     """A device has no room for an allocation."""
+
+
+class AccuracyWarning(UserWarning):
+    """A result follows a documented rule, but may differ from what Python would give."""
+
+
+def warn_of_accuracy(message: str) -> None:
+    """Give an `AccuracyWarning` at the line that called into shoal."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "shoal":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, AccuracyWarning, stacklevel=level)
 
 
 def sample_error(builtin: str, message: str, index: int, count: int) -> SampleError:

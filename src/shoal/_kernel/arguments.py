@@ -1,6 +1,5 @@
 """Sorts a call's arguments into numbers, views and compile-time values."""
 
-import dataclasses
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._kernel.rng import EPOCH_DTYPE, RandomState, checked_seed
 from shoal._kernel.signature import Parameter
+from shoal._kernel.statics import static_key
 from shoal._runtime.libraries import Library, library_of, view_of
 from shoal._runtime.views import View
 
@@ -123,26 +123,3 @@ def _plain_number(value: Any) -> int | float | complex:
         return int(value)
     is_complex = isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
     return complex(value) if is_complex else float(value)
-
-
-def static_key(value: Any, name: str) -> Any:
-    """Equal only for values that compile alike: not for 1, 1.0 and True, or 0.0 and -0.0."""
-    if isinstance(value, float | complex | np.generic):
-        return type(value), repr(value)
-    if isinstance(value, tuple | frozenset):
-        return type(value), *(static_key(item, name) for item in value)
-    try:
-        hash(value)
-    except TypeError:
-        raise ArgumentTypeError(
-            f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
-            "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
-        ) from None
-    if (
-        dataclasses.is_dataclass(value)
-        and not isinstance(value, type)
-        and type(value).__eq__ is not object.__eq__
-    ):
-        fields = (getattr(value, field.name) for field in dataclasses.fields(value))
-        return value, *(static_key(field, name) for field in fields)
-    return type(value), value
