@@ -10,6 +10,9 @@ from shoal._kernel.specialization import Specialization
 from shoal._primitives import steps
 from shoal._runtime import compiled
 from shoal._runtime.devices import cuda_compiler
+from tests.passes.watching import watch_passes
+
+watch_passes()
 
 
 @functools.cache
