@@ -78,6 +78,9 @@ class Plan:
         self.name, self.trace = self.specialization.name, self.specialization.trace
         self.first_output = len(self.roles) + len(self.trace.captured)
         self._place(arguments, views, targets)
+        truncated = _truncated(arguments)
+        self.truncated_arrays = [at for at in truncated if at in views]
+        self.truncated_numbers = [at for at in truncated if at not in views]
 
         self._layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
         given = self._match_targets(targets, target_keys)
@@ -134,7 +137,7 @@ class Plan:
         needs_more = self.staged or self.written or self.trace.captured or self.trace.narrowings
         # A shortcut cannot make do with less scratch.
         is_dear = self.scratch is not None and self.scratch.words > _MOST_DIRECT_SCRATCH
-        if is_dear or self.trace.pinned_numbers:
+        if is_dear or self.trace.pinned_numbers or self.truncated_arrays:
             return False
         return bool(self.count and self.home is self.device and not (needs_more or self.is_partial))
 
@@ -326,6 +329,16 @@ class Plan:
             case ("stride", operand, axis):
                 return self._layouts[operand].own_strides[axis]
         return 0
+
+
+def _truncated(arguments: Arguments) -> list[int]:
+    """The operands of floats that an `int` hint converts."""
+    return [
+        at
+        for at, x in enumerate(arguments.operands)
+        if arguments.sources[at][0].annotation.converts_to is int
+        and (category(x.dtype) == "f" if isinstance(x, View) else isinstance(x, float))
+    ]
 
 
 def check_target(view: View, shape: Shape, dtype: DType) -> None:
