@@ -1,0 +1,63 @@
+"""Finds reductions over an argument of a solver's function that is one number for each sample.
+
+SciPy passes an array in `args` whole, so `np.sum(k)` is a sum over it. Here it would be `k` itself.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import constants
+from shoal._frontend.registry import implements
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import ARRAY_HINT, Number
+from shoal._ir.nodes import Value
+
+# They are meant for whole arrays, but take one number too.
+_OF_ONE = (
+    *(np.sum, np.prod, np.min, np.amin, np.max, np.amax, np.ptp, np.argmin, np.argmax),
+    *(np.mean, np.average, np.median, np.var, np.std, np.count_nonzero, np.linalg.norm),
+    *(np.nansum, np.nanmean, np.nanmin, np.nanmax, np.cumsum, np.cumprod),
+    *(np.size, np.flip, np.roll),
+)
+_OF_TWO = (np.dot, np.vdot, np.inner, np.outer, np.kron)
+_OPERAND_COUNTS: dict[Any, int] = dict.fromkeys(_OF_ONE, 1) | dict.fromkeys(_OF_TWO, 2)
+
+_watched: ContextVar[dict[Value, int] | None] = ContextVar("watched", default=None)
+
+
+def watching(swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+    """`run()`, in which no single number that comes from the `swept` ones of `args` may be reduced.
+
+    The state that `run` works on must not have been computed from them.
+    """
+    return run()
+
+
+@implements(watching)
+def _traced_watch(t: Tracer, swept: tuple[int, ...], args: tuple[Any, ...], run: Any) -> Any:
+    token = _watched.set({part: at for at in swept for part in args[at].parts})
+    try:
+        return t.call(run)
+    finally:
+        _watched.reset(token)
+
+
+def check_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
+    """Refuse a built-in that reduces one number, if that comes from a watched argument."""
+    if not (watched := _watched.get()) or t.in_builtin:
+        return
+    operands = args[: _OPERAND_COUNTS.get(function, 0)]
+    pending, seen = [part for x in operands if isinstance(x, Number) for part in x.parts], set()
+    while pending:
+        if (value := pending.pop()) in watched:
+            t.refuse(
+                f"{constants.name_of(function)} is given one number: args[{watched[value]}] is a "
+                f"sweep, of which each sample sees one element.{ARRAY_HINT} If a sweep is meant, "
+                "leave this call out."
+            )
+        if value not in seen:
+            seen.add(value)
+            pending += value.args
