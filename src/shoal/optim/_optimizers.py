@@ -14,11 +14,13 @@ from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.merging import Row, merged, refuse_overlap
 from shoal._kernel.plan import Target
 from shoal._kernel.task import Task, given
-from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.threading_state import refuse_if_recording, this_thread
 from shoal._runtime.views import View
 from shoal.ops._common import computed_in, first
 from shoal.ops._many import tensors_of
-from shoal.optim._state import Stateful, checked_number
+from shoal.optim._state import Rule, Stateful, Values, checked_number
+
+_MOST_STEPS = 2**62
 
 
 @kernel(math="exact")
@@ -125,6 +127,7 @@ class _Optimizer(Stateful):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take up a saved state, in place, and fill the copies from the parameters as they are."""
+        self._current_views()  # so that nothing is loaded if the copies cannot follow
         super().load_state_dict(state)
         self._refresh_copies()
 
@@ -135,6 +138,9 @@ class _Optimizer(Stateful):
 
     @lr.setter
     def lr(self, value: Any) -> None:
+        is_on_host = isinstance(value, np.ndarray | list | tuple) and this_thread.recorder is None
+        if is_on_host and (view := given(value, "lr").view).size == 1:
+            value = view.as_numpy().item()
         self._arrays["lr"][...] = checked_number(value, "lr") if np.isscalar(value) else value
 
     @property
@@ -144,12 +150,8 @@ class _Optimizer(Stateful):
 
     def step(self, grads: Sequence[Any], skip: Any = None) -> None:
         """Update the parameters and their copies, unless the one-element array `skip` is set."""
-        params, copies = self._views()
+        params, copies = self._current_views()
         gradients = _like(params, grads, "grads")
-        if [(each.view.dtype, each.view.shape, each.view.device) for each in params] != self._forms:
-            raise ArgumentValueError(
-                "A parameter's type, shape or device has changed. Make a new optimizer."
-            )
         flags = [] if skip is None or isinstance(skip, bool) else [given(skip, "skip")]
         if any(each.view.size != 1 for each in flags):
             raise ArgumentValueError(
@@ -173,6 +175,23 @@ class _Optimizer(Stateful):
     def _views(self) -> tuple[list[Target], list[Target]]:
         params = tensors_of(self._params, "params")
         return params, [] if self._copies is None else _like(params, self._copies, "copies")
+
+    def _current_views(self) -> tuple[list[Target], list[Target]]:
+        params, copies = self._views()
+        if [(each.view.dtype, each.view.shape, each.view.device) for each in params] != self._forms:
+            raise ArgumentValueError(
+                "A parameter's type, shape or device has changed. Make a new optimizer."
+            )
+        return params, copies
+
+    def _rules(self, values: Values) -> Iterator[Rule]:
+        step, lr = values["step"], values["lr"]
+        yield "step", (step >= 0) & (step < _MOST_STEPS), "at least 0 and below 2**62"
+        yield "lr", (lr >= 0) & (lr < math.inf), "finite and at least 0"
+        # A gradient that is not finite spoils the moments, and such a state may well be saved.
+        for name in values if step == 0 else ():
+            if name.partition(".")[0] in self._moments:
+                yield name, np.isfinite(values[name]), "finite before the first step"
 
     def _refresh_copies(self) -> None:
         for param, copy in zip(*self._views(), strict=False):
@@ -273,6 +292,14 @@ class Adam(_Optimizer):
         beta1, beta2, eps, decay = self._settings.values()
         decays = (0.0, decay) if self._decouples else (decay, 0.0)
         return [*moments, *shared, 1 - beta1, 1 - beta2, beta2, eps, *decays]
+
+    def _rules(self, values: Values) -> Iterator[Rule]:
+        yield from super()._rules(values)
+        for at in range(len(self._forms)):
+            mean, square = values[f"mean.{at}"], values[f"square.{at}"]
+            yield f"square.{at}", ~(square < 0), "at least 0"
+            is_possible = np.isfinite(mean) | ~np.isfinite(square)
+            yield f"mean.{at}", is_possible, f"finite where square.{at} is"
 
 
 class AdamW(Adam):

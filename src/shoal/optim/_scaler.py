@@ -1,18 +1,20 @@
 """`LossScaler`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from shoal._array.array import Array
-from shoal._array.creation import asarray, full, zeros
+from shoal._array.creation import full, zeros
 from shoal._checks import whole_number
+from shoal._errors import ArgumentValueError
 from shoal._kernel.kernel import kernel
+from shoal._kernel.task import given
 from shoal._runtime.devices import Device
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal.ops._many import unscale_many
-from shoal.optim._state import Stateful, checked_number
+from shoal.optim._state import Rule, Stateful, Values, checked_number
 
 _LEAST, _MOST = 2.0**-126, 2.0**127
 
@@ -59,6 +61,12 @@ class LossScaler(Stateful):
         """What to multiply the loss, or its gradient, by. It is on the device."""
         return self._arrays["scale"]
 
+    def _rules(self, values: Values) -> Iterator[Rule]:
+        scale, count = values["scale"], values["good_steps"]
+        yield "scale", (scale >= _LEAST) & (scale <= _MOST), "from 2**-126 to 2**127"
+        is_counting = (count >= 0) & (count < self._settings["growth_interval"])
+        yield "good_steps", is_counting, "at least 0 and below growth_interval"
+
     def unscale(self, grads: Sequence[Any], *, out: Any = None) -> Any:
         """Divide gradients by the scale, and return the flag for `step(skip=)` and `update`."""
         return unscale_many(grads, self.scale, out=out)
@@ -66,9 +74,8 @@ class LossScaler(Stateful):
     def update(self, flag: Any) -> None:
         """Adjust the scale after a step."""
         state = tuple(self._arrays.values())
-        _adjust(
-            *state,
-            asarray(flag).reshape(()) if getattr(flag, "shape", ()) else flag,
-            *self._settings.values(),
-            out=state,
-        )
+        if getattr(flag, "shape", ()):
+            if (flags := given(flag, "flag").view).size != 1:
+                raise ArgumentValueError(f"flag needs one element, but has shape {flags.shape}.")
+            flag = flags.first_element()
+        _adjust(*state, flag, *self._settings.values(), out=state)
