@@ -13,8 +13,9 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.builtins.sample import sample_index
 from shoal._kernel.kernel import kernel
 from shoal._runtime.allocation import allocate, allocate_pinned
+from shoal._runtime.bridges.protocols import DLPack
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import library_of, view_of
+from shoal._runtime.libraries import NUMPY, Library, library_of, require_bare, view_of
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import this_thread
@@ -39,11 +40,14 @@ def asarray(
     wanted = None if dtype is None else moving.checked_dtype(dtype)
     library = library_of(x)
     if not library.names_results:
-        x = _from_sequence(x, wanted)
+        x = _from_sequence(library, x, wanted)
         library = library_of(x)
     view = view_of(library, x, "x")
     target = _device(device, stream, view.device)
-    if target is not view.device or (wanted is not None and wanted != view.dtype):
+    # A DLPack producer's copy is read-only, but an Array of it may be written, as one of a list.
+    is_exported_copy = view.memory.is_copy and isinstance(library, DLPack)
+    is_converted = wanted is not None and wanted != view.dtype
+    if target is not view.device or is_converted or is_exported_copy:
         return Array._of(moving.copied(view, target, stream, wanted))
     if view.device is CPU and not isinstance(x, Array):
         view.memory.take_over()  # from now on it is read through the Array, which waits
@@ -130,12 +134,15 @@ def arange(
     return asarray(array, dtype=dtype, stream=array.stream)
 
 
-def _from_sequence(x: Any, dtype: Any) -> Any:
+def _from_sequence(library: Library, x: Any, dtype: Any) -> Any:
     """A list or a column as an array of its own, which may be written."""
+    require_bare(library, x, "x")
     try:
-        return np.array(x, dtype)
-    except (ValueError, TypeError, OverflowError) as error:
+        values = np.array(x, dtype, subok=True)
+    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise ArgumentValueError(f"x cannot be made an array: {error}") from None
+    require_bare(NUMPY, values, "x")
+    return np.asarray(values)
 
 
 def _device(device: str | Device | None, stream: Any, otherwise: Device = CPU) -> Device:

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from shoal._array import moving
-from shoal._errors import ExchangeError
+from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import is_bfloat16
 from shoal._runtime import dlpack
 from shoal._runtime.devices import CPU
@@ -39,6 +39,9 @@ def to_dlpack(
 ) -> Any:
     refuse_if_recording("no array can be exported", _USE_FOREIGN)
     device = view.device
+    for name, pair in (("max_version", max_version), ("dl_device", dl_device)):
+        if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise ArgumentTypeError(f"{name} must be a pair of integers or None, not {pair!r}.")
     if dl_device is not None and tuple(dl_device) != dlpack.device_code(device):
         if tuple(dl_device) != dlpack.device_code(CPU) or copy is False:
             raise ExchangeError(f"The array is on {device}. Move it first, with .to(device).")
@@ -48,7 +51,8 @@ def to_dlpack(
     if is_reversed and copy is False:
         raise ExchangeError("A view with negative strides can be exported only as a copy.")
     # It would also write to a read-only array.
-    if copy or is_reversed or device is not view.device or not (view.is_writable or copy is False):
+    is_at_risk = is_reversed or not (view.is_writable or copy is False)
+    if is_copy := bool(copy or is_at_risk or device is not view.device):
         view = moving.copied(view, device)
     view = view.like(view.as_numpy())
     view.strides = tuple(map(abs, view.strides))
@@ -61,7 +65,7 @@ def to_dlpack(
         _lend(view, *named_by_protocol(device, stream or LEGACY_DEFAULT))
     else:
         view.memory.has_strangers = True
-    return dlpack.export_view(view, max_version)
+    return dlpack.export_view(view, max_version, is_copy)
 
 
 def cuda_array_interface(view: View) -> dict[str, Any]:

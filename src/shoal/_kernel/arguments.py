@@ -10,13 +10,18 @@ from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._frontend.entry import Argument
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
+from shoal._kernel.batch import own_axes
 from shoal._kernel.rng import EPOCH_DTYPE, RandomState, checked_seed
 from shoal._kernel.signature import Parameter
 from shoal._kernel.statics import static_key
-from shoal._runtime.libraries import Library, library_of, view_of
+from shoal._runtime.bridges.labelled import Axes, require_aligned, require_same_order
+from shoal._runtime.bridges.meanings import ARITHMETIC, OPERATORS, warn_if_redefined
+from shoal._runtime.libraries import NUMPY, Library, axes_of, library_of, view_of
 from shoal._runtime.views import View
 
 _NUMBER, _STATIC, _RNG = Role.NUMBER, Role.STATIC, Role.RNG
+_WHOLE = (Role.TABLE, Role.ACCUMULATOR)
+_PLAIN_NUMBERS = (int, float, complex, bool)
 INT64_RANGE = range(-(2**63), 2**63)
 
 
@@ -27,7 +32,17 @@ Source: TypeAlias = tuple[Parameter, Library | None, DType | None]
 class Arguments:
     """`operands` are numbers and views. Calls with equal keys can share a plan."""
 
-    __slots__ = ("key", "operands", "parameters", "sources", "states", "static_key", "statics")
+    __slots__ = (
+        "_labelled",
+        "has_warned",
+        "key",
+        "operands",
+        "parameters",
+        "sources",
+        "states",
+        "static_key",
+        "statics",
+    )
 
     def __init__(self, parameters: tuple[Parameter, ...], values: Sequence[Any]) -> None:
         self.parameters = parameters
@@ -37,6 +52,8 @@ class Arguments:
         self.static_key: tuple[Any, ...] = ()
         self.statics: dict[str, Any] = {}
         self.states: dict[int, RandomState] = {}  # by the place of their epoch among the operands
+        self.has_warned = False
+        self._labelled: tuple[tuple[str, Axes, int], ...] = ()  # with how many axes are the batch's
         for parameter, value in zip(parameters, values, strict=True):
             role = parameter.annotation.role
             if role is _NUMBER and type(value) is float:
@@ -52,6 +69,9 @@ class Arguments:
                 self._add_number(parameter, value)
             else:
                 self._add_array(parameter, value)
+        if len(labelled := self._labelled) > 1:
+            require_aligned([(name, axes[:rank]) for name, axes, rank in labelled])
+            require_same_order([(name, axes[rank:]) for name, axes, rank in labelled])
 
     def for_trace(self) -> list[Argument]:
         return [
@@ -83,6 +103,13 @@ class Arguments:
                 f"The argument {parameter.name!r} is a random generator. Annotate its parameter "
                 "as shoal.Rng, and pass shoal.rng(seed) or a plain seed."
             ) from None
+        if library is NUMPY:
+            # The kernel applies operators to such an argument, and not just to its numbers.
+            if type(value) is not np.ndarray and parameter.annotation.role is not _NUMBER:
+                self.has_warned |= warn_if_redefined(value, np.ndarray, OPERATORS)
+        elif library.has_labels and parameter.annotation.role not in _WHOLE:
+            rank = len(view.shape) - own_axes(parameter, view)
+            self._labelled += ((parameter.name, axes_of(value), rank),)
         self._add(view, view_key(view, library), parameter, library, None)
 
     def _add_number(self, parameter: Parameter, value: Any) -> None:
@@ -91,6 +118,9 @@ class Arguments:
                 self._add_array(parameter, value)  # which refuses it
             self._add(value.item(), value.dtype, parameter, None, value.dtype)
             return
+        if type(value) not in _PLAIN_NUMBERS and isinstance(value, _PLAIN_NUMBERS):
+            base = next(each for each in _PLAIN_NUMBERS if isinstance(value, each))
+            warn_if_redefined(value, base, ARITHMETIC)
         try:
             if parameter.annotation.converts_to is float and not isinstance(value, complex):
                 value = float(value)

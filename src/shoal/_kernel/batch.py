@@ -4,14 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Role
 from shoal._ir.program import MAX_SAMPLES
 from shoal._kernel.signature import Parameter
 from shoal._passes.convention import Access
-from shoal._runtime.views import Shape, View, dense_strides, is_contiguous, repeats_elements
+from shoal._runtime.views import (
+    Shape,
+    View,
+    broadcast_shapes,
+    dense_strides,
+    is_contiguous,
+    repeats_elements,
+)
 
 
 class Layout(NamedTuple):
@@ -82,7 +87,7 @@ def own_axes(parameter: Parameter, view: View) -> int:
 
 def batch_shape(layouts: Sequence[Layout], n: int | None) -> Shape:
     try:
-        shape = np.broadcast_shapes(*(layout.batch for layout in layouts))
+        shape = broadcast_shapes(*(layout.batch for layout in layouts))
     except ValueError:
         shapes = ", ".join(f"{each.name} has {each.batch}" for each in layouts if each.batch)
         raise ArgumentValueError(
@@ -119,7 +124,8 @@ def require_writable(name: str, view: View) -> None:
     if not view.is_writable:
         raise ArgumentValueError(
             f"The kernel writes to {name!r}, which cannot be written in place: it is read-only, a "
-            "list, a JAX array, byte-swapped or unaligned. Pass an ordinary writable array."
+            "list, a pandas, xarray or JAX array, or can be had only as a copy, as when it is "
+            "byte-swapped, unaligned or lazily conjugated. Pass an ordinary writable array."
         )
     if repeats_elements(view.shape, view.strides):
         raise ArgumentValueError(

@@ -96,8 +96,8 @@ class Shortcuts:
     ) -> None:
         if not plan.is_direct or options.progress or this_thread.recorder is not None:
             return
-        if arguments.statics or len(arguments.sources) != len(values):
-            return  # a compile-time value, or a generator
+        if arguments.statics or len(arguments.sources) != len(values) or arguments.has_warned:
+            return  # a compile-time value, a generator, or a warning to give again
         sorting = _Sorting([], [])
         for at, (parameter, library, _) in enumerate(arguments.sources):
             if library is not None and library.names_results:

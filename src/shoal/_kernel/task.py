@@ -8,8 +8,9 @@ from shoal._kernel.placement import place
 from shoal._kernel.plan import Target, check_target
 from shoal._kernel.transfer import copying
 from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges.labelled import require_aligned
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import library_of, own, view_of
+from shoal._runtime.libraries import axes_of, library_of, own, view_of
 from shoal._runtime.operations import Launch, Operation, Touch
 from shoal._runtime.streams import Stream, is_unwatched, named_stream, stream_of
 from shoal._runtime.threading_state import this_thread
@@ -19,6 +20,13 @@ from shoal._runtime.views import Shape, View, dense_strides
 def given(array: Any, name: str) -> Target:
     library = library_of(array)
     return Target(array, view_of(library, array, name), library)
+
+
+def require_paired(part: slice = slice(None), /, **arrays: Target) -> None:
+    """Refuse arrays whose labels disagree, from the last axes on. `part` cuts the first's axes."""
+    if next(iter(arrays.values())).library.has_labels:
+        (first, axes), *others = [(name, axes_of(each.array)) for name, each in arrays.items()]
+        require_aligned([(first, axes[part]), *others])
 
 
 class Task:

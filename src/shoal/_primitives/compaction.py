@@ -13,7 +13,7 @@ from shoal._kernel.plan import Target
 from shoal._kernel.recent import Recent
 from shoal._kernel.selection import NOT_BATCHED
 from shoal._kernel.shortcuts import Shortcut, form_of
-from shoal._kernel.task import Task, given
+from shoal._kernel.task import Task, given, require_paired
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.folds import run
 from shoal._primitives.selecting import Adopting, Finding, Move, Moving
@@ -44,6 +44,7 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
         raise ArgumentValueError(
             f"The mask has shape {leading}, but x's shape, {source.view.shape}, does not start so."
         )
+    require_paired(slice(len(leading)), x=source, mask=chooser)
     target = None if out is None else given(out, "out")
     task = Task([source, chooser, *([target] if target else [])])
     words = allocate((1 + chooser.view.size,), INT64, task.stream)

@@ -16,7 +16,8 @@ from shoal._kernel.task import given
 from shoal._primitives import algebra
 from shoal._primitives.active_set import ActiveSet
 from shoal._primitives.folds import fold
-from shoal._runtime.libraries import NUMPY
+from shoal._runtime.bridges.labelled import require_same_order
+from shoal._runtime.libraries import NUMPY, axes_of
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View
 
@@ -64,6 +65,8 @@ def _general(
             f"The elements have shape {shape}, as init or the function's annotation says, so that "
             f"of x must end in it, but it is {source.view.shape}."
         )
+    if shape and start.library.has_labels:
+        require_same_order([("x", axes_of(x)[-len(shape) :]), ("init", axes_of(init))])
     is_listed = not start.library.names_results
     is_weak = is_listed and not isinstance(init, np.generic)
     found = algebra.of_function(name, op, shape, _state_dtype(source.view, start.view, is_weak))

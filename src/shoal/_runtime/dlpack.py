@@ -1,5 +1,6 @@
 """DLPack, versioned and legacy, in both directions."""
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -12,7 +13,7 @@ from shoal._runtime.streams import Stream, next_ticket
 from shoal._runtime.views import Memory, View, dense_strides
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPIED = 1, 2
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}
 _DTYPES = {(_TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in NUMPY_DTYPES}
 _BFLOAT16 = (_TYPE_CODES["V"], 16, 1)
@@ -64,11 +65,7 @@ def import_view(producer: Any) -> View:
     device = CPU if kind in (_CPU, _PINNED) else Device(f"cuda:{ordinal}")
     home = Stream.default(device)
     handshake = {} if device._is_host else {"stream": home._queue.handle}
-    try:
-        capsule = producer.__dlpack__(max_version=(1, 0), **handshake)
-    except TypeError:
-        capsule = producer.__dlpack__(**handshake)
-    tensor, flags = _opened(capsule)
+    tensor, flags = _opened(capsule := _capsule_of(producer, handshake))
     code = (tensor.code, tensor.bits, tensor.lanes)
     dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)
     if dtype is None:
@@ -78,10 +75,24 @@ def import_view(producer: Any) -> View:
     memory = Memory(home, is_lent=True)
     memory.writer = home, next_ticket()
     pointer = (tensor.data or 0) + tensor.byte_offset
-    return View(device, pointer, shape, strides, dtype, memory, capsule, not flags & _READ_ONLY)
+    if not tensor.data and 0 not in shape:
+        raise ExchangeError("it has no memory behind it. Pass an array that holds its values")
+    memory.is_copy = bool(flags & _IS_COPIED)  # so what is written would not reach the producer
+    is_writable = not flags & (_READ_ONLY | _IS_COPIED)
+    return View(device, pointer, shape, strides, dtype, memory, capsule, is_writable)
 
 
-def export_view(view: View, max_version: tuple[int, int] | None) -> Any:
+def _capsule_of(producer: Any, handshake: dict[str, Any]) -> Any:
+    """Its own memory if it can share that, or else a copy. An older one takes fewer keywords."""
+    with contextlib.suppress(BufferError, TypeError, ValueError, RuntimeError):
+        return producer.__dlpack__(max_version=(1, 0), copy=False, **handshake)
+    try:
+        return producer.__dlpack__(max_version=(1, 0), **handshake)
+    except TypeError:
+        return producer.__dlpack__(**handshake)
+
+
+def export_view(view: View, max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """NumPy makes the capsule, since a deleter written with ctypes would spoil pending errors."""
     dtype: DType = view.dtype
     described = view.as_numpy().view(np.uint16 if is_bfloat16(dtype) else dtype)
@@ -89,14 +100,15 @@ def export_view(view: View, max_version: tuple[int, int] | None) -> Any:
         capsule = described.__dlpack__(max_version=max_version)
     except BufferError as error:
         raise ExchangeError(f"The array cannot be exported: {error} Export a copy.") from error
-    tensor, _ = _opened(capsule)
+    tensor, _ = _opened(capsule, _IS_COPIED if is_copy else 0)
     tensor.device_type, tensor.device_id = device_code(view.device)
     tensor.code = _TYPE_CODES[dtype.kind]
     tensor.data = view.pointer if view.size else None
     return capsule
 
 
-def _opened(capsule: Any) -> tuple[_Tensor, int]:
+def _opened(capsule: Any, flags_to_set: int = 0) -> tuple[_Tensor, int]:
+    """The tensor and its flags, which a legacy capsule lacks."""
     name = _capsule_name(capsule)
     if name == b"dltensor":
         return _Tensor.from_address(_capsule_pointer(capsule, name)), 0
@@ -105,4 +117,6 @@ def _opened(capsule: Any) -> tuple[_Tensor, int]:
     managed = _Versioned.from_address(_capsule_pointer(capsule, name))
     if managed.major != 1:
         raise ExchangeError(f"it uses DLPack {managed.major}, and only version 1 is known")
+    if flags_to_set:
+        managed.flags |= flags_to_set
     return managed.tensor, managed.flags

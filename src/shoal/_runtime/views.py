@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from shoal._runtime.watch import Outcome
 
 Shape: TypeAlias = tuple[int, ...]
+
+MAX_AXES = 64  # NumPy's limit, which describes every view
 
 _OBJECT_HEADER = object.__basicsize__
 _read_address = ctypes.c_size_t.from_address
@@ -162,6 +165,13 @@ class View:
 def address_of(array: NDArray[Any]) -> int:
     """The first field of NumPy's C struct, since `array.ctypes` would take five times as long."""
     return _read_address(id(array) + _OBJECT_HEADER).value
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's, which stops at 32 axes. A `ValueError` says that they do not broadcast."""
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    extents = [set(column) - {1} or {1} for column in columns]
+    return tuple(extent for (extent,) in reversed(extents))
 
 
 @functools.lru_cache(maxsize=1024)

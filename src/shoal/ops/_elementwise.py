@@ -8,7 +8,7 @@ import numpy as np
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Static
 from shoal._kernel.kernel import kernel
-from shoal._kernel.task import Task
+from shoal._kernel.task import Task, require_paired
 from shoal.ops._common import first, floats, optional
 
 _GELU_SCALE = -2 * math.sqrt(2 / math.pi)
@@ -118,6 +118,7 @@ def add_bias(x: Any, bias: Any, relu: bool = False, *, out: Any = None) -> Any:
         raise ArgumentValueError(
             f"bias has shape {vector.view.shape}, but for x of shape {shape} it needs {wanted}."
         )
+    require_paired(np.s_[:2] if is_image else np.s_[:], x=source, bias=vector)
     task = Task([source, *target], [vector])
     result = task.output(shape, source.view.dtype, first(target))
     aligned = vector.view.indexed(np.s_[:, None, None]) if is_image else vector.view

@@ -12,7 +12,7 @@ from shoal._ir.nodes import Value, const
 from shoal._ir.program import Param
 from shoal._ir.types import common_dtype
 from shoal._kernel.recent import Recent
-from shoal._kernel.task import Task, given
+from shoal._kernel.task import Task, given, require_paired
 from shoal._primitives import algebra
 from shoal._primitives.addressing import INIT, LENGTH, SET, SOURCE, TARGET, Strides, Walk, walks
 from shoal._primitives.folding import Combining
@@ -52,6 +52,7 @@ def mse_grad(y: Any, target: Any, *, out: Any = None) -> Any:
     shape, dtypes = arrays[0].view.shape, [each.view.dtype for each in arrays]
     if arrays[1].view.shape != shape:
         raise ArgumentValueError(f"y has shape {shape}, but target has {arrays[1].view.shape}.")
+    require_paired(y=arrays[0], target=arrays[1])
     if out is not None and not (isinstance(out, tuple) and len(out) == 2):
         raise ArgumentValueError("out is a pair, for the gradient and the sum. Either may be None.")
     outs = [None if each is None else given(each, "out") for each in out or (None, None)]

@@ -13,7 +13,9 @@ from shoal._ir.program import HEADER, TOTAL
 from shoal._ir.types import INT64, DType, category, common_dtype
 from shoal._kernel.task import Task
 from shoal._runtime.allocation import allocate
-from shoal._runtime.views import Shape, View
+from shoal._runtime.bridges.labelled import Axes, require_aligned
+from shoal._runtime.libraries import axes_of
+from shoal._runtime.views import Shape, View, broadcast_shapes
 from shoal.ops._common import (
     Recipe,
     computed_in,
@@ -52,6 +54,8 @@ def matmul(
     columns = right.view.shape[1:][-1:] or (1,)
     if vector and vector[0].view.shape != columns:
         raise ArgumentValueError(f"bias has shape {vector[0].view.shape}, but it needs {columns}.")
+    if left.library.has_labels or right.library.has_labels:
+        _require_aligned(axes_of(a), axes_of(b), axes_of(bias))
     dtype = common_dtype(left.view.dtype, right.view.dtype)
     wanted = dtype if out_dtype is None else moving.checked_dtype(out_dtype)
     if category(wanted) != "f" or (
@@ -72,10 +76,16 @@ def matmul(
     return task.submit([])
 
 
+def _require_aligned(a: Axes, b: Axes, bias: Axes) -> None:
+    require_aligned([("a", a[-1:]), ("b", b[-2:][:1])])
+    require_aligned([("a", a[:-2]), ("b", b[:-2])])
+    require_aligned([("b", b[1:]), ("bias", bias)])
+
+
 def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
     if a and b and a[-1] == b[-2:][0]:
         try:
-            batch = np.broadcast_shapes(a[:-2], b[:-2]) if a[:-2] or b[:-2] else ()
+            batch = broadcast_shapes(a[:-2], b[:-2]) if a[:-2] or b[:-2] else ()
             return batch, (*batch, *a[-2:-1], *b[1:][-1:])
         except ValueError:
             pass

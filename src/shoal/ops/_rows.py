@@ -10,7 +10,7 @@ from shoal._backends.interface import COUNT_WORD
 from shoal._errors import ArgumentValueError
 from shoal._ir.types import FLOAT32
 from shoal._kernel.kernel import kernel
-from shoal._kernel.task import Task
+from shoal._kernel.task import Task, require_paired
 from shoal._primitives import named
 from shoal._runtime.allocation import allocate
 from shoal._runtime.views import View
@@ -36,6 +36,7 @@ def gemv(w: Any, x: Any, *, out: Any = None) -> Any:
         raise ArgumentValueError(
             f"gemv needs shapes (m, k) and (k,), not {shape} and {vector.view.shape}."
         )
+    require_paired(w=matrix, x=vector)
     task, dtype = Task([matrix, vector, *target]), computed_in(matrix.view.dtype, vector.view.dtype)
     result = task.output(shape[:1], dtype, first(target))
     a, b = task.input(matrix.view), task.input(vector.view)
@@ -76,6 +77,8 @@ def rmsnorm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -
         raise ArgumentValueError(f"x has shape {shape}. It needs a last axis, as long as weight.")
     if not isinstance(eps, int | float | np.floating) or not eps >= 0:
         raise ArgumentValueError(f"eps must be a number of at least 0, not {eps!r}.")
+    for each in vector:
+        require_paired(x=source, weight=each)
     task = Task([source, *target], vector)
     result = task.output(shape, source.view.dtype, first(target))
     a, *weights = (task.input(each.view) for each in (source, *vector))

@@ -1,0 +1,111 @@
+"""NumPy's arrays, and whatever NumPy can read."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import ArgumentOverflowError, ArgumentTypeError
+from shoal._ir.types import SUPPORTED_DTYPES, DType
+from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges.library import Library, not_numbers
+from shoal._runtime.bridges.meanings import UFUNCS, refuse_units, warn_if_redefined
+from shoal._runtime.devices import CPU
+from shoal._runtime.streams import Stream
+from shoal._runtime.views import Memory, Shape, View, address_of
+
+_MASKED = "it is a masked array, or holds one. Fill that first, with .filled(value)"
+
+
+class NumPy(Library):
+    returns_on_host = True
+
+    def view(self, array: NDArray[Any]) -> View:
+        if type(array) is not np.ndarray:
+            if isinstance(array, np.ma.MaskedArray):
+                raise ArgumentTypeError(_MASKED)
+            self.check(array)
+            array = np.asarray(array)
+        dtype, flags = array.dtype, array.flags
+        if (strides := _viewable_strides(dtype, array.strides)) is None or not flags.aligned:
+            return self._copy_of(array)
+        memory = Memory(Stream.default(CPU), True)
+        return View(
+            CPU, address_of(array), array.shape, strides, dtype, memory, array, flags.writeable
+        )
+
+    def check(self, array: Any) -> None:
+        if isinstance(array, np.ma.MaskedArray):
+            if np.ma.is_masked(array):
+                raise ArgumentTypeError(_MASKED)
+        elif type(array) is not np.ndarray:
+            refuse_units(array)
+            warn_if_redefined(array, np.ndarray, UFUNCS)
+
+    def _copy_of(self, array: NDArray[Any]) -> View:
+        copy = array.astype(array.dtype.newbyteorder("="))
+        copy.flags.writeable = False  # what is written would not reach the caller's array
+        (view := NUMPY.view(copy)).memory.is_copy = True
+        return view
+
+    def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
+        view = allocate(shape, dtype, Stream.default(CPU), strides)
+        view.owner = np.ndarray(shape, dtype, view.owner)
+        return view
+
+    def result(self, view: View) -> Any:
+        return view.owner if view.shape else view.owner[()]
+
+
+NUMPY = NumPy()
+
+
+class Sequences(NumPy):
+    """Objects that NumPy can make an array of."""
+
+    names_results = False
+
+    def check(self, array: Any) -> None:
+        if not isinstance(array, float | int | np.generic):
+            refuse_units(array)
+
+    def view(self, array: Any) -> View:
+        self.check(array)
+        try:
+            data = np.asanyarray(array)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ArgumentTypeError(f"NumPy cannot make an array of it ({error})") from error
+        if type(data) is not np.ndarray:
+            NUMPY.check(data)
+            data = np.asarray(data)
+        if data.dtype == object:
+            raise self._no_numbers(array, data)
+        view = super().view(data)
+        view.memory.is_copy = True
+        view.is_writable = False  # what is written might not reach the caller's object
+        return view
+
+    def _no_numbers(self, array: Any, data: NDArray[Any]) -> Exception:
+        if data.size and all(type(x) is int for x in data.ravel()):
+            return ArgumentOverflowError("its integers do not fit 64 bits. Pass floats")
+        if data.ndim:
+            return not_numbers(data.dtype)
+        return ArgumentTypeError(
+            f"it is a {type(array).__name__}, not a number or an array. Pass its numbers one by "
+            "one, as in f(x, **params), or annotate the parameter as shoal.Static and pass a "
+            "hashable value, such as a function, a NamedTuple or a frozen dataclass"
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _viewable_strides(dtype: DType, strides: Shape) -> Shape | None:
+    """Those of a NumPy array in elements, or None if it must be copied."""
+    if dtype not in SUPPORTED_DTYPES:
+        if dtype.isnative or dtype.newbyteorder() not in SUPPORTED_DTYPES:
+            raise not_numbers(dtype)
+        return None
+    size = dtype.itemsize
+    if size > dtype.alignment and any(stride % size for stride in strides):
+        return None
+    return tuple([stride // size for stride in strides])

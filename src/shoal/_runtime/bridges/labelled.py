@@ -1,0 +1,133 @@
+"""pandas and xarray, whose arrays are taken as their values if their labels agree.
+
+A ufunc would align them. But results here have no labels, so nothing would tell the caller which
+rows they have, or in what order.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
+from shoal._runtime.bridges.host import Sequences
+from shoal._runtime.bridges.meanings import refuse_units
+
+_EXACT_IN_FLOAT64 = 2**53
+
+
+class Axis(NamedTuple):
+    """One axis of a labelled array. `labels` is a pandas Index, or None."""
+
+    library: "Labelled"
+    name: Any
+    labels: Any
+
+
+Axes = tuple[Axis, ...]
+
+
+class Labelled(Sequences):
+    has_labels = True
+    names_axes: bool  # whether axes are paired by name, and not by place
+    remedy: str
+
+    def axes(self, array: Any) -> Axes:
+        raise NotImplementedError
+
+
+class Pandas(Labelled):
+    names_axes = False
+    remedy = "Align them first, with .align() or .reindex(), or pass .to_numpy() to pair by place."
+
+    def axes(self, array: Any) -> Axes:
+        return tuple(map(Axis, (self, self), ("index", "columns"), array.axes))
+
+    def check(self, array: Any) -> None:
+        """Integers become floats beside a missing value, or beside a column of floats."""
+        if array.ndim == 1 and isinstance(array.dtype, np.dtype):
+            return
+        dtypes = [array.dtype] if array.ndim == 1 else array.dtypes.tolist()
+        for at, dtype in enumerate(dtypes):
+            held = dtype.categories.dtype if dtype.name == "category" else dtype
+            is_nullable = not isinstance(dtype, np.dtype)
+            if held.kind in "iu" and (is_nullable or len(set(dtypes)) > 1):
+                column = array if array.ndim == 1 else array.iloc[:, at]
+                if _is_rounded(np.asarray(column.dropna())) and np.asarray(array).dtype.kind == "f":
+                    warn_of_accuracy(
+                        f"The integers of the column {column.name!r} are rounded to float64, "
+                        "since they stand beside floats or missing values. Pass the column on its "
+                        "own, after .fillna(value)."
+                    )
+
+    def _no_numbers(self, array: Any, data: NDArray[Any]) -> Exception:
+        return ArgumentTypeError(
+            "its values are objects to NumPy, as are text, missing bools and columns of mixed or "
+            "nullable types. Convert it, as with .to_numpy(float, na_value=np.nan), or .cat.codes "
+            "for categories"
+        )
+
+
+class Xarray(Labelled):
+    names_axes = True
+    remedy = (
+        "Call xarray.apply_ufunc(kernel, ...), which aligns them and labels the result, or pass "
+        ".values to pair by place."
+    )
+
+    def axes(self, array: Any) -> Axes:
+        indexed = getattr(array, "xindexes", ())  # a Variable has none
+        return tuple(
+            Axis(self, dim, array.get_index(dim) if dim in indexed else None) for dim in array.dims
+        )
+
+    def check(self, array: Any) -> None:
+        refuse_units(array.data)
+
+
+def require_aligned(arrays: Sequence[tuple[str, Axes]]) -> None:
+    """Refuse named arrays whose axes, paired from the last as in broadcasting, disagree.
+
+    Between libraries, a ufunc pairs by place, so only another order of the same labels is refused.
+    """
+    for (first, ours), (second, theirs) in itertools.combinations(arrays, 2):
+        for a, b in zip(reversed(ours), reversed(theirs), strict=False):
+            is_alike = a.library is b.library
+            if is_alike and a.library.names_axes and a.name != b.name:
+                raise _disagreement(first, a, second, b, "are different dimensions")
+            if a.labels is None or b.labels is None or a.labels.equals(b.labels):
+                continue
+            if is_alike or _is_reordered(a.labels, b.labels):
+                raise _disagreement(first, a, second, b, "have different labels, or another order")
+
+
+def require_same_order(arrays: Sequence[tuple[str, Axes]]) -> None:
+    """For the axes of vectors and matrices, whose labels may differ, as do x and vx."""
+    for (first, ours), (second, theirs) in itertools.combinations(arrays, 2):
+        names = [[axis.name for axis in each] for each in (ours, theirs)]
+        for a, b in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+            if a.library.names_axes and a.name != b.name and set(names[0]) == set(names[1]):
+                raise _disagreement(first, a, second, b, "are different dimensions")
+            if a.labels is None or b.labels is None or a.labels.equals(b.labels):
+                continue
+            if _is_reordered(a.labels, b.labels):
+                raise _disagreement(first, a, second, b, "have their labels in different orders")
+
+
+def _is_reordered(a: Any, b: Any) -> bool:
+    return len(a) == len(b) > 1 and a[0] in b and set(a) == set(b)
+
+
+def _disagreement(first: str, a: Axis, second: str, b: Axis, how: str) -> ArgumentValueError:
+    remedy = a.library.remedy if a.library is b.library else "Give both the same order."
+    return ArgumentValueError(
+        f"The axis {a.name!r} of {first!r} would be paired with the axis {b.name!r} of "
+        f"{second!r}, but they {how}. {remedy}"
+    )
+
+
+def _is_rounded(integers: NDArray[Any]) -> bool:
+    large = integers[(integers > _EXACT_IN_FLOAT64) | (integers < -_EXACT_IN_FLOAT64)]
+    return any(float(each) != each for each in large.tolist())

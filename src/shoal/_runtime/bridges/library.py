@@ -1,0 +1,97 @@
+"""What all bridges have in common."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from shoal._errors import (
+    ArgumentOverflowError,
+    ArgumentTypeError,
+    ArgumentValueError,
+    Error,
+    ExchangeError,
+)
+from shoal._ir.types import DType
+from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges.meanings import refuse_units
+from shoal._runtime.streams import Stream, next_ticket
+from shoal._runtime.views import Memory, Shape, View
+
+
+class Library:
+    """The bridge to one kind of array.
+
+    Errors from `view` and `check` are fragments, to be completed with the argument's name.
+    """
+
+    names_results = True  # whether results come in its type when its arrays are passed
+    returns_on_host = False  # whether its results can be read at once, so that a call must wait
+    has_labels = False
+    empty: Callable[[Shape, DType, Stream, Shape], View] = staticmethod(allocate)
+
+    def view(self, array: Any) -> View:
+        raise NotImplementedError
+
+    def check(self, array: Any) -> None:
+        """Refuse, or warn of, what the array has beyond its bare numbers."""
+        refuse_units(array)
+
+    def viewer(self, name: str) -> Callable[[Any], View]:
+        """`view_of` for the argument of this name."""
+        return functools.partial(view_of, self, name=name)
+
+    def result(self, view: View) -> Any:
+        """The caller's object for a view that `empty` gave."""
+        return own().result(view)
+
+
+owned: list[Library] = []
+
+
+def own() -> Library:
+    """That of `shoal.Array`."""
+    return owned[0]
+
+
+def view_of(library: Library, array: Any, name: str) -> View:
+    try:
+        view = library.view(array)
+        if view.pointer % view.dtype.alignment:
+            raise ExchangeError("its address is not aligned for its type. Pass a copy")
+    except Exception as error:
+        _blame(name, error)
+    return view
+
+
+def require_bare(library: Library, array: Any, name: str) -> None:
+    """`Library.check`, for an argument that is converted without a view."""
+    try:
+        library.check(array)
+    except Exception as error:
+        _blame(name, error)
+
+
+def _blame(name: str, error: Exception) -> NoReturn:
+    subject = f"The argument {name!r} cannot be used"
+    if isinstance(error, ArgumentTypeError | ArgumentOverflowError | ExchangeError):
+        raise type(error)(f"{subject}: {error}.") from error.__cause__
+    if isinstance(error, Error | Warning | MemoryError):
+        raise error
+    # What is left comes from the other library's own code.
+    kinds = {TypeError: ArgumentTypeError, ValueError: ArgumentValueError}
+    kind = next((kinds[each] for each in kinds if isinstance(error, each)), ExchangeError)
+    raise kind(f"{subject}: {error}") from error
+
+
+def lent_memory(stream: Stream) -> Memory:
+    """Memory that its library may be writing on a stream. Using it elsewhere waits for that."""
+    memory = Memory(stream, is_lent=True)
+    memory.writer = stream, next_ticket()
+    return memory
+
+
+def not_numbers(dtype: Any) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"it holds {dtype}, and shoal takes bools, integers, floats and complex numbers of up to "
+        "64 bits. Convert it, or annotate the parameter as shoal.Static if it is one constant"
+    )

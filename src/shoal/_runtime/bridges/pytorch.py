@@ -1,0 +1,102 @@
+"""PyTorch, which sees nothing of what shoal does. Its modes that need to see it are refused."""
+
+import functools
+import sys
+from typing import Any
+
+from shoal._errors import ArgumentTypeError, ExchangeError
+from shoal._ir.types import SUPPORTED_DTYPES, DType
+from shoal._runtime.bridges.library import Library, lent_memory, not_numbers
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.foreign_streams import LEGACY_DEFAULT
+from shoal._runtime.streams import Stream, wrapping
+from shoal._runtime.views import Shape, View
+
+_AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
+_TRACING = f"PyTorch is tracing, and its trace would leave out shoal's work. {_AS_CUSTOM_OP}"
+
+
+class Torch(Library):
+    def __init__(self) -> None:
+        self._torch = torch = sys.modules["torch"]
+        named = ((dtype, getattr(torch, dtype.name, None)) for dtype in SUPPORTED_DTYPES)
+        self._their_dtypes = {dtype: theirs for dtype, theirs in named if theirs is not None}
+        self._our_dtypes = {theirs: dtype for dtype, theirs in self._their_dtypes.items()}
+        self._forward_ad, self._is_tracing = torch.autograd.forward_ad, torch._C._is_tracing
+        self._has_mode = torch.utils._python_dispatch.is_in_torch_dispatch_mode
+
+    def view(self, array: Any) -> View:
+        self.check(array)
+        if (dtype := self._our_dtypes.get(array.dtype)) is None:
+            raise not_numbers(array.dtype)
+        is_dense = array.layout is self._torch.strided and not array.is_nested
+        if not is_dense or not (array.is_cpu or array.is_cuda):
+            raise ExchangeError("it is not a dense tensor on the CPU or a CUDA GPU")
+        is_plain = not (array.is_conj() or array.is_neg())
+        array = array if is_plain else array.resolve_conj().resolve_neg()
+        if (view := self._described(array, tuple(array.shape), array.stride(), dtype)) is None:
+            raise ExchangeError(
+                "it has no memory of its own, like the tensors inside torch.func's transforms, and "
+                f"fake, masked and distributed ones. {_AS_CUSTOM_OP}, or pass a plain tensor"
+            )
+        view.is_writable, view.memory.is_copy = is_plain, not is_plain
+        view.memory.on_write = functools.partial(self._note_write, array)
+        return view
+
+    def check(self, array: Any) -> None:
+        if not isinstance(array, self._torch.Tensor):  # a proxy of torch.fx
+            raise ArgumentTypeError(_TRACING)
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise ArgumentTypeError(
+                "it requires grad, and no gradient flows through shoal. Pass tensor.detach(), or "
+                "make the call under torch.no_grad()"
+            )
+        forward_ad = self._forward_ad
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
+            raise ArgumentTypeError(
+                "it has a forward-mode tangent, and no gradient flows through shoal. Pass "
+                "tensor.detach()"
+            )
+        if self._is_tracing() or (self._has_mode() and _is_making_fx()):
+            raise ArgumentTypeError(_TRACING)
+
+    def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
+        theirs = self._their_dtypes[dtype]
+        array = self._torch.empty(shape, dtype=theirs, device=str(stream._device))
+        if (view := self._described(array, shape, strides, dtype)) is None:
+            raise ExchangeError(
+                "A result cannot be made inside this torch.func transform or fake mode, where a "
+                f"new tensor has no memory. {_AS_CUSTOM_OP}."
+            )
+        return view
+
+    def result(self, view: View) -> Any:
+        return view.owner
+
+    def _described(self, array: Any, shape: Shape, strides: Shape, dtype: DType) -> View | None:
+        """None if the tensor only stands for values that are elsewhere, or nowhere."""
+        try:
+            storage = array.untyped_storage()
+            is_fake = type(array) is not self._torch.Tensor and storage.device.type == "meta"
+            if is_fake or not (storage.data_ptr() or 0 in shape):
+                return None
+        except RuntimeError:
+            return None
+        stream = Stream.default(CPU)
+        if array.is_cuda:
+            theirs = self._torch.cuda.current_stream(ordinal := array.get_device())
+            device = Device(f"cuda:{ordinal}")
+            stream = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
+        memory = lent_memory(stream)
+        memory.storage = storage
+        return View(stream._device, array.data_ptr(), shape, strides, dtype, memory, array)
+
+    def _note_write(self, array: Any) -> None:
+        # So that autograd refuses to use the old values of a tensor that it has saved.
+        if not array.is_inference():
+            self._torch.autograd.graph.increment_version(array)
+
+
+def _is_making_fx() -> bool:
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return proxies is not None and proxies.get_proxy_mode() is not None
