@@ -11,6 +11,7 @@ from shoal._frontend.entry import Argument
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._kernel.batch import own_axes
+from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.rng import EPOCH_DTYPE, RandomState, checked_seed
 from shoal._kernel.signature import Parameter
 from shoal._kernel.statics import static_key
@@ -133,7 +134,8 @@ class Arguments:
                 f"The argument {parameter.name!r} does not fit 64 signed bits. Pass a float, or a "
                 "np.uint64."
             )
-        self._add(value, type(value), parameter, None, None)
+        key = bits_for(value) if type(value) is int else type(value)
+        self._add(value, key, parameter, None, None)
 
     def _add_random(self, parameter: Parameter, value: Any) -> None:
         is_state = isinstance(value, RandomState)

@@ -12,6 +12,7 @@ from shoal._ir.annotations import Role
 from shoal._ir.program import Status
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition
+from shoal._kernel.fractions import fraction_checks
 from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan, Target
@@ -113,9 +114,10 @@ class Call:
             self._bring_inputs()
         results = self._make_results(plan.home if recorder is None else plan.device)
         if plan.count:
-            self._submit(
-                library.returns_on_host or (plan.can_fail and is_unwatched(stream, chosen))
-            )
+            if plan.truncated_arrays:
+                self._before += fraction_checks(plan, arguments.operands)
+            reports = plan.can_fail or bool(plan.truncated_arrays)
+            self._submit(library.returns_on_host or (reports and is_unwatched(stream, chosen)))
         return [library.result(each) if type(each) is View else each.array for each in results]
 
     def _views(self) -> list[View]:

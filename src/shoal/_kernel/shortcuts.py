@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from shoal._frontend.entry import Trace
 from shoal._ir.types import INT64, DType
-from shoal._kernel.arguments import INT64_RANGE, Arguments
+from shoal._kernel.arguments import Arguments
 from shoal._kernel.launching import launch_of
+from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.recent import Recent
@@ -74,13 +75,13 @@ class Shortcuts:
 
     def take(self, options: Options, values: Sequence[Any]) -> Any:
         """What the call returns, or `NotImplemented` if it has no shortcut."""
-        sorting = self._sortings.get(types := (*map(type, values),))
+        types: tuple[Any, ...] = (*map(type, values),)
+        sorting = self._sortings.get(types)
         if sorting is None or this_thread.recorder is not None:
             return NotImplemented
         operands, views = [*values], []
         for at in sorting.integers:
-            if values[at] not in INT64_RANGE:
-                return NotImplemented
+            types += (bits_for(values[at]),)
         for at, view_of in sorting.arrays:
             operands[at] = view = view_of(values[at])
             views.append(view)
@@ -111,5 +112,7 @@ class Shortcuts:
         scratch = [plan.scratch.words] if plan.scratch else []
         shortcut = Shortcut(plan.device, plan.library, [launcher], plan.can_fail, results, scratch)
         forms = (form_of(arguments.operands[at]) for at, _ in sorting.arrays)
-        self._sortings.put(types := (*map(type, values),), sorting)
+        types: tuple[Any, ...] = (*map(type, values),)
+        self._sortings.put(types, sorting)
+        types += (*(bits_for(values[at]) for at in sorting.integers),)
         self._known.put((options.shortcut_key, types, *forms), (plan.trace, shortcut))
