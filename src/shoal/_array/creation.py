@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from shoal._array import moving
 from shoal._array.array import Array
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, OutOfMemoryError
 from shoal._frontend.builtins.sample import sample_index
 from shoal._kernel.kernel import kernel
 from shoal._runtime.allocation import allocate, allocate_pinned
@@ -22,6 +23,7 @@ from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape
 
 _MAX_AXES = 32
+_LARGEST = sys.float_info.max
 
 
 def asarray(
@@ -120,14 +122,19 @@ def arange(
     """The values from `start` up to but not including `stop`, as NumPy's `arange` gives them."""
     first, end = (0, start) if stop is None else (start, stop)
     bounds = [x.item() if isinstance(x, np.generic) else x for x in (first, end, step)]
-    if not all(isinstance(x, int | float) and math.isfinite(x) for x in bounds) or step == 0:
+    if not all(isinstance(x, int | float) and abs(x) <= _LARGEST for x in bounds) or step == 0:
         raise ArgumentValueError(
             f"arange needs finite real numbers and a step other than 0, not {bounds}."
         )
     first, end, step = bounds
     is_whole = all(isinstance(x, int) for x in bounds)
-    length = max(0, -((first - end) // step) if is_whole else math.ceil((end - first) / step))
-    array = empty(int(length), np.int64 if is_whole else float, device=device, stream=stream)
+    length = -((first - end) // step) if is_whole else (end - first) / step
+    array = empty(
+        math.ceil(min(max(0, length), _LARGEST)),
+        np.int64 if is_whole else float,
+        device=device,
+        stream=stream,
+    )
     if not is_whole:
         first, step = float(first), float(first + step - first)  # NumPy's rounding
     _progression.options(stream=array.stream)(first, step, out=array)
@@ -162,4 +169,6 @@ def checked_shape(shape: Any) -> Shape:
         raise ArgumentValueError(
             f"A shape has up to {_MAX_AXES} sizes of 0 or more, not {extents}."
         )
+    if math.prod(filter(None, extents)) > sys.maxsize:
+        raise OutOfMemoryError("No device has room for an array of that shape. Make it smaller.")
     return extents

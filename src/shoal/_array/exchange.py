@@ -1,6 +1,7 @@
 """Hands an array to another library, ordered after the work on it."""
 
 import sys
+from numbers import Integral
 from typing import Any
 
 from shoal._array import moving
@@ -40,8 +41,10 @@ def to_dlpack(
     refuse_if_recording("no array can be exported", _USE_FOREIGN)
     device = view.device
     for name, pair in (("max_version", max_version), ("dl_device", dl_device)):
-        if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
-            raise ArgumentTypeError(f"{name} must be a pair of integers or None, not {pair!r}.")
+        match pair:
+            case None | (Integral(), Integral()):
+                continue
+        raise ArgumentTypeError(f"{name} must be a pair of integers or None, not {pair!r}.")
     if dl_device is not None and tuple(dl_device) != dlpack.device_code(device):
         if tuple(dl_device) != dlpack.device_code(CPU) or copy is False:
             raise ExchangeError(f"The array is on {device}. Move it first, with .to(device).")

@@ -29,7 +29,7 @@ def checked_dtype(dtype: DTypeLike) -> DType:
     given: DTypeLike = resolve_name(str(dtype).removeprefix("torch.") if is_torch else dtype)
     try:
         found = np.dtype(given)
-    except TypeError:
+    except (TypeError, ValueError):
         found = None
     if found is None or found not in SUPPORTED_DTYPES:
         names = ", ".join(sorted(each.name for each in SUPPORTED_DTYPES))
@@ -56,8 +56,9 @@ def copied(source: View, device: Device, stream: Any = None, dtype: DType | None
 def assign(target: View, value: Any, stream: Any = None) -> None:
     """`target[...] = value`, which broadcasts, but refuses to drop fractions."""
     require_writable("the array", target)
-    if type(value) in (bool, int, float, complex) or isinstance(value, np.integer):
-        value = _number_as(value.item() if isinstance(value, np.integer) else value, target.dtype)
+    is_integer = isinstance(value, np.integer) and not isinstance(value, np.timedelta64)
+    if type(value) in (bool, int, float, complex) or is_integer:
+        value = _number_as(value.item() if is_integer else value, target.dtype)
     source = view_of(library_of(value), value, "value")
     if isinstance(value, list | tuple) and source.dtype.kind == "i" and target.dtype.kind in "iu":
         source = view_of(NUMPY, _number_as(value, target.dtype), "value")

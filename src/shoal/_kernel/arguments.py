@@ -129,6 +129,8 @@ class Arguments:
                 value = _plain_number(value)
         except OverflowError:
             raise ArgumentOverflowError(f"{parameter.name!r} is too large for a float.") from None
+        except (TypeError, ValueError) as error:
+            raise ArgumentTypeError(f"{parameter.name!r} cannot be a float: {error}.") from None
         if type(value) is int and value not in INT64_RANGE:
             raise ArgumentOverflowError(
                 f"The argument {parameter.name!r} does not fit 64 signed bits. Pass a float, or a "

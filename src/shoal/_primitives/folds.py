@@ -50,7 +50,8 @@ def fold(
             return shortcut.run([source, None, init, None], (source,))[0]
     is_scan = kind is not FoldKind.REDUCE
     axis = tuple(axis) if isinstance(axis, list) else axis
-    if not isinstance(axis, int | np.integer | tuple | None):
+    listed = axis if isinstance(axis, tuple) else () if axis is None else (axis,)
+    if not all(isinstance(each, int | np.integer) for each in listed):
         raise ArgumentTypeError(f"axis must be an integer or None, not {axis!r}.")
     axes, length, shape = _shapes(name, source.shape, algebra.shape, axis, is_scan)
     if init is None and not length:
@@ -113,9 +114,7 @@ def _axes(axis: Any, rank: int, name: str) -> Shape:
         raise ArgumentTypeError(f"{name} takes one axis, or None for all, not {axis}.")
     try:
         return tuple(sorted(normalize_axis_tuple(axis, rank)))
-    except TypeError:
-        raise ArgumentTypeError(f"axis must be an integer or None, not {axis!r}.") from None
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise AxisError(f"{name} cannot use axis={axis}: {error}.") from None
 
 
@@ -165,6 +164,8 @@ def _plan(
 
     cut = _Cut(source.shape, axes, is_scan, is_over_set)
     plan = Steps(algebra.name, task.device, cut)
+    if is_scan and not length:
+        return plan  # however many rows of nothing there are
     if task.device._backend.compiler.prefers_rows(rows, length, reading.is_unit[0]):
         plan.add(dataclasses.replace(work, by_rows=True), rows, words)
     elif is_scan:

@@ -10,7 +10,7 @@ from shoal._errors import ExchangeError
 from shoal._ir.types import NUMPY_DTYPES, DType, bfloat16, is_bfloat16
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, next_ticket
-from shoal._runtime.views import Memory, View, dense_strides
+from shoal._runtime.views import Memory, View, dense_strides, require_axes
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
@@ -70,6 +70,7 @@ def import_view(producer: Any) -> View:
     dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)
     if dtype is None:
         raise ExchangeError(f"its type (DLPack code {tensor.code}, {tensor.bits} bits) is unknown")
+    require_axes(tensor.ndim)
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
     memory = Memory(home, is_lent=True)
@@ -97,7 +98,7 @@ def export_view(view: View, max_version: tuple[int, int] | None, is_copy: bool) 
     dtype: DType = view.dtype
     described = view.as_numpy().view(np.uint16 if is_bfloat16(dtype) else dtype)
     try:
-        capsule = described.__dlpack__(max_version=max_version)
+        capsule = described.__dlpack__(max_version=max_version and (*max_version,))
     except BufferError as error:
         raise ExchangeError(f"The array cannot be exported: {error} Export a copy.") from error
     tensor, _ = _opened(capsule, _IS_COPIED if is_copy else 0)

@@ -118,9 +118,9 @@ def _only(make: Callable[[], Library]) -> Library:
 
 
 def _by_protocol(array: Any) -> Library:
-    if hasattr(array, "__dlpack_device__"):
-        return _DLPACK
     try:
+        if hasattr(array, "__dlpack_device__"):
+            return _DLPACK
         return _INTERFACE if hasattr(array, "__cuda_array_interface__") else _OTHERS
     except Exception:
-        return _INTERFACE  # which reads it again, and reports the error
+        return _INTERFACE  # which meets the error again, and reports it

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._backends.addresses import array_at
-from shoal._errors import ArgumentTypeError
+from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.types import DType
 from shoal._runtime.devices import Device
 
@@ -167,6 +167,14 @@ def address_of(array: NDArray[Any]) -> int:
     return _read_address(id(array) + _OBJECT_HEADER).value
 
 
+def require_axes(count: int) -> None:
+    if count > MAX_AXES:
+        raise ArgumentValueError(
+            f"This needs an array of {count} axes, and the most is {MAX_AXES}. Reshape the "
+            "arguments, or squeeze out their axes of length 1."
+        )
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """As NumPy's, which stops at 32 axes. A `ValueError` says that they do not broadcast."""
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
@@ -176,6 +184,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 @functools.lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> Shape:
+    """Every new array is laid out here, so this is where one of too many axes is refused."""
+    require_axes(len(shape))
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 

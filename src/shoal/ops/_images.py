@@ -12,6 +12,7 @@ from shoal._ir.annotations import Annotation, Role, Static
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.plan import Target
 from shoal._kernel.task import Task
+from shoal._runtime.views import require_axes
 from shoal.ops._common import first, floats, optional
 
 _LARGEST_WINDOW = 64
@@ -74,6 +75,7 @@ def _image(x: Any) -> Target:
     found = floats(x, "x")
     if len(found.view.shape) < 2:
         raise ArgumentValueError(f"x needs a height and a width, but has shape {found.view.shape}.")
+    require_axes(len(found.view.shape) + 2)  # for a window's or a block's own
     return found
 
 

@@ -54,7 +54,7 @@ def matmul(
     columns = right.view.shape[1:][-1:] or (1,)
     if vector and vector[0].view.shape != columns:
         raise ArgumentValueError(f"bias has shape {vector[0].view.shape}, but it needs {columns}.")
-    if left.library.has_labels or right.library.has_labels:
+    if right.library.has_labels:
         _require_aligned(axes_of(a), axes_of(b), axes_of(bias))
     dtype = common_dtype(left.view.dtype, right.view.dtype)
     wanted = dtype if out_dtype is None else moving.checked_dtype(out_dtype)

@@ -127,7 +127,8 @@ class _Optimizer(Stateful):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take up a saved state, in place, and fill the copies from the parameters as they are."""
-        self._current_views()  # so that nothing is loaded if the copies cannot follow
+        for copy in self._current_views()[1]:
+            require_writable("a copy", copy.view)
         super().load_state_dict(state)
         self._refresh_copies()
 

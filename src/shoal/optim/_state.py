@@ -76,7 +76,9 @@ def _entry(state: Mapping[str, Any], name: str) -> NDArray[Any]:
         entry = state[name]
         if np.ma.is_masked(entry):
             raise ValueError("it has masked values")
-        return np.asarray(entry)
+        if (values := np.asarray(entry)).dtype.kind not in "biuf":
+            raise ValueError(f"it holds {values.dtype}, not real numbers")
+        return values
     except Error:
         raise
     except (ValueError, TypeError, RuntimeError) as error:

@@ -10,6 +10,7 @@ from shoal._errors import (
     ArgumentValueError,
     Error,
     ExchangeError,
+    OutOfMemoryError,
 )
 from shoal._ir.types import DType
 from shoal._runtime.allocation import allocate
@@ -75,8 +76,10 @@ def _blame(name: str, error: Exception) -> NoReturn:
     subject = f"The argument {name!r} cannot be used"
     if isinstance(error, ArgumentTypeError | ArgumentOverflowError | ExchangeError):
         raise type(error)(f"{subject}: {error}.") from error.__cause__
-    if isinstance(error, Error | Warning | MemoryError):
+    if isinstance(error, Error | Warning):
         raise error
+    if isinstance(error, MemoryError):
+        raise OutOfMemoryError(f"{subject}: there is no room for an array of it.") from error
     # What is left comes from the other library's own code.
     kinds = {TypeError: ArgumentTypeError, ValueError: ArgumentValueError}
     kind = next((kinds[each] for each in kinds if isinstance(error, each)), ExchangeError)

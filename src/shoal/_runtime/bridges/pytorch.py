@@ -4,13 +4,13 @@ import functools
 import sys
 from typing import Any
 
-from shoal._errors import ArgumentTypeError, ExchangeError
+from shoal._errors import ArgumentTypeError, ExchangeError, OutOfMemoryError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime.bridges.library import Library, lent_memory, not_numbers
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.streams import Stream, wrapping
-from shoal._runtime.views import Shape, View
+from shoal._runtime.views import Shape, View, require_axes
 
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
 _TRACING = f"PyTorch is tracing, and its trace would leave out shoal's work. {_AS_CUSTOM_OP}"
@@ -34,7 +34,8 @@ class Torch(Library):
             raise ExchangeError("it is not a dense tensor on the CPU or a CUDA GPU")
         is_plain = not (array.is_conj() or array.is_neg())
         array = array if is_plain else array.resolve_conj().resolve_neg()
-        if (view := self._described(array, tuple(array.shape), array.stride(), dtype)) is None:
+        require_axes(len(shape := tuple(array.shape)))
+        if (view := self._described(array, shape, array.stride(), dtype)) is None:
             raise ExchangeError(
                 "it has no memory of its own, like the tensors inside torch.func's transforms, and "
                 f"fake, masked and distributed ones. {_AS_CUSTOM_OP}, or pass a plain tensor"
@@ -62,7 +63,15 @@ class Torch(Library):
 
     def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
         theirs = self._their_dtypes[dtype]
-        array = self._torch.empty(shape, dtype=theirs, device=str(stream._device))
+        try:
+            array = self._torch.empty(shape, dtype=theirs, device=str(stream._device))
+        except RuntimeError as error:
+            # On a GPU it has an exception of its own, which programs catch to try a smaller batch.
+            if not stream._device._is_host:
+                raise
+            raise OutOfMemoryError(
+                f"PyTorch has no room for a result of shape {shape}. Run a smaller batch."
+            ) from error
         if (view := self._described(array, shape, strides, dtype)) is None:
             raise ExchangeError(
                 "A result cannot be made inside this torch.func transform or fake mode, where a "
