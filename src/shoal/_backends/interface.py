@@ -13,8 +13,12 @@ from shoal._ir.program import CHUNK, CONTROL, COUNT, HEADER, Function, Program
 from shoal._ir.types import U64, DType, Type
 
 COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
+# The handles of CUDA's default streams. The second names a different stream on each thread.
+LEGACY_DEFAULT, PER_THREAD_DEFAULT = 1, 2
 # The side of the square of a product that one block computes, where there is no library for it.
 PRODUCT_TILE = 64
+# Interrupted work has this long to end by itself, so that a short call is never left half done.
+SECONDS_OF_GRACE = 0.1
 
 # Is told now and then how many samples have finished.
 Watcher = Callable[[int], None]
@@ -107,17 +111,22 @@ class Compiler(ABC):
 
 
 class Cancellable(ABC):
+    @property
+    def is_busy(self) -> bool:
+        """Whether threads go on with a launch that an interrupt has taken out of its queue."""
+        return False
+
     @abstractmethod
     def cancel(self) -> None:
         """Make its launches stop soon, from any thread."""
 
-    @abstractmethod
-    def reset(self) -> None:
-        """Undo that, and zero all else. None of its launches may be running."""
-
 
 class ControlBlock(Cancellable):
     """The words of `Control`, for launches that never run at the same time."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Undo a cancel, and zero all else. None of its launches may be in a queue."""
 
     @abstractmethod
     def failures(self) -> tuple[int, int] | None:
@@ -226,10 +235,6 @@ class Replayable(ABC):
     @abstractmethod
     def launch(self, queue: Any) -> None: ...
 
-    @abstractmethod
-    def retire(self) -> None:
-        """Give up its resources, without a call to the driver."""
-
 
 class Backend(ABC):
     """One device."""
@@ -243,6 +248,10 @@ class Backend(ABC):
     @abstractmethod
     def load(self, binary: bytes, code: Code) -> Any:
         """The executable that `Queue.launch` takes."""
+
+    @abstractmethod
+    def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
+        """Free the code of dropped executables. `is_idle` tells that no queue has work left."""
 
     @abstractmethod
     def new_queue(self, handle: int | None = None) -> Queue:

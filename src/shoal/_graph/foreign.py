@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 from shoal._array.creation import empty
@@ -13,6 +13,7 @@ from shoal._checks import whole_number
 from shoal._errors import GraphError
 from shoal._graph.nodes import ForeignWork, Node
 from shoal._graph.recording import Recording, calling_line, current
+from shoal._process.lifetimes import Finalizer
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import not_recording
 
@@ -80,27 +81,27 @@ def _redirect(stream: Stream, stack: ExitStack) -> Iterator[Any]:
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
         stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(handle, ordinal)))
         stack.enter_context(torch.cuda.use_mem_pool(pool := torch.cuda.MemPool(), ordinal))
-        yield _Deferred(pool)
+        yield _deferred(pool)
     if cupy := sys.modules.get("cupy"):
         stack.enter_context(cupy.cuda.Device(ordinal))
         adopt = getattr(cupy.cuda.Stream, "from_external", None)
         stack.enter_context(adopt(stream) if adopt else cupy.cuda.ExternalStream(handle, ordinal))
         stack.enter_context(cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc))
-        yield _Deferred(pool)
+        yield _deferred(pool)
 
 
-class _Deferred:
+def _deferred(pool: Any) -> Finalizer:
     """Freeing a pool calls the driver, so it waits for `release_pools`."""
-
-    def __init__(self, pool: Any) -> None:
-        self._pool, self._dropped = pool, _dropped
-
-    def __del__(self) -> None:
-        self._dropped.append(self._pool)
+    _pools[id(pool)] = pool
+    return Finalizer(_dropped.append, id(pool))
 
 
-_dropped: list[Any] = []
+_pools: dict[int, Any] = {}
+_dropped: list[int] = []
 
 
 def release_pools() -> None:
-    _dropped.clear()
+    for key in _dropped.copy():
+        with suppress(ValueError):  # another thread has taken it
+            _dropped.remove(key)
+            del _pools[key]

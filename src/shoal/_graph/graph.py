@@ -1,5 +1,6 @@
 """`shoal.Graph`."""
 
+import functools
 from typing import Any, Self
 
 from shoal._array import moving
@@ -12,8 +13,9 @@ from shoal._graph.recording import Recording
 from shoal._primitives.active_set import ActiveSet
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import library_of, view_of
-from shoal._runtime.streams import Stream, is_any_capturing, named_stream
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.streams import Stream, named_stream
+from shoal._runtime.threading_state import this_thread, watched_exit, when_left
+from shoal._runtime.timeline import is_any_capturing
 
 
 class Graph:
@@ -73,6 +75,9 @@ class Graph:
         self._is_nested = isinstance(outer, Recording)
         recording = outer if isinstance(outer, Recording) else Recording(self._device)
         self._refuse_other_device(recording)
+        if not self._is_nested:
+            stop = functools.partial(vars(this_thread).pop, "recorder")
+            recording.inside = when_left(self, stop)
         self._recording = this_thread.recorder = recording
         self._open_scopes = recording.open_scopes
         self._unusable = "is still being recorded. Use it after its `with` block"
@@ -83,16 +88,19 @@ class Graph:
             raise
         return self
 
+    @watched_exit
     def __exit__(self, kind: type | None, *_: object) -> None:
         recording, self._recording = self._recording, None
         assert recording is not None
         if self._is_nested:
             self._unusable = "was recorded inside another, and is a part of that. Launch that one"
             return
-        this_thread.recorder = None
+        last, this_thread.recorder, recording.inside = this_thread.recorder, None, None
         self._unusable = "failed while it was recorded. Record it again"
         if kind is not None:
             return
+        if last is not recording or recording.is_torn:
+            raise GraphError("An interrupt has left a call half recorded. Record the graph again.")
         if recording.open_scopes != self._open_scopes:
             raise GraphError("A fork, member, when or loop is still open. Use each in a `with`.")
         for view in recording.keep_what_is_held():

@@ -1,6 +1,5 @@
 """`shoal.Launcher`."""
 
-import threading
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self, cast
@@ -15,14 +14,17 @@ from shoal._errors import ArgumentTypeError, GraphError, suggestion
 from shoal._graph.bindings import Bindings
 from shoal._graph.nodes import Node, Step
 from shoal._graph.recorded import Recorded
-from shoal._graph.replaying import Changes, Lowered, Replay, Segment
+from shoal._graph.replaying import Changes, Controls, Lowered, Replay, Segment
+from shoal._process.forks import new_lock
 from shoal._runtime.allocation import allocate
-from shoal._runtime.streams import Stream, latest, next_ticket
+from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import not_recording, refuse_if_recording, this_thread
+from shoal._runtime.timeline import latest, next_ticket
 from shoal._runtime.views import View
-from shoal._runtime.watch import Outcome
 
 _NEVER = -1
+# Those whose raw handles other code may hold, until they are closed.
+_exposed: set["Launcher"] = set()
 
 
 class Launcher:
@@ -32,8 +34,8 @@ class Launcher:
     """
 
     def __init__(self, recorded: Recorded, stream: Stream) -> None:
-        self._stream, self._lock = stream, threading.RLock()
-        self._outcome: Outcome | None = None
+        self._stream, self._lock = stream, new_lock()
+        self._controls: Controls | None = None
         self._state: _State | None = _State(recorded)
         # While no memory's users have changed since this ticket, a launch needs no ordering.
         self._ticket = _NEVER
@@ -56,19 +58,27 @@ class Launcher:
 
     def launch(self) -> None:
         """Replay the graph once, after pending work on its arrays and before any later work."""
-        stream, thread = self._stream, this_thread
-        is_plain = not (stream._is_exposed or stream._is_closed or stream._backlog.is_busy)
-        if self._ticket == latest[0] and is_plain and not (thread.recorder or thread.callback):
+        stream, thread, controls = self._stream, this_thread, self._controls
+        timeline = stream._timeline
+        is_held = timeline.is_exposed or timeline.interruptions or timeline.backlog.is_busy
+        is_plain = not (is_held or stream._is_closed or thread.recorder or thread.callback)
+        if self._ticket == latest[0] and is_plain and controls is not None:
+            if controls.failing:
+                timeline.watch.replays.add(controls)
+            # First in case of an interrupt, and again in case another thread has asked since.
+            timeline.floor = controls.launched_at = next_ticket()
             self._again.launch(stream._queue)  # type: ignore[union-attr]
-            stream._floor = next_ticket()
-            self._watch()
+            timeline.floor = next_ticket()
         else:
             self._launch_on(stream)
 
     def synchronize(self) -> None:
         """Wait for its stream, and raise the first failure."""
         self._open()
-        self._watch()  # other code may have launched a raw handle
+        if self._controls is not None and self in _exposed:  # other code may have launched it
+            self._controls.start_on(timeline := self._stream._timeline)
+            timeline.floor = next_ticket()
+            timeline.watch.add_replay(self._controls)
         self._stream.synchronize()
 
     def enable(self, name: str, on: bool = True) -> None:
@@ -82,8 +92,8 @@ class Launcher:
             )
         if not isinstance(on, bool | np.bool_):
             raise ArgumentTypeError(f"on must be True or False, not {type(on).__name__}.")
-        (state.disabled.discard if on else state.disabled.add)(name)
         state.stale.update(members[name])
+        (state.disabled.discard if on else state.disabled.add)(name)
 
     def resize(self, n: int) -> None:
         """Cut the batched arrays, and the results derived from them, to their first `n` entries."""
@@ -96,9 +106,9 @@ class Launcher:
     def rebind(self, old: Any, new: Any) -> None:
         """Use `new` wherever the graph used `old`, which has the same type, shape and strides."""
         state = self._changing()
-        state.bindings.rebind(old, new)
         state.stale.update(state.recorded.nodes)
         state.views = None
+        state.bindings.rebind(old, new)
 
     @property
     def raw_graph(self) -> int:
@@ -119,7 +129,8 @@ class Launcher:
                     self.synchronize()
             finally:
                 self._state, self._again, self._ticket = None, None, _NEVER
-                self._outcome = None
+                self._controls = None
+                _exposed.discard(self)
 
     def __enter__(self) -> Self:
         self._open()
@@ -135,10 +146,6 @@ class Launcher:
         if self._state is None:
             raise GraphError("This launcher has been closed. Make another with graph.launcher().")
         return self._state
-
-    def _watch(self) -> None:
-        if self._outcome is not None:
-            self._stream._watch.replays.add(self._outcome)
 
     def _changing(self) -> "_State":
         self._ticket = _NEVER
@@ -161,8 +168,8 @@ class Launcher:
         is_direct = not (stream._device._is_host or stream._is_default or stream._backlog.is_busy)
         is_alone = not (this_thread.callback or any(v.memory.sharers for v in (*reads, *writes)))
         if is_direct and is_alone and not lowered.host_calls and lowered.segments[0].items:
-            self._again, self._outcome = lowered.segments[0].ready(), lowered.controls
-            self._ticket = writes[-1].memory.writer[1]  # type: ignore[index]
+            self._again, self._controls = lowered.segments[0].ready(), lowered.controls
+            self._ticket = lowered.controls.stamp = writes[-1].memory.writer[1]  # type: ignore[index]
 
     def _raw(self) -> CudaReplay:
         state, stream = self._changing(), self._stream
@@ -176,7 +183,9 @@ class Launcher:
                 )
             stream._run([Replay(lowered.segments[0], reads, writes, launches=False)])
         stream._backlog.join()
-        self._outcome = lowered.controls
+        self._controls = lowered.controls
+        lowered.controls.stamp = writes[-1].memory.writer[1]  # type: ignore[index]
+        _exposed.add(self)
         return cast(CudaReplay, lowered.segments[0].ready())
 
 

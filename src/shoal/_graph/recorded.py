@@ -1,13 +1,12 @@
 """A finished recording, which its graph and all its launchers share."""
 
-import functools
-
 from shoal._backends.schedule import walk
 from shoal._errors import GraphError
 from shoal._graph.arena import Arena, plan_arena
 from shoal._graph.nodes import Node, Region
 from shoal._graph.recording import Recording
 from shoal._graph.resizing import Resizable, plan_resizing
+from shoal._process.forks import cached_property
 
 
 class Recorded:
@@ -25,12 +24,12 @@ class Recorded:
                 if region.buffer is None or region.buffer.kept:
                     self.shared[region] = self.shared.get(region) or region in node.writes
 
-    @functools.cached_property
+    @cached_property
     def numbers(self) -> dict[Node, int]:
         """As `print(graph)` shows them."""
         return {node: at for at, node in enumerate(self.nodes)}
 
-    @functools.cached_property
+    @cached_property
     def arena(self) -> Arena:
         return plan_arena(self.root)
 
@@ -40,6 +39,6 @@ class Recorded:
             raise GraphError("Nothing can be resized. Name the arrays in Graph(batched=...).")
         return self.batched[0].view.shape[0]
 
-    @functools.cached_property
+    @cached_property
     def resizable(self) -> Resizable:
         return plan_resizing(self.nodes, self.batched, self.sets)

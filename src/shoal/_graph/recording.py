@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,8 @@ class Recording:
         self.members: tuple[str, ...] = ()
         self.path: Path = ()
         self.open_scopes = 0
+        self.is_torn = False  # whether an interrupt has left a call half recorded
+        self.inside: Callable[[], object] | None = None  # its `with` block
         self.batched: list[Region] = []
         self.sets: list[Region] = []
         self.member_names: dict[str, None] = {}
@@ -45,14 +47,25 @@ class Recording:
     def place_key(self) -> object:
         return self.block.key, self.members
 
+    @property
+    def is_open(self) -> bool:
+        return self.inside is not None and self.inside() is not None
+
     def adopt(self, view: View) -> None:
         if view.device is self.device:
             self.buffers.append(buffer := Buffer.of(view))
             self._by_owner[id(view.owner)] = buffer, _with_owner(view, None)
 
     def add(self, operations: Sequence[Operation]) -> None:
-        for node in [self._step(operation) for operation in operations]:
-            self.place(node)
+        nodes, was_torn = [self._step(operation) for operation in operations], self.is_torn
+        self.is_torn = True
+        try:
+            for node in nodes:
+                self.place(node)
+        except GraphError:
+            self.is_torn = was_torn
+            raise
+        self.is_torn = was_torn
 
     def place(self, node: Node, also_after: Iterable[int] = ()) -> None:
         block = self.block

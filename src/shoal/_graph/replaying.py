@@ -1,6 +1,6 @@
 """A launcher's hold on its device: lowered schedules, control blocks, and the operation itself."""
 
-import threading
+import functools
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -9,28 +9,39 @@ from shoal._backends import schedule
 from shoal._backends.interface import Backend, Cancellable, ControlBlock, Queue, Replayable
 from shoal._graph.nodes import ForeignWork, HostCall, Loop, Node, Step, When
 from shoal._graph.recorded import Recorded
+from shoal._process.forks import new_lock
+from shoal._process.lifetimes import Finalizer
 from shoal._runtime.operations import Operation
-from shoal._runtime.streams import Stream, next_ticket
+from shoal._runtime.streams import Stream
+from shoal._runtime.timeline import Chore, Timeline, chores, latest, next_ticket, recycle, tidy
 from shoal._runtime.views import View
-from shoal._runtime.watch import Explain, Outcome, take_failure
+from shoal._runtime.watch import Explain, Outcome
 
 # An item's new words, and whether it is enabled.
 Changes = dict[schedule.Item, tuple[list[Any], bool]]
 
-_retired: list[tuple[Backend, list[ControlBlock], list[Stream], int]] = []
-
 
 class Controls(Outcome, Cancellable):
-    """Failures stay on the device, launch after launch, until someone asks."""
+    """A launcher's control blocks. Failures stay there, launch after launch, until someone asks.
+
+    A cancel lasts until its launches have stopped. The next launch sees to that, if no chore has.
+    """
 
     def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self._backend, self._retired = backend, _retired
+        tidy()
+        self._backend, self._lock = backend, new_lock()
         self.blocks: list[ControlBlock] = []
-        self.streams: set[Stream] = set()
         self.failing: list[tuple[ControlBlock, Explain]] = []
-        _recycle()
+        self.launched_at = self.stamp = self.cancels = self._undone = 0
+        self._streams: set[Timeline] = set()
+        release = functools.partial(recycle, backend, self.blocks)
+        self._finalizer = Finalizer(chores.add, Chore(self._streams, release, self.blocks))
         self.common = self._new()
+
+    @property
+    def is_busy(self) -> bool:
+        return any(control.is_busy for control in self.blocks)
 
     def for_step(self, step: Step) -> ControlBlock:
         if step.explain:
@@ -38,40 +49,41 @@ class Controls(Outcome, Cancellable):
             return self.blocks[-1]
         return self._new() if step.recipe.executable.needs_own_control else self.common
 
+    def start_on(self, timeline: Timeline) -> None:
+        if timeline not in self._streams:
+            self._streams -= {each for each in self._streams.copy() if each.has_ended()}
+            timeline.replays.add(self)
+            self._streams.add(timeline)
+        self.launched_at = next_ticket()
+
     def poll(self) -> None:
         if self.failing:
             self._backend.collect([control for control, _ in self.failing])
-            errors = [take_failure(*each) for each in self.failing]
-            self.error = next(filter(None, (self.error, *errors)), None)
+            for control, explain in self.failing:
+                self.take_failure(control, explain)
 
     def cancel(self) -> None:
-        for control in self.blocks:
-            control.cancel()
+        with self._lock:
+            self.cancels, latest[0] = self.cancels + 1, next_ticket()
+            for control in self.blocks:
+                control.cancel()
+            undo = functools.partial(self.undo, self.cancels)
+            chores.add(Chore(self._streams.copy(), undo, self.blocks))
 
-    def reset(self) -> None:
-        for control in self.blocks:
-            control.reset()
-
-    def __del__(self) -> None:
-        self._retired.append((self._backend, self.blocks, list(self.streams), next_ticket()))
+    def undo(self, cancels: int, queue: Queue | None = None) -> None:
+        """Reset the blocks after so many cancels, unless that is done or another has come."""
+        if self._undone < cancels:
+            if queue is not None:
+                queue.synchronize()
+            with self._lock:
+                if self._undone < cancels == self.cancels:
+                    for control in self.blocks:
+                        control.reset()
+                    self._undone = cancels
 
     def _new(self) -> ControlBlock:
         self.blocks.append(self._backend.new_control())
         return self.blocks[-1]
-
-
-def _recycle() -> None:
-    for _ in range(len(_retired)):
-        try:
-            backend, blocks, streams, ticket = entry = _retired.pop(0)
-        except IndexError:  # another thread has taken it
-            return
-        if not all(stream._has_reached(ticket) for stream in streams):
-            _retired.append(entry)
-            continue
-        for control in blocks:
-            control.reset()
-            backend.recycle_control(control)
 
 
 class Segment:
@@ -81,7 +93,7 @@ class Segment:
         self._backend, self.controls, self._kept = backend, controls, kept
         self.items: list[schedule.Item] = []
         self.pending: deque[Changes] = deque()
-        self._applied, self._lock = 0, threading.Lock()
+        self._applied, self._lock = 0, new_lock()
         self._replayable: Replayable | None = None
 
     @property
@@ -97,21 +109,18 @@ class Segment:
                     item.words, item.is_enabled = state
                 if self._replayable is not None:
                     self._replayable.update(self.pending[0])
-                self.pending.popleft()
                 self._applied += 1
+                self.pending.popleft()
             if self._replayable is None:
                 self._replayable = self._backend.lower(self.items, self.controls.common)
             return self._replayable
-
-    def __del__(self) -> None:
-        if self._replayable is not None:
-            self._replayable.retire()
 
 
 class Replay(Operation):
     """It orders the stream after all the graph's arrays and, if it `launches`, runs a segment."""
 
-    __slots__ = ("_launches", "_segment", "_version")
+    __slots__ = ("_cancels", "_launches", "_segment", "_version")
+    may_be_long = True
 
     def __init__(
         self, segment: Segment, reads: Sequence[View], writes: Sequence[View], launches: bool = True
@@ -120,14 +129,18 @@ class Replay(Operation):
 
     def started_on(self, stream: Stream) -> Outcome | None:
         controls, self._version = self._segment.controls, self._segment.version
-        controls.streams.add(stream)
-        stream._replays.add(controls)
+        controls.start_on(stream._timeline)
+        self._cancels = controls.cancels
         if not controls.failing:
             return None
-        stream._watch.replays.add(controls)
+        stream._watch.add_replay(controls)
         return controls
 
+    def replayed(self) -> Cancellable:
+        return self._segment.controls
+
     def run(self, queue: Queue) -> None:
+        self._segment.controls.undo(self._cancels, queue)
         replayable = self._segment.ready(self._version)
         if self._launches and self._segment.items:
             replayable.launch(queue)

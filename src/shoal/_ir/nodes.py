@@ -6,7 +6,6 @@ harmless to compute with, so the two arms of an `if` meet in a plain `select`.
 """
 
 import enum
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -14,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shoal._ir.types import BOOL, F32, Type
+from shoal._process.lifetimes import WeakValues
 
 
 class Value:
@@ -43,7 +43,7 @@ TRUE = Value.__new__(Value)
 Value.__init__(TRUE, "const", BOOL, attr=True, guard=TRUE)
 FALSE = Value("const", BOOL, attr=False)
 
-_constants: weakref.WeakValueDictionary[tuple[Type, Any], Value] = weakref.WeakValueDictionary()
+_constants: WeakValues[Value] = WeakValues()
 
 
 def const(type: Type, number: Any) -> Value:
@@ -60,7 +60,7 @@ def const(type: Type, number: Any) -> Value:
         key = number.hex()  # tells -0.0 from 0.0, and makes NaN equal to itself
     found = _constants.get((type, key))
     if found is None:
-        found = _constants[type, key] = Value("const", type, attr=number)
+        found = _constants.put((type, key), Value("const", type, attr=number))
     return found
 
 

@@ -1,7 +1,6 @@
 """What `kernel.options` can set."""
 
 import dataclasses
-import functools
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
 from shoal._kernel.partition import Partition
 from shoal._kernel.selection import Selection, checked_selection
+from shoal._process.forks import cached_property
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
 
@@ -54,22 +54,22 @@ class Options:
                 f"{tie} belongs to this process, so it cannot be used with {subject}. {remedy}."
             )
 
-    @functools.cached_property
+    @cached_property
     def live(self) -> Selection | None:
         return self.over if isinstance(self.over, Selection) else None
 
-    @functools.cached_property
+    @cached_property
     def partition(self) -> Partition | None:
         return self.over if isinstance(self.over, Partition) else None
 
-    @functools.cached_property
+    @cached_property
     def plan_key(self) -> tuple[Any, ...]:
         """What a plan depends on. The stream and the number of steps are left to the launch."""
         limits_steps = self.max_steps is not None
         over = self.live._size if self.live else self.over
         return self.target, self.n, over, limits_steps, self.math, self.schedule, self.progress
 
-    @functools.cached_property
+    @cached_property
     def shortcut_key(self) -> tuple[Any, ...]:
         return *self.plan_key, self.max_steps
 

@@ -1,7 +1,6 @@
 """The random state that a caller passes for a `shoal.Rng` parameter."""
 
 import operator
-import threading
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,13 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.library.random import Generator
 from shoal._kernel.partition import Partition
 from shoal._kernel.sweeps import Sweeps
+from shoal._process.forks import new_lock
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import NUMPY
 from shoal._runtime.operations import Download, Upload
 from shoal._runtime.streams import Stream
+from shoal._runtime.watch import AlwaysValid
 
 EPOCH_DTYPE = np.dtype(np.uint64)
 
@@ -26,10 +27,11 @@ class RandomState:
         self._seed = checked_seed(seed)
         self._epoch = NUMPY.view(np.array(epoch, EPOCH_DTYPE))
         self._epoch.memory.take_over()
+        self._epoch.owner = AlwaysValid(self._epoch.owner)
         self._is_recorded = False
         self._sweeps: Sweeps[RandomState] = Sweeps()
         # Two threads must not launch with the same epoch.
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     @property
     def seed(self) -> int:
@@ -74,6 +76,7 @@ class RandomState:
             epoch, stream = np.array(self.epoch, EPOCH_DTYPE), Stream.default(device)
             moved = allocate((), EPOCH_DTYPE, stream)
             stream._run([Upload(moved, NUMPY.view(epoch))])
+            moved.owner = AlwaysValid(moved.owner)
             self._epoch = moved
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections import defaultdict
 
 import numpy as np
@@ -10,9 +9,13 @@ import numpy as np
 from shoal._backends.interface import Accelerator
 from shoal._errors import OutOfMemoryError
 from shoal._ir.types import DType
+from shoal._process.forks import new_lock
+from shoal._process.lifetimes import Finalizer
+from shoal._process.threads import aside
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.streams import Stream, is_any_capturing
+from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import this_thread
+from shoal._runtime.timeline import is_any_capturing, is_idle
 from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
 
 _SMALLEST_BLOCK = 512
@@ -52,16 +55,20 @@ def allocate_pinned(shape: Shape, dtype: DType, stream: Stream) -> View:
     return View(CPU, lease.block[0], shape, dense_strides(shape), dtype, lease.block[1], lease)
 
 
-class _Lease:
+def empty_pools() -> None:
+    """Free all dropped blocks, once their work has ended."""
+    for pool in list(_pools.values()):
+        pool.empty()
+
+
+class _Lease(Finalizer):
     """A block returns to the pool with its tickets, so its next user waits for its last."""
 
-    __slots__ = ("__weakref__", "_idle", "block")
+    __slots__ = ("block", "nbytes")
 
-    def __init__(self, block: _Block, idle: list[_Block]) -> None:
-        self.block, self._idle = block, idle
-
-    def __del__(self) -> None:
-        self._idle.append(self.block)
+    def __init__(self, block: _Block, idle: list[_Block], size: int) -> None:
+        self.__del__ = functools.partial(idle.append, block)
+        self.block, self.nbytes = block, size
 
 
 class _Pool:
@@ -69,14 +76,27 @@ class _Pool:
         assert isinstance(device._backend, Accelerator)
         self._device, self._backend, self._is_pinned = device, device._backend, is_pinned
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def lease(self, size: int, stream: Stream) -> _Lease:
         with self._lock:
             block = self._reused(idle := self._idle[_rounded(size)], stream)
         memory = (block := block or self._fresh(size, stream))[1]
         memory.home, memory.doubts, memory.sharers = stream, (), []
-        return _Lease(block, idle)
+        if (writer := memory.writer) is not None and writer[0]._watch.cancelled:
+            memory.readers.setdefault(*writer)  # what became of its last values is no matter
+            memory.writer = None
+        return _Lease(block, idle, size)
+
+    def empty(self) -> None:
+        """The lock is not held while it waits, since a stream may run Python that allocates."""
+        if this_thread.callback is None and not is_any_capturing():
+            blocks = [block for idle in list(self._idle.values()) for block in list(idle)]
+            for user, ticket in (use for _, memory in blocks for use in memory.uses()):
+                if not user._timeline.has_reached(ticket):
+                    user._timeline.drain()
+        with self._lock:
+            self._give_back()
 
     def _reused(self, idle: list[_Block], stream: Stream) -> _Block | None:
         # Work inside a `stream.call` waits for nothing.
@@ -84,7 +104,7 @@ class _Pool:
         for at in range(len(idle))[_NEWEST]:
             memory = idle[at][1]
             for user, ticket in memory.uses():
-                if not (user is stream and is_ordered) and not user._has_reached(ticket):
+                if not (user is stream and is_ordered) and not user._timeline.has_reached(ticket):
                     break
             else:
                 if not memory.has_strangers or self._waited_for_strangers(memory):
@@ -101,7 +121,10 @@ class _Pool:
 
     def _waited_for_strangers(self, memory: Memory) -> bool:
         if not is_any_capturing():
-            self._backend.synchronize()
+            if is_idle(self._device):
+                self._backend.synchronize()
+            else:
+                aside(self._backend.synchronize)  # the driver is deaf to Ctrl-C
             memory.has_strangers = False
         return not memory.has_strangers
 
@@ -113,14 +136,8 @@ class _Pool:
         return None if address is None else (address, Memory(stream, is_pinned=self._is_pinned))
 
     def _after_waiting(self, size: int, stream: Stream) -> _Block:
-        """The lock is not held meanwhile, since a stream may be running Python that allocates."""
-        if this_thread.callback is None and not is_any_capturing():
-            blocks = [block for idle in list(self._idle.values()) for block in list(idle)]
-            for user, ticket in (use for _, memory in blocks for use in memory.uses()):
-                if not user._has_reached(ticket):
-                    user._drain()
+        self.empty()
         with self._lock:
-            self._give_back()
             if block := self._new(size, stream):
                 return block
         if self._is_pinned:
@@ -130,10 +147,19 @@ class _Pool:
     def _give_back(self) -> None:
         if is_any_capturing():
             return
-        for idle in self._idle.values():
-            for at in reversed(range(len(idle))):
-                if all(user._has_reached(ticket) for user, ticket in idle[at][1].uses()):
-                    self._backend.free(idle.pop(at)[0], self._is_pinned)
+        freed: list[int] = []
+
+        def free() -> None:
+            for address in freed:
+                self._backend.free(address, self._is_pinned)
+
+        try:
+            for idle in list(self._idle.values()):
+                for at in reversed(range(len(idle))):
+                    if all(user._timeline.has_reached(t) for user, t in idle[at][1].uses()):
+                        freed.append(idle.pop(at)[0])
+        finally:
+            aside(free)  # the driver waits for the device, deaf to Ctrl-C
 
 
 _pools: dict[tuple[Device, bool], _Pool] = {}

@@ -1,76 +1,96 @@
 """Jobs that a thread runs in order. The thread lives only while there are some."""
 
-import atexit
-import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 
-_busy: set["Backlog"] = set()
+from shoal._process import threads
+from shoal._process.forks import new_lock
+from shoal._process.threads import Latch
+
+Job = Callable[[], object]
 
 
 class Backlog:
-    def __init__(self) -> None:
-        self.is_busy = False
-        self.errors: list[BaseException] = []
-        self._jobs: deque[Callable[[], object]] = deque()
-        self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
-        self._cancel: Callable[[], None] | None = None
+    """Each job bears a ticket, and stays listed until it has ended. `failed` hears of errors."""
 
-    def add(self, job: Callable[[], object], cancel: Callable[[], None] | None = None) -> None:
-        """`cancel` makes the jobs end soon, should the program be interrupted."""
-        with self._changed:
-            self._jobs.append(job)
-            self._cancel = cancel or self._cancel
-            if not self.is_busy:
-                self.is_busy = True
-                _busy.add(self)
-                self._thread = threading.Thread(
-                    target=self._serve, name="shoal-stream", daemon=True
-                )
-                self._thread.start()
+    def __init__(self, failed: Callable[[BaseException], None]) -> None:
+        self.is_busy = False
+        self._failed = failed
+        self._jobs: deque[tuple[int, Job | Latch]] = deque()
+        self._lock, self._serving = new_lock(), new_lock()
+        self._has_thread = False
+        self._server: int | None = None
+
+    @property
+    def is_served_here(self) -> bool:
+        return self._server == threading.get_ident()
+
+    def add(self, ticket: int, job: Job) -> None:
+        with self._lock:
+            if not self._has_thread:
+                threads.start(self._serve)  # an interrupt here leaves one too many, which ends
+                self._has_thread = True
+            self.is_busy = True
+            self._jobs.append((ticket, job))
 
     def join(self) -> None:
         """Wait for the jobs that have been added so far."""
-        if self.is_busy and self._thread is not threading.current_thread():
-            self.add((reached := threading.Event()).set)
-            reached.wait()
-            with self._changed:
-                self._changed.wait_for(lambda: not self.is_busy or self._jobs)
+        if not self.is_busy or self.is_served_here:
+            return
+        reached = Latch()
+        with self._lock:
+            if not self.is_busy:
+                return
+            self._jobs.append((0, reached))
+        reached.wait()
+
+    def first_ticket(self) -> int | None:
+        """The lowest among the jobs that have not ended."""
+        with self._lock:
+            return min((ticket for ticket, _ in self._jobs if ticket), default=None)
+
+    def drop_waiting(self) -> None:
+        """Forget all but the job that is running."""
+        with self._lock:
+            while len(self._jobs) > 1:
+                self._jobs.pop()
+
+    def forget_thread(self) -> list[Job | Latch]:
+        """In a forked child, which has none. Gives the jobs that will never end."""
+        lost = [job for _, job in self._jobs]
+        self._jobs.clear()
+        self.is_busy = self._has_thread = False
+        self._server = None
+        return lost
 
     def _serve(self) -> None:
-        while True:
-            with self._changed:
-                if not self._jobs:
-                    self.is_busy, self._cancel = False, None
-                    _busy.discard(self)
-                    self._changed.notify_all()
-                    return
-                job = self._jobs.popleft()
-            try:
-                job()
-            except BaseException as error:
-                self.errors.append(error)
-            del job  # it may hold the last reference to an array
+        with self._serving:
+            self._server = threading.get_ident()
+            while job := self._next():
+                try:
+                    job()
+                except BaseException as error:
+                    self._failed(error)
+                # It may hold the last reference to an array, whose owner can run any code.
+                self._jobs[0] = self._jobs[0][0], _nothing
+                del job
+                with self._lock:
+                    self._jobs.popleft()
+
+    def _next(self) -> Job | None:
+        with self._lock:
+            while self._jobs and isinstance(first := self._jobs[0][1], Latch):
+                self._jobs.popleft()
+                self.is_busy = bool(self._jobs)
+                first.set()
+            if self._jobs:
+                assert not isinstance(first, Latch)
+                return first
+            self.is_busy = self._has_thread = False
+            self._server = None
+            return None
 
 
-def _join_all() -> None:
-    for backlog in list(_busy):
-        backlog.join()
-
-
-@atexit.register
-def _finish() -> None:
-    try:
-        if getattr(sys, "last_type", None) is not KeyboardInterrupt:
-            _join_all()
-    finally:
-        for backlog in list(_busy):
-            if cancel := backlog._cancel:
-                cancel()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_join_all)  # a child inherits no threads
+def _nothing() -> None:
+    pass

@@ -1,17 +1,17 @@
 """Work that is given to a stream while another library records it."""
 
-import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shoal._errors import StreamError
+from shoal._process.lifetimes import WeakSet
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.watch import Captured, Outcome
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
 
-outcomes: weakref.WeakSet[Outcome] = weakref.WeakSet()
+outcomes: WeakSet[Outcome] = WeakSet()
 # What captured work needs. Another library's graph may replay at any time, so unless the stream has
 # a list of its own, that stays for good.
 _kept: list[object] = []
@@ -31,8 +31,9 @@ def add(stream: "Stream", operations: Sequence[Operation]) -> None:
                 stream._wait_for_ticket(*use)
         if isinstance(operation, Launch):
             operation.control, operation.watcher = stream.device._backend.new_control(), None
+            kept.append(operation.recipe.executable)
             if operation.explain:
                 outcomes.add(outcome := Captured(operation.control, operation.explain))
                 kept.append(outcome)
-        operation.run(stream._queue)
         kept.extend(view for view in views if not view.memory.is_lent)
+        operation.run(stream._queue)

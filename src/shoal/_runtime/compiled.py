@@ -1,31 +1,42 @@
 """Source to something that a device can run, by the shortest way: memory, disk or the compiler."""
 
+import functools
 import time
+from collections import deque
 from typing import Any
 
 from shoal._backends.interface import Code, Compiler
+from shoal._process.lifetimes import WeakValues
 from shoal._runtime import cache
 from shoal._runtime.devices import Device
 from shoal._runtime.log import logger
+from shoal._runtime.timeline import is_idle
 
-# Loaded code stays for good: a foreign graph may hold it, and unloading could spoil a capture.
-_loaded: dict[tuple[Device, str], Any] = {}
+# Code lasts while something can run it, and a little longer for a kernel that is defined anew.
+_loaded: WeakValues[Any] = WeakValues()
+_latest: deque[Any] = deque(maxlen=128)
 
 
 def executable(code: Code, device: Device, label: str) -> Any:
-    backend = device._backend
     key = device, cache.name_of(code.source, code.word_format)
-    if key not in _loaded:
-        _loaded.setdefault(key, backend.load(binary(code.source, backend.compiler, label), code))
-    return _loaded[key]
+    compiler = device._backend.compiler
+    return _loaded.get(key) or _load(key, binary(code.source, compiler, label), code, device)
 
 
 def imported(binary: bytes, code: Code, device: Device) -> Any:
     """For code that was compiled elsewhere. Its `source` is only a name for it."""
     key = device, repr(code)
-    if key not in _loaded:
-        _loaded.setdefault(key, device._backend.load(binary, code))
-    return _loaded[key]
+    return _loaded.get(key) or _load(key, binary, code, device)
+
+
+def unload_dropped(device: Device) -> None:
+    device._backend.unload_dropped(functools.partial(is_idle, device))
+
+
+def _load(key: object, binary: bytes, code: Code, device: Device) -> Any:
+    unload_dropped(device)
+    _latest.append(loaded := device._backend.load(binary, code))
+    return _loaded.put(key, loaded)
 
 
 def binary(source: str, compiler: Compiler, label: str) -> bytes:

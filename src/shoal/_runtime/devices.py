@@ -1,15 +1,20 @@
 """The devices, by name."""
 
+import importlib
+import pkgutil
 import re
 import threading
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from shoal import _mathlib
 from shoal._backends.interface import Backend, Compiler, Properties
 from shoal._errors import ArgumentValueError, DeviceError
+from shoal._process.forks import as_barrier
+from shoal._process.threads import aside
 
 # What CUDA source is generated for when no GPU is there to ask.
 _USUAL_CAPABILITY = (9, 0)
-_starting = threading.Lock()
+_starting = as_barrier(threading.RLock())
 
 
 class Device:
@@ -50,10 +55,16 @@ class Device:
         def __getattr__(self, name: str) -> Any:
             if name != "_backend":
                 raise AttributeError(f"A Device has no attribute {name!r}.")
-            with _starting:
-                if name not in vars(self):
-                    self._backend = _start(self._ordinal)
+            aside(self._start)
             return self._backend
+
+    def _start(self) -> None:
+        """Neither an interrupt nor a fork may leave an import half done."""
+        with _starting:
+            if "_backend" not in vars(self):
+                for module in pkgutil.iter_modules(_mathlib.__path__):
+                    importlib.import_module(f"{_mathlib.__name__}.{module.name}")
+                self._backend = _new_backend(self._ordinal)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self._name,)
@@ -75,6 +86,11 @@ def devices() -> list[Device]:
     except DeviceError:
         count = 0
     return [CPU, *(Device(f"cuda:{ordinal}") for ordinal in range(count))]
+
+
+def started_gpus() -> set[Device]:
+    known = list(Device._known.values())
+    return {each for each in known if not each._is_host and "_backend" in vars(each)}
 
 
 def gpu_count() -> int:
@@ -110,7 +126,7 @@ def cuda_compiler() -> Compiler:
     return CudaCompiler(_USUAL_CAPABILITY)
 
 
-def _start(ordinal: int | None) -> Backend:
+def _new_backend(ordinal: int | None) -> Backend:
     if ordinal is None:
         from shoal._backends.cpu.backend import CpuBackend
 

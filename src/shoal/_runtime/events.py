@@ -1,26 +1,26 @@
 """Points in streams."""
 
-import threading
-from collections.abc import Callable
-
-from shoal._backends.interface import Marker, Queue
+from shoal._backends.interface import Marker
 from shoal._errors import ArgumentValueError
-from shoal._runtime.devices import Device
+from shoal._process.threads import Latch
+from shoal._runtime.cancelling import WHOLE_STREAM, recover
 from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.timeline import Timeline, next_ticket
 
 
 class Event:
     """A point in a stream, made by `stream.record()`. Another stream can `wait_for` it."""
 
-    def __init__(self, device: Device, timed: bool, cancel: Callable[[], None]) -> None:
-        self._device, self._timed, self._cancel = device, timed, cancel
-        self._is_placed = threading.Event()
+    def __init__(self, timeline: Timeline, timed: bool) -> None:
+        self._timeline, self._device, self._timed = timeline, timeline.device, timed
+        self._is_placed = Latch()
         self._marker: Marker | None = None
+        self._ticket = next_ticket()
 
     @property
     def is_done(self) -> bool:
         """Whether the work before it has finished."""
-        return self._is_placed.is_set() and self._placed().is_reached()
+        return self._is_placed.is_set and self._placed().is_reached()
 
     def synchronize(self) -> None:
         """Wait for the work before it. Ctrl-C cancels its stream's kernels."""
@@ -28,7 +28,8 @@ class Event:
         try:
             self._placed().synchronize()
         except KeyboardInterrupt:
-            self._cancel()
+            self._timeline.interruptions.append((WHOLE_STREAM, (), True, KeyboardInterrupt))
+            recover(self._timeline)
             raise
 
     def elapsed_since(self, earlier: "Event") -> float:
@@ -39,9 +40,9 @@ class Event:
         self.synchronize()
         return self._placed().seconds_since(earlier._placed())
 
-    def _place(self, queue: Queue) -> None:
+    def _place(self) -> None:
         try:
-            self._marker = queue.mark(self._timed)
+            self._marker = self._timeline.queue.mark(self._timed)
         finally:
             self._is_placed.set()
 

@@ -3,16 +3,22 @@
 import sys
 from typing import Any
 
+from shoal._backends.interface import LEGACY_DEFAULT as LEGACY_DEFAULT
+from shoal._backends.interface import PER_THREAD_DEFAULT
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._runtime.devices import Device
 
-# CUDA's and DLPack's name for the stream that others call 0.
-LEGACY_DEFAULT = 1
+
+def keeper(device: Device, handle: int | None, foreign: Any) -> Any:
+    """What is sure to keep an adopted handle valid, if anything."""
+    if handle in (LEGACY_DEFAULT, PER_THREAD_DEFAULT):
+        return device
+    return None if isinstance(foreign, int) or "External" in type(foreign).__name__ else foreign
 
 
 def owner_of(device: Device, handle: int) -> Any:
     """An object that keeps a handle valid, or None if its owner may destroy it at any time."""
-    if handle == LEGACY_DEFAULT:
+    if handle in (LEGACY_DEFAULT, PER_THREAD_DEFAULT):
         return device
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and torch.cuda.is_initialized():

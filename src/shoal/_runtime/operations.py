@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from shoal._backends.interface import ControlBlock, Queue, Watcher
+from shoal._backends.interface import Cancellable, ControlBlock, Queue, Watcher
 from shoal._errors import SampleError
 from shoal._runtime.views import View, address_of
 
@@ -18,7 +18,7 @@ class Operation:
     """An `is_immediate` one uses host memory that the caller may change once it is submitted."""
 
     __slots__ = ("reads", "writes")
-    is_immediate = False
+    is_immediate = may_be_long = False
     changes_values = True
     reads: Sequence[View]
     writes: Sequence[View]
@@ -28,6 +28,10 @@ class Operation:
 
     def started_on(self, stream: "Stream") -> "Outcome | None":
         """What may fail in it, if it is not a plain launch."""
+        return None
+
+    def replayed(self) -> Cancellable | None:
+        """What stops it, if it is a graph."""
         return None
 
 
@@ -64,6 +68,7 @@ class Launch(Operation):
 
     __slots__ = ("control", "explain", "operands", "recipe", "watcher", "words")
     control: ControlBlock
+    may_be_long = True
 
     def __init__(
         self,
@@ -107,23 +112,24 @@ class HostCopy(Copy):
 class Upload(Copy):
     """From any view of the host to a contiguous one of the device."""
 
-    __slots__ = ()
+    __slots__ = ("_staged",)  # an interrupted copy goes on, for as long as its operation is kept
     is_immediate = True
 
     def run(self, queue: Queue) -> None:
-        source = np.ascontiguousarray(self.reads[0].as_numpy())
+        self._staged = source = np.ascontiguousarray(self.reads[0].as_numpy())
         queue.upload(self.writes[0].pointer, address_of(source), source.nbytes)
 
 
 class Download(Copy):
     """From a contiguous view of the device to any of the host."""
 
-    __slots__ = ()
+    __slots__ = ("_staged",)
     is_immediate = True
 
     def run(self, queue: Queue) -> None:
         target = self.writes[0].as_numpy()
         landing = target if target.flags.c_contiguous else np.empty(target.shape, target.dtype)
+        self._staged = landing
         queue.download(address_of(landing), self.reads[0].pointer, landing.nbytes)
         if landing is not target:
             np.copyto(target, landing)

@@ -1,35 +1,39 @@
 """Streams, and the one path by which work reaches a device.
 
-A ticket is a number from one counter, drawn just after work has entered a stream. Memory keeps the
-tickets of its last uses. An event is recorded only when another stream needs one of them.
+Memory keeps the tickets of its last uses. An event is recorded only when another stream needs one
+of them.
 """
 
 import functools
-import itertools
-import weakref
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from shoal._backends.interface import Cancellable, ControlBlock
+from shoal._backends.interface import PER_THREAD_DEFAULT
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error, StreamError
-from shoal._runtime import capture, foreign_streams, watch
-from shoal._runtime.backlog import Backlog
+from shoal._process.lifetimes import Finalizer, WeakValues
+from shoal._runtime import cancelling, capture, foreign_streams, leaving, watch  # noqa: F401
 from shoal._runtime.devices import Device
 from shoal._runtime.events import Event
 from shoal._runtime.operations import Launch, Operation
-from shoal._runtime.threading_state import Callback, refuse_if_recording, this_thread
-from shoal._runtime.views import View
+from shoal._runtime.threading_state import (
+    Callback,
+    refuse_if_recording,
+    this_thread,
+    watched_exit,
+    when_left,
+)
+from shoal._runtime.timeline import FOR_GOOD, Chore, Timeline, chores, tidy
+from shoal._runtime.timeline import latest as latest
+from shoal._runtime.timeline import next_ticket as next_ticket
+from shoal._runtime.views import Memory, View
 
-next_ticket = itertools.count(1).__next__
-# The ticket of the last change to any memory's users.
-latest = [0]
-
+# With so many readers, memory forgets those that have finished.
+_MANY_READERS = 8
 
 _defaults: dict[Device, "Stream"] = {}
-_by_handle: weakref.WeakValueDictionary[tuple[Device, int], "Stream"] = (
-    weakref.WeakValueDictionary()
-)
+_by_handle: WeakValues["Stream"] = WeakValues()
 
 
 class Stream:
@@ -48,7 +52,7 @@ class Stream:
             return _defaults[device]
         if (device := Device(device)) not in _defaults:
             stream = cls(device)
-            stream._is_default, stream._may_defer = True, False
+            stream._is_default, stream._timeline.is_default, stream._may_defer = True, True, False
             _defaults.setdefault(device, stream)
         return _defaults[device]
 
@@ -64,22 +68,19 @@ class Stream:
 
     def _open(self, device: Device, handle: int | None, foreign: Any = None) -> None:
         """A handle without the `foreign` object that it came from is for one use only."""
-        self._device, self._foreign = device, foreign
-        self._queue = device._backend.new_queue(handle)
+        tidy()
+        self._device, self._queue = device, device._backend.new_queue(handle)
         self._is_default = self._is_closed = False
         # Others can add work to a foreign stream, which would overtake any that was held back.
-        self._may_defer = handle is None
-        self._is_foreign = self._is_exposed = handle is not None
-        self._backlog = Backlog()
-        self._watch = watch.Watch(device._backend)
-        self._shared_control: ControlBlock | None = None
-        self._replays: weakref.WeakSet[Cancellable] = weakref.WeakSet()
+        self._may_defer, self._is_foreign = handle is None, handle is not None
         self._captured: list[object] | None = None
-        self._completed = 0
-        self._floor = 0  # older tickets count as this one, since a graph has been launched again
-        self._waited: weakref.WeakKeyDictionary[Stream, int] = weakref.WeakKeyDictionary()
+        owner = foreign_streams.keeper(device, handle, foreign)
+        self._timeline = timeline = Timeline(self, device, self._queue, self._is_foreign, owner)
+        self._backlog, self._watch = timeline.backlog, timeline.watch
+        self._finalizer = Finalizer(chores.add, Chore([timeline], timeline.release))
         if self._queue.handle is not None and (handle is None or foreign is not None):
-            _by_handle[device, self._queue.handle] = self
+            self._key = _key(device, self._queue.handle)
+            _by_handle.put(self._key, self)
 
     @property
     def device(self) -> Device:
@@ -95,7 +96,7 @@ class Stream:
     def is_idle(self) -> bool:
         """Whether all its work has finished."""
         self._refuse_if_unusable("asked whether it is idle")
-        return self._has_reached(next_ticket())
+        return self._timeline.has_reached(next_ticket())
 
     @property
     def handle(self) -> int | None:
@@ -103,7 +104,7 @@ class Stream:
         self._refuse_if_closed()
         if self._queue.handle is not None and this_thread.callback is None:
             self._backlog.join()
-            self._is_exposed = True
+            self._timeline.is_exposed = True
         return self._queue.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -116,7 +117,7 @@ class Stream:
         self._refuse_if_unusable("synchronized")
         if this_thread.callback and this_thread.callback.stream is not self:
             raise StreamError("A function given to stream.call cannot wait for another stream.")
-        self._run((), wait=True)
+        self._run(cancelling.WHOLE_STREAM, wait=True)
 
     def record(self) -> Event:
         """An event after the work so far."""
@@ -150,16 +151,19 @@ class Stream:
         if not callable(function):
             raise ArgumentTypeError(f"stream.call needs a function, not {type(function).__name__}.")
 
-        callback = Callback(self, next_ticket(), dict(self._waited))
+        timeline = self._timeline
+        callback = Callback(self, next_ticket(), timeline.waited.copy())
 
         def job() -> None:
             self._queue.synchronize()
             outer, this_thread.callback = this_thread.callback, callback
+            timeline.is_in_function = True
             try:
                 function()
             finally:
-                this_thread.callback = outer
+                this_thread.callback, timeline.is_in_function = outer, outer is not None
 
+        timeline.last = timeline.last_function = next_ticket()
         self._enqueue(job, blocks=True)
 
     def close(self) -> None:
@@ -167,21 +171,27 @@ class Stream:
         if self._is_default:
             raise StreamError("A device's default stream cannot be closed.")
         if not self._is_closed:
+            upto = next_ticket()
             try:
                 self.synchronize()
             finally:
-                self._is_closed = True
-                _by_handle.pop((self._device, self._queue.handle or 0), None)
+                if self._timeline.completed >= upto:  # or else it was not waited for
+                    self._is_closed, self._timeline.completed = True, FOR_GOOD
+                    _by_handle.discard(getattr(self, "_key", None))
 
     def __enter__(self) -> Self:
         self._refuse_if_closed()
-        this_thread.entered.append(self)
+        entered = this_thread.entered
+        entered[when_left(self, entered.pop)] = self
         return self
 
+    @watched_exit
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        this_thread.entered.pop()
+        entered = this_thread.entered
+        if mine := [key for key, stream in entered.items() if stream is self]:
+            del entered[mine[-1]]
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._is_default:
@@ -202,45 +212,71 @@ class Stream:
             self._refuse_if_closed()
         if this_thread.callback is not None and not self._is_default:
             return Stream.default(self._device)._run(operations)
-        if self._is_exposed and self._queue.is_capturing():
+        timeline = self._timeline
+        if timeline.is_exposed and self._queue.is_capturing():
             return capture.add(self, operations)
+        if timeline.interruptions:
+            cancelling.recover(timeline)
         own: list[Launch] = []
+        wait, since, is_shared = wait or self._is_default, next_ticket(), False
         try:
-            wait = wait or self._is_default
+            if not self._is_default:
+                is_shared = self._prepare(operations)
             for operation in operations:
                 watch.follow(operation, self._give_control(operation, own, wait))
-                wait = self._submit(operation) or wait
+                wait = self._submit(operation, since) or wait
             if wait:
-                self._drain()
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) or (own and not isinstance(error, Error)):
-                self._cancel(own)
+                timeline.drain()
+            elif is_shared:
+                timeline.promised = timeline.last
+        except Error:
             raise
+        except BaseException as error:
+            timeline.interruptions.append((operations, own, wait, error.__class__))
+            cancelling.recover(timeline)
+            raise
+        if cancelling.last_cancel[0] > since:
+            cancelling.refuse_if_overtaken(timeline, since)
         if wait:
             self._raise_failure(operations, own)
+
+    def _prepare(self, operations: Sequence[Operation]) -> bool:
+        """Returns whether they write memory that another library may read at any time."""
+        if self._device._is_host:
+            return False  # such a call waits
+        is_shared = may_be_long = False
+        for operation in operations:
+            may_be_long |= operation.may_be_long
+            for view in operation.writes:
+                if view.memory.sharers:
+                    is_shared = True
+        if may_be_long and (timeline := self._timeline).last > timeline.completed:
+            timeline.checkpoint(is_shared)
+        return is_shared
 
     def _give_control(
         self, launch: Operation, own: list[Launch], wait: bool
     ) -> watch.Outcome | None:
         if not isinstance(launch, Launch):
             return launch.started_on(self)
-        backend = self._device._backend
+        backend, timeline = self._device._backend, self._timeline
         if wait:
             launch.control = backend.new_control()
             own.append(launch)
         elif launch.explain:
             launch.control = backend.new_control()
-            return self._watch.add(launch.control, launch.explain)
+            return self._watch.add(launch, launch.explain)
+        elif (shared := timeline.shared_control) is not None:
+            launch.control = shared
         else:
-            launch.control = self._shared_control = self._shared_control or backend.new_control()
+            launch.control = timeline.shared_control = backend.new_control()
         return None
 
-    def _submit(self, operation: Operation) -> bool:
+    def _submit(self, operation: Operation, since: int) -> bool:
         """Returns whether the host must wait, because it has lent memory to the operation."""
         reads, writes = operation.reads, operation.writes
         if (callback := this_thread.callback) is not None:
-            _refuse_unfinished(callback, [*reads, *writes])
-            operation.run(self._queue)
+            _run_in_callback(callback, operation, self)
             return False
         sharers: set[Stream] = set()
         for view in (*reads, *writes):
@@ -249,33 +285,41 @@ class Stream:
                 self._wait_for_ticket(*writer)
             if memory.sharers:
                 sharers.update(memory.sharers)
+            if len(memory.readers) >= _MANY_READERS and self not in memory.readers:
+                _forget_finished(memory)
         for view in writes:
             if readers := view.memory.readers:
                 for user, ticket in list(readers.items()):
                     self._wait_for_ticket(user, ticket)
         sharers.discard(self)
         for sharer in sharers:
-            if sharer._is_exposed:
+            if sharer._timeline.is_exposed:
                 self._wait_for_ticket(sharer, next_ticket())
+        # The use is noted first, so that no interrupt leaves work that memory does not know of.
+        ticket = self._note_use(operation)
         if operation.is_immediate:
             self._backlog.join()
             operation.run(self._queue)
         elif self._may_defer and (self._device._is_host or self._backlog.is_busy):
-            self._backlog.add(functools.partial(operation.run, self._queue), self._cancel)
+            self._backlog.add(since, functools.partial(operation.run, self._queue))
         else:
             operation.run(self._queue)
+        if next_ticket() > ticket + 1:
+            ticket = self._note_use(operation)  # another thread may have taken it to be done
+        return bool(sharers) and self._hand_back(sharers, ticket, operation.is_immediate)
 
-        latest[0] = ticket = next_ticket()
-        for view in reads:
+    def _note_use(self, operation: Operation) -> int:
+        latest[0] = self._timeline.last = ticket = next_ticket()
+        for view in operation.reads:
             view.memory.readers[self] = ticket
-        for view in writes:
+        for view in operation.writes:
             (memory := view.memory).writer = self, ticket
             memory.readers.clear()
             if memory.on_write is not None and operation.changes_values:
                 memory.on_write()
             if memory.home is not self and not memory.is_lent and view.device is self._device:
                 memory.home = self
-        return bool(sharers) and self._hand_back(sharers, ticket, operation.is_immediate)
+        return ticket
 
     def _hand_back(self, sharers: set["Stream"], ticket: int, is_host_done: bool) -> bool:
         for sharer in sharers:
@@ -283,101 +327,71 @@ class Stream:
                 sharer._wait_for_ticket(self, ticket)
         return any(s._is_default and not (is_host_done and s._device._is_host) for s in sharers)
 
+    def _borrow(self, memory: Memory) -> None:
+        """Order it after the work on some memory, for a library that will not ask how that went."""
+        latest[0] = next_ticket()
+        for use in memory.uses():
+            self._wait_for_ticket(*use)
+        if (writer := memory.writer) is not None:
+            timeline = writer[0]._timeline
+            timeline.promised = max(timeline.promised, writer[1], timeline.floor)
+
     def _enqueue(self, job: Callable[[], object], blocks: bool = False) -> None:
         """`blocks` says that the job waits on the host, which the caller should be spared."""
         defers = self._may_defer and (blocks or self._backlog.is_busy)
         if defers and this_thread.callback is None:
-            self._backlog.add(job, self._cancel)
+            self._backlog.add(next_ticket(), job)
         else:
             job()
 
     def _record(self, timed: bool) -> Event:
-        event = Event(self._device, timed, self._cancel)
-        self._enqueue(functools.partial(event._place, self._queue))
+        event = Event(self._timeline, timed)
+        self._enqueue(event._place)
         return event
 
     def _wait_for_ticket(self, other: "Stream", ticket: int) -> None:
-        if other is self or other._is_closed:
+        if other is self:
             return
-        ticket = max(ticket, other._floor)
-        if other._completed >= ticket or self._waited.get(other, 0) >= ticket:
+        mine, theirs = self._timeline, other._timeline
+        ticket = max(ticket, theirs.floor)
+        if theirs.completed >= ticket or mine.waited.get(theirs, 0) >= ticket:
             return
-        if other._is_capturing():
+        if theirs.is_capturing():
             other._refuse_if_unusable("waited for by another stream")
-        upto = next_ticket()
         self._wait_for_event(other._record(timed=False))
-        self._waited[other] = upto
 
     def _wait_for_event(self, event: Event) -> None:
         if self._is_capturing():
             event.synchronize()  # a captured stream may not depend on work outside the capture
             return
-        is_native = event._is_placed.is_set() and not self._device._is_host
+        is_native = event._is_placed.is_set and not self._device._is_host
         self._enqueue(lambda: self._queue.wait(event._placed()), blocks=not is_native)
-
-    def _has_reached(self, ticket: int) -> bool:
-        ticket = 0 if self._is_closed else max(ticket, self._floor)
-        if self._completed < ticket and not self._backlog.is_busy and not self._is_capturing():
-            now = next_ticket()
-            if not self._backlog.is_busy and self._queue.is_idle():
-                self._completed = now
-        return self._completed >= ticket
-
-    def _drain(self) -> None:
-        upto = next_ticket()
-        if self._backlog.is_busy:
-            self._backlog.join()
-        self._queue.synchronize()
-        self._completed = upto
+        if this_thread.callback is None:
+            self._timeline.note_wait(event._timeline, event._ticket)
 
     def _raise_failure(self, operations: Sequence[Operation], own: list[Launch]) -> None:
         error = None
         for launch in own:
-            if launch.explain:
-                found = watch.take_failure(launch.control, launch.explain)
-                error = error or found
+            control = launch.control
+            if launch.explain and (words := control.failures()) and words[0]:
+                error = error or launch.explain(*words)
+                control.forget_failures()
             if launch.watcher:
-                launch.control.reset()
-            self._device._backend.recycle_control(launch.control)
-        if self._backlog.errors:
-            first, self._backlog.errors = self._backlog.errors[0], []
-            raise first
+                control.reset()
+            self._device._backend.recycle_control(control)
+        if chores:
+            tidy()
+        if self._watch.error is not None:
+            self._watch.raise_error()
         watch.raise_upstream(operations)
         if error is not None:
             raise error
         self._watch.raise_first()
         if not self._device._is_host and capture.outcomes:
-            watch.raise_first(list(capture.outcomes))
-
-    def _cancel(self, own: Sequence[Launch] = ()) -> None:
-        """Stop its kernels, and those of the streams that it is waiting for."""
-        controls, streams = {self: [launch.control for launch in own]}, [self]
-        for stream in streams:
-            for other, ticket in list(stream._waited.items()):
-                if (
-                    other not in controls
-                    and not other._is_default
-                    and not other._has_reached(ticket)
-                ):
-                    controls[other] = []
-                    streams.append(other)
-            controls[stream] += stream._watch.abandon()
-            if stream._shared_control is not None:
-                controls[stream].append(stream._shared_control)
-                stream._shared_control = None
-            for each in (*controls[stream], *stream._replays):
-                each.cancel()
-            if not stream._is_default:
-                stream._watch.cancelled.append(range(stream._completed, next_ticket()))
-        for stream in reversed(streams):
-            stream._drain()
-            for each in (*controls[stream], *stream._replays):
-                each.reset()
-            for control in controls[stream]:
-                stream._device._backend.recycle_control(control)
+            watch.raise_first(capture.outcomes)
 
     def _is_capturing(self) -> bool:
-        return self._is_exposed and not self._is_closed and self._queue.is_capturing()
+        return self._timeline.is_capturing()
 
     def _refuse_if_closed(self) -> None:
         if self._is_closed:
@@ -395,15 +409,33 @@ class Stream:
             )
 
 
-def _refuse_unfinished(callback: Callback, views: list[View]) -> None:
+def _run_in_callback(callback: Callback, operation: Operation, stream: Stream) -> None:
     """Waiting could deadlock, since the other stream may by now be waiting for this one."""
+    views = (*operation.reads, *operation.writes)
     for user, ticket in filter(None, [view.memory.writer for view in views]):
-        is_awaited = user is callback.stream or ticket <= callback.waited.get(user, 0)
-        if ticket < callback.ticket and not is_awaited and not user._has_reached(ticket):
+        is_awaited = user is callback.stream or ticket <= callback.waited.get(user._timeline, 0)
+        if ticket < callback.ticket and not is_awaited and not user._timeline.has_reached(ticket):
             raise StreamError(
                 "A function given to stream.call uses an array that another stream is still "
                 "writing. Call stream.wait_for(array) first."
             )
+    timeline = callback.stream._timeline
+    timeline.is_in_function = False  # an exit waits for a function, but not for its kernels
+    try:
+        operation.run(stream._queue)
+        stream._queue.synchronize()
+    finally:
+        timeline.is_in_function = True
+
+
+def _forget_finished(memory: Memory) -> None:
+    for user, ticket in memory.readers.copy().items():
+        if user._timeline.has_reached(ticket) and memory.readers.get(user) == ticket:
+            del memory.readers[user]
+
+
+def _key(device: Device, handle: int) -> tuple[Device, int, int]:
+    return device, handle, threading.get_ident() if handle == PER_THREAD_DEFAULT else 0
 
 
 @functools.lru_cache(maxsize=64)
@@ -412,7 +444,7 @@ def _keep_alive(stream: Stream) -> None:
 
 
 def wrapping(device: Device, handle: int, foreign: Any) -> Stream:
-    stream = _by_handle.get((device, handle))
+    stream = _by_handle.get(_key(device, handle))
     if stream is None:
         stream = Stream.__new__(Stream)
         stream._open(device, handle, foreign)
@@ -424,11 +456,7 @@ def wrapping(device: Device, handle: int, foreign: Any) -> Stream:
 def named_by_protocol(device: Device, handle: int) -> tuple[Stream, bool]:
     """The stream of a bare handle, and whether it is sure to outlive this moment."""
     stream = wrapping(device, handle, foreign_streams.owner_of(device, handle))
-    return stream, _by_handle.get((device, handle)) is stream
-
-
-def is_any_capturing() -> bool:
-    return any(stream._is_capturing() for stream in list(_by_handle.values()))
+    return stream, _by_handle.get(_key(device, handle)) is stream
 
 
 def stream_of(device: Device, views: Iterable[View]) -> Stream:
@@ -449,7 +477,7 @@ def is_unwatched(stream: Stream, named: Stream | None) -> bool:
 def named_stream(stream: Any, device: Device) -> Stream | None:
     """The stream given in a call, or else the thread's current one for the device."""
     if stream is None:
-        for entered in reversed(this_thread.entered):
+        for entered in reversed(this_thread.entered.values()):
             if entered._device is device:
                 return entered
         return None

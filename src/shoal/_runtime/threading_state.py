@@ -1,9 +1,10 @@
 """What each thread has set that bears on where its work goes."""
 
+import functools
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from shoal._errors import GraphError
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from shoal._runtime.devices import Device
     from shoal._runtime.operations import Operation
     from shoal._runtime.streams import Stream
+    from shoal._runtime.timeline import Timeline
     from shoal._runtime.views import View
 
 
@@ -24,6 +26,9 @@ class Recorder(Protocol):
     def place_key(self) -> object:
         """Equal for operations that a replay runs equally often."""
 
+    @property
+    def is_open(self) -> bool: ...
+
     def add(self, operations: Sequence["Operation"]) -> None: ...
 
     def adopt(self, view: "View") -> None:
@@ -35,26 +40,56 @@ class Callback(NamedTuple):
 
     stream: "Stream"
     ticket: int
-    waited: dict["Stream", int]
+    waited: dict["Timeline", int]
 
 
 class _ThreadState(threading.local):
+    recorder: Recorder | None = None
+
     def __init__(self) -> None:
-        self.entered: list[Stream] = []
+        self.entered: dict[object, Stream] = {}
         self.callback: Callback | None = None
-        self.recorder: Recorder | None = None
+        self.last_exit: weakref.ref[Any] | None = None
 
 
 this_thread = _ThreadState()
 
 
-@contextmanager
-def not_recording() -> Iterator[None]:
-    recorder, this_thread.recorder = this_thread.recorder, None
-    try:
-        yield
-    finally:
-        this_thread.recorder = recorder
+class not_recording:
+    """After an interrupt, a generator that is inside it may be closed long after the recording."""
+
+    def __enter__(self) -> None:
+        self._recorder, this_thread.recorder = this_thread.recorder, None
+
+    def __exit__(self, *exception: object) -> None:
+        if self._recorder is not None and self._recorder.is_open:
+            this_thread.recorder = self._recorder
+
+
+class watched_exit:
+    """An `__exit__` that an interrupt may keep from running, while `when_left` still acts.
+
+    A `with` statement looks it up before it enters, and drops it however it is left.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.__func__ = function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., None]:
+        if instance is None:
+            return self.__func__
+        this_thread.last_exit = weakref.ref(bound := functools.partial(self.__func__, instance))
+        return bound
+
+
+def when_left(manager: object, undo: Callable[[Any], object]) -> Callable[[], object]:
+    """For `__enter__`. The result gives None once the `with` is left.
+
+    If it is still kept then, it is passed to `undo`, which must be written in C.
+    """
+    bound = this_thread.last_exit and this_thread.last_exit()
+    this_thread.last_exit = None
+    return weakref.ref(bound, undo) if bound and bound.args[0] is manager else lambda: True
 
 
 def refuse_if_recording(action: str, remedy: str) -> None:

@@ -1,14 +1,20 @@
 """Carries failures that nobody has waited for to the next synchronize, or to a read of what they
 have spoilt."""
 
-import threading
+import contextlib
+import sys
+import traceback
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from shoal._backends.interface import Backend, ControlBlock
+from shoal._backends.interface import ControlBlock
 from shoal._errors import SampleError, StreamError
-from shoal._runtime.operations import Operation
-from shoal._runtime.views import Memory
+from shoal._process.forks import new_lock
+from shoal._runtime.devices import Device
+from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.views import View
 
 Explain = Callable[[int, int], SampleError]
 
@@ -31,17 +37,34 @@ class Outcome:
     def poll(self) -> None:
         """Learn of a failure, if the work has finished."""
 
+    def take_failure(self, control: ControlBlock, explain: Explain) -> None:
+        """Move a launch's failure, if any, from its control block to here."""
+        if (words := control.failures()) and words[0]:
+            self.error = self.error or explain(*words)
+            control.forget_failures()
+
 
 class _Launched(Outcome):
-    __slots__ = ("control", "explain", "watch")
+    __slots__ = ("control", "explain", "launch_id", "watch")
 
-    def __init__(self, watch: "Watch", control: ControlBlock, explain: Explain) -> None:
+    def __init__(self, watch: "Watch", launch: Launch, explain: Explain) -> None:
         super().__init__()
-        self.watch, self.control, self.explain = watch, control, explain
+        self.watch, self.control, self.explain = watch, launch.control, explain
+        self.launch_id = id(launch)  # the launch itself would keep its arrays
 
     def poll(self) -> None:
-        if not self.is_settled:
+        if not self.is_settled and self.control.failures() is not None:
             self.watch.settle()
+
+
+class _Cancelled(Outcome):
+    __slots__ = ()
+
+
+class AlwaysValid(NamedTuple):
+    """Stands for the owner of memory that is of use whether or not its last write has run."""
+
+    owner: object
 
 
 class Captured(Outcome):
@@ -52,48 +75,104 @@ class Captured(Outcome):
         self._control, self._explain = control, explain
 
     def poll(self) -> None:
-        self.error = self.error or take_failure(self._control, self._explain)
+        self.take_failure(self._control, self._explain)
 
 
 class Watch:
     """One stream's outcomes. `replays` have been launched since it was last asked."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, stream: object, device: Device) -> None:
         self.replays: set[Outcome] = set()
         self.cancelled: list[range] = []  # tickets
-        self._backend = backend
+        self.error: BaseException | None = None  # the first that its backlog has met
+        self._stream, self._device = weakref.ref(stream), device
         self._pending: deque[_Launched] = deque()
         self._failed: list[Outcome] = []
-        self._lock = threading.Lock()
+        self._lock = new_lock()
+        self._on_drop: object = None
 
-    def add(self, control: ControlBlock, explain: Explain) -> Outcome:
-        self.settle()
-        self._pending.append(outcome := _Launched(self, control, explain))
+    def add(self, launch: Launch, explain: Explain) -> Outcome:
+        outcome = _Launched(self, launch, explain)
+        with self._lock:
+            while self._pending and self._pending[0].control.failures() is not None:
+                self._take(self._pending[0])
+            self._pending.append(outcome)
+        self._expect_failure()
         return outcome
+
+    def add_replay(self, outcome: Outcome) -> None:
+        self.replays.add(outcome)
+        self._expect_failure()
+
+    def add_error(self, error: BaseException) -> None:
+        self.error = self.error or error
+
+    def raise_error(self) -> None:
+        error, self.error = self.error, None
+        if error is not None:
+            raise error
 
     def raise_first(self) -> None:
         """The others are left for whoever reads their arrays."""
-        if self._pending or self._failed or self.replays:
-            self.settle()
-            outcomes, self._failed, self.replays = [*self._failed, *self.replays], [], set()
-            raise_first(outcomes)
+        if not (self._pending or self._failed or self.replays or self._on_drop):
+            return
+        self.settle()
+        with self._lock:
+            failed = first_failed([*self._failed, *self.replays])
+            self._failed, self.replays = [], set()
+            if not self._pending:
+                self._on_drop = None
+            if failed is not None:
+                error, failed.error = failed.error, None
+                raise error  # type: ignore[misc]
+
+    def report(self, has_ended: bool) -> None:
+        """Print the first failure, since nobody is left to ask for it."""
+        self.settle()
+        unread = [Outcome(self.error), *self._failed, *(self.replays if has_ended else ())]
+        self.error, self._failed, self.replays, self._on_drop = None, [], set(), None
+        print_first(unread, f"work on a stream of {self._device}")
 
     def abandon(self) -> list[ControlBlock]:
+        """The control blocks of the launches that have not ended, which are no longer watched."""
         with self._lock:
+            self.settle()
             dropped, self._pending = self._pending, deque()
         for outcome in dropped:
             outcome.is_settled = True
         return [outcome.control for outcome in dropped]
 
+    def forget_unlaunched(self, ended: Sequence[Operation]) -> None:
+        """An interrupt may have come between watching a launch and making it."""
+        with self._lock:
+            self.settle()
+            for outcome in self._pending.copy():
+                if outcome.launch_id in map(id, ended):
+                    self._take(outcome)
+
+    def is_settled(self) -> bool:
+        self.settle()
+        return not self._pending
+
     def settle(self) -> None:
         with self._lock:
-            while self._pending and self._pending[0].control.failures() is not None:
-                outcome = self._pending.popleft()
-                outcome.error = take_failure(outcome.control, outcome.explain)
-                outcome.parents, outcome.is_settled = _open(outcome.parents), True
-                self._backend.recycle_control(outcome.control)
-                if outcome.error and len(self._failed) < _MOST_KEPT:
-                    self._failed.append(outcome)
+            for outcome in self._pending.copy():
+                if outcome.control.failures() is not None:
+                    self._take(outcome)
+
+    def _take(self, outcome: _Launched) -> None:
+        """Up to its last two steps, it can be done again."""
+        outcome.take_failure(outcome.control, outcome.explain)
+        if outcome.error and len(self._failed) < _MOST_KEPT:
+            self._failed.append(outcome)
+        outcome.parents, outcome.is_settled = _open(outcome.parents), True
+        self._pending.remove(outcome)
+        self._device._backend.recycle_control(outcome.control)
+
+    def _expect_failure(self) -> None:
+        """A GPU's stream may be dropped while it works, and is reported on later."""
+        if self._on_drop is None and self._device._is_host:
+            self._on_drop = weakref.ref(self._stream(), lambda _: self.report(has_ended=True))
 
 
 def follow(operation: Operation, own: Outcome | None) -> None:
@@ -101,8 +180,15 @@ def follow(operation: Operation, own: Outcome | None) -> None:
     doubts: tuple[Outcome, ...] = ()
     for view in operation.reads:
         if (writer := view.memory.writer) is not None and writer[0]._watch.cancelled:
-            _note_cancellation(view.memory, writer[0]._watch.cancelled, writer[1])
+            _note_cancellation(view)
         doubts += view.memory.doubts
+    for view in operation.writes:
+        memory = view.memory
+        if memory.doubts or (memory.writer is not None and memory.writer[0]._watch.cancelled):
+            if view.nbytes < getattr(view.owner, "nbytes", 0):
+                _note_cancellation(view)
+            else:
+                memory.doubts = (*(d for d in memory.doubts if type(d) is not _Cancelled),)
     if own is None and not doubts:
         return
     if isinstance(own, _Launched):
@@ -115,41 +201,55 @@ def follow(operation: Operation, own: Outcome | None) -> None:
 
 def raise_upstream(finished: Sequence[Operation]) -> None:
     """Raise what failed, on any stream, on the way to the arrays of finished operations."""
-    found: dict[Outcome, None] = {}
+    doubted = []
     for operation in finished:
         for view in (*operation.reads, *operation.writes):
-            if not view.memory.doubts:
-                continue
-            pending, view.memory.doubts = list(view.memory.doubts), ()
-            while pending:
-                if (outcome := pending.pop()) not in found:
-                    found[outcome] = None
-                    outcome.poll()
-                    pending += outcome.parents
-    if not found:
+            if view.memory.doubts:
+                doubted.append(view.memory)
+    if not doubted:
         return
-    errors = [outcome.error for outcome in found if outcome.error]
-    for outcome in found:
+    found: dict[Outcome, None] = {}
+    for memory in doubted:
+        pending = list(memory.doubts)
+        while pending:
+            if (outcome := pending.pop()) not in found:
+                found[outcome] = None
+                outcome.poll()
+                pending += outcome.parents
+    failed = [outcome for outcome in found if outcome.error]
+    # The one that is raised goes last, so that an interrupt cannot lose it.
+    for memory in doubted:
+        memory.doubts = tuple(failed[-1:])
+    for outcome in failed[:-1]:
         outcome.error = None
-    if errors:
-        raise errors[-1]
+    if failed:
+        error, failed[-1].error = failed[-1].error, None
+        raise error  # type: ignore[misc]
 
 
 def raise_first(outcomes: Iterable[Outcome]) -> None:
+    if (failed := first_failed(outcomes)) is not None:
+        error, failed.error = failed.error, None
+        raise error  # type: ignore[misc]
+
+
+def print_first(outcomes: Iterable[Outcome], subject: str) -> None:
+    if (failed := first_failed(outcomes)) is not None:
+        text = "".join(traceback.format_exception(failed.error)).rstrip()
+        tell(f"{subject} failed, and no read or synchronize() raised it:\n{text}")
+
+
+def tell(message: str) -> None:
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # it may be closed, or None
+        sys.stderr.write(f"shoal: {message}\n")
+
+
+def first_failed(outcomes: Iterable[Outcome]) -> Outcome | None:
     for outcome in outcomes:
         outcome.poll()
-        if (error := outcome.error) is not None:
-            outcome.error = None
-            raise error
-
-
-def take_failure(control: ControlBlock, explain: Explain | None) -> SampleError | None:
-    """The failure that a launch has reported, if any. It is then forgotten."""
-    words = control.failures() if explain else None
-    if not (explain and words and words[0]):
-        return None
-    control.forget_failures()
-    return explain(*words)
+        if outcome.error is not None:
+            return outcome
+    return None
 
 
 def _open(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
@@ -165,10 +265,14 @@ def _open(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
     return (*running, *failed)
 
 
-def _note_cancellation(memory: Memory, cancelled: list[range], ticket: int) -> None:
-    if any(ticket in tickets for tickets in cancelled):
+def _note_cancellation(view: View) -> None:
+    if (memory := view.memory).writer is None or type(view.owner) is AlwaysValid:
+        return
+    stream, ticket = memory.writer
+    if any(ticket in tickets for tickets in stream._watch.cancelled):
         error = StreamError(
-            "Ctrl-C cancelled work that was to write this array, or one that it was computed from, "
-            "so its values may be wrong. Compute it again."
+            "Ctrl-C or a fork cancelled work that was to write this array, or one that it was "
+            "computed from, so its values may be wrong. Compute it again."
         )
-        memory.doubts, memory.writer = (*memory.doubts, Outcome(error)), None
+        memory.readers.setdefault(stream, ticket)  # a write must still wait for it to stop
+        memory.doubts, memory.writer = (*memory.doubts, _Cancelled(error)), None

@@ -12,11 +12,16 @@ from shoal._backends.cuda import driver, executable
 from shoal._backends.cuda.backend import CudaBackend
 from shoal._backends.cuda.writer import WARP
 from shoal._checks import whole_number
-from shoal._errors import ArgumentValueError
+from shoal._errors import ArgumentValueError, StreamError
+from shoal._graph.foreign import release_pools
 from shoal._ir.program import MAX_SAMPLES
-from shoal._runtime.devices import Device, devices, ordinal_of
+from shoal._runtime import compiled
+from shoal._runtime.allocation import empty_pools
+from shoal._runtime.devices import Device, devices, ordinal_of, started_gpus
 from shoal._runtime.libraries import lent_memory
 from shoal._runtime.streams import Stream, named_stream
+from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.timeline import is_any_capturing, tidy
 from shoal._runtime.views import Shape, View, dense_strides
 
 MAX_BLOCK = 1024
@@ -25,6 +30,22 @@ MAX_BLOCK = 1024
 def is_available() -> bool:
     """Whether a GPU can be used. To learn why not, run `shoal info`."""
     return len(devices()) > 1
+
+
+def empty_cache() -> None:
+    """Hand the GPU memory of dropped arrays, launchers and kernels back, for other libraries.
+
+    It waits for the work that still uses that memory. It does nothing if no GPU has been used.
+    """
+    refuse_if_recording("memory cannot be handed back", "Do that after the recording.")
+    if is_any_capturing():
+        raise StreamError("Memory cannot be handed back during a capture. Do that after it.")
+    tidy()
+    empty_pools()
+    release_pools()
+    for device in started_gpus():
+        backend_of(device).graphs.trim(0)
+        compiled.unload_dropped(device)
 
 
 def launch_shape(

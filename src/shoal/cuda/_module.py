@@ -76,6 +76,7 @@ class Module:
     def _on(self, device: Device) -> Any:
         if device not in self._loaded:
             backend = backend_of(device)
+            compiled.unload_dropped(device)
             self._loaded.setdefault(device, backend.load_module(self._binary(backend.capability)))
         return self._loaded[device]
 

@@ -6,19 +6,20 @@ import os
 import platform
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cpu import blas
-from shoal._backends.cpu.compiler import CpuCompiler, Executable
+from shoal._backends.cpu.compiler import CpuCompiler, Executable, unload_dropped
 from shoal._backends.cpu.schedules import Schedule
 from shoal._backends.cpu.target import host_target
-from shoal._backends.cpu.threads import Run, thread_count
+from shoal._backends.cpu.threads import Helpers, idle_runners, take_runner, thread_count
 from shoal._backends.interface import Code, Properties
 from shoal._backends.schedule import Item
 from shoal._ir.program import CONTROL_BYTES, Control
+from shoal._process.threads import aside
 
 _Words = ctypes.c_int64 * (CONTROL_BYTES // 8)
 
@@ -28,6 +29,11 @@ class ControlBlock(interface.ControlBlock):
         self.words = _Words()
         self.address = ctypes.addressof(self.words)
         self.has_ended = False
+        self.helpers: Helpers | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return (helpers := self.helpers) is not None and helpers.are_busy
 
     def cancel(self) -> None:
         self.words[Control.CANCEL] = 1
@@ -40,6 +46,9 @@ class ControlBlock(interface.ControlBlock):
         self.words[Control.FAILURES] = self.words[Control.FIRST_FAILURE] = 0
 
     def reset(self) -> None:
+        if (helpers := self.helpers) is not None:
+            helpers.join()
+            self.helpers = None
         ctypes.memset(self.words, 0, CONTROL_BYTES)
 
 
@@ -69,11 +78,10 @@ class Queue(interface.Queue):
         if isinstance(executable, interface.LibraryCall):
             return executable.call(words, self)
         report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
-        try:
-            with Run(control.cancel, report) as run:
-                run.launch(executable, *executable.configure(words, control.address), control.words)
-        finally:
-            control.has_ended = True
+        runner = take_runner()
+        runner.launch(executable, *executable.configure(words, control.address), control, report)
+        control.has_ended = True
+        idle_runners.append(runner)
 
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
@@ -112,7 +120,10 @@ class CpuBackend(interface.Backend):
         return Properties(name, None, threads, memory, 2, peak and 2 * peak, peak, None)
 
     def load(self, binary: bytes, code: Code) -> Executable:
-        return Executable(binary, code)
+        return aside(lambda: Executable(binary, code))
+
+    def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
+        unload_dropped()  # a launch holds its executable until it ends
 
     def new_queue(self, handle: int | None = None) -> Queue:
         return Queue()

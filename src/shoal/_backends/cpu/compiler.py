@@ -1,9 +1,13 @@
 """LLVM text to an object file, and an object file to a function."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import itertools
+import mmap
 import os
+import re
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -16,17 +20,31 @@ from shoal._backends.cpu.frame import ENTRY
 from shoal._backends.cpu.target import Target
 from shoal._backends.cpu.threads import thread_count
 from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Compiler
+from shoal._errors import OutOfMemoryError
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
 from shoal._ir.program import Program
 from shoal._ir.types import Type
+from shoal._process.forks import as_barrier
+from shoal._process.lifetimes import Finalizer
+from shoal._process.threads import aside
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
 # Enough for threads to end together, and few enough that they seldom meet at the queue.
 _CHUNKS = 2048
 # Samples of equal cost need fewer, and then less of what a thread prefetches is another's.
 _EVEN_CHUNKS = min(_CHUNKS, 32 * max(8, os.cpu_count() or 1))
+# For the interpreter below a launch and in its polls, and for the arrays of code without source.
+_SPARE_STACK, _UNKNOWN_ARRAYS = 64 << 10, 256 << 10
+# An instruction that spills a vector is at least an eighth as long as the vector.
+_STACK_PER_CODE_BYTE = 8
+_SPARE_MAPS = 64
 _library_numbers = itertools.count()
+_libraries: dict[str, Any] = {}  # they own the code
+_dropped: list[str] = []
+
+# llvmlite takes this around each call, in Python. So it is called only `aside`.
+as_barrier(llvm.ffi.lib._lock._lock)
 
 
 class CpuCompiler(Compiler):
@@ -52,22 +70,29 @@ class CpuCompiler(Compiler):
         return (length <= 32 and rows >= 8) or (are_adjacent and rows >= 16)
 
     def compile(self, source: str) -> bytes:
-        machine = _new_machine(self.target)
-        return bytes(machine.emit_object(_optimised(source, machine)))
+        return bytes(aside(lambda: self._emitted(source, "emit_object")))
 
     def assembly(self, source: str) -> str:
+        return str(aside(lambda: self._emitted(source, "emit_assembly")))
+
+    def _emitted(self, source: str, method: str) -> Any:
         machine = _new_machine(self.target)
-        return str(machine.emit_assembly(_optimised(source, machine)))
+        return getattr(machine, method)(_optimised(source, machine))
 
 
 class Executable:
+    """Linked code. `stack` is the most that a thread needs to run it."""
+
     needs_own_control, most_merged = False, 1
 
     def __init__(self, binary: bytes, code: Code) -> None:
+        _require_maps()
         builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
         name = f"kernel{next(_library_numbers)}"
-        self._library = builder.export_symbol(ENTRY).link(_linker(), name)  # owns the code
-        self.run = _RUN(self._library[ENTRY])
+        _libraries[name] = library = builder.export_symbol(ENTRY).link(_linker(), name)
+        self._finalizer = Finalizer(_dropped.append, name)
+        self.run = _RUN(library[ENTRY])
+        self.stack = _SPARE_STACK + _STACK_PER_CODE_BYTE * len(binary) + _array_bytes(code.source)
         self._pack = struct.Struct(code.word_format).pack
         self._lanes, self._takes_turns = code.lanes, code.takes_turns
         self.scratch = code.scratch
@@ -84,6 +109,42 @@ class Executable:
     def most_workers(self, count: int) -> int:
         """Scratch that no thread claims is never touched, so it costs nothing."""
         return min(-(-count // self._lanes), max(thread_count(), os.cpu_count() or 1))
+
+
+def unload_dropped() -> None:
+    if _dropped:
+        aside(_unload)
+
+
+def _unload() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            _libraries.pop(_dropped.pop()).close()
+
+
+def _array_bytes(source: str) -> int:
+    if ENTRY not in source:
+        return _UNKNOWN_ARRAYS
+    return sum(64 + 8 * int(length) for length in re.findall(r"alloca \[(\d+) x", source))
+
+
+def _require_maps() -> None:
+    """Linked code takes memory maps, of which a process has a fixed number. LLVM would abort."""
+    if not _has_maps():
+        gc.collect()
+        _unload()
+        if not _has_maps():
+            raise OutOfMemoryError(
+                "The process has no memory maps left for compiled code. Drop some kernels, or "
+                "raise the system's vm.max_map_count."
+            )
+
+
+def _has_maps() -> bool:
+    try:
+        return bool([mmap.mmap(-1, 1) for _ in range(_SPARE_MAPS)])
+    except OSError:
+        return False
 
 
 @functools.cache

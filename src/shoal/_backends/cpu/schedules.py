@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterable
 from typing import Any
 
-from shoal._backends.cpu.threads import Run
+from shoal._backends.cpu.threads import Runner, idle_runners, take_runner
 from shoal._backends.interface import LibraryCall, Replayable
 from shoal._backends.schedule import Branch, Guard, Item, Kernel, Repeat, walk
 from shoal._ir.program import Control
@@ -23,44 +23,37 @@ class Schedule(Replayable):
         for item in items:
             if isinstance(item, Kernel) and not isinstance(item.executable, LibraryCall):
                 packed = item.executable.configure(item.words.copy(), item.control.address)
-                self._launches[item] = (item.executable, *packed, item.control.words)
+                self._launches[item] = (item.executable, *packed, item.control)
 
     def launch(self, queue: Any) -> None:
-        with Run(self._cancel, None) as run:
-            self._block(self._schedule, run)
+        self._block(self._schedule, runner := take_runner())
+        idle_runners.append(runner)
 
-    def retire(self) -> None:
-        pass
-
-    def _cancel(self) -> None:
-        for *_, words in self._launches.values():
-            words[_CANCEL] = 1
-
-    def _block(self, block: list[Item], run: Run) -> None:
+    def _block(self, block: list[Item], runner: Runner) -> None:
         launches = self._launches
         for item in block:
             if not item.is_enabled:
                 continue
             if item in launches:
-                run.launch(*launches[item])
+                runner.launch(*launches[item])
             elif isinstance(item, Kernel):
                 item.executable.call(item.words, None)
             elif isinstance(item, Branch):
-                self._block(item.blocks[0 if _holds(item.guard, item.words[0]) else 1], run)
+                self._block(item.blocks[0 if _holds(item.guard, item.words[0]) else 1], runner)
             elif isinstance(item, Repeat):
-                self._repeat(item, run)
+                self._repeat(item, runner)
 
-    def _repeat(self, loop: Repeat, run: Run) -> None:
+    def _repeat(self, loop: Repeat, runner: Runner) -> None:
         (condition, body), guard = loop.blocks, loop.guard
         counter, control = ctypes.c_int64.from_address(loop.words[0]), self._control.words
         counter.value = 0
         while True:
-            self._block(condition, run)
+            self._block(condition, runner)
             if counter.value >= loop.limit or control[_CANCEL]:
                 return
             if guard and not _holds(guard, loop.words[1]):
                 return
-            self._block(body, run)
+            self._block(body, runner)
             counter.value += 1
 
 

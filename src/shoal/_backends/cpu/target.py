@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from shoal._process.threads import aside
+
 _AVX2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
 _AVX512 = f"{_AVX2},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
 
@@ -46,6 +48,10 @@ class Target(NamedTuple):
 
 @functools.cache
 def host_target() -> Target:
+    return aside(_ask_llvm)
+
+
+def _ask_llvm() -> Target:
     features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 

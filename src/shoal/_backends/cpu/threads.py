@@ -1,18 +1,23 @@
 """Runs a launch on the caller's thread, and on helpers too once it proves long enough."""
 
 import ctypes
+import itertools
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-from shoal._errors import ArgumentValueError
+from shoal._backends.interface import SECONDS_OF_GRACE
+from shoal._errors import ArgumentValueError, Error, OutOfMemoryError
 from shoal._ir.program import Control
+from shoal._process.forks import on_fork
+from shoal._process.threads import Latch, aside, start, start_with_stack, this_stack
 
 if TYPE_CHECKING:
+    from shoal._backends.cpu.backend import ControlBlock
     from shoal._backends.cpu.compiler import Executable
 
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
@@ -24,6 +29,7 @@ _SECONDS_ALONE = 100e-6  # about what waking a thread takes
 _SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
 _MAX_THREADS = 1024
 _QUEUE, _RETIRED, _WORKERS = Control.QUEUE.value, Control.RETIRED.value, Control.WORKERS.value
+_CANCEL = Control.CANCEL.value
 
 # For the launches of one thread, where SHOAL_NUM_THREADS is not set. 0 is every core.
 default_threads = ContextVar("default_threads", default=0)
@@ -47,19 +53,22 @@ def thread_count() -> int:
 class _Pool:
     def __init__(self) -> None:
         self._start_afresh()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._start_afresh)
+        on_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._size = 0
+        self._size, self.process = 0, object()
 
     def post(self, job: Callable[[], None], copies: int) -> None:
-        for at in range(copies):
-            if at >= self._size:
-                self._size += 1
-                threading.Thread(target=self._serve, name="shoal-cpu", daemon=True).start()
+        if self._size < copies:
+            aside(lambda: start_with_stack(lambda: self._grow(copies)))
+        for _ in range(copies):
             self._jobs.put(job)
+
+    def _grow(self, size: int) -> None:
+        while self._size < size:
+            threading.Thread(target=self._serve, name="shoal-cpu", daemon=True).start()
+            self._size += 1
 
     def _serve(self) -> None:
         while True:
@@ -69,110 +78,149 @@ class _Pool:
 _pool = _Pool()
 
 
-class Run:
-    """Launches, one after another. `report` is called now and then, and `cancel` makes all threads
-    return."""
+class Helpers:
+    """The threads that share a launch with its caller."""
 
-    def __init__(self, cancel: Callable[[], None], report: Callable[[], None] | None) -> None:
-        self._cancel, self._report = cancel, report
-        self.error: BaseException | None = None
+    def __init__(self, executable: "Executable", words: bytes) -> None:
+        self._executable, self._words = executable, words
+        self._is_open = True
+        self._at_work: list[Latch] = []
+        self.has_run, self.first_left = False, Latch()
+        self._process = _pool.process
 
-    def __enter__(self) -> Self:
-        try:
-            self._poller = _idle_pollers.pop()
-        except IndexError:
-            self._poller = _Poller()
-        self._poller.run = self
-        return self
+    def help(self) -> None:
+        if this_stack.size < self._executable.stack:
+            start(self._work, self._executable.stack)
+        else:
+            self._work()
 
-    def __exit__(self, kind: type | None, *_: object) -> None:
-        if kind is None:
-            self._poller.run = None
-            _idle_pollers.append(self._poller)
+    def lead(self) -> None:
+        """Stand in for a caller whose stack is too small."""
+        self._work()
+        self.first_left.set()
 
-    def launch(self, executable: "Executable", words: bytes, threads: int, control: Any) -> None:
-        control[_QUEUE] = control[_RETIRED] = control[_WORKERS] = 0
-        self._launch, self._fuel = (executable, words, threads), _FIRST_FUEL
-        self._helpers: _Helpers | None = None
-        self._started = self._polled = time.perf_counter()
-        try:
-            executable.run(words, self._poller.address, _FIRST_FUEL)
-        except BaseException as error:
-            self.abort(error)
-        # No thread may outlive the call, which keeps the arrays alive.
-        while self._helpers is not None:
+    def _work(self) -> None:
+        self._at_work.append(left := Latch())
+        if self._is_open and this_stack.size >= self._executable.stack:
+            self._executable.run(self._words, None, _HELPER_FUEL)
+            self.has_run = True
+        left.set()
+
+    @property
+    def are_busy(self) -> bool:
+        return self._process is _pool.process and not all(left.is_set for left in self._at_work)
+
+    def join(self, report: Callable[[], None] | None = None) -> None:
+        # A helper that has not begun is not waited for: it may be busy with another launch.
+        self._is_open = False
+        for left in self._at_work if self._process is _pool.process else ():
+            left.wait(meanwhile=report)
+
+
+class Runner:
+    """Makes one launch at a time, and gives its compiled code fuel, which is where Ctrl-C gets in.
+
+    A runner whose launch has raised is not used again. The helpers may then still be at work, and
+    the control block tells of them.
+    """
+
+    def __init__(self) -> None:
+        self._control: ControlBlock
+        self._error: BaseException | None = None
+        self._fuel = _FIRST_FUEL
+        next(polls := self._polls())
+        self._callback = _POLL(itertools.chain(polls, itertools.repeat(_FIRST_FUEL)).__next__)
+        self._address = ctypes.cast(self._callback, ctypes.c_void_p)
+
+    def launch(
+        self,
+        executable: "Executable",
+        words: bytes,
+        threads: int,
+        control: "ControlBlock",
+        report: Callable[[], None] | None = None,
+    ) -> None:
+        """`report` is called now and then."""
+        shared = control.words
+        shared[_QUEUE] = shared[_RETIRED] = shared[_WORKERS] = 0
+        self._launch, self._control, self._report = (executable, words, threads), control, report
+        control.helpers = None
+        if executable.stack > this_stack.size:
+            self._hand_over()
+        else:
+            self._fuel = _FIRST_FUEL
+            self._started = self._polled = time.perf_counter()
+            executable.run(words, self._address, _FIRST_FUEL)
+        if self._error is not None:
+            if isinstance(self._error, Error):  # no interrupt, so nobody else will undo the cancel
+                control.reset()
             try:
-                self._helpers.join(self._report)
-                break
-            except BaseException as error:
-                self.abort(error)
-        if self.error is not None:
-            raise self.error
+                raise self._error
+            finally:
+                self._error = None  # it would hold the caller's frames in a cycle
+        if control.helpers is not None:
+            control.helpers.join(report)
+            control.helpers = None
+        del self._launch, self._report
 
-    def abort(self, error: BaseException) -> None:
-        self.error, self._report = self.error or error, None
-        self._cancel()
+    def _call_helpers(self) -> Helpers:
+        executable, words, threads = self._launch
+        self._control.helpers = helpers = Helpers(executable, words)
+        _pool.post(helpers.help, min(threads, thread_count()) - 1)
+        return helpers
 
-    def poll(self) -> int:
+    def _hand_over(self) -> None:
+        helpers, stack = self._call_helpers(), self._launch[0].stack
+        start(helpers.lead, stack)
+        helpers.first_left.wait(meanwhile=self._report)
+        helpers.join(self._report)
+        if not helpers.has_run:
+            raise OutOfMemoryError(
+                f"The kernel needs a thread with {stack / 1e6:,.1f} MB of stack, and none could be "
+                "started. Raise threading.stack_size, or run fewer threads."
+            )
+
+    def _poll(self) -> int:
         now = time.perf_counter()
         elapsed, self._polled = now - self._polled, now
-        if self._helpers is None:
+        if self._control.helpers is None:
             if now - self._started < _SECONDS_ALONE:
                 return self._fuel
-            executable, words, threads = self._launch
-            self._helpers = _Helpers(executable, words)
-            _pool.post(self._helpers.help, min(threads, thread_count()) - 1)
+            self._call_helpers()
         if self._report:
             self._report()
         self._fuel = 1 + int(self._fuel * min(64, _SECONDS_BETWEEN_POLLS / (elapsed + 1e-9)))
         return self._fuel
 
-
-class _Helpers:
-    def __init__(self, executable: "Executable", words: bytes) -> None:
-        self._executable, self._words = executable, words
-        self._is_open = True
-        self._at_work: list[threading.Event] = []
-
-    def help(self) -> None:
-        self._at_work.append(left := threading.Event())
-        if self._is_open:
-            self._executable.run(self._words, None, _HELPER_FUEL)
-        left.set()
-
-    def join(self, report: Callable[[], None] | None) -> None:
-        # A helper that has not begun is not waited for: it may be busy with another launch.
-        self._is_open = False
-        for left in self._at_work:
-            while not left.wait(_SECONDS_BETWEEN_POLLS):
-                if report:
-                    report()
-
-
-class _Poller:
-    """The function that compiled code calls for more fuel, which is where Ctrl-C gets through.
-
-    It resumes a generator. A plain function would meet the KeyboardInterrupt on entry, before
-    its `try`, and ctypes would swallow it.
-    """
-
-    def __init__(self) -> None:
-        self.run: Run | None = None
-        next(polls := self._polls())
-        self._callback = _POLL(polls.__next__)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p)
-
     def _polls(self) -> Iterator[int]:
-        while True:
-            try:
-                while True:
-                    yield self.run.poll() if self.run and not self.run.error else _FIRST_FUEL
-            except GeneratorExit:
-                return
-            except BaseException as error:
-                if self.run is None:
-                    raise
-                self.run.abort(error)
+        """A plain function would meet an interrupt before its `try`, and ctypes would swallow it.
+
+        Nothing can interrupt the handlers here between catching and their stores.
+        """
+        try:
+            yield 0
+            while True:
+                yield self._poll()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._error = error
+        try:
+            deadline = time.perf_counter() + SECONDS_OF_GRACE
+            while time.perf_counter() < deadline:
+                yield _HELPER_FUEL
+        except GeneratorExit:
+            raise
+        except BaseException:
+            pass  # the first is on its way
+        self._control.words[_CANCEL] = 1
 
 
-_idle_pollers: list[_Poller] = []
+idle_runners: list[Runner] = []
+
+
+def take_runner() -> Runner:
+    try:
+        return idle_runners.pop()
+    except IndexError:
+        return Runner()

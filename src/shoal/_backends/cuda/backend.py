@@ -1,7 +1,6 @@
 """An NVIDIA GPU as a device."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from shoal._backends import interface
@@ -9,13 +8,16 @@ from shoal._backends.cuda import driver
 from shoal._backends.cuda.blas import Blas
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.control import ControlBlock, ControlPool
-from shoal._backends.cuda.executable import Executable, Merged
+from shoal._backends.cuda.executable import Executable, Merged, Module
 from shoal._backends.cuda.graphs import Graphs, Replay
-from shoal._backends.cuda.queue import Queue
+from shoal._backends.cuda.queue import PerThreadQueue, Queue
 from shoal._backends.cuda.transfers import Transfers
-from shoal._backends.interface import Code, Properties
+from shoal._backends.interface import PER_THREAD_DEFAULT, Code, Properties
 from shoal._backends.schedule import Item
 from shoal._errors import OutOfMemoryError
+from shoal._process.forks import cached_property, new_lock
+from shoal._process.lifetimes import Finalizer
+from shoal._process.threads import aside
 
 # Float32 units in a multiprocessor, where it is not 128.
 _FP32_UNITS = {(6, 0): 64, (7, 0): 64, (7, 2): 64, (7, 5): 64, (8, 0): 64}
@@ -28,14 +30,16 @@ class CudaBackend(interface.Accelerator):
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self.capability = major, minor
         self.compiler = CudaCompiler(self.capability)
+        self._dropped_modules: list[Any] = []
         self.idle_streams: list[int] = []
         self.idle_events: dict[bool, list[Any]] = {False: [], True: []}
+        self._unloading = new_lock()
         self.transfers = Transfers(self)
         self._blas = Blas(context)
         self.graphs = Graphs(self)
         self._controls = ControlPool(context)
 
-    @functools.cached_property
+    @cached_property
     def properties(self) -> Properties:
         context, attribute = self.context, self.context.attribute
         name = driver.call(context.api.cuDeviceGetName, 256, context.device)
@@ -57,13 +61,33 @@ class CudaBackend(interface.Accelerator):
         )
 
     def load(self, binary: bytes, code: Code) -> Executable:
-        return (Merged if code.merges else Executable)(self.context, self.load_module(binary), code)
+        kind = Merged if code.merges else Executable
+        return aside(lambda: kind(self.context, self.load_module(binary), code))
 
-    def load_module(self, binary: bytes) -> Any:
-        with self.context.beside_capture():
-            return self.context.call(self.context.api.cuModuleLoadData, binary)
+    def load_module(self, binary: bytes) -> Module:
+        def load() -> Module:
+            with self.context.beside_capture():
+                handle = self.context.call(self.context.api.cuModuleLoadData, binary)
+            return Module(handle, Finalizer(self._dropped_modules.append, handle))
+
+        return aside(load)  # the driver may wait for the device, deaf to Ctrl-C
+
+    def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
+        def unload() -> None:
+            # They are counted first: one that is dropped later may have been launched since.
+            with self._unloading, self.context.beside_capture():
+                if (count := len(self._dropped_modules)) and is_idle():
+                    self.graphs.trim()
+                    for _ in range(count):
+                        handle = self._dropped_modules.pop(0)
+                        self.context.call(self.context.api.cuModuleUnload, handle)
+
+        if self._dropped_modules:
+            aside(unload)
 
     def new_queue(self, handle: int | None = None) -> Queue:
+        if handle == PER_THREAD_DEFAULT:
+            return PerThreadQueue(self)
         if handle is not None:
             return Queue(self, handle, is_own=False)
         try:

@@ -5,7 +5,6 @@ It is column-major, so it is asked for the transposed product: b's transpose tim
 
 import ctypes
 import functools
-import threading
 import warnings
 from ctypes import byref, c_int32, c_int64, c_size_t, c_void_p, sizeof
 from typing import Any
@@ -14,6 +13,8 @@ from shoal._backends.cuda.driver import Context
 from shoal._backends.interface import COUNT_WORD, LibraryCall, Product
 from shoal._errors import DeviceError
 from shoal._ir.program import HEADER
+from shoal._process.forks import cached_property, new_lock
+from shoal._process.lifetimes import Finalizer
 
 # From cublasLt.h and library_types.h.
 _TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
@@ -53,14 +54,12 @@ class _Object:
 
     def __init__(self, kind: str, *args: Any) -> None:
         self._kind, self._as_parameter_ = kind, c_void_p()
-        self._destroy = getattr(_library(), f"cublasLt{kind}Destroy")
         _call(f"{kind}Create", byref(self._as_parameter_), *args)
+        destroy = getattr(_library(), f"cublasLt{kind}Destroy")
+        self._finalizer = Finalizer(destroy, self._as_parameter_)
 
     def set(self, attribute: int, value: Any) -> None:
         _call(f"{self._kind}SetAttribute", self, attribute, byref(value), c_size_t(sizeof(value)))
-
-    def __del__(self) -> None:
-        self._destroy(self._as_parameter_)
 
 
 class Blas:
@@ -68,7 +67,7 @@ class Blas:
         self.context = context
         self.multiplier = functools.lru_cache(maxsize=1024)(self._multiplier)
 
-    @functools.cached_property
+    @cached_property
     def handle(self) -> c_void_p:
         self.call("Create", byref(handle := c_void_p()))
         return handle
@@ -96,7 +95,7 @@ class Blas:
 
 class _Multiply(LibraryCall):
     def __init__(self, blas: Blas, product: Product) -> None:
-        self._blas, self._product, self._lock = blas, product, threading.Lock()
+        self._blas, self._product, self._lock = blas, product, new_lock()
         self.alignment = max(16 * product.has_bias, *product.alignments)
         is_large = product.batch * product.rows * product.inner * product.columns >= 2**28
         self.workspace = 2**25 if is_large else 2**20
@@ -137,7 +136,7 @@ class _Multiply(LibraryCall):
                     algorithm,
                     workspace,
                     room,
-                    c_void_p(queue.handle),
+                    c_void_p(int(queue.next_entry())),
                 ),
             )
 

@@ -1,13 +1,13 @@
 """Control blocks on the device, each with a mirror in pinned host memory."""
 
 import ctypes
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cuda.driver import Context
 from shoal._ir.program import CONTROL_BYTES, Control
+from shoal._process.forks import new_lock
 
 _WORDS = CONTROL_BYTES // 8
 _BLOCKS_PER_SLAB = 256
@@ -65,7 +65,7 @@ class ControlPool:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.idle: list[ControlBlock] = []
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         with context.beside_capture():
             flags = context.api.CUstream_flags.CU_STREAM_NON_BLOCKING
             self._stream = context.call(context.api.cuStreamCreate, flags)
@@ -99,4 +99,4 @@ class ControlPool:
         ctypes.memset(mirror, 0, size)
         self.aside(context.api.cuMemcpyHtoDAsync, slab, mirror, size)
         offsets = range(0, size, CONTROL_BYTES)
-        self.idle += (ControlBlock(self, slab + at, mirror + at) for at in offsets)
+        self.idle += [ControlBlock(self, slab + at, mirror + at) for at in offsets]

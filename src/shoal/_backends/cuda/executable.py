@@ -12,6 +12,7 @@ from shoal._backends.cuda.writer import WARP
 from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code
 from shoal._errors import ArgumentValueError
 from shoal._ir.program import HEADER
+from shoal._process.lifetimes import Finalizer
 
 _MAX_BLOCKS = 2**31 - 1
 _MAX_CHUNK = 1024
@@ -25,6 +26,13 @@ _SAMPLES_FOR_MORE = 60
 _WORTH_A_BLOCK = 0.92
 # In a grid that strides, short blocks balance better, but each takes time to start.
 _FEWEST_STRIDING, _MOST_STRIDING, _SAMPLES_PER_STRIDER = 64, 256, 32
+
+
+class Module(NamedTuple):
+    """Loaded code, which is unloaded some time after this is dropped."""
+
+    handle: Any
+    finalizer: Finalizer
 
 
 class Launchable(ABC):
@@ -41,10 +49,10 @@ class Launchable(ABC):
 class Executable(Launchable):
     """A generated kernel."""
 
-    def __init__(self, context: Context, module: Any, code: Code) -> None:
-        self._code, api = code._replace(source=""), context.api
+    def __init__(self, context: Context, module: Module, code: Code) -> None:
+        self._module, self._code, api = module, code._replace(source=""), context.api
         with context.beside_capture():
-            self.function = context.call(api.cuModuleGetFunction, module, ENTRY.encode())
+            self.function = context.call(api.cuModuleGetFunction, module.handle, ENTRY.encode())
             occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             fitting = context.call(occupancy, self.function, code.threads, 0)
         processors = context.attribute("MULTIPROCESSOR_COUNT")

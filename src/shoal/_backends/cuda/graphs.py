@@ -1,9 +1,8 @@
 """The life of CUDA graphs: instantiating, updating, reusing and, in good time, destroying them."""
 
-import functools
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shoal._backends.cuda.emitter import header
@@ -12,6 +11,8 @@ from shoal._backends.interface import Replayable
 from shoal._backends.schedule import Child, Item, Kernel, walk
 from shoal._errors import DeviceError, GraphError
 from shoal._ir.program import Control
+from shoal._process.forks import cached_property, new_lock
+from shoal._process.lifetimes import Finalizer
 
 if TYPE_CHECKING:
     from shoal._backends.cuda.backend import CudaBackend
@@ -24,54 +25,77 @@ _PLAIN_NODES = {0, 1, 2, 5}
 _CHILD_NODE = 4
 
 
-class _Instance(NamedTuple):
+@dataclass(eq=False)
+class _Instance:
     """`slots` has a list for each item, in the order of `walk`."""
 
     shape: Any
     graph: Any
     executable: Any
     slots: list[list[Slot]]
-    disabled: set[int]
+    switches: dict[int, bool | None]  # None where an interrupt has left one unknown
+
+
+class _Held(NamedTuple):
+    """What a replay gives up when it is dropped."""
+
+    instances: list[_Instance]
+    snapshots: list[Any]
 
 
 class Foreign:
     """Our own copy of a graph from elsewhere. `is_plain` ones may stand in a conditional."""
 
     def __init__(self, graphs: "Graphs", handle: Any) -> None:
-        self._graphs, self.handle = graphs, handle
+        self.handle, self._finalizer = handle, Finalizer(graphs.doomed.append, handle)
         self.is_plain = graphs.is_plain(handle)
-
-    def __del__(self) -> None:
-        self._graphs.doomed.append(self.handle)
 
 
 class Graphs:
-    """What is let go waits in `idle` or `doomed`, since a finalizer must not call the driver."""
+    """What is let go waits in `retired` or `doomed`, since a finalizer must not call the driver."""
 
     def __init__(self, backend: "CudaBackend") -> None:
         self._backend, self.context, self._api = backend, backend.context, backend.context.api
-        self.idle: list[_Instance] = []
+        self._idle: list[_Instance] = []
+        self.retired: list[_Held] = []
         self.doomed: list[Any] = []
-        self._lock = threading.Lock()
+        self.kept_for_good: set[Any] = set()  # code of which others may have copied a graph
+        self._lock = new_lock()
 
-    @functools.cached_property
+    @cached_property
     def decide(self) -> Any:
         modes = ", ".join(f"{mode.name} = {mode.value}" for mode in Mode)
         source = f"enum {{ {modes}, CANCEL = {Control.CANCEL.value} }};\n{header('conditions.cuh')}"
-        module = self._backend.load_module(self._backend.compiler.compile(source))
-        return self.context.call(self._api.cuModuleGetFunction, module, b"decide")
+        self._module = self._backend.load_module(self._backend.compiler.compile(source))
+        return self.context.call(self._api.cuModuleGetFunction, self._module.handle, b"decide")
 
     def reused(self, shape: Any) -> _Instance | None:
-        context, api = self.context, self._api
         with self._lock:
-            found = next((at for at, each in enumerate(self.idle) if each.shape == shape), None)
-            instance = None if found is None or shape is None else self.idle.pop(found)
-            while len(self.idle) > _MOST_IDLE or (self.idle and self.idle[0].shape is None):
-                context.call(api.cuGraphExecDestroy, (oldest := self.idle.pop(0)).executable)
-                self.doomed.append(oldest.graph)
+            self._take_retired()
+            found = next((at for at, each in enumerate(self._idle) if each.shape == shape), None)
+            instance = None if found is None or shape is None else self._idle.pop(found)
+            self.trim()
+        return instance
+
+    def trim(self, most_idle: int = _MOST_IDLE) -> None:
+        """Destroy what has been let go, but for some instances that may be used again."""
+        context, api = self.context, self._api
+        with self._lock, context.beside_capture():
+            self._take_retired()
+            useful = [each for each in self._idle if each.shape is not None]
+            kept = useful[max(0, len(useful) - most_idle) :]
+            self._idle, others = kept, [each for each in self._idle if each not in kept]
+            for instance in others:
+                context.call(api.cuGraphExecDestroy, instance.executable)
+                self.doomed.append(instance.graph)
             while self.doomed:
                 context.call(api.cuGraphDestroy, self.doomed.pop())
-        return instance
+
+    def _take_retired(self) -> None:
+        while self.retired:
+            held = self.retired.pop()
+            self._idle += held.instances
+            self.doomed += held.snapshots
 
     def cloned(self, address: int) -> Foreign:
         try:
@@ -89,19 +113,22 @@ class Graphs:
         """Yields a function that gives the graph, once the block has ended."""
         api = self._api
         made: list[Foreign] = []
-        self.context.call(
-            api.cuStreamBeginCapture, queue.stream, api.CUstreamCaptureMode(_RELAXED_CAPTURE)
-        )
+        stream, mode = queue.next_entry(), api.CUstreamCaptureMode(_RELAXED_CAPTURE)
+        handle = queue.handles_to_reuse.pop()  # an interrupt could leave it capturing
+        self.context.call(api.cuStreamBeginCapture, stream, mode)
         try:
             yield lambda: made[0]
         finally:
             try:
-                made.append(Foreign(self, self.context.call(api.cuStreamEndCapture, queue.stream)))
+                made.append(Foreign(self, self.context.call(api.cuStreamEndCapture, stream)))
             except DeviceError as error:
                 raise GraphError(
                     "The foreign work cannot be recorded. It must not wait for the GPU or read "
                     f"from it, and must join any stream that it starts. {error}"
                 ) from None
+            finally:
+                if not queue.is_capturing():
+                    queue.handles_to_reuse.append(handle)
 
     def captured(self, call: Kernel) -> Foreign:
         with self.capturing(queue := self._backend.new_queue()) as result:
@@ -126,17 +153,23 @@ class Replay(Replayable):
         self._parameters = Parameters(graphs.context, lambda: graphs.decide, control)
         self._places = {item: at for at, item in enumerate(walk(schedule))}
         self._instance: _Instance | None = None
-        self._snapshots: list[Any] = []
-        self._is_snapshot_current = False
+        self._held = _Held([], [])
+        self._finalizer = Finalizer(graphs.retired.append, self._held)
+        self._is_snapshot_current = self._is_exposed = False
 
     def update(self, items: Iterable[Item]) -> None:
         self._is_snapshot_current = False
         if (instance := self._instance) is None:
             return
         if any(map(is_library_call, items := list(items))):
-            self._graphs.idle.append(instance)
-            self._instance = None
-            return
+            is_exposed, self._instance, self._is_exposed = self._is_exposed, None, False
+            if not is_exposed:  # or else other code may hold it
+                self._held.instances.remove(instance)
+                self._graphs.retired.append(_Held([instance], []))
+        else:
+            self._change(instance, items)
+
+    def _change(self, instance: _Instance, items: Iterable[Item]) -> None:
         context, change = self._context, self._api.cuGraphExecKernelNodeSetParams
         for item in items:
             for node, decision in instance.slots[self._places[item]]:
@@ -145,26 +178,23 @@ class Replay(Replayable):
 
     def launch(self, queue: "Queue") -> None:
         instance = self._instance or self._instantiate()
-        self._context.call(self._api.cuGraphLaunch, instance.executable, queue.stream)
+        self._context.call(self._api.cuGraphLaunch, instance.executable, queue.next_entry())
 
     def raw_graph(self) -> int:
         if not self._is_snapshot_current:
+            kernels = (item for item in self._places if isinstance(item, Kernel))
+            self._graphs.kept_for_good.update(item.executable for item in kernels)
             with self._context.beside_capture():
                 lowering = Lowering(
                     self._parameters, self._schedule, self._graphs.captured, omits_disabled=True
                 )
-            self._snapshots.append(lowering.graph)
+            self._held.snapshots.append(lowering.graph)
             self._is_snapshot_current = True
-        return int(self._snapshots[-1])
+        return int(self._held.snapshots[-1])
 
     def raw_exec(self) -> int:
+        self._is_exposed = True
         return int((self._instance or self._instantiate()).executable)
-
-    def retire(self) -> None:
-        self._graphs.doomed += self._snapshots
-        if self._instance is not None:
-            self._graphs.idle.append(self._instance)
-        self._instance, self._snapshots = None, []
 
     def _instantiate(self) -> _Instance:
         has_children = any(
@@ -172,9 +202,10 @@ class Replay(Replayable):
         )
         shape = None if has_children else _shape(self._schedule)
         with self._context.beside_capture():
-            if instance := self._graphs.reused(shape):
+            if found := self._graphs.reused(shape):
+                self._held.instances.append(instance := found)
+                self._change(instance, self._places)
                 self._instance = instance
-                self.update(self._places)
                 return instance
             lowering = Lowering(
                 self._parameters, self._schedule, self._graphs.captured, omits_disabled=False
@@ -185,18 +216,21 @@ class Replay(Replayable):
                 self._graphs.doomed.append(lowering.graph)
                 raise
         slots = [lowering.slots.get(item, []) for item in self._places]
-        self._instance = instance = _Instance(shape, lowering.graph, executable, slots, set())
+        instance = _Instance(shape, lowering.graph, executable, slots, {})
+        self._held.instances.append(instance)
         for item in self._places:
             self._switch(instance, item)
+        self._instance = instance
         return instance
 
     def _switch(self, instance: _Instance, item: Item) -> None:
         at = self._places[item]
-        if item.is_enabled == (at in instance.disabled):
-            instance.disabled.symmetric_difference_update([at])
+        if instance.switches.get(at, True) != item.is_enabled:
+            instance.switches[at] = None
             for node, _ in instance.slots[at]:
                 switch = self._api.cuGraphNodeSetEnabled
                 self._context.call(switch, instance.executable, node, int(item.is_enabled))
+            instance.switches[at] = item.is_enabled
 
 
 def _shape(block: list[Item]) -> list[Any]:

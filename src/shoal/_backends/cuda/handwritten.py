@@ -10,7 +10,7 @@ import numpy as np
 from shoal._backends.cuda.compiler import CudaCompiler, checked
 from shoal._backends.cuda.driver import Context
 from shoal._backends.cuda.emitter import header
-from shoal._backends.cuda.executable import Launchable, shape_for
+from shoal._backends.cuda.executable import Launchable, Module, shape_for
 from shoal._backends.interface import COUNT_WORD
 from shoal._ir.types import DType
 
@@ -95,12 +95,13 @@ def description(names: bytes) -> Description:
 class Executable(Launchable):
     """Its words are a `Geometry`, the count, and the address or bytes of each given argument."""
 
-    def __init__(self, context: Context, module: Any, described: Description) -> None:
-        self._parameters, api = described.parameters, context.api
+    def __init__(self, context: Context, module: Module, described: Description) -> None:
+        self._module, self._parameters, api = module, described.parameters, context.api
         self._blocks_wanted = BLOCKS_PER_PROCESSOR * context.attribute("MULTIPROCESSOR_COUNT")
         keys = api.CUfunction_attribute
         with context.beside_capture():
-            self.function = context.call(api.cuModuleGetFunction, module, described.symbol.encode())
+            symbol = described.symbol.encode()
+            self.function = context.call(api.cuModuleGetFunction, module.handle, symbol)
             self.max_block, static = (
                 int(context.call(api.cuFuncGetAttribute, key, self.function))
                 for key in (
