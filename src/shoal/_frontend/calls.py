@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import CompileError, suggestion
-from shoal._frontend import arrays, attributes, constants, flow
+from shoal._frontend import arrays, attributes, constants, flow, sweeps
 from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FOLDED, FUNCTIONS, meaning_of
 from shoal._frontend.source import local_names, source_of
@@ -79,6 +79,7 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
+    sweeps.check_call(t, function, args)
     is_traced = not isinstance(meaning, Builtin)
     run = meaning if is_traced else meaning.run
     if problem := _mismatch(run, len(args) + (not is_traced), tuple(kwargs)):

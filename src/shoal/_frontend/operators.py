@@ -12,7 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, flow, indexing, iteration, kinds, scalars
+from shoal._frontend import (
+    arrays,
+    constants,
+    flow,
+    indexing,
+    iteration,
+    kinds,
+    python_numbers,
+    scalars,
+)
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.attributes import special_method
 from shoal._frontend.large import merging
@@ -69,7 +78,7 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and op is not operator.matmul:
         if op is operator.pow:
             _prefer_exact_power(t, a, b)
-        return scalars.binary(t, op, a, b)
+        return python_numbers.binary(t, op, a, b)
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
     if isinstance(a, Grid) or isinstance(b, Grid):
@@ -181,7 +190,7 @@ def unary(t: Tracer, op: Operator, x: Any) -> Any:
         return t.call(method)
     if isinstance(x, (*ARRAYS, Grid)):
         return arrays.elementwise(t, lambda item: scalars.unary(t, op, item), x)
-    return scalars.unary(t, op, x)
+    return python_numbers.unary(t, op, x)
 
 
 def truth(t: Tracer, x: Any) -> Value:

@@ -36,12 +36,20 @@ class Kind(NamedTuple):
         return category(self.dtype)
 
 
+class Twin(NamedTuple):
+    """The Python number that a `Number` of a narrower type stands for, where `holds` does."""
+
+    number: Any
+    holds: Value = TRUE
+
+
 @dataclass(slots=True, eq=False)
 class Number:
     """A number in registers: one value, or two if it is complex."""
 
     parts: tuple[Value, ...]
     kind: Kind
+    twin: Twin | None = None
 
     @property
     def value(self) -> Value:

@@ -1,7 +1,7 @@
 """Runs one sample in Python, with its arguments as the compiled kernel would see them."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,15 @@ def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, A
         for p, value in zip(parameters, values, strict=True)
     ]
     generators = [value for value in values if isinstance(value, Generator)]
-    flag = is_interpreting.set(True)
-    index = interpreted_index.set(generators[0].index if generators else interpreted_index.get())
-    try:
+
+    def run() -> Any:
+        is_interpreting.set(True)
+        if generators:
+            interpreted_index.set(generators[0].index)
         positional = [value for p, value in pairs if not p.by_keyword]
         return definition.function(*positional, **{p.name: v for p, v in pairs if p.by_keyword})
-    finally:
-        interpreted_index.reset(index)
-        is_interpreting.reset(flag)
+
+    return copy_context().run(run)  # which no interrupt can leave set
 
 
 def _converted(parameter: Parameter, value: Any) -> Any:
