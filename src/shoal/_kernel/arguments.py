@@ -23,6 +23,7 @@ from shoal._runtime.views import View
 _NUMBER, _STATIC, _RNG = Role.NUMBER, Role.STATIC, Role.RNG
 _WHOLE = (Role.TABLE, Role.ACCUMULATOR)
 _PLAIN_NUMBERS = (int, float, complex, bool)
+_NUMBERS = (int, np.generic, numbers.Number)
 INT64_RANGE = range(-(2**63), 2**63)
 
 
@@ -66,7 +67,7 @@ class Arguments:
                 self.static_key += (parameter.name, static_key(value, parameter.name))
             elif role is _RNG:
                 self._add_random(parameter, value)
-            elif role is _NUMBER and isinstance(value, int | np.generic | numbers.Number):
+            elif role is _NUMBER and type(value) is not np.ndarray and isinstance(value, _NUMBERS):
                 self._add_number(parameter, value)
             else:
                 self._add_array(parameter, value)

@@ -1,6 +1,5 @@
 """DLPack, versioned and legacy, in both directions."""
 
-import contextlib
 import ctypes
 from typing import Any
 
@@ -70,13 +69,13 @@ def import_view(producer: Any) -> View:
     dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)
     if dtype is None:
         raise ExchangeError(f"its type (DLPack code {tensor.code}, {tensor.bits} bits) is unknown")
-    require_axes(tensor.ndim)
-    shape = tuple(tensor.shape[: tensor.ndim])
-    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
+    require_axes(rank := tensor.ndim)
+    shape, data, given = tuple(tensor.shape[:rank]), tensor.data, tensor.strides
+    strides = tuple(given[:rank]) if given else dense_strides(shape)
     memory = Memory(home, is_lent=True)
     memory.writer = home, next_ticket()
-    pointer = (tensor.data or 0) + tensor.byte_offset
-    if not tensor.data and 0 not in shape:
+    pointer = (data or 0) + tensor.byte_offset
+    if not data and 0 not in shape:
         raise ExchangeError("it has no memory behind it. Pass an array that holds its values")
     memory.is_copy = bool(flags & _IS_COPIED)  # so what is written would not reach the producer
     is_writable = not flags & (_READ_ONLY | _IS_COPIED)
@@ -85,12 +84,13 @@ def import_view(producer: Any) -> View:
 
 def _capsule_of(producer: Any, handshake: dict[str, Any]) -> Any:
     """Its own memory if it can share that, or else a copy. An older one takes fewer keywords."""
-    with contextlib.suppress(BufferError, TypeError, ValueError, RuntimeError):
-        return producer.__dlpack__(max_version=(1, 0), copy=False, **handshake)
     try:
-        return producer.__dlpack__(max_version=(1, 0), **handshake)
-    except TypeError:
-        return producer.__dlpack__(**handshake)
+        return producer.__dlpack__(max_version=(1, 0), copy=False, **handshake)
+    except (BufferError, TypeError, ValueError, RuntimeError):
+        try:
+            return producer.__dlpack__(max_version=(1, 0), **handshake)
+        except TypeError:
+            return producer.__dlpack__(**handshake)
 
 
 def export_view(view: View, max_version: tuple[int, int] | None, is_copy: bool) -> Any:

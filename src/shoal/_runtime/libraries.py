@@ -47,6 +47,8 @@ class _Lists(Sequences):
     """Lists and tuples, whose items may be arrays that NumPy would take as bare numbers."""
 
     def check(self, array: Any) -> None:
+        if array and type(array[0]) is float:
+            return
         first = array
         for _ in range(MAX_AXES):  # a list may hold itself
             if not isinstance(first, (list, tuple)) or not first:

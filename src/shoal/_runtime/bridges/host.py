@@ -67,16 +67,11 @@ class Sequences(NumPy):
     names_results = False
 
     def check(self, array: Any) -> None:
-        if not isinstance(array, float | int | np.generic):
+        if not isinstance(array, (float, int, np.generic)):
             refuse_units(array)
 
     def view(self, array: Any) -> View:
-        self.check(array)
-        try:
-            data = np.asanyarray(array)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise ArgumentTypeError(f"NumPy cannot make an array of it ({error})") from error
-        if type(data) is not np.ndarray:
+        if type(data := self._values(array)) is not np.ndarray:
             NUMPY.check(data)
             data = np.asarray(data)
         if data.dtype == object:
@@ -85,6 +80,14 @@ class Sequences(NumPy):
         view.memory.is_copy = True
         view.is_writable = False  # what is written might not reach the caller's object
         return view
+
+    def _values(self, array: Any) -> NDArray[Any]:
+        self.check(array)
+        try:
+            data: NDArray[Any] = np.asanyarray(array)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ArgumentTypeError(f"NumPy cannot make an array of it ({error})") from error
+        return data
 
     def _no_numbers(self, array: Any, data: NDArray[Any]) -> Exception:
         if data.size and all(type(x) is int for x in data.ravel()):

@@ -3,10 +3,13 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from shoal._errors import ArgumentTypeError, ExchangeError, warn_of_accuracy
-from shoal._ir.types import SUPPORTED_DTYPES
+from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime import dlpack
 from shoal._runtime.bridges.library import Library, not_numbers
+from shoal._runtime.devices import CPU
 from shoal._runtime.views import View
 
 _ENABLE_X64 = 'Set jax.config.update("jax_enable_x64", True)'
@@ -39,8 +42,7 @@ class Jax(Library):
         jax, array = self._jax, super().result(view)
         if (narrow := jax.dtypes.canonicalize_dtype(view.dtype)) == view.dtype:
             return jax.numpy.from_dlpack(array)
-        with jax.ensure_compile_time_eval(), self._enable_x64(True):
-            result, is_exact = self._narrowed(jax.numpy.from_dlpack(array), narrow)
+        result, is_exact = self._converted(array, narrow)
         if is_exact:
             return result
         if narrow.kind in "iu":
@@ -54,8 +56,18 @@ class Jax(Library):
         )
         return result
 
-    def _narrow(self, wide: Any, dtype: Any) -> tuple[Any, Any]:
-        """The converted array, and whether it has the same values."""
+    def _converted(self, array: Any, dtype: DType) -> tuple[Any, Any]:
+        """A JAX array in a narrower type, and whether it has the same values."""
+        from_dlpack = self._jax.numpy.from_dlpack
+        if array.device is not CPU:
+            with self._jax.ensure_compile_time_eval(), self._enable_x64(True):
+                return self._narrowed(from_dlpack(array), dtype)  # type: ignore[no-any-return]
+        with np.errstate(all="ignore"):
+            narrow = (wide := array.numpy()).astype(dtype)
+        is_exact = (narrow == wide).all() or np.array_equal(narrow, wide, equal_nan=True)
+        return from_dlpack(narrow), is_exact
+
+    def _narrow(self, wide: Any, dtype: DType) -> tuple[Any, Any]:
         # Without the barrier, XLA may drop a conversion there and back.
         narrow = self._jax.lax.optimization_barrier(wide.astype(dtype))
         return narrow, self._jax.numpy.array_equal(narrow, wide, equal_nan=True)

@@ -37,6 +37,11 @@ class Labelled(Sequences):
     def axes(self, array: Any) -> Axes:
         raise NotImplementedError
 
+    def _values(self, array: Any) -> NDArray[Any]:
+        # NumPy would first ask for other protocols, which takes these libraries long to deny.
+        data: NDArray[Any] = array.__array__()
+        return data
+
 
 class Pandas(Labelled):
     names_axes = False
@@ -46,21 +51,24 @@ class Pandas(Labelled):
         return tuple(map(Axis, (self, self), ("index", "columns"), array.axes))
 
     def check(self, array: Any) -> None:
+        self._values(array)
+
+    def _values(self, array: Any) -> NDArray[Any]:
         """Integers become floats beside a missing value, or beside a column of floats."""
-        if array.ndim == 1 and isinstance(array.dtype, np.dtype):
-            return
-        dtypes = [array.dtype] if array.ndim == 1 else array.dtypes.tolist()
-        for at, dtype in enumerate(dtypes):
-            held = dtype.categories.dtype if dtype.name == "category" else dtype
-            is_nullable = not isinstance(dtype, np.dtype)
-            if held.kind in "iu" and (is_nullable or len(set(dtypes)) > 1):
-                column = array if array.ndim == 1 else array.iloc[:, at]
-                if _is_rounded(np.asarray(column.dropna())) and np.asarray(array).dtype.kind == "f":
+        data = super()._values(array)
+        is_plain = array.ndim == 1 and isinstance(array.dtype, np.dtype)
+        # What pandas shares, and so has not converted, it makes read-only.
+        if is_plain or data.dtype != np.float64 or not data.flags.writeable:
+            return data
+        if (data >= _EXACT_IN_FLOAT64).any() or (data <= -_EXACT_IN_FLOAT64).any():
+            for name, column in [(array.name, array)] if array.ndim == 1 else array.items():
+                if _is_rounded(np.asarray(column.dropna())):
                     warn_of_accuracy(
-                        f"The integers of the column {column.name!r} are rounded to float64, "
-                        "since they stand beside floats or missing values. Pass the column on its "
-                        "own, after .fillna(value)."
+                        f"The integers of the column {name!r} are rounded to float64, since they "
+                        "stand beside floats or missing values. Pass the column on its own, after "
+                        ".fillna(value)."
                     )
+        return data
 
     def _no_numbers(self, array: Any, data: NDArray[Any]) -> Exception:
         return ArgumentTypeError(
@@ -85,6 +93,10 @@ class Xarray(Labelled):
 
     def check(self, array: Any) -> None:
         refuse_units(array.data)
+
+    def _values(self, array: Any) -> NDArray[Any]:
+        self.check(array)
+        return super()._values(array)
 
 
 def require_aligned(arrays: Sequence[tuple[str, Axes]]) -> None:
@@ -128,6 +140,5 @@ def _disagreement(first: str, a: Axis, second: str, b: Axis, how: str) -> Argume
     )
 
 
-def _is_rounded(integers: NDArray[Any]) -> bool:
-    large = integers[(integers > _EXACT_IN_FLOAT64) | (integers < -_EXACT_IN_FLOAT64)]
-    return any(float(each) != each for each in large.tolist())
+def _is_rounded(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "iu" and any(float(each) != each for each in values.tolist())
