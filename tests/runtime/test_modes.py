@@ -111,6 +111,16 @@ def test_a_custom_op_takes_a_kernel_through_tracers(torch):
         assert traced(torch.tensor([3.0, 4.0])).tolist() == [6, 8]
 
 
+def test_torch_compile_breaks_its_graph_at_a_call(torch):
+    def function(x):
+        solution = solve_ivp(lambda t, y: -y, (0, 1), x[:, None] + 1)
+        return double(solution.y_final) + 1
+
+    compiled = torch.compile(function, backend="eager")
+    for x in (torch.ones(3), torch.arange(3.0)):
+        assert torch.equal(compiled(x), function(x))
+
+
 def test_modes_that_need_not_see_the_work_change_nothing(device, torch):
     from torch.utils.flop_counter import FlopCounterMode
 

@@ -24,8 +24,11 @@ class Torch(Library):
         self._our_dtypes = {theirs: dtype for dtype, theirs in self._their_dtypes.items()}
         self._forward_ad, self._is_tracing = torch.autograd.forward_ad, torch._C._is_tracing
         self._has_mode = torch.utils._python_dispatch.is_in_torch_dispatch_mode
+        self._is_hidden = False
 
     def view(self, array: Any) -> View:
+        if not self._is_hidden and "torch._dynamo.trace_rules" in sys.modules:
+            self._hide_from_compiler()
         self.check(array)
         if (dtype := self._our_dtypes.get(array.dtype)) is None:
             raise not_numbers(array.dtype)
@@ -99,6 +102,12 @@ class Torch(Library):
         memory = lent_memory(stream)
         memory.storage = storage
         return View(stream._device, array.data_ptr(), shape, strides, dtype, memory, array)
+
+    def _hide_from_compiler(self) -> None:
+        """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
+        if skip := getattr(sys.modules["torch._dynamo.trace_rules"], "add", None):
+            skip("shoal")
+        self._is_hidden = True
 
     def _note_write(self, array: Any) -> None:
         # So that autograd refuses to use the old values of a tensor that it has saved.
