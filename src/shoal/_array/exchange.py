@@ -1,17 +1,20 @@
 """Hands an array to another library, ordered after the work on it."""
 
+import operator
 import sys
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import is_bfloat16
+from shoal._process.lifetimes import Finalizer
 from shoal._runtime import dlpack
 from shoal._runtime.devices import CPU
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
-from shoal._runtime.streams import Stream, latest, named_by_protocol, next_ticket, stream_of
+from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import View
 
@@ -19,16 +22,17 @@ _NO_ORDERING = -1
 _USE_FOREIGN = "Use other libraries inside `with shoal.foreign(reads=, writes=):`."
 
 
-class _Loan:
+def _loan(view: View, stream: Stream) -> Finalizer:
     """Keeps a view alive for a consumer, whose stream may use it until this is dropped."""
-
-    def __init__(self, view: View, stream: Stream) -> None:
-        self._view, self._stream = view, stream
-        view.memory.sharers.append(stream)
-
-    def __del__(self) -> None:
-        self._view.memory.readers[self._stream] = next_ticket()
-        self._view.memory.sharers.remove(self._stream)
+    memory = view.memory
+    memory.sharers.append(stream)
+    last_use = zip([stream], iter(next_ticket, None), strict=False)  # drawn when it is read
+    steps: list[Any] = [
+        partial(memory.readers.update, last_use),
+        partial(memory.sharers.remove, stream),
+        partial(id, view),  # which holds it
+    ]
+    return Finalizer(list, map(operator.call, steps))
 
 
 def to_dlpack(
@@ -94,10 +98,8 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
 
 
 def _lend(view: View, consumer: Stream, can_follow: bool) -> None:
-    latest[0] = next_ticket()
-    for use in view.memory.uses():
-        consumer._wait_for_ticket(*use)
+    consumer._borrow(view.memory)
     if can_follow:
-        view.owner = _Loan(view.like(view.as_numpy()), consumer)
+        view.owner = _loan(view.like(view.as_numpy()), consumer)
     else:
         view.memory.has_strangers = True

@@ -230,18 +230,25 @@ class Call:
             launch = launch_of(plan, arguments.operands, options.max_steps)
             self._stream._run([*self._before, launch, *self._after], wait)
             return
-        with contextlib.ExitStack() as stack:
-            advances: list[Operation] = []
-            epochs = {}
-            for state in sorted(set(arguments.states.values()), key=id):
-                if this_thread.callback is None:  # the lock's holder may be waiting for it
-                    stack.enter_context(state._lock)
-                epochs[state] = self._take_epoch(state, advances)
-            for at, state in arguments.states.items():
-                arguments.operands[at] = epochs[state]
-            watcher = None
-            if options.progress:
-                watcher = stack.enter_context(progress_bar(plan.specialization.name, plan.count))
+        states = sorted(set(arguments.states.values()), key=id)
+        # A callback takes no lock, since the lock's holder may be waiting for it.
+        self._submit_holding(states if this_thread.callback is None else [], states, wait)
+
+    def _submit_holding(
+        self, unlocked: list[RandomState], states: list[RandomState], wait: bool
+    ) -> None:
+        """Each lock has a `with` of its own, since an interrupt can keep an ExitStack from it."""
+        if unlocked:
+            with unlocked[0]._lock:
+                return self._submit_holding(unlocked[1:], states, wait)
+        plan, options, arguments = self.plan, self._options, self._arguments
+        advances: list[Operation] = []
+        epochs = {state: self._take_epoch(state, advances) for state in states}
+        for at, state in arguments.states.items():
+            arguments.operands[at] = epochs[state]
+        name = plan.specialization.name
+        bar = progress_bar(name, plan.count) if options.progress else contextlib.nullcontext()
+        with bar as watcher:
             launch = launch_of(plan, arguments.operands, options.max_steps, watcher)
             operations = [*self._before, launch, *advances, *self._after]
             self._stream._run(operations, wait or options.progress)

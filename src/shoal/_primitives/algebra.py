@@ -35,6 +35,7 @@ from shoal._kernel.recent import Recent
 from shoal._kernel.statics import static_key
 from shoal._passes.pipeline import settle_arithmetic
 from shoal._passes.rewriter import Rewriter
+from shoal._process.forks import cached_property
 from shoal._runtime.views import Shape
 
 MAX_STATE = 64
@@ -54,7 +55,7 @@ class Algebra:
     finds_index: bool = False
     averages: bool = False
 
-    @functools.cached_property
+    @cached_property
     def types(self) -> tuple[Type, ...]:
         parts = math.prod(self.shape) * part_count(self.dtype)
         return (register_type(self.dtype),) * parts + (I64,) * self.finds_index
