@@ -11,7 +11,15 @@ from shoal._errors import ArgumentTypeError
 from shoal._runtime.bridges.host import NUMPY, Sequences
 from shoal._runtime.bridges.jax_arrays import Jax
 from shoal._runtime.bridges.labelled import Axes, Labelled, Pandas, Xarray
-from shoal._runtime.bridges.library import Library, lent_memory, own, owned, require_bare, view_of
+from shoal._runtime.bridges.library import (
+    FAULTS,
+    Library,
+    lent_memory,
+    own,
+    owned,
+    require_bare,
+    view_of,
+)
 from shoal._runtime.bridges.protocols import CudaArrayInterface, CuPy, DLPack
 from shoal._runtime.bridges.pytorch import Torch
 from shoal._runtime.views import MAX_AXES, View
@@ -124,5 +132,5 @@ def _by_protocol(array: Any) -> Library:
         if hasattr(array, "__dlpack_device__"):
             return _DLPACK
         return _INTERFACE if hasattr(array, "__cuda_array_interface__") else _OTHERS
-    except Exception:
+    except FAULTS:
         return _INTERFACE  # which meets the error again, and reports it

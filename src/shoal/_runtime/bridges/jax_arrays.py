@@ -8,7 +8,7 @@ import numpy as np
 from shoal._errors import ArgumentTypeError, ExchangeError, warn_of_accuracy
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime import dlpack
-from shoal._runtime.bridges.library import Library, not_numbers
+from shoal._runtime.bridges.library import FAULTS, Library, not_numbers
 from shoal._runtime.devices import CPU
 from shoal._runtime.views import View
 
@@ -25,7 +25,7 @@ class Jax(Library):
         self.check(array)
         try:
             view = dlpack.import_view(array)
-        except Exception:
+        except FAULTS:
             self._explain(array)
             raise
         view.is_writable = False

@@ -18,6 +18,12 @@ from shoal._runtime.bridges.meanings import refuse_units
 from shoal._runtime.streams import Stream, next_ticket
 from shoal._runtime.views import Memory, Shape, View
 
+# What an unfit array may raise. Anything else, such as a signal handler's TimeoutError, passes.
+FAULTS = (
+    *(TypeError, ValueError, RuntimeError, BufferError, MemoryError),
+    *(AttributeError, LookupError, ArithmeticError),
+)
+
 
 class Library:
     """The bridge to one kind of array.
@@ -59,7 +65,7 @@ def view_of(library: Library, array: Any, name: str) -> View:
         view = library.view(array)
         if view.pointer % view.dtype.alignment:
             raise ExchangeError("its address is not aligned for its type. Pass a copy")
-    except Exception as error:
+    except FAULTS as error:
         _blame(name, error)
     return view
 
@@ -68,7 +74,7 @@ def require_bare(library: Library, array: Any, name: str) -> None:
     """`Library.check`, for an argument that is converted without a view."""
     try:
         library.check(array)
-    except Exception as error:
+    except FAULTS as error:
         _blame(name, error)
 
 
@@ -76,7 +82,7 @@ def _blame(name: str, error: Exception) -> NoReturn:
     subject = f"The argument {name!r} cannot be used"
     if isinstance(error, ArgumentTypeError | ArgumentOverflowError | ExchangeError):
         raise type(error)(f"{subject}: {error}.") from error.__cause__
-    if isinstance(error, Error | Warning):
+    if isinstance(error, Error):
         raise error
     if isinstance(error, MemoryError):
         raise OutOfMemoryError(f"{subject}: there is no room for an array of it.") from error
