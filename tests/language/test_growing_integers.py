@@ -98,3 +98,158 @@ def test_masked_and_typed_integers_still_wrap(device):
         return masked, typed, masked / 2**62
 
     assert_as_python(hashes, device, np.arange(40))
+
+
+LARGE = [0, 1, -1, 7, 99, 3_037_000_500, 2**32, -(2**32), 8 * 10**9, 2**53 + 1, 2**55]
+ENDS = [2**62, 2**63 - 1, -(2**63)]
+MASK = 2**64 - 1
+
+
+def as_floats(n: int):
+    return (
+        1 / (n * (n - 1) + 1),
+        (n + n) / 2,
+        -n * 1.0,
+        abs(n) * 1.0,
+        (n << 70) * 1.0,
+        10**30 * n / 7,
+    )
+
+
+def as_comparisons(n: int):
+    return n * n > 10**30, n < 10**30, 1 << n % 100 > n, n + n < n, bool(n * n), n * n == 2**64
+
+
+def as_remainders(n: int):
+    odd = n | 1
+    return 2**64 % odd, math.factorial(50) % odd, n * n % 1_000_003, (n * 31 ^ n * 17) % 1021
+
+
+def as_quotients(n: int):
+    return n // -1 * 1.0, n * (n // 4) >> 64, n // 10**30, n % 10**19 * 1.0, 2**80 // (n | 1) * 1.0
+
+
+def splitmix(seed: int):
+    z = (seed + 0x9E3779B97F4A7C15) & MASK
+    z = ((z ^ (z >> 30)) * 0xBF58476D1CE4E5B9) & MASK
+    z = ((z ^ (z >> 27)) * 0x94D049BB133111EB) % 2**64
+    return z % 1000, z / 2**64, z >> 1
+
+
+def in_loops(n: int):
+    total, product, deferred = 0, 1, 7
+    for k in range(1, n % 100):
+        total, product, deferred = total + k * n, product * k, deferred * 31 + k
+    return total / 2, math.log(product), product > 10**30, deferred & 0xFFFF
+
+
+def by_built_ins(n: int):
+    return sum([n, n, n]) / 3, math.prod([n, n]) / 3, max(n * n, 5) / 1, round(n, -1) / 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [as_floats, as_comparisons, as_remainders, as_quotients, splitmix, in_loops, by_built_ins],
+)
+def test_large_intermediates_give_pythons_results(device, function):
+    kernel = shoal.kernel(function, device=device)
+    per_sample = zip(*kernel(LARGE + ENDS), strict=True)
+    for n, results in zip(LARGE + ENDS, per_sample, strict=True):
+        wanted = [pytest.approx(x, rel=1e-14) if type(x) is float else x for x in function(n)]
+        assert [x.item() for x in results] == wanted, n
+
+
+def test_a_shared_int_may_change_its_size_between_calls(device):
+    kernel, x = shoal.kernel(lambda x, n: x / (n * n * n), device=device), np.ones(2)
+    for n in (3, 2**20 - 1, 2**21, 3, 2**31 - 1, -(2**40), 2**21, 2**63 - 1, 5) * 2:
+        assert kernel(x, n)[0] == pytest.approx(1 / n**3, rel=1e-14, abs=0)
+    with pytest.raises(OverflowError, match="does not fit 64"):
+        kernel(x, 2**63)
+
+
+def test_a_difference_of_huge_numbers_keeps_its_digits(device):
+    def step(n: int):
+        return (n**3 - (n - 1) ** 3) * 1.0, n**3 < (n + 1) ** 3
+
+    sizes, rises = shoal.kernel(step, device=device)(LARGE)
+    assert sizes.tolist() == pytest.approx([step(n)[0] for n in LARGE], rel=1e-14)
+    assert rises.all()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda n: n * n,
+        lambda n: n << 32,
+        lambda n: (1, 2, 3)[n * n % 2**80],
+        lambda n: math.isqrt(n * n),
+        lambda n: (n * n).bit_length(),
+        lambda n: np.int64(1) + n * n,
+        lambda n: np.uint64(1) + n * n,
+        lambda n: sum(n * 2**29 for _ in range(n % 5 + 3)),
+    ],
+)
+def test_an_int_that_must_fit_fails_its_sample(device, use):
+    kernel = shoal.kernel(lambda n: use(int(n)), device=device)
+    assert kernel([1]) == use(1)
+    with pytest.raises(OverflowError, match="does not fit") as caught:
+        kernel([1, 2**32, 0])
+    assert (caught.value.index, caught.value.count) == (1, 1)
+
+
+def test_an_overflow_that_is_not_used_is_no_failure(device):
+    def f(n: int):
+        large, total = n**5, 0
+        while 1 < n < 50:
+            total, large, n = total + large % 7, large * 2, n // 2
+        return total if n > 50 else large
+
+    assert_as_python(f, device, [3, 40, 2**20])
+
+
+def test_a_variable_that_becomes_an_int64_wraps_as_one(device):
+    def digest(seed, row: shoal.Row):
+        for byte in row:
+            seed = seed * 1_000_003 + byte
+        return seed
+
+    assert_as_python(digest, device, 17, np.arange(60).reshape(3, 20))
+
+
+def masked(h: int, n):
+    for i in range(n):
+        h = (h * 0x2545F4914F6CDD1D + i) >> 7 & 0xFFFFFFFF
+    return h
+
+
+def indexed(x, rows, columns):
+    total = 0
+    for i in range(rows):
+        for j in range(columns):
+            total += (i * columns + j) % 3 * (x > j)
+    return total
+
+
+def bisection(x, n):
+    low, high = 0, n
+    while low < high:
+        middle = low + (high - low) // 2
+        low, high = (middle + 1, high) if middle * 0.5 < x else (low, middle)
+    return low
+
+
+@pytest.mark.parametrize(
+    ("function", "args"), [(masked, [[1], 9]), (indexed, [[1.0], 9, 9]), (bisection, [[1.0], 9])]
+)
+def test_what_cannot_overflow_is_not_tested(function, args):
+    code = shoal.kernel(function).source(*args)
+    assert "rarely" not in code and "atomic_max" not in code
+
+
+def test_a_plugin_takes_ints_of_any_size(tmp_path):
+    kernel = shoal.kernel(lambda k, n: k + n * n)
+    shoal.plugins.export(tmp_path / "bundle", {"square": (kernel, (np.arange(2), 3))})
+    plugin = shoal.plugins.Registry.load(tmp_path / "bundle")["square"]
+    assert plugin(np.arange(2), 2**31).tolist() == [2**62, 2**62 + 1]
+    with pytest.raises(OverflowError):
+        plugin(np.arange(2), 2**32)

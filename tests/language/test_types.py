@@ -122,7 +122,9 @@ def test_float_and_int_annotations_convert(device):
     def f(x: float, n: int):
         return x, n
 
-    assert_identical(exact(f, device)([1, 2], [2.7, -2.7]), (np.float64([1, 2]), np.int64([2, -2])))
+    with pytest.warns(shoal.AccuracyWarning):
+        results = exact(f, device)([1, 2], [2.7, -2.7])
+    assert_identical(results, (np.float64([1, 2]), np.int64([2, -2])))
 
 
 def test_complex_numbers(device):

@@ -16,7 +16,17 @@ from numpy.typing import NDArray
 
 import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
-from shoal._frontend import arrays, buffers, calls, constants, flow, kinds, lengths, placing
+from shoal._frontend import (
+    arrays,
+    buffers,
+    calls,
+    constants,
+    flow,
+    kinds,
+    lengths,
+    placing,
+    python_numbers,
+)
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import Stored
 from shoal._frontend.library.random import Generator
@@ -191,7 +201,7 @@ class _Entry:
     ) -> None:
         self._function, self._arguments, self._operands = function, arguments, operands
         self._as_floats = as_floats
-        self._t = t = Tracer(working, calls.call, places)
+        self._t = t = Tracer(working, functools.partial(python_numbers.call, calls.call), places)
         t.operand_shapes = [operand.shape for operand in operands]
         t.scalar_operands = {at: each.number for at, each in enumerate(operands) if each.is_scalar}
         self._next_operand = count()
@@ -262,11 +272,14 @@ class _Entry:
 
     def _input(self, at: int, element: tuple[int, ...]) -> Number:
         kind = self._operands[at].kind
+        if kind.weak and kind.category in "fc":  # a launch holds all the digits of a Python float
+            kind = kinds.widest(kind)
         parts = (
             self._t.b.emit("input", type=register_type(kind.dtype), attr=Input(at, element, part))
             for part in range(part_count(kind.dtype))
         )
-        return Number(tuple(parts), kind)
+        number: Number = python_numbers.narrowed(self._t, Number(tuple(parts), kind))
+        return number
 
     def _result(self, value: Any) -> Rebuild:
         t = self._t

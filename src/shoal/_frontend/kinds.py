@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import overflow
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind, Number, describe
-from shoal._ir.nodes import Value, const
+from shoal._ir.builder import implies
+from shoal._ir.nodes import TRUE, Value, const
+from shoal._ir.ops import OPS, Big
 from shoal._ir.storage import part_count
 from shoal._ir.types import (
     BOOL,
     BOOLEAN,
+    F32,
+    FLOAT64,
+    I64,
     INT64,
     DType,
     Type,
@@ -41,6 +45,11 @@ def complex_kind(kind: Kind) -> Kind:
 
 def real_kind(kind: Kind) -> Kind:
     return Kind(register_type(kind.dtype).dtype, kind.weak) if kind.category == "c" else kind
+
+
+def widest(kind: Kind) -> Kind:
+    """Python's own float or complex."""
+    return Kind(np.dtype(complex if kind.category == "c" else float), weak=True)
 
 
 def default_dtype(kind: Kind) -> DType:
@@ -111,16 +120,16 @@ def known(x: Any) -> Any:
 
 def coerce(t: Tracer, x: Any, kind: Kind, checked: bool = True) -> Number:
     """`x` as a kind that promotion chose. A Python int that does not fit it is a mistake."""
+    if isinstance(x, Number) and x.twin:
+        _require_twin_to_fit(t, x, kind)
+        return cast(t, x, kind)
     if isinstance(x, Number) and x.kind == kind:
         return x
     type, source = register_type(kind.dtype), kind_of(t, x)
     if isinstance(x, Number):
         if checked and source == WEAK_INT and type.is_integer:
             _check_narrowing(t, x.value, kind.dtype)
-        if source == WEAK_INT and type.kind == "f":
-            parts = [overflow.to_float(t, x.value, type)]
-        else:
-            parts = [t.b.cast(part, type) for part in x.parts]
+        parts = [t.b.cast(part, type) for part in x.parts]
     elif isinstance(x, complex):
         parts = [const(type, x.real), const(type, x.imag)]
     else:
@@ -131,22 +140,121 @@ def coerce(t: Tracer, x: Any, kind: Kind, checked: bool = True) -> Number:
     return Number((*parts, const(type, 0))[: part_count(kind.dtype)], kind)
 
 
+def _require_twin_to_fit(t: Tracer, x: Number, kind: Kind) -> None:
+    assert x.twin
+    python, holds = x.twin
+    is_int = python is not None and x.kind.category in "iu"
+    if is_int and kind.category in "iu" and is_narrow(t, kind):
+        with t.b.under(t.b.both(t.b.guard, holds)):
+            fits = _is_held(t, python_int(t, python), register_type(kind.dtype))
+            t.check(
+                fits,
+                "OverflowError",
+                f"a Python integer does not fit {kind.dtype}, which its variable holds on another "
+                "path. Convert the other value with int()",
+            )
+
+
+def cast(t: Tracer, x: Any, kind: Kind) -> Number:
+    """`x` as a kind, with no test: an integer wraps. It comes from the twin, where one holds."""
+    if type(x) is int and kind.category in "iu":
+        value = python_int(t, x) if kind == WEAK_INT else const(register_type(kind.dtype), x)
+        return Number((value,), kind)
+    if not isinstance(x, Number) or x.twin is None:
+        return coerce(t, x, kind, checked=False)
+    python, holds = x.twin
+    if holds is TRUE:
+        return cast(t, python, kind)
+    typed = cast(t, alone(x), kind)
+    if python is None or holds_its_twin(x) or typed.value.type is x.value.type:
+        return typed
+    pairs = zip(cast(t, python, kind).parts, typed.parts, strict=True)
+    return Number(tuple(t.b.emit("select", holds, *pair) for pair in pairs), kind)
+
+
+def alone(x: Any) -> Any:
+    """A number without its twin."""
+    return Number(x.parts, x.kind) if isinstance(x, Number) and x.twin else x
+
+
+def at_full_width(t: Tracer, x: Any) -> Any:
+    """A number with no twin, as a float64 or a complex128 if it had one."""
+    if not isinstance(x, Number) or x.twin is None:
+        return x
+    return alone(x) if x.twin.number is None or holds_its_twin(x) else cast(t, x, widest(x.kind))
+
+
+def is_narrow(t: Tracer, kind: Kind) -> bool:
+    """Whether it is a type of NumPy's that loses some of what this kernel's Python numbers hold."""
+    if kind.category in "fc":
+        return register_type(kind.dtype) is F32 and t.weak_float.dtype == FLOAT64
+    return kind.category in "iu" and kind.dtype != INT64
+
+
+def holds_its_twin(x: Number) -> bool:
+    """Whether its twin is a constant that its own type holds exactly."""
+    python, type = x.twin and x.twin.number, x.value.type
+    if not isinstance(python, int | float) or (isinstance(python, int) and not _fits(python, type)):
+        return False
+    return bool(const(type, python).attr == python or python != python)
+
+
+def is_shared(t: Tracer, x: Any) -> bool:
+    """Whether it is a Python number, at its full width, that is the same for all samples."""
+    if not isinstance(x, Number):
+        return isinstance(x, NUMBERS)
+    if x.twin:
+        return x.twin.holds is TRUE
+    return x.kind in (WEAK_INT, BOOL_KIND) and is_uniform(t, x.value)
+
+
+def is_uniform(t: Tracer, value: Value) -> bool:
+    """Whether it comes from constants, shared numbers and shapes, for the samples that get here."""
+    if value not in t.shared:
+        if value.op == "input":
+            t.shared[value] = value.attr.operand in t.scalar_operands
+        elif not value.args or value.op.startswith("load") or OPS[value.op].ordered:
+            t.shared[value] = value.op in ("const", "big", "param")
+        else:
+            is_settled = value.op == "and" and implies(t.b.guard, value.args[0])
+            t.shared[value] = all(is_uniform(t, arg) for arg in value.args[is_settled:])
+    return t.shared[value]
+
+
+def python_int(t: Tracer, x: Any) -> Value:
+    """The value of a Python int or bool. A constant may have any size."""
+    if isinstance(x, int) and not I64.holds(x):
+        return t.b.emit("big", type=I64, attr=Big(x, overflow_site(t)))
+    return coerce(t, x, WEAK_INT).value
+
+
+def overflow_site(t: Tracer) -> int:
+    return t.site(
+        "OverflowError",
+        "a Python integer does not fit 64 bits. Start it as a float, or mask it or make it an "
+        "np.int64 if it is meant to wrap",
+    )
+
+
 def _fits(x: int, type: Type) -> bool:
     return type.holds(x) if type.is_integer else x.bit_length() < 1024
 
 
 def _check_narrowing(t: Tracer, value: Value, dtype: DType) -> None:
     type = register_type(dtype)
-    if type is value.type or t.in_builtin:
+    if type is value.type:
         return
     if value.op == "input" and value.attr.operand in t.scalar_operands and t.b.is_unconditional:
         t.narrowings.add((value.attr.operand, dtype))
         return
+    t.check(_is_held(t, value, type), "OverflowError", f"a Python integer does not fit {dtype}")
+
+
+def _is_held(t: Tracer, value: Value, type: Type) -> Value:
     if type.bits == 64:
-        fits = t.b.emit("le", const(value.type, 0), value)
-    else:
-        fits = t.b.emit("eq", t.b.cast(t.b.cast(value, type), value.type), value)
-    t.check(fits, "OverflowError", f"a Python integer does not fit {dtype}")
+        top = python_int(t, 2**64)
+        return t.b.emit("and", t.b.emit("le", const(I64, 0), value), t.b.emit("lt", value, top))
+    return t.b.emit("eq", t.b.cast(t.b.cast(value, type), I64), value)
 
 
 def float_to_integer(t: Tracer, value: Value, type: Type) -> Value:
@@ -180,6 +288,8 @@ def as_integer(t: Tracer, x: Any, subject: str) -> Any:
 def is_nonzero(t: Tracer, x: Any) -> Value:
     if not isinstance(x, Number):
         return const(BOOL, x)
+    if x.twin:
+        return is_nonzero(t, at_full_width(t, x))
     if x.value.type is BOOL:
         return x.value
     tests = [t.b.emit("ne", part, const(part.type, 0)) for part in x.parts]

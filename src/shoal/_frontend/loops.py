@@ -62,10 +62,11 @@ def run_loop(
         t.b.emitted = emitted
         t.placing.rewind(mark)
         loop = Loop(t.b.both(t.b.guard, enter), kind, site=site)
-        if tracing.attempt(loop) and not tracing.finds_growth(loop):
+        if tracing.attempt(loop):
             break
     else:
         t.refuse("The types of this loop's variables do not settle. Give each one type before it.")
+    tracing.start(loop)
     return tracing.finish(loop, enter) and not (is_short and tracing.changes_shapes)
 
 
@@ -108,30 +109,23 @@ class _LoopTracing:
             t.placing.loops.pop()
             flow.undo(self._outside)
 
-    def finds_growth(self, loop: Loop) -> bool:
-        """Look for integers that may outgrow 64 bits, and say if a new trace must check them."""
-        t = self._t
-        self._start(loop)
-        values = overflow.growing(t, loop)
-        places = {t.integer_ops[value].place for value in values} - t.growing
-        t.growing |= places
+    def start(self, loop: Loop) -> None:
+        """Give the variables their first values. Constants that grow fast unroll the loop instead,
+        so that Python itself works them out."""
+        t, initials = self._t, self._flat(self._plan.read_before).values
+        for carried, initial in zip(loop.carried, initials, strict=True):
+            carried.initial = initial or carried.initial
         trial = t.trials[-1] if t.trials else None
         if (
-            values
-            and trial is not None
+            trial is not None
             and any(carried.inside is trial.counter for carried in loop.carried)
             and trial.can_unroll
             and not (trial.holds_steps or self._escapes)
             and trial.length * len(loop.body) <= _MAX_EXACT_SIZE
-            and overflow.is_constant_when_unrolled(t, loop, values)
+            and (values := overflow.growing(loop))
+            and overflow.is_constant_when_unrolled(loop, values)
         ):
             raise NeedsUnrolling(trial)
-        return bool(places)
-
-    def _start(self, loop: Loop) -> None:
-        initials = self._flat(self._plan.read_before).values
-        for carried, initial in zip(loop.carried, initials, strict=True):
-            carried.initial = initial or carried.initial
 
     def finish(self, loop: Loop, enter: Value) -> bool:
         t, plan = self._t, self._plan

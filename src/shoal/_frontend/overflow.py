@@ -1,93 +1,126 @@
-"""Keeps Python's integers from wrapping unseen, where that is likely and costs little.
+"""Arithmetic on Python's ints, marked in the IR so that a pass can keep it from wrapping."""
 
-Sums and products still wrap on their way to a mask, which is what a hash needs. But one that
-becomes a float has its true size, and one that a loop feeds back into itself is checked.
-"""
+import operator
+from typing import Any
 
-from shoal._frontend.tracer import IntegerOp, Tracer
+from shoal._frontend import kinds, scalars
+from shoal._frontend.kinds import WEAK_INT
+from shoal._frontend.library import arithmetic
+from shoal._frontend.scalars import Operator
+from shoal._frontend.tracer import NeedsUnrolling, Tracer
+from shoal._frontend.values import Number
 from shoal._ir.nodes import Loop, Value, const
-from shoal._ir.types import F64, I64, Type
+from shoal._ir.ops import is_pythons
+from shoal._ir.types import I64
 
-# What a run-time integer is taken to need: a square then counts as safe, and a cube does not.
-_USUAL_BITS = 22
-_MESSAGE = (
-    "an integer that grows in a loop has outgrown 64 bits. Start it as a float, or as an "
-    "np.int64 if it is meant to wrap"
-)
-
-
-def note(t: Tracer, op: str, a: Value, b: Value, result: Value) -> None:
-    """Remember how Python's integers gave `result`, and check it if it is known to grow."""
-    if result.op == "const" or result in (a, b):
-        return
-    if t.in_builtin and t.frames[-1].name != "prod":
-        return
-    place = (op, *((id(frame.source), frame.line) for frame in t.frames))
-    t.integer_ops[result] = IntegerOp(op, a, b, _result_bits(t, op, a, b), place)
-    if place in t.growing:
-        estimate = _in_floats(t, op, t.b.cast(a, F64), t.b.cast(b, F64))
-        t.check(_agree(t, estimate, result), "OverflowError", _MESSAGE)
-        t.integer_ops[result] = t.integer_ops[result]._replace(bits=_USUAL_BITS)
+_MARKED: dict[Operator, str] = {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.floordiv: "quot",
+    operator.mod: "rem",
+    operator.lshift: "shl",
+    operator.rshift: "shr",
+}
+# A longer constant is divided piece by piece.
+_MOST_DIVIDED_BITS, _PIECE_BITS = 124, 60
 
 
-def _agree(t: Tracer, estimate: Value, result: Value) -> Value:
-    """After a wrap the result is off by 2**64 at least, which no rounding can hide."""
-    error = t.b.emit("abs", t.b.emit("sub", estimate, t.b.cast(result, F64)))
-    return t.b.emit("lt", error, const(F64, 2.0**63))
+def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    """For Python ints and bools, of which one at least is known only at run time."""
+    if op is operator.truediv or (op is operator.pow and isinstance(b, int) and b < 0):
+        return scalars.binary(t, op, a, b)
+    divides = op in (operator.floordiv, operator.mod)
+    if divides and isinstance(b, int) and b > 0 and b.bit_count() == 1:
+        if op is operator.mod:
+            return binary(t, operator.and_, a, b - 1)
+        return binary(t, operator.rshift, a, b.bit_length() - 1)
+    if op is operator.pow and isinstance(b, int):
+        return _constant_power(t, a, b)
+    if op not in scalars.COMPARISONS:
+        _prefer_constants(t, a, b)
+    if op is operator.mod and isinstance(a, int) and a.bit_length() > _MOST_DIVIDED_BITS:
+        return _long_remainder(t, a, b)
+    if divides and isinstance(b, int) and b >= 2**63:
+        quotient = _quotient_by_big(t, a, b)
+        multiple = binary(t, operator.mul, quotient, b)
+        return binary(t, operator.sub, a, multiple) if op is operator.mod else quotient
+    x, y = (Number((kinds.python_int(t, each),), WEAK_INT) for each in (a, b))
+    if op is operator.pow:
+        low = kinds.python_int(t, t.call(arithmetic.integer_power, x, y))
+        return kinds.number(_marked(t, "power", low, x.value, y.value), WEAK_INT)
+    if op not in _MARKED:
+        return scalars.binary(t, op, x, y)
+    scalars.check_right_operand(t, op, y.value)
+    return kinds.number(_marked(t, _MARKED[op], x.value, y.value), WEAK_INT)
 
 
-def _bits(t: Tracer, value: Value) -> int:
-    if value.op == "const":
-        return int(abs(value.attr) - 1).bit_length() if value.attr else 0
-    return t.integer_ops[value].bits if value in t.integer_ops else _USUAL_BITS
+def unary(t: Tracer, op: Operator, x: Number) -> Any:
+    if op not in (operator.neg, abs):
+        return scalars.unary(t, op, x)
+    return kinds.number(_marked(t, op.__name__, x.value), WEAK_INT)
 
 
-def _result_bits(t: Tracer, op: str, a: Value, b: Value) -> int:
-    if op == "mul":
-        return _bits(t, a) + _bits(t, b)
-    if op == "shl":
-        return _bits(t, a) + b.attr if b.op == "const" else 64
-    if op == "pow":
-        return 64 if _bits(t, a) else 0
-    return max(_bits(t, a), _bits(t, b))
+def _marked(t: Tracer, op: str, *args: Value) -> Value:
+    # An operation that is written twice keeps its first site, and so is still one value.
+    if (op, args) not in t.integer_sites:
+        t.integer_sites[op, args] = kinds.overflow_site(t)
+    return t.b.emit(op, *args, attr=t.integer_sites[op, args])
 
 
-def _in_floats(t: Tracer, op: str, a: Value, b: Value) -> Value:
-    if op != "shl":
-        return t.b.emit(op, a, b)
-    # A finite factor, so that a shifted zero stays zero.
-    most = const(F64, 1023)
-    count = t.b.emit("select", t.b.emit("lt", b, most), b, most)
-    return t.b.emit("mul", a, t.b.emit("exp2", count))
+def _constant_power(t: Tracer, x: Any, exponent: int) -> Any:
+    result = Number((kinds.python_int(t, x),), WEAK_INT) if exponent else 1
+    for bit in f"{exponent:b}"[1:]:
+        result = binary(t, operator.mul, result, result)
+        result = binary(t, operator.mul, result, x) if bit == "1" else result
+    return result
 
 
-def to_float(t: Tracer, value: Value, type: Type) -> Value:
-    """A Python integer as a float, computed again in floats if it may have wrapped."""
-    found: dict[Value, Value] = {}
+def _quotient_by_big(t: Tracer, dividend: Any, divisor: int) -> Any:
+    twos = (divisor & -divisor).bit_length() - 1
+    if divisor >> twos < 2**63:
+        return binary(
+            t, operator.floordiv, binary(t, operator.rshift, dividend, twos), divisor >> twos
+        )
+    value, ends = (
+        kinds.python_int(t, dividend),
+        [kinds.python_int(t, x) for x in (-divisor, divisor)],
+    )
+    is_less = t.b.emit("and", t.b.emit("le", ends[0], value), t.b.emit("lt", value, ends[1]))
+    t.b.emit("check", is_less, attr=kinds.overflow_site(t))
+    is_negative = t.b.emit("lt", value, const(I64, 0))
+    return kinds.number(t.b.emit("neg", t.b.cast(is_negative, I64)), WEAK_INT)
 
-    def true_size(value: Value) -> Value:
-        if value not in found:
-            found[value] = t.b.cast(value, F64)
-            if (made := t.integer_ops.get(value)) and made.bits > 63:
-                estimate = _in_floats(t, made.op, true_size(made.a), true_size(made.b))
-                found[value] = t.b.emit(
-                    "select", _agree(t, estimate, value), found[value], estimate
-                )
-        return found[value]
 
-    return t.b.cast(true_size(value) if _bits(t, value) > 63 else value, type)
+def _long_remainder(t: Tracer, dividend: int, divisor: Any) -> Any:
+    shifts = range(0, dividend.bit_length(), _PIECE_BITS)
+    rest = binary(t, operator.mod, dividend >> shifts[-1], divisor)
+    for shift in reversed(shifts[:-1]):
+        t.spend()
+        rest = binary(t, operator.mul, rest, 2**_PIECE_BITS)
+        rest = binary(t, operator.add, rest, (dividend >> shift) % 2**_PIECE_BITS)
+        rest = binary(t, operator.mod, rest, divisor)
+    return rest
 
 
-def growing(t: Tracer, loop: Loop) -> list[Value]:
+def _prefer_constants(t: Tracer, *operands: Any) -> None:
+    """With a loop's counter a constant, Python itself works with numbers of any size."""
+    if any(isinstance(x, int) and x.bit_length() > 64 for x in operands):
+        for trial in reversed(t.trials):
+            if trial.can_unroll:
+                raise NeedsUnrolling(trial)
+
+
+def growing(loop: Loop) -> list[Value]:
     """The operations by which a loop's variables can grow geometrically."""
     following = {c.inside: c.next for c in loop.carried if c.inside.type is I64}
 
     def sources(value: Value) -> tuple[Value, ...]:
-        if made := t.integer_ops.get(value):
-            return made.a, made.b
         if value in following:
             return (following[value],)
-        return value.args[1:] if value.op == "select" else value.args if value.op == "neg" else ()
+        if value.op in ("select", "power"):
+            return value.args[1:]
+        return value.args if is_pythons(value) and value.op not in ("rem", "quot", "shr") else ()
 
     def reach(*starts: Value) -> set[Value]:
         pending, seen = list(starts), set[Value]()
@@ -97,16 +130,16 @@ def growing(t: Tracer, loop: Loop) -> list[Value]:
                 pending += sources(value)
         return seen
 
-    def grows(value: Value, made: IntegerOp) -> bool:
-        if made.op in ("add", "sub"):
-            return made.op == "add" and all(value in reach(x) for x in (made.b, made.a))
-        is_sign = made.op == "mul" and not (_bits(t, made.a) and _bits(t, made.b))
-        return not is_sign and value in reach(made.a, made.b)
+    def grows(value: Value) -> bool:
+        if value.op == "add":
+            return all(value in reach(x) for x in value.args[::-1])
+        is_sign = value.op == "mul" and const(I64, -1) in value.args
+        return value.op in ("mul", "shl", "power") and not is_sign and value in reach(*value.args)
 
-    return [v for v in reach(*following) if v in t.integer_ops and grows(v, t.integer_ops[v])]
+    return [value for value in reach(*following) if is_pythons(value) and grows(value)]
 
 
-def is_constant_when_unrolled(t: Tracer, loop: Loop, values: list[Value]) -> bool:
+def is_constant_when_unrolled(loop: Loop, values: list[Value]) -> bool:
     """Whether these values come from nothing but constants and the loop's own variables."""
     carried = {c.inside: c for c in loop.carried}
     pending, seen = list(values), set[Value]()
@@ -116,10 +149,8 @@ def is_constant_when_unrolled(t: Tracer, loop: Loop, values: list[Value]) -> boo
         seen.add(value)
         if value in carried:
             pending += (carried[value].initial, carried[value].next)
-        elif made := t.integer_ops.get(value):
-            pending += (made.a, made.b)
-        elif value.op in ("add", "sub", "mul", "neg"):
-            pending += value.args
+        elif is_pythons(value) or value.op in ("add", "sub", "mul", "neg"):
+            pending += value.args[value.op == "power" :]
         else:
             return False
     return True

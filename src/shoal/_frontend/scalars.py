@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shoal._frontend import kinds, overflow
+from shoal._frontend import kinds
 from shoal._frontend.kinds import BOOL_KIND, WEAK_INT, boolean, coerce, kind_of, number
 from shoal._frontend.library import arithmetic, complexes
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import PYTHON_NUMBERS, Kind, Number
 from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.ops import OF_WHOLE_VALUE
 from shoal._ir.storage import rounded
-from shoal._ir.types import F64, I64, U64, DType, Type, register_type
+from shoal._ir.types import F64, I64, U64, DType, Type, category, register_type
 
 Operator: TypeAlias = Callable[..., Any]
 
 _PLAIN = {operator.add: "add", operator.sub: "sub", operator.mul: "mul", operator.truediv: "div"}
-_GROWING = _PLAIN | {operator.pow: "pow", operator.lshift: "shl"}
 _BITWISE = {operator.and_: "and", operator.or_: "or", operator.xor: "xor"}
 COMPARISONS: dict[Operator, str] = {
     operator.lt: "lt",
@@ -38,7 +38,7 @@ _COMPLEX = {
     operator.pow: complexes.power,
 }
 # Python would take its time, and all the memory, over 9 ** 9 ** 9.
-_MAX_FOLDED_BITS = 4096
+_MAX_FOLDED_BITS = 2**20
 
 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
@@ -49,7 +49,7 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         if type(a) is float:
             return Number((t.b.emit(_PLAIN[op], const(b.value.type, a), b.value),), b.kind)
     if type(a) in PYTHON_NUMBERS and type(b) in PYTHON_NUMBERS:
-        folded = _fold(op, a, b)
+        folded = _fold(t, op, a, b)
         if folded is not None:
             return folded
     if op in COMPARISONS:
@@ -65,11 +65,7 @@ def _promoted(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         kind = kind if op in _BITWISE else WEAK_INT
     if op is operator.truediv and kind.category in "iu":
         return _divide_integers(t, a, b, kind)
-    x, y = coerce(t, a, kind), coerce(t, b, kind)
-    result = _of_one_kind(t, op, x, y)
-    if kind == WEAK_INT and op in _GROWING and isinstance(result, Number):
-        overflow.note(t, _GROWING[op], x.value, y.value, result.value)
-    return result
+    return _of_one_kind(t, op, coerce(t, a, kind), coerce(t, b, kind))
 
 
 def _of_one_kind(t: Tracer, op: Operator, x: Number, y: Number) -> Any:
@@ -91,15 +87,24 @@ def _of_one_kind(t: Tracer, op: Operator, x: Number, y: Number) -> Any:
         return number(t.b.emit(_BITWISE[op], x.value, y.value), kind)
     if op is operator.pow:
         return t.call(arithmetic.integer_power, x, y)
+    check_right_operand(t, op, y.value)
     lower = _shift if op in (operator.lshift, operator.rshift) else _floor_divide
     return number(lower(t, op, x.value, y.value), kind)
 
 
-def _fold(op: Operator, a: Any, b: Any) -> Any:
-    if op in (operator.pow, operator.lshift) and isinstance(a, int) and isinstance(b, int):
+def check_right_operand(t: Tracer, op: Operator, y: Value) -> None:
+    zero = const(y.type, 0)
+    if op in (operator.floordiv, operator.mod):
+        t.check(t.b.emit("ne", y, zero), "ZeroDivisionError", "integer division or modulo by zero")
+    elif op in (operator.lshift, operator.rshift) and y.type.kind == "i" and not t.in_builtin:
+        t.check(t.b.emit("le", zero, y), "ValueError", "negative shift count")
+
+
+def _fold(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    if op in (operator.pow, operator.lshift) and isinstance(a, int) and isinstance(b, int) and a:
         bits = b * (a.bit_length() - 1) if op is operator.pow else b
         if bits > _MAX_FOLDED_BITS:
-            return None
+            t.refuse(f"This integer has more than {_MAX_FOLDED_BITS:,} bits. Use floats.")
     try:
         result = op(a, b)
     except (ArithmeticError, ValueError, TypeError):
@@ -199,8 +204,6 @@ def _constant_power(t: Tracer, x: Any, exponent: int, exponent_kind: Kind) -> An
 
 def _shift(t: Tracer, op: Operator, x: Value, count: Value) -> Value:
     b, type = t.b, x.type
-    if type.kind == "i" and not t.in_builtin:
-        t.check(b.emit("le", const(type, 0), count), "ValueError", "negative shift count")
     shifted = b.emit("shl" if op is operator.lshift else "shr", x, count)
     fills = op is operator.rshift and type.kind == "i"
     beyond = b.emit("shr", x, const(type, type.bits - 1)) if fills else const(type, 0)
@@ -213,13 +216,15 @@ def _floor_divide(t: Tracer, op: Operator, x: Value, y: Value) -> Value:
         if wants_quotient:
             return b.emit("shr", x, const(type, y.attr.bit_length() - 1))
         return b.emit("and", x, const(type, y.attr - 1))
-    is_nonzero = b.emit("ne", y, const(type, 0))
-    t.check(is_nonzero, "ZeroDivisionError", "integer division or modulo by zero")
     return b.emit("quot" if wants_quotient else "rem", x, y)
 
 
 def convert(t: Tracer, x: Any, dtype: DType) -> Number:
     """An explicit conversion, as by `np.int32(x)` or `astype`: integers wrap, floats truncate."""
+    if isinstance(x, Number) and x.twin:
+        if x.kind.category in "iu" and category(dtype) in "iu":
+            return coerce(t, x, Kind(dtype))
+        x = kinds.at_full_width(t, x)
     kind, source, type = Kind(dtype), kind_of(t, x), register_type(dtype)
     # A 16-bit float is computed in float32, so it may still need rounding.
     is_short = kind.category == "f" and dtype.itemsize == 2
@@ -235,4 +240,6 @@ def convert(t: Tracer, x: Any, dtype: DType) -> Number:
     if is_short:
         wide = x.value if isinstance(x, Number) else const(F64, x)
         return Number((rounded(t.b, wide, dtype),), kind)
+    if isinstance(x, Number) and source == WEAK_INT and type.is_integer and t.in_builtin:
+        return Number((t.b.emit("cast", x.value, type=type, attr=OF_WHOLE_VALUE),), kind)
     return coerce(t, x, kind, checked=False)

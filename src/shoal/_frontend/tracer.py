@@ -97,16 +97,6 @@ class NeedsUnrolling(Exception):
         self.trial = trial
 
 
-class IntegerOp(NamedTuple):
-    """An operation on Python's integers, its result's likely size, and its place in the source."""
-
-    op: str
-    a: Value
-    b: Value
-    bits: int
-    place: tuple[Any, ...]
-
-
 class Tracer:
     def __init__(self, working: DType, call: Callable[..., Any], placing: Placing) -> None:
         self.b = Builder()
@@ -127,8 +117,8 @@ class Tracer:
         self.shares: dict[int, Table] = {}  # the sample's part of each Vec or Mat, in memory
         self.pinned_numbers: dict[int, int] = {}
         self.narrowings: set[tuple[int, DType]] = set()
-        self.integer_ops: dict[Value, IntegerOp] = {}
-        self.growing: set[tuple[Any, ...]] = set()  # the places of those that are checked
+        self.integer_sites: dict[tuple[str, tuple[Value, ...]], int] = {}
+        self.shared: dict[Value, bool] = {}  # whether each is the same for all samples
         self.cached_from: set[tuple[type, str]] = set()  # what a cached_property has read
         self.local_numbers = itertools.count()
         self._call = call
@@ -177,6 +167,10 @@ class Tracer:
     @property
     def in_builtin(self) -> bool:
         return self.frames[-1].source.internal
+
+    @property
+    def in_users_code(self) -> bool:
+        return not self.frames or self.frames[-1].source.is_users
 
     def where(self) -> str:
         shown = [frame for frame in self.frames if not frame.source.internal] or self.frames

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from shoal._ir.nodes import Value
+
 
 class Op(NamedTuple):
     """`operands` has a letter for each: T a type shared with the others, B a boolean, I an int64,
@@ -16,6 +18,13 @@ class Op(NamedTuple):
     ordered: bool = False
 
 
+class Big(NamedTuple):
+    """A Python int beyond int64, and the site to blame where it must fit."""
+
+    number: int
+    site: int
+
+
 def _each(names: str, op: Op) -> dict[str, Op]:
     return dict.fromkeys(names.split(), op)
 
@@ -27,6 +36,10 @@ OPS: dict[str, Op] = {
     **_each("input row_start sample_index", Op("", "?", cost=0)),
     **_each("add sub mul", Op("TT", "T", "iuf")),
     **_each("neg abs", Op("T", "T", "iuf")),
+    # For Python's ints until they are lowered: a constant beyond int64, whose `attr` is a `Big`;
+    # and a power, whose operands are its low 64 bits, its base and its exponent.
+    "big": Op("", "I", cost=0),
+    "power": Op("III", "I", cost=0),
     # Python's // and %, which wrap on overflow; unspecified, and harmless, for a divisor of 0.
     **_each("quot rem", Op("TT", "T", "iu", cost=40)),
     **_each("and or xor", Op("TT", "T", "biu")),
@@ -102,3 +115,13 @@ LOCAL_OPS = frozenset({"load_local", "store_local"})
 MEMORY_OPS = OPERAND_OPS | LOCAL_OPS
 # The `attr` of an approximation that is not to use the hardware's instruction.
 AS_POLYNOMIAL = "as_polynomial"
+# The `attr` of a cast that is no mask: a Python int must fit int64 before it.
+OF_WHOLE_VALUE = "of_whole_value"
+_UNBOUNDED = frozenset(
+    ["big", "add", "sub", "mul", "neg", "abs", "quot", "rem", "shl", "shr", "power"]
+)
+
+
+def is_pythons(value: Value) -> bool:
+    """Whether it is an operation on Python's ints, which do not wrap. Its `attr` has a site."""
+    return value.attr is not None and value.op in _UNBOUNDED

@@ -316,6 +316,7 @@ class Plan:
             shows_progress=self._options.progress,
             indexed=self._options.live is not None,
             counted=self._options.live is not None,
+            integer_bits=self.specialization.integer_bits(arguments),
         )
 
     def _constant_word(self, param: Param) -> int:

@@ -19,11 +19,13 @@ from shoal._ir.nodes import values
 from shoal._ir.program import Function, Param, Program
 from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, category, register_type
 from shoal._kernel.arguments import Arguments
+from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.recent import Recent
 from shoal._passes.convention import Convention
 from shoal._passes.failures import decode_failure
 from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
+from shoal._passes.python_ints import may_overflow
 from shoal._passes.simplify import pruned
 from shoal._passes.split import is_worth_refilling, split
 from shoal._runtime import compiled
@@ -51,14 +53,28 @@ class Specialization:
     def __init__(self, name: str, traced: Trace) -> None:
         self.name, self.trace = name, traced
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
-        self._optimized = functools.cache(functools.partial(optimize, traced.function))
+        self._optimized = functools.cache(
+            lambda math, integer_bits: optimize(traced.function, math, dict(integer_bits))
+        )
         accesses = (v for v in values(traced.function.body) if v.op in ("store", "atomic_add"))
         self.written = frozenset(value.attr.operand for value in accesses)
+
+    def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
+        """The sizes of the Python ints that a call shares, if those can spare it some tests."""
+        pairs = enumerate(zip(arguments.operands, arguments.sources, strict=True))
+        sizes = [
+            (at, bits_for(x)) for at, (x, source) in pairs if type(x) is int and source[2] is None
+        ]
+        return tuple(sizes) if sizes and self._may_overflow else ()
+
+    @functools.cached_property
+    def _may_overflow(self) -> bool:
+        return may_overflow(self.trace.function)
 
     def program(
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
     ) -> Program:
-        function: Function = self._optimized(math)
+        function: Function = self._optimized(math, convention.integer_bits)
         program = compiler.prepared(lower(function, convention, compiler.routine))
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)

@@ -10,7 +10,8 @@ from shoal._ir.nodes import Value, const
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function
 from shoal._ir.types import F32
-from shoal._passes.fast_math import as_root_power, is_whole, rounded_values
+from shoal._passes.edges import is_whole, rounded_values
+from shoal._passes.fast_math import as_root_power
 from shoal._passes.rewriter import Rewriter
 
 _LOGARITHMS = {"log": math.log(2), "log2": 1.0, "log10": math.log10(2)}

@@ -54,6 +54,7 @@ class Convention:
     indexed: bool = False  # samples come from the launch's index list
     counted: bool = False  # the count is capped by a word on the device
     is_plugin: bool = False  # all arrays are in C order, and the launch says what to report
+    integer_bits: tuple[tuple[int, int], ...] = ()  # operands that are ints of at most so many
 
 
 class Bound(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from shoal._ir.nodes import Block, Value, const, values
 from shoal._ir.program import Function
 from shoal._ir.types import F32
+from shoal._passes.edges import is_whole, near_edges, rounded_values
 from shoal._passes.rewriter import Rewriter
 
 # Each multiplication adds at most one ulp.
@@ -14,39 +15,16 @@ _MAX_PRODUCT_POWER = 5
 # Beyond it, the general routine is hardly dearer.
 _MAX_COMPENSATED_POWER = 32
 _SEARCH_DEPTH = 6
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
 
 def relax(function: Function) -> Function:
     return _Relax(function.body).function(function)
 
 
-def rounded_values(block: Block) -> set[Value]:
-    """Values that go on to become whole numbers, where one ulp would turn int(49 / 49) into 0."""
-    pending = [
-        value.args[0]
-        for value in values(block)
-        if value.op in _ROUNDINGS or (value.op == "cast" and value.type.is_integer)
-    ]
-    found: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in found:
-            found.add(value)
-            if value.op in ("add", "sub", "mul", "div", "neg", "abs", "select"):
-                pending += value.args
-    return found
-
-
-def is_whole(value: Value) -> bool:
-    """People expect i / 10 and round(x * 10) / 10 to equal the decimal that they would type."""
-    return value.op in _ROUNDINGS or (value.op == "cast" and value.args[0].type.is_integer)
-
-
 class _Relax(Rewriter):
     def __init__(self, body: Block) -> None:
         super().__init__()
-        self._keep_exact = rounded_values(body)
+        self._keep_exact, self._near_edges = rounded_values(body), near_edges(body)
         sines, cosines = ({v.args for v in values(body) if v.op == op} for op in ("sin", "cos"))
         self._paired = sines & cosines
 
@@ -55,7 +33,7 @@ class _Relax(Rewriter):
             return self.b.emit(f"lone_{old.op}", *args)
         if old.op == "pow" and args[0] is const(old.type, 2):
             return self.b.emit("exp2", args[1])
-        if old not in self._keep_exact:
+        if old not in (self._keep_exact if old.op == "pow" else self._near_edges):
             if old.op == "sqrt":
                 return self.b.emit("fast_sqrt", *args)
             if old.op == "div" and not is_whole(old.args[0]):

@@ -3,26 +3,31 @@
 from shoal._ir.analysis import use_counts
 from shoal._ir.nodes import Block, Loop, Value
 from shoal._ir.program import Function
+from shoal._passes.cancelling import cancelling_sums
+from shoal._passes.edges import near_edges
 from shoal._passes.rewriter import Rewriter
 
 
 def fuse(function: Function) -> Function:
     chosen: dict[Value, int] = {}
-    _choose(function.body, dict(use_counts(function.body, function.results)), chosen)
+    unfused = near_edges(function.body) | cancelling_sums(function)
+    _choose(function.body, dict(use_counts(function.body, function.results)), unfused, chosen)
     return _Fuse(chosen).function(function)
 
 
-def _choose(block: Block, uses: dict[Value, int], chosen: dict[Value, int]) -> None:
+def _choose(
+    block: Block, uses: dict[Value, int], unfused: set[Value], chosen: dict[Value, int]
+) -> None:
     """Note, for each sum, which operand is a product that fusing makes unnecessary."""
     sums = [
         node
         for node in block
         if isinstance(node, Value) and node.op in ("add", "sub") and node.type.kind == "f"
+        if node not in unfused
     ]
     in_sums = use_counts(list(sums))
     local = set(block)
     for node in sums:
-        # Fusing one side of p - p would leave its rounding error where zero belongs.
         products = [
             (uses[arg], side)
             for side, arg in enumerate(node.args)
@@ -32,7 +37,7 @@ def _choose(block: Block, uses: dict[Value, int], chosen: dict[Value, int]) -> N
             chosen[node] = min(products, key=lambda product: (product[0], -product[1]))[1]
     for loop in block:
         if isinstance(loop, Loop):
-            _choose(loop.body, uses, chosen)
+            _choose(loop.body, uses, unfused, chosen)
 
 
 class _Fuse(Rewriter):

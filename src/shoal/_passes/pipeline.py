@@ -1,5 +1,7 @@
 """The order of the passes."""
 
+from collections.abc import Mapping
+
 from shoal._ir.analysis import is_rare, varying_values
 from shoal._ir.nodes import TRUE, Block, Value, values
 from shoal._ir.ops import LOCAL_OPS, OPS
@@ -15,6 +17,7 @@ from shoal._passes.fuse import fuse
 from shoal._passes.join_loops import join_loops
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
+from shoal._passes.python_ints import lower_python_ints
 from shoal._passes.ranges import use_ranges
 from shoal._passes.recompute import recompute_elements
 from shoal._passes.reuse import reuse_across_passes
@@ -25,14 +28,18 @@ from shoal._passes.slide import slide_elements
 from shoal._passes.tabulate import tabulate
 
 
-def optimize(function: Function, math: str) -> Function:
+def optimize(
+    function: Function, math: str, integer_bits: Mapping[int, int] | None = None
+) -> Function:
     """The passes that every convention, schedule and device shares."""
-    return tighten(settle_arithmetic(function, math))
+    return tighten(settle_arithmetic(function, math, integer_bits))
 
 
-def settle_arithmetic(function: Function, math: str) -> Function:
+def settle_arithmetic(
+    function: Function, math: str, integer_bits: Mapping[int, int] | None = None
+) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
-    function = simplify(function)
+    function = simplify(lower_python_ints(function, integer_bits or {}))
     if math == "exact":
         return pruned(tabulate(function, keeps_bits=True))
     if math == "fast":

@@ -20,6 +20,7 @@ from shoal._kernel.plan import Plan
 from shoal._kernel.rng import EPOCH_DTYPE, rng
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
+from shoal._passes.python_ints import lower_python_ints
 from shoal._runtime.views import View
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import default_for, static_text
@@ -94,7 +95,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
             )
             program.fixed_params = _abi.words(described)
             code.append(_targets.binary_of(program, compiler, target, f"{name} for {target}"))
-    function = plan.trace.function
+    function = lower_python_ints(plan.trace.function, {})
     return Entry(
         name,
         described,

@@ -68,7 +68,8 @@ def _int(t: Tracer, x: Any = 0, /) -> Any:
 
 @implements(operator.index)
 def _index(t: Tracer, x: Any, /) -> Any:
-    return kinds.as_integer(t, x, "The argument of index()")
+    kinds.as_integer(t, x, "The argument of index()")
+    return t.call(int, x)
 
 
 @implements(float, folds=True)

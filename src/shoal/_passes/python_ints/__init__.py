@@ -1,0 +1,375 @@
+"""Gives Python's integers their meaning in 64 bits: the true result or a failure, but no wrap.
+
+Every operation keeps the right low bits, which is all that a mask needs. Where more is needed, and
+the intervals allow an overflow, a cheap test sends the sample to a rare branch for the rest.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+
+from shoal._errors import CompileError
+from shoal._ir.builder import implies
+from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, const, loops, values
+from shoal._ir.ops import is_pythons
+from shoal._ir.program import Function
+from shoal._ir.types import BOOL, F64, I64, U64
+from shoal._passes.python_ints.intervals import INT64, Interval, Intervals
+from shoal._passes.python_ints.needs import (
+    ALL,
+    BITWISE,
+    COMPARISONS,
+    SIZE,
+    WORD,
+    needs_of,
+    of_operands,
+)
+from shoal._passes.python_ints.wide import Integer, Wide
+from shoal._passes.rewriter import Rewriter
+from shoal._passes.simplify import pruned
+
+# Each use works through what its integer was made of, so a long chain is cut by an estimate.
+_MAX_DEPTH = 24
+
+
+def may_overflow(function: Function) -> bool:
+    """Whether some Python int could outgrow 64 bits, given arguments of any size."""
+    has_any = any(map(is_pythons, values(function.body)))
+    return has_any and Intervals(function.body, {}).any_is_oversized()
+
+
+def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Function:
+    """It must be the first pass to rebuild a function, since constants wrap as they are folded."""
+    if not any(map(is_pythons, values(function.body))):
+        return function
+    function = pruned(function)
+    lowering = _Lowering(function, Intervals(function.body, integer_bits))
+    lowered = lowering.function(function)
+    for result in function.results:
+        lowering.require_fit(result)
+    return lowered
+
+
+class _Lowering(Rewriter):
+    def __init__(self, function: Function, intervals: Intervals) -> None:
+        super().__init__()
+        self._intervals, self._needs = intervals, needs_of(function, intervals)
+        self._sites = function.sites
+        self._doubtful: dict[Value, Integer] = {}
+        self._flagged: set[Value] = set()  # of which only a flag says that they do not fit
+        self._sources = {
+            v: (c.initial, c.next)
+            for loop in loops(function.body)
+            for c in loop.carried
+            for v in (c.inside, c.result)
+        }
+        # The guards under which each integer must fit. There one test serves all its uses.
+        self._must_fit: dict[Value, set[Value]] = {}
+        for value in values(function.body):
+            for arg in self._fitting_operands(value):
+                self._must_fit.setdefault(arg, set()).add(value.guard)
+
+    def _fitting_operands(self, value: Value) -> list[Value]:
+        if not any(map(self._intervals.is_oversized, value.args)):
+            return []
+        is_through = value.op in ("select", "add", "sub", "mul", "neg", "abs", *BITWISE)
+        if is_through and (is_pythons(value) or value.op in ("select", *BITWISE)):
+            return []
+        if self._is_unsigned(value):
+            return []
+        need = self._needs[value] if value.type is I64 else ALL
+        pairs = list(of_operands(value, need, self._intervals))
+        if is_pythons(value) or value.op == "rem":
+            pairs = pairs[-1:]
+        return [arg for arg, need in pairs if need == ALL and self._intervals.is_oversized(arg)]
+
+    def _is_unsigned(self, value: Value) -> bool:
+        """Whether an operation is right on unsigned words, as those of a 64-bit hash are."""
+        divides = value.op in ("shr", "quot", "rem") and is_pythons(value)
+        applies = divides or value.op in COMPARISONS or _is_to_float(value)
+        return applies and all(
+            arg.type is I64 and self._intervals[arg].is_unsigned for arg in value.args
+        )
+
+    def _integer(self, old: Value) -> Integer:
+        return self._doubtful.get(old) or Integer(self.new(old), self._intervals[old].within(INT64))
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        for arg in self._fitting_operands(old):
+            self.require_fit(arg)
+        is_oversized = self._intervals.is_oversized(old)
+        if not (is_oversized or is_pythons(old)) and self._doubtful.keys().isdisjoint(old.args):
+            return super().value(old, args)
+        operands = [self._operand(old, arg) for arg in old.args if arg.type is I64]
+        new = self._result(old, args, operands)
+        if is_oversized and self._needs[old] > WORD:
+            self._note(old, new, operands)
+        return new
+
+    def _operand(self, user: Value, old: Value) -> Integer:
+        is_whole = user.type is not I64 or self._needs[user] > WORD
+        is_now = old in self._flagged and user.op != "select" and is_whole
+        if is_now or any(implies(user.guard, guard) for guard in self._must_fit.get(old, ())):
+            self.require_fit(old)
+            return Integer(self.new(old), self._intervals[old].within(INT64))
+        return self._integer(old)
+
+    def _result(self, old: Value, args: list[Value], operands: list[Integer]) -> Value:
+        """The result, or its low word."""
+        b, op = self.b, old.op
+        if op == "big":
+            return const(I64, old.attr.number)
+        if op in COMPARISONS and (outcome := _settled(op, *(x.interval for x in operands))):
+            return outcome
+        doubt = self._either(operands)
+        if doubt is not FALSE and self._is_unsigned(old):
+            words = [b.cast(arg, U64) for arg in args]
+            result = words[0] if op == "cast" else self._plain(old, words)
+            return b.cast(result, old.type)
+        usual, x = self._plain(old, args), operands[0]
+        if doubt is FALSE:
+            return usual
+        if op in COMPARISONS:
+            # Unequal low words settle an equality.
+            doubt = b.emit("and", doubt, b.emit("eq", *args)) if op in ("eq", "ne") else doubt
+            return self._unless(doubt, usual, lambda wide: self._compare(wide, old, *operands))
+        if _is_to_float(old):
+            if not implies(old.guard, old.args[0].guard):  # where paths meet, all are converted
+                doubt = b.both(self.new(old.args[0].guard), doubt)
+            return self._unless(doubt, usual, lambda w: b.cast(self._size(w, old, x), old.type))
+        if op == "abs":
+
+            def magnitude(wide: Wide) -> Value:
+                is_negative = b.emit("lt", self._size(wide, old, x), const(F64, 0))
+                return b.emit("select", is_negative, b.emit("neg", x.low), x.low)
+
+            return self._unless(doubt, usual, magnitude)
+        needs_all = next(of_operands(old, self._needs[old], self._intervals))[1] == ALL
+        if op in ("shr", "quot", "rem") and needs_all:
+            return self._unless(doubt, usual, lambda wide: self._divide(wide, old, x, args[1]))
+        return usual
+
+    def _plain(self, old: Value, args: list[Value]) -> Value:
+        """What is right for operands that fit."""
+        b, type = self.b, args[0].type
+        if not is_pythons(old):
+            return b.emit(old.op, *args, type=None if type is U64 else old.type, attr=old.attr)
+        if old.op == "power":
+            return args[0]
+        result = b.emit(old.op, *args)
+        if old.op not in ("shl", "shr") or self._intervals[old.args[1]].high < 64:
+            return result
+        fills = old.op == "shr" and type is I64
+        beyond = b.emit("shr", args[0], const(I64, 63)) if fills else const(type, 0)
+        return b.emit("select", b.emit("lt", args[1], const(type, 64)), result, beyond)
+
+    def _compare(self, wide: Wide, old: Value, x: Integer, y: Integer) -> Value:
+        low = self.b.emit("sub", x.low, y.low)
+        difference = Integer(low, Interval.of_bits(1024), TRUE, "sub", (x, y))
+        return self.b.emit(old.op, self._size(wide, old, difference, False), const(F64, 0))
+
+    def _size(self, wide: Wide, user: Value, x: Integer, is_result: bool = True) -> Value:
+        b, size = self.b, wide.size(x)
+        if wide.has_estimates and is_result:
+            self._check(b.emit("lt", b.emit("abs", size), const(F64, math.inf)), user)
+        elif wide.may_fail or wide.has_estimates or min(_bits_of_terms(x)) >= 1024:
+            self._check(b.emit("eq", size, size), user)
+        return size
+
+    def _divide(self, wide: Wide, old: Value, x: Integer, by: Value) -> Value:
+        b = self.b
+        if old.op == "shr":
+            result, is_known = wide.shifted(x, by)
+        else:
+            results, is_known = wide.divided(x, by)
+            result = results[old.op]
+        if old.op == "rem" and is_known is not TRUE:
+            # A power of two needs only the low word.
+            rest = b.emit("and", by, b.emit("sub", by, const(I64, 1)))
+            is_known = b.emit("or", is_known, b.emit("eq", rest, const(I64, 0)))
+        self._check(is_known, old)
+        return result
+
+    def _note(self, old: Value, low: Value, operands: list[Integer]) -> None:
+        b, interval = self.b, self._intervals[old]
+        if interval.is_unsigned:
+            self._doubtful[old] = Integer(
+                low, interval, b.emit("lt", low, const(I64, 0)), "unsigned"
+            )
+            return
+        if old.op == "rem":  # which is less than a divisor that fits
+            return
+        if old.op == "big":
+            self._doubtful[old] = Integer(low, interval, TRUE, "big", (), old.attr.number)
+            return
+        detail: Value | int = 0
+        if old.op == "select":
+            detail = self.new(old.args[0])
+            doubt = b.emit("select", detail, *(x.doubt for x in operands))
+        else:
+            operands = operands[1:] if old.op == "power" else operands
+            doubt = b.emit("or", self._either(operands), self._may_wrap(old.op, low, operands))
+        if doubt is FALSE:
+            return
+        depth = 1 + max(x.depth for x in operands)
+        x = Integer(low, interval, doubt, old.op, tuple(operands), detail, depth)
+        if depth > _MAX_DEPTH:
+            estimate = self._unless(doubt, b.cast(low, F64), lambda wide: wide.size(x))
+            x = Integer(low, interval, doubt, "estimated", (), estimate)
+        self._doubtful[old] = x
+
+    def _may_wrap(self, op: str, low: Value, operands: list[Integer]) -> Value:
+        """Whether an operation may overflow on operands that fit."""
+        b, x, y = self.b, operands[0], operands[-1]
+        if op in ("add", "mul") and x.low.op == "const":
+            x, y = y, x
+        known = y.low.attr if y.low.op == "const" else None
+        if op in ("add", "sub") and known is not None:
+            step = known if op == "add" else -known
+            return self._is_outside(x, INT64.low - step, INT64.high - step)
+        if op in ("add", "sub"):
+            term = y.low if op == "add" else b.emit("not", y.low)
+            flips = b.emit("and", b.emit("xor", x.low, low), b.emit("xor", term, low))
+            return b.emit("lt", flips, const(I64, 0))
+        if op in ("neg", "abs", "quot"):
+            is_safe = op == "quot" and y.interval.low >= 0
+            return FALSE if is_safe else self._is_outside(x, -INT64.high, INT64.high)
+        if op == "mul" and x.low is y.low:
+            return self._is_outside(x, -(most := math.isqrt(INT64.high)), most)
+        if op in ("mul", "shl") and known is not None:
+            most = INT64.high // max(1, abs(known) if op == "mul" else 2 ** min(max(known, 0), 64))
+            return self._is_outside(x, -most, most)
+        if op == "shl":
+            is_lost = b.emit("ne", b.emit("shr", low, y.low), x.low)
+            return b.emit("or", is_lost, b.emit("lt", const(I64, 63), y.low))
+        if op not in ("mul", "power"):
+            return FALSE
+        if op == "power" and x.low.op == "const":
+            most = math.ceil(63 / math.log2(max(abs(x.low.attr), 2))) - 1
+            return self._is_outside(y, INT64.low, most)
+        first, second = b.cast(x.low, F64), b.cast(y.low, F64)
+        if op == "power":
+            bits = b.emit("mul", b.emit("log2", b.emit("abs", first)), second)
+            return b.emit("lt", const(F64, 62.99), bits)
+        return b.emit("lt", const(F64, 2.0**62.99), b.emit("abs", b.emit("mul", first, second)))
+
+    def _is_outside(self, x: Integer, least: int, most: int) -> Value:
+        b, (low, high) = self.b, x.interval.within(INT64)
+        if low < least and high > most:
+            above = b.cast(b.emit("sub", x.low, const(I64, least)), U64)
+            return b.emit("lt", const(U64, most - least), above)
+        if low < least:
+            return b.emit("lt", x.low, const(I64, least))
+        return b.emit("lt", const(I64, most), x.low) if high > most else FALSE
+
+    def _either(self, operands: list[Integer]) -> Value:
+        doubt = FALSE
+        for x in operands:
+            doubt = self.b.emit("or", doubt, x.doubt)
+        return doubt
+
+    def _unless(self, doubt: Value, usual: Value, work: Callable[[Wide], Value]) -> Value:
+        """`usual`, or the result of some work in a rare branch for the samples in doubt."""
+        b = self.b
+        if doubt is FALSE:
+            return usual
+        is_special = b.both(b.guard, b.emit("rarely", doubt))
+        with b.under(is_special):
+            special = work(Wide(b))
+        return special if doubt is TRUE else b.emit("select", is_special, special, usual)
+
+    def require_fit(self, old: Value) -> None:
+        """Fail the samples under the present guard for which an integer does not fit."""
+        if (x := self._doubtful.get(old)) is None:
+            return
+        if self.b.is_unconditional and not (
+            x.interval.low <= INT64.high and INT64.low <= x.interval.high
+        ):
+            _, message, where = self._sites[self._blame(old)]
+            raise CompileError(f"{message[0].upper()}{message[1:]}.\n{where}")
+
+        def test(wide: Wide) -> Value:
+            self._check(wide.fits(x), old)
+            return TRUE
+
+        if x.op == "unsigned" or old in self._flagged:
+            self._check(self.b.emit("not", x.doubt), old)
+        else:
+            self._unless(x.doubt, TRUE, test)
+
+    def _check(self, holds: Value, culprit: Value) -> None:
+        if holds is not TRUE:
+            self.b.emit("check", holds, attr=self._blame(culprit))
+
+    def _blame(self, culprit: Value) -> int:
+        """The site of the nearest of Python's operations that may have overflowed."""
+        pending, seen = [culprit], {culprit}
+        while not is_pythons(value := pending.pop(0)):
+            sources = self._sources.get(value, value.args)
+            fresh = [v for v in sources if v not in seen and self._intervals.is_oversized(v)]
+            seen.update(fresh)
+            pending += fresh
+        site: int = value.attr.site if value.op == "big" else value.attr
+        return site
+
+    def loop(self, old: Loop) -> None:
+        """An estimate goes round with a variable that may outgrow 64 bits. If a pass needs all of
+        it, that is of no use, and a flag goes instead."""
+        b, intervals = self.b, self._intervals
+        large = [c for c in old.carried if intervals.is_oversized(c.result)]
+        large = [c for c in large if self._needs[c.inside] > WORD]
+        companions = {
+            c: Carried.starting_at(self._companion(c, c.initial))
+            for c in large
+            if not intervals[c.result].is_unsigned
+        }
+        loop = self.open_loop(old)
+        with b.inside(loop):
+            for c in large:
+                self._note_variable(c.inside, companions[c].inside if c in companions else None)
+            self.block(old.body)
+            for c, companion in companions.items():
+                companion.next = self._companion(c, c.next)
+        loop.again = self.new(old.again)
+        loop.carried += companions.values()
+        self.close_loop(old, loop)
+        ends = {c: x.initial if loop.enter is FALSE else x.result for c, x in companions.items()}
+        with b.under(TRUE):  # those who do not enter have results too
+            for c in large:
+                self._note_variable(c.result, ends.get(c))
+
+    def _companion(self, variable: Carried, old: Value) -> Value:
+        b, x = self.b, self._integer(old)
+        with b.under(TRUE):
+            if self._needs[variable.inside] == SIZE:
+                return Wide(b).estimate(x)
+            return self._unless(x.doubt, FALSE, lambda wide: b.emit("not", wide.fits(x)))
+
+    def _note_variable(self, old: Value, companion: Value | None) -> None:
+        b, low, interval = self.b, self.new(old), self._intervals[old]
+        if interval.fits:
+            return
+        if companion is None:
+            self._note(old, low, [])
+        elif companion.type is F64:
+            doubt = b.emit("not", b.emit("lt", b.emit("abs", companion), const(F64, 2.0**62)))
+            self._doubtful[old] = Integer(low, interval, doubt, "estimated", (), companion)
+        else:
+            self._doubtful[old] = Integer(low, interval, companion, "lost")
+            self._flagged.add(old)
+
+
+def _settled(op: str, a: Interval, b: Interval) -> Value | None:
+    """The outcome of a comparison whose sides lie apart."""
+    if (a.high < b.low or b.high < a.low) and min(a.bits, b.bits) < 1024:
+        return const(BOOL, getattr(operator, op)(a.low, b.low))
+    return None
+
+
+def _is_to_float(value: Value) -> bool:
+    return value.op == "cast" and value.type.kind == "f"
+
+
+def _bits_of_terms(x: Integer) -> list[int]:
+    """Two terms beyond the floats have no difference."""
+    return [each.interval.bits for each in x.operands] if x.op in ("add", "sub") else [0]

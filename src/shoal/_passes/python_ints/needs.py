@@ -1,0 +1,66 @@
+"""How much of each integer's true value is needed: some low bits, its size too, or all of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from shoal._ir.nodes import Value, loops, values
+from shoal._ir.ops import OF_WHOLE_VALUE, is_pythons
+from shoal._ir.program import Function
+from shoal._ir.types import I64
+from shoal._passes.python_ints.intervals import Intervals
+
+# A need of up to 64 is a number of low bits, which wrapping leaves right.
+WORD, SIZE, ALL = 64, 65, 66
+COMPARISONS = ("lt", "le", "eq", "ne")
+BITWISE = ("and", "or", "xor", "not")
+
+
+def needs_of(function: Function, intervals: Intervals) -> dict[Value, int]:
+    variables = {
+        v: c for loop in loops(function.body) for c in loop.carried for v in (c.inside, c.result)
+    }
+    needs: dict[Value, int] = defaultdict(int)
+    pending = [(result, ALL) for result in function.results]
+    for value in values(function.body):
+        if value.type is not I64 or value.op.startswith("load"):
+            pending += of_operands(value, ALL, intervals)
+    while pending:
+        value, need = pending.pop()
+        if value.type is not I64 or need <= needs[value]:
+            continue
+        needs[value] = need
+        if c := variables.get(value):
+            # What is needed only after the loop can wait for its test until then.
+            passed = min(need, SIZE) if value is c.result else need
+            pending += ((each, passed) for each in (c.initial, c.next, c.inside))
+        else:
+            pending += of_operands(value, need, intervals)
+    return needs
+
+
+def of_operands(value: Value, need: int, intervals: Intervals) -> Iterator[tuple[Value, int]]:
+    op, args = value.op, value.args
+    first = rest = ALL
+    if op in COMPARISONS or (op == "cast" and value.type.kind == "f"):
+        first = rest = SIZE
+    elif value.type is not I64:
+        wraps = op == "cast" and value.type.is_integer and value.attr != OF_WHOLE_VALUE
+        first = value.type.bits if wraps else ALL
+    elif op == "and":
+        masks = [intervals[arg].bits for arg in args if intervals[arg].is_unsigned]
+        first = rest = min([ALL if need > WORD else need, *masks])
+    elif op in BITWISE:
+        first = rest = ALL if need > WORD else need
+    elif op in ("add", "sub", "mul", "neg", "shl", "power"):
+        first = need if is_pythons(value) or need <= WORD else ALL
+        rest = ALL if op == "shl" else first
+    elif op == "select":
+        first = rest = need
+    elif op == "abs":
+        first = max(need, SIZE) if is_pythons(value) else ALL
+    elif op == "shr":
+        reach = need + max(intervals[args[1]].high, 0)
+        first = reach if reach <= WORD else ALL
+    for at, arg in enumerate(args):
+        # The operands of a power are its low bits, its base and its exponent.
+        yield arg, (min(need, WORD), first, ALL)[at] if op == "power" else rest if at else first
