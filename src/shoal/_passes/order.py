@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from shoal._ir.analysis import escaping, guarded_runs, use_counts
 from shoal._ir.nodes import Block, Loop, Value
-from shoal._ir.ops import MEMORY_OPS
+from shoal._ir.ops import MEMORY_OPS, OPS
 
 _LONG_RUN = 2000
 _REGISTERS = 32
@@ -50,7 +50,7 @@ def _most_live(run: list[Value], wanted: set[Value]) -> int:
 def _on_demand(run: list[Value], wanted: set[Value]) -> Iterator[Value]:
     waiting = set(run)
     # Memory keeps its order, since a result may be stored over an input.
-    pending = [value for value in reversed(run) if value in wanted or value.op in MEMORY_OPS]
+    pending = [v for v in reversed(run) if v in wanted or v.op in MEMORY_OPS or OPS[v.op].ordered]
     while pending:
         value = pending.pop()
         if value in waiting:
