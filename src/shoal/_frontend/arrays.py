@@ -32,6 +32,7 @@ from shoal._ir.types import FLOAT64, DType, category
 ARRAYS = (Array, Table)
 ARRAY_LIKES = (Array, Table, Grid, List, tuple, range)
 _ON_BOOLS = {operator.add: operator.or_, operator.mul: operator.and_}
+_MOST_AXES = 32  # that NumPy can iterate over
 
 
 class TruncationError(Exception):
@@ -39,6 +40,11 @@ class TruncationError(Exception):
 
 
 def check_unrolled(t: Tracer, shape: tuple[int, ...]) -> None:
+    if len(shape) > _MOST_AXES:
+        t.refuse(
+            f"This needs an array of {len(shape)} axes, and a kernel computes with at most "
+            f"{_MOST_AXES}. Reshape it outside the kernel."
+        )
     if math.prod(shape) > MAX_UNROLLED:
         t.refuse(
             f"This needs each element of shape {shape} as a value of its own, and can have at most "
@@ -228,7 +234,7 @@ def stored_form(t: Tracer, value: Any, shape: tuple[int, ...], dtype: DType) -> 
         value = Table(value.buffer, value.offset, known, value.strides, _if_alike(t, value, known))
     elements = elements_of(t, value)[0]
     try:
-        items = np.broadcast_to(elements, shape).flat
+        items = np.broadcast_to(elements, shape).ravel()
     except ValueError:
         t.refuse(f"A value of shape {elements.shape} cannot be assigned to one of shape {shape}.")
     return [storable(t, item, dtype) for item in items]

@@ -6,7 +6,13 @@ formulas of Kahan's "Branch cuts for complex elementary functions".
 
 import math
 
+import numpy as np
+
+from shoal._frontend.library.support import rarely
+
 _LN2 = math.log(2)
+# Beyond it, the inverse functions are logarithms to the last digit.
+_FAR = 1e30
 
 
 def conjugate(z: complex) -> complex:
@@ -28,7 +34,12 @@ def rect(size: float, angle: float) -> complex:
 
 
 def sign(z: complex) -> complex:
+    z = _times(z, _scale(z)[0])
     return complex(z.real / abs(z), z.imag / abs(z)) if z else 0j
+
+
+def rint(z: complex) -> complex:
+    return complex(np.rint(z.real), np.rint(z.imag))
 
 
 def isnan(z: complex) -> bool:
@@ -109,12 +120,16 @@ def tanh(z: complex) -> complex:
 
 
 def asin(z: complex) -> complex:
+    if rarely(abs(z.real) + abs(z.imag) > _FAR):
+        return complex(math.atan2(z.real, abs(z.imag)), _far_height(z))
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
     real = math.atan2(z.real, a.real * b.real - a.imag * b.imag)
     return complex(real, math.asinh(a.real * b.imag - a.imag * b.real))
 
 
 def acos(z: complex) -> complex:
+    if rarely(abs(z.real) + abs(z.imag) > _FAR):
+        return complex(abs(phase(z)), -_far_height(z))
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
     return complex(2 * math.atan2(a.real, b.real), math.asinh(a.imag * b.real - a.real * b.imag))
 
@@ -154,6 +169,10 @@ def asinh(z: complex) -> complex:
 
 def atan(z: complex) -> complex:
     return _mirrored(atanh(_mirrored(z)))
+
+
+def _far_height(z: complex) -> float:
+    return math.copysign(math.log(abs(_times(z, 0.25))) + 3 * _LN2, z.imag)
 
 
 def _mirrored(z: complex) -> complex:

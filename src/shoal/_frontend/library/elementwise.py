@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import constant, each, inexact, ndtr, require
+from shoal._frontend.library.support import constant, each, inexact, is_python_int, ndtr, require
 from shoal._ir.types import FLOAT16, FLOAT32, FLOAT64
 
 _POWERS_OF_TEN = (*(10.0**n for n in range(309)), math.inf)
@@ -24,8 +24,17 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         (np.minimum, max),
     ):
         if bound is not None:
-            a = limit(a, bound)
+            a = limit(a, _within_reach(limit, bound, np.result_type(a)))
     return a
+
+
+def _within_reach(limit: Any, bound: Any, dtype: Any) -> Any:
+    """A Python int beyond all that a type holds is no bound, and so no mistake."""
+    if dtype.kind not in "iu" or dtype == np.int64 or not is_python_int(bound):
+        return bound
+    if limit is np.maximum:
+        return max(bound, np.iinfo(dtype).min)
+    return bound if dtype == np.uint64 else min(bound, np.iinfo(dtype).max)
 
 
 def around(a: Any, decimals: int = 0) -> Any:
@@ -36,7 +45,9 @@ def around(a: Any, decimals: int = 0) -> Any:
     if dtype.kind in "biu":
         if decimals >= 0:
             return np.copy(a)
-        return (np.rint(np.float64(a) / scale) * scale).astype(dtype)
+        # By way of 64 bits, so that a multiple beyond a narrower type wraps on every device.
+        whole = np.rint(np.float64(a) / scale) * scale
+        return whole.astype(dtype if dtype.itemsize == 8 else np.int64).astype(dtype)
     return (
         np.rint(np.divide(a, scale)) * scale
         if decimals < 0
@@ -112,15 +123,30 @@ def normal_above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 
 def _standardised(x: Any, loc: Any, scale: Any) -> Any:
-    return np.where(np.greater(scale, 0), np.subtract(x, loc) / scale, math.nan)
+    if np.result_type(x, loc).kind not in "biu" or (is_python_int(x) and is_python_int(loc)):
+        quotient = np.subtract(x, loc) / scale
+    else:
+        dtype = inexact(np.result_type(x, loc, scale).type(0)).dtype
+        quotient = (_unwrapped_difference(x, loc) / scale).astype(dtype)
+    return np.where(np.greater(scale, 0), quotient, math.nan)
+
+
+def _unwrapped_difference(a: Any, b: Any) -> Any:
+    """Of two integers, as a float64."""
+    rough = np.float64(a) - np.float64(b)
+    return np.where(np.abs(rough) < 2.0**62, np.int64(a) - np.int64(b), rough)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     require(constant(n, "The order of diff") >= 0, "the order of diff must be non-negative")
     a = np.swapaxes(np.array(a), axis, 0)
     for _ in tuple(range(n)):
-        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
+        a = difference(a[1:], a[:-1])
     return np.swapaxes(a, axis, 0)
+
+
+def difference(a: Any, b: Any) -> Any:
+    return a != b if a.dtype.kind == "b" else a - b
 
 
 def fill(a: Any, value: Any) -> None:

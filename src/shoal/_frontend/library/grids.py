@@ -24,7 +24,7 @@ def linspace_step(start: Any, stop: Any, num: Any, endpoint: bool) -> Any:
 
 def linspace_point(start: Any, stop: Any, step: Any, num: Any, endpoint: bool, at: Any) -> Any:
     is_end = endpoint and 0 < at == num - 1
-    return stop + np.zeros_like(step) if is_end else at * step + start
+    return stop - np.zeros_like(step) if is_end else at * step + start
 
 
 def linspace_rows(start: Any, stop: Any, step: Any, num: int, endpoint: bool) -> Any:
@@ -32,7 +32,7 @@ def linspace_rows(start: Any, stop: Any, step: Any, num: int, endpoint: bool) ->
     at = np.arange(num)[(..., *[None] * step.ndim)]
     points = at.astype(step.dtype) * step + start
     if endpoint and num > 1:
-        return np.where(at == num - 1, stop + np.zeros_like(step), points)
+        return np.where(at == num - 1, stop - np.zeros_like(step), points)
     return points
 
 

@@ -30,7 +30,7 @@ def fmod(a: int, b: int) -> int:
 
 
 def reciprocal(n: int) -> int:
-    return n if n == -1 else 1 // abs(n)
+    return 1 // n + (n < -1)
 
 
 def gcd(*numbers: int) -> int:
@@ -41,15 +41,19 @@ def gcd(*numbers: int) -> int:
     return abs(a)
 
 
+def checked_gcd(*numbers: int) -> int:
+    return _size(gcd(*numbers))
+
+
 def wrapping_lcm(a: int, b: int) -> int:
     return abs(a) // gcd(a, b) * abs(b) if a else a
 
 
 def lcm(*numbers: int) -> int:
-    a = abs(numbers[0])
+    a = numbers[0]
     for b in numbers[1:]:
-        a = _product(a // gcd(a, b), abs(b)) if a and b else 0
-    return a
+        a = _product(_size(a) // gcd(a, b), _size(b)) if a and b else 0
+    return _size(a)
 
 
 def isqrt(n: Any) -> Any:
@@ -109,6 +113,13 @@ def _ones(bits: Any) -> int:
     for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
         bits = (bits & mask) + (bits >> width & mask)
     return int(bits * 0x0101010101010101 >> 56)
+
+
+def _size(n: int) -> int:
+    """The least int64 has no negative."""
+    if n == -_LARGEST - 1:
+        raise OverflowError(_TOO_LARGE)
+    return abs(n)
 
 
 def _product(a: int, b: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.factors import inv, square
-from shoal._frontend.library.support import constant, inexact, is_large, require
+from shoal._frontend.library.support import constant, inexact, is_large, is_python_int, require
 
 
 def dot(a: Any, b: Any) -> Any:
@@ -42,9 +42,9 @@ def kron(a: Any, b: Any) -> Any:
 
 def fill_diagonal(a: Any, val: Any) -> None:
     require(np.ndim(a) == 2, "fill_diagonal takes a matrix")
-    values = np.ravel(np.array(val))
+    values = np.ravel(np.array(val)) if np.ndim(val) else None
     for at in range(min(a.shape)) if is_large(a) else tuple(range(min(a.shape))):
-        a[at, at] = values[at % len(values)]
+        a[at, at] = val if values is None else values[at % len(values)]
 
 
 def cross(a: Any, b: Any) -> Any:
@@ -62,6 +62,8 @@ def trace(a: Any, offset: int = 0) -> Any:
 
 def polyval(p: Any, x: Any) -> Any:
     x = np.array(x) if np.ndim(x) else x
+    if is_python_int(x) and np.result_type(p) != np.uint64:
+        x = _beside(p, x)
     value = np.zeros_like(x) if np.ndim(x) else 0
     for coefficient in _beside(x, p):
         value = value * x + coefficient

@@ -67,8 +67,8 @@ def logaddexp(a: float, b: float) -> Any:
 
 
 def logaddexp2(a: float, b: float) -> Any:
-    gap = 0.0 if a == b else abs(a - b)
-    return maximum(a, b) + math.log1p(math.exp2(-gap)) * math.log2(math.e)
+    larger = maximum(a, b) + math.log1p(math.exp2(-abs(a - b))) * math.log2(math.e)
+    return np.where(a == b, a + 1, larger)
 
 
 def sinc(x: Any) -> Any:
@@ -171,7 +171,7 @@ def log(x: Any, base: Any) -> Any:
 def isclose(a: complex, b: complex, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     require(not (rel_tol < 0 or abs_tol < 0), "tolerances must be non-negative")
     gap = abs(inexact(a) - b)
-    is_near = gap <= rel_tol * abs(a) or gap <= rel_tol * abs(b) or gap <= abs_tol
+    is_near = gap <= abs(rel_tol * a) or gap <= abs(rel_tol * b) or gap <= abs_tol
     return a == b or (is_near and not np.isinf(a) and not np.isinf(b))
 
 

@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import blank, inexact, is_large, require
+from shoal._frontend.library.elementwise import difference
+from shoal._frontend.library.support import blank, inexact, is_large, require, varies
 
 Step = Callable[[Any, Any], Any]
 
+_MOST_NESTED = 8  # each further loop would double the time of tracing
+
 
 def fold(step: Step, state: Any, a: Any) -> Any:
+    if a.ndim > _MOST_NESTED:
+        a = np.ravel(a)
     for item in a:
         state = fold(step, state, item) if a.ndim > 1 else step(state, item)
     return state
@@ -26,11 +31,11 @@ def product(a: Any, dtype: Any = None, initial: Any = 1) -> Any:
 
 
 def smallest(a: Any, initial: Any = None) -> Any:
-    return fold(np.minimum, _first(a) if initial is None else a.dtype.type(initial), a)
+    return fold(np.minimum, _extreme_start(a, initial, math.inf), a)
 
 
 def largest(a: Any, initial: Any = None) -> Any:
-    return fold(np.maximum, _first(a) if initial is None else a.dtype.type(initial), a)
+    return fold(np.maximum, _extreme_start(a, initial, -math.inf), a)
 
 
 def spread(a: Any) -> Any:
@@ -50,7 +55,13 @@ def count_nonzero(a: Any) -> Any:
 
 
 def mean(a: Any, dtype: Any = None) -> Any:
-    return total(a, _inexact_type(a) if dtype is None else dtype) / a.size
+    if dtype is None and a.dtype.kind in "biu":
+        # A conversion to a 16-bit working float would round each element, or overflow.
+        return fold(lambda sum, x: sum + inexact(x), _zero(a), a) / a.size
+    found = total(a, dtype)
+    if found.dtype.kind in "biu":
+        return found.dtype.type(np.float64(found) / a.size)
+    return found / a.size
 
 
 def variance(a: Any, ddof: Any = 0) -> Any:
@@ -67,6 +78,8 @@ def nansum(a: Any) -> Any:
 
 
 def nanmean(a: Any) -> Any:
+    if a.dtype.kind in "biu":
+        return mean(a)
     return nansum(a) / fold(lambda count, x: count + (x == x), 0, a)
 
 
@@ -120,7 +133,7 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights.shape != a.shape:
         require(axis is not None and weights.shape == (a.shape[axis],), "the weights do not fit")
         a, axis = np.moveaxis(a, axis, -1), -1
-    whole = np.sum(weights, axis)
+    whole = np.sum(weights, axis, dtype=np.float64 if weights.dtype.kind in "biu" else None)
     if np.any(whole == 0):
         raise ZeroDivisionError("the weights sum to zero")
     return np.sum(a * weights, axis) / whole
@@ -132,16 +145,17 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
     require(x is None or len(x) == len(y), "x and y must have the same length")
     area = _inexact_type(y)(0)
     for at in range(len(y) - 1):
-        area += (dx if x is None else x[at + 1] - x[at]) * (y[at + 1] + y[at]) / 2
+        width = dx if x is None else difference(x[at + 1], x[at])
+        area += width * np.add(y[at + 1], y[at]) / 2
     return area
 
 
 def running_totals(a: Any, dtype: Any = None) -> Any:
-    return running(np.add, _widened(a, dtype)(a))
+    return running(np.add, _converted(_widened(a, dtype), a))
 
 
 def running_products(a: Any, dtype: Any = None) -> Any:
-    return running(np.multiply, _widened(a, dtype)(a))
+    return running(np.multiply, _converted(_widened(a, dtype), a))
 
 
 def running(step: Step, a: Any) -> Any:
@@ -158,7 +172,31 @@ def running(step: Step, a: Any) -> Any:
 
 def _accumulated(step: Step, a: Any, dtype: Any, initial: Any) -> Any:
     convert = _widened(a, dtype)
-    return fold(lambda state, x: step(state, convert(x)), convert(initial), a)
+    return fold(lambda state, x: step(state, _converted(convert, x)), _start(convert, initial), a)
+
+
+def _converted(convert: Any, x: Any) -> Any:
+    """With the test that a built-in's own conversions do without."""
+    converted = convert(x)
+    if converted.dtype.kind in "iu" and x.dtype.kind not in "biu":
+        require(np.all(converted == np.trunc(x)), "a float is NaN or does not fit dtype=")
+    return converted
+
+
+def _start(convert: Any, initial: Any) -> Any:
+    start = convert(initial)
+    if start.dtype.kind in "iu":
+        require(start == np.trunc(initial), "initial= does not fit the type of the result")
+    return start
+
+
+def _extreme_start(a: Any, initial: Any, beaten: float) -> Any:
+    """Every element beats `beaten`, so for integers it stands for the end of their range."""
+    if initial is None:
+        return _first(a)
+    if a.dtype.kind in "iu" and not varies(initial) and initial == beaten:
+        initial = np.iinfo(a.dtype).max if beaten > 0 else np.iinfo(a.dtype).min
+    return _start(a.dtype.type, initial)
 
 
 def _widened(a: Any, dtype: Any) -> Any:

@@ -59,6 +59,11 @@ def constant(value: Any, subject: str) -> Any:
     return value
 
 
+def is_python_int(x: Any) -> bool:
+    """Whether it is an integer that takes the type of an array beside it."""
+    return type(x) is int
+
+
 def varies(*numbers: Any) -> bool:
     """Whether any of the numbers is known only at run time."""
     return False

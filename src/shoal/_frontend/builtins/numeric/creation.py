@@ -252,5 +252,8 @@ def _require(t: Tracer, holds: Any, message: str) -> None:
 
 
 implements(support.is_large)(arrays.is_large)
+implements(support.is_python_int)(
+    lambda t, x: isinstance(x, NUMBERS) and kinds.kind_of(t, x) == kinds.WEAK_INT
+)
 implements(support.in_memory)(lambda t, a: isinstance(a, Table))
 implements(support.constant)(lambda t, value, subject: fixed(t, value, subject))

@@ -79,6 +79,7 @@ def _rounded(t: Tracer, op: str, x: Any) -> Any:
 
 def _counted(t: Tracer, form: Any, *operands: Any) -> Any:
     numbers = [kinds.as_integer(t, x, "The argument") for x in operands]
+    numbers[0] = t.call(int, operands[0])  # fails for a uint64 that would be cut down
     for number in numbers:
         indexing.prefer_unrolled(t, number)  # constants get Python's unbounded integers
     return t.call(form, *numbers)
@@ -141,7 +142,7 @@ def _ldexp(t: Tracer, x: Any, n: Any, /) -> Any:
 
 @implements(math.gcd, folds=True)
 def _gcd(t: Tracer, *numbers: Any) -> Any:
-    return _whole(t, integers.gcd, *numbers)
+    return _whole(t, integers.checked_gcd, *numbers)
 
 
 @implements(math.lcm, folds=True)

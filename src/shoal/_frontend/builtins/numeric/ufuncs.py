@@ -26,11 +26,12 @@ _ANALYTIC += " asin acos atan asinh acosh atanh"
 
 _FORMS: dict[np.ufunc, Forms] = {
     **{getattr(np, n): Forms(n, getattr(complex_functions, n)) for n in _ANALYTIC.split()},
-    **{getattr(np, n): Forms(n) for n in ("cbrt", "rint", "atan2", "hypot", "copysign")},
+    **{getattr(np, n): Forms(n) for n in ("cbrt", "atan2", "hypot", "copysign")},
     **{getattr(np, n): Forms(n, None, _SAME, _SAME) for n in ("floor", "ceil", "trunc")},
     **dict.fromkeys((np.degrees, np.rad2deg), Forms(reals.degrees)),
     **dict.fromkeys((np.radians, np.deg2rad), Forms(reals.radians)),
     np.absolute: Forms("abs", abs, abs, _SAME),
+    np.rint: Forms("rint", complex_functions.rint),
     np.fabs: Forms("abs"),
     np.negative: Forms("neg", operator.neg, "neg"),
     np.positive: Forms(_SAME, _SAME, _SAME),
