@@ -199,7 +199,8 @@ def test_objects_of_one_class_may_offer_different_protocols():
     values = np.ones(2)
     plain = types.SimpleNamespace(__array_interface__=values.__array_interface__)
     for each in (plain, producer(values, can_share=True), plain):
-        assert shoal.asarray(each).tolist() == [1, 1]
+        assert double(each).tolist() == [2, 2]
+        assert type(double(each)) is (np.ndarray if each is plain else shoal.Array)
 
 
 @every_door
@@ -279,6 +280,16 @@ def test_an_array_may_have_64_axes(device):
     ):
         with pytest.raises(shoal.Error, match="the most is 64"):
             call(x)
+
+
+def test_a_table_of_many_axes_is_summed_or_refused_at_once():
+    @shoal.kernel
+    def total(table: shoal.Table):
+        return table.sum()
+
+    assert total(np.arange(6.0).reshape((2,) + (1,) * 18 + (3,))) == 15
+    with pytest.raises(shoal.CompileError, match="at most 32"):
+        total(np.ones((1,) * 64))
 
 
 def test_a_tensor_beyond_the_limits_is_refused(torch):

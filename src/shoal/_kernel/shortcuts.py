@@ -18,7 +18,7 @@ from shoal._kernel.plan import Plan
 from shoal._kernel.recent import Recent
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import Library
+from shoal._runtime.libraries import Library, library_of
 from shoal._runtime.operations import Launch
 from shoal._runtime.streams import is_unwatched, named_stream, stream_of
 from shoal._runtime.threading_state import this_thread
@@ -64,6 +64,7 @@ class _Sorting(NamedTuple):
 
     arrays: list[tuple[int, Callable[[Any], View]]]
     integers: list[int]
+    protocols: list[tuple[int, Library]]  # for arrays whose type does not tell their library
 
 
 class Shortcuts:
@@ -79,6 +80,9 @@ class Shortcuts:
         sorting = self._sortings.get(types)
         if sorting is None or this_thread.recorder is not None:
             return NotImplemented
+        for at, library in sorting.protocols:
+            if library_of(values[at]) is not library:
+                return NotImplemented
         operands, views = [*values], []
         for at in sorting.integers:
             types += (bits_for(values[at]),)
@@ -99,10 +103,12 @@ class Shortcuts:
             return
         if arguments.statics or len(arguments.sources) != len(values) or arguments.has_warned:
             return  # a compile-time value, a generator, or a warning to give again
-        sorting = _Sorting([], [])
+        sorting = _Sorting([], [], [])
         for at, (parameter, library, _) in enumerate(arguments.sources):
             if library is not None and library.names_results:
                 sorting.arrays.append((at, library.viewer(parameter.name)))
+                if library.is_protocol:
+                    sorting.protocols.append((at, library))
             elif library is None and type(values[at]) is int:
                 sorting.integers.append(at)
             elif library is not None or type(values[at]) not in (float, bool):

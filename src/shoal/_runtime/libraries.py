@@ -80,6 +80,7 @@ _OTHERS, _DLPACK, _INTERFACE = Sequences(), DLPack(), CudaArrayInterface()
 # A module, a class of it, and the bridge for that class and its subclasses.
 _BRIDGES: list[tuple[str, str, Callable[[], Library]]] = [
     ("numpy", "ndarray", lambda: NUMPY),
+    (View.__module__, "View", lambda: VIEWS),
     ("builtins", "list", _Lists),
     ("builtins", "tuple", _Lists),
     ("torch", "Tensor", Torch),
@@ -93,7 +94,8 @@ _BRIDGES: list[tuple[str, str, Callable[[], Library]]] = [
     ("dask.base", "DaskMethodsMixin", _Dask),
 ]
 # None for a class whose objects are known only by the protocols that each of them offers.
-_by_type: dict[type, Library | None] = {np.ndarray: NUMPY, View: VIEWS}
+_by_type: dict[type, Library | None] = {}
+_MOST_CLASSES = 1024
 
 
 def register_own(cls: type, library: Library) -> None:
@@ -103,10 +105,13 @@ def register_own(cls: type, library: Library) -> None:
 
 
 def library_of(array: Any) -> Library:
-    cls = type(array)
-    if cls not in _by_type:
-        _by_type[cls] = _bridge_for(array)
-    return _by_type[cls] or _by_protocol(array)
+    try:
+        library = _by_type[type(array)]
+    except KeyError:
+        if len(_by_type) >= _MOST_CLASSES:
+            _by_type.clear()
+        library = _by_type[type(array)] = _bridge_for(array)
+    return library or _by_protocol(array)
 
 
 def axes_of(array: Any) -> Axes:

@@ -34,6 +34,7 @@ class Library:
     names_results = True  # whether results come in its type when its arrays are passed
     returns_on_host = False  # whether its results can be read at once, so that a call must wait
     has_labels = False
+    is_protocol = False  # whether it goes by an attribute, which others of the class may lack
     empty: Callable[[Shape, DType, Stream, Shape], View] = staticmethod(allocate)
 
     def view(self, array: Any) -> View:

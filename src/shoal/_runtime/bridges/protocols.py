@@ -16,12 +16,16 @@ from shoal._runtime.views import Shape, View, dense_strides
 
 
 class DLPack(Library):
+    is_protocol = True
+
     def view(self, array: Any) -> View:
         self.check(array)
         return dlpack.import_view(array)
 
 
 class CudaArrayInterface(Library):
+    is_protocol = True
+
     def view(self, array: Any) -> View:
         self.check(array)
         interface = array.__cuda_array_interface__
