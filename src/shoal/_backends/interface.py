@@ -154,6 +154,11 @@ class Queue(ABC):
 
     handle: int | None = None
 
+    @property
+    def is_full(self) -> bool:
+        """Whether new work has had to wait for room."""
+        return False
+
     @abstractmethod
     def launch(
         self,

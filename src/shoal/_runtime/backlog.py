@@ -46,15 +46,9 @@ class Backlog:
         reached.wait()
 
     def first_ticket(self) -> int | None:
-        """The lowest among the jobs that have not ended."""
+        """That of the first job that has not ended."""
         with self._lock:
-            return min((ticket for ticket, _ in self._jobs if ticket), default=None)
-
-    def drop_waiting(self) -> None:
-        """Forget all but the job that is running."""
-        with self._lock:
-            while len(self._jobs) > 1:
-                self._jobs.pop()
+            return next((ticket for ticket, _ in self._jobs if ticket), None)
 
     def forget_thread(self) -> list[Job | Latch]:
         """In a forked child, which has none. Gives the jobs that will never end."""

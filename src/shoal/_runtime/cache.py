@@ -20,6 +20,9 @@ _DEFAULT_MEGABYTES = 512
 _DIGEST_SIZE = hashlib.sha256().digest_size
 # Nothing else in the directory is ever deleted.
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.(kernel|\w+\.partial)")
+# A full directory takes long to scan, so each scan makes room for this process's next entries.
+_SCANS_PER_FILL = 256
+_room: dict[tuple[Path, int], int] = {}
 
 
 def directory() -> Path:
@@ -68,7 +71,10 @@ def write(name: str, payload: bytes) -> None:
             os.replace(partial, folder / f"{name}.kernel")
         finally:
             Path(partial).unlink(missing_ok=True)
-        trim(limit)
+        _room[folder, limit] = _room.get((folder, limit), 0) - len(payload) - _DIGEST_SIZE
+        if _room[folder, limit] < 0:
+            _room[folder, limit] = spare = limit // _SCANS_PER_FILL
+            trim(limit - spare)
     except OSError as error:
         logger.warning("compiled code is kept in memory only: %s", error)
 

@@ -132,6 +132,7 @@ def _settle(
     # The device may be using arrays that only these operations hold.
     chore = Chore([timeline], release, running, operations)
     try:
+        waits = waits or timeline.queue.is_full or any(each.is_immediate for each in operations)
         if not waits or not (own or replays or issubclass(kind, KeyboardInterrupt)):
             return False
         awaited = _awaited(timeline, operations, _Unfinished.now())
@@ -143,7 +144,7 @@ def _settle(
         for each in running if timeline.is_default and not spared else controls:
             each.cancel()
         if not spared:
-            _wait_until(has_ended, _SECONDS_TO_STOP)
+            _wait_until(lambda: has_ended() or timeline.is_in_function, _SECONDS_TO_STOP)
         return bool(relied_on) and not spared
     finally:
         chores.add(chore)

@@ -59,7 +59,7 @@ def _finish() -> None:
 
 def _give_up(stuck: list[Timeline]) -> None:
     for each in stuck:
-        each.backlog.drop_waiting()
+        each.is_given_up = True
     for device in {each.device for each in stuck}:
         watch.tell(
             f"the program ended while a stream on {device} was still at work, and that work is "

@@ -156,6 +156,8 @@ class Stream:
 
         def job() -> None:
             self._queue.synchronize()
+            if timeline.is_given_up:
+                return
             outer, this_thread.callback = this_thread.callback, callback
             timeline.is_in_function = True
             try:

@@ -67,7 +67,7 @@ class Timeline:
         self.replays: WeakSet[Replayed] = WeakSet()
         self.interruptions: list[Interruption] = []
         self.last_function = 0  # the ticket of the last `stream.call`
-        self.is_in_function = False
+        self.is_in_function = self.is_given_up = False
         self._checkpoints: deque[_Checkpoint] = deque(maxlen=_CHECKPOINTS)
         timelines.add(self)
 

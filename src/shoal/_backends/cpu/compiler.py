@@ -39,9 +39,11 @@ _SPARE_STACK, _UNKNOWN_ARRAYS = 64 << 10, 256 << 10
 # An instruction that spills a vector is at least an eighth as long as the vector.
 _STACK_PER_CODE_BYTE = 8
 _SPARE_MAPS = 64
+# A linker keeps some kilobytes of each library for as long as it lives.
+_LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
-_libraries: dict[str, Any] = {}  # they own the code
-_dropped: list[str] = []
+_libraries: dict[int, tuple[Any, Any]] = {}  # what owns the code, and its linker
+_dropped: list[int] = []
 
 # llvmlite takes this around each call, in Python. So it is called only `aside`.
 as_barrier(llvm.ffi.lib._lock._lock)
@@ -88,9 +90,11 @@ class Executable:
     def __init__(self, binary: bytes, code: Code) -> None:
         _require_maps()
         builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
-        name = f"kernel{next(_library_numbers)}"
-        _libraries[name] = library = builder.export_symbol(ENTRY).link(_linker(), name)
-        self._finalizer = Finalizer(_dropped.append, name)
+        number = next(_library_numbers)
+        linker = _linker(number // _LIBRARIES_PER_LINKER)
+        library = builder.export_symbol(ENTRY).link(linker, f"kernel{number}")
+        _libraries[number] = library, linker
+        self._finalizer = Finalizer(_dropped.append, number)
         self.run = _RUN(library[ENTRY])
         self.stack = _SPARE_STACK + _STACK_PER_CODE_BYTE * len(binary) + _array_bytes(code.source)
         self._pack = struct.Struct(code.word_format).pack
@@ -119,7 +123,8 @@ def unload_dropped() -> None:
 def _unload() -> None:
     with contextlib.suppress(IndexError):
         while True:
-            _libraries.pop(_dropped.pop()).close()
+            library, _ = _libraries.pop(_dropped.pop())
+            library.close()
 
 
 def _array_bytes(source: str) -> int:
@@ -153,8 +158,8 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(turn: int) -> Any:
     # The older linker may put code and constants further apart than the code can reach, and aborts.
     _initialize()
     return llvm.create_lljit_compiler(use_jit_link=True)
@@ -179,4 +184,6 @@ def _optimised(source: str, machine: Any) -> Any:
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+    llvm.NewPassManager._dispose(passes)  # its `close` finds another, which does nothing
+    passes.detach()
     return module

@@ -160,12 +160,13 @@ class Context:
             self.call(self._exchange, before)
 
     def _entered(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        current = int(call(self._current) or 0)
+        current = call(self._current)
+        is_put_back = bool(int(current or 0)) or not self._is_first
         # The thread's current context is other libraries' current device, so it is put back,
         # unless there was none, which they take to mean the first GPU.
-        call(self.api.cuCtxPushCurrent, self.handle)
         try:
+            self.make_current()
             return function(*args)
         finally:
-            if current or not self._is_first:
-                call(self.api.cuCtxPopCurrent)
+            if is_put_back:
+                self.api.cuCtxSetCurrent(current)

@@ -72,6 +72,10 @@ class Queue(interface.Queue):
         self._entries = 0
         self._batches: deque[Marker] = deque()
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._batches) > _MOST_BATCHES and not self._batches[0].is_reached()
+
     def next_entry(self) -> Any:
         """The stream, once it has room for more work."""
         self._entries += 1
@@ -79,7 +83,7 @@ class Queue(interface.Queue):
             self._entries = 0
             if not self.is_capturing():
                 self._batches.append(self.mark(False))
-                if len(self._batches) > _MOST_BATCHES:
+                while len(self._batches) > _MOST_BATCHES:
                     self._batches[0].synchronize()
                     self._batches.popleft()
         return self._stream
