@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import contextlib
+import contextvars
 import ctypes
 import functools
 import math
@@ -128,6 +129,13 @@ def aside(function: Callable[[], _T]) -> _T:
     if errors:
         raise errors.pop()
     return results.pop()
+
+
+def with_room(function: Callable[[], _T]) -> _T:
+    """Call a function that recurses deeply. It runs aside if this thread's stack is small."""
+    if this_stack.size >= _USUAL_STACK:
+        return function()
+    return aside(functools.partial(contextvars.copy_context().run, function))
 
 
 @atexit.register
