@@ -101,6 +101,8 @@ class Launcher:
         length = whole_number(n, "The length", 0, state.recorded.length)
         state.recorded.resizable.refuse_if_too_short(length)
         state.stale.update(state.recorded.resizable.factors)
+        if state.length is None:
+            state.views = None
         state.length = length
 
     def rebind(self, old: Any, new: Any) -> None:
@@ -224,7 +226,10 @@ class _State:
             written = (
                 views[region] for region, is_written in recorded.shared.items() if is_written
             )
-            self.views = _distinct(views.values()), [*_distinct(written), self._arena]
+            # Whatever was wrong with their last values does not spoil the launch.
+            unread = recorded.overwritten if self.length is None else ()
+            read = (view for region, view in views.items() if region not in unread)
+            self.views = _distinct(read), [*_distinct(written), self._arena]
         self._lowered = lowered = self._lowered or Lowered(recorded)
         changes: dict[Segment, Changes] = {}
         for node in self.stale & lowered.items.keys():

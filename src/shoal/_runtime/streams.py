@@ -1,8 +1,4 @@
-"""Streams, and the one path by which work reaches a device.
-
-Memory keeps the tickets of its last uses. An event is recorded only when another stream needs one
-of them.
-"""
+"""Streams, and the one path by which work reaches a device."""
 
 import functools
 import threading
@@ -17,6 +13,7 @@ from shoal._runtime import cancelling, capture, foreign_streams, leaving, watch 
 from shoal._runtime.devices import Device
 from shoal._runtime.events import Event
 from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.ordering import submit
 from shoal._runtime.threading_state import (
     Callback,
     refuse_if_recording,
@@ -28,9 +25,6 @@ from shoal._runtime.timeline import FOR_GOOD, Chore, Timeline, chores, tidy
 from shoal._runtime.timeline import latest as latest
 from shoal._runtime.timeline import next_ticket as next_ticket
 from shoal._runtime.views import Memory, View
-
-# With so many readers, memory forgets those that have finished.
-_MANY_READERS = 8
 
 _defaults: dict[Device, "Stream"] = {}
 _by_handle: WeakValues["Stream"] = WeakValues()
@@ -274,60 +268,7 @@ class Stream:
             launch.control = timeline.shared_control = backend.new_control()
         return None
 
-    def _submit(self, operation: Operation, since: int) -> bool:
-        """Returns whether the host must wait, because it has lent memory to the operation."""
-        reads, writes = operation.reads, operation.writes
-        if (callback := this_thread.callback) is not None:
-            _run_in_callback(callback, operation, self)
-            return False
-        sharers: set[Stream] = set()
-        for view in (*reads, *writes):
-            memory = view.memory
-            if (writer := memory.writer) is not None and writer[0] is not self:
-                self._wait_for_ticket(*writer)
-            if memory.sharers:
-                sharers.update(memory.sharers)
-            if len(memory.readers) >= _MANY_READERS and self not in memory.readers:
-                _forget_finished(memory)
-        for view in writes:
-            if readers := view.memory.readers:
-                for user, ticket in list(readers.items()):
-                    self._wait_for_ticket(user, ticket)
-        sharers.discard(self)
-        for sharer in sharers:
-            if sharer._timeline.is_exposed:
-                self._wait_for_ticket(sharer, next_ticket())
-        # The use is noted first, so that no interrupt leaves work that memory does not know of.
-        ticket = self._note_use(operation)
-        if operation.is_immediate:
-            self._backlog.join()
-            operation.run(self._queue)
-        elif self._may_defer and (self._device._is_host or self._backlog.is_busy):
-            self._backlog.add(since, functools.partial(operation.run, self._queue))
-        else:
-            operation.run(self._queue)
-        if next_ticket() > ticket + 1:
-            ticket = self._note_use(operation)  # another thread may have taken it to be done
-        return bool(sharers) and self._hand_back(sharers, ticket, operation.is_immediate)
-
-    def _note_use(self, operation: Operation) -> int:
-        latest[0] = self._timeline.last = ticket = next_ticket()
-        for view in operation.reads:
-            view.memory.readers[self] = ticket
-        for view in operation.writes:
-            (memory := view.memory).writer = self, ticket
-            memory.readers.clear()
-            if memory.on_write is not None and operation.changes_values:
-                memory.on_write()
-            if memory.home is not self and not memory.is_lent and view.device is self._device:
-                memory.home = self
-        return ticket
-
-    def _hand_back(self, sharers: set["Stream"], ticket: int, is_host_done: bool) -> bool:
-        for sharer in sharers:
-            if not sharer._is_default and not sharer._is_closed:
-                sharer._wait_for_ticket(self, ticket)
-        return any(s._is_default and not (is_host_done and s._device._is_host) for s in sharers)
+    _submit = submit
 
     def _borrow(self, memory: Memory) -> None:
         """Order it after the work on some memory, for a library that will not ask how that went."""
@@ -409,31 +350,6 @@ class Stream:
                 f"A stream cannot be {action} while it is being captured, since its work has not "
                 "run. Do that after the capture."
             )
-
-
-def _run_in_callback(callback: Callback, operation: Operation, stream: Stream) -> None:
-    """Waiting could deadlock, since the other stream may by now be waiting for this one."""
-    views = (*operation.reads, *operation.writes)
-    for user, ticket in filter(None, [view.memory.writer for view in views]):
-        is_awaited = user is callback.stream or ticket <= callback.waited.get(user._timeline, 0)
-        if ticket < callback.ticket and not is_awaited and not user._timeline.has_reached(ticket):
-            raise StreamError(
-                "A function given to stream.call uses an array that another stream is still "
-                "writing. Call stream.wait_for(array) first."
-            )
-    timeline = callback.stream._timeline
-    timeline.is_in_function = False  # an exit waits for a function, but not for its kernels
-    try:
-        operation.run(stream._queue)
-        stream._queue.synchronize()
-    finally:
-        timeline.is_in_function = True
-
-
-def _forget_finished(memory: Memory) -> None:
-    for user, ticket in memory.readers.copy().items():
-        if user._timeline.has_reached(ticket) and memory.readers.get(user) == ticket:
-            del memory.readers[user]
 
 
 def _key(device: Device, handle: int) -> tuple[Device, int, int]:
