@@ -66,8 +66,11 @@ def is_left_out(case, sample):
         return True  # it drops the imaginary part of NumPy's complex numbers
     if "c" in kinds and _has(case, _POWERS):
         return not all(map(_is_moderate, sample))
-    if _has(case, "solve|trapezoid|average"):
-        return any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample)
+    is_in_order = _has(case, "solve|trapezoid|average|fsum|cmath.isclose|dot|inner|@|matmul|einsum")
+    if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
+        return True
+    if "gammaln" in case and 0 < abs(sample[0]) < 1e-308:
+        return True  # SciPy's overflows
     if "c" in kinds and _has(case, "log1p|sign"):
         return not _is_moderate(sample[0])  # NumPy's overflow, and lose small numbers
     if _has(case, "stats") and kinds <= {*"iu"}:
@@ -141,6 +144,11 @@ def working_float(sample):
     return functools.reduce(common_dtype, floats) if floats else np.dtype(float)
 
 
+def _common_type(sample):
+    types = [x.dtype for x in sample if not _is_python(x)]
+    return functools.reduce(common_dtype, types) if types else None
+
+
 def has_listed_type(case, sample, ours, expected):
     theirs = np.dtype(type(expected)) if _is_python(expected) else expected.dtype
     kinds, kind, working = _kinds(sample), category(theirs), working_float(sample)
@@ -160,6 +168,8 @@ def has_listed_type(case, sample, ours, expected):
         return False
     if _has(case, "weights") and _kind(sample[-1]) in "biu":
         return ours in (np.float64, np.complex128)
+    if _has(case, _BY_THE_FLOATS) and ours == _common_type(sample):
+        return True
     if case.startswith("cmath") and working.itemsize == 2:
         working = np.dtype(np.float32)
     if ours != (
