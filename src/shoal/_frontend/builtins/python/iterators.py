@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import constants, flow, iteration, kinds, operators, scalars
+from shoal._frontend import constants, flow, iteration, kinds, operators, python_numbers, scalars
 from shoal._frontend.library import slices
 from shoal._frontend.loops import run_loop
 from shoal._frontend.registry import implements
@@ -43,7 +43,7 @@ def _count(t: Tracer, start: Any = 0, step: Any = 1) -> Generator:
 
         def one_pass() -> Value:
             item = following.value
-            t.write(following, scalars.binary(t, operator.add, item, step))
+            t.write(following, python_numbers.binary(t, operator.add, item, step))
             consume(item)
             return TRUE
 
@@ -57,7 +57,7 @@ def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
     start = kinds.as_integer(t, start, "The start of enumerate")
 
     def numbered(at: Any, item: Any) -> tuple[Any, Any]:
-        return scalars.binary(t, operator.add, start, at), item
+        return python_numbers.binary(t, operator.add, start, at), item
 
     if not isinstance(iterable, Generator):
         s = iteration.indexed(t, iterable)
