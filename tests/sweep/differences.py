@@ -236,5 +236,5 @@ def may_be_nan(case, sample, ours, theirs):
 
 def keeps_sign_of_zero(case):
     return not _has(
-        case, r"\.\w*(max|min)|clip|sort|median|ptp|dot|inner|@|matmul|einsum|trap|power"
+        case, r"\.\w*(max|min)|clip|sort|median|ptp|dot|inner|@|matmul|einsum|trap|power|\*\*"
     )

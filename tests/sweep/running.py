@@ -96,50 +96,57 @@ def outcomes(device, setting, cases):
 
     That is an error, or the flattened results and which samples have failed.
     """
-    names = names_in(cases[0])
+    kernels, alone = _Kernels(device, setting, names_in(cases[0])), None
+    for args in calls(setting, names_in(cases[0])):
+        # With constants, it is the compiler that would take all the memory.
+        sample = samples_of(args)[0]
+        tried = [case for case in cases if not (setting.is_constant and is_too_large(case, sample))]
+        is_new = alone is None or setting.is_constant
+        found = None if is_new else kernels.together(tried, alone, args)
+        if found is None:
+            alone = {*(alone or ()), *(case for case in tried if kernels.stands_alone(case, args))}
+            found = kernels.together(tried, alone, args) or {}
+        for case in tried:
+            yield case, args, found.get(case) or kernels.run([case], args)[0]
 
-    @functools.cache
-    def kernel_of(*cases):
+
+class _Kernels:
+    """The kernels of some cases that take the same operands."""
+
+    def __init__(self, device, setting, names):
+        self._options = {"device": device, "math": setting.math}
         heads = ", ".join(name + _annotation(setting, name) for name in names)
-        source = f"def f({heads}):\n    return tuple(g({', '.join(names)}) for g in CASES)"
-        function = function_of(source, CASES=tuple(map(as_function, cases)))
-        return shoal.kernel(function, device=device, math=setting.math)
+        self._source = f"def f({heads}):\n    return tuple(g({', '.join(names)}) for g in CASES)"
+        self._of = functools.cache(self._kernel)
 
-    def run(group, args):
-        try:
-            found = kernel_of(*group).run(*args)
-        except shoal.Error as error:
-            if len(group) == 1:
-                return [(group[0], args, error)]
-            return [each for case in group for each in run([case], args)]
-        is_batch = np.ndim(found.status) > 0
-        failed = np.atleast_1d(found.status != shoal.Status.DONE)
-        results = [
-            [a if is_batch else a[None] for a in map(np.asarray, leaves(v))] for v in found.value
-        ]
-        return [(case, args, (r, failed)) for case, r in zip(group, results, strict=True)]
+    def _kernel(self, *cases):
+        function = function_of(self._source, CASES=tuple(map(as_function, cases)))
+        return shoal.kernel(function, **self._options)
 
-    def stands_alone(case, args):
+    def stands_alone(self, case, args):
         """A case that is refused, or can fail its sample, would take the others with it. One
         that assigns may turn the kernel's integers into floats."""
         try:
-            return ";" in case or "atomic_max" in kernel_of(case).source(*args)
+            return ";" in case or "atomic_max" in self._of(case).source(*args)
         except shoal.Error:
             return True
 
-    alone = None
-    for args in calls(setting, names):
-        if alone is None or setting.is_constant:
-            # With constants, it is the compiler that would take all the memory.
-            tried = [
-                c
-                for c in cases
-                if not (setting.is_constant and is_too_large(c, samples_of(args)[0]))
-            ]
-            alone = [case for case in tried if stands_alone(case, args)]
-        together = [case for case in tried if case not in alone]
-        for group in filter(None, (together, *([case] for case in alone))):
-            yield from run(group, args)
+    def together(self, cases, alone, args):
+        """The outcomes of those that do not stand alone, or None if one of them has failed."""
+        group = [case for case in cases if case not in alone]
+        found = self.run(group, args) if group else []
+        if found and (isinstance(found[0], shoal.Error) or found[0][1].any()):
+            return None
+        return dict(zip(group, found, strict=True))
+
+    def run(self, cases, args):
+        try:
+            found = self._of(*cases).run(*args)
+        except shoal.Error as error:
+            return [error]
+        failed = np.atleast_1d(found.status != shoal.Status.DONE)
+        batch = () if np.ndim(found.status) else None
+        return [([np.asarray(a)[batch] for a in leaves(each)], failed) for each in found.value]
 
 
 def _annotation(setting, name):
