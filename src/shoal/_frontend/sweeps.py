@@ -47,7 +47,7 @@ def _traced_watch(t: Tracer, swept: tuple[int, ...], args: tuple[Any, ...], run:
 
 def check_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
     """Refuse a built-in that reduces one number, if that comes from a watched argument."""
-    if not (watched := _watched.get()) or t.in_builtin:
+    if not (watched := _watched.get()) or not t.frames[-1].source.is_users:
         return
     operands = args[: _OPERAND_COUNTS.get(function, 0)]
     pending, seen = [part for x in operands if isinstance(x, Number) for part in x.parts], set()
@@ -56,7 +56,7 @@ def check_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
             t.refuse(
                 f"{constants.name_of(function)} is given one number: args[{watched[value]}] is a "
                 f"sweep, of which each sample sees one element.{ARRAY_HINT} If a sweep is meant, "
-                "leave this call out."
+                "annotate it as float."
             )
         if value not in seen:
             seen.add(value)

@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import math
-import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 
 from shoal._array import moving
 from shoal._array.creation import asarray
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._ir import program
 from shoal._ir.annotations import MAX_ARRAY_SIZE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, INT64, DType, category
@@ -22,18 +20,30 @@ from shoal._kernel.signature import Parameter, Signature
 from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.task import Task, given
 from shoal._runtime.threading_state import not_recording, this_thread
-from shoal._runtime.views import Shape
+from shoal._runtime.views import Shape, View
+from shoal.ode import _precision as precision
+from shoal.ode._outputs import Setup
 from shoal.ode._solution import Solution, Status
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
+_PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
 Input = tuple[str, Annotation, Any]
 
 
 class Ensemble:
+    """The samples of one solve. It computes in `real`, which may be wider than its results."""
+
     def __init__(
-        self, functions: Any, t_span: Any, y0: Any, t_eval: Any, args: Any, options: dict[str, Any]
+        self,
+        functions: Any,
+        t_span: Any,
+        y0: Any,
+        t_eval: Any,
+        args: Any,
+        accuracy: precision.Accuracy,
+        options: dict[str, Any],
     ) -> None:
         self._options = Options().updated(options)
         if self._options.over is not None:
@@ -58,33 +68,40 @@ class Ensemble:
         self._ends: list[Input] = [("t0", NUMBER, t0), ("t1", NUMBER, t1)]
         self._y0: Input = "y0", Vec[self.size], y0  # type: ignore[misc]
         self._bind([*self._ends, self._y0, *self._args])
-        self._check_span(t0, t1)
-        self.dtype = (
-            np.result_type(self.real, np.complex64) if state.dtype.kind == "c" else self.real
-        )
-        self._times = None if t_eval is None else self._checked_times(t_eval)
+        self.is_complex = state.dtype.kind == "c"
+        times = None if t_eval is None else _checked_times(t_eval)
+        # Times that are equal in the type `_grain` are meant to be the same.
+        self.real = self._grain = self._result
+        if self._result == FLOAT32:
+            self._choose_precision(accuracy, times)
+        self._times = None if times is None else self._within_span(times)
 
     def solve(
         self, integrate: Callable[..., Any], problem: Any, settings: list[Input], events: int | None
     ) -> Solution:
-        """Run `integrate(problem, t0, t1, y0, times, saved, max_steps, *settings, *args)`."""
+        """Run `integrate(problem, setup, t0, t1, y0, times, y, max_steps, *settings, *args)`."""
         task, state, options = self._task, (self.size,), self._options
-        forms: list[tuple[Shape, DType]] = [((), self.real), (state, self.dtype)]
+        dtype = _in_width(self._result, self.is_complex)
+        forms: list[tuple[Shape, DType]] = [((), self._result), (state, dtype)]
         forms = [*forms, ((), np.dtype(np.int8)), ((), INT64), ((), INT64), *forms * (events or 0)]
         out = [task.new(self._shape + own, dtype) for own, dtype in forms]
         success = task.new(self._shape, np.dtype(bool))
         times = None if self._times is None or not len(self._times) else self._times
         columns = 1 if self._times is None else len(self._times)
-        y = task.new((*self._shape, self.size, columns), self.dtype)
+        y = task.new((*self._shape, self.size, columns), dtype)
         stream = task.stream if y.device is task.device else None
         if times is not None:
             moving.assign(y, np.nan, stream)
+        is_wider = 0 < max(self._widths.values(), default=0) < self.real.itemsize
         inputs: list[Input] = [
             ("problem", STATIC, problem),
-            ("types", STATIC, (self.real.type, self.dtype.type)),
+            ("setup", STATIC, self._setup()),
+            ("widened", STATIC, tuple(map(self._widened, self._args))),
+            # The widest array sets the type of a kernel's Python floats.
+            ("width", NUMBER, self._constant(np.zeros((), self.real)) if is_wider else None),
             *self._ends,
             self._y0,
-            ("t_eval", Annotation(Role.TABLE), None if times is None else self.constant(times)),
+            ("t_eval", Annotation(Role.TABLE), None if times is None else self._constant(times)),
             (
                 "y",
                 Annotation(Role.ROW),
@@ -112,12 +129,13 @@ class Ensemble:
         t_final, y_final, status, steps, evaluations, *found = map(task.finished, out)
         crossings = (None, None) if events is None else (found[::2], found[1::2])
         y, success = task.finished(y), task.finished(success)
-        return Solution(
-            self._times, y, t_final, y_final, status, success, steps, evaluations, *crossings
-        )
+        t = None if self._times is None else self._times.astype(self._result)
+        return Solution(t, y, t_final, y_final, status, success, steps, evaluations, *crossings)
 
     def _bind(self, inputs: Sequence[Input]) -> None:
-        arrays, tables, layouts, floats = [], [], [], set()
+        arrays, tables, layouts = [], [], []
+        self._views: dict[str, View] = {}
+        self._widths: dict[str, int] = {}  # in bytes, of the float arrays
         for name, annotation, value in inputs:
             if annotation.role in (Role.STATIC, Role.RNG) or value is None:
                 continue
@@ -125,21 +143,36 @@ class Ensemble:
             if annotation.role not in PER_SAMPLE:
                 tables.append(array)
                 continue
-            view = array.view
+            self._views[name] = view = array.view
             own = batch.own_axes(Parameter(name, annotation, False), view)
             layouts.append(batch.Layout(name, view.shape, view.strides, own))
             arrays.append(array)
             if category(view.dtype) in "fc" and not isinstance(
                 value, list | tuple | float | complex | np.generic
             ):
-                floats.add(view.dtype.itemsize // (1 + (view.dtype.kind == "c")))
-        self.real = FLOAT32 if floats and max(floats) <= 4 else FLOAT64
+                self._widths[name] = view.dtype.itemsize // (1 + (view.dtype.kind == "c"))
+        self._result = FLOAT32 if 0 < max(self._widths.values(), default=0) <= 4 else FLOAT64
         self._shape = batch.batch_shape(layouts, self._options.n)
         # The workers' device need not exist here.
         device = self._options.target if self._options.executor is None else None
         self._task = Task(arrays, tables, device, self._options.stream)
 
-    def constant(self, array: np.ndarray[Any, Any]) -> Any:
+    def setting(self, name: str, value: Any) -> Input:
+        """None, one number, or one for each component, which all samples share."""
+        if value is None:
+            return name, NUMBER, None
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, self.real)
+        if not array.shape:
+            return name, NUMBER, array[()]
+        if array.shape != (self.size,):
+            raise ArgumentValueError(
+                f"{name} must be one number, or one for each of the {self.size} components, but it "
+                f"has shape {array.shape}. All samples share it."
+            )
+        return name, Annotation(Role.ARRAY, array.shape), self._constant(array)
+
+    def _constant(self, array: np.ndarray[Any, Any]) -> Any:
         """A graph uploads nothing, so it gets a copy that is already on its device."""
         if this_thread.recorder is None:
             return array
@@ -151,36 +184,76 @@ class Ensemble:
         if not isinstance(value, list | tuple | range):
             return value
         array = np.asarray(value)
-        types = {"f": self.real, "c": np.result_type(self.real, np.complex64)}
-        return self.constant(array.astype(types.get(array.dtype.kind, array.dtype)))
+        types = {"f": self.real, "c": _in_width(self.real, is_complex=True)}
+        return self._constant(array.astype(types.get(array.dtype.kind, array.dtype)))
 
-    def _check_span(self, t0: Any, t1: Any) -> None:
-        if isinstance(t0, numbers.Real) and isinstance(t1, numbers.Real):
-            length = float(t1) - float(t0)
-            with np.errstate(over="ignore"):
-                kept = float(self.real.type(t1)) - float(self.real.type(t0))
-            if math.isfinite(length) and not math.isclose(length, kept, rel_tol=1e-3):
-                raise ArgumentValueError(
-                    f"In {self.real}, the span from {t0} to {t1} has the length {kept}. Count time "
-                    "from a nearer origin, or pass y0 as float64."
-                )
+    def _choose_precision(self, accuracy: precision.Accuracy, times: Any) -> None:
+        """Compute in float64 what float32 would get wrong."""
+        ends = [(value, self._views[name]) for name, _, value in self._ends]
+        known = [
+            view.as_numpy() if isinstance(value, _PLAIN) and view.dtype.kind in "biuf" else None
+            for value, view in ends
+        ]
+        has_unseen_integers = any(
+            not isinstance(value, _PLAIN) and view.dtype.kind in "iu" for value, view in ends
+        )
+        extent = precision.extent_of(known[0], known[1], times)
+        numbers = [value for _, a, value in (self._y0, *self._args) if a.role in PER_SAMPLE]
+        if has_unseen_integers or not (
+            precision.float32_meets(accuracy, extent, self._options.math == "approximate")
+            and precision.float32_holds(numbers)
+        ):
+            self.real = FLOAT64
+        if problem := precision.lost_span(*extent.span):
+            remedy = "Count time from a nearer origin, or pass y0 as float64."
+            if "y0" in self._widths and accuracy.rtol >= precision.least_rtol(FLOAT32):
+                raise ArgumentValueError(f"{problem} {remedy}")
+            warn_of_accuracy(f"{problem} The states are right, but the times are rounded. {remedy}")
+            self.real = self._grain = FLOAT64
 
-    def _checked_times(self, t_eval: Any) -> np.ndarray[Any, Any]:
-        view = given(t_eval, "t_eval").view
-        is_plain = isinstance(t_eval, list | tuple | range | np.ndarray)
-        times = view.as_numpy() if is_plain else asarray(t_eval).numpy()
-        if times.ndim != 1 or category(times.dtype) not in "iuf" or not np.isfinite(times).all():
-            raise ArgumentValueError("t_eval is one list of finite times, which all samples share.")
-        gaps = np.diff(times.astype(float))
-        if not ((gaps >= 0).all() or (gaps <= 0).all()):
-            raise ArgumentValueError("t_eval must be sorted. Pass np.sort(t_eval).")
+    def _within_span(self, times: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         ends = [value for _, _, value in self._ends]
-        times = times.astype(self.real)
         if all(isinstance(end, int | float | np.number) for end in ends) and len(times):
-            low, high = np.sort(np.array(ends, self.real))
-            if times.min() < low or times.max() > high:
+            low, high = np.sort(np.array(ends, self._grain))
+            first, last = np.sort(times[[0, -1]].astype(self._grain))
+            if first < low or last > high:
                 raise ArgumentValueError(f"t_eval must lie within t_span, from {low} to {high}.")
-        return times
+        return times.astype(self.real)
+
+    def _setup(self) -> Setup:
+        swept = (
+            at
+            for at, (name, annotation, _) in enumerate(self._args)
+            if annotation == NUMBER and name in self._views and self._views[name].size > 1
+        )
+        state = _in_width(self.real, self.is_complex)
+        return Setup(self.real.type, state.type, self._result.type, self._grain.type, tuple(swept))
+
+    def _widened(self, argument: Input) -> type | None:
+        """The type that an argument needs, so that no arithmetic on it alone is less exact."""
+        name, annotation, _ = argument
+        if name not in self._views or annotation.role is Role.ROW or annotation.converts_to is int:
+            return None
+        dtype = self._views[name].dtype
+        wide = _in_width(self.real, dtype.kind == "c")
+        is_narrower = category(dtype) in "fc" and dtype.itemsize < wide.itemsize
+        return wide.type if is_narrower else None
+
+
+def _in_width(real: DType, is_complex: bool) -> DType:
+    return np.result_type(real, np.complex64) if is_complex else real
+
+
+def _checked_times(t_eval: Any) -> np.ndarray[Any, Any]:
+    view = given(t_eval, "t_eval").view
+    times = view.as_numpy() if isinstance(t_eval, _PLAIN) else asarray(t_eval).numpy()
+    if times.ndim != 1 or category(times.dtype) not in "iuf" or not np.isfinite(times).all():
+        raise ArgumentValueError("t_eval is one list of finite times, which all samples share.")
+    times = times.astype(float)
+    gaps = np.diff(times)
+    if not ((gaps >= 0).all() or (gaps <= 0).all()):
+        raise ArgumentValueError("t_eval must be sorted. Pass np.sort(t_eval).")
+    return times
 
 
 def checked_function(function: Any, name: str) -> Any:
@@ -224,9 +297,16 @@ def _annotations(function: Any, args: tuple[Any, ...]) -> list[Annotation]:
 def _kernel(
     integrate: Callable[..., Any], parameters: tuple[tuple[str, Annotation], ...]
 ) -> Kernel:
-    def solve(problem: Any, types: Any, t0: Any, t1: Any, y0: Any, *rest: Any) -> Any:
-        real, state = types
-        return integrate(problem, real(t0), real(t1), y0.astype(state), *rest)
+    def solve(
+        problem: Any, setup: Setup, widened: Any, width: Any, t0: Any, t1: Any, y0: Any, *rest: Any
+    ) -> Any:
+        own = len(rest) - len(widened)
+        args = [
+            x if wide is None else x.astype(wide)
+            for x, wide in zip(rest[own:], widened, strict=True)
+        ]
+        start = setup.real(t0), setup.real(t1), y0.astype(setup.state)
+        return integrate(problem, setup, *start, *rest[:own], *args)
 
     kind = inspect.Parameter.POSITIONAL_ONLY
     declared = [inspect.Parameter(name, kind, annotation=each) for name, each in parameters]

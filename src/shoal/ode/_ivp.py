@@ -4,17 +4,16 @@ import contextlib
 import functools
 import math
 import numbers
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from shoal._errors import ArgumentValueError, suggestion
-from shoal._ir.annotations import Annotation, Role
-from shoal.ode._ensemble import NUMBER, Ensemble, Input, checked_function
+from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
+from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Event
+from shoal.ode._precision import Accuracy, least_rtol
 from shoal.ode._solution import Solution
 from shoal.ode._stepping import Problem, integrate
 
@@ -58,16 +57,21 @@ def solve_ivp(
         raise ArgumentValueError("RK4 takes fixed steps. Give their size as max_step.")
     listed = None if events is None else _events(events)
     jac = None if jac is None else _jacobian(jac)
-    problem = Problem(METHODS[method], checked_function(fun, "fun"), jac, listed or ())
+    f, rtol, atol = checked_function(fun, "fun"), _tolerance(rtol, "rtol"), _tolerance(atol, "atol")
 
-    functions = [problem.f, *(event.function for event in problem.events)]
-    functions += [] if jac is None else [jac]
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, options)
+    functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
+    longest = first_step if method == "RK4" and first_step else max_step
+    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest)
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, accuracy, options)
+    if accuracy.rtol < (least := least_rtol(ensemble.real)):
+        warn_of_accuracy(f"rtol is below what {ensemble.real} can meet, so {least:.2g} is used.")
+    is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)
+    problem = Problem(METHODS[method], f, jac, listed or (), is_relative)
     settings: list[Input] = [
-        _tolerance("rtol", rtol, ensemble, least=100 * float(np.finfo(ensemble.real).eps)),
-        _tolerance("atol", atol, ensemble, least=0.0),
-        ("first_step", NUMBER, first_step),
-        ("max_step", NUMBER, max_step),
+        ensemble.setting("rtol", np.maximum(rtol, least)),
+        ensemble.setting("atol", atol),
+        ensemble.setting("first_step", first_step),
+        ensemble.setting("max_step", max_step),
     ]
     return ensemble.solve(integrate, problem, settings, None if listed is None else len(listed))
 
@@ -91,26 +95,13 @@ def _jacobian(jac: Any) -> Any:
     return checked_function(jac, "jac")
 
 
-def _tolerance(name: str, value: Any, ensemble: Ensemble, least: float) -> Input:
-    array = np.asarray(value)
-    if (
-        array.shape not in ((), (ensemble.size,))
-        or array.dtype.kind not in "iuf"
-        or not np.all(array >= 0)
-    ):
-        raise ArgumentValueError(
-            f"{name} must be a number of at least 0, or one for each of the {ensemble.size} "
-            f"components, not {value!r}."
-        )
-    if np.any(array < least):
-        warnings.warn(
-            f"{name} is below what {ensemble.real} can meet, so {least:.2g} is used.", stacklevel=3
-        )
-    array = np.maximum(array, least).astype(ensemble.real)
-    return (
-        (name, Annotation(Role.ARRAY, array.shape), ensemble.constant(array))
-        if array.shape
-        else (name, NUMBER, float(array))
+def _tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
+    with contextlib.suppress(ValueError):  # if it is ragged
+        array = np.asarray(value)
+        if array.size and array.dtype.kind in "iuf" and array.min() >= 0:
+            return array.astype(float)
+    raise ArgumentValueError(
+        f"{name} must be a number of at least 0, or one for each component, not {value!r}."
     )
 
 

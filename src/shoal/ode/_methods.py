@@ -13,24 +13,77 @@ from shoal.ode import _dop853_coefficients as dop853
 
 Weights = Sequence[float]
 
+# A dense output's weights are larger than a step's, and must not overflow where those did not.
+_HEADROOM = 32
+# Where stiffness spoils DOP853's interpolant, its error is 0.0012 of its last term's coefficient.
+# Elsewhere that overstates the error, so it may be 100 tolerances.
+_DOP853_LAST_TERM = 0.0012 / 100
+
 
 class System(NamedTuple):
-    """One sample's equations and tolerances. `jacobian` may be None."""
+    """One sample's equations and tolerances. `jacobian` may be None.
+
+    With an `atol` near 0, `floor` is the rounding error of a state that underflows, and `ignored`
+    marks the components whose error does not count. Otherwise they are None.
+    """
 
     f: Callable[[Any, Any], Any]
     jacobian: Any
     rtol: Any
     atol: Any
     epsilon: float
+    floor: Any
+    ignored: Any = None
+
+    def tolerance(self, size: Any) -> Any:
+        tolerance = self.atol + self.rtol * size
+        return tolerance if self.floor is None else np.maximum(tolerance, self.floor)
+
+    def ignoring(self, components: Any) -> "System":
+        return System(
+            self.f, self.jacobian, self.rtol, self.atol, self.epsilon, self.floor, components
+        )
+
+    def norm(self, error: Any, size: Any) -> Any:
+        """The square of an error's norm, in the tolerances of a state of this `size`."""
+        tolerance = self.tolerance(size)
+        if self.ignored is not None:
+            tolerance = np.where(self.ignored, math.inf, tolerance)
+        # A reciprocal does not wait for the error, but would overflow near the floor.
+        ratios = error * (1 / tolerance) if self.floor is None else error / tolerance
+        return np.sum((ratios * np.conj(ratios)).real) / len(ratios)
+
+
+class Step(NamedTuple):
+    """A step from `t` to `target`, of the length `h`."""
+
+    t: Any
+    target: Any
+    h: Any
+
+    def time_at(self, theta: Any) -> Any:
+        """`t + h` may round to beyond the target, and so to beyond the span."""
+        return self.target if theta == 1 else self.t + theta * self.h
 
 
 class Trial(NamedTuple):
-    """`error` is the square of the error norm, so the step is good if it is below 1."""
+    """An attempted step. `error` is the square of the error norm, and good if it is below 1.
+
+    `solve` has the factorised matrix of an implicit method.
+    """
 
     y: Any
     slope: Any
     error: Any
     stages: list[Any]
+    solve: Any = None
+
+
+class Interpolant(NamedTuple):
+    """The state `at` a fraction of a step. `error` is as in `Trial`, or None if that covers it."""
+
+    at: Callable[[Any], Any]
+    error: Any
 
 
 def combine(weights: Weights, stages: Sequence[Any]) -> Any:
@@ -38,12 +91,12 @@ def combine(weights: Weights, stages: Sequence[Any]) -> Any:
     return sum(terms[1:], terms[0]) if terms else 0 * stages[0]
 
 
-def mean_square(v: Any) -> Any:
-    return np.sum((v * np.conj(v)).real) / len(v)
+def _shrunken_terms(rows: Sequence[Weights], stages: Sequence[Any]) -> list[Any]:
+    return [combine([weight / _HEADROOM for weight in row], stages) for row in rows]
 
 
-def weights_of(system: System, y: Any, following: Any) -> Any:
-    return 1 / (system.atol + system.rtol * np.maximum(np.abs(y), np.abs(following)))
+def _size(y: Any, following: Any) -> Any:
+    return np.maximum(np.abs(y), np.abs(following))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,49 +113,55 @@ class RungeKutta:
     dense: Sequence[Weights]
     error_order: int
     dense_evaluations: int = 0
+    outruns_solution = False
 
-    def evaluations(self, system: System, size: int) -> int:
+    def evaluations(self, system: System, y: Any) -> int:
         return len(self.stages)
 
-    def attempt(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Trial:
-        stages = [slope]
+    def attempt(self, system: System, step: Step, y: Any, slope: Any) -> Trial:
+        stages, h = [slope], step.h
         for node, row in zip(self.nodes, self.stages, strict=True):
             following = y + h * combine(row, stages)
-            stages.append(system.f(t + node * h, following))
+            stages.append(system.f(step.time_at(node), following))
         return Trial(following, stages[-1], self.error(system, y, following, stages, h), stages)
 
     def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
         if not self.errors:
             return 0.0
-        return mean_square(h * combine(self.errors, stages) * weights_of(system, y, following))
+        return system.norm(h * combine(self.errors, stages), _size(y, following))
 
-    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
-        """The state as a function of the fraction of the step."""
-        terms = [trial.stages[0], *(combine(row, trial.stages) for row in self.dense)]
+    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+        """It has the order of the solution whose error the step measures, and an error like it."""
+        terms = _shrunken_terms(self.dense, trial.stages)
 
         def at(theta: Any) -> Any:
             total = terms[-1]
             for term in terms[-2::-1]:
                 total = term + theta * total
-            return y + (h * theta) * total
+            return y + (step.h * theta) * (trial.stages[0] + (_HEADROOM * theta) * total)
 
-        return at
+        return Interpolant(at, None)
 
 
 class Dop853(RungeKutta):
     def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
-        weights = weights_of(system, y, following)
-        fifth = mean_square(h * combine(dop853.FIFTH_ORDER_ERROR, stages) * weights)
-        third = mean_square(h * combine(dop853.THIRD_ORDER_ERROR, stages) * weights)
-        return fifth * (fifth / (fifth + 0.01 * third)) if fifth != 0 else fifth
+        size = _size(y, following)
+        fifth = system.norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages), size)
+        third = system.norm(h * combine(dop853.THIRD_ORDER_ERROR, stages), size)
+        return (
+            fifth * (fifth / (fifth + 0.01 * third)) if fifth != 0 and third < math.inf else fifth
+        )
 
-    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
-        stages = list(trial.stages)
+    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+        stages, h = list(trial.stages), step.h
         for node, row in zip(dop853.NODES[12:], dop853.STAGES[12:], strict=True):
-            stages.append(system.f(t + node * h, y + h * combine(row, stages)))
+            stages.append(system.f(step.time_at(node), y + h * combine(row, stages)))
         rise = trial.y - y
         terms = [rise, h * stages[0] - rise, 2 * rise - h * (trial.slope + stages[0])]
-        return _alternating(y, terms + [h * combine(row, stages) for row in dop853.DENSE])
+        terms += [(_HEADROOM * h) * term for term in _shrunken_terms(dop853.DENSE, stages)]
+        error = system.norm(terms[-1] * _DOP853_LAST_TERM, _size(y, trial.y))
+        # One that passes has no say in the next step, which is then SciPy's.
+        return Interpolant(_alternating(y, terms), 0.0 if error < 1 else error)
 
 
 def _alternating(y: Any, terms: list[Any]) -> Any:
@@ -149,52 +208,97 @@ _RODAS_DENSE = (
 # fmt: on
 
 
+# Where an interpolant is tested, and by how many tolerances it may be off there.
+_RODAS_PROBES, _RODAS_ALLOWANCE = (0.27, 0.71), 2
+
+
 class Rodas:
     errors = True
     error_order = 3
-    dense_evaluations = 0
+    dense_evaluations = len(_RODAS_PROBES)
+    # A stiff component is right at the end of a step of any length, whatever it does in between.
+    outruns_solution = True
 
-    def evaluations(self, system: System, size: int) -> int:
-        return 7 + (size if system.jacobian is None else 0)
+    def evaluations(self, system: System, y: Any) -> int:
+        return 7 + (len(_real_parts(y)) if system.jacobian is None else 0)
 
-    def attempt(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Trial:
-        jacobian = (
-            _differences(system, t, y, slope, h)
-            if system.jacobian is None
-            else system.jacobian(t, y)
-        )
-        matrix = np.eye(len(y)) / (_GAMMA * h) - jacobian
-        later = t + h * math.sqrt(system.epsilon * (1 + abs(t / h)))
+    def attempt(self, system: System, step: Step, y: Any, slope: Any) -> Trial:
+        t, h = step.t, step.h
+        solve = _implicit_solver(system, t, y, slope, h)
+        later = step.time_at(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h)))))
         drift = (system.f(later, y) - slope) * (h / (later - t))
-        # A zero pivot fails no sample: the step is then not finite, and shrinks.
-        solve = solver(matrix, lambda pivot: None)
         stages = [solve(slope + _RODAS_TIME_WEIGHTS[0] * drift)]
         rows = zip(
             _RODAS_NODES, _RODAS_STAGES, _RODAS_COUPLINGS, _RODAS_TIME_WEIGHTS[1:], strict=True
         )
         for node, row, coupling, time_weight in rows:
             point = y + combine(row, stages)
-            side = system.f(t + node * h, point) + combine(coupling, stages) * (1 / h)
+            side = system.f(step.time_at(node), point) + combine(coupling, stages) * (1 / h)
             stages.append(solve(side + time_weight * drift if time_weight else side))
         following = point + stages[-1]
-        error = mean_square(stages[-1] * weights_of(system, y, following))
-        return Trial(following, system.f(t + h, following), error, stages)
+        error = system.norm(stages[-1], _size(y, following))
+        return Trial(following, system.f(step.target, following), error, stages, solve)
 
-    def interpolant(self, system: System, t: Any, y: Any, h: Any, trial: Trial) -> Any:
-        return _alternating(y, [trial.y - y, *(combine(row, trial.stages) for row in _RODAS_DENSE)])
+    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+        """Its error is what an implicit step would add to it to make it obey the equation."""
+        rise, (bend, twist) = trial.y - y, [combine(row, trial.stages) for row in _RODAS_DENSE]
+        at, errors = _alternating(y, [rise, bend, twist]), []
+        # No step is short enough to remove what the rounding of time does to f.
+        blur = system.epsilon * abs(step.t / step.h) * np.abs(rise) / system.rtol
+        size = _size(y, trial.y) + blur
+        for theta in _RODAS_PROBES:
+            slope = (rise + (1 - 2 * theta) * bend + theta * (2 - 3 * theta) * twist) * (1 / step.h)
+            defect = system.f(step.time_at(theta), at(theta)) - slope
+            errors.append(system.norm(trial.solve(defect), size))
+        return Interpolant(at, sum(errors) / (len(errors) * _RODAS_ALLOWANCE**2))
 
 
-def _differences(system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
-    """The Jacobian. A component near 0 is still moved enough to show above the rounding of f."""
-    scale, root = system.atol + system.rtol * np.abs(y), math.sqrt(system.epsilon)
-    least = 1000 * system.epsilon * len(y) * np.max(np.abs(h * slope) / scale)
+def _implicit_solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> Callable[[Any], Any]:
+    def solver_for(jacobian: Any) -> Callable[[Any], Any]:
+        # A zero pivot fails no sample: the step is then not finite, and shrinks.
+        return solver(np.eye(len(jacobian)) / (_GAMMA * h) - jacobian, lambda pivot: None)
+
+    if system.jacobian is not None:
+        return solver_for(system.jacobian(t, y))
+    shifts = _shifts(system, y, slope, h)
+    if not np.iscomplexobj(y):
+        return solver_for(_differences(lambda v: system.f(t, v), y, slope, shifts))
+
+    # A function such as abs(y) has no complex derivative, so the parts are taken separately.
+    def joined(v: Any) -> Any:
+        return v[: len(y)] + 1j * v[len(y) :]
+
+    def f(v: Any) -> Any:
+        return _real_parts(system.f(t, joined(v)))
+
+    solve = solver_for(_differences(f, _real_parts(y), _real_parts(slope), np.tile(shifts, 2)))
+    return lambda side: joined(solve(_real_parts(side)))
+
+
+def _real_parts(v: Any) -> Any:
+    return np.concatenate([v.real, v.imag]) if np.iscomplexobj(v) else v
+
+
+def _shifts(system: System, y: Any, slope: Any, h: Any) -> Any:
+    """For differences. A component near 0 is still moved enough to show above the rounding of f."""
+    change, root = np.abs(h * slope), math.sqrt(system.epsilon)
+    size = _size(y, change)
+    if system.floor is not None:  # nothing else says how large a component that is 0 may be
+        size = np.where(size > 0, size, np.max(size))
+    scale = system.tolerance(size)
+    least = 1000 * system.epsilon * len(y) * np.max(change / scale)
     # A huge atol says that a component's error is of no interest, and nothing about its size.
-    scale = np.minimum(scale, np.maximum(np.abs(y), 1))
-    shifted = y + np.maximum(root * np.abs(y), max(least, root) * scale)
+    scale = np.minimum(scale, np.maximum(size, 1))
+    shifts = np.maximum(root * np.abs(y), max(least, root) * scale)
+    return np.maximum(shifts, float(np.finfo(size.dtype).tiny))
+
+
+def _differences(f: Callable[[Any], Any], y: Any, slope: Any, shifts: Any) -> Any:
+    shifted = y + shifts
     inverses = 1 / (shifted - y)
 
     def column(i: Any) -> Any:
-        return (system.f(t, np.where(np.arange(len(y)) == i, shifted, y)) - slope) * inverses[i]
+        return (f(np.where(np.arange(len(y)) == i, shifted, y)) - slope) * inverses[i]
 
     if len(y) <= _MOST_COLUMNS_WRITTEN_OUT:
         return np.array([column(i) for i in tuple(range(len(y)))]).T

@@ -9,7 +9,25 @@ import numpy as np
 from shoal._errors import CompileError
 from shoal._frontend.library.support import put
 from shoal._frontend.registry import implements
+from shoal._frontend.sweeps import watching
 from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal.ode._methods import Step
+
+
+class Setup(NamedTuple):
+    """The types of a solve, and the places in `args` of the arrays that are taken as sweeps."""
+
+    real: Any
+    state: Any
+    result: Any  # the real type of the results, which may be narrower
+    grain: Any  # times that are equal in this type are meant to be the same
+    swept: tuple[int, ...]
+
+    def holds(self, y: Any) -> Any:
+        """Whether a state is finite, and will be so as a result."""
+        if self.result is self.real:
+            return np.all(np.isfinite(y))
+        return np.all(np.abs(y) <= float(np.finfo(self.result).max))
 
 
 def refuse(message: str) -> None:
@@ -58,16 +76,20 @@ def checked(value: Any, like: Any, name: str) -> Any:
 class Saver:
     """Goes through the times of `t_eval`, which may run either way, in a sample's direction."""
 
-    def __init__(self, times: Any, saved: Any, start: Any, direction: Any) -> None:
-        self._times, self._saved, self._direction = times, saved, direction
+    def __init__(self, setup: Setup, times: Any, saved: Any, start: Any, end: Any) -> None:
+        self._direction = direction = 1.0 if end >= start else -1.0
+        self._setup, self._times, self._saved, self._span = setup, times, saved, (start, end)
         is_forward = direction * (times[-1] - times[0]) >= 0
         self._at, self._step = (0, 1) if is_forward else (len(times) - 1, -1)
         self._look()
-        while direction * (self.next - start) < 0:
+        while self.is_before(start):
             self._advance()
 
     def is_due(self, t: Any) -> Any:
         return self._direction * (self.next - t) <= 0
+
+    def is_before(self, t: Any) -> Any:
+        return self._direction * (self.next - t) < 0
 
     def save(self, y: Any) -> None:
         for i in range(len(y)):
@@ -80,6 +102,10 @@ class Saver:
 
     def _look(self) -> None:
         self.next = self._times[self._at] if 0 <= self._at < len(self._times) else math.nan
+        if (grain := self._setup.grain) is not self._setup.real:
+            # An end of 0.7 in float32 falls just short of a time of 0.7 in float64.
+            inside = min(max(self.next, min(self._span)), max(self._span))
+            self.next = inside if grain(inside) == grain(self.next) else self.next
 
 
 class Event(NamedTuple):
@@ -96,44 +122,97 @@ class Watcher:
     def __init__(self, event: Event, args: tuple[Any, ...], t: Any, y: Any) -> None:
         self._event, self._args = event, args
         self._before = self._value = self._evaluate(t, y)
-        self._crossings, self._is_first, self.is_terminal = 0, False, False
+        self._crossings, self._crosses, self._is_first, self.is_terminal = 0, False, False, False
         self.t, self.y = t * math.nan, y * math.nan
 
-    def step_to(self, t: Any, y: Any) -> Any:
-        """Whether the step holds a crossing that must be located."""
-        before, now, event = self._value, self._evaluate(t, y), self._event
-        self._before, self._value = before, now
+    def look_at(self, t: Any, y: Any) -> Any:
+        """Whether a step that ends here holds a crossing that must be located."""
+        before, now, event = self._before, self._evaluate(t, y), self._event
         rises, falls = (before <= 0) & (now >= 0), (before >= 0) & (now <= 0)
         crosses = rises if event.direction > 0 else falls if event.direction < 0 else rises | falls
         # A zero at the end of one step is not another crossing at the start of the next.
         crosses &= (before != 0) | (self._crossings == 0)
-        self._crossings += crosses
-        self._is_first = crosses & (self._crossings == 1)
-        self.is_terminal = crosses & (self._crossings == event.limit)
+        self._value, self._crosses = now, crosses
+        self._is_first = crosses & (self._crossings == 0)
+        self.is_terminal = crosses & (self._crossings + 1 == event.limit)
         return self._is_first | self.is_terminal
 
-    def locate(self, t: Any, h: Any, state_at: Any, epsilon: float) -> Any:
+    def advance(self) -> None:
+        """Take the step that it last looked at."""
+        self._before = self._value
+        self._crossings += self._crosses
+
+    def locate(self, step: Step, state_at: Any, epsilon: float) -> Any:
         """The fraction of the step at which it crosses, by the Illinois method."""
         low, high, at_low, at_high = 0.0, 1.0, self._before, self._value
-        high = low if at_low == 0 else high
-        tolerance, tries, side = 2 * epsilon * (1 + abs(t / h)), 0, 0
-        while (self._is_first | self.is_terminal) and high - low > 2 * tolerance and at_high != 0:
+        # From a zero, it may first go against the event's direction, and cross only on its return.
+        direction = self._event.direction
+        is_above = at_low > 0 if at_low != 0 else direction < 0
+        high = low if at_low == 0 and not direction else high
+        tolerance, tries, side = epsilon * (2 + abs(step.t / step.h) / 8), 0, 0
+        is_sought = self._is_first | self.is_terminal
+        while is_sought and high - low > 2 * tolerance and (at_high != 0 or at_low == 0):
             theta = (low * at_high - high * at_low) / (at_high - at_low)
             tries += 1
-            if tries % 4 == 0 or not low <= theta <= high:
+            if tries % 4 == 0 or at_low == 0 or not low <= theta <= high:
                 theta = 0.5 * (low + high)
             theta = min(max(theta, low + tolerance), high - tolerance)
-            value = self._evaluate(t + theta * h, state_at(theta))
-            if value != 0 and (value > 0) == (self._before > 0):
+            value = self._evaluate(step.time_at(theta), state_at(theta))
+            if value != 0 and (value > 0) == is_above:
                 low, at_low, at_high, side = theta, value, at_high * (0.5 if side < 0 else 1), -1
             else:
                 high, at_high, at_low, side = theta, value, at_low * (0.5 if side > 0 else 1), 1
-        return high
+        return low if at_low == 0 else high
 
-    def keep(self, theta: Any, reached: Any, t: Any, h: Any, state_at: Any) -> None:
+    def keep(self, theta: Any, reached: Any, step: Step, state_at: Any) -> None:
         if self._is_first and theta <= reached:
-            self.t, self.y = t + theta * h, state_at(theta)
+            self.t, self.y = step.time_at(theta), state_at(theta)
 
     def _evaluate(self, t: Any, y: Any) -> Any:
         value = called(self._event.function, t, y.copy(), *self._args)
         return checked(value, np.array([t]), "An event")[0]
+
+
+class Outputs:
+    """What a sample keeps of its steps: the states at `t_eval`, and the crossings of events."""
+
+    def __init__(
+        self, setup: Setup, events: Any, args: Any, times: Any, saved: Any, t: Any, end: Any, y: Any
+    ) -> None:
+        self._epsilon = float(np.finfo(setup.real).eps)
+        self._saver = saver = None if times is None else Saver(setup, times, saved, t, end)
+        self._watchers = watching(
+            setup.swept, args, lambda: [Watcher(event, args, t, y) for event in events]
+        )
+        while saver is not None and saver.is_due(t):
+            saver.save(y)
+
+    def look_at(self, t: Any, y: Any, events_need_all: bool) -> tuple[Any, Any]:
+        """Whether a step that ends here must be recorded, and whether its inside must be right."""
+        crosses = [watcher.look_at(t, y) for watcher in self._watchers]
+        for_events, saver = any(crosses) | bool(crosses and events_need_all), self._saver
+        if saver is None:
+            return for_events, for_events
+        return for_events | saver.is_due(t), for_events | saver.is_before(t)
+
+    def record(self, step: Step, y: Any, state_at: Any) -> tuple[Any, Any, Any]:
+        """Whether an event ends the step that leads to `y`, and the time and state at its end."""
+        watchers, saver, t, reached = self._watchers, self._saver, step.target, 2.0
+        fractions = [watcher.locate(step, state_at, self._epsilon) for watcher in watchers]
+        for watcher, theta in zip(watchers, fractions, strict=True):
+            reached = min(reached, theta) if watcher.is_terminal else reached
+        for watcher, theta in zip(watchers, fractions, strict=True):
+            watcher.keep(theta, reached, step, state_at)
+        if reached <= 1:
+            t, y = step.time_at(reached), state_at(reached)
+        while saver is not None and saver.is_due(t):
+            between = state_at((saver.next - step.t) / step.h)
+            saver.save(y if saver.next == t else between)
+        return reached <= 1, t, y
+
+    def advance(self) -> None:
+        for watcher in self._watchers:
+            watcher.advance()
+
+    def crossings(self) -> list[Any]:
+        return [each for watcher in self._watchers for each in (watcher.t, watcher.y)]

@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import ArgumentValueError
+from shoal._frontend.sweeps import watching
 from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.rng import RandomState, checked_seed
-from shoal.ode._ensemble import NUMBER, Ensemble, Input, checked_function
+from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._ivp import positive
-from shoal.ode._outputs import Saver, called, checked
+from shoal.ode._outputs import Saver, Setup, called, checked
+from shoal.ode._precision import Accuracy
 from shoal.ode._solution import Solution, Status
+
+# There are no tolerances, but float32 must resolve the times as it would for solve_ivp's.
+_ACCURACY = Accuracy(rtol=1e-3, atol=math.inf, max_step=math.inf)
 
 
 class _Problem(NamedTuple):
@@ -43,13 +48,13 @@ def solve_sde(
         raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
     seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
     functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, options)
-    if ensemble.dtype.kind == "c":
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, _ACCURACY, options)
+    if ensemble.is_complex:
         raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
     if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:
         raise ArgumentValueError(f"An SDE runs forwards for a finite time, not over {t_span}.")
     settings: list[Input] = [
-        ("dt", NUMBER, positive(dt, "dt")),
+        ensemble.setting("dt", positive(dt, "dt")),
         ("seed", Annotation(Role.RNG), seed),
     ]
     return ensemble.solve(_integrate, _Problem(*functions, method == "Milstein"), settings, None)
@@ -57,6 +62,7 @@ def solve_sde(
 
 def _integrate(
     problem: _Problem,
+    setup: Setup,
     t: Any,
     end: Any,
     y: Any,
@@ -70,21 +76,26 @@ def _integrate(
     """One sample. Equal steps of at most `dt` lead from each time of `t_eval` to the next."""
     if not t <= end < math.inf:
         raise ValueError("an SDE runs forwards for a finite time")
-    saver = None if times is None else Saver(times, saved, t, 1.0)
+    saver = None if times is None else Saver(setup, times, saved, t, end)
     # The rounding of the times must not add a step.
     steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
-    is_finite = np.all(np.isfinite(y))
+    is_finite, lost = setup.holds(y), np.zeros_like(y)
     while True:
         while saver is not None and saver.is_due(t):
             saver.save(y)
         if not is_finite or t == end or steps == max_steps:
             break
         start, stop = t, saver.next if saver is not None and saver.is_due(end) else end
-        count = max(1, math.ceil((stop - start - slack) / dt))
+        count = max(1, math.ceil((stop - start - min(slack, (stop - start) / 16)) / dt))
         h, taken = (stop - start) / count, 0
         while is_finite and taken < count and steps + taken < max_steps:
-            following = _step(problem, start + taken * h, y, h, rng, args)
-            if is_finite := np.all(np.isfinite(following)):
+            rise = _rise(problem, setup, start + taken * h, y, h, rng, args)
+            if setup.real is np.float32:
+                # Kahan's sum, or else the drift of a short step would be rounded away.
+                rise += lost
+                lost = rise - ((y + rise) - y)
+            following = y + rise
+            if is_finite := setup.holds(following):
                 y, taken = following, taken + 1
         t, steps = stop if taken == count else start + taken * h, steps + taken
     status = (
@@ -93,17 +104,20 @@ def _integrate(
     return t, y, np.int8(status), steps, steps
 
 
-def _step(problem: _Problem, t: Any, y: Any, h: Any, rng: Any, args: tuple[Any, ...]) -> Any:
+def _rise(problem: _Problem, setup: Setup, t: Any, y: Any, h: Any, rng: Any, args: Any) -> Any:
+    """What one step adds to the state."""
+
     def spread_at(point: Any) -> Any:
         value = called(problem.diffusion, t, point.copy(), *args)
         return checked(value + 0 * y if np.isscalar(value) else value, y, "diffusion")
 
     root, normal = math.sqrt(h), rng.standard_normal(len(y))
-    drifted = y + h * checked(called(problem.drift, t, y.copy(), *args), y, "drift")
-    spread = spread_at(y)
-    following = drifted + spread * (root * normal)
+    slope = watching(setup.swept, args, lambda: called(problem.drift, t, y.copy(), *args))
+    drift = h * checked(slope, y, "drift")
+    spread = watching(setup.swept, args, lambda: spread_at(y))
+    rise = drift + spread * (root * normal)
     if problem.is_milstein:
         # Platen's form, with a difference in place of the derivative.
-        change = spread_at(drifted + spread * root) - spread
-        following += change * (0.5 * root) * (normal * normal - 1)
-    return following
+        change = spread_at(y + drift + spread * root) - spread
+        rise += change * (0.5 * root) * (normal * normal - 1)
+    return rise
