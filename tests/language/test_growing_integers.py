@@ -207,6 +207,16 @@ def test_an_overflow_that_is_not_used_is_no_failure(device):
     assert_as_python(f, device, [3, 40, 2**20])
 
 
+def test_an_int_need_not_fit_for_a_loop_that_does_not_run(device):
+    def f(n: int):
+        cube, total = n**3, 0
+        for _ in range(n if cube < 3 else 0):
+            total += (5, 6, 7)[cube]
+        return total
+
+    assert_as_python(f, device, [1, 2, 2**40])
+
+
 def test_a_variable_that_becomes_an_int64_wraps_as_one(device):
     def digest(seed, row: shoal.Row):
         for byte in row:

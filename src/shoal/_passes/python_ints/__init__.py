@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping
 
 from shoal._errors import CompileError
 from shoal._ir.builder import implies
-from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, const, loops, values
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loops, values
 from shoal._ir.ops import is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import BOOL, F64, I64, U64
+from shoal._passes.python_ints.doubts import any_doubt, doubt_of
 from shoal._passes.python_ints.intervals import INT64, Interval, Intervals
 from shoal._passes.python_ints.needs import (
     ALL,
@@ -63,11 +64,16 @@ class _Lowering(Rewriter):
             for c in loop.carried
             for v in (c.inside, c.result)
         }
-        # The guards under which each integer must fit. There one test serves all its uses.
+        # The guards in a block under which each integer must fit. There one test serves all uses.
         self._must_fit: dict[Value, set[Value]] = {}
-        for value in values(function.body):
+
+    def block(self, block: Block) -> None:
+        outer, self._must_fit = self._must_fit, {}
+        for value in (node for node in block if isinstance(node, Value)):
             for arg in self._fitting_operands(value):
                 self._must_fit.setdefault(arg, set()).add(value.guard)
+        super().block(block)
+        self._must_fit = outer
 
     def _fitting_operands(self, value: Value) -> list[Value]:
         if not any(map(self._intervals.is_oversized, value.args)):
@@ -121,7 +127,7 @@ class _Lowering(Rewriter):
             return const(I64, old.attr.number)
         if op in COMPARISONS and (outcome := _settled(op, *(x.interval for x in operands))):
             return outcome
-        doubt = self._either(operands)
+        doubt = any_doubt(b, operands)
         if doubt is not FALSE and self._is_unsigned(old):
             words = [b.cast(arg, U64) for arg in args]
             result = words[0] if op == "cast" else self._plain(old, words)
@@ -130,9 +136,7 @@ class _Lowering(Rewriter):
         if doubt is FALSE:
             return usual
         if op in COMPARISONS:
-            # Unequal low words settle an equality.
-            doubt = b.emit("and", doubt, b.emit("eq", *args)) if op in ("eq", "ne") else doubt
-            return self._unless(doubt, usual, lambda wide: self._compare(wide, old, *operands))
+            return self._comparison(old, usual, *operands)
         if _is_to_float(old):
             if not implies(old.guard, old.args[0].guard):  # where paths meet, all are converted
                 doubt = b.both(self.new(old.args[0].guard), doubt)
@@ -163,10 +167,21 @@ class _Lowering(Rewriter):
         beyond = b.emit("shr", args[0], const(I64, 63)) if fills else const(type, 0)
         return b.emit("select", b.emit("lt", args[1], const(type, 64)), result, beyond)
 
-    def _compare(self, wide: Wide, old: Value, x: Integer, y: Integer) -> Value:
-        low = self.b.emit("sub", x.low, y.low)
-        difference = Integer(low, Interval.of_bits(1024), TRUE, "sub", (x, y))
-        return self.b.emit(old.op, self._size(wide, old, difference, False), const(F64, 0))
+    def _comparison(self, old: Value, usual: Value, x: Integer, y: Integer) -> Value:
+        b, op, doubt = self.b, old.op, any_doubt(self.b, (x, y))
+        large = x if y.doubt is FALSE else y if x.doubt is FALSE else None
+        if large and large.is_sure and (op in ("eq", "ne") or large.interval.low >= INT64.low):
+            holds = getattr(operator, op)(large is x, large is y)
+            return b.emit("select", doubt, const(BOOL, holds), usual)
+        if op in ("eq", "ne"):  # which unequal low words settle
+            doubt = b.emit("and", doubt, b.emit("eq", x.low, y.low))
+
+        def by_difference(wide: Wide) -> Value:
+            low, interval = b.emit("sub", x.low, y.low), Interval.of_bits(1024)
+            difference = Integer(low, interval, TRUE, "sub", (x, y), is_sure=False)
+            return b.emit(op, self._size(wide, old, difference, False), const(F64, 0))
+
+        return self._unless(doubt, usual, by_difference)
 
     def _size(self, wide: Wide, user: Value, x: Integer, is_result: bool = True) -> Value:
         b, size = self.b, wide.size(x)
@@ -204,69 +219,19 @@ class _Lowering(Rewriter):
             return
         detail: Value | int = 0
         if old.op == "select":
-            detail = self.new(old.args[0])
+            detail, is_sure = self.new(old.args[0]), all(x.is_sure for x in operands)
             doubt = b.emit("select", detail, *(x.doubt for x in operands))
         else:
             operands = operands[1:] if old.op == "power" else operands
-            doubt = b.emit("or", self._either(operands), self._may_wrap(old.op, low, operands))
+            doubt, is_sure = doubt_of(b, old.op, low, operands)
         if doubt is FALSE:
             return
         depth = 1 + max(x.depth for x in operands)
-        x = Integer(low, interval, doubt, old.op, tuple(operands), detail, depth)
+        x = Integer(low, interval, doubt, old.op, tuple(operands), detail, depth, is_sure)
         if depth > _MAX_DEPTH:
             estimate = self._unless(doubt, b.cast(low, F64), lambda wide: wide.size(x))
-            x = Integer(low, interval, doubt, "estimated", (), estimate)
+            x = Integer(low, interval, doubt, "estimated", (), estimate, is_sure=is_sure)
         self._doubtful[old] = x
-
-    def _may_wrap(self, op: str, low: Value, operands: list[Integer]) -> Value:
-        """Whether an operation may overflow on operands that fit."""
-        b, x, y = self.b, operands[0], operands[-1]
-        if op in ("add", "mul") and x.low.op == "const":
-            x, y = y, x
-        known = y.low.attr if y.low.op == "const" else None
-        if op in ("add", "sub") and known is not None:
-            step = known if op == "add" else -known
-            return self._is_outside(x, INT64.low - step, INT64.high - step)
-        if op in ("add", "sub"):
-            term = y.low if op == "add" else b.emit("not", y.low)
-            flips = b.emit("and", b.emit("xor", x.low, low), b.emit("xor", term, low))
-            return b.emit("lt", flips, const(I64, 0))
-        if op in ("neg", "abs", "quot"):
-            is_safe = op == "quot" and y.interval.low >= 0
-            return FALSE if is_safe else self._is_outside(x, -INT64.high, INT64.high)
-        if op == "mul" and x.low is y.low:
-            return self._is_outside(x, -(most := math.isqrt(INT64.high)), most)
-        if op in ("mul", "shl") and known is not None:
-            most = INT64.high // max(1, abs(known) if op == "mul" else 2 ** min(max(known, 0), 64))
-            return self._is_outside(x, -most, most)
-        if op == "shl":
-            is_lost = b.emit("ne", b.emit("shr", low, y.low), x.low)
-            return b.emit("or", is_lost, b.emit("lt", const(I64, 63), y.low))
-        if op not in ("mul", "power"):
-            return FALSE
-        if op == "power" and x.low.op == "const":
-            most = math.ceil(63 / math.log2(max(abs(x.low.attr), 2))) - 1
-            return self._is_outside(y, INT64.low, most)
-        first, second = b.cast(x.low, F64), b.cast(y.low, F64)
-        if op == "power":
-            bits = b.emit("mul", b.emit("log2", b.emit("abs", first)), second)
-            return b.emit("lt", const(F64, 62.99), bits)
-        return b.emit("lt", const(F64, 2.0**62.99), b.emit("abs", b.emit("mul", first, second)))
-
-    def _is_outside(self, x: Integer, least: int, most: int) -> Value:
-        b, (low, high) = self.b, x.interval.within(INT64)
-        if low < least and high > most:
-            above = b.cast(b.emit("sub", x.low, const(I64, least)), U64)
-            return b.emit("lt", const(U64, most - least), above)
-        if low < least:
-            return b.emit("lt", x.low, const(I64, least))
-        return b.emit("lt", const(I64, most), x.low) if high > most else FALSE
-
-    def _either(self, operands: list[Integer]) -> Value:
-        doubt = FALSE
-        for x in operands:
-            doubt = self.b.emit("or", doubt, x.doubt)
-        return doubt
 
     def _unless(self, doubt: Value, usual: Value, work: Callable[[Wide], Value]) -> Value:
         """`usual`, or the result of some work in a rare branch for the samples in doubt."""
@@ -292,7 +257,7 @@ class _Lowering(Rewriter):
             self._check(wide.fits(x), old)
             return TRUE
 
-        if x.op == "unsigned" or old in self._flagged:
+        if x.is_sure:
             self._check(self.b.emit("not", x.doubt), old)
         else:
             self._unless(x.doubt, TRUE, test)
@@ -343,6 +308,8 @@ class _Lowering(Rewriter):
         with b.under(TRUE):
             if self._needs[variable.inside] == SIZE:
                 return Wide(b).estimate(x)
+            if x.is_sure:
+                return x.doubt
             return self._unless(x.doubt, FALSE, lambda wide: b.emit("not", wide.fits(x)))
 
     def _note_variable(self, old: Value, companion: Value | None) -> None:
@@ -353,7 +320,9 @@ class _Lowering(Rewriter):
             self._note(old, low, [])
         elif companion.type is F64:
             doubt = b.emit("not", b.emit("lt", b.emit("abs", companion), const(F64, 2.0**62)))
-            self._doubtful[old] = Integer(low, interval, doubt, "estimated", (), companion)
+            self._doubtful[old] = Integer(
+                low, interval, doubt, "estimated", (), companion, is_sure=False
+            )
         else:
             self._doubtful[old] = Integer(low, interval, companion, "lost")
             self._flagged.add(old)

@@ -61,11 +61,15 @@ INT64 = Interval.of_type(I64)
 
 
 class _Limit(NamedTuple):
-    """What a variable must not pass for another pass to follow. One that `counts` rises in each."""
+    """What a variable must not pass for another pass to follow. One that `counts` rises in each.
+
+    One that `is_square` limits the variable's square.
+    """
 
     value: Value
     is_upper: bool
-    counts: bool
+    counts: bool = False
+    is_square: bool = False
 
 
 class Intervals:
@@ -132,10 +136,12 @@ class Intervals:
 
     def _limited(self, c: Carried, interval: Interval) -> Interval:
         low, high = interval
-        for value, is_upper, _ in self._limits[c]:
+        for value, is_upper, _, is_square in self._limits[c]:
             if value in self._found or value.op == "const":
-                low = low if is_upper else max(low, self[value].low)
-                high = min(high, self[value].high) if is_upper else high
+                least, most = self[value]
+                low = low if is_upper else max(low, least)
+                if is_upper and most < _ENDLESS // 2:
+                    high = min(high, math.isqrt(max(most, 0)) if is_square else most)
         first = self[c.initial]
         return Interval(min(low, first.low), max(high, first.high))
 
@@ -268,8 +274,11 @@ def _limits(loop: Loop) -> Iterator[tuple[Carried, _Limit]]:
                 is_step = lesser.op == "add" and lesser.args[0] is c.inside
                 counts = is_step and lesser.args[1].op == "const" and lesser.args[1].attr > 0
                 yield c, _Limit(greater, True, counts)
+            is_square = lesser.op == "mul" and is_pythons(lesser) and len({*lesser.args}) == 1
+            if is_square and (c := nexts.get(lesser.args[0])):
+                yield c, _Limit(greater, True, is_square=True)
             if c := nexts.get(greater):
-                yield c, _Limit(lesser, False, False)
+                yield c, _Limit(lesser, False)
 
 
 def _halfway_to(start: Value, step: Value) -> Value | None:

@@ -21,7 +21,8 @@ _SHARP_BITS, _LASTING_BITS = 108, 90
 
 @dataclass(frozen=True, eq=False)
 class Integer:
-    """An integer's low 64 bits, and how to find the rest. Unless `doubt` holds, there is none.
+    """An integer's low 64 bits, and how to find the rest. Unless `doubt` holds, there is none;
+    where it does there is some, if it `is_sure`.
 
     It is the result of `op` on the `operands`, or else a "fitting", "unsigned", "big", "estimated"
     or "lost" number. `detail` is a select's condition, a big number, or the estimate.
@@ -34,6 +35,7 @@ class Integer:
     operands: tuple["Integer", ...] = ()
     detail: Value | int = 0
     depth: int = 0
+    is_sure: bool = True
 
 
 class Wide:
@@ -54,7 +56,7 @@ class Wide:
 
     def fits(self, x: Integer) -> Value:
         """After a wrap the low word is off by 2**64 at least, which no rounding can hide."""
-        if x.doubt is FALSE or x.op in ("unsigned", "lost"):
+        if x.is_sure:
             return self._e("not", x.doubt)
         return self._is_below(self._e("sub", self.estimate(x), self._float(x.low)), 63)
 

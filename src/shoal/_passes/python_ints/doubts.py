@@ -1,0 +1,100 @@
+"""Cheap tests of whether an operation's result may not fit int64."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shoal._ir.builder import Builder
+from shoal._ir.nodes import FALSE, TRUE, Value, const
+from shoal._ir.types import F64, I64, U64
+from shoal._passes.python_ints.intervals import INT64
+from shoal._passes.python_ints.wide import Integer
+
+# Beside a factor of no more bits, the other is seldom large enough to raise a needless doubt.
+_SMALL_BITS = 21
+
+
+class Doubt(NamedTuple):
+    """Unless `holds` does, the result fits. If the test `is_sure`, it fits in no other case."""
+
+    holds: Value
+    is_sure: bool = True
+
+
+def any_doubt(b: Builder, operands: Sequence[Integer]) -> Value:
+    doubt = FALSE
+    for x in operands:
+        doubt = b.emit("or", doubt, x.doubt)
+    return doubt
+
+
+def doubt_of(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> Doubt:
+    if line := _as_line(op, operands):
+        x, slope, offset = line
+        least, most = sorted((end - offset) * (1 if slope > 0 else -1) for end in INT64)
+        return Doubt(_is_outside(b, x, -(-least // abs(slope)), most // abs(slope)))
+    inherited, own = any_doubt(b, operands), _may_wrap(b, op, low, operands[0], operands[-1])
+    return own if inherited is FALSE else Doubt(b.emit("or", inherited, own.holds), is_sure=False)
+
+
+def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] | None:
+    """`(x, slope, offset)`, if the result is `slope * x + offset` for an `x` that fits."""
+    known = [each.low.op == "const" and each.doubt is FALSE for each in operands]
+    if op not in ("add", "sub", "mul") or sum(known) != 1:
+        return None
+    x, number = operands[known.index(False)], operands[known.index(True)].low.attr
+    if not (line := (x, 1, 0) if x.doubt is FALSE else _as_line(x.op, x.operands)):
+        return None
+    x, slope, offset = line
+    if op == "mul":
+        return (x, slope * number, offset * number) if number else None
+    if op == "sub" and known[0]:
+        return x, -slope, number - offset
+    return x, slope, offset + (number if op == "add" else -number)
+
+
+def _may_wrap(b: Builder, op: str, low: Value, x: Integer, y: Integer) -> Doubt:
+    """For operands that fit."""
+    if op in ("add", "sub"):
+        term = y.low if op == "add" else b.emit("not", y.low)
+        flips = b.emit("and", b.emit("xor", x.low, low), b.emit("xor", term, low))
+        return Doubt(b.emit("lt", flips, const(I64, 0)))
+    if op in ("neg", "abs") or (op == "quot" and y.interval.low < 0):
+        return Doubt(_is_outside(b, x, -INT64.high, INT64.high), op != "quot")
+    if op == "mul" and x.low is y.low:
+        return Doubt(_is_outside(b, x, -(most := math.isqrt(INT64.high)), most))
+    if op == "shl":
+        is_lost = b.emit("ne", b.emit("shr", low, y.low), x.low)
+        return Doubt(b.emit("or", is_lost, _is_outside(b, y, INT64.low, 63)), is_sure=False)
+    if op in ("mul", "power"):
+        return Doubt((_is_large_product if op == "mul" else _is_large_power)(b, x, y), False)
+    return Doubt(FALSE)
+
+
+def _is_large_product(b: Builder, x: Integer, y: Integer) -> Value:
+    small, large = sorted((x, y), key=lambda each: each.interval.bits)
+    if small.interval.bits <= _SMALL_BITS:
+        most = INT64.high >> small.interval.bits
+        return _is_outside(b, large, -most, most)
+    product = b.emit("mul", b.cast(x.low, F64), b.cast(y.low, F64))
+    return b.emit("lt", const(F64, 2.0**62.99), b.emit("abs", product))
+
+
+def _is_large_power(b: Builder, x: Integer, y: Integer) -> Value:
+    if x.low.op == "const":
+        most = math.ceil(63 / math.log2(max(abs(x.low.attr), 2))) - 1
+        return _is_outside(b, y, INT64.low, most)
+    each = b.emit("log2", b.emit("abs", b.cast(x.low, F64)))
+    return b.emit("lt", const(F64, 62.99), b.emit("mul", each, b.cast(y.low, F64)))
+
+
+def _is_outside(b: Builder, x: Integer, least: int, most: int) -> Value:
+    low, high = x.interval.within(INT64)
+    if max(low, least) > min(high, most):
+        return TRUE
+    if low < least and high > most:
+        above = b.cast(b.emit("sub", x.low, const(I64, least)), U64)
+        return b.emit("lt", const(U64, most - least), above)
+    if low < least:
+        return b.emit("lt", x.low, const(I64, least))
+    return b.emit("lt", const(I64, most), x.low) if high > most else FALSE
