@@ -118,6 +118,52 @@ def test_a_shared_float_has_the_working_type_and_meets_a_wider_one_whole(device)
     assert results[0] == 30
 
 
+def stepped(x, t0, t1, dt):
+    t, area = t0, 0.0
+    while t < t1:
+        area += x * (t - t0) * dt
+        t += dt
+        if area > 100:
+            break
+    return area, x * (t1 - t)
+
+
+def indexed(x, t0, t1, dt):
+    area = 0.0
+    for i in range(1000):
+        t = t0 + i * dt
+        if t1 >= t:
+            area += x * (t1 - t) * dt
+    return area
+
+
+def backwards(x, t0, t1, dt):
+    t = t1
+    for _ in range(int(x * 4)):
+        for _ in range(int(x * 3)):
+            t -= dt
+    return x * (t - t0)
+
+
+@pytest.mark.parametrize("function", [stepped, indexed, backwards])
+@pytest.mark.parametrize("start", [0.0, -3.0, T0])
+def test_a_clock_keeps_its_steps_beside_a_large_start(device, function, start):
+    kernel = shoal.kernel(function, device=device, max_steps=1000)
+    args = np.float32([0.125, 1, 4]), start, start + 30, 0.25
+    np.testing.assert_allclose(kernel(*args), interpreted(kernel, *args), rtol=1e-5)
+    assert "f64" not in kernel.source(*args).partition("body:")[2]
+
+
+def test_a_clock_of_numpys_is_rounded_as_numpy_does(device):
+    def f(x, t0, n):
+        t = np.float32(t0)
+        for _ in range(n):
+            t += 1.0
+        return t - t0, (x + t0) - t0
+
+    assert not np.any(shoal.kernel(f, device=device)(np.float32([1]), T0, 50))
+
+
 def test_a_float32_loop_has_no_float64():
     def decay(x, rate, dt, n):
         for _ in range(n):

@@ -164,7 +164,7 @@ def cast(t: Tracer, x: Any, kind: Kind) -> Number:
         return coerce(t, x, kind, checked=False)
     python, holds = x.twin
     if holds is TRUE:
-        return cast(t, python, kind)
+        return alone(x) if kind == x.kind and t.in_users_code else cast(t, python, kind)
     typed = cast(t, alone(x), kind)
     if python is None or holds_its_twin(x) or typed.value.type is x.value.type:
         return typed

@@ -21,7 +21,8 @@ from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Kind, Number, Twin
 from shoal._ir.nodes import FALSE, TRUE
-from shoal._ir.types import FLOAT64
+from shoal._ir.ops import OF_SHARED_FLOAT
+from shoal._ir.types import F32, FLOAT64
 
 # These keep an integer's low bits right, so a narrow result is its twin's, wrapped.
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
@@ -69,7 +70,8 @@ def narrowed(t: Tracer, x: Any) -> Any:
     kind = t.weak_float if x.kind.category == "f" else kinds.complex_kind(t.weak_float)
     if not x.kind.weak or kind == x.kind:
         return x
-    return Number(kinds.coerce(t, x, kind).parts, kind, Twin(kinds.known(x)))
+    parts = (t.b.emit("cast", part, type=F32, attr=OF_SHARED_FLOAT) for part in x.parts)
+    return Number(tuple(parts), kind, Twin(kinds.known(x)))
 
 
 def _is_of_numbers(function: Any) -> bool:

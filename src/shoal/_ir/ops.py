@@ -117,6 +117,8 @@ MEMORY_OPS = OPERAND_OPS | LOCAL_OPS
 AS_POLYNOMIAL = "as_polynomial"
 # The `attr` of a cast that is no mask: a Python int must fit int64 before it.
 OF_WHOLE_VALUE = "of_whole_value"
+# The `attr` of a cast to float32 of a shared Python float, which has yet to meet NumPy's numbers.
+OF_SHARED_FLOAT = "of_shared_float"
 _UNBOUNDED = frozenset(
     ["big", "add", "sub", "mul", "neg", "abs", "quot", "rem", "shl", "shr", "power"]
 )

@@ -8,6 +8,7 @@ from shoal._ir.ops import LOCAL_OPS, OPS
 from shoal._ir.program import Function, Program
 from shoal._passes.approximate import approximate
 from shoal._passes.balance import balance
+from shoal._passes.clocks import rebase_clocks
 from shoal._passes.convention import Convention, accumulator_spans, bind
 from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
@@ -39,7 +40,7 @@ def settle_arithmetic(
     function: Function, math: str, integer_bits: Mapping[int, int] | None = None
 ) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
-    function = simplify(lower_python_ints(function, integer_bits or {}))
+    function = simplify(rebase_clocks(lower_python_ints(function, integer_bits or {})))
     if math == "exact":
         return pruned(tabulate(function, keeps_bits=True))
     if math == "fast":
