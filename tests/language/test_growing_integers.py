@@ -197,6 +197,20 @@ def test_an_int_that_must_fit_fails_its_sample(device, use):
     assert (caught.value.index, caught.value.count) == (1, 1)
 
 
+def test_an_int_beyond_the_floats_may_only_divide(device):
+    assert shoal.kernel(lambda n: 1 / int(n) ** 20, device=device)([2, 10**18]).tolist() == [
+        2**-20,
+        0,
+    ]
+    for use in (lambda n: math.log(n**20), lambda n: n**17 / n**20):
+        with pytest.raises(OverflowError):
+            shoal.kernel(lambda n: use(int(n)), device=device)([10**18])  # noqa: B023
+
+
+def test_a_bit_beyond_an_ints_own_is_not_set(device):
+    assert_as_python(lambda n, k: int(n) & 1 << int(k) != 0, device, [5] * 4, [2, 63, 64, 500])
+
+
 def test_an_overflow_that_is_not_used_is_no_failure(device):
     def f(n: int):
         large, total = n**5, 0

@@ -93,6 +93,7 @@ SHARED = [
     lambda t0, t1, n: n / (n + 1) - 1,
     lambda t0, t1, n: sum([t1, -t0]) + abs(cmath.exp(1j * t1) - 1) + math.isclose(t0, t1),
     lambda t0, t1, n: float(np.float32(t1)) - float(np.float32(t0)) + 1,
+    lambda t0, t1, n: math.fsum([t1, -t0]) + math.dist((t0, 0), (t1, 40)),
     latest,
 ]
 

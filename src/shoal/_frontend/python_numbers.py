@@ -19,23 +19,17 @@ from shoal._frontend.kinds import BOOL_KIND, WEAK_INT, kind_of
 from shoal._frontend.registry import FOLDED, meaning_of
 from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Kind, Number, Twin
+from shoal._frontend.values import Kind, List, Number, Twin
 from shoal._ir.nodes import FALSE, TRUE
 from shoal._ir.ops import OF_SHARED_FLOAT
 from shoal._ir.types import F32, FLOAT64
 
 # These keep an integer's low bits right, so a narrow result is its twin's, wrapped.
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
-_OF_NUMBERS = (
-    math.isclose,
-    cmath.isclose,
-    np.isclose,
-    np.round,
-    np.around,
-    np.clip,
-    np.where,
-    np.sinc,
-)
+_OF_NUMBERS = (math.isclose, cmath.isclose, np.isclose, np.round, np.around, np.clip, np.where)
+_OF_SEQUENCES = (math.fsum, math.dist)
+# These tell of the working float itself.
+_OF_THE_FORMAT = (math.nextafter, math.ulp, np.nextafter, np.spacing)
 # The built-ins whose arithmetic is that of their caller's numbers.
 _TRANSPARENT = ("prod", "sumprod", "round_integer")
 
@@ -53,31 +47,44 @@ def call(
 ) -> Any:
     """A function of shared Python numbers is worked out in float64."""
     operands = (*args, *kwargs.values())
+    if any(function is each for each in _OF_SEQUENCES):
+        args = tuple(t.read(x.slot) if isinstance(x, List) else x for x in args)
+        operands = tuple(item for x in args for item in (x if type(x) is tuple else (x,)))
     if not (_are_shared(t, operands) and _is_of_numbers(function)):
         return plain_call(t, function, args, kwargs)
     with _in_float64(t):
         keywords = {name: _widest(x) for name, x in kwargs.items()}
         result = plain_call(t, function, (*map(_widest, args),), keywords)
-    return narrowed(t, result)
+    return narrowed(t, result, function in (cmath.phase, cmath.polar) or _has_complex(t, operands))
 
 
-def narrowed(t: Tracer, x: Any) -> Any:
+def narrowed(t: Tracer, x: Any, is_of_complex: bool = False) -> Any:
     """A shared float64 or complex128 as the working float, with itself as its twin."""
     if isinstance(x, tuple):
-        return tuple(narrowed(t, each) for each in x)
+        return tuple(narrowed(t, each, is_of_complex) for each in x)
     if not isinstance(x, Number) or x.kind.category not in "fc":
         return x
-    kind = t.weak_float if x.kind.category == "f" else kinds.complex_kind(t.weak_float)
+    kind = kinds.complex_kind(t.weak_float)
+    if x.kind.category == "f":  # the parts of a complex number are never 16-bit floats
+        kind = kinds.real_kind(kind) if is_of_complex else t.weak_float
     if not x.kind.weak or kind == x.kind:
         return x
     parts = (t.b.emit("cast", part, type=F32, attr=OF_SHARED_FLOAT) for part in x.parts)
     return Number(tuple(parts), kind, Twin(kinds.known(x)))
 
 
+def _has_complex(t: Tracer, operands: tuple[Any, ...]) -> bool:
+    return any(kind_of(t, x).category == "c" for x in operands)
+
+
 def _is_of_numbers(function: Any) -> bool:
-    if meaning_of(function) is None:
+    if meaning_of(function) is None or function in _OF_THE_FORMAT:
         return False
-    return function in FOLDED or function in _OF_NUMBERS or isinstance(function, np.ufunc)
+    return (
+        function in FOLDED
+        or function in (*_OF_NUMBERS, *_OF_SEQUENCES, np.sinc)
+        or isinstance(function, np.ufunc)
+    )
 
 
 def _is_users(t: Tracer) -> bool:
@@ -95,6 +102,8 @@ def _are_shared(t: Tracer, operands: tuple[Any, ...]) -> bool:
 
 
 def _widest(x: Any) -> Any:
+    if type(x) is tuple:
+        return (*map(_widest, x),)
     return x.twin.number if isinstance(x, Number) and x.twin else x
 
 
@@ -111,7 +120,7 @@ def _apply(t: Tracer, op: Operator, work: Callable[..., Any], *operands: Any) ->
     if _are_shared(t, operands):
         with _in_float64(t):
             result = work(t, op, *map(_widest, operands))
-        return narrowed(t, result)
+        return narrowed(t, result, _has_complex(t, operands))
     twinned = [x for x in operands if type(x) is Number and x.twin and x.twin.holds is not TRUE]
     if not twinned:
         return work(t, op, *operands)

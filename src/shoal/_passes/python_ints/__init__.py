@@ -22,6 +22,8 @@ from shoal._passes.python_ints.needs import (
     COMPARISONS,
     SIZE,
     WORD,
+    finite_floats,
+    is_to_float,
     needs_of,
     of_operands,
 )
@@ -64,6 +66,7 @@ class _Lowering(Rewriter):
             for c in loop.carried
             for v in (c.inside, c.result)
         }
+        self._must_be_finite = finite_floats(function, intervals)
         # The guards in a block under which each integer must fit. There one test serves all uses.
         self._must_fit: dict[Value, set[Value]] = {}
 
@@ -92,7 +95,7 @@ class _Lowering(Rewriter):
     def _is_unsigned(self, value: Value) -> bool:
         """Whether an operation is right on unsigned words, as those of a 64-bit hash are."""
         divides = value.op in ("shr", "quot", "rem") and is_pythons(value)
-        applies = divides or value.op in COMPARISONS or _is_to_float(value)
+        applies = divides or value.op in COMPARISONS or is_to_float(value)
         return applies and all(
             arg.type is I64 and self._intervals[arg].is_unsigned for arg in value.args
         )
@@ -137,10 +140,10 @@ class _Lowering(Rewriter):
             return usual
         if op in COMPARISONS:
             return self._comparison(old, usual, *operands)
-        if _is_to_float(old):
+        if is_to_float(old):
             if not implies(old.guard, old.args[0].guard):  # where paths meet, all are converted
                 doubt = b.both(self.new(old.args[0].guard), doubt)
-            return self._unless(doubt, usual, lambda w: b.cast(self._size(w, old, x), old.type))
+            return self._unless(doubt, usual, lambda wide: self._as_float(wide, old, x))
         if op == "abs":
 
             def magnitude(wide: Wide) -> Value:
@@ -179,17 +182,22 @@ class _Lowering(Rewriter):
         def by_difference(wide: Wide) -> Value:
             low, interval = b.emit("sub", x.low, y.low), Interval.of_bits(1024)
             difference = Integer(low, interval, TRUE, "sub", (x, y), is_sure=False)
-            return b.emit(op, self._size(wide, old, difference, False), const(F64, 0))
+            return b.emit(op, self._size(wide, old, difference), const(F64, 0))
 
         return self._unless(doubt, usual, by_difference)
 
-    def _size(self, wide: Wide, user: Value, x: Integer, is_result: bool = True) -> Value:
-        b, size = self.b, wide.size(x)
-        if wide.has_estimates and is_result:
-            self._check(b.emit("lt", b.emit("abs", size), const(F64, math.inf)), user)
-        elif wide.may_fail or wide.has_estimates or min(_bits_of_terms(x)) >= 1024:
-            self._check(b.emit("eq", size, size), user)
+    def _size(self, wide: Wide, user: Value, x: Integer) -> Value:
+        size = wide.size(x)
+        # Terms beyond the floats have no difference.
+        if wide.may_fail or any(each.interval.bits >= 1024 for each in x.operands):
+            self._check(self.b.emit("eq", size, size), user)
         return size
+
+    def _as_float(self, wide: Wide, old: Value, x: Integer) -> Value:
+        b, size = self.b, self._size(wide, old, x)
+        if x.interval.bits >= 1024 and old in self._must_be_finite:
+            self._check(b.emit("lt", b.emit("abs", size), const(F64, math.inf)), old)
+        return b.cast(size, old.type)
 
     def _divide(self, wide: Wide, old: Value, x: Integer, by: Value) -> Value:
         b = self.b
@@ -333,12 +341,3 @@ def _settled(op: str, a: Interval, b: Interval) -> Value | None:
     if (a.high < b.low or b.high < a.low) and min(a.bits, b.bits) < 1024:
         return const(BOOL, getattr(operator, op)(a.low, b.low))
     return None
-
-
-def _is_to_float(value: Value) -> bool:
-    return value.op == "cast" and value.type.kind == "f"
-
-
-def _bits_of_terms(x: Integer) -> list[int]:
-    """Two terms beyond the floats have no difference."""
-    return [each.interval.bits for each in x.operands] if x.op in ("add", "sub") else [0]

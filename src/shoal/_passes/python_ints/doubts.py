@@ -34,6 +34,8 @@ def doubt_of(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> Do
         least, most = sorted((end - offset) * (1 if slope > 0 else -1) for end in INT64)
         return Doubt(_is_outside(b, x, -(-least // abs(slope)), most // abs(slope)))
     inherited, own = any_doubt(b, operands), _may_wrap(b, op, low, operands[0], operands[-1])
+    if op == "and" and (masks := [x.low for x in operands if x.doubt is FALSE]):
+        inherited = b.emit("and", inherited, b.emit("lt", masks[0], const(I64, 0)))
     return own if inherited is FALSE else Doubt(b.emit("or", inherited, own.holds), is_sure=False)
 
 
@@ -63,6 +65,8 @@ def _may_wrap(b: Builder, op: str, low: Value, x: Integer, y: Integer) -> Doubt:
         return Doubt(_is_outside(b, x, -INT64.high, INT64.high), op != "quot")
     if op == "mul" and x.low is y.low:
         return Doubt(_is_outside(b, x, -(most := math.isqrt(INT64.high)), most))
+    if op == "shl" and x.low.op == "const" and x.low.attr > 0:
+        return Doubt(_is_outside(b, y, INT64.low, 63 - x.low.attr.bit_length()))
     if op == "shl":
         is_lost = b.emit("ne", b.emit("shr", low, y.low), x.low)
         return Doubt(b.emit("or", is_lost, _is_outside(b, y, INT64.low, 63)), is_sure=False)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from shoal._ir.nodes import Value, loops, values
+from shoal._ir.nodes import Value, loops, operands, values, walk
 from shoal._ir.ops import OF_WHOLE_VALUE, is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import I64
@@ -38,10 +38,27 @@ def needs_of(function: Function, intervals: Intervals) -> dict[Value, int]:
     return needs
 
 
+def finite_floats(function: Function, intervals: Intervals) -> set[Value]:
+    """All values but those that only divide something small, as in 1 / 2**k, which gives zero."""
+    used = set(function.results)
+    for node in walk(function.body):
+        if isinstance(node, Value) and node.op == "div":
+            dividend = node.args[0]
+            is_large = is_to_float(dividend) and intervals.is_oversized(dividend.args[0])
+            used.update(node.args if is_large else [dividend])
+        else:
+            used.update(operands(node))
+    return used
+
+
+def is_to_float(value: Value) -> bool:
+    return value.op == "cast" and value.type.kind == "f"
+
+
 def of_operands(value: Value, need: int, intervals: Intervals) -> Iterator[tuple[Value, int]]:
     op, args = value.op, value.args
     first = rest = ALL
-    if op in COMPARISONS or (op == "cast" and value.type.kind == "f"):
+    if op in COMPARISONS or is_to_float(value):
         first = rest = SIZE
     elif value.type is not I64:
         wraps = op == "cast" and value.type.is_integer and value.attr != OF_WHOLE_VALUE

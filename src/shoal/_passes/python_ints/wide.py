@@ -42,7 +42,7 @@ class Wide:
     """Emits the arithmetic for one use, in one branch. `may_fail` says if a size could be NaN."""
 
     def __init__(self, b: Builder) -> None:
-        self._b, self.may_fail, self.has_estimates = b, False, False
+        self._b, self.may_fail = b, False
         self._estimates: dict[Integer, Value] = {}
         self._highs: dict[Integer, tuple[Value, Value]] = {}
 
@@ -79,7 +79,7 @@ class Wide:
                 return const(F64, x.detail if is_finite else math.inf * (-1) ** (x.detail < 0))
             case "estimated":
                 assert isinstance(x.detail, Value)
-                self.has_estimates = True
+                self.may_fail |= x.interval.bits > _SHARP_BITS
                 return x.detail
             case "lost":
                 return self._if_known(e("not", x.doubt), self._float(x.low))
@@ -101,6 +101,9 @@ class Wide:
                 return e("mul", self.size(operands[0]), factor)
         high, is_known = self.high(x)
         is_known = e("and", is_known, self._fit_two_words(*operands))
+        if x.op == "and":  # a mask may have left nothing in doubt
+            high = e("select", x.doubt, high, e("shr", x.low, 63))
+            is_known = e("or", is_known, e("not", x.doubt))
         return self._if_known(is_known, self._joined(high, x.low))
 
     def _sum(self, x: Integer) -> Value:

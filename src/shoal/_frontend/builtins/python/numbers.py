@@ -114,10 +114,11 @@ def _round(t: Tracer, number: Any, ndigits: Any = None) -> Any:
     if not isinstance(number, NUMBERS) or _is_complex(t, number):
         t.refuse(f"round() needs a real number, but this is {describe(number)}. Use np.round.")
     kind = kinds.kind_of(t, number)
+    if ndigits is None and kind.category != "f":
+        return _int(t, number)
     x = kinds.coerce(t, number, kind)
     if ndigits is None:
-        is_float = kind.category == "f"
-        return _int(t, Number((t.b.emit("rint", x.value),), kind) if is_float else x)
+        return _int(t, Number((t.b.emit("rint", x.value),), kind))
     digits = kinds.as_integer(t, ndigits, "The number of digits")
     if isinstance(digits, Number) or abs(digits) > _MAX_DIGITS:
         t.refuse(
