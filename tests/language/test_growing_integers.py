@@ -211,6 +211,13 @@ def test_a_bit_beyond_an_ints_own_is_not_set(device):
     assert_as_python(lambda n, k: int(n) & 1 << int(k) != 0, device, [5] * 4, [2, 63, 64, 500])
 
 
+def test_a_size_does_not_wrap():
+    kernel = shoal.kernel(lambda x, n: np.full(n * n + (n << 1) - n // 2, x))
+    assert kernel([1.0], 2).shape == (1, 7)
+    with pytest.raises(shoal.CompileError):
+        shoal.kernel(lambda x, n: np.full(n * n + 3, x))([1.0], 2**32)
+
+
 def test_an_overflow_that_is_not_used_is_no_failure(device):
     def f(n: int):
         large, total = n**5, 0

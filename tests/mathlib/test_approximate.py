@@ -109,15 +109,15 @@ def test_float64_is_as_under_fast_math(device):
 
 
 def test_no_batch_or_schedule_changes_a_result(device):
-    kernel = waves.options(device=device)
-    expected = kernel(X, 1.5, PASSES)
+    kernel, rate = waves.options(device=device), np.float32(1.5)
+    expected = kernel(X, rate, PASSES)
     np.testing.assert_allclose(expected, waves(X.astype(float), 1.5, PASSES), rtol=1e-4, atol=1e-4)
     for schedule in ("static", "refill"):
         assert_identical(
             kernel.options(schedule=schedule)(X, np.full_like(X, 1.5), PASSES), expected
         )
-    assert_identical(kernel.run(X[5:9], 1.5, PASSES[5:9]).value, expected[5:9])
-    assert_identical(kernel(X[6:7], 1.5, PASSES)[6], expected[6])
+    assert_identical(kernel.run(X[5:9], rate, PASSES[5:9]).value, expected[5:9])
+    assert_identical(kernel(X[6:7], rate, PASSES)[6], expected[6])
 
 
 def test_a_loop_of_sines_leaves_some_to_a_gpus_multipliers(device):

@@ -4,7 +4,7 @@ import math
 import operator
 from typing import Any
 
-from shoal._frontend import buffers, kinds, scalars
+from shoal._frontend import buffers, kinds, overflow, scalars
 from shoal._frontend.placing import CROWDED, MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Number, Table
@@ -12,6 +12,7 @@ from shoal._ir import linear
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import Value, const
+from shoal._ir.ops import is_pythons
 from shoal._ir.types import I64
 
 Shape = tuple[Any, ...]
@@ -36,13 +37,16 @@ def constant_length(t: Tracer, length: Any, fixes_numbers: bool = False) -> int 
             if at in (t.scalar_operands if fixes_numbers else t.pinned_numbers):
                 numbers[at] = int(t.scalar_operands[at])
                 return const(value.type, numbers[at])
-        if not value.args or not depth or value.attr is not None:
+        is_arithmetic = value.attr is None or value.op == "cast" or is_pythons(value)
+        if not value.args or not depth or not is_arithmetic:
             return value
         args = []
         for arg in value.args:
             args.append(pinned(arg, depth - 1))
             if args[-1].op != "const":
                 return value
+        if is_pythons(value) and not overflow.stays_in_range(value.op, *(x.attr for x in args)):
+            return value
         return Builder().emit(value.op, *args, type=value.type)
 
     if (found := pinned(length.value, 32)).op != "const":

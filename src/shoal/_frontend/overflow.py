@@ -61,6 +61,14 @@ def unary(t: Tracer, op: Operator, x: Number) -> Any:
     return kinds.number(_marked(t, op.__name__, x.value), WEAK_INT)
 
 
+def stays_in_range(op: str, *operands: int) -> bool:
+    """Whether a marked operation on constants gives what the plain one does."""
+    if op in ("shl", "shr") and not 0 <= operands[1] < 64:
+        return False
+    exact = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "shl": operator.lshift}
+    return I64.holds(exact[op](*operands) if op in exact else -operands[0])
+
+
 def _marked(t: Tracer, op: str, *args: Value) -> Value:
     # An operation that is written twice keeps its first site, and so is still one value.
     if (op, args) not in t.integer_sites:
