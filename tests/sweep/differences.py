@@ -69,6 +69,8 @@ def is_left_out(case, sample):
     is_in_order = _has(case, "solve|trapezoid|average|fsum|cmath.isclose|dot|inner|@|matmul|einsum")
     if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
         return True
+    if case == "np.ldexp(x, y)" and kinds & {*"u"} and sample[1] >= 2**31:
+        return True  # ml_dtypes wraps the exponent
     if "gammaln" in case and 0 < abs(sample[0]) < 1e-308:
         return True  # SciPy's overflows
     if "c" in kinds and _has(case, "log1p|sign"):
@@ -96,7 +98,7 @@ def _is_moderate(x):
 
 
 def _is_near_overflow(x):
-    size = np.abs(np.asarray(x, complex))
+    size = np.abs(np.asarray([x], complex).view(float))
     return np.any((size > ml_dtypes.finfo(np.asarray(x).dtype).max / 256) & (size < np.inf))
 
 
