@@ -11,11 +11,10 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.types import DType
 from shoal._process.forks import new_lock
 from shoal._process.lifetimes import Finalizer
-from shoal._process.threads import aside
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import this_thread
-from shoal._runtime.timeline import is_any_capturing, is_idle
+from shoal._runtime.timeline import is_any_capturing, wait_for_queues
 from shoal._runtime.views import Memory, Shape, View, address_of, dense_strides
 
 _SMALLEST_BLOCK = 512
@@ -121,10 +120,8 @@ class _Pool:
 
     def _waited_for_strangers(self, memory: Memory) -> bool:
         if not is_any_capturing():
-            if is_idle(self._device):
-                self._backend.synchronize()
-            else:
-                aside(self._backend.synchronize)  # the driver is deaf to Ctrl-C
+            wait_for_queues(self._device)
+            self._backend.synchronize()
             memory.has_strangers = False
         return not memory.has_strangers
 
@@ -147,19 +144,11 @@ class _Pool:
     def _give_back(self) -> None:
         if is_any_capturing():
             return
-        freed: list[int] = []
-
-        def free() -> None:
-            for address in freed:
-                self._backend.free(address, self._is_pinned)
-
-        try:
-            for idle in list(self._idle.values()):
-                for at in reversed(range(len(idle))):
-                    if all(user._timeline.has_reached(t) for user, t in idle[at][1].uses()):
-                        freed.append(idle.pop(at)[0])
-        finally:
-            aside(free)  # the driver waits for the device, deaf to Ctrl-C
+        for idle in list(self._idle.values()):
+            for at in reversed(range(len(idle))):
+                if all(user._timeline.has_reached(ticket) for user, ticket in idle[at][1].uses()):
+                    wait_for_queues(self._device)
+                    self._backend.free(idle.pop(at)[0], self._is_pinned)
 
 
 _pools: dict[tuple[Device, bool], _Pool] = {}

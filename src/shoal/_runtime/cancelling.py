@@ -136,14 +136,18 @@ def _settle(
         if not waits or not (own or replays or issubclass(kind, KeyboardInterrupt)):
             return False
         awaited = _awaited(timeline, operations, _Unfinished.now())
-        _wait_until(lambda: has_ended() and all(t.has_ended() for t in awaited), SECONDS_OF_GRACE)
-        awaited = _awaited(timeline, operations, unfinished := _Unfinished.now())
+        has_all_ended = _wait_until(
+            lambda: has_ended() and all(each.has_ended() for each in awaited), SECONDS_OF_GRACE
+        )
+        # If so, what is unfinished now has come since, from another thread.
+        unfinished = _Unfinished({}) if has_all_ended else _Unfinished.now()
+        awaited = _awaited(timeline, operations, unfinished)
         relied_on = [each for each in awaited if unfinished.is_relied_on(each)]
         spared = [] if operations is WHOLE_STREAM else relied_on
         _cancel([each for each in awaited if each not in spared], unfinished)
         for each in running if timeline.is_default and not spared else controls:
             each.cancel()
-        if not spared:
+        if not spared and not has_all_ended:
             _wait_until(lambda: has_ended() or timeline.is_in_function, _SECONDS_TO_STOP)
         return bool(relied_on) and not spared
     finally:
@@ -203,7 +207,10 @@ def _is_active(timeline: Timeline) -> bool:
     return not timeline.is_default and not timeline.has_ended()
 
 
-def _wait_until(is_done: Callable[[], bool], seconds: float) -> None:
+def _wait_until(is_done: Callable[[], bool], seconds: float) -> bool:
     started = time.monotonic()
-    while not is_done() and (passed := time.monotonic() - started) < seconds:
+    while not is_done():
+        if (passed := time.monotonic() - started) > seconds:
+            return False
         time.sleep(passed / 4)
+    return True

@@ -10,7 +10,7 @@ from shoal._process.lifetimes import WeakValues
 from shoal._runtime import cache
 from shoal._runtime.devices import Device
 from shoal._runtime.log import logger
-from shoal._runtime.timeline import is_idle
+from shoal._runtime.timeline import is_idle, wait_for_queues
 
 # Code lasts while something can run it, and a little longer for a kernel that is defined anew.
 _loaded: WeakValues[Any] = WeakValues()
@@ -33,8 +33,13 @@ def unload_dropped(device: Device) -> None:
     device._backend.unload_dropped(functools.partial(is_idle, device))
 
 
-def _load(key: object, binary: bytes, code: Code, device: Device) -> Any:
+def prepare_to_load(device: Device) -> None:
+    wait_for_queues(device)
     unload_dropped(device)
+
+
+def _load(key: object, binary: bytes, code: Code, device: Device) -> Any:
+    prepare_to_load(device)
     _latest.append(loaded := device._backend.load(binary, code))
     return _loaded.put(key, loaded)
 

@@ -193,5 +193,13 @@ def is_idle(device: Device) -> bool:
     return not is_any_capturing() and all(each.has_ended() for each in here)
 
 
+def wait_for_queues(device: Device) -> None:
+    """For a call in which the driver would wait for them, deaf to Ctrl-C and to a cancel."""
+    if not device._is_host and not is_any_capturing():
+        for each in _all():
+            if each.device is device and each.can_be_asked and not each.has_ended():
+                each.queue.synchronize()
+
+
 def _all() -> set[Timeline]:
     return timelines.copy()

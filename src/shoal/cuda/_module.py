@@ -76,8 +76,9 @@ class Module:
     def _on(self, device: Device) -> Any:
         if device not in self._loaded:
             backend = backend_of(device)
-            compiled.unload_dropped(device)
-            self._loaded.setdefault(device, backend.load_module(self._binary(backend.capability)))
+            binary = self._binary(backend.capability)
+            compiled.prepare_to_load(device)
+            self._loaded.setdefault(device, backend.load_module(binary))
         return self._loaded[device]
 
     def _described(self, name: str) -> Description:

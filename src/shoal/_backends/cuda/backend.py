@@ -70,7 +70,7 @@ class CudaBackend(interface.Accelerator):
                 handle = self.context.call(self.context.api.cuModuleLoadData, binary)
             return Module(handle, Finalizer(self._dropped_modules.append, handle))
 
-        return aside(load)  # the driver may wait for the device, deaf to Ctrl-C
+        return aside(load)
 
     def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
         def unload() -> None:

@@ -36,29 +36,22 @@ class ControlBlock(interface.ControlBlock):
 
     def finished(self) -> int:
         at, pool = 8 * Control.FINISHED, self._pool
-        pool.aside(
+        pool.copy_now(
             pool.context.api.cuMemcpyDtoHAsync, self._mirror_address + at, self.address + at, 8
         )
         return int(self._mirror[Control.FINISHED])
 
     def cancel(self) -> None:
-        self._mirror[Control.CANCEL] = 1
-        self._write(8 * Control.CANCEL, 8)
+        self._pool.fill(self.address + 8 * Control.CANCEL, 8, is_one=True)
 
     def forget_failures(self) -> None:
+        # The mirror goes last, so that after an interrupt it still asks for this.
+        self._pool.fill(self.address, _FAILURE_BYTES)
         self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = 0
-        self._write(0, _FAILURE_BYTES)
 
     def reset(self) -> None:
+        self._pool.fill(self.address, CONTROL_BYTES)
         ctypes.memset(self._mirror, 0, CONTROL_BYTES)
-        self._write(0, CONTROL_BYTES)
-
-    def _write(self, at: int, size: int) -> None:
-        # A copy needs no multiprocessor, so it gets past a kernel that fills them all.
-        pool = self._pool
-        pool.aside(
-            pool.context.api.cuMemcpyHtoDAsync, self.address + at, self._mirror_address + at, size
-        )
 
 
 class ControlPool:
@@ -69,6 +62,9 @@ class ControlPool:
         with context.beside_capture():
             flags = context.api.CUstream_flags.CU_STREAM_NON_BLOCKING
             self._stream = context.call(context.api.cuStreamCreate, flags)
+            self._constants = int(context.call(context.api.cuMemHostAlloc, 8 + CONTROL_BYTES, 0))
+        ctypes.memset(self._constants, 0, 8 + CONTROL_BYTES)
+        ctypes.c_int64.from_address(self._constants).value = 1
 
     def take(self) -> ControlBlock:
         with self._lock:
@@ -84,7 +80,13 @@ class ControlPool:
                 block.report_after(self._stream)
             self.context.call(self.context.api.cuStreamSynchronize, self._stream)
 
-    def aside(self, copy: Any, *args: int) -> None:
+    def fill(self, address: int, size: int, is_one: bool = False) -> None:
+        """With zeros, or one word with 1."""
+        # A copy needs no multiprocessor, so it gets past a kernel that fills them all.
+        source = self._constants + (0 if is_one else 8)
+        self.copy_now(self.context.api.cuMemcpyHtoDAsync, address, source, size)
+
+    def copy_now(self, copy: Any, *args: int) -> None:
         """Make a copy at once, whatever the other streams are doing."""
         context = self.context
         with context.beside_capture():
@@ -97,6 +99,6 @@ class ControlPool:
             slab = int(context.call(context.api.cuMemAlloc, size))
             mirror = int(context.call(context.api.cuMemHostAlloc, size, 0))
         ctypes.memset(mirror, 0, size)
-        self.aside(context.api.cuMemcpyHtoDAsync, slab, mirror, size)
+        self.copy_now(context.api.cuMemcpyHtoDAsync, slab, mirror, size)
         offsets = range(0, size, CONTROL_BYTES)
         self.idle += [ControlBlock(self, slab + at, mirror + at) for at in offsets]
