@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._ir.nodes import Value
+from shoal._ir.ops import is_pythons
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -44,6 +45,8 @@ def evaluator(given: dict[Value, Any]) -> Callable[[Value], Any]:
     def elements(value: Value) -> Any:
         if value in given or value.op == "const":
             found = given.get(value, value.attr)
+        elif is_pythons(value):  # which NumPy would wrap
+            raise UnknownError
         elif value.op in _OPERATIONS:
             found = _OPERATIONS[value.op](*map(elements, value.args))
         elif value.op not in ("pow", "remainder") and value.args and _is_ufunc(value.op):
