@@ -27,7 +27,7 @@ from shoal._passes.python_ints.needs import (
     needs_of,
     of_operands,
 )
-from shoal._passes.python_ints.wide import Integer, Wide
+from shoal._passes.python_ints.wide import SHARP_BITS, Integer, Wide
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import pruned
 
@@ -38,7 +38,7 @@ _MAX_DEPTH = 24
 def may_overflow(function: Function) -> bool:
     """Whether some Python int could outgrow 64 bits, given arguments of any size."""
     has_any = any(map(is_pythons, values(function.body)))
-    return has_any and Intervals(function.body, {}).any_is_oversized()
+    return has_any and Intervals(function.body, {}).most_bits() > 63
 
 
 def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Function:
@@ -67,8 +67,17 @@ class _Lowering(Rewriter):
             for v in (c.inside, c.result)
         }
         self._must_be_finite = finite_floats(function, intervals)
+        has_flags = any(
+            self._needs[v] == ALL
+            for v in self._sources
+            if intervals.is_oversized(v) and v.op == "carried"
+        )
+        self._trusts_estimates = intervals.most_bits() <= SHARP_BITS and not has_flags
         # The guards in a block under which each integer must fit. There one test serves all uses.
         self._must_fit: dict[Value, set[Value]] = {}
+
+    def _wide(self) -> Wide:
+        return Wide(self.b, self._trusts_estimates)
 
     def block(self, block: Block) -> None:
         outer, self._must_fit = self._must_fit, {}
@@ -248,7 +257,7 @@ class _Lowering(Rewriter):
             return usual
         is_special = b.both(b.guard, b.emit("rarely", doubt))
         with b.under(is_special):
-            special = work(Wide(b))
+            special = work(self._wide())
         return special if doubt is TRUE else b.emit("select", is_special, special, usual)
 
     def require_fit(self, old: Value) -> None:
@@ -315,7 +324,7 @@ class _Lowering(Rewriter):
         b, x = self.b, self._integer(old)
         with b.under(TRUE):
             if self._needs[variable.inside] == SIZE:
-                return Wide(b).estimate(x)
+                return self._wide().estimate(x)
             if x.is_sure:
                 return x.doubt
             return self._unless(x.doubt, FALSE, lambda wide: b.emit("not", wide.fits(x)))

@@ -99,8 +99,8 @@ class Intervals:
     def is_oversized(self, value: Value) -> bool:
         return value.type is I64 and not self[value].fits
 
-    def any_is_oversized(self) -> bool:
-        return any(map(self.is_oversized, self._found))
+    def most_bits(self) -> int:
+        return max((self[value].bits for value in self._found if value.type is I64), default=0)
 
     def _in_order(self, block: Block, around: tuple[Loop, ...]) -> Iterator[Value]:
         for node in block:

@@ -16,7 +16,7 @@ from shoal._passes.python_ints.needs import BITWISE
 _HALF = 2**32
 # Below so many bits an estimate is off by much less than 2**63: after a few operations, and after
 # the passes of a loop.
-_SHARP_BITS, _LASTING_BITS = 108, 90
+SHARP_BITS, _LASTING_BITS = 108, 90
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,13 @@ class Integer:
 
 
 class Wide:
-    """Emits the arithmetic for one use, in one branch. `may_fail` says if a size could be NaN."""
+    """Emits the arithmetic for one use, in one branch. `may_fail` says if a size could be NaN.
 
-    def __init__(self, b: Builder) -> None:
+    It `trusts_estimates` from elsewhere if nothing in the function can make one NaN.
+    """
+
+    def __init__(self, b: Builder, trusts_estimates: bool) -> None:
+        self._trusts_estimates = trusts_estimates
         self._b, self.may_fail = b, False
         self._estimates: dict[Integer, Value] = {}
         self._highs: dict[Integer, tuple[Value, Value]] = {}
@@ -79,7 +83,7 @@ class Wide:
                 return const(F64, x.detail if is_finite else math.inf * (-1) ** (x.detail < 0))
             case "estimated":
                 assert isinstance(x.detail, Value)
-                self.may_fail |= x.interval.bits > _SHARP_BITS
+                self.may_fail |= not self._trusts_estimates
                 return x.detail
             case "lost":
                 return self._if_known(e("not", x.doubt), self._float(x.low))
@@ -112,12 +116,12 @@ class Wide:
         total = e(x.op, first, self.estimate(b))
         signs = {a.interval.low < 0, a.interval.high <= 0}
         signs |= {(end < 0) == (x.op == "add") for end in b.interval}
-        if min(a.interval.bits, b.interval.bits) <= _SHARP_BITS or len(signs) == 1:
+        if min(a.interval.bits, b.interval.bits) <= SHARP_BITS or len(signs) == 1:
             return total
         # Where huge terms cancel, the two words may still hold what is left.
         slack = e("mul", e("abs", first), const(F64, 2.0**-10))
         is_blurred = e("lt", e("abs", total), slack)
-        is_blurred = e("and", is_blurred, e("not", self._is_below(first, _SHARP_BITS)))
+        is_blurred = e("and", is_blurred, e("not", self._is_below(first, SHARP_BITS)))
         high, is_known = self.high(x)
         is_held = e("and", self._is_below(total, 126), self._is_below(first, 166))
         exact = self._if_known(e("and", is_known, is_held), self._joined(high, x.low))
@@ -140,7 +144,7 @@ class Wide:
             estimate = self.estimate(x)
             lost = e("sub", estimate, self._float(self._b.cast(x.low, U64)))
             high = self._b.cast(e("rint", e("mul", lost, const(F64, 2.0**-64))), I64)
-            is_sharp = x.interval.bits <= _LASTING_BITS
+            is_sharp = x.interval.bits <= _LASTING_BITS and not self.may_fail
             return high, TRUE if is_sharp else self._is_below(estimate, _LASTING_BITS)
         a, b = x.operands[0], x.operands[-1]
         (ah, has_a), (bh, has_b) = self.high(a), self.high(b)
