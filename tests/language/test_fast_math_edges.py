@@ -71,6 +71,25 @@ def test_a_sum_that_decides_something_is_pythons(device):
     assert_identical(kernel(A, B, A * B + 1), interpreted(kernel, A, B, A * B + 1))
 
 
+def test_a_quotient_that_leaves_a_loop_for_an_int_is_pythons(device):
+    def f(x, n):
+        for _ in range(n):
+            x /= 49
+        return int(x)
+
+    whole = np.arange(1, 200)
+    assert_identical(shoal.kernel(f, device=device)(whole * 49.0**2, 2), whole)
+
+
+def test_a_rounding_error_can_be_found(device):
+    def f(a, b):
+        spread = a * (2**27 + 1)
+        return spread - (spread - a), math.fsum([a * b, a, -(a * b)])
+
+    kernel = shoal.kernel(f, device=device)
+    assert_identical(kernel(A, B), interpreted(kernel, A, B))
+
+
 def test_a_recurrence_is_still_fused():
     def spring(x, v, k, c, n):
         for _ in range(n):

@@ -17,15 +17,16 @@ def cancelling_sums(function: Function) -> set[Value]:
     """Two sorts are left out, since they are common and no more exact in Python: the start of a
     longer sum of products, and a term of a recurrence, which rounds anew in every pass."""
     sums = {value for value in values(function.body) if _may_cancel(value)}
+    errors = {value for value in values(function.body) if _takes_back_a_product(value)}
     if not sums:
-        return sums
+        return errors
     uses: dict[Value, set[str]] = defaultdict(set, {v: {"result"} for v in function.results})
     for node in walk(function.body):
         for operand in sums.intersection(operands(node)):
             uses[operand].add(node.op if isinstance(node, Value) else "carried")
     sums -= {v for v in sums if uses[v] == {"add"} and not _shows_a_minus(v)}
     terms = {v for v in sums if uses[v] <= _ARITHMETIC}
-    return sums - (terms and terms & _on_cycles(_sources(function.body)))
+    return errors | sums - (terms and terms & _on_cycles(_sources(function.body)))
 
 
 def _may_cancel(value: Value) -> bool:
@@ -39,6 +40,19 @@ def _may_cancel(value: Value) -> bool:
     # Products with different constants are equal only by chance.
     weights = [{abs(x.attr) for x in product.args if x.op == "const"} for product in (a, b)]
     return not all(weights) or weights[0] == weights[1]
+
+
+def _takes_back_a_product(value: Value) -> bool:
+    """Whether it is like p - (p - a), by which a compensated sum finds a rounding error."""
+    if value.op != "sub" or value.type.kind != "f":
+        return False
+    pairs = (value.args, value.args[::-1])
+    return any(product.op == "mul" and _has_term(other, product) for product, other in pairs)
+
+
+def _has_term(value: Value, term: Value, depth: int = 3) -> bool:
+    is_sum = depth > 0 and value.op in ("add", "sub")
+    return value is term or (is_sum and any(_has_term(x, term, depth - 1) for x in value.args))
 
 
 def _shows_a_minus(value: Value) -> bool:

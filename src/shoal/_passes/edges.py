@@ -6,7 +6,7 @@ One ulp would turn int(49 / 49) into 0, x / 49 >= 1 into False, and acos(z / r) 
 import math
 from collections.abc import Iterable, Iterator
 
-from shoal._ir.nodes import Block, Value, values
+from shoal._ir.nodes import Block, Value, loops, values
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg", "abs", "select")
@@ -39,9 +39,13 @@ def near_edges(block: Block) -> set[Value]:
             ending += _differences(value.args[0])
         elif value.op in ("lt", "le") and value not in extremes:
             compared += value.args
+    found = rounded_values(block) | _sources(ending, _ARITHMETIC)
+    # Of what a loop hands on, only the last step counts. All that it comes from would be too much.
+    edges = found.union(_sources(compared, _SIGNS))
+    for c in (c for loop in loops(block) for c in loop.carried):
+        compared += (c.initial, c.next) if c.inside in edges or c.result in edges else ()
     # Fast math's other quotients are right wherever they can be exact.
-    inexact = {v for v in _sources(compared, _SIGNS) if _is_scaled(v)}
-    return rounded_values(block) | _sources(ending, _ARITHMETIC) | inexact
+    return found.union(filter(_is_scaled, _sources(compared, _SIGNS)))
 
 
 def is_whole(value: Value, depth: int = _DEPTH) -> bool:
