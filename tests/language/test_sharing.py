@@ -186,14 +186,6 @@ def grows_in_last_pass(x):
     return x
 
 
-class Clamped:
-    def __init__(self, value):
-        self.value = value
-
-    def __setattr__(self, name, value):
-        object.__setattr__(self, name, max(value, 0.0))
-
-
 def stale_cache(x):
     side = Length(x)
     before = side.area
@@ -205,7 +197,6 @@ def stale_cache(x):
     ("function", "says", "line"),
     [
         (grows_in_last_pass, "changed its length", "for n in pending"),
-        (lambda x: Clamped(x).value, "__setattr__", "self.value = value"),
         (stale_cache, "cached_property", "side.value = 9.0"),
         (lambda x: {[1]: x}, "unhashable", "[1]"),
         (lambda x: 1 in "abc", "requires string", "abc"),

@@ -9,10 +9,11 @@ import pytest
 from shoal._array import creation
 from shoal._backends.cpu import threads
 from shoal._backends.cuda import emitter
-from shoal._frontend import placing, tracer
+from shoal._frontend import arrays, operators, placing, recursion, tracer
 from shoal._ir import annotations, program
 from shoal._kernel import partition
 from shoal._primitives import algebra
+from shoal._runtime import views
 from shoal.ops import _images
 from shoal.plugins import _reading
 
@@ -62,6 +63,10 @@ def test_the_page_of_limits_has_the_sizes_of_the_code():
         "Depth of inlined calls": tracer.MAX_CALL_DEPTH,
         "Places where a sample can fail": tracer.MAX_SITES,
         "Words of a GPU launch": emitter._MAX_WORDS,
+        "Different calls in one recursion": recursion.MAX_RECURSIVE_CALLS,
+        "Bits of a product of constants": operators.MAX_CONSTANT_BITS,
+        "Axes of an argument or a result": views.MAX_AXES,
+        "Axes of a table that a kernel computes with as a whole": arrays._MOST_AXES,
         "Axes of a new `shoal.Array`": creation._MAX_AXES,
         "Numbers in an element of `reduce` or `scan`": algebra.MAX_STATE,
         "Side of a pooling window": _images._LARGEST_WINDOW,

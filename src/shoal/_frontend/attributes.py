@@ -1,123 +1,213 @@
 """Reads and assigns attributes."""
 
-import functools
+import dataclasses
 import inspect
+from collections import namedtuple
 from types import FunctionType, ModuleType
 from typing import Any
 
-from shoal._errors import suggestion
-from shoal._frontend import constants
-from shoal._frontend.registry import ATTRIBUTES, METHODS
-from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, TRACED, Builtin, Method, Number, Record, Super, describe
+import numpy as np
 
-_STANDARD_MODULES = ("builtins", "fractions", "enum", "numpy", "collections")
+from shoal._errors import suggestion, warn_of_accuracy
+from shoal._frontend import aliasing, constants
+from shoal._frontend.objects import classes, members, subclasses
+from shoal._frontend.quiet import quietly
+from shoal._frontend.registry import ATTRIBUTES, METHODS
+from shoal._frontend.staleness import fingerprint
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import (
+    MISSING,
+    NUMBERS,
+    TRACED,
+    Array,
+    Derived,
+    Dict,
+    Method,
+    Number,
+    Record,
+    Super,
+    Table,
+    describe,
+)
+
+_FIELD = type(vars(namedtuple("_", "field"))["field"])
 _ANNOTATE = (
     " A parameter is one number unless it is annotated: as shoal.Rng for a random stream, or as "
     "shoal.Static for an object such as a NamedTuple."
 )
 
 
-def special_method(owner: Any, name: str) -> Method | None:
-    """A method such as `__add__` that the user's own class defines."""
-    cls = owner.cls if isinstance(owner, Record) else type(owner)
-    if isinstance(owner, TRACED) and not isinstance(owner, Record):
-        return None
-    function = getattr(cls, name, None)
-    return Method(function, owner) if _is_users(function) else None
-
-
-def _is_users(function: Any) -> bool:
-    if not isinstance(function, FunctionType):
-        return False
-    # What `dataclasses` writes has no source. Pickling by value loses its file name.
-    code = function.__code__
-    if code.co_filename == "<string>" or code.co_qualname.startswith("__create_fn__"):
-        return False
-    return (function.__module__ or "").partition(".")[0] not in _STANDARD_MODULES
-
-
 def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
-    sort = Number if isinstance(owner, NUMBERS) else type(owner)
-    if isinstance(owner, tuple) and not special_method(owner, name):
-        sort = tuple
-    if (sort, name) in METHODS:
-        return Method(METHODS[sort, name], owner)
-    if (sort, name) in ATTRIBUTES:
-        return t.call(ATTRIBUTES[sort, name], owner)
-    if isinstance(owner, Record):
-        attributes = t.read(owner.slot)
-        if name in attributes:
-            return attributes[name]
-        return _class_attribute(t, owner, owner.cls, name, [*attributes, *dir(owner.cls)])
     if isinstance(owner, Super):
         return _inherited(t, owner, name)
-    if isinstance(owner, TRACED):
-        known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is sort]
-        hint = suggestion(name, known) + _ANNOTATE * (sort is Number)
-        t.refuse_name(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
-    member = inspect.getattr_static(type(owner), name, None)
-    if isinstance(member, property) and _is_users(member.fget):
-        constants.observe_attribute(t, type(owner), name)
-        return t.call(member.fget, owner)
-    value = constants.observe_attribute(t, owner, name)
-    if value is constants.MISSING:
-        subject = owner.__name__ if isinstance(owner, ModuleType | type) else describe(owner)
-        t.refuse_name(f"There is no {name!r} in {subject}.{suggestion(name, dir(owner))}")
-    if isinstance(owner, tuple) and isinstance(member, FunctionType):
-        return Method(member, owner)
+    if isinstance(owner, Record | tuple):
+        if method := members.special(t, owner, "__getattribute__"):
+            return t.call(method, name)
+        return of_instance(t, owner, name)
+    if isinstance(owner, Derived):
+        definer, member = members.find(t, type(owner.original), name)
+        if member is MISSING or not classes.is_modelled(definer, member):
+            return _of_outsider(t, owner.original, name, owner)
+        if isinstance(owner.original, np.ndarray) or not inspect.isdatadescriptor(member):
+            return subclasses.inherited(t, owner, member, name)
+        return _of_outsider(t, owner.original, name, owner)
+    if (found := _of_built_in(t, owner, name)) is not MISSING:
+        return found
+    if not isinstance(owner, TRACED):
+        return _of_outsider(t, owner, name, owner)
+    original = constants.original_of(t, owner)
+    if original is not None and not hasattr(classes.built_in_base(type(original)), name):
+        return _of_outsider(t, original, name, owner)
+    known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is type(owner)]
+    hint = suggestion(name, known) + _ANNOTATE * isinstance(owner, Number)
+    t.refuse_name(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
+
+
+def _of_built_in(t: Tracer, owner: Any, name: str) -> Any:
+    sort = Number if isinstance(owner, NUMBERS) else tuple if isinstance(owner, tuple) else None
+    key = sort or type(owner), name
+    if key not in METHODS and key not in ATTRIBUTES:
+        return MISSING
+    # A subclass, or its instance, may use a name that a number has only in a kernel.
+    instance = constants.original_of(t, owner) if isinstance(owner, TRACED) else owner
+    if instance is not None and sort is not tuple and not classes.is_built_in(type(instance)):
+        definer, member = members.find(t, type(instance), name)
+        is_own = member is not MISSING and not classes.is_built_in(definer)
+        if is_own or name in getattr(instance, "__dict__", ()):
+            return _of_outsider(t, instance, name, owner)
+    if key in METHODS:
+        return Method(METHODS[key], owner, name if key[0] in (Number, Array, Table) else "")
+    found = t.call(ATTRIBUTES[key], owner)
+    return (
+        owner
+        if name in ("T", "real") and aliasing.has_no_axes(t, owner) and found.kind == owner.kind
+        else found
+    )
+
+
+def _of_outsider(t: Tracer, instance: Any, name: str, receiver: Any) -> Any:
+    """An attribute of an object from outside, whose own methods are to get `receiver`."""
+    cls = type(instance)
+    member = classes.lookup(cls, name)[1]
+    getter = classes.lookup(type(member), "__get__")[1]
+    is_intercepted = isinstance(classes.lookup(cls, "__getattribute__")[1], FunctionType)
+    if getter is property.__get__ and members.is_users(member.fget) and not is_intercepted:
+        return members.bind(t, members.find(t, cls, name)[1], receiver, cls)
+    try:
+        value = quietly(constants.observe_attribute, t, instance, name)
+    except Exception as error:
+        t.refuse(f"Reading {name!r} raised {type(error).__name__}: {error}")
+    if value is MISSING:
+        subject = (
+            instance.__name__ if isinstance(instance, ModuleType | type) else describe(instance)
+        )
+        t.refuse_name(f"There is no {name!r} in {subject}.{suggestion(name, dir(instance))}")
+    if (again := quietly(getattr, instance, name, MISSING)) is not value and not callable(value):
+        constants.require_repeatable(t, f"Reading {name!r}", fingerprint(value), fingerprint(again))
+    is_method = inspect.ismethod(value) and value.__self__ is instance
+    if is_method and receiver is not instance and members.is_users(value.__func__):
+        return Method(value.__func__, receiver)
     return constants.import_value(t, value, name)
 
 
-def _inherited(t: Tracer, owner: Super, name: str) -> Method:
+def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
+    """What `object.__getattribute__`, or else `__getattr__`, gives for what a kernel can make."""
+    cls = owner.cls if isinstance(owner, Record) else type(owner)
+    definer, member = members.find(t, cls, name)
+    if type(member) is _FIELD:
+        return member.__get__(owner)
+    if name == "__class__":
+        return cls
+    if isinstance(owner, Record):
+        held = t.read(owner.slot)
+        if name == "__dict__" and not members.is_derived(owner):
+            return Dict(owner.slot)
+    elif not classes.can_change(cls) and (tuple, name) not in METHODS:  # as sys.float_info
+        return _of_outsider(t, owner, name, owner)
+    else:
+        own = getattr(owner, "__dict__", {}) if cls.__dictoffset__ else {}
+        held = t.read(constants.import_value(t, own, name).slot) if own else {}
+    is_slot = inspect.ismemberdescriptor(member)
+    if name in held and (is_slot or not inspect.isdatadescriptor(member)):
+        return held[name]
+    if member is not MISSING and not is_slot:
+        return _member(t, owner, definer, member, name)
+    if method := members.special(t, owner, "__getattr__"):
+        return t.call(method, name)
+    public = [each for each in (*held, *dir(cls)) if isinstance(each, str) and each[0] != "_"]
+    listed = f" It has {', '.join(dict.fromkeys(public))}." * bool(public)
+    t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, public) or listed}")
+
+
+def of_class(t: Tracer, owner: Any, name: str) -> Any:
+    """A member of the class, whatever the instance holds."""
+    return _member(t, owner, *members.find(t, members.class_of(owner) or object, name), name)
+
+
+def _member(t: Tracer, owner: Any, definer: type, member: Any, name: str) -> Any:
+    is_standard = definer is tuple or classes.is_standard(member)
+    if isinstance(owner, tuple) and (tuple, name) in METHODS and is_standard:
+        return Method(METHODS[tuple, name], owner)
+    if members.is_derived(owner) and classes.is_modelled(definer, member) and definer is not object:
+        return subclasses.inherited(t, owner, member, name)
+    if name == "__init__" and classes.is_written_by_dataclass(definer, member):
+        return Method(Method(METHODS[Record, name], definer), owner)
+    return members.bind(t, member, owner)
+
+
+def _inherited(t: Tracer, owner: Super, name: str) -> Any:
     receiver = owner.receiver
-    cls = receiver.cls if isinstance(receiver, Record) else type(receiver)
-    function = getattr(super(owner.cls, cls), name, None) if issubclass(cls, owner.cls) else None
-    if function is object.__init__:
-        return Method(Builtin(lambda t, receiver: None), receiver)
-    if not _is_users(function):
-        t.refuse(f"In a kernel, super() finds only plain methods, and {name!r} is not one.")
-    return Method(function, receiver)
-
-
-def _class_attribute(t: Tracer, owner: Record, cls: type, name: str, known: list[str]) -> Any:
-    member = inspect.getattr_static(cls, name, constants.MISSING)
-    if member is constants.MISSING or inspect.ismemberdescriptor(member):
-        public = [each for each in known if not each.startswith("_")]
-        listed = f" It has {', '.join(dict.fromkeys(public))}." * bool(public)
-        hint = suggestion(name, public) or listed
-        t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
-    if isinstance(member, property):
-        return t.call(member.fget, owner)
-    if isinstance(member, functools.cached_property):
-        return _cached(t, owner, member)
-    value = constants.import_value(t, constants.observe_attribute(t, cls, name), name)
-    return Method(value, owner) if isinstance(member, FunctionType) else value
-
-
-def _cached(t: Tracer, owner: Record, member: functools.cached_property[Any]) -> Any:
-    """Compute it at each use, which is right for as long as what it reads stays the same."""
-    t.cached_from |= {(owner.cls, name) for name in member.func.__code__.co_names}
-    return t.call(member.func, owner)
+    is_of_class = isinstance(receiver, type) and issubclass(receiver, owner.cls)
+    original = constants.original_of(t, receiver)
+    cls = receiver if is_of_class else members.class_of(receiver if original is None else original)
+    if cls is None or not issubclass(cls, owner.cls):
+        t.refuse(f"super() needs an instance of {owner.cls.__name__}, not {describe(receiver)}.")
+    definer, member = members.find(t, cls, name, after=owner.cls)
+    if member is MISSING:
+        t.refuse(f"No class after {owner.cls.__name__} has {name!r}.")
+    if is_of_class:
+        is_bound = isinstance(member, classmethod)
+        return Method(member.__func__, cls) if is_bound else getattr(super(owner.cls, cls), name)
+    return _member(t, receiver, definer, member, name)
 
 
 def set_attribute(t: Tracer, owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, Record):
+        if method := members.special(t, owner, "__setattr__"):
+            t.call(method, name, value)
+            return
+        if _is_frozen(owner.cls, name):
+            warn_of_accuracy(
+                f"A kernel assigns to {name!r} of the frozen {owner.cls.__name__}, where Python "
+                f"would raise an error. Use dataclasses.replace().\n{t.where()}"
+            )
+    store(t, owner, name, value)
+
+
+def _is_frozen(cls: Any, name: str) -> bool:
+    is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return is_frozen and name in cls.__dataclass_fields__
+
+
+def store(t: Tracer, owner: Any, name: str, value: Any) -> None:
+    """What `object.__setattr__` does."""
     if not isinstance(owner, Record):
         t.refuse(
             f"A kernel cannot assign to an attribute of {describe(owner)} that it did not make. "
             "Use a local variable, and return the result."
         )
-    if special_method(owner, "__setattr__"):
-        t.refuse(
-            f"A kernel cannot run the __setattr__ of {owner.cls.__name__}. Use a property with a "
-            "setter."
-        )
     if (owner.cls, name) in t.cached_from and name in t.read(owner.slot):
         t.refuse(f"A cached_property has read {name!r}, so it cannot change. Use a property.")
-    member = inspect.getattr_static(owner.cls, name, None)
-    if isinstance(member, property) and member.fset:
+    member = members.find(t, owner.cls, name)[1]
+    setter = members.find(t, type(member), "__set__")[1]
+    if setter is property.__set__ and member.fset:
         t.call(member.fset, owner, value)
-    else:
+    elif members.is_users(setter):
+        t.call(setter, member, owner, value)
+    elif inspect.ismemberdescriptor(member) or (setter is MISSING and owner.cls.__dictoffset__):
         t.mutate(owner.slot, t.read(owner.slot) | {name: value})
+    else:
+        t.refuse(
+            f"{name!r} of a {owner.cls.__name__} cannot be assigned to. Give it a setter or a "
+            "slot, or use another name."
+        )

@@ -159,6 +159,9 @@ def note_change(t: Tracer, table: Table) -> None:
         for reader in part.readers:
             reader.go_stale(t)
         part.readers.clear()
+    for part in parts_of(table.buffer) if t.identities else ():
+        if part in t.identities:
+            t.mutate(t.identities[part], True)
     if isinstance(table.buffer, Own):
         slot = table.buffer.identity()
         spoiled = {each for each in slot.aliases if each.read_only or _has_own_copy(each, slot)}

@@ -1,27 +1,34 @@
 """Calls: inlines Python functions, dispatches built-ins, and evaluates pure calls on constants."""
 
 import ast
-import dataclasses
-import enum
 import functools
 import inspect
-import itertools
-import os
-import sys
+import math
+import operator
 import warnings
-from collections.abc import Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from shoal._errors import CompileError, suggestion
-from shoal._frontend import arrays, attributes, constants, flow, sweeps
+from shoal._frontend import (
+    aliasing,
+    arrays,
+    compile_time,
+    constants,
+    flow,
+    foreign,
+    recursion,
+    sweeps,
+)
 from shoal._frontend.constants import name_of
-from shoal._frontend.registry import FOLDED, FUNCTIONS, meaning_of
+from shoal._frontend.objects import classes, instances, members, subclasses
+from shoal._frontend.quiet import quietly
+from shoal._frontend.registry import FOLDED, meaning_of
 from shoal._frontend.source import local_names, source_of
 from shoal._frontend.statements import Statements
-from shoal._frontend.tracer import MAX_CALL_DEPTH, MAX_UNROLLING, Frame, Join, Tracer
+from shoal._frontend.tracer import MAX_CALL_DEPTH, Frame, Join, Tracer
 from shoal._frontend.values import (
     PYTHON_NUMBERS,
     TRACED,
@@ -30,7 +37,7 @@ from shoal._frontend.values import (
     Closure,
     Dict,
     Method,
-    Record,
+    Number,
     Scope,
     describe,
     tick,
@@ -39,12 +46,17 @@ from shoal._frontend.values import (
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-_PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
-_PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
-_STANDARD_LIBRARY = os.path.dirname(inspect.__file__)
-_LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
-_PURE_BUILTINS = (str, repr, format, ord, chr, bin, hex, set, frozenset, slice)
-_IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
+# The functions that first ask their argument's class.
+_PROTOCOLS: dict[Any, str] = {
+    each: f"__{each.__name__}__"
+    for each in (
+        *(int, float, complex, round, divmod, len, reversed),
+        *(operator.index, math.floor, math.ceil, math.trunc),
+    )
+}
+_NUMERIC_PACKAGES = ("numpy", "math", "cmath", "scipy", "ml_dtypes")
+# Wrappers that compute just what their plain function does.
+_FAITHFUL_PACKAGES = ("numba", "jax", "jaxlib")
 
 
 def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -54,28 +66,63 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(t, function.function, (function.receiver, *args), kwargs)
     if isinstance(function, Closure):
         defaults = function.defaults, function.keyword_defaults
-        return _inline(t, function.node, function.scope, defaults, args, kwargs)
+        inline = functools.partial(
+            _inline, t, function.node, function.scope, defaults, args, kwargs
+        )
+        return inline() if t.in_builtin else recursion.call(t, function.node, None, inline)
     if isinstance(function, Builtin):
         return _call_builtin(t, function, function, args, kwargs)
     if (meaning := meaning_of(function)) is not None:
-        if function in FOLDED and not kwargs and all(type(a) in PYTHON_NUMBERS for a in args):
-            try:
-                return constants.adopt(t, constants.quietly(function, *args), weak=True)
-            except (ArithmeticError, ValueError, TypeError):
-                pass  # the compiled form has IEEE's answer, or the error
-        return _call_builtin(t, function, meaning, args, kwargs)
-    if isinstance(function, np.vectorize) and not (function.signature or function.excluded):
+        return _call_known(t, function, meaning, args, kwargs)
+    if type(function) is np.vectorize and not (function.signature or function.excluded):
         return _call_vectorized(t, function, args, kwargs)
-    _refuse_random(t, function)
-    if _is_pure(function):
-        return _call_at_compile_time(t, function, args, kwargs)
-    if not _is_library_code(function):
+    if instances.is_new(function) and args:
+        return instances.allocate(t, function, *args, **kwargs)
+    if isinstance(function, members.SLOT_METHODS) and args:
+        return instances.call_slot(t, function, *args, **kwargs)
+    foreign.refuse_random(t, function)
+    if compile_time.is_pure(function):
+        return compile_time.call(t, function, *args, **kwargs)
+    if not foreign.is_library_code(function):
         return _call_object(t, function, args, kwargs)
     try:
         return _call_object(t, function, args, kwargs)
     except CompileError:
         # What stops the compiler deep in a library is nothing that its caller could mend.
-        t.refuse(f"A kernel cannot call {_full_name(function)}. {_remedy(function)}")
+        name = foreign.full_name(function)
+        t.refuse(f"A kernel cannot call {name}. {foreign.remedy_for(function)}")
+
+
+def _call_known(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
+    if function in FOLDED and not kwargs and all(type(a) in PYTHON_NUMBERS for a in args):
+        compile_time.require_bounded(t, function, *args)
+        try:
+            return constants.adopt(t, quietly(function, *args), weak=True)
+        except (ArithmeticError, ValueError, TypeError):
+            pass  # the compiled form has IEEE's answer, or the error
+    if function in _PROTOCOLS and args and type(args[0]) is not Number:
+        if isinstance(args[0], Choice):
+            return flow.each_case(t, lambda x: t.call(function, x, *args[1:], **kwargs), args[0])
+        if method := members.special(t, args[0], _PROTOCOLS[function]):
+            return t.call(method, *args[1:], **kwargs)
+        if any(map(members.is_derived, args)):
+            return t.call(function, *(members.base_of(t, x) for x in args), **kwargs)
+    if t.frames and t.in_builtin:
+        return _call_builtin(t, function, meaning, args, kwargs)
+    if t.identities:
+        aliasing.require_all_current(t, args)
+    if not _is_numeric(function):
+        return _call_builtin(t, function, meaning, args, kwargs)
+    if t.has_subclasses and subclasses.holds_derived(t, (*args, *kwargs.values())):
+        return subclasses.apply(t, function, *args, **kwargs)
+    return _call_builtin(t, function, meaning, args, kwargs)
+
+
+@functools.cache
+def _is_numeric(function: Any) -> bool:
+    """Whether a built-in takes numbers and arrays, where others take any objects."""
+    is_numeric = foreign.module_of(function).partition(".")[0] in _NUMERIC_PACKAGES
+    return function is range or (is_numeric and function is not math.prod)
 
 
 def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -83,8 +130,8 @@ def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kw
     is_traced = not isinstance(meaning, Builtin)
     run = meaning if is_traced else meaning.run
     if problem := _mismatch(run, len(args) + (not is_traced), tuple(kwargs)):
-        if _is_pure(function) and _all_constant(t, args, kwargs):
-            return _call_at_compile_time(t, function, args, kwargs)
+        if compile_time.is_pure(function) and constants.is_constant(t, *args, *kwargs.values()):
+            return compile_time.call(t, function, *args, **kwargs)
         name = "this method" if function is meaning else name_of(function)
         t.refuse(f"In a kernel, {name} does not take these arguments: {problem}.")
     if is_traced:
@@ -106,25 +153,20 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, FunctionType):
         return _call_function(t, function, args, kwargs)
     if isinstance(function, MethodType):
-        return call(t, function.__func__, (function.__self__, *args), kwargs)
-    if isinstance(function, functools.partial):
-        bound = constants.import_value(t, function.args, "args")
-        keywords = t.read(constants.import_value(t, function.keywords, "keywords").slot)
-        return call(t, function.func, (*bound, *args), keywords | kwargs)
+        receiver = constants.import_value(t, function.__self__, "self")
+        return call(t, function.__func__, (receiver, *args), kwargs)
     if isinstance(function, type) and function.__module__ != "builtins":
-        return _construct(t, function, args, kwargs)
+        return instances.construct(t, function, *args, **kwargs)
     if not isinstance(function, TRACED):
-        if attributes.special_method(function, "__call__"):
-            constants.observe_attribute(t, type(function), "__call__")
         if hasattr(type(function), "_traced_call"):  # another kernel
             return function._traced_call(t, args, kwargs)
-        if _is_own_wrapper(function):
-            return call(t, attributes.special_method(function, "__call__"), args, kwargs)
-        # Numba's and functools' wrappers keep the plain function.
-        plain = getattr(function, "py_func", None) or getattr(function, "__wrapped__", None)
-        if isinstance(plain, FunctionType):
-            return _call_function(t, plain, args, kwargs)
-    if method := attributes.special_method(function, "__call__"):
+        if members.find(t, type(function), "__call__")[0] is functools.partial:
+            bound = constants.import_value(t, function.args, "args")
+            keywords = t.read(constants.import_value(t, function.keywords, "keywords").slot)
+            return call(t, function.func, (*bound, *args), keywords | kwargs)
+        if (plain := _plain_function(function)) is not None:
+            return call(t, plain, args, kwargs)
+    if method := members.special(t, function, "__call__"):
         return call(t, method, args, kwargs)
     if function is print:
         t.refuse("A kernel cannot print. Return the value, or run one sample with kernel.python().")
@@ -136,18 +178,20 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
 
 
-def _is_own_wrapper(function: Any) -> bool:
-    """Whether this is an instance of the user's class, whose `__call__` may do anything."""
-    package = type(function).__module__.partition(".")[0]
-    is_foreign = package == "numba" or package in _LIBRARIES
-    return not is_foreign and attributes.special_method(function, "__call__") is not None
+def _plain_function(wrapper: Any) -> Any:
+    """The function inside a wrapper that is known to add nothing to what it computes."""
+    definer = classes.lookup(type(wrapper), "__call__")[0]
+    is_faithful = definer.__module__.partition(".")[0] in _FAITHFUL_PACKAGES
+    if is_faithful or definer in (staticmethod, members.CACHED_FUNCTION):
+        return getattr(wrapper, "py_func", None) or getattr(wrapper, "__wrapped__", None)
+    return None
 
 
 def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    apply = functools.partial(t.call, function.pyfunc, **kwargs)
+    plain, types = (constants.observe_attribute(t, function, name) for name in ("pyfunc", "otypes"))
+    apply = functools.partial(t.call, plain, **kwargs)
     result = arrays.elementwise(t, apply, *args, is_pure=False)
-    types = function.otypes or ""
-    return t.call(np.astype, result, types[0]) if len(types) == 1 else result
+    return t.call(np.astype, result, types[0]) if len(types or "") == 1 else result
 
 
 def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
@@ -157,19 +201,16 @@ def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs
     if not source.internal:
         constants.observe_attribute(t, function, "__code__")
         if keywords := function.__kwdefaults__:
-            constants.observe(t, (id(keywords), "items"), lambda: (*keywords, *keywords.values()))
+            constants.observe_attribute(t, function, "__kwdefaults__")
+            constants.watch(t, (id(keywords), "items"), lambda: (*keywords, *keywords.values()))
         if function.__defaults__:
             constants.observe_attribute(t, function, "__defaults__")
     outside = Scope(frozenset(), None, function, source, 0)
-    return _inline(
-        t,
-        source.node,
-        outside,
-        (function.__defaults__ or (), function.__kwdefaults__ or {}),
-        args,
-        kwargs,
-        imports=True,
-    )
+    defaults = function.__defaults__ or (), function.__kwdefaults__ or {}
+    inline = functools.partial(_inline, t, source.node, outside, defaults, args, kwargs, True)
+    if source.internal:
+        return inline()
+    return recursion.call(t, source.node, (function, args, (*kwargs.items(),)), inline)
 
 
 def _inline(
@@ -230,141 +271,3 @@ def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: K
     if parameters.kwarg:
         bound[parameters.kwarg.arg] = Dict(t.slot(extra))
     return bound
-
-
-def _construct(t: Tracer, cls: type, args: Args, kwargs: Kwargs) -> Any:
-    record = Record(t.slot({}), cls)
-    if initialize := attributes.special_method(record, "__init__"):
-        call(t, initialize, args, kwargs)
-        return record
-    if not issubclass(cls, tuple) and not dataclasses.is_dataclass(cls):
-        t.refuse(f"A kernel cannot make a {cls.__name__}. Use a NamedTuple or a dataclass.")
-    try:
-        given = inspect.signature(cls).bind(*args, **kwargs).arguments
-    except TypeError as error:
-        t.refuse(f"{cls.__name__} does not take these arguments: {error}.")
-    if issubclass(cls, tuple):
-        defaults = cls._field_defaults  # type: ignore[attr-defined]
-        return cls(**{k: constants.import_value(t, v, k) for k, v in defaults.items()} | given)
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            value = given[field.name]
-        elif field.default_factory is not dataclasses.MISSING:
-            value = t.call(field.default_factory)
-        elif field.default is not dataclasses.MISSING:
-            value = constants.import_value(t, field.default, field.name)
-        else:
-            continue
-        attributes.set_attribute(t, record, field.name, value)
-    if finish := attributes.special_method(record, "__post_init__"):
-        t.call(finish)
-    return record
-
-
-def _module(function: Any) -> str:
-    owner = getattr(function, "__self__", None)
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
-        return "numpy"
-    if owner is not None and not inspect.ismodule(owner):
-        return type(owner).__module__
-    return str(getattr(function, "__module__", None) or "")
-
-
-def _is_library_code(function: Any) -> bool:
-    """Whether this is Python code that was not written to be compiled, though some of it can be."""
-    package = _module(function).partition(".")[0]
-    # Wrappers and made-up classes carry a library's name, but run the user's code.
-    if package in ("builtins", "functools", "abc", "types") or inspect.isbuiltin(function):
-        return False
-    if package in sys.stdlib_module_names:  # unless it is the user's own wave.py
-        return str(getattr(sys.modules.get(package), "__file__", "")).startswith(_STANDARD_LIBRARY)
-    return package in _LIBRARIES
-
-
-def _full_name(function: Any) -> str:
-    public = [part for part in _module(function).split(".") if not part.startswith("_")]
-    owner = getattr(function, "__self__", None)
-    if isinstance(function, np.ufunc):
-        public = [] if getattr(np, function.__name__, None) is not function else public
-    elif owner is not None and not inspect.ismodule(owner):
-        public.append(getattr(owner, "__name__", type(owner).__name__))
-    return ".".join([*public, name_of(function)])
-
-
-_REMEDIES = {
-    "pandas.": "Take the column out first, with .to_numpy(), and read that array in the kernel.",
-    "scipy.interpolate.": "Tabulate it outside the kernel, and use np.interp.",
-    "numpy.poly1d": "Keep its coefficients in an array, and use np.polyval.",
-    "numpy.polynomial.polynomial.Polynomial": (
-        "Keep p.convert().coef in an array, and use np.polynomial.polynomial.polyval."
-    ),
-}
-
-
-def _remedy(function: Any) -> str:
-    for prefix, remedy in _REMEDIES.items():
-        if _full_name(function).startswith(prefix):
-            return remedy
-    name = name_of(function)
-    twins = (_full_name(f) for f in FUNCTIONS if name_of(f) == name and not _is_method(f))
-    twin = None if _is_method(function) else next(twins, None)
-    return f"Write it out in a helper{f', or see if {twin} will do' if twin else ''}."
-
-
-def _is_method(function: Any) -> bool:
-    return not isinstance(getattr(function, "__self__", None), ModuleType | None)
-
-
-def _refuse_random(t: Tracer, function: Any) -> None:
-    if f"{_module(function)}.".startswith(("random.", "_random.", "numpy.random.", "secrets.")):
-        t.refuse(
-            f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its "
-            "own. Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
-        )
-
-
-def _is_pure(function: Any) -> bool:
-    module = _module(function)
-    if module.startswith("numpy") and getattr(function, "__name__", "").startswith(_IMPURE_NUMPY):
-        return False
-    if isinstance(getattr(function, "__self__", None), str | tuple | int | float | range):
-        return not isinstance(function, MethodType)
-    if function in _PURE_BUILTINS or isinstance(function, enum.EnumType):
-        return True
-    return any(f"{module}.".startswith(f"{pure}.") for pure in _PURE_MODULES)
-
-
-def _all_constant(t: Tracer, args: Args, kwargs: Kwargs) -> bool:
-    try:
-        constants.export_value(t, (*args, *kwargs.values()))
-    except constants.NotConstantError:
-        return False
-    return True
-
-
-def _call_at_compile_time(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
-    if "out" in kwargs or not _all_constant(
-        t, (getattr(function, "__self__", None), *args), kwargs
-    ):
-        limit = "without out=" if "out" in kwargs else "on values known at compile time"
-        t.refuse(f"A kernel can call {_full_name(function)} only {limit}. {_remedy(function)}")
-    given = (*args, *kwargs.values())
-    args = constants.export_value(t, args)
-    kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
-    copies = (*args, *kwargs.values())
-    result = constants.evaluate(t, function, *args, **kwargs)
-    if not all(map(constants.is_intact, copies, constants.export_value(t, given))):
-        t.refuse(
-            f"In a kernel, {_full_name(function)} cannot change its argument in place. Assign "
-            "the new value, as in `a[i] += v` or `a[:] = f(a)`."
-        )
-    if isinstance(result, Iterator):
-        result = constants.evaluate(t, tuple, itertools.islice(result, MAX_UNROLLING + 1))
-    if isinstance(result, tuple) and len(result) > MAX_UNROLLING:
-        t.refuse(
-            f"{name_of(function)} gives more than {MAX_UNROLLING:,} items. Use a `while` loop."
-        )
-    typed = (np.generic, np.ndarray, np.dtype, type)
-    adopted = constants.adopt(t, result, weak=not any(isinstance(a, typed) for a in copies))
-    constants.link_shared(t, (given, copies), (adopted, result))
-    return adopted

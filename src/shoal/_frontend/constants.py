@@ -1,30 +1,40 @@
 """Brings Python objects into a trace, noting what was read, and takes constants back out."""
 
+import itertools
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import MethodType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, buffers, kinds
-from shoal._frontend.large import making, merging
-from shoal._frontend.tracer import Dependency, Tracer
+from shoal._frontend import aliasing, arrays, buffers, kinds
+from shoal._frontend.large import making
+from shoal._frontend.objects import classes
+from shoal._frontend.quiet import quietly
+from shoal._frontend.staleness import fingerprint, is_settled, is_unchanged
+from shoal._frontend.tracer import MAX_UNROLLING, Dependency, Tracer
 from shoal._frontend.values import (
+    BASE,
+    MISSING,
+    PYTHON_NUMBERS,
     TRACED,
     Array,
     Container,
+    Derived,
     Dict,
     List,
     Number,
+    Record,
     Slot,
     Table,
 )
 from shoal._ir.types import SUPPORTED_DTYPES
 
-MISSING = object()
+__all__ = ["MISSING", "quietly"]
+
+_WITH_VALUES = (tuple, list, dict, set, frozenset, np.ndarray, np.generic, *PYTHON_NUMBERS)
 
 
 class NotConstantError(Exception):
@@ -40,64 +50,106 @@ def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
 
 
 def observe_attribute(t: Tracer, owner: Any, name: str) -> Any:
-    return observe(t, (id(owner), ".", name), partial(getattr, owner, name, MISSING))
+    read = partial(getattr, owner, name, MISSING)
+    if isinstance(owner, ModuleType):
+        return observe(t, (id(owner), ".", name), read)
+    return watch(t, (id(owner), ".", name), read)
 
 
-def is_unchanged(now: Any, before: Any) -> bool:
-    """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0."""
-    if now is before:
-        return True
-    if type(now) is not type(before):
-        return False
-    if isinstance(now, tuple):
-        return len(now) == len(before) and (
-            all(map(operator.is_, now, before)) or all(map(is_unchanged, now, before))
-        )
-    if isinstance(now, float | complex | np.generic):
-        return repr(now) == repr(before)
-    return isinstance(now, int | str | bytes | range | np.dtype | MethodType) and bool(
-        now == before
-    )
+def watch(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
+    """As `observe`, for what is the user's even when a built-in reads it."""
+    t.dependencies.setdefault(key, Dependency(read, value := read()))
+    return value
 
 
 def import_value(t: Tracer, value: Any, name: str) -> Any:
     """An object from outside the kernel, which the kernel may read but not change."""
-    if isinstance(value, np.generic) and value.dtype in SUPPORTED_DTYPES:
-        return kinds.constant_number(value, value.dtype)
-    if not isinstance(value, tuple | list | dict | set | np.ndarray):
+    if type(value) in PYTHON_NUMBERS or not issubclass(type(value), _WITH_VALUES):
         return value
     if id(value) not in t.imported:
-        t.imported[id(value)] = value, _import_container(t, value, name)
+        imported = _as_built_in(t, value, name)
+        if _has_overrides(t, type(value)):
+            imported, t.has_subclasses = Derived(value, imported), True
+        elif isinstance(value, PYTHON_NUMBERS) and not isinstance(value, np.generic):
+            imported = value  # which keeps an enum's name
+        t.imported[id(value)] = value, imported
+        if isinstance(imported, Container | Table):
+            t.imported[id(imported)] = value, imported
     return t.imported[id(value)][1]
 
 
-def _import_container(t: Tracer, value: Any, name: str) -> Any:
+def original_of(t: Tracer, value: Any) -> Any:
+    """The instance of a subclass that a traced value stands for, or None."""
+    if isinstance(value, Derived):
+        return value.original
+    original, _ = t.imported.get(id(value), (None, None))
+    is_imported = isinstance(value, Container | Table) and original is not None
+    return original if is_imported and type(original) not in (list, dict, np.ndarray) else None
+
+
+def _has_overrides(t: Tracer, cls: type) -> bool:
+    if classes.is_built_in(cls) or issubclass(cls, tuple):  # a tuple keeps its class
+        return False
+    for each in filter(classes.can_change, cls.__mro__):
+        if not classes.is_standard(each):
+            watch(t, (each, "size"), vars(each).__len__)
+    return bool(classes.overrides(cls))
+
+
+def _as_built_in(t: Tracer, value: Any, name: str) -> Any:
+    """Its contents, read without a subclass's overrides."""
+    base = classes.built_in_base(type(value))
+    if isinstance(value, np.generic):
+        is_number = value.dtype in SUPPORTED_DTYPES
+        return kinds.constant_number(np.asarray(value)[()], value.dtype) if is_number else value
+    if isinstance(value, PYTHON_NUMBERS):
+        return base.__pos__(value)
     if isinstance(value, np.ndarray):
-        observe(t, (id(value), "form"), lambda: (value.shape, value.dtype))
-        return buffers.global_table(t, value, name)
+        watch(t, (id(value), "form"), lambda: (value.shape, value.dtype, value.strides))
+        is_masked = isinstance(value, np.ma.MaskedArray)
+        table = buffers.global_table(t, value if is_masked else np.asarray(value), name)
+        return table if value.ndim else aliasing.without_axes(t, table)
     if isinstance(value, tuple):
-        return _with_items(value, [import_value(t, item, name) for item in value])
+        return with_items(value, partial(import_value, t, name=name))
     if isinstance(value, dict):
-        observe(t, (id(value), "items"), lambda: (*value, *value.values()))
-        contents = {key: import_value(t, item, name) for key, item in value.items()}
+        watch(t, (id(value), "items"), lambda: (*base.keys(value), *base.values(value)))
+        contents = {key: import_value(t, item, name) for key, item in base.items(value)}
         return Dict(Slot(contents, 0, read_only=f"The dict {name!r}"))
-    items = observe(t, (id(value), "items"), partial(tuple, value))
-    if isinstance(value, set):
+    if base is frozenset:
+        return value if type(value) is base else frozenset(base.__iter__(value))
+    items = watch(t, (id(value), "items"), lambda: (*base.__iter__(value),))
+    if base is set:
         return frozenset(items)
     return List(Slot(import_value(t, items, name), 0, read_only=f"The list {name!r}"))
 
 
-def _with_items(old: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+def with_items(old: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """A tuple of the same class, with each item changed."""
+    items = [*map(change, tuple.__iter__(old))]
     # Some tuples, such as sys.float_info, cannot be made anew.
-    return old if all(map(operator.is_, old, items)) else tuple.__new__(type(old), items)
+    if all(map(operator.is_, tuple.__iter__(old), items)):
+        return old
+    new = tuple.__new__(type(old), items)
+    if type(old).__dictoffset__:
+        object.__setattr__(new, "__dict__", vars(old))
+    return new
 
 
 def export_value(t: Tracer, value: Any) -> Any:
     """The Python object that a traced value is known to be. Raises `NotConstantError` if none."""
     if isinstance(value, Number) and not isinstance(number := kinds.known(value), Number):
+        if aliasing.has_no_axes(t, value):
+            return np.array(number, value.kind.dtype)
         return number if value.kind.weak else value.kind.dtype.type(number)
     if isinstance(value, tuple):
-        return _with_items(value, [export_value(t, item) for item in value])
+        return with_items(value, partial(export_value, t))
+    if isinstance(value, slice):
+        return slice(*export_value(t, (value.start, value.stop, value.step)))
+    if isinstance(value, TRACED) and (original := original_of(t, value)) is not None:
+        return original
+    if isinstance(value, Record) and issubclass(value.cls, np.ndarray):
+        attributes = dict(t.read(value.slot))
+        return of_subclass(value.cls, export_value(t, attributes.pop(BASE)), attributes)
     if isinstance(value, List):
         return [export_value(t, item) for item in t.read(value.slot)]
     if isinstance(value, Dict):
@@ -114,6 +166,21 @@ def export_value(t: Tracer, value: Any) -> Any:
     return value
 
 
+def of_subclass(cls: type, data: Any, attributes: dict[str, Any]) -> Any:
+    array: Any = np.asarray(data).view(cls)
+    if attributes:
+        vars(array).update(attributes)
+    return array
+
+
+def is_constant(t: Tracer, *values: Any) -> bool:
+    try:
+        export_value(t, values)
+    except NotConstantError:
+        return False
+    return True
+
+
 def require_constant(t: Tracer, value: Any, subject: str) -> Any:
     try:
         return export_value(t, value)
@@ -125,12 +192,15 @@ def require_constant(t: Tracer, value: Any, subject: str) -> Any:
 
 def require_key(t: Tracer, value: Any) -> Any:
     key = require_constant(t, value, "The key of a dict")
-    evaluate(t, hash, key)
+    if classes.lookup(type(key), "__hash__")[0] is not object:
+        evaluate(t, hash, key)
     return key
 
 
 def is_intact(used: Any, fresh: Any) -> bool:
     """Whether an exported value that a function was given still equals a new export."""
+    if used is fresh:
+        return True
     if isinstance(used, np.ndarray):
         return bool(used.shape == fresh.shape and used.tobytes() == fresh.tobytes())
     if isinstance(used, dict):
@@ -143,32 +213,59 @@ def is_intact(used: Any, fresh: Any) -> bool:
 def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) -> None:
     """Tie a result to the arguments that it is a view of. Each is a traced and a Python value."""
     earlier = list(_containers(t, *arguments))
-    for slot, made in _containers(t, *result) if earlier else ():
+    for own, made in _containers(t, *result) if earlier else ():
         for source, given in earlier:
             are_arrays = isinstance(made, np.ndarray) and isinstance(given, np.ndarray)
             if made is given or (are_arrays and np.may_share_memory(made, given)):
-                slot.mirror(source)
+                aliasing.link(t, own, source)
 
 
-def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Slot, Any]]:
-    yield from ((slot, python) for slot in merging.slots_of(traced))
-    if isinstance(traced, tuple | List):
+def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(traced, Container | Table) or aliasing.has_no_axes(t, traced):
+        yield traced, python
+    if isinstance(traced, tuple | List) and type(python) in (tuple, list):
         items = t.read(traced.slot) if isinstance(traced, List) else traced
         for pair in zip(items, python, strict=True):
             yield from _containers(t, *pair)
 
 
-def quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return function(*args, **kwargs)
-
-
 def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function on Python objects now. What it raises is a mistake in the kernel."""
+    """Call a function on Python objects now. What it raises is a mistake in the kernel.
+
+    Nothing tells what a call on a mutable object has read. So the trace holds only for as long as
+    that call gives the same result.
+    """
+
+    def run() -> Any:
+        result = function(*args, **kwargs)
+        if isinstance(result, Iterator):
+            return tuple(itertools.islice(result, MAX_UNROLLING + 1))
+        return result
+
+    def repeat() -> Any:
+        try:
+            return fingerprint(quietly(run))
+        except Exception:
+            return None  # the next trace reports it
+
     try:
-        return quietly(function, *args, **kwargs)
+        result = quietly(run)
     except Exception as error:
         t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}")
+    if not is_settled((function, args, kwargs)):
+        key = id(function), *map(id, (*args, *kwargs.values())), *kwargs
+        if key not in t.dependencies:
+            require_repeatable(t, name_of(function), fingerprint(result), watch(t, key, repeat))
+    return result
+
+
+def require_repeatable(t: Tracer, subject: str, first: Any, second: Any) -> None:
+    """Refuse what has given two different fingerprints in a row."""
+    if isinstance(first, bytes) and first != second:
+        t.refuse(
+            f"{subject} gives another result each time, but a kernel would ask for it only once. "
+            "Work it out outside the kernel, and pass the result in."
+        )
 
 
 def name_of(function: Any) -> str:
@@ -177,14 +274,23 @@ def name_of(function: Any) -> str:
 
 def adopt(t: Tracer, value: Any, weak: bool) -> Any:
     """The result of a call made at compile time. A `weak` one came from Python numbers alone."""
+    if isinstance(value, np.ndarray) and _has_overrides(t, type(value)):
+        return subclass_array(t, adopt(t, np.asarray(value), weak), like=value)
     if isinstance(value, np.ndarray) and value.ndim and value.dtype in SUPPORTED_DTYPES:
-        return arrays.from_numpy(t, value, weak)
+        return arrays.from_numpy(t, np.asarray(value), weak)
     if isinstance(value, np.generic | np.ndarray):
-        return value.item() if weak else import_value(t, np.asarray(value)[()], "")
+        return value.item() if weak and not value.ndim else import_value(t, value, "The result")
     if isinstance(value, tuple):
-        return _with_items(value, [adopt(t, item, weak) for item in value])
-    if isinstance(value, list):
+        return with_items(value, partial(adopt, t, weak=weak))
+    if type(value) is list:
         return List(t.slot(tuple(adopt(t, item, weak) for item in value)))
-    if isinstance(value, dict):
+    if type(value) is dict:
         return Dict(t.slot({key: adopt(t, item, weak) for key, item in value.items()}))
-    return frozenset(value) if isinstance(value, set) else value
+    return frozenset(value) if type(value) is set else import_value(t, value, "the result")
+
+
+def subclass_array(t: Tracer, array: Any, like: Any) -> Record:
+    """A sample's own array, with the class and the attributes of another."""
+    t.has_subclasses = True
+    attributes: dict[Any, Any] = getattr(like, "__dict__", {})
+    return Record(t.slot(attributes | {BASE: array}), type(like))

@@ -2,10 +2,8 @@
 
 import functools
 import math
-import sys
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from types import FunctionType
@@ -17,6 +15,7 @@ from numpy.typing import NDArray
 import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
 from shoal._frontend import (
+    aliasing,
     arrays,
     buffers,
     calls,
@@ -27,10 +26,13 @@ from shoal._frontend import (
     placing,
     python_numbers,
 )
+from shoal._frontend.exclusive import run_alone
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import Stored
 from shoal._frontend.library.random import Generator
+from shoal._frontend.objects import subclasses
 from shoal._frontend.source import source_of
+from shoal._frontend.staleness import is_unchanged
 from shoal._frontend.tracer import DeadEnd, Dependency, Frame, Tracer
 from shoal._frontend.values import (
     NUMBERS,
@@ -52,11 +54,8 @@ from shoal._ir.program import Function, Input, Output
 from shoal._ir.storage import part_count
 from shoal._ir.types import I64, DType, Type, category, register_type
 
-# Each level of the user's code takes a dozen of ours.
-_RECURSION_LIMIT = 20_000
 # After so many traces, every array that could be deferred is stored instead.
 _MOST_FUSING_TRACES = 24
-_tracing = threading.RLock()
 
 
 class Operand(NamedTuple):
@@ -100,7 +99,7 @@ class Trace:
 
     def is_current(self) -> bool:
         for read, before in self.dependencies:
-            if (now := read()) is not before and not constants.is_unchanged(now, before):
+            if (now := read()) is not before and not is_unchanged(now, before):
                 return False
         return True
 
@@ -119,8 +118,7 @@ def trace(
             _Entry, function, arguments, operands, working, frozenset(as_floats)
         )
         try:
-            with _room_to_recurse():
-                return _placed(entry, limits or placing.USUAL)
+            return run_alone(_placed, entry, limits or placing.USUAL)
         except arrays.TruncationError as error:
             errors.append(str(error))
     raise CompileError(errors[0])
@@ -172,21 +170,6 @@ def converted(t: Tracer, annotation: Annotation, value: Any) -> Any:
     return value if keeps_type else t.call(annotation.converts_to, value)
 
 
-@contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    with _tracing:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        try:
-            yield
-        except RecursionError:
-            raise CompileError(
-                "The kernel nests too deeply to compile. Split its longest expression in several."
-            ) from None
-        finally:
-            sys.setrecursionlimit(limit)
-
-
 class _Entry:
     """One trace of a function."""
 
@@ -220,6 +203,7 @@ class _Entry:
         except DeadEnd:
             result = float("nan")  # no sample returns
         with t.in_frames(heading):
+            aliasing.require_all_current(t, result)
             rebuild = self._result(result)
         # Keys can stand for results only if each has exactly one.
         form = rebuild(count())
@@ -283,7 +267,7 @@ class _Entry:
 
     def _result(self, value: Any) -> Rebuild:
         t = self._t
-        if isinstance(value, Choice):
+        if isinstance(value := subclasses.as_result(t, value), Choice):
             t.refuse(
                 f"The kernel returns {describe(value)}. Return the same form on all paths; "
                 "math.nan can stand for a missing number, and an integer for a name."

@@ -7,15 +7,19 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from shoal._frontend import (
+    aliasing,
     attributes,
+    compile_time,
     constants,
     flow,
     indexing,
     iteration,
     kinds,
     operators,
+    sharing,
     variables,
 )
+from shoal._frontend.objects import subclasses
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
@@ -43,6 +47,8 @@ class Expressions:
         frame = self.t.frames[-1]
         outer, frame.line, frame.node = (frame.line, frame.node), node.lineno, node
         result = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
+        if self.t.identities and not self.t.in_builtin:
+            aliasing.require_current(self.t, result)
         frame.line, frame.node = outer
         return result
 
@@ -112,7 +118,7 @@ class Expressions:
         return tuple(items)
 
     def _mapping(self, node: ast.expr) -> dict[Any, Any]:
-        mapping = self.visit(node)
+        mapping = subclasses.as_mapping(self.t, self.visit(node))
         if not isinstance(mapping, Dict):
             self.t.refuse(f"** needs a dict, but this is {describe(mapping)}.")
         return dict(self.t.read(mapping.slot))
@@ -158,18 +164,23 @@ class Expressions:
     def _FormattedValue(self, node: ast.FormattedValue) -> str:
         value = constants.require_constant(self.t, self.visit(node.value), "What a string shows")
         if node.conversion != -1:
-            value = f"{{!{chr(node.conversion)}}}".format(value)
+            value = constants.evaluate(self.t, f"{{!{chr(node.conversion)}}}".format, value)
         spec = self.visit(node.format_spec) if node.format_spec else ""
+        compile_time.require_bounded(self.t, format, 0, spec)
         return str(constants.evaluate(self.t, format, value, spec))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
-        return operators.binary(self.t, SYMBOLS[type(node.op)], left, right)
+        op = SYMBOLS[type(node.op)]
+        return sharing.of_operator(
+            self.t, op, (left, right), operators.binary(self.t, op, left, right)
+        )
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
             return kinds.boolean(self.t.b.emit("not", self.test(node.operand)))
-        return operators.unary(self.t, SYMBOLS[type(node.op)], self.visit(node.operand))
+        op, x = SYMBOLS[type(node.op)], self.visit(node.operand)
+        return sharing.of_operator(self.t, op, (x,), operators.unary(self.t, op, x))
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self.t.usable(self._short_circuit(node.op, node.values, self.visit), "The result")
@@ -237,7 +248,7 @@ class Expressions:
                 if keyword.arg
                 else self._mapping(keyword.value)
             )
-        return self.t.call(function, *args, **kwargs)
+        return sharing.call(self.t, function, args, kwargs)
 
     def _GeneratorExp(self, node: Comprehension) -> Generator:
         t, frame = self.t, replace(self.t.frames[-1])

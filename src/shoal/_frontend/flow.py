@@ -10,7 +10,7 @@ from itertools import compress, count
 from typing import Any, NoReturn
 
 from shoal._errors import CompileError
-from shoal._frontend import layouts
+from shoal._frontend import aliasing, layouts
 from shoal._frontend.large import merging
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
@@ -277,4 +277,4 @@ def _merge(
     supply = layouts.Supply(take, take_array, [])
     merged = [layouts.assemble(t, layout, supply) for layout in plan]
     layouts.connect(supply.slots, {link for flat in flats for link in layouts.links(flat.slots)})
-    return merged
+    return [aliasing.merged(t, *pair) for pair in zip(merged, columns, strict=True)]

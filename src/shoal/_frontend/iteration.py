@@ -9,6 +9,7 @@ from typing import Any
 from shoal._errors import CompileError
 from shoal._frontend import flow, indexing, lengths, scalars
 from shoal._frontend.loops import run_loop
+from shoal._frontend.objects import members
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import MAX_UNROLLING, NeedsUnrolling, Tracer, Trial
 from shoal._frontend.values import (
@@ -25,6 +26,7 @@ from shoal._frontend.values import (
     Table,
     describe,
 )
+from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.nodes import TRUE, LoopKind, Value
 
 # A loop with constant bounds is unrolled if that makes no more operations than this.
@@ -38,6 +40,8 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         return iterable
     if isinstance(iterable, DictView) and iterable.now:
         return _live_view(t, iterable.now)
+    if (own := _own_iteration(t, iterable)) is not iterable:
+        return indexed(t, own)
     if isinstance(iterable, Generator):
         iterable = items_of(t, iterable)
     elif isinstance(iterable, Dict):
@@ -59,6 +63,43 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
     hint = ARRAY_HINT if isinstance(iterable, NUMBERS) else " Make it a tuple or a NumPy array."
     t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}")
+
+
+def _own_iteration(t: Tracer, iterable: Any) -> Any:
+    """What an instance of the user's class gives to a loop. Anything else is left as it is."""
+    if type(iterable) in (tuple, List, Array, Table, Generator, Indexed):
+        return iterable
+    if method := members.special(t, iterable, "__iter__"):
+        if (found := t.call(method)) is iterable:
+            t.refuse("A kernel cannot call __next__. Give the items as a list.")
+        return found
+    if isinstance(iterable, str) and type(iterable) is not str:
+        return str.__str__(iterable)
+    if isinstance(iterable, tuple):
+        return stored_items(t, iterable)
+    base = members.base_of(t, iterable)
+    if isinstance(base, Array | Table):  # NumPy's iteration asks __getitem__
+        return Indexed(base.shape[0], functools.partial(indexing.get_item, t, iterable), False)
+    return base
+
+
+def stored_items(t: Tracer, sequence: tuple[Any, ...] | List) -> tuple[Any, ...]:
+    """What a sequence holds, whatever its class makes of that."""
+    if isinstance(sequence, List):
+        return tuple(t.read(sequence.slot))
+    if isinstance(sequence, DictView) and sequence.now:
+        return sequence.now()
+    return tuple.__getitem__(sequence, slice(None))
+
+
+def joined(t: Tracer, a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    check_length(t, len(a) + len(b))
+    return a + b
+
+
+def check_length(t: Tracer, length: int) -> None:
+    if length > MAX_ARRAY_SIZE:
+        t.refuse(f"This would have more than {MAX_ARRAY_SIZE:,} items. Use a `while` loop.")
 
 
 def _computable_length(t: Tracer, iterable: Any) -> int:
@@ -92,7 +133,7 @@ def _list_reader(t: Tracer, items: List) -> Callable[[int], Any]:
     length = len(t.read(items.slot))
 
     def read(at: int) -> Any:
-        _check_length(t, items, length)
+        _require_same_length(t, items, length)
         return items.slot.value[at]
 
     return read
@@ -109,7 +150,7 @@ def _live_view(t: Tracer, now: Callable[[], tuple[Any, ...]]) -> Indexed:
     return Indexed(length, read, rolls=False)
 
 
-def _check_length(t: Tracer, items: List, length: int) -> None:
+def _require_same_length(t: Tracer, items: List, length: int) -> None:
     if len(t.read(items.slot)) != length:
         t.refuse("This list changed its length during the loop over it. Loop over a copy.")
 
@@ -123,10 +164,8 @@ def progression(t: Tracer, start: Any, step: Any, length: Any) -> Indexed:
 
 def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     """All the items, whose number must be known at compile time."""
-    if isinstance(iterable, DictView) and iterable.now:
-        return iterable.now()
-    if isinstance(iterable, tuple | List):
-        return tuple(t.read(iterable.slot) if isinstance(iterable, List) else iterable)
+    if isinstance(iterable := _own_iteration(t, iterable), tuple | List):
+        return stored_items(t, iterable)
     if isinstance(iterable, Choice):
         return tuple(flow.each_case(t, lambda case: items_of(t, case), iterable))
     if isinstance(iterable, Generator):
@@ -168,6 +207,8 @@ def for_each(
     t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None = None
 ) -> None:
     """Run `body` on each item. `node` identifies the loop, to remember how it was treated."""
+    if not isinstance(iterable, DictView):
+        iterable = _own_iteration(t, iterable)
     if isinstance(iterable, Generator):
         _use_up(t, iterable)
         iterable.run(body)
@@ -182,7 +223,7 @@ def for_each(
     elif not _try_rolling(t, sequence, body, node):
         _unroll(t, sequence, body)
     if isinstance(iterable, List) and isinstance(iterable.slot.value, tuple):
-        _check_length(t, iterable, sequence.length)
+        _require_same_length(t, iterable, sequence.length)
 
 
 def repeat(t: Tracer, count: Any, body: Callable[[Any], Any]) -> None:

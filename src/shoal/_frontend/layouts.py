@@ -25,6 +25,7 @@ from shoal._frontend.values import (
     Choice,
     Closure,
     Container,
+    Derived,
     Dict,
     Kind,
     List,
@@ -112,7 +113,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 def _split(t: Tracer, value: Any, read: Reader) -> tuple[Form, Sequence[Any]] | Unusable | None:
     if isinstance(value, tuple):
-        return Form(type(value)), value
+        return Form(type(value)), tuple.__getitem__(value, slice(None))
     if isinstance(value, dict):
         return Form(dict, tuple(value)), list(value.values())
     if isinstance(value, Table):
@@ -338,7 +339,8 @@ def _if_bound(value: Any) -> Any:
 
 def _is_label(value: Any) -> bool:
     """Whether a value has no form at run time, but can be told from others by a number."""
-    is_named = value is None or isinstance(value, str | Enum | Closure | Method) or callable(value)
+    is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
+    is_named = is_named or callable(value)
     return is_named and not isinstance(value, NUMBERS)
 
 

@@ -3,36 +3,40 @@
 import ast
 import operator
 import sys
-from collections.abc import Callable, Sized
-from dataclasses import fields, is_dataclass
-from enum import Enum
+from collections.abc import Callable
+from enum import Enum, Flag
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from shoal._errors import CompileError
 from shoal._frontend import (
+    aliasing,
     arrays,
+    compile_time,
     constants,
     flow,
     indexing,
     iteration,
     kinds,
     python_numbers,
+    rehearsal,
     scalars,
 )
 from shoal._frontend.arrays import ARRAYS
-from shoal._frontend.attributes import special_method
 from shoal._frontend.large import merging
+from shoal._frontend.objects import members, overloading, subclasses
+from shoal._frontend.objects.members import base_of, is_derived, special
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     NUMBERS,
-    TRACED,
     Array,
     Choice,
     Dict,
+    DictView,
     Grid,
     Indexed,
     List,
@@ -68,16 +72,21 @@ SYMBOLS: dict[type, Operator] = {
     ast.Invert: operator.invert,
 }
 UNARY = (operator.neg, operator.pos, operator.invert)
+MAX_CONSTANT_BITS = 2**22
+_EQUALITIES = (operator.eq, operator.ne)
 _SAME_AT_RUN_TIME = (
     "Whether these are the same object is known only at run time. Keep it in a flag."
 )
-_REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and op is not operator.matmul:
         if op is operator.pow:
             _prefer_exact_power(t, a, b)
+        if isinstance(a, int) and isinstance(b, int):
+            if isinstance(a, Flag) or isinstance(b, Flag):
+                return compile_time.call(t, op, a, b)
+            _require_bounded(t, op, a, b)
         return python_numbers.binary(t, op, a, b)
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
@@ -85,13 +94,10 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         a, b = (arrays.as_array(t, x) if isinstance(x, Grid) else x for x in (a, b))
     if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
         return binary(t, op, *(float(x) if isinstance(x, Fraction) else x for x in (a, b)))
-    name = op.__name__.rstrip("_")
-    if method := special_method(a, f"__{name}__"):
-        return t.call(method, b)
-    if method := special_method(b, f"__{_REFLECTED_COMPARISONS.get(name, 'r' + name)}__"):
-        return t.call(method, a)
-    if op is operator.ne and (special_method(a, "__eq__") or special_method(b, "__eq__")):
-        return kinds.boolean(t.b.emit("not", truth(t, binary(t, operator.eq, a, b))))
+    if (result := overloading.by_own_methods(t, op, a, b)) is not NotImplemented:
+        return result
+    if is_derived(a) or is_derived(b):
+        return overloading.on_bases(t, op, a, b)
     if op is operator.matmul:
         return t.call(np.matmul, a, b)
     if isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
@@ -105,18 +111,30 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return _sequence_operator(t, op, a, b)
     if op is operator.or_ and isinstance(a, Dict) and isinstance(b, Dict):
         return Dict(t.slot(t.read(a.slot) | t.read(b.slot)))
-    if op in (operator.eq, operator.ne) and Number in (type(a), type(b)):
-        return op is operator.ne
-    if op in COMPARISONS and all(is_dataclass(x) and not isinstance(x, TRACED) for x in (a, b)):
-        for each in (a, b):  # their fields may change between calls
-            for field in fields(each):
-                constants.observe_attribute(t, each, field.name)
+    if op in _EQUALITIES and Number in (type(a), type(b)):
+        return overloading.equals_built_in(t, op, b if isinstance(a, Number) else a)
+    if not constants.is_constant(t, a, b):
+        _refuse_operands(t, a, b)
+    if op in _EQUALITIES and all(overloading.equals_only_itself(t, x) for x in (a, b)):
+        return (a is b) == (op is operator.eq)
     try:
-        return constants.adopt(
-            t, op(constants.export_value(t, a), constants.export_value(t, b)), True
-        )
-    except (constants.NotConstantError, TypeError, ValueError, ArithmeticError):
-        t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
+        return compile_time.call(t, op, a, b)
+    except CompileError as error:
+        if not isinstance(error.__context__, TypeError):
+            raise
+    _refuse_operands(t, a, b)
+
+
+def _refuse_operands(t: Tracer, a: Any, b: Any) -> NoReturn:
+    t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
+
+
+def _require_bounded(t: Tracer, op: Operator, a: int, b: int) -> None:
+    if rehearsal.is_long(a) or rehearsal.is_long(b):
+        if op is operator.mul and a.bit_length() + b.bit_length() > MAX_CONSTANT_BITS:
+            t.refuse(f"This integer has more than {MAX_CONSTANT_BITS:,} bits. Use floats.")
+        if op in (operator.floordiv, operator.mod):
+            compile_time.require_bounded(t, op, a, b)
 
 
 def _prefer_exact_power(t: Tracer, base: Any, exponent: Any) -> None:
@@ -134,15 +152,21 @@ def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     )
     if op in COMPARISONS and alike:
         return kinds.boolean(
-            _compare_items(t, op, iteration.items_of(t, a), iteration.items_of(t, b))
+            _compare_items(t, op, iteration.stored_items(t, a), iteration.stored_items(t, b))
         )
-    if op in (operator.eq, operator.ne):
-        return op is operator.ne
+    if op in _EQUALITIES:
+        other = b if isinstance(a, tuple | List) else a
+        return (
+            op is operator.ne
+            if isinstance(other, tuple)
+            else overloading.equals_built_in(t, op, other)
+        )
     if op is operator.add and alike:
-        items = iteration.items_of(t, a) + iteration.items_of(t, b)
+        items = iteration.joined(t, iteration.stored_items(t, a), iteration.stored_items(t, b))
     elif op is operator.mul and isinstance(count := kinds.known(b), int):
         arrays.check_unrolled(t, (count,))
-        items = iteration.items_of(t, a) * count
+        iteration.check_length(t, len(items := iteration.stored_items(t, a)) * count)
+        items *= count
     else:
         t.refuse(
             f"This operator does not apply to {describe(a)} and {describe(b)}. For arithmetic on "
@@ -164,10 +188,24 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
     """The value that an augmented assignment binds, after any change that it makes in place."""
     if isinstance(target, Choice):
         return flow.each_case(t, partial(in_place, t, op), target, operand)
-    if method := special_method(target, f"__i{op.__name__.rstrip('_')}__"):
-        return t.call(method, operand)
+    name = f"__i{op.__name__.rstrip('_')}__"
+    method = special(t, target, name)
+    if method and (result := t.call(method, operand)) is not NotImplemented:
+        return result
+    cls = members.class_of(target)
+    if cls and not method and members.defines(t, cls, name):
+        if not is_derived(target):
+            t.refuse(f"A kernel cannot change {describe(target)} in place. Write `a = a + b`.")
+        if issubclass(cls, np.ndarray):
+            arrays.assign(t, base_of(t, target), base_of(t, binary(t, op, target, operand)))
+        else:
+            in_place(t, op, base_of(t, target), operand)
+        return target
+    if isinstance(target, ARRAYS):
+        operand = subclasses.as_plain(t, operand)
     if isinstance(target, List) and op is operator.add and not target.mixed:
-        t.mutate(target.slot, t.read(target.slot) + iteration.items_of(t, operand))
+        more = iteration.items_of(t, operand)
+        t.mutate(target.slot, iteration.joined(t, t.read(target.slot), more))
         return target
     if isinstance(target, List) and target.mixed:
         binary(t, op, target, 0)
@@ -176,6 +214,8 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
         arrays.assign(t, target, result)
     elif isinstance(target, List | Dict):
         t.mutate(target.slot, t.read(result.slot))
+    elif isinstance(target, Number | Grid) and not t.in_builtin:
+        return aliasing.changed(t, target, result)
     else:
         return result
     return target
@@ -184,10 +224,12 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
 def unary(t: Tracer, op: Operator, x: Any) -> Any:
     if isinstance(x, Choice):
         return flow.each_case(t, partial(unary, t, op), x)
-    if isinstance(x, Fraction):
-        return op(x)
-    if method := special_method(x, f"__{op.__name__}__"):
+    if method := special(t, x, f"__{op.__name__}__"):
         return t.call(method)
+    if isinstance(x, Fraction | Flag):
+        return op(x)
+    if is_derived(x):
+        return overloading.on_bases(t, op, x)
     if isinstance(x, (*ARRAYS, Grid)):
         return arrays.elementwise(t, lambda item: scalars.unary(t, op, item), x)
     return python_numbers.unary(t, op, x)
@@ -207,15 +249,19 @@ def truth(t: Tracer, x: Any) -> Value:
         return kinds.is_nonzero(t, elements.flat[0])
     if isinstance(x, List | Dict):
         return const(BOOL, t.read(x.slot))
-    if method := special_method(x, "__bool__") or special_method(x, "__len__"):
-        return truth(t, t.call(method))
     if isinstance(x, Indexed) and x.is_range:
         return kinds.is_nonzero(t, x.length)
-    if isinstance(x, TRACED):
+    cls = members.class_of(x)
+    asked = (name for name in ("__bool__", "__len__") if cls and members.defines(t, cls, name))
+    if (name := next(asked, None)) is None:
         return TRUE
-    if isinstance(x, tuple) or not isinstance(x, Sized):
-        return const(BOOL, x)
-    return const(BOOL, constants.observe(t, (id(x), "truth"), partial(bool, x)))
+    if method := special(t, x, name):
+        return truth(t, t.call(method))
+    if is_derived(x):
+        return truth(t, base_of(t, x))
+    if isinstance(x, tuple):
+        return const(BOOL, iteration.stored_items(t, x))
+    return const(BOOL, constants.evaluate(t, bool, constants.require_constant(t, x, "This test")))
 
 
 def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
@@ -224,6 +270,15 @@ def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
 
 
 def contains(t: Tracer, container: Any, item: Any) -> Value:
+    if isinstance(container, Choice):
+        return _test_cases(t, contains, container, item)
+    if method := special(t, container, "__contains__"):
+        return truth(t, t.call(method, item))
+    container = base_of(t, container)
+    if isinstance(container, tuple) and type(container) is not DictView:
+        container = iteration.stored_items(t, container)
+    if isinstance(container, Dict | frozenset):
+        item = base_of(t, item)
     if isinstance(container, str):
         part = constants.require_constant(t, item, "A string")
         return const(BOOL, constants.evaluate(t, operator.contains, container, part))

@@ -7,7 +7,6 @@ import functools
 import gc
 import inspect
 import linecache
-import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,13 +14,14 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from shoal._errors import CompileError
+from shoal._frontend.quiet import quietly
 
 _INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 # By function, since equal code objects can come from different files.
-_remembered: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]
-_remembered = weakref.WeakKeyDictionary()
+# A WeakKeyDictionary would run Python as a function dies, and swallow a Ctrl-C there.
+_remembered: dict[weakref.ref[FunctionType], tuple[CodeType, list[str]]] = {}
 
 # A file's name and lines, by code, since cloudpickle drops the name.
 Texts = dict[CodeType, tuple[str, list[str]]]
@@ -49,7 +49,7 @@ def remember(function: FunctionType) -> None:
     pending = [function]
     while pending:
         function = pending.pop()
-        if function not in _remembered:
+        if weakref.ref(function) not in _remembered:
             _lines(function)
             pending += (found for found in _named_by(function) if isinstance(found, FunctionType))
 
@@ -138,8 +138,8 @@ def local_names(node: ast.AST) -> frozenset[str]:
 
 
 def _lines(function: FunctionType) -> list[str]:
-    code = function.__code__
-    if function not in _remembered or _remembered[function][0] is not code:
+    code, key = function.__code__, weakref.ref(function, _remembered.pop)
+    if key not in _remembered or _remembered[key][0] is not code:
         lines = linecache.getlines(code.co_filename, function.__globals__)
         # The cache may be older than a reloaded module, or the file newer than the import.
         with contextlib.suppress(OSError, IndexError):
@@ -148,8 +148,8 @@ def _lines(function: FunctionType) -> list[str]:
                 lines = fresh
         if sent := _received.get(code):
             lines = sent[1]
-        _remembered[function] = code, lines
-    return _remembered[function][1]
+        _remembered[key] = code, lines
+    return _remembered[key][1]
 
 
 def _named_by(function: FunctionType) -> Iterator[Any]:
@@ -178,12 +178,22 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _parsed(text: str) -> tuple[list[ast.FunctionDef | ast.Lambda], list[CodeType]]:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-            codes = list(_nested(compile(text, "", "exec", flags, dont_inherit=True)))
+        tree = quietly(ast.parse, text)
+        codes = list(_nested(quietly(compile, text, "", "exec", flags, dont_inherit=True)))
     except (SyntaxError, ValueError):
         return [], []
-    return [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)], codes
+    nodes = list(ast.walk(tree))
+    for node in reversed(nodes):  # the innermost class first
+        if isinstance(node, ast.ClassDef):
+            _mangle(node)
+    return [n for n in nodes if isinstance(n, ast.FunctionDef | ast.Lambda)], codes
+
+
+def _mangle(cls: ast.ClassDef) -> None:
+    """Give private attributes the names that Python gives them, which differ between classes."""
+    for node in ast.walk(cls) if cls.name.strip("_") else ():
+        if isinstance(node, ast.Attribute) and node.attr[:2] == "__" != node.attr[-2:]:
+            node.attr = f"_{cls.name.lstrip('_')}{node.attr}"
 
 
 @functools.lru_cache(maxsize=1024)

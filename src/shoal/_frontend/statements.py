@@ -25,6 +25,7 @@ from shoal._frontend import (
 )
 from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
+from shoal._frontend.objects import members
 from shoal._frontend.tracer import Join, Tracer
 from shoal._frontend.values import UNBOUND, Choice, List, Scope, Table
 from shoal._ir.annotations import Role
@@ -103,10 +104,14 @@ class Statements(Expressions):
                 self.assign(target, UNBOUND)
             elif isinstance(target, ast.Subscript):
                 owner, key = self.visit(target.value), self.visit(target.slice)
-                if isinstance(key, slice):
+                if method := members.special(self.t, owner, "__delitem__"):
+                    self.t.call(method, key)
+                elif isinstance(key, slice):
                     indexing.set_item(self.t, owner, key, ())
                 else:
-                    self.t.call(attributes.get_attribute(self.t, owner, "pop"), key)
+                    self.t.call(
+                        attributes.get_attribute(self.t, members.base_of(self.t, owner), "pop"), key
+                    )
             else:
                 self._unsupported(node)
 
@@ -198,7 +203,10 @@ class Statements(Expressions):
             case ast.MatchSequence(parts):
                 if any(isinstance(part, ast.MatchStar) for part in parts):
                     self._unsupported(pattern)
-                is_sequence = isinstance(subject, tuple | List | range)
+                is_text = isinstance(subject, str | bytes | bytearray)
+                is_sequence = isinstance(subject, List) or (
+                    t.call(isinstance, subject, Sequence) and not is_text
+                )
                 items = iteration.items_of(t, subject) if is_sequence else None
                 if items is None or len(items) != len(parts):
                     return FALSE, {}

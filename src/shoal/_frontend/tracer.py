@@ -23,7 +23,7 @@ MAX_UNROLLING = 65_536
 MAX_CALL_DEPTH = 100
 MAX_SITES = 2 ** (SITE_BITS - 1) - 1
 
-_ALIASED = Unusable(
+ALIASED = Unusable(
     "this may be the same object as another that was changed in place, or a view of it that a "
     "kernel cannot follow. Give each name its own with .copy()"
 )
@@ -120,6 +120,9 @@ class Tracer:
         self.integer_sites: dict[tuple[str, tuple[Value, ...]], int] = {}
         self.shared: dict[Value, bool] = {}  # whether each is the same for all samples
         self.cached_from: set[tuple[type, str]] = set()  # what a cached_property has read
+        self.has_subclasses = False  # whether a number or container with overrides has been met
+        self.recursions: dict[Hashable, Any] = {}  # by the functions that are being traced
+        self.identities: dict[Any, Slot] = {}  # of arrays that have no slot of their own
         self.local_numbers = itertools.count()
         self._call = call
         self._evaluations = 0
@@ -153,7 +156,7 @@ class Tracer:
         for each in (slot, *slot.aliases):
             if each.read_only and (each is slot or not each.is_view):
                 self.refuse(f"{each.read_only} cannot be changed by a kernel. Work on a copy.")
-            self.write(each, contents if each is slot else _ALIASED)
+            self.write(each, contents if each is slot else ALIASED)
 
     @contextmanager
     def in_frames(self, *frames: Frame) -> Iterator[None]:

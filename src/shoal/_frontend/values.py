@@ -77,6 +77,8 @@ class Slot:
     is_large_array: bool = False  # whose elements are elsewhere
     cases: tuple["Slot", ...] = ()  # of the large arrays that this one is, by the path taken
     origin: Hashable = None  # of a small array that could be stored instead
+    # The shape and strides of an array that NumPy would not have made in C order.
+    numpy_form: tuple[tuple[int, ...], tuple[int, ...]] | None = None
 
     def mirror(self, source: "Slot") -> None:
         """Make this copy stand for a view: a change to either makes the other unusable."""
@@ -90,6 +92,7 @@ class Marker:
     name: str
 
 
+MISSING: Any = Marker("missing")
 UNBOUND = Marker("unbound")
 IRRELEVANT = Marker("irrelevant")  # on a path where nothing will read it
 
@@ -142,6 +145,21 @@ class Record(Container):
     """An instance made inside the kernel. The slot holds its attributes."""
 
     cls: type
+
+
+# The key, among a Record's attributes, of the number or container that it also is.
+BASE = Marker("base")
+
+
+@dataclass(eq=False)
+class Derived:
+    """An object from outside whose class overrides what a number or a container does.
+
+    Only code that follows the overrides takes it for its `base`. All other code refuses it.
+    """
+
+    original: Any
+    base: Any
 
 
 class Formula(NamedTuple):
@@ -256,6 +274,7 @@ class Closure:
 class Method:
     function: Any
     receiver: Any
+    name: str = ""  # of a number's or an array's method
 
 
 @dataclass(eq=False)
@@ -300,7 +319,8 @@ class Generator:
     used: Slot
 
 
-TRACED = (Number, Choice, Container, Table, Closure, Method, Super, Builtin, Indexed, Generator)
+MADE_FUNCTIONS = (Closure, Method, Builtin)
+TRACED = (Number, Choice, Container, Table, Derived, *MADE_FUNCTIONS, Super, Indexed, Generator)
 
 
 ARRAY_HINT = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
@@ -322,9 +342,11 @@ def describe(value: Any) -> str:
         return f"the {value.buffer.role.value} {value.buffer.name!r}"
     if isinstance(value, Record):
         return f"a {value.cls.__name__}"
+    if isinstance(value, Derived):
+        return f"a {type(value.original).__name__}, whose class has operators of its own"
     if isinstance(value, tuple):
         return f"a sequence of {len(value)}"
-    if isinstance(value, Closure | Method | Builtin | FunctionType):
+    if isinstance(value, (*MADE_FUNCTIONS, FunctionType)):
         return "a function"
     if isinstance(value, Grid):
         return (

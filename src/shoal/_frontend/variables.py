@@ -7,9 +7,8 @@ from typing import Any
 
 from shoal._errors import suggestion
 from shoal._frontend import constants
-from shoal._frontend.constants import MISSING
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import UNBOUND, MaybeBound, Scope, Slot
+from shoal._frontend.values import MISSING, UNBOUND, MaybeBound, Scope, Slot
 
 _UNASSIGNED = "the variable {!r} is read before it is assigned"
 
@@ -63,7 +62,7 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
         names = function.__globals__
         value = constants.observe(t, (id(names), name), partial(names.get, name, MISSING))
         if value is MISSING:
-            value = getattr(builtins, name, MISSING)
+            value = constants.observe_attribute(t, builtins, name)
     if value is MISSING:
         known = [*scope.names, *function.__globals__, *dir(builtins)]
         t.refuse_name(f"The name {name!r} is not defined.{suggestion(name, known)}")

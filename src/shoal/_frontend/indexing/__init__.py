@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import (
-    arrays,
-    attributes,
-    buffers,
-    constants,
-    flow,
-    kinds,
-    lengths,
-)
+from shoal._frontend import aliasing, arrays, buffers, constants, flow, kinds, lengths
 from shoal._frontend.indexing import picking
 from shoal._frontend.indexing.keys import (
     MASK_REMEDY,
@@ -29,6 +21,7 @@ from shoal._frontend.indexing.registers import array_item, is_index_list, set_ar
 from shoal._frontend.indexing.sequences import dict_item, sequence_item, set_list_item
 from shoal._frontend.indexing.tables import table_view
 from shoal._frontend.large import making
+from shoal._frontend.objects import members, subclasses
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     ARRAY_HINT,
@@ -58,8 +51,10 @@ __all__ = [
 
 
 def get_item(t: Tracer, base: Any, key: Any) -> Any:
+    if t.has_subclasses and isinstance(base, Array | Table | List | range):
+        key = subclasses.as_plain(t, key)
     if isinstance(base, Array) and not _needs_memory(t, key):
-        return array_item(t, base, key)
+        return aliasing.as_scalar(t, array_item(t, base, key))
     if index := _fixed_element(base, key):
         return buffers.element(t, base, index)
     if isinstance(base, Array | Table) and is_advanced(key):
@@ -67,12 +62,15 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
     if isinstance(base, Table):
         view = table_view(t, base, key)
         return view if view.shape else buffers.element(t, view, ())
-    if method := attributes.special_method(base, "__getitem__"):
+    if method := members.special(t, base, "__getitem__"):
         return t.call(method, key)
+    if members.is_derived(base):
+        return subclasses.call_inherited(t, (base, "__getitem__"), key)
     if isinstance(base, Dict):
         return dict_item(t, base, key)
     if isinstance(base, tuple | List | range | str):
-        return sequence_item(t, base, key)
+        items = tuple.__getitem__(base, slice(None)) if isinstance(base, tuple) else base
+        return sequence_item(t, items, subclasses.as_plain(t, key))
     if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
         return base.item(position(t, key, base.length, "the range")[0])
     if isinstance(base, (*TRACED, *NUMBERS)):
@@ -85,6 +83,8 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 
 
 def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
+    if t.has_subclasses and isinstance(base, Array | Table):
+        key, value = subclasses.as_plain(t, (key, value))
     if is_run_time_mask(t, base, key):
         update_where(t, base, key, None, value)
     elif isinstance(base, Array):
@@ -103,8 +103,10 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         t.mutate(base.slot, t.read(base.slot) | {key: value})
     elif isinstance(base, List):
         set_list_item(t, base, key, value)
-    elif method := attributes.special_method(base, "__setitem__"):
+    elif method := members.special(t, base, "__setitem__"):
         t.call(method, key, value)
+    elif members.is_derived(base):
+        set_item(t, members.base_of(t, base), key, value)
     else:
         t.refuse(
             f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
@@ -128,7 +130,8 @@ def _needs_memory(t: Tracer, key: Any) -> bool:
 def with_item(t: Tracer, base: Any, key: Any, change: Callable[[Any], None]) -> None:
     """Change `base[key]` in place. Of a sequence of containers, each is changed on its own path."""
     items = t.read(base.slot) if isinstance(base, List) else base
-    is_choice = isinstance(items, tuple) and isinstance(kinds.known(key), Number)
+    is_choice = isinstance(items, tuple) and not members.special(t, base, "__getitem__")
+    is_choice = is_choice and isinstance(kinds.known(key), Number)
     if not (is_choice and items and all(isinstance(item, Container) for item in items)):
         return change(flow.each_case(t, functools.partial(get_item, t), base, key))
     index, _ = position(t, key, len(items), "the sequence")

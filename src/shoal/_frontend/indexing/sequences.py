@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from shoal._frontend import constants, flow, kinds, scalars
+from shoal._frontend import aliasing, constants, flow, kinds, scalars
 from shoal._frontend.indexing.keys import (
     conditions,
     constant_slice,
@@ -13,6 +13,7 @@ from shoal._frontend.indexing.keys import (
 )
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
+    MISSING,
     NUMBERS,
     Dict,
     List,
@@ -37,7 +38,8 @@ def sequence_item(t: Tracer, base: Any, key: Any) -> Any:
     if isinstance(items, range):
         offset = scalars.binary(t, operator.mul, index, items.step)
         return scalars.binary(t, operator.add, offset, items.start)
-    return lookup(t, items, index) or t.usable(
+    is_table = not any(aliasing.has_no_axes(t, item) for item in items)
+    return (is_table and lookup(t, items, index)) or t.usable(
         flow.choose(t, conditions(t, index, len(items), len(items)), items),
         "An item at a run-time index",
     )
@@ -58,8 +60,8 @@ def set_list_item(t: Tracer, base: List, key: Any, value: Any) -> None:
     t.mutate(base.slot, tuple(items))
 
 
-def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = constants.MISSING) -> Any:
-    contents, has_default = t.read(mapping.slot), default is not constants.MISSING
+def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = MISSING) -> Any:
+    contents, has_default = t.read(mapping.slot), default is not MISSING
     if isinstance(kinds.known(key), Number):
         options = {k: v for k, v in contents.items() if isinstance(k, NUMBERS)}
         matches = [scalars.compare(t, operator.eq, key, each) for each in options]

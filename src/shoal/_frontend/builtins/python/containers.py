@@ -4,13 +4,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from shoal._frontend import attributes, constants, indexing, iteration, kinds, operators
+from shoal._frontend import constants, indexing, iteration, kinds, operators
 from shoal._frontend.builtins.python.reductions import sorted_list
-from shoal._frontend.constants import MISSING
+from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import METHODS, implements, member
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     ARRAY_HINT,
+    MISSING,
     NUMBERS,
     Dict,
     DictView,
@@ -24,8 +25,10 @@ from shoal._ir.nodes import FALSE
 
 @implements(len)
 def _len(t: Tracer, x: Any, /) -> Any:
-    if method := attributes.special_method(x, "__len__"):
-        return t.call(method)
+    if isinstance(x, tuple):
+        return len(iteration.stored_items(t, x))
+    if isinstance(x, str):
+        return len(x)
     if isinstance(x, (*NUMBERS, Generator)) or (isinstance(x, Indexed) and not x.is_range):
         hint = ARRAY_HINT if isinstance(x, NUMBERS) else " Make it a list first."
         t.refuse(f"This is {describe(x)}, which has no len().{hint}")
@@ -50,7 +53,7 @@ def _key(t: Tracer, key: Any) -> Any:
 @implements(dict)
 @member(METHODS, "copy", Dict)
 def _dict(t: Tracer, source: Any = (), /, **entries: Any) -> Dict:
-    if isinstance(source, Dict):
+    if isinstance(source := subclasses.as_mapping(t, source), Dict):
         return Dict(t.slot(t.read(source.slot) | entries))
     pairs = [iteration.items_of(t, pair) for pair in iteration.items_of(t, source)]
     if any(len(pair) != 2 for pair in pairs):
@@ -60,14 +63,16 @@ def _dict(t: Tracer, source: Any = (), /, **entries: Any) -> Dict:
 
 @member(METHODS, "count", tuple, List)
 def _count(t: Tracer, sequence: Any, item: Any, /) -> Any:
-    matches = (operators.binary(t, operator.eq, x, item) for x in iteration.items_of(t, sequence))
+    matches = (
+        operators.binary(t, operator.eq, x, item) for x in iteration.stored_items(t, sequence)
+    )
     return t.call(sum, tuple(matches))
 
 
 @member(METHODS, "index", tuple, List)
 def _index(t: Tracer, sequence: Any, item: Any, /) -> Any:
     found, place = FALSE, kinds.coerce(t, 0, kinds.WEAK_INT)
-    for at, x in reversed(list(enumerate(iteration.items_of(t, sequence)))):
+    for at, x in reversed(list(enumerate(iteration.stored_items(t, sequence)))):
         equal = operators.truth(t, operators.binary(t, operator.eq, x, item))
         found, place = t.b.emit("or", found, equal), kinds.select(t, equal, at, place)
     t.check(found, "ValueError", "index() does not find the item")
@@ -96,6 +101,7 @@ def _append(t: Tracer, items: List, item: Any, /) -> None:
 @member(METHODS, "extend", List)
 def _extend(t: Tracer, items: List, iterable: Any, /) -> None:
     more = iteration.items_of(t, iterable)
+    iteration.check_length(t, len(t.read(items.slot)) + len(more))
     _edit(t, items, lambda contents: contents.extend(more))
 
 
@@ -132,7 +138,7 @@ def _clear(t: Tracer, container: List | Dict, /) -> None:
 
 @member(METHODS, "keys", Dict)
 def _keys(t: Tracer, mapping: Dict, /) -> tuple[Any, ...]:
-    return tuple(t.read(mapping.slot))
+    return _view(lambda: tuple(t.read(mapping.slot)))
 
 
 @member(METHODS, "values", Dict)
@@ -180,7 +186,7 @@ def _pop_key(t: Tracer, mapping: Dict, key: Any, default: Any = MISSING, /) -> A
 def _fields(t: Tracer, record: tuple[Any, ...]) -> dict[str, Any]:
     if not hasattr(record, "_fields"):
         t.refuse("This is a plain tuple, which has no fields. Use a NamedTuple.")
-    return dict(zip(record._fields, record, strict=True))
+    return dict(zip(record._fields, iteration.items_of(t, record), strict=True))
 
 
 @member(METHODS, "_asdict", tuple)
@@ -190,4 +196,9 @@ def _asdict(t: Tracer, record: tuple[Any, ...], /) -> Dict:
 
 @member(METHODS, "_replace", tuple)
 def _replace(t: Tracer, record: tuple[Any, ...], /, **changes: Any) -> Any:
-    return t.call(type(record), **_fields(t, record) | changes)
+    fields = _fields(t, record)
+    if unknown := changes.keys() - fields.keys():
+        t.refuse(
+            f"{type(record).__name__} has no field {min(unknown)!r}. It has {', '.join(fields)}."
+        )
+    return tuple.__new__(type(record), (fields | changes).values())

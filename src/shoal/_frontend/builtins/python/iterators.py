@@ -12,7 +12,7 @@ from shoal._frontend.library import slices
 from shoal._frontend.loops import run_loop
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import MAX_UNROLLING, Tracer
-from shoal._frontend.values import Generator, Indexed, Number
+from shoal._frontend.values import DictView, Generator, Indexed, Number
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
 Consumer = Callable[[Any], Any]
@@ -78,8 +78,20 @@ def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
     return Generator(run, t.slot(False))
 
 
+@implements(iter)
+def _iter(t: Tracer, iterable: Any, /) -> Any:
+    if isinstance(iterable, Generator):
+        return iterable
+    s = iteration.indexed(t, iterable)
+    return Indexed(s.length, s.item, s.rolls, used=t.slot(False), limit=s.limit)
+
+
 @implements(reversed)
 def _reversed(t: Tracer, sequence: Any, /) -> Indexed:
+    if isinstance(sequence, tuple) and not isinstance(sequence, DictView):  # it asks __getitem__
+        sequence = tuple(
+            t.call(operator.getitem, sequence, at) for at in range(t.call(len, sequence))
+        )
     s = iteration.indexed(t, sequence)
     last = scalars.binary(t, operator.sub, s.length, 1)
 
@@ -138,11 +150,12 @@ def _register_rearranging(function: Callable[..., Any], iterables: int | None) -
         sources = [iteration.items_of(t, each) for each in args[:iterables]]
         rest = constants.require_constant(t, args[len(sources) :], "A count")
 
-        def listed() -> tuple[Any, ...]:
-            return tuple(itertools.islice(function(*sources, *rest, **kwargs), MAX_UNROLLING + 1))
-
-        listed.__name__ = function.__name__
-        items = constants.evaluate(t, listed)
+        if isinstance(repeat := kwargs.get("repeat", 1), int):
+            iteration.check_unrolling(t, repeat * len(sources))
+        try:
+            items = (*itertools.islice(function(*sources, *rest, **kwargs), MAX_UNROLLING + 1),)
+        except (TypeError, ValueError, OverflowError, MemoryError) as error:
+            t.refuse(f"{function.__name__}() raised {type(error).__name__}: {error}")
         iteration.check_unrolling(t, len(items))
         return Indexed(len(items), items.__getitem__, rolls=False, used=t.slot(False))
 

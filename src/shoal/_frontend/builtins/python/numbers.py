@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from shoal._frontend import arrays, attributes, constants, kinds, operators, scalars
+from shoal._frontend import arrays, constants, kinds, operators, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import arithmetic
 from shoal._frontend.registry import implements
@@ -34,8 +34,6 @@ _register_unary(abs, operator.abs)
 
 def _real(t: Tracer, x: Any, cls: type) -> Any:
     """The real number that `cls(x)` converts."""
-    if method := attributes.special_method(x, f"__{cls.__name__}__"):
-        return t.call(method)
     if isinstance(x, str | Fraction | Decimal):
         return constants.evaluate(t, cls, x)
     if not isinstance(x, NUMBERS):

@@ -3,18 +3,20 @@
 import copy
 import dataclasses
 import functools
+import inspect
 import operator
 import typing
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, attributes, constants, indexing, kinds, operators
-from shoal._frontend.constants import MISSING
+from shoal._frontend import aliasing, arrays, attributes, constants, indexing, kinds, operators
+from shoal._frontend.objects import members
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
+    MISSING,
     Array,
     Builtin,
     Closure,
@@ -40,14 +42,32 @@ def _type(t: Tracer, x: Any, /) -> Any:
         return _PYTHON_TYPES[x.kind.category] if is_plain else x.kind.dtype.type
     if isinstance(x, List) and x.mixed:
         t.refuse("This is a list, a tuple or an array by the path taken. Make it one of them.")
+    if (original := constants.original_of(t, x)) is not None:
+        return type(original)
     return x.cls if isinstance(x, Record) else _STANDS_FOR.get(type(x), type(x))
 
 
 @implements(isinstance)
-def _isinstance(t: Tracer, x: Any, classes: Any, /) -> bool:
+def _isinstance(t: Tracer, x: Any, wanted: Any, /) -> bool:
+    if isinstance(wanted, tuple | UnionType):
+        options = wanted if isinstance(wanted, tuple) else typing.get_args(wanted)
+        return any(_isinstance(t, x, each) for each in options)
+    definer, _ = members.find(t, type(wanted), "__instancecheck__")
+    if definer.__module__ not in ("builtins", "abc", "typing"):
+        instance = constants.require_constant(t, x, f"What {definer.__name__} tests")
+        return bool(constants.evaluate(t, isinstance, instance, wanted))
     # A number of any width also counts as Python's own of that sort.
     candidates = [_type(t, x), *([_PYTHON_TYPES[x.kind.category]] if isinstance(x, Number) else [])]
-    return any(constants.evaluate(t, issubclass, cls, classes) for cls in candidates)
+    if not isinstance(wanted, type):
+        return any(constants.evaluate(t, issubclass, cls, wanted) for cls in candidates)
+    try:
+        tests = [functools.partial(issubclass, cls, wanted) for cls in candidates]
+        if type(wanted) is type:
+            return any(test() for test in tests)
+        # An abstract class can gain members.
+        return any(constants.watch(t, (issubclass, *test.args), test) for test in tests)
+    except TypeError as error:
+        t.refuse(f"isinstance() raised TypeError: {error}")
 
 
 @implements(callable)
@@ -65,10 +85,21 @@ def _getattr(t: Tracer, owner: Any, name: Any, default: Any = MISSING, /) -> Any
 @implements(hasattr)
 def _hasattr(t: Tracer, owner: Any, name: Any, /) -> bool:
     name, cls = _name(t, name), _type(t, owner)
-    if isinstance(owner, Record) and name in t.read(owner.slot):
-        return True
-    if isinstance(owner, Number) or cls is not type(owner):
+    if isinstance(owner, Record):
+        if name in t.read(owner.slot):
+            return True
+        if members.special(t, owner, "__getattribute__") or (
+            not members.defines(t, cls, name) and members.special(t, owner, "__getattr__")
+        ):
+            t.refuse(f"A kernel cannot tell if {describe(owner)} will find {name!r}. Just read it.")
+        member = members.find(t, cls, name)[1]
+        return member is not MISSING and not inspect.ismemberdescriptor(member)
+    if (original := constants.original_of(t, owner)) is not None:
+        owner = original
+    elif isinstance(owner, Number) or cls is not type(owner):
         return hasattr(cls, name)
+    if isinstance(owner, tuple) and not constants.is_constant(t, owner):
+        return members.defines(t, cls, name) or name in getattr(owner, "__dict__", ())
     return constants.observe_attribute(t, owner, name) is not MISSING
 
 
@@ -94,11 +125,18 @@ def _replace(t: Tracer, instance: Any, /, **changes: Any) -> Any:
 
 @implements(copy.copy)
 def _copy(t: Tracer, x: Any, /) -> Any:
+    if method := members.special(t, x, "__copy__"):
+        return t.call(method)
+    hooks = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
+    if members.is_derived(x) or any(members.special(t, x, name) for name in hooks):
+        t.refuse(f"A kernel cannot copy {describe(x)}. Give its class a __copy__.")
     if isinstance(x, arrays.ARRAYS):
         return arrays.copy_of(t, x)
     if isinstance(x, List | Dict | Record):
         return dataclasses.replace(x, slot=t.slot(t.read(x.slot)))
-    return x
+    if aliasing.has_no_axes(t, x):
+        return aliasing.without_axes(t, x)
+    return copy.copy(x) if isinstance(x, Grid) else x
 
 
 @implements(typing.cast)

@@ -1,0 +1,79 @@
+"""Functions that were not written for a kernel: whose they are, and what to use instead."""
+
+import inspect
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.constants import name_of
+from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.tracer import Tracer
+
+LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
+_STANDARD_LIBRARY = os.path.dirname(inspect.__file__)
+_RANDOM = ("random.", "_random.", "numpy.random.", "secrets.", "numpy.matlib.rand")
+
+
+def module_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
+        return "numpy"
+    if owner is not None and not inspect.ismodule(owner):
+        return type(owner).__module__
+    return str(getattr(function, "__module__", None) or "")
+
+
+def is_library_code(function: Any) -> bool:
+    """Whether this is Python code that was not written to be compiled, though some of it can be."""
+    package = module_of(function).partition(".")[0]
+    # Wrappers and made-up classes carry a library's name, but run the user's code.
+    if package in ("builtins", "functools", "abc", "types") or inspect.isbuiltin(function):
+        return False
+    if package in sys.stdlib_module_names:  # unless it is the user's own wave.py
+        return str(getattr(sys.modules.get(package), "__file__", "")).startswith(_STANDARD_LIBRARY)
+    return package in LIBRARIES
+
+
+def full_name(function: Any) -> str:
+    public = [part for part in module_of(function).split(".") if not part.startswith("_")]
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc):
+        public = [] if getattr(np, function.__name__, None) is not function else public
+    elif owner is not None and not inspect.ismodule(owner):
+        public.append(getattr(owner, "__name__", type(owner).__name__))
+    return ".".join([*public, name_of(function)])
+
+
+_REMEDIES = {
+    "pandas.": "Take the column out first, with .to_numpy(), and read that array in the kernel.",
+    "scipy.interpolate.": "Tabulate it outside the kernel, and use np.interp.",
+    "numpy.poly1d": "Keep its coefficients in an array, and use np.polyval.",
+    "numpy.polynomial.polynomial.Polynomial": (
+        "Keep p.convert().coef in an array, and use np.polynomial.polynomial.polyval."
+    ),
+}
+
+
+def remedy_for(function: Any) -> str:
+    for prefix, remedy in _REMEDIES.items():
+        if full_name(function).startswith(prefix):
+            return remedy
+    name = name_of(function)
+    twins = (full_name(f) for f in FUNCTIONS if name_of(f) == name and not _is_method(f))
+    twin = None if _is_method(function) else next(twins, None)
+    return f"Write it out in a helper{f', or see if {twin} will do' if twin else ''}."
+
+
+def _is_method(function: Any) -> bool:
+    return not isinstance(getattr(function, "__self__", None), ModuleType | None)
+
+
+def refuse_random(t: Tracer, function: Any) -> None:
+    if f"{module_of(function)}.{name_of(function)}".startswith(_RANDOM):
+        t.refuse(
+            f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its "
+            "own. Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
+        )

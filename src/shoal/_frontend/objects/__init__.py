@@ -1,0 +1,1 @@
+"""Python's object model. What a class does is followed, or else it is refused."""

@@ -1,0 +1,112 @@
+"""Finds a class's member for an instance, as Python does: through the MRO and descriptors."""
+
+import functools
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
+from typing import Any
+
+from shoal._frontend import compile_time, constants
+from shoal._frontend.objects import classes
+from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import BASE, MISSING, TRACED, Builtin, Derived, Method, Record
+
+SLOT_METHODS = (WrapperDescriptorType, MethodDescriptorType)
+CACHED_FUNCTION = type(functools.cache(int))
+_CHANGES_RECEIVER = "init call setitem setattr iadd isub imul itruediv ifloordiv imod ipow imatmul"
+_NOT_QUERIES = {
+    f"__{name}__" for name in f"{_CHANGES_RECEIVER} iand ior ixor ilshift irshift".split()
+}
+
+
+def class_of(value: Any) -> type | None:
+    """The class of an instance that may have members of its own."""
+    if isinstance(value, Record):
+        return value.cls
+    if isinstance(value, Derived):
+        return type(value.original)
+    return None if isinstance(value, TRACED) else type(value)
+
+
+def is_derived(value: Any) -> bool:
+    """Whether it is a number or a container whose class has operators of its own."""
+    if isinstance(value, Record):
+        return isinstance(value.slot.value, dict) and BASE in value.slot.value
+    return isinstance(value, Derived)
+
+
+def base_of(t: Tracer, value: Any) -> Any:
+    if isinstance(value, Derived):
+        return value.base
+    return t.read(value.slot)[BASE] if is_derived(value) else value
+
+
+def find(t: Tracer, cls: type, name: str, after: type | None = None) -> tuple[type, Any]:
+    """As `classes.lookup`, noting that the trace depends on what the user's classes define."""
+    definer, member = classes.lookup(cls, name, after)
+    for each in cls.__mro__[: cls.__mro__.index(definer) + 1]:
+        is_ours = (each.__module__ or "").startswith("shoal.")
+        if classes.can_change(each) and not (is_ours or classes.is_standard(each)):
+            constants.watch(t, (each, name), functools.partial(vars(each).get, name, MISSING))
+    return definer, member
+
+
+def defines(t: Tracer, cls: type, name: str) -> bool:
+    return find(t, cls, name)[1] is not MISSING
+
+
+def is_users(function: Any) -> bool:
+    is_function = isinstance(function, FunctionType)
+    return is_function and classes.has_source(function) and not classes.is_standard(function)
+
+
+def special(t: Tracer, owner: Any, name: str) -> Any:
+    """A method such as `__add__`, unless a built-in class has it or Python can run it as it is."""
+    if (cls := class_of(owner)) is None or classes.is_built_in(cls):
+        return None
+    definer, member = find(t, cls, name)
+    if member is MISSING or classes.is_modelled(definer, member):
+        return None
+    if is_derived(owner) and name not in _NOT_QUERIES:
+        return Method(Builtin(_override), (owner, member))
+    if isinstance(owner, Record | Derived):
+        return None if classes.is_written_by_dataclass(definer, member) else bind(t, member, owner)
+    is_compiled = isinstance(member, SLOT_METHODS) or classes.is_standard(definer)
+    if is_compiled or (isinstance(member, FunctionType) and not is_users(member)):
+        return None
+    return bind(t, member, owner)
+
+
+def _override(t: Tracer, found: tuple[Any, Any], /, *args: Any) -> Any:
+    """On constants Python can run it, whatever it is written in."""
+    owner, member = found
+    if isinstance(member, (FunctionType, *SLOT_METHODS)) and constants.is_constant(t, owner, *args):
+        return compile_time.call(t, member, owner, *args)
+    return t.call(bind(t, member, owner), *args)
+
+
+def bind(t: Tracer, member: Any, receiver: Any, cls: type | None = None) -> Any:
+    """What a class's member gives when it is read through an instance."""
+    sort, cls = type(member), cls or class_of(receiver) or object
+    getter = classes.lookup(sort, "__get__")[1]
+    if getter is MISSING:
+        return constants.import_value(t, member, "a class attribute")
+    if sort in (FunctionType, CACHED_FUNCTION, *SLOT_METHODS):
+        return Method(member, receiver)
+    if getter is staticmethod.__get__:
+        return member.__func__
+    if getter is classmethod.__get__:
+        return Method(member.__func__, cls)
+    if getter is property.__get__:
+        return t.call(member.fget, receiver)
+    if getter is functools.cached_property.__get__:
+        # Computed at each use, which is right for as long as what it reads stays the same.
+        t.cached_from |= {(cls, name) for name in member.func.__code__.co_names}
+        return t.call(member.func, receiver)
+    if sort is functools.partialmethod:
+        args = constants.import_value(t, member.args, "args")
+        keywords = t.read(constants.import_value(t, member.keywords, "keywords").slot)
+        method = bind(t, member.func, receiver, cls)
+        return t.call(FUNCTIONS[functools.partial], method, *args, **keywords)
+    if not is_users(getter):
+        t.refuse(f"A kernel cannot use a {sort.__name__} in a class. Use a method or a property.")
+    return t.call(find(t, sort, "__get__")[1], member, receiver, cls)

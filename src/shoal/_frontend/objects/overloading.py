@@ -1,0 +1,82 @@
+"""The operators that a class defines for itself, asked in Python's order."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import kinds
+from shoal._frontend.arrays import ARRAYS
+from shoal._frontend.objects import classes, members, subclasses
+from shoal._frontend.objects.members import base_of, class_of, is_derived, special
+from shoal._frontend.scalars import COMPARISONS, Operator
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, describe
+
+_REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def by_own_methods(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
+    """The result, or `NotImplemented` if neither operand's class gives one."""
+    for owner, name, other in _turns(t, op, a, b):
+        if method := special(t, owner, name):
+            result = t.call(method, other)
+        elif name == "__ne__" and (method := _eq_to_invert(t, owner)):
+            result = t.call(method, other)
+            result = result if result is NotImplemented else t.call(operator.not_, result)
+        else:
+            continue
+        if result is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _turns(t: Tracer, op: Operator, a: Any, b: Any) -> list[tuple[Any, str, Any]]:
+    stem = op.__name__.rstrip("_")
+    reflected = f"__{_REFLECTED_COMPARISONS.get(stem, 'r' + stem)}__"
+    first, second = (a, f"__{stem}__", b), (b, reflected, a)
+    left, right = class_of(a), class_of(b)
+    if left and right and left is not right and issubclass(right, left):
+        is_inherited = classes.lookup(left, reflected)[0] is classes.lookup(right, reflected)[0]
+        return [first, second] if is_inherited and op not in COMPARISONS else [second, first]
+    if left is right and (op not in COMPARISONS or is_derived(a)):
+        return [first]
+    return [first] if is_derived(b) and _takes(t, a, b) else [first, second]
+
+
+def _takes(t: Tracer, a: Any, derived: Any) -> bool:
+    """Whether the left operand's built-in operator answers before the right's class is asked."""
+    a, base = base_of(t, a), base_of(t, derived)
+    if isinstance(a, NUMBERS) and isinstance(base, NUMBERS):
+        left, right = (kinds.RANK[kinds.kind_of(t, x).category] for x in (a, base))
+        return left > right
+    return isinstance(a, ARRAYS) and not isinstance(base, ARRAYS)
+
+
+def _eq_to_invert(t: Tracer, owner: Any) -> Any:
+    is_default = members.find(t, class_of(owner) or object, "__ne__")[0] is object
+    return special(t, owner, "__eq__") if is_default else None
+
+
+def on_bases(t: Tracer, op: Operator, *operands: Any) -> Any:
+    """An operator that derived operands leave to their built-in classes."""
+    bases = [base_of(t, x) for x in operands]
+    is_of_array = any(issubclass(class_of(x) or object, np.ndarray) for x in operands)
+    if is_of_array or any(isinstance(x, ARRAYS) for x in bases):
+        return subclasses.apply(t, op, *operands)
+    return t.call(op, *bases)
+
+
+def equals_only_itself(t: Tracer, x: Any) -> bool:
+    cls = class_of(x)
+    definers = (members.find(t, cls, name)[0] for name in ("__eq__", "__ne__")) if cls else ()
+    return {*definers} == {object}
+
+
+def equals_built_in(t: Tracer, op: Operator, other: Any) -> bool:
+    """Compare a number or a sequence with another sort of object, which must be sure to differ."""
+    definer, method = members.find(t, class_of(other) or object, "__eq__")
+    is_plain = definer.__module__ in ("builtins", "types") or members.is_users(method)
+    if not (is_plain or classes.is_written_by_dataclass(definer, method)):
+        t.refuse(f"A kernel cannot compare this with {describe(other)}. Convert that outside.")
+    return op is operator.ne

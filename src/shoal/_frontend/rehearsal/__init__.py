@@ -1,0 +1,132 @@
+"""Tries a compile-time call in another process first, if it could run away.
+
+Nothing can stop `math.factorial(10**7)` or `np.hamming(10**8)` once it has started in this one.
+"""
+
+import hashlib
+import math
+import operator
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.staleness import is_settled
+
+MOST_SECONDS = 4
+MOST_BYTES = 2**30
+
+# A call whose sizes and counts stay below these is taken to be cheap.
+_LARGE_EXTENT = 2**10
+_LARGE_PRODUCT = 2**22
+_LONG_INTEGER = 2**16  # bits
+
+# The cost of these does not grow with the value of a number, but only with its length.
+_PLAIN_MODULES = ("math", "cmath", "_operator")
+_PLAIN = (int, float, complex, Fraction, str, repr)
+_GROWING = (math.factorial, math.comb, math.perm, operator.pow, operator.lshift)
+
+_verdicts: dict[bytes, str] = {}  # a kernel is traced several times
+_MOST_VERDICTS = 4096
+_workers: dict[int, "subprocess.Popen[bytes]"] = {}  # by process, so that a fork starts its own
+
+
+def trouble_with(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """The limit that a call would go beyond, in words, or nothing."""
+    operands = (getattr(function, "__self__", None), *args, *kwargs.values())
+    if not (is_settled((function, args, kwargs)) and _could_run_away(function, operands)):
+        return ""
+    try:
+        call = pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError):  # a local enum, say
+        return ""
+    if (key := hashlib.sha256(call).digest()) not in _verdicts:
+        if len(_verdicts) >= _MOST_VERDICTS:
+            _verdicts.clear()
+        _verdicts[key] = _rehearse(call)
+    return _verdicts[key]
+
+
+def is_long(x: Any) -> bool:
+    parts = (x.numerator, x.denominator) if isinstance(x, int | Fraction) else ()
+    return any(part.bit_length() > _LONG_INTEGER for part in parts)
+
+
+def _could_run_away(function: Any, operands: tuple[Any, ...]) -> bool:
+    is_plain = getattr(function, "__module__", None) in _PLAIN_MODULES or function in _PLAIN
+    is_plain |= isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function
+    are_numbers = all(isinstance(x, int | float | complex | Fraction) for x in operands[1:])
+    is_plain |= function is round and (len(operands) < 3 or isinstance(operands[1], float))
+    if is_plain and are_numbers and function not in _GROWING:
+        return any(map(is_long, operands))
+    product = 1
+    for extent in _extents(operands):
+        product *= max(extent, 1)
+        if extent > _LARGE_EXTENT or product > _LARGE_PRODUCT:
+            return True
+    return False
+
+
+def _extents(value: Any) -> Iterator[Any]:
+    """Whatever in a value could be a size or a count."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | Fraction) or (isinstance(value, float) and value.is_integer()):
+        yield abs(int(value))
+    elif isinstance(value, range):
+        yield abs(value.stop - value.start)
+    elif isinstance(value, np.ndarray):
+        yield from value.shape
+        if value.dtype.kind in "iu" and value.size:
+            yield int(value.max())
+    elif isinstance(value, str | bytes | tuple | list | frozenset):
+        yield len(value)
+        if isinstance(value, str):  # a width or an exponent
+            yield from (int(digits[:18]) for digits in re.findall(r"(?<![\d.])\d+", value))
+        for item in value if isinstance(value, tuple | list) else ():
+            yield from _extents(item)
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    script = Path(__file__).with_name("worker.py")
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    return subprocess.Popen(
+        [sys.executable, "-P", script, str(MOST_SECONDS), str(MOST_BYTES)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+    )
+
+
+def _rehearse(call: bytes) -> str:
+    if (pid := os.getpid()) not in _workers:
+        _workers[pid] = _start()
+    worker = _workers[pid]
+    assert worker.stdin and worker.stdout
+    with suppress(BrokenPipeError):
+        worker.stdin.write(call)
+        worker.stdin.flush()
+    has_begun, has_ended = worker.stdout.read(1), worker.stdout.read(1)
+    if has_ended:
+        return ""
+    is_late = worker.wait() == -signal.SIGPROF
+    finish()
+    limit = f"{MOST_SECONDS} s" if is_late else f"{MOST_BYTES >> 30} GB of memory"
+    return f"more than {limit}" if has_begun else ""
+
+
+def finish() -> None:
+    """End the other process, if there is one. It lasts no longer than a trace."""
+    if worker := _workers.pop(os.getpid(), None):
+        worker.kill()
+        worker.communicate()

@@ -1,0 +1,128 @@
+"""Makes a result share memory with its operand just where NumPy's would.
+
+The built-ins give a view or a copy, whichever is cheaper. Where that could show, NumPy is asked.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import aliasing, arrays, constants, foreign, stand_ins
+from shoal._frontend.objects import subclasses
+from shoal._frontend.registry import meaning_of
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import NUMBERS, TRACED, Array, Grid, Method, Number, Own, Table
+from shoal._ir.annotations import Role
+
+_MAY_SHARE = """array asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d broadcast_to
+    conj conjugate diag diagonal diff einsum expand_dims flip fliplr flipud matrix_power moveaxis
+    ravel real reshape split squeeze swapaxes transpose"""
+_MAKING = "copy empty full ones zeros empty_like full_like ones_like zeros_like where select"
+_VIEWS, _MAKERS = frozenset(_MAY_SHARE.split()), frozenset(f"{_MAY_SHARE} {_MAKING}".split())
+_CONVERSIONS = (abs, float, int, complex, round, pow)
+# Their results are in C order, and take long to find.
+_PRODUCTS = frozenset(("matmul", "dot", "inner", "kron", "solve", "inv", "cholesky"))
+
+
+def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call that is written in the source."""
+    result = t.call(function, *args, **kwargs)
+    if t.in_builtin:
+        return result
+    if isinstance(function, Method):
+        native, args = getattr(np.ndarray, function.name, None), (function.receiver, *args)
+        if not native or not _is_array(t, function.receiver):
+            return result
+        return _as_in_numpy(t, native, function.name, args, kwargs, result)
+    if isinstance(function, TRACED) or meaning_of(function) is None:
+        return result
+    if not foreign.module_of(function).startswith("numpy"):
+        is_new = function in _CONVERSIONS or foreign.module_of(function) == "math"
+        return aliasing.as_scalar(t, result) if is_new else result
+    return _as_in_numpy(t, function, function.__name__, args, kwargs, result)
+
+
+def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> Any:
+    if t.in_builtin or not all(isinstance(x, (*NUMBERS, Array, Table)) for x in operands):
+        return result
+    if type(result) is Number:
+        return aliasing.as_scalar(t, result) if t.identities else result
+    return _as_in_numpy(t, op, op.__name__, operands, {}, result)
+
+
+def _as_in_numpy(
+    t: Tracer, native: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> Any:
+    """`result` is the kernel's for the call `native(*args, **kwargs)`."""
+    if t.has_subclasses and subclasses.holds_derived(t, args):
+        return result
+    result = aliasing.as_scalar(t, result)
+    sources = [x for x in args if _is_array(t, x)]
+    may_share = len(sources) == 1 and (name in _VIEWS or isinstance(native, type))
+    may_have_no_axes = name in _MAKERS and isinstance(result, Number)
+    if not (may_share or may_have_no_axes or _may_keep_order(t, name, sources, result)):
+        return result
+    try:
+        like, given = stand_ins.result_of(t, native, args, kwargs)
+    except stand_ins.NoAnswerError:
+        return result  # it fails only for these lengths or elements
+    pairs = [(x, own) for x, own in zip(args, given, strict=True) if any(x is s for s in sources)]
+    options = [x for x in (*args, *kwargs.values()) if all(x is not s for s in sources)]
+    for source, own in pairs:
+        if like is own and _is_same_form(source, result) and constants.is_constant(t, *options):
+            return source
+    if isinstance(like, list):
+        for piece, piece_like in zip(t.call(tuple, result), like, strict=True):
+            _like(t, piece, piece_like, pairs)
+        return result
+    return _like(t, result, like, pairs)
+
+
+def _is_array(t: Tracer, value: Any) -> bool:
+    return isinstance(value, Array | Table | Grid) or aliasing.has_no_axes(t, value)
+
+
+def _may_keep_order(t: Tracer, name: str, sources: list[Any], result: Any) -> bool:
+    """Whether NumPy may lay a new array out as a transposed operand is."""
+    if name in _PRODUCTS or not isinstance(result, Array | Table) or len(result.shape) < 2:
+        return False
+    for source in sources:
+        if isinstance(source, Array | Table) and len(source.shape) > 1:
+            steps = [
+                abs(s) for n, s in zip(*stand_ins.form_of(t, source), strict=True) if n > 1 and s
+            ]
+            if steps != sorted(steps, reverse=True):
+                return True
+    return False
+
+
+def _like(t: Tracer, result: Any, like: Any, sources: list[tuple[Any, Any]]) -> Any:
+    if not isinstance(like, np.ndarray) or not isinstance(result, Number | Array | Table):
+        return result
+    if isinstance(result, Number):
+        result = aliasing.without_axes(t, result)
+    for source, given in sources:
+        is_view = aliasing.identity(t, result) is aliasing.identity(t, source)
+        if np.may_share_memory(like, given):
+            if not is_view:
+                aliasing.link(t, result, source)
+            return result
+        if is_view and like.size:
+            return arrays.copy_of(t, result) if _can_change(source) else result
+    slot = aliasing.identity(t, result)
+    if slot and not like.flags.c_contiguous and like.shape == getattr(result, "shape", None):
+        slot.numpy_form = like.shape, tuple(stride // like.itemsize for stride in like.strides)
+    return result
+
+
+def _is_same_form(source: Any, result: Any) -> bool:
+    if isinstance(source, Grid) or isinstance(source, Number) != isinstance(result, Number):
+        return False
+    dtype = source.kind.dtype if isinstance(source, Number) else source.dtype
+    # Converting to a float of 16 bits rounds what was computed in 32.
+    return bool(dtype.itemsize != 2 or dtype.kind in "iu")
+
+
+def _can_change(array: Any) -> bool:
+    buffer = getattr(array, "buffer", None)
+    return buffer is None or isinstance(buffer, Own) or buffer.role is Role.ROW

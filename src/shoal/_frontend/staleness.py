@@ -1,0 +1,81 @@
+"""Tells whether what a trace has read from outside the kernel is still the same."""
+
+import io
+import operator
+import pickle
+from enum import Enum, EnumType
+from fractions import Fraction
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.objects.classes import can_change, overrides
+
+_IMMUTABLE = {type(None), type(...), bool, int, float, complex, str, bytes, range, Fraction}
+_TRUSTED_PACKAGES = ("numpy", "scipy", "shoal", "statistics", "fractions")
+_ARRAY_FUNCTION = type(np.sum)
+
+
+def is_unchanged(now: Any, before: Any) -> bool:
+    """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0. A subclass's own is not asked."""
+    if now is before:
+        return True
+    if (cls := type(now)) is not type(before):
+        return False
+    if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
+        a, b = (tuple.__getitem__(each, slice(None)) for each in (now, before))
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(is_unchanged, a, b)))
+    if cls in (float, complex, range):
+        return repr(now) == repr(before)
+    if issubclass(cls, np.generic) and not can_change(cls):
+        return bool(now.dtype == before.dtype and now.tobytes() == before.tobytes())
+    is_plain = cls in (int, str, bytes, MethodType, BuiltinFunctionType) or issubclass(
+        cls, np.dtype
+    )
+    return is_plain and bool(now == before)
+
+
+def is_settled(value: Any) -> bool:
+    """Whether a function or an argument of a compile-time call will always mean the same.
+
+    Plain lists, dicts and arrays count, since a call is given copies of what the trace watches.
+    """
+    cls = type(value)
+    if cls in _IMMUTABLE or isinstance(value, Enum | EnumType | np.dtype):
+        return True
+    if cls in (tuple, list, frozenset):
+        return all(map(is_settled, value))
+    if issubclass(cls, tuple):
+        return not (cls.__dictoffset__ or overrides(cls)) and all(map(is_settled, value))
+    if cls is dict:
+        return is_settled((*value, *value.values()))
+    if cls is slice:
+        return is_settled((value.start, value.stop, value.step))
+    if cls is np.ndarray or (issubclass(cls, np.generic) and not can_change(cls)):
+        return True
+    if cls is np.ufunc:  # unless it was made from a Python function
+        return any("O" not in types for types in value.types)
+    if cls in (BuiltinFunctionType, MethodType):
+        is_free = isinstance(value.__self__, ModuleType | None)
+        return is_free or is_settled((value.__self__, getattr(value, "__func__", None)))
+    if isinstance(value, type) and not can_change(value):
+        return True
+    is_code = cls in (FunctionType, _ARRAY_FUNCTION) or isinstance(value, type)
+    return is_code and (value.__module__ or "").partition(".")[0] in _TRUSTED_PACKAGES
+
+
+class _Contents(pickle.Pickler):
+    """Writes out all that an object holds. Code counts by identity, since a name can be reused."""
+
+    def persistent_id(self, obj: Any) -> int | None:
+        return id(obj) if isinstance(obj, FunctionType | type | ModuleType) else None
+
+
+def fingerprint(value: Any) -> Any:
+    """Bytes that change whenever the value does, or else a token that equals nothing."""
+    try:
+        _Contents(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    except Exception:
+        return object()
+    return file.getvalue()

@@ -1,0 +1,65 @@
+"""Subclasses and class machinery give Python's answer, or are refused."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.language import objects
+from tests.language.checks import exact
+
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
+X = [0.5, 1.0, 2.25]
+CASES = objects.SUBCLASSES | objects.MACHINERY
+
+
+def flat(results):
+    parts = results if isinstance(results, tuple) else (results,)
+    return np.concatenate([np.ravel(np.asarray(part, float)) for part in parts])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_answer_is_pythons(name, device):
+    found = exact(CASES[name], device)(X)
+    for at, x in enumerate(X):
+        own = tuple(part[at] for part in found) if isinstance(found, tuple) else found[at]
+        np.testing.assert_allclose(flat(own), flat(CASES[name](x)), rtol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize("name", objects.REFUSED)
+def test_what_is_not_modelled_is_refused(name):
+    function, phrase = objects.REFUSED[name]
+    with pytest.raises(shoal.CompileError, match=phrase):
+        shoal.kernel(function)(X)
+    assert objects.ONE == [1.0, 2.0, 4.0] and len(objects.QUEUE) == 1
+
+
+def test_a_matrix_times_a_vector_is_returned_as_a_vector():
+    def f(v: shoal.Vec[2]):
+        return 2 * (objects.M @ v)
+
+    assert shoal.kernel(f)(np.eye(2)).tolist() == (2 * objects.A.T).tolist()
+
+
+def test_a_subclass_can_be_a_static_argument():
+    def f(x, angle: shoal.Static):
+        return angle + x
+
+    kernel = shoal.kernel(f)
+    assert [kernel([5.0], cls(359.0))[0] for cls in (float, objects.Degrees)] == [364.0, 4.0]
+
+
+def test_assigning_to_a_frozen_dataclass_warns():
+    @dataclasses.dataclass(frozen=True)
+    class Fixed:
+        x: float
+
+    def f(x):
+        fixed = Fixed(x)
+        fixed.x = 2 * x
+        return fixed.x
+
+    with pytest.warns(shoal.AccuracyWarning, match="frozen Fixed"):
+        assert shoal.kernel(f)([1.0]).tolist() == [2.0]
