@@ -15,10 +15,10 @@ import typing
 import shoal
 import shoal._passes
 from shoal._ir.analysis import free_values
-from shoal._ir.builder import implies
 from shoal._ir.checker import check_block, check_program
-from shoal._ir.nodes import TRUE, Block, Loop, Value
+from shoal._ir.nodes import TRUE, Block, Loop, Value, guard_of
 from shoal._ir.program import Function, Program
+from shoal._passes.conditions import following_from
 from shoal._passes.rewriter import Rewriter
 
 _IR = (Function, Block, Program)
@@ -109,13 +109,33 @@ def _check(ir, given, blamed):
         raise BrokenIR(f"{blamed} broke the IR: {error}") from error
 
 
-def check_guards(block, entries=(TRUE,)):
-    """What says who runs must be right for every sample that gets to its block."""
+def check_guards(block, holding=()):
+    """What says who runs must be right for every sample that gets there without failing.
+
+    `holding` has conditions with the outcome that all of those give them.
+    Returns them for the end of the block.
+    """
+    holding = set(holding)
     for node in block:
-        for guard in (node.enter, node.again) if isinstance(node, Loop) else (node.guard,):
-            is_last = isinstance(node, Loop) and guard is node.again
-            reached = (*entries, node.enter) if is_last else entries
-            is_sure = guard.guard is TRUE or any(implies(each, guard.guard) for each in reached)
-            assert is_sure, f"the condition {guard} has a guard of its own"
+        _require_specified(guard_of(node), holding)
         if isinstance(node, Loop):
-            check_guards(node.body, (*entries, node.enter))
+            inside = check_guards(node.body, holding | {*following_from(node.enter, TRUE).items()})
+            _require_specified(node.again, inside)
+        elif node.op == "check" and _holds(node.guard, holding):
+            holding.update(following_from(node.args[0], TRUE).items())
+            holding.add((node.guard, TRUE))
+    return holding
+
+
+def _holds(condition, holding):
+    pending = [condition]
+    while pending:
+        if ((each := pending.pop()), TRUE) not in holding and each is not TRUE:
+            if each.op != "and":
+                return False
+            pending += each.args
+    return True
+
+
+def _require_specified(condition, holding):
+    assert _holds(condition.guard, holding), f"the condition {condition} has a guard of its own"

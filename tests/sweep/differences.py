@@ -66,7 +66,9 @@ def is_left_out(case, sample):
         return True  # it drops the imaginary part of NumPy's complex numbers
     if "c" in kinds and _has(case, _POWERS):
         return not all(map(_is_moderate, sample))
-    is_in_order = _has(case, "solve|trapezoid|average|fsum|cmath.isclose|dot|inner|@|matmul|einsum")
+    is_in_order = _has(
+        case, "solve|trapezoid|average|sumprod|fsum|cmath.isclose|dot|inner|@|matmul|einsum"
+    )
     if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
         return True
     if case == "np.ldexp(x, y)" and kinds & {*"u"} and sample[1] >= 2**31:
@@ -77,7 +79,7 @@ def is_left_out(case, sample):
         return not _is_moderate(sample[0])  # NumPy's overflow, and lose small numbers
     if _has(case, "stats") and kinds <= {*"iu"}:
         return any(abs(int(x)) > 2**53 for x in sample)  # SciPy's differences wrap
-    if "nan_to_num" in case and working_float(sample) == BFLOAT16:
+    if _has(case, "nan_to_num|digitize") and working_float(sample) == BFLOAT16:
         return not _are_finite(sample)  # NumPy does not know that it is a float
     if case == "math.ulp(x)" and working_float(sample).itemsize < 8:
         return True  # it is float32's
@@ -154,9 +156,9 @@ def _common_type(sample):
 def has_listed_type(case, sample, ours, expected):
     theirs = np.dtype(type(expected)) if _is_python(expected) else expected.dtype
     kinds, kind, working = _kinds(sample), category(theirs), working_float(sample)
-    if ours == theirs:
+    if ours == theirs or theirs.kind == "O":
         return True
-    if _has(case, r"^(min|max)\(|if x else|^sum\(\[|^x\.real|^grid") or (
+    if _has(case, r"^(min|max)\(|if x else|^sum\(\[|prod\(\[|^x\.real|^grid") or (
         "pow(" in case and kind == "c" and "c" not in kinds
     ):
         return True  # in Python it depends on the values

@@ -93,7 +93,8 @@ def _agree(case, sample, actual, expected):
         return ours == theirs
     form = ml_dtypes.finfo(differences.computed_type(case, sample, actual.dtype))
     is_loose = any(map(np.ndim, sample)) or (actual.dtype.kind == "c" and "pow" in case)
-    ulps = 1 if form.bits == 16 else _LOOSE_ULPS if is_loose else _ULPS
+    # logspace rounds its exponents to 16 bits too.
+    ulps = 1 + 7 * ("logspace" in case) if form.bits == 16 else _LOOSE_ULPS if is_loose else _ULPS
     share, least, most = (float(each) for each in (form.eps, form.smallest_subnormal, form.max))
     has_signed_zeros = actual.dtype.kind != "c" and differences.keeps_sign_of_zero(case)
     floor = differences.scale_of_error(case, sample)
