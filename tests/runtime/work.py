@@ -9,10 +9,10 @@ import shoal
 @shoal.kernel(math="exact")
 def slowly(x, passes=3_000_000):
     """`x + 1`, after long enough that work which fails to wait for it sees the old values."""
-    late = 1.0
+    level = 0.5
     for _ in range(passes):
-        late = late * late
-    return x + late
+        level = 0.999 * level + 0.001  # a loop that NVRTC cannot work out
+    return x + (1.0 if level > 0 else 2.0)
 
 
 @shoal.kernel

@@ -26,12 +26,11 @@ from shoal._runtime.timeline import (
     tidy,
     timelines,
 )
+from shoal._runtime.watch import last_cancel
 
 # Cancelled kernels stop within milliseconds, but they may be queued behind work that goes on.
 _SECONDS_TO_STOP = 1.0
 _lock = new_lock()
-# The ticket of the last cancel on any stream.
-last_cancel = [0]
 # The operations of a wait for a stream as a whole, which alone stops work that others rely on.
 WHOLE_STREAM: Sequence[Operation] = []
 

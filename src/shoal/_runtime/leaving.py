@@ -84,7 +84,8 @@ def _in_child() -> None:
         if not each.device._is_host:
             timelines.discard(each)
         elif each.backlog.is_busy and not each.backlog.is_served_here:
-            each.watch.cancelled.append(range(each.first_unfinished(), next_ticket()))
+            watch.last_cancel[0] = now = next_ticket()
+            each.watch.cancelled.append(range(each.first_unfinished(), now))
             each.watch.abandon()
             each.shared_control = None
             for job in each.backlog.forget_thread():

@@ -69,6 +69,8 @@ def _note_use(stream: "Stream", operation: Operation) -> int:
         if operation.changes_values:
             memory.writer = stream, ticket
             memory.readers.clear()
+            if memory.sharers and not stream._device._is_host:  # on the host, the call waits
+                stream._timeline.shared = ticket
             if memory.on_write is not None:
                 memory.on_write()
         if memory.home is not stream and not memory.is_lent and view.device is stream._device:

@@ -46,7 +46,8 @@ class Stream:
             return _defaults[device]
         if (device := Device(device)) not in _defaults:
             stream = cls(device)
-            stream._is_default, stream._timeline.is_default, stream._may_defer = True, True, False
+            stream._is_default, stream._may_defer = True, False
+            stream._timeline.is_default, stream._timeline.has_checkpoints = True, False
             _defaults.setdefault(device, stream)
         return _defaults[device]
 
@@ -214,41 +215,27 @@ class Stream:
         if timeline.interruptions:
             cancelling.recover(timeline)
         own: list[Launch] = []
-        wait, since, is_shared = wait or self._is_default, next_ticket(), False
+        wait, since = wait or self._is_default, next_ticket()
         try:
-            if not self._is_default:
-                is_shared = self._prepare(operations)
+            if timeline.has_checkpoints and timeline.last > timeline.completed:
+                timeline.checkpoint(operations)
             for operation in operations:
                 watch.follow(operation, self._give_control(operation, own, wait))
                 wait = self._submit(operation, since) or wait
             if wait:
                 timeline.drain()
-            elif is_shared:
-                timeline.promised = timeline.last
+            elif timeline.shared > since:
+                timeline.promised = timeline.shared
         except Error:
             raise
         except BaseException as error:
             timeline.interruptions.append((operations, own, wait, error.__class__))
             cancelling.recover(timeline)
             raise
-        if cancelling.last_cancel[0] > since:
+        if watch.last_cancel[0] > since:
             cancelling.refuse_if_overtaken(timeline, since)
         if wait:
             self._raise_failure(operations, own)
-
-    def _prepare(self, operations: Sequence[Operation]) -> bool:
-        """Returns whether they write memory that another library may read at any time."""
-        if self._device._is_host:
-            return False  # such a call waits
-        is_shared = may_be_long = False
-        for operation in operations:
-            may_be_long |= operation.may_be_long
-            for view in operation.writes:
-                if view.memory.sharers:
-                    is_shared = True
-        if may_be_long and (timeline := self._timeline).last > timeline.completed:
-            timeline.checkpoint(is_shared)
-        return is_shared
 
     def _give_control(
         self, launch: Operation, own: list[Launch], wait: bool

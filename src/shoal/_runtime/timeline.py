@@ -15,6 +15,7 @@ from shoal._backends.interface import Backend, Cancellable, ControlBlock, Marker
 from shoal._process.lifetimes import WeakSet
 from shoal._runtime.backlog import Backlog
 from shoal._runtime.devices import Device
+from shoal._runtime.operations import Operation
 from shoal._runtime.watch import Watch
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ class _Checkpoint(NamedTuple):
 class Timeline:
     """The state of a stream's work, which outlives a dropped stream until the work has ended.
 
-    Older tickets count as `floor`, since a graph has been launched again. Work up to `promised`
-    writes what another library will read without asking. `waited` tells how far it has waited for
-    others. `owner` keeps a foreign queue valid; without one, that may go at any time.
+    Older tickets count as `floor`, since a graph has been launched again. `shared` is the last
+    write to memory that another library will read without asking, and `promised` the last whose
+    call has returned. `waited` tells how far it has waited for others.
+    `owner` keeps a foreign queue valid; without one, that may go at any time.
     """
 
     def __init__(
@@ -61,13 +63,15 @@ class Timeline:
         self.is_valid_alone, self._owner = not is_foreign or owner is not None, owner
         self.watch = Watch(stream, device)
         self.backlog = Backlog(self.watch.add_error)
-        self.completed = self.last = self.floor = self.promised = self.cancelled_at = 0
+        self.completed = self.last = self.floor = self.cancelled_at = 0
+        self.shared = self.promised = 0
         self.waited: dict[Timeline, int] = {}
         self.shared_control: ControlBlock | None = None
         self.replays: WeakSet[Replayed] = WeakSet()
         self.interruptions: list[Interruption] = []
         self.last_function = 0  # the ticket of the last `stream.call`
         self.is_in_function = self.is_given_up = False
+        self.has_checkpoints, self._next_checkpoint = not device._is_host, 0.0
         self._checkpoints: deque[_Checkpoint] = deque(maxlen=_CHECKPOINTS)
         timelines.add(self)
 
@@ -101,17 +105,21 @@ class Timeline:
                     self.waited.pop(each, None)
         self.waited[other], self.last = max(ticket, self.waited.get(other, 0)), next_ticket()
 
-    def checkpoint(self, is_shared: bool) -> None:
+    def checkpoint(self, following: Sequence[Operation]) -> None:
         """Mark a GPU's queue now and then, so that Ctrl-C can tell what had finished.
 
-        The work that follows `is_shared` with another library, or else may be cancelled.
+        It is always marked where promised work ends, and work that may be cancelled begins.
         """
-        points, now = self._checkpoints, time.monotonic()
-        ends_promise = not is_shared and self.promised > (points[-1].ticket if points else 0)
-        is_due = len(points) < _CHECKPOINTS or now - points[0].time > _CHECKPOINT_SECONDS
-        if (ends_promise or is_due) and not self.backlog.is_busy:
+        if (now := time.monotonic()) < self._next_checkpoint and (
+            self.promised <= self._checkpoints[-1].ticket
+            or any(view.memory.sharers for each in following for view in each.writes)
+        ):
+            return
+        if any(each.may_be_long for each in following) and not self.backlog.is_busy:
             ticket = next_ticket()
-            points.append(_Checkpoint(ticket, self.queue.mark(False), now))
+            (points := self._checkpoints).append(_Checkpoint(ticket, self.queue.mark(False), now))
+            if len(points) == _CHECKPOINTS:
+                self._next_checkpoint = points[0].time + _CHECKPOINT_SECONDS
 
     def first_unfinished(self) -> int:
         """A ticket before which all work is known to have ended."""

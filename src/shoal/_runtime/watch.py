@@ -20,6 +20,8 @@ Explain = Callable[[int, int], SampleError]
 
 # One error is raised at a time, so a long run of failures need not all be kept.
 _MOST_KEPT = 16
+# The ticket of the last cancel on any stream.
+last_cancel = [0]
 
 
 class Outcome:
@@ -94,15 +96,18 @@ class Watch:
     def add(self, launch: Launch, explain: Explain) -> Outcome:
         outcome = _Launched(self, launch, explain)
         with self._lock:
-            while self._pending and self._pending[0].control.failures() is not None:
-                self._take(self._pending[0])
-            self._pending.append(outcome)
-        self._expect_failure()
+            pending = self._pending
+            while pending and (words := pending[0].control.failures()) is not None:
+                self._take(pending[0], words[0] > 0)
+            pending.append(outcome)
+        if self._device._is_host:
+            self._expect_failure()
         return outcome
 
     def add_replay(self, outcome: Outcome) -> None:
         self.replays.add(outcome)
-        self._expect_failure()
+        if self._device._is_host:
+            self._expect_failure()
 
     def add_error(self, error: BaseException) -> None:
         self.error = self.error or error
@@ -143,11 +148,12 @@ class Watch:
         return [outcome.control for outcome in dropped]
 
     def forget_unlaunched(self, ended: Sequence[Operation]) -> None:
-        """An interrupt may have come between watching a launch and making it."""
+        """An interrupt may have come between watching a launch, making it and its report."""
         with self._lock:
             self.settle()
             for outcome in self._pending.copy():
                 if outcome.launch_id in map(id, ended):
+                    outcome.control.reset()
                     self._take(outcome)
 
     def is_settled(self) -> bool:
@@ -160,43 +166,39 @@ class Watch:
                 if outcome.control.failures() is not None:
                     self._take(outcome)
 
-    def _take(self, outcome: _Launched) -> None:
+    def _take(self, outcome: _Launched, may_have_failed: bool = True) -> None:
         """Up to its last two steps, it can be done again."""
-        outcome.take_failure(outcome.control, outcome.explain)
+        if may_have_failed:
+            outcome.take_failure(outcome.control, outcome.explain)
         if outcome.error and len(self._failed) < _MOST_KEPT:
             self._failed.append(outcome)
-        outcome.parents, outcome.is_settled = _open(outcome.parents), True
+        outcome.parents, outcome.is_settled = outcome.parents and _open(outcome.parents), True
         self._pending.remove(outcome)
         self._device._backend.recycle_control(outcome.control)
 
     def _expect_failure(self) -> None:
-        """A GPU's stream may be dropped while it works, and is reported on later."""
-        if self._on_drop is None and self._device._is_host:
+        """Report as soon as the stream is dropped. A GPU's may still be at work by then."""
+        if self._on_drop is None:
             self._on_drop = weakref.ref(self._stream(), lambda _: self.report(has_ended=True))
 
 
 def follow(operation: Operation, own: Outcome | None) -> None:
     """Pass the doubts of what an operation reads on to what it writes."""
+    if last_cancel[0]:
+        _follow_cancels(operation)
     doubts: tuple[Outcome, ...] = ()
     for view in operation.reads:
-        if (writer := view.memory.writer) is not None and writer[0]._watch.cancelled:
-            _note_cancellation(view)
         doubts += view.memory.doubts
-    for view in operation.writes:
-        memory = view.memory
-        if memory.doubts or (memory.writer is not None and memory.writer[0]._watch.cancelled):
-            if view.nbytes < getattr(view.owner, "nbytes", 0):
-                _note_cancellation(view)
-            else:
-                memory.doubts = (*(d for d in memory.doubts if type(d) is not _Cancelled),)
     if own is None and not doubts:
         return
     if isinstance(own, _Launched):
-        own.parents, doubts = _open(doubts), (own,)
+        own.parents, doubts = doubts and _open(doubts), (own,)
     elif own is not None:
         doubts += (own,)
     for view in operation.writes:
-        view.memory.doubts = _open((*view.memory.doubts, *doubts))
+        memory = view.memory
+        is_first = not memory.doubts and type(own) is _Launched
+        memory.doubts = doubts if is_first else _open((*memory.doubts, *doubts))
 
 
 def raise_upstream(finished: Sequence[Operation]) -> None:
@@ -265,11 +267,22 @@ def _open(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
     return (*running, *failed)
 
 
+def _follow_cancels(operation: Operation) -> None:
+    for view in operation.reads:
+        _note_cancellation(view)
+    read = [view.memory for view in operation.reads]
+    for view in operation.writes:
+        if view.nbytes < getattr(view.owner, "nbytes", 0):
+            _note_cancellation(view)
+        elif (memory := view.memory).doubts and memory not in read:
+            memory.doubts = (*(each for each in memory.doubts if type(each) is not _Cancelled),)
+
+
 def _note_cancellation(view: View) -> None:
     if (memory := view.memory).writer is None or type(view.owner) is AlwaysValid:
         return
     stream, ticket = memory.writer
-    if any(ticket in tickets for tickets in stream._watch.cancelled):
+    if (cancelled := stream._watch.cancelled) and any(ticket in each for each in cancelled):
         error = StreamError(
             "Ctrl-C or a fork cancelled work that was to write this array, or one that it was "
             "computed from, so its values may be wrong. Compute it again."
