@@ -120,18 +120,19 @@ def tanh(z: complex) -> complex:
 
 
 def asin(z: complex) -> complex:
-    if rarely(abs(z.real) + abs(z.imag) > _FAR):
-        return complex(math.atan2(z.real, abs(z.imag)), _far_height(z))
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
-    real = math.atan2(z.real, a.real * b.real - a.imag * b.imag)
-    return complex(real, math.asinh(a.real * b.imag - a.imag * b.real))
+    run, height = a.real * b.real - a.imag * b.imag, math.asinh(a.real * b.imag - a.imag * b.real)
+    if rarely(abs(z.real) + abs(z.imag) > _FAR):
+        run, height = abs(z.imag), _far_height(z)
+    return complex(math.atan2(z.real, run), height)
 
 
 def acos(z: complex) -> complex:
-    if rarely(abs(z.real) + abs(z.imag) > _FAR):
-        return complex(abs(phase(z)), -_far_height(z))
     a, b = sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
-    return complex(2 * math.atan2(a.real, b.real), math.asinh(a.imag * b.real - a.real * b.imag))
+    angle, height = 2 * math.atan2(a.real, b.real), math.asinh(a.imag * b.real - a.real * b.imag)
+    if rarely(abs(z.real) + abs(z.imag) > _FAR):
+        angle, height = abs(phase(z)), -_far_height(z)
+    return complex(angle, height)
 
 
 def acosh(z: complex) -> complex:
