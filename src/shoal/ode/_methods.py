@@ -281,12 +281,11 @@ def _real_parts(v: Any) -> Any:
 
 def _shifts(system: System, y: Any, slope: Any, h: Any) -> Any:
     """For differences. A component near 0 is still moved enough to show above the rounding of f."""
-    change, root = np.abs(h * slope), math.sqrt(system.epsilon)
-    size = _size(y, change)
+    size, root = _size(y, h * slope), math.sqrt(system.epsilon)
     if system.floor is not None:  # nothing else says how large a component that is 0 may be
         size = np.where(size > 0, size, np.max(size))
     scale = system.tolerance(size)
-    least = 1000 * system.epsilon * len(y) * np.max(change / scale)
+    least = 1000 * system.epsilon * len(y) * np.max(np.abs(h * slope) / scale)
     # A huge atol says that a component's error is of no interest, and nothing about its size.
     scale = np.minimum(scale, np.maximum(size, 1))
     shifts = np.maximum(root * np.abs(y), max(least, root) * scale)

@@ -77,6 +77,8 @@ def integrate(
         is_finite = setup.holds(trial.y) & _is_finite(trial.slope) & (trial.error == trial.error)
         error, following, is_stopped = trial.error if is_finite else math.inf, trial.y, False
 
+        next_slope = trial.slope
+
         if is_accepted := is_finite & (trial.error < 1) & (step.h != 0):
             # Events are missed unless the steps follow the solution.
             is_used, must_hold = outputs.look_at(target, following, method.outruns_solution)
@@ -90,13 +92,14 @@ def integrate(
                     is_accepted = error < 1
                 if is_accepted:
                     is_stopped, target, following = outputs.record(step, following, state_at)
+        del trial  # or else the loop is traced once more, to find that it cannot carry it
         if method.errors:
             factor = _factor(error, method.error_order)
             size = abs(step.h) * (min(factor, 1.0) if was_rejected else factor)
         was_rejected = not is_accepted
 
         if is_accepted:
-            t, y, slope, steps = target, following, trial.slope, steps + 1
+            t, y, slope, steps = target, following, next_slope, steps + 1
             status = np.int8(Status.FINISHED) if t == end else status
             status = np.int8(Status.EVENT) if is_stopped else status
             outputs.advance()
