@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shoal._ir.analysis import cost, defined_in, free_values, varying_values
+from shoal._ir.analysis import cost, defined_in, free_values, is_rare, varying_values
 from shoal._ir.counting import counting_of
 from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, LoopKind, Value, const, loops, values
 from shoal._ir.ops import LOCAL_OPS
@@ -83,6 +83,7 @@ def _is_data_dependent(loop: Loop) -> bool:
 
 def _main_loop(block: Block) -> Loop | None:
     candidates = [n for n in block if isinstance(n, Loop) and n.kind is not LoopKind.INTERNAL]
+    candidates = [loop for loop in candidates if not is_rare(loop.enter)]
     return max(candidates, key=lambda loop: (_is_data_dependent(loop), cost([loop])), default=None)
 
 
