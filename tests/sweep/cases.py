@@ -58,6 +58,10 @@ NUMBERS = [
     max(x, y)
     sum([x, y])
     x if x else y
+    x and y
+    x or y
+    x < y <= z
+    sorted([x, y])[1]
     x.real, x.imag, x.conjugate()
     x.item()
     x.bit_count()

@@ -25,6 +25,8 @@ _SUMS = r"sum|mean|average|var|std|trap|dot|inner|@|matmul|linalg"
 _BY_THE_FLOATS = (
     r"math\.|^float|^complex|float_power|interp|scipy|linalg|polyval|linspace|logspace|arange"
 )
+# In Python the type of these depends on the values, or on whether a bool is NumPy's.
+_BY_THE_VALUES = r"^(min|max|sorted)\(|if x else|^x (and|or) |^sum\(\[|prod\(\[|^x\.real|^grid"
 # In these NumPy takes a Python number for an int64, a float64 or a complex128.
 _OF_SEQUENCES = (
     r"array\(\[|append|hstack|np\.dot|polyval|clip\(x|select|where|searchsorted|bitwise_count"
@@ -71,7 +73,7 @@ def is_left_out(case, sample):
     )
     if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
         return True
-    if case == "np.ldexp(x, y)" and kinds & {*"u"} and sample[1] >= 2**31:
+    if case == "np.ldexp(x, y)" and _kind(sample[1]) == "u" and sample[1] >= 2**31:
         return True  # ml_dtypes wraps the exponent
     if "gammaln" in case and 0 < abs(sample[0]) < 1e-308:
         return True  # SciPy's overflows
@@ -83,8 +85,8 @@ def is_left_out(case, sample):
         return not _are_finite(sample)  # NumPy does not know that it is a float
     if case == "math.ulp(x)" and working_float(sample).itemsize < 8:
         return True  # it is float32's
-    if case == "np.dot(v, y)":
-        return not _are_finite(sample)  # BLAS skips a factor of zero
+    if case == "np.dot(v, y)" or case.startswith("sorted"):
+        return not _are_finite(sample)  # BLAS skips a factor of zero, and NaN has no place
     if _has(case, "gammaln|power|\\*\\*") and np.any(sample[0] == -np.inf):
         return True  # C's answer, which SciPy and NumPy have in some versions
     if _has(case, r"round\(x, -1") and kinds <= {*"iu"}:
@@ -120,6 +122,9 @@ def may_fail(case, sample, expected):
         return True
     if _has(case, r"shift|<<|pow|\*\*") and np.any(np.less(sample[-1], 0)):
         return True
+    is_large = any(type(x) is int and abs(x) > 62 for x in sample)
+    if is_large and "b" in kinds and _has(case, r"operator\.(add|sub|lshift)|^sum"):
+        return True  # a bool and an int give a Python int, which does not wrap
     if _has(case, "comb|perm") and sample[0] >= 2**63:
         return True
     return _has(case, r"math\.lcm\(x, y, z|initial") or not _do_python_ints_fit(sample)
@@ -137,7 +142,7 @@ def may_answer(case, sample, error, actual):
             return True
         if ";" in case and not any(map(_is_python, sample)):
             return True  # one of NumPy's integers is assigned as `astype` would convert it
-    if _has(case, r"np\.power|\*\*") and type(sample[-1]) is int:
+    if _has(case, r"np\.power|\*\*") and type(sample[-1]) is int and sample[-1] < 0:
         return True  # a constant negative exponent gives a float
     is_at_zero = _has(case, r"log\(x, y|pow") and not all(map(np.all, sample))
     return isinstance(error, TypeError | AttributeError) or is_at_zero or not _are_finite(actual)
@@ -148,48 +153,41 @@ def working_float(sample):
     return functools.reduce(common_dtype, floats) if floats else np.dtype(float)
 
 
-def _common_type(sample):
-    types = [x.dtype for x in sample if not _is_python(x)]
-    return functools.reduce(common_dtype, types) if types else None
-
-
 def has_listed_type(case, sample, ours, expected):
+    """By the table of result types in docs/functions.md."""
     theirs = np.dtype(type(expected)) if _is_python(expected) else expected.dtype
-    kinds, kind, working = _kinds(sample), category(theirs), working_float(sample)
-    if ours == theirs or theirs.kind == "O":
+    if ours == theirs or theirs.kind == "O" or _has(case, _BY_THE_VALUES):
         return True
-    if _has(case, r"^(min|max)\(|if x else|^sum\(\[|prod\(\[|^x\.real|^grid") or (
-        "pow(" in case and kind == "c" and "c" not in kinds
-    ):
-        return True  # in Python it depends on the values
     if category(ours) in "biu":
-        if "b" in kinds and ours in (bool, np.int64):
-            return theirs in (bool, np.int8, np.int64, np.float16)
-        if any(map(_is_python, sample)) and _has(case, _OF_SEQUENCES):
-            return True
-        return _is_python(expected) and ours == np.uint64
-    if category(ours) != kind:
-        return False
-    if _has(case, "weights") and _kind(sample[-1]) in "biu":
-        return ours in (np.float64, np.complex128)
-    if _has(case, _BY_THE_FLOATS) and ours == _common_type(sample):
+        return _is_listed_integer(case, sample, ours, theirs) or (
+            _is_python(expected) and ours == np.uint64
+        )
+    if category(ours) != category(theirs):
+        return "pow(" in case and "c" not in _kinds(sample)  # a root of a negative float
+    return _is_listed_float(case, sample, ours, _is_python(expected))
+
+
+def _is_listed_integer(case, sample, ours, theirs):
+    if "b" in _kinds(sample) and ours in (bool, np.int64):
+        return theirs in (bool, np.int8, np.int64, np.float16)
+    return any(map(_is_python, sample)) and _has(case, _OF_SEQUENCES)
+
+
+def _is_listed_float(case, sample, ours, is_pythons):
+    types, working = [x.dtype for x in sample if not _is_python(x)], working_float(sample)
+    floats = [each for each in types if category(each) in "fc"]
+    if BFLOAT16 in types:
         return True
-    if case.startswith("cmath") and working.itemsize == 2:
+    if "weights" in case and _kind(sample[-1]) in "biu":
+        return ours in (np.float64, np.complex128)
+    if types and _has(case, _BY_THE_FLOATS) and ours == functools.reduce(common_dtype, types):
+        return True
+    if working.itemsize == 2 and (ours.kind == "c" or case.startswith("cmath")):
         working = np.dtype(np.float32)
-    if ours != (
-        np.promote_types(working if working.itemsize > 2 else "f4", "c8")
-        if kind == "c"
-        else working
-    ):
-        return BFLOAT16 in [getattr(x, "dtype", None) for x in sample]
-    has_only_floats = all(not _is_python(x) and _kind(x) in "fc" for x in sample)
-    return (
-        _is_python(expected)
-        or not any(_kind(x) in "fc" for x in sample if not _is_python(x))
-        or working == BFLOAT16
-        or _has(case, _BY_THE_FLOATS)
-        or (not has_only_floats and _has(case, _OF_SEQUENCES + "|weights|ldexp"))
-    )
+    if np.finfo(ours).dtype != working:
+        return False
+    yields = len(floats) < len(sample) and _has(case, _OF_SEQUENCES + "|weights|ldexp")
+    return is_pythons or not floats or yields or _has(case, _BY_THE_FLOATS)
 
 
 def computed_type(case, sample, dtype):

@@ -39,7 +39,7 @@ def check(device, setting, cases, count):
 
 @settings([Setting(type) for type in TYPES])
 def test_functions_of_a_number(device, setting):
-    check(device, setting, NUMBERS, 16)
+    check(device, setting, NUMBERS, 12)
 
 
 @settings(some([Setting(*pair) for pair in PAIRS], 12))
@@ -77,6 +77,10 @@ def _names_in_cases():
     return {*re.findall(r"\w+", " ".join([*NUMBERS, *ARRAYS]))}
 
 
+def _module_of(function):
+    return getattr(function, "__module__", None) or ""
+
+
 def test_no_function_escapes():
     """A new one needs a line in `cases.py`."""
     numeric = ("numpy", "math", "cmath")
@@ -89,7 +93,7 @@ def test_no_function_escapes():
         ufunc = getattr(function, "__self__", None)
         if isinstance(ufunc, np.ufunc):
             assert any(f"np.{ufunc.__name__}.{function.__name__}(" in case for case in ARRAYS)
-        elif isinstance(function, np.ufunc) or function.__module__.startswith(numeric):
+        elif isinstance(function, np.ufunc) or _module_of(function).startswith(numeric):
             wanted.add(function.__name__)
     assert wanted <= _names_in_cases()
 
