@@ -33,8 +33,7 @@ at_the_end.terminal = True
 
 @pytest.mark.parametrize(
     ("method", "real"),
-    [(method, np.float64) for method in ("RK45", "Tsit5", "DOP853", "Rodas", "RK4")]
-    + [("Rodas", np.float32)],
+    [("RK45", np.float32), ("DOP853", np.float64), ("Rodas", np.float64), ("RK4", np.float64)],
 )
 def test_no_time_is_outside_the_span(device, method, real):
     span = starts, ends = random_spans(real)

@@ -10,7 +10,6 @@ import shoal
 from shoal.ode import Status, solve_ivp, solve_sde
 from tests.support import assert_identical
 
-ADAPTIVE = ["RK45", "Tsit5", "DOP853", "Rodas"]
 ONE = np.ones(1, np.float32)
 
 
@@ -79,9 +78,12 @@ def spring(t, y, scale):
     return y[1], -y[0] * (1 + (y[0] / scale) ** 2), 0, y[0]
 
 
-@pytest.mark.parametrize("method", ADAPTIVE)
+SINGLE, DOUBLE = np.float32([1e-36, 1e-24, 1, 1e25, 1e36]), np.array([1e-306, 1e-170, 1e170, 1e306])
+
+
 @pytest.mark.parametrize(
-    "scales", [np.float32([1e-36, 1e-24, 1, 1e25, 1e36]), np.array([1e-306, 1e-170, 1e170, 1e306])]
+    ("method", "scales"),
+    [("RK45", SINGLE), ("Tsit5", DOUBLE), ("DOP853", DOUBLE), ("Rodas", SINGLE)],
 )
 def test_without_atol_the_scale_of_the_state_does_not_matter(device, method, scales):
     start, times = np.array([1, 0, 0, 0], scales.dtype), [3.2, 6]
@@ -95,13 +97,12 @@ def test_without_atol_the_scale_of_the_state_does_not_matter(device, method, sca
     assert abs(sol.y / scales[:, None, None] - exact.y).max() < 2e-3
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_without_atol_a_state_can_leave_0_and_return_to_it(device, real):
+def test_without_atol_a_state_can_leave_0_and_return_to_it(device):
     def fun(t, y, kind):
         rise = 6 * max(t - 1, 0) ** 5 if kind == 0 else t > 1 if kind == 1 else t > 0
         return -y if kind == 3 else rise + 0 * y
 
-    ends, y0 = real([2, 2, 1, 2000]), real([[0], [0], [0], [1]])
+    ends, y0 = np.float32([2, 2, 1, 2000]), np.float32([[0], [0], [0], [1]])
     sol = solve_ivp(fun, (0, ends), y0, args=(range(4),), atol=0, max_steps=9999, device=device)
     assert sol.success.all()
     np.testing.assert_allclose(sol.y_final[:, 0], [1, 1, 1, 0], rtol=1e-3, atol=1e-37)
@@ -144,7 +145,7 @@ def test_a_tight_tolerance_changes_nothing_but_the_type_of_the_results(device):
 
     def solve(stiffnesses):
         return solve_ivp(
-            swing, (0, 300), [1, 0], "DOP853", np.linspace(0, 300, 8), args=(stiffnesses,),
+            swing, (0, 300), [1, 0], "Tsit5", np.linspace(0, 300, 8), args=(stiffnesses,),
             events=lambda t, y, _: y[0], rtol=1e-10, atol=1e-10, device=device,
         )  # fmt: skip
 

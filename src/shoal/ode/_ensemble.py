@@ -72,6 +72,7 @@ class Ensemble:
         times = None if t_eval is None else _checked_times(t_eval)
         # Times that are equal in the type `_grain` are meant to be the same.
         self.real = self._grain = self._result
+        self.length = 0.0  # of the longest span, if that is known and the results are float32
         if self._result == FLOAT32:
             self._choose_precision(accuracy, times)
         self._times = None if times is None else self._within_span(times)
@@ -198,6 +199,7 @@ class Ensemble:
             not isinstance(value, _PLAIN) and view.dtype.kind in "iu" for value, view in ends
         )
         extent = precision.extent_of(known[0], known[1], times)
+        self.length = abs(extent.span[1] - extent.span[0])
         numbers = [value for _, a, value in (self._y0, *self._args) if a.role in PER_SAMPLE]
         if has_unseen_integers or not (
             precision.float32_meets(accuracy, extent, self._options.math == "approximate")

@@ -148,9 +148,7 @@ class Dop853(RungeKutta):
         size = _size(y, following)
         fifth = system.norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages), size)
         third = system.norm(h * combine(dop853.THIRD_ORDER_ERROR, stages), size)
-        return (
-            fifth * (fifth / (fifth + 0.01 * third)) if fifth != 0 and third < math.inf else fifth
-        )
+        return fifth * (fifth / (fifth + 0.01 * third)) if fifth > 0 and third < math.inf else fifth
 
     def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
         stages, h = list(trial.stages), step.h

@@ -18,12 +18,15 @@ from shoal.ode._solution import Solution, Status
 
 # There are no tolerances, but float32 must resolve the times as it would for solve_ivp's.
 _ACCURACY = Accuracy(rtol=1e-3, atol=math.inf, max_step=math.inf)
+# The roundings of so many steps in float32 come to 0.01% at worst.
+_MOST_PLAIN_STEPS = 2000
 
 
 class _Problem(NamedTuple):
     drift: Callable[..., Any]
     diffusion: Callable[..., Any]
     is_milstein: bool
+    is_compensated: bool
 
 
 def solve_sde(
@@ -57,7 +60,11 @@ def solve_sde(
         ensemble.setting("dt", positive(dt, "dt")),
         ("seed", Annotation(Role.RNG), seed),
     ]
-    return ensemble.solve(_integrate, _Problem(*functions, method == "Milstein"), settings, None)
+    is_compensated = (
+        ensemble.real == np.float32 and not 0 < ensemble.length <= _MOST_PLAIN_STEPS * dt
+    )
+    problem = _Problem(*functions, method == "Milstein", bool(is_compensated))
+    return ensemble.solve(_integrate, problem, settings, None)
 
 
 def _integrate(
@@ -90,7 +97,7 @@ def _integrate(
         h, taken = (stop - start) / count, 0
         while is_finite and taken < count and steps + taken < max_steps:
             rise = _rise(problem, setup, start + taken * h, y, h, rng, args)
-            if setup.real is np.float32:
+            if problem.is_compensated:
                 # Kahan's sum, or else the drift of a short step would be rounded away.
                 rise += lost
                 lost = rise - ((y + rise) - y)
