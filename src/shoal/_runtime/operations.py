@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from shoal._backends.interface import Cancellable, ControlBlock, Queue, Watcher
-from shoal._errors import SampleError
 from shoal._runtime.views import View, address_of
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ class Launch(Operation):
         words: list[Any],
         reads: Sequence[View],
         writes: Sequence[View],
-        explain: Callable[[int, int], SampleError] | None = None,
+        explain: Callable[[int, int], Exception | None] | None = None,
         watcher: Watcher | None = None,
     ) -> None:
         self.recipe, self.operands, self.words = recipe, operands, words

@@ -303,7 +303,7 @@ class Stream:
         error = None
         for launch in own:
             control = launch.control
-            if launch.explain and (words := control.failures()) and words[0]:
+            if launch.explain and (words := control.failures()) and words != (0, 0):
                 error = error or launch.explain(*words)
                 control.forget_failures()
             if launch.watcher:

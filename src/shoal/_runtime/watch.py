@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from shoal._backends.interface import ControlBlock
-from shoal._errors import SampleError, StreamError
+from shoal._errors import StreamError
 from shoal._process.forks import new_lock
 from shoal._runtime.devices import Device
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.views import View
 
-Explain = Callable[[int, int], SampleError]
+# The error for a launch's two failure words, or None if they only call for a warning.
+Explain = Callable[[int, int], Exception | None]
 
 # One error is raised at a time, so a long run of failures need not all be kept.
 _MOST_KEPT = 16
@@ -41,7 +42,7 @@ class Outcome:
 
     def take_failure(self, control: ControlBlock, explain: Explain) -> None:
         """Move a launch's failure, if any, from its control block to here."""
-        if (words := control.failures()) and words[0]:
+        if (words := control.failures()) and words != (0, 0):
             self.error = self.error or explain(*words)
             control.forget_failures()
 
@@ -98,7 +99,7 @@ class Watch:
         with self._lock:
             pending = self._pending
             while pending and (words := pending[0].control.failures()) is not None:
-                self._take(pending[0], words[0] > 0)
+                self._take(pending[0], words != (0, 0))
             pending.append(outcome)
         if self._device._is_host:
             self._expect_failure()
