@@ -218,6 +218,19 @@ def test_a_size_does_not_wrap():
         shoal.kernel(lambda x, n: np.full(n * n + 3, x))([1.0], 2**32)
 
 
+def test_a_sum_is_right_on_both_sides_of_the_test_before_its_loop(device):
+    def f(start: int, first: int, n):
+        total = start
+        for i in range(n):
+            total += (first + i) ** 3
+        return total / 2
+
+    edges = [0, 2**14 - 1, 2**14, -(2**20), 2**30, 2**61 - 1, 2**63 - 1]
+    args = np.reshape(np.meshgrid(edges, edges[:5], [0, 3, 2**14 + 9]), (3, -1))
+    wanted = [f(*sample) for sample in args.T.tolist()]
+    np.testing.assert_allclose(shoal.kernel(f, device=device)(*args), wanted, rtol=1e-12)
+
+
 def test_an_overflow_that_is_not_used_is_no_failure(device):
     def f(n: int):
         large, total = n**5, 0
@@ -275,6 +288,17 @@ def bisection(x, n):
 def test_what_cannot_overflow_is_not_tested(function, args):
     code = shoal.kernel(function).source(*args)
     assert "rarely" not in code and "atomic_max" not in code
+
+
+def test_the_main_loop_of_an_ordinary_sum_has_no_test():
+    def squares(n):
+        total = 0
+        for i in range(n):
+            total += i * i
+        return total
+
+    step = shoal.kernel(squares).source([1, 2]).partition("step:")[2].partition("finish:")[0]
+    assert "mul" in step and "f64" not in step and "rarely" not in step
 
 
 def test_a_plugin_takes_ints_of_any_size(tmp_path):

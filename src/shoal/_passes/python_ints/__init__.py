@@ -7,6 +7,7 @@ the intervals allow an overflow, a cheap test sends the sample to a rare branch 
 import math
 import operator
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from shoal._errors import CompileError
 from shoal._ir.builder import implies
@@ -14,7 +15,8 @@ from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loo
 from shoal._ir.ops import is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import BOOL, F64, I64, U64
-from shoal._passes.python_ints.doubts import any_doubt, doubt_of
+from shoal._passes.python_ints.calm import Calm, calm_form
+from shoal._passes.python_ints.doubts import any_doubt, any_outside, doubt_of
 from shoal._passes.python_ints.intervals import INT64, Interval, Intervals
 from shoal._passes.python_ints.needs import (
     ALL,
@@ -57,7 +59,7 @@ class _Lowering(Rewriter):
     def __init__(self, function: Function, intervals: Intervals) -> None:
         super().__init__()
         self._intervals, self._needs = intervals, needs_of(function, intervals)
-        self._sites = function.sites
+        self._sites, self._outermost = function.sites, set(function.body)
         self._doubtful: dict[Value, Integer] = {}
         self._flagged: set[Value] = set()  # of which only a flag says that they do not fit
         self._sources = {
@@ -295,6 +297,37 @@ class _Lowering(Rewriter):
         return site
 
     def loop(self, old: Loop) -> None:
+        calm = calm_form(old, self._intervals, self._needs) if old in self._outermost else None
+        if calm:
+            self._two_loops(old, calm)
+        else:
+            self._one_loop(old)
+
+    def _two_loops(self, old: Loop, calm: Calm) -> None:
+        """One without tests, and one in a rare branch for the samples that need them."""
+        b, intervals, doubtful = self.b, self._intervals, self._doubtful
+        with b.under(TRUE):
+            wild = any_outside(b, [(self._integer(v), bound) for v, bound in calm.bounds.items()])
+        self._intervals = calm.intervals
+        self._doubtful = {v: x for v, x in doubtful.items() if v not in calm.bounds}
+        with b.under(b.both(b.guard, b.negation(wild))):
+            self._one_loop(old)
+        usual = [self.new(c.result) for c in old.carried]
+        self._intervals, self._doubtful = intervals, doubtful
+        with b.under(b.both(b.guard, b.emit("rarely", wild))):
+            self._one_loop(old)
+        with b.under(TRUE):
+            for c, result in zip(old.carried, usual, strict=True):
+                low = b.emit("select", wild, self.new(c.result), result)
+                self.copies[c.result] = low
+                self._flagged.discard(c.result)
+                if x := doubtful.get(c.result):
+                    doubt, either = b.emit("and", wild, x.doubt), (x, Integer(result, INT64))
+                    doubtful[c.result] = replace(
+                        x, low=low, doubt=doubt, op="select", operands=either, detail=wild
+                    )
+
+    def _one_loop(self, old: Loop) -> None:
         """An estimate goes round with a variable that may outgrow 64 bits. If a pass needs all of
         it, that is of no use, and a flag goes instead."""
         b, intervals = self.b, self._intervals

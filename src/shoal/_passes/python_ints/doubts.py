@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import F64, I64, U64
-from shoal._passes.python_ints.intervals import INT64
+from shoal._passes.python_ints.intervals import INT64, Interval
 from shoal._passes.python_ints.wide import Integer
 
 # Beside a factor of no more bits, the other is seldom large enough to raise a needless doubt.
@@ -37,6 +37,13 @@ def doubt_of(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> Do
     if op == "and" and (masks := [x.low for x in operands if x.doubt is FALSE]):
         inherited = b.emit("and", inherited, b.emit("lt", masks[0], const(I64, 0)))
     return own if inherited is FALSE else Doubt(b.emit("or", inherited, own.holds), is_sure=False)
+
+
+def any_outside(b: Builder, bounds: Sequence[tuple[Integer, Interval]]) -> Value:
+    found = any_doubt(b, [x for x, _ in bounds])
+    for x, interval in bounds:
+        found = b.emit("or", found, _is_outside(b, x, *interval))
+    return found
 
 
 def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] | None:

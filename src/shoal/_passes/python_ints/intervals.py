@@ -60,7 +60,7 @@ class Interval(NamedTuple):
 INT64 = Interval.of_type(I64)
 
 
-class _Limit(NamedTuple):
+class Limit(NamedTuple):
     """What a variable must not pass for another pass to follow. One that `counts` rises in each.
 
     One that `is_square` limits the variable's square.
@@ -73,14 +73,22 @@ class _Limit(NamedTuple):
 
 
 class Intervals:
-    """`integer_bits` has the size of some Python ints that the call shares, by operand."""
+    """`integer_bits` has the size of some Python ints that the call shares, by operand.
 
-    def __init__(self, block: Block, integer_bits: Mapping[int, int]) -> None:
+    `given` has the intervals of the values that the block does not define.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        integer_bits: Mapping[int, int],
+        given: Mapping[Value, Interval] | None = None,
+    ) -> None:
         self._integer_bits = integer_bits
-        self._found: dict[Value, Interval] = {}
+        self._found = dict(given or {})
         self._around: dict[Value, tuple[Loop, ...]] = {}
         self._variables: dict[Value, Carried] = {}
-        self._limits: dict[Carried, list[_Limit]] = defaultdict(list)
+        self._limits: dict[Carried, list[Limit]] = defaultdict(list)
         self._tallies: dict[Carried, tuple[list[Value], list[tuple[Value, Value]]]] = {}
         self._order = list(self._in_order(block, ()))
         # Upwards until every loop's variables are held, and then down, which keeps them so.
@@ -106,7 +114,7 @@ class Intervals:
         for node in block:
             if isinstance(node, Loop):
                 variables = [c for c in node.carried if c.inside.type.is_integer]
-                for c, limit in _limits(node):
+                for c, limit in limits_of(node):
                     self._limits[c].append(limit)
                 for c in variables:
                     self._variables[c.inside] = self._variables[c.result] = c
@@ -264,7 +272,7 @@ class Intervals:
         return Interval.around(*self[a], *self[b])
 
 
-def _limits(loop: Loop) -> Iterator[tuple[Carried, _Limit]]:
+def limits_of(loop: Loop) -> Iterator[tuple[Carried, Limit]]:
     going_on = in_a_pass(loop, TRUE)
     nexts = {chosen(c.next, going_on): c for c in loop.carried if c.inside.type is I64}
     for test, holds in following_from(loop.again, TRUE).items():
@@ -273,12 +281,12 @@ def _limits(loop: Loop) -> Iterator[tuple[Carried, _Limit]]:
             if c := nexts.get(lesser):
                 is_step = lesser.op == "add" and lesser.args[0] is c.inside
                 counts = is_step and lesser.args[1].op == "const" and lesser.args[1].attr > 0
-                yield c, _Limit(greater, True, counts)
+                yield c, Limit(greater, True, counts)
             is_square = lesser.op == "mul" and is_pythons(lesser) and len({*lesser.args}) == 1
             if is_square and (c := nexts.get(lesser.args[0])):
-                yield c, _Limit(greater, True, is_square=True)
+                yield c, Limit(greater, True, is_square=True)
             if c := nexts.get(greater):
-                yield c, _Limit(lesser, False)
+                yield c, Limit(lesser, False)
 
 
 def _halfway_to(start: Value, step: Value) -> Value | None:
