@@ -10,16 +10,14 @@ from enum import Enum
 from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from shoal._frontend import kinds, lengths
+from shoal._frontend import kinds, lengths, number_layouts
 from shoal._frontend.large import merging
 from shoal._frontend.large.merging import Outline
+from shoal._frontend.number_layouts import Twinned, is_same
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     IRRELEVANT,
     NUMBERS,
-    PYTHON_NUMBERS,
     UNBOUND,
     Array,
     Choice,
@@ -31,18 +29,15 @@ from shoal._frontend.values import (
     List,
     MaybeBound,
     Method,
-    Number,
     Record,
     Slot,
     Table,
-    Twin,
     Unusable,
     describe,
 )
 from shoal._frontend.views import gather, whole_view
 from shoal._ir.nodes import FALSE, TRUE, Value, const
-from shoal._ir.storage import part_count
-from shoal._ir.types import BOOL, I32, I64, INT64, Type, register_type
+from shoal._ir.types import BOOL, I32, I64, Type
 
 Reader: TypeAlias = Callable[[Slot], Any]
 
@@ -86,29 +81,8 @@ class Tagged:
     other: "Layout"
 
 
-class Twinned(NamedTuple):
-    """A number with a `Twin`, which is a constant, or a number of a kind, or None."""
-
-    kind: Kind
-    twin: Any
-
-
 # None stands for no value so far.
 Layout: TypeAlias = Same | Kind | Twinned | Group | Outline | Optional | Tagged | Unusable | None
-
-
-def is_same(a: Any, b: Any) -> bool:
-    if a is b:
-        return True
-    if isinstance(a, Number) and isinstance(b, Number):
-        return a.parts == b.parts and a.kind == b.kind and is_same(a.twin, b.twin)
-    if type(a) is not type(b):
-        return False
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(is_same, a, b))
-    if isinstance(a, float | complex):
-        return repr(a) == repr(b)
-    return isinstance(a, int | str | range | np.dtype) and bool(a == b)
 
 
 def _split(t: Tracer, value: Any, read: Reader) -> tuple[Form, Sequence[Any]] | Unusable | None:
@@ -158,13 +132,13 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
         if layout.value is UNBOUND or isinstance(layout.value, MaybeBound):
             return _widen_optional(t, layout, value, read, in_loop)
         if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
-            return _of_numbers(t, layout.value, value, in_loop)
+            return number_layouts.common(t, layout.value, value, in_loop)
     if isinstance(layout, Tagged) or _is_tagged(value) or _is_tagged(getattr(layout, "value", 0)):
         return _widen_tagged(t, layout, value, read, in_loop)
     if isinstance(layout, Same):
         layout = _opened(t, layout.value, layout.read)
     if isinstance(layout, Kind | Twinned) and isinstance(value, NUMBERS):
-        common = _of_numbers(t, _example(layout), value, in_loop)
+        common = number_layouts.common(t, number_layouts.example(layout), value, in_loop)
         return layout if is_same(common, layout) else common
     if apart := _widen_apart(t, layout, value, in_loop):
         return apart
@@ -217,84 +191,6 @@ def _describe(layout: Layout) -> str:
     return layout.description if isinstance(layout, Group) else "a number"
 
 
-def _example(layout: Kind | Twinned) -> Number:
-    """Stands for all the numbers that have a layout."""
-    if isinstance(layout, Kind):
-        return Number((), layout)
-    twin = Number((), layout.twin) if isinstance(layout.twin, Kind) else layout.twin
-    is_shared = layout.kind.weak and layout.twin is not None
-    return Number((), layout.kind, Twin(twin, TRUE if is_shared else FALSE))
-
-
-def _of_numbers(t: Tracer, a: Any, b: Any, in_loop: bool) -> Kind | Twinned:
-    """The common type, with a twin if Python's numbers would lose something in it."""
-    kind, pair = _common_kind(t, a, b), (a, b)
-    twins = [x.twin for x in pair if isinstance(x, Number) and x.twin]
-    if not (twins or t.in_users_code):
-        return kind
-    if kind == kinds.WEAK_INT:
-        is_typed = any(kinds.kind_of(t, x) == Kind(INT64) for x in pair)
-        return Twinned(kind, None) if is_typed or any(x.number is None for x in twins) else kind
-    if kinds.is_narrow(t, kind):
-        sides = [
-            x.twin.number if isinstance(x, Number) and x.twin and x.twin.number is not None else x
-            for x in pair
-        ]
-        sides = [x for x in sides if kinds.kind_of(t, x).weak]
-        if not sides or (not isinstance(sides[0], Number) and is_same(sides[0], sides[-1])):
-            return Twinned(kind, sides[0]) if sides else kind
-        return Twinned(kind, kinds.WEAK_INT if kind.category in "iu" else kinds.widest(kind))
-    may_be_shared = all(kinds.kind_of(t, x).category in "bi" or kinds.is_shared(t, x) for x in pair)
-    is_rounded = kind.weak and kind != kinds.widest(kind)
-    return (
-        Twinned(kind, kinds.widest(kind)) if is_rounded and may_be_shared and not in_loop else kind
-    )
-
-
-def _flatten_twinned(t: Tracer, layout: Twinned, value: Any, flat: "Flat") -> None:
-    if value is IRRELEVANT:
-        python, holds = value, None
-    elif isinstance(value, Number) and value.twin and value.twin.number is not None:
-        python, holds = value.twin
-    elif kinds.kind_of(t, value).weak or layout.kind.weak:
-        python, holds = value, TRUE
-    else:
-        python, holds = IRRELEVANT, FALSE
-    _flatten_number(t, layout.kind, value, flat)
-    if layout.twin is not None:
-        flat.values.append(holds)
-    if isinstance(layout.twin, Kind):
-        _flatten_number(t, layout.twin, python, flat)
-
-
-def _flatten_number(t: Tracer, kind: Kind, value: Any, flat: "Flat") -> None:
-    absent = value is IRRELEVANT
-    flat.values += [None] * part_count(kind.dtype) if absent else kinds.cast(t, value, kind).parts
-
-
-def _assemble_twinned(t: Tracer, layout: Twinned, supply: "Supply") -> Any:
-    number = assemble(t, layout.kind, supply)
-    if layout.twin is None:
-        is_known = not isinstance(number, Number)
-        return number if is_known else Number(number.parts, layout.kind, Twin(None, FALSE))
-    holds = supply.value(BOOL)
-    python = assemble(t, layout.twin, supply) if isinstance(layout.twin, Kind) else layout.twin
-    if layout.kind.weak:
-        is_shared = all(kinds.is_uniform(t, part) for part in python.parts)
-        return Number(number.parts, layout.kind, Twin(python)) if is_shared else number
-    return number if holds is FALSE else Number(number.parts, layout.kind, Twin(python, holds))
-
-
-def _common_kind(t: Tracer, a: Any, b: Any) -> Kind:
-    kind = kinds.common_kind(t, a, b)
-    if kind.category in "iu" and kind.dtype != np.uint64:
-        for x in (a, b):
-            fits = isinstance(x, PYTHON_NUMBERS) and register_type(kind.dtype).holds(int(x.real))
-            if kinds.kind_of(t, x).weak and not fits:
-                return kinds.WEAK_INT
-    return kind
-
-
 def _opened(t: Tracer, value: Any, read: Reader) -> Layout:
     pieces = _split(t, value, read)
     if pieces is None or isinstance(pieces, Unusable):
@@ -306,7 +202,7 @@ def _opened(t: Tracer, value: Any, read: Reader) -> Layout:
 def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     """A layout that keeps nothing of this trace of a loop's body."""
     if isinstance(value, NUMBERS):
-        return _of_numbers(t, value, value, in_loop=True)
+        return number_layouts.common(t, value, value, in_loop=True)
     if isinstance(value, Choice):
         return _widen_tagged(t, None, value, read, in_loop=True)
     if merging.is_from_this_pass(t, value):
@@ -430,10 +326,8 @@ class Supply(NamedTuple):
 
 def flatten(t: Tracer, layout: Layout, value: Any, read: Reader, flat: Flat) -> None:
     absent = value is IRRELEVANT
-    if isinstance(layout, Kind):
-        _flatten_number(t, layout, value, flat)
-    elif isinstance(layout, Twinned):
-        _flatten_twinned(t, layout, value, flat)
+    if isinstance(layout, Kind | Twinned):
+        flat.values += number_layouts.flatten(t, layout, value)
     elif isinstance(layout, Optional):
         bound = (
             value.bound if isinstance(value, MaybeBound) else FALSE if value is UNBOUND else TRUE
@@ -467,11 +361,8 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
         return layout or IRRELEVANT
     if isinstance(layout, Same):
         return layout.value
-    if isinstance(layout, Kind):
-        parts = tuple(take(register_type(layout.dtype)) for _ in range(part_count(layout.dtype)))
-        return kinds.number(parts[0], layout) if len(parts) == 1 else Number(parts, layout)
-    if isinstance(layout, Twinned):
-        return _assemble_twinned(t, layout, supply)
+    if isinstance(layout, Kind | Twinned):
+        return number_layouts.assemble(t, layout, take)
     if isinstance(layout, Outline):
         array = merging.cut(t, supply.array(layout), {axis: take(I64) for axis in layout.uneven})
         supply.slots.extend(merging.slots_of(array))

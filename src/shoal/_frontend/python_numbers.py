@@ -26,8 +26,19 @@ from shoal._ir.types import F32, FLOAT64
 
 # These keep an integer's low bits right, so a narrow result is its twin's, wrapped.
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
-_OF_NUMBERS = (math.isclose, cmath.isclose, np.isclose, np.round, np.around, np.clip, np.where)
+# What takes numbers, beside the ufuncs and the functions that Python folds.
 _OF_SEQUENCES = (math.fsum, math.dist)
+_OF_NUMBERS = (
+    *_OF_SEQUENCES,
+    math.isclose,
+    cmath.isclose,
+    np.isclose,
+    np.round,
+    np.around,
+    np.clip,
+    np.where,
+    np.sinc,
+)
 # These tell of the working float itself.
 _OF_THE_FORMAT = (math.nextafter, math.ulp, np.nextafter, np.spacing)
 # The built-ins whose arithmetic is that of their caller's numbers.
@@ -80,11 +91,7 @@ def _has_complex(t: Tracer, operands: tuple[Any, ...]) -> bool:
 def _is_of_numbers(function: Any) -> bool:
     if meaning_of(function) is None or function in _OF_THE_FORMAT:
         return False
-    return (
-        function in FOLDED
-        or function in (*_OF_NUMBERS, *_OF_SEQUENCES, np.sinc)
-        or isinstance(function, np.ufunc)
-    )
+    return function in FOLDED or function in _OF_NUMBERS or isinstance(function, np.ufunc)
 
 
 def _is_users(t: Tracer) -> bool:
