@@ -1,4 +1,4 @@
-"""Python's integers beyond 64 bits: the true size as a float, or a failure, but no silent wrap."""
+"""Python's integers beyond 64 bits: the true result, a failure or a warning, but no silent wrap."""
 
 import math
 
@@ -8,6 +8,8 @@ import pytest
 import shoal
 from tests.language.checks import FLOATS, assert_as_python, exact
 from tests.support import interpreted
+
+pytestmark = pytest.mark.filterwarnings("error::shoal.AccuracyWarning")
 
 
 def taylor(x):
@@ -181,7 +183,7 @@ def test_a_difference_of_huge_numbers_keeps_its_digits(device):
     [
         lambda n: n * n,
         lambda n: n << 32,
-        lambda n: (1, 2, 3)[n * n % 2**80],
+        lambda n: (1, 2, 3)[n * n],
         lambda n: math.isqrt(n * n),
         lambda n: (n * n).bit_length(),
         lambda n: np.int64(1) + n * n,
@@ -189,12 +191,46 @@ def test_a_difference_of_huge_numbers_keeps_its_digits(device):
         lambda n: sum(n * 2**29 for _ in range(n % 5 + 3)),
     ],
 )
-def test_an_int_that_must_fit_fails_its_sample(device, use):
+def test_an_int_that_must_fit_wraps_with_a_warning(device, use):
     kernel = shoal.kernel(lambda n: use(int(n)), device=device)
-    assert kernel([1]) == use(1)
-    with pytest.raises(OverflowError, match="does not fit") as caught:
-        kernel([1, 2**32, 0])
+    for call in (kernel, lambda n: kernel.run(n).value):
+        with pytest.warns(shoal.AccuracyWarning, match="(?s)has wrapped.*lambda n: ") as caught:
+            assert call([1, 2**32, 0])[0] == use(1)
+        assert len(caught) == 1
+        assert call([1]) == use(1)
+
+
+def test_what_wraps_is_the_low_word(device):
+    def digest(n: int):
+        total = 0
+        for i in range(n % 50):
+            total += n * 6364136223846793005 + i
+        return total
+
+    kernel = shoal.kernel(digest, device=device)
+    with pytest.warns(shoal.AccuracyWarning):
+        assert kernel(LARGE).view(np.uint64).tolist() == [digest(n) & MASK for n in LARGE]
+    with pytest.raises(shoal.AccuracyWarning):
+        kernel(LARGE)
+
+
+def test_a_failure_beside_a_wrap_is_counted_alone(device):
+    with pytest.raises(ZeroDivisionError) as caught:
+        shoal.kernel(lambda n: int(n) ** 3 // int(n - 1), device=device)([2**40, 1, 2**41])
     assert (caught.value.index, caught.value.count) == (1, 1)
+
+
+def test_a_constant_beyond_int64_does_not_wrap(device):
+    kernel = shoal.kernel(lambda n: 10**30 // int(n), device=device)
+    assert kernel([10**18]) == 10**12
+    with pytest.raises(OverflowError, match="does not fit 64 bits"):
+        kernel([10**18, 3])
+
+
+def test_a_reduction_warns_of_a_wrap(device):
+    x = shoal.asarray([2**40, 2**30 + 1], device)
+    with pytest.warns(shoal.AccuracyWarning):
+        assert int(shoal.reduce(lambda a, b: int(a) * int(b), x, 1)) == 2**40
 
 
 def test_an_int_beyond_the_floats_may_only_divide(device):
@@ -203,7 +239,7 @@ def test_an_int_beyond_the_floats_may_only_divide(device):
         0,
     ]
     for use in (lambda n: math.log(n**20), lambda n: n**17 / n**20):
-        with pytest.raises(OverflowError):
+        with pytest.warns(shoal.AccuracyWarning):
             shoal.kernel(lambda n: use(int(n)), device=device)([10**18])  # noqa: B023
 
 
@@ -306,5 +342,6 @@ def test_a_plugin_takes_ints_of_any_size(tmp_path):
     shoal.plugins.export(tmp_path / "bundle", {"square": (kernel, (np.arange(2), 3))})
     plugin = shoal.plugins.Registry.load(tmp_path / "bundle")["square"]
     assert plugin(np.arange(2), 2**31).tolist() == [2**62, 2**62 + 1]
-    with pytest.raises(OverflowError):
-        plugin(np.arange(2), 2**32)
+    for call in (plugin, plugin.run):
+        with pytest.warns(shoal.AccuracyWarning):
+            call(np.arange(2), 2**32)

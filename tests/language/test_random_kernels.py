@@ -7,6 +7,7 @@ import ast
 import os
 import random
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -147,7 +148,7 @@ def assert_right_or_failed(run, expected):
 
 
 @pytest.mark.parametrize("seed", range(2 * KERNELS))
-def test_python_ints_never_wrap(device, seed, tmp_path):
+def test_python_ints_never_wrap_in_silence(device, seed, tmp_path):
     source, kernel = written(LargeIntegers, seed, tmp_path, device=device)
     rng, in_python = random.Random(seed), watching(source, np.iinfo(np.int64))
 
@@ -158,14 +159,19 @@ def test_python_ints_never_wrap(device, seed, tmp_path):
     samples = [(draw(), draw(), rng.randrange(24)) for _ in range(SAMPLES)]
     shared = draw()
     expected = [in_python(*sample, shared) for sample in samples]
-    try:
-        run = kernel.options(schedule=("static", "refill")[seed % 2]).run(
-            *np.array(samples).T, shared
-        )
-    except shoal.CompileError:
-        assert not any(results and is_within for results, is_within in expected)
-    else:
-        assert_right_or_failed(run, expected)
+    kernel = kernel.options(schedule=("static", "refill")[seed % 2])
+    for sample, wanted in zip(samples, expected, strict=True):
+        # A warning does not name its sample, so each has a call of its own.
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                run = kernel.run(*np.array([sample]).T, shared)
+            except shoal.CompileError:
+                assert not any(results and is_within for results, is_within in expected)
+                return
+        if caught:
+            assert not wanted[1], sample
+        else:
+            assert_right_or_failed(run, [wanted])
 
 
 @pytest.mark.parametrize("seed", range(KERNELS))

@@ -8,7 +8,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind, Number, describe
 from shoal._ir.builder import implies
 from shoal._ir.nodes import TRUE, Value, const
-from shoal._ir.ops import OPS, Big
+from shoal._ir.ops import OF_WHOLE_VALUE, OPS, Big
 from shoal._ir.storage import part_count
 from shoal._ir.types import (
     BOOL,
@@ -17,6 +17,7 @@ from shoal._ir.types import (
     FLOAT64,
     I64,
     INT64,
+    U64,
     DType,
     Type,
     common_dtype,
@@ -27,6 +28,10 @@ BOOL_KIND = Kind(BOOLEAN)
 WEAK_INT = Kind(INT64, weak=True)
 # What may be converted to what, whatever the widths.
 RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+TOO_LARGE = (
+    "a Python integer does not fit 64 bits. Start it as a float, or mask it or make it an np.int64 "
+    "if it is meant to wrap"
+)
 
 
 def kind_of(t: Tracer, x: Any) -> Kind:
@@ -129,7 +134,9 @@ def coerce(t: Tracer, x: Any, kind: Kind, checked: bool = True) -> Number:
     if isinstance(x, Number):
         if checked and source == WEAK_INT and type.is_integer:
             _check_narrowing(t, x.value, kind.dtype)
-        parts = [t.b.cast(part, type) for part in x.parts]
+        is_whole = checked and source == WEAK_INT and type is U64
+        attr = OF_WHOLE_VALUE if is_whole else None
+        parts = [t.b.emit("cast", part, type=type, attr=attr) for part in x.parts]
     elif isinstance(x, complex):
         parts = [const(type, x.real), const(type, x.imag)]
     else:
@@ -229,11 +236,7 @@ def python_int(t: Tracer, x: Any) -> Value:
 
 
 def overflow_site(t: Tracer) -> int:
-    return t.site(
-        "OverflowError",
-        "a Python integer does not fit 64 bits. Start it as a float, or mask it or make it an "
-        "np.int64 if it is meant to wrap",
-    )
+    return t.site("OverflowError", TOO_LARGE)
 
 
 def _fits(x: int, type: Type) -> bool:
@@ -252,8 +255,7 @@ def _check_narrowing(t: Tracer, value: Value, dtype: DType) -> None:
 
 def _is_held(t: Tracer, value: Value, type: Type) -> Value:
     if type.bits == 64:
-        top = python_int(t, 2**64)
-        return t.b.emit("and", t.b.emit("le", const(I64, 0), value), t.b.emit("lt", value, top))
+        return t.b.emit("le", const(I64, 0), value)
     return t.b.emit("eq", t.b.cast(t.b.cast(value, type), I64), value)
 
 

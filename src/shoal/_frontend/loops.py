@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from shoal._frontend import flow, kinds, layouts, overflow
+from shoal._frontend import flow, kinds, layouts
 from shoal._frontend.large import making, merging
 from shoal._frontend.layouts import Layout, Link
 from shoal._frontend.placing import OpenLoop
 from shoal._frontend.tracer import DeadEnd, Join, NeedsUnrolling, Tracer
 from shoal._frontend.values import IRRELEVANT, Slot, Table, Unusable
+from shoal._ir import growth
 from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
 from shoal._ir.types import Type
 
@@ -122,8 +123,8 @@ class _LoopTracing:
             and trial.can_unroll
             and not (trial.holds_steps or self._escapes)
             and trial.length * len(loop.body) <= _MAX_EXACT_SIZE
-            and (values := overflow.growing(loop))
-            and overflow.is_constant_when_unrolled(loop, values)
+            and (values := growth.growing(loop))
+            and growth.is_constant_when_unrolled(loop, values)
         ):
             raise NeedsUnrolling(trial)
 

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from shoal._backends.interface import Compiler
-from shoal._errors import CompileError, SampleError, sample_error
+from shoal._errors import CompileError, sample_error
 from shoal._frontend.entry import Operand, Trace, trace
 from shoal._frontend.kinds import complex_kind
 from shoal._frontend.placing import CROWDED
@@ -22,7 +22,7 @@ from shoal._kernel.arguments import Arguments
 from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.recent import Recent
 from shoal._passes.convention import Convention
-from shoal._passes.failures import decode_failure
+from shoal._passes.failures import decode_failure, warn_of_wrap
 from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
 from shoal._passes.python_ints import may_overflow
@@ -95,7 +95,9 @@ class Specialization:
             self._compiled[key] = Compiled(executable, tuple(program.params()), can_fail)
         return self._compiled[key]
 
-    def explain(self, max_steps: int | None, count: int, first: int) -> SampleError:
+    def explain(self, max_steps: int | None, count: int, first: int) -> Exception | None:
+        if not count:
+            return warn_of_wrap(self.name, self.trace.function.sites[first - 1])
         index, at, is_out_of_steps = decode_failure(first)
         exception, message, where = self.trace.function.sites[at]
         if is_out_of_steps:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shoal._errors import AccuracyWarning, warn_of_accuracy
 from shoal._ir import program
 from shoal._ir.analysis import varying_values
 from shoal._ir.counting import Counting, counting_of
@@ -24,7 +25,7 @@ from shoal._ir.nodes import (
     loops,
 )
 from shoal._ir.ops import OPS
-from shoal._ir.program import Control, Output, Status
+from shoal._ir.program import Control, Output, Site, Status
 from shoal._ir.types import I8, I32, I64, INT64, U64
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.survival import safe_passes
@@ -44,6 +45,15 @@ def decode_failure(word: int) -> tuple[int, int, bool]:
     index, code = index_and_code(word)
     site, out_of_steps = divmod(code - 1, 2)
     return index, site, bool(out_of_steps)
+
+
+def warn_of_wrap(name: str, site: Site) -> Exception | None:
+    """For a first failure that counts as none. It gives an error only if warnings are errors."""
+    try:
+        warn_of_accuracy(f"An integer of {name} has wrapped: {site.message}.\n{site.where}")
+    except AccuracyWarning as error:
+        return error
+    return None
 
 
 class _Fate(NamedTuple):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shoal._errors import SampleError, sample_error
+from shoal._errors import sample_error
 from shoal._ir.fold import CARRIES, Tiling
 from shoal._ir.nodes import values
 from shoal._ir.program import COUNT, HEADER, Param, Site
 from shoal._kernel.recent import Recent
 from shoal._kernel.shortcuts import Shortcut
-from shoal._passes.failures import decode_failure
+from shoal._passes.failures import decode_failure, warn_of_wrap
 from shoal._primitives.addressing import INIT, SCRATCH, TARGET
 from shoal._primitives.selecting import Clearing
 from shoal._primitives.stages import SEGMENTS, SPAN, Cooperating, Work
@@ -76,7 +76,9 @@ class Step:
         scaled = [(at, factors[param]) for at, param in enumerate(self._params) if param in factors]
         return Resizing(scaled, derived)
 
-    def _explain(self, count: int, first: int) -> SampleError:
+    def _explain(self, count: int, first: int) -> Exception | None:
+        if not count:
+            return warn_of_wrap(f"shoal.{self.name}", self._sites[first - 1])
         exception, message, where = self._sites[decode_failure(first)[1]]
         text = f"shoal.{self.name} failed: {exception}: {message}\n{where}".rstrip()
         return sample_error(exception, text, 0, 1)

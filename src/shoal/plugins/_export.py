@@ -104,7 +104,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         order,
         partitions=True,
         in_place=not plan.trace.streamed,
-        can_fail=any(value.op == "check" for value in values(function.body)),
+        can_fail=any(value.op in ("check", "atomic_max") for value in values(function.body)),
         failures=tuple((site.exception, site.message) for site in function.sites),
         max_steps=options.max_steps,
         n=options.n,

@@ -10,10 +10,10 @@ from shoal._backends.interface import format_of
 from shoal._errors import (
     ArgumentValueError,
     BundleError,
-    SampleError,
     sample_error,
 )
 from shoal._frontend.entry import Trace
+from shoal._frontend.kinds import TOO_LARGE
 from shoal._ir.program import (
     HEADER,
     PROGRESS,
@@ -100,10 +100,12 @@ class Imported(Specialization):
                 params[params.index(word)] = Param("pointer", len(convention.placements) - back)
         may_fail = self.entry.can_fail or convention.limits_steps
         is_raised = may_fail and convention.report is Report.FIRST_FAILURE
-        return Compiled(executable, tuple(params), is_raised)
+        may_wrap = may_fail and ("OverflowError", TOO_LARGE) in self.entry.failures
+        return Compiled(executable, tuple(params), is_raised or may_wrap)
 
-    def explain(self, max_steps: int | None, count: int, first: int) -> SampleError:
+    def explain(self, max_steps: int | None, count: int, first: int) -> Exception | None:
         index, site, _ = decode_failure(first)
+        site = site if count else first - 1
         if 0 <= site < len(self.entry.failures):
             return super().explain(max_steps, count, first)
         reason = f"it reported failure {site}, for which its manifest has no message"

@@ -1,4 +1,4 @@
-"""Gives Python's integers their meaning in 64 bits: the true result or a failure, but no wrap.
+"""Gives Python's integers their meaning in 64 bits: the true result, or else a report.
 
 Every operation keeps the right low bits, which is all that a mask needs. Where more is needed, and
 the intervals allow an overflow, a cheap test sends the sample to a rare branch for the rest.
@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from shoal._errors import CompileError
 from shoal._ir.builder import implies
 from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loops, values
 from shoal._ir.ops import is_pythons
@@ -29,6 +28,7 @@ from shoal._passes.python_ints.needs import (
     needs_of,
     of_operands,
 )
+from shoal._passes.python_ints.reports import Reports
 from shoal._passes.python_ints.wide import SHARP_BITS, Integer, Wide
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import pruned
@@ -52,6 +52,7 @@ def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Fu
     lowered = lowering.function(function)
     for result in function.results:
         lowering.require_fit(result)
+    lowering.reports.finish()
     return lowered
 
 
@@ -59,21 +60,12 @@ class _Lowering(Rewriter):
     def __init__(self, function: Function, intervals: Intervals) -> None:
         super().__init__()
         self._intervals, self._needs = intervals, needs_of(function, intervals)
-        self._sites, self._outermost = function.sites, set(function.body)
+        self.reports, self._outermost = Reports(self.b, function, intervals), set(function.body)
         self._doubtful: dict[Value, Integer] = {}
         self._flagged: set[Value] = set()  # of which only a flag says that they do not fit
-        self._sources = {
-            v: (c.initial, c.next)
-            for loop in loops(function.body)
-            for c in loop.carried
-            for v in (c.inside, c.result)
-        }
         self._must_be_finite = finite_floats(function, intervals)
-        has_flags = any(
-            self._needs[v] == ALL
-            for v in self._sources
-            if intervals.is_oversized(v) and v.op == "carried"
-        )
+        variables = (c.inside for loop in loops(function.body) for c in loop.carried)
+        has_flags = any(self._needs[v] == ALL and intervals.is_oversized(v) for v in variables)
         self._trusts_estimates = intervals.most_bits() <= SHARP_BITS and not has_flags
         # The guards in a block under which each integer must fit. There one test serves all uses.
         self._must_fit: dict[Value, set[Value]] = {}
@@ -131,7 +123,7 @@ class _Lowering(Rewriter):
         is_now = old in self._flagged and user.op != "select" and is_whole
         if is_now or any(implies(user.guard, guard) for guard in self._must_fit.get(old, ())):
             self.require_fit(old)
-            return Integer(self.new(old), self._intervals[old].within(INT64))
+            return Integer(self.new(old), INT64)
         return self._integer(old)
 
     def _result(self, old: Value, args: list[Value], operands: list[Integer]) -> Value:
@@ -164,7 +156,9 @@ class _Lowering(Rewriter):
             return self._unless(doubt, usual, magnitude)
         needs_all = next(of_operands(old, self._needs[old], self._intervals))[1] == ALL
         if op in ("shr", "quot", "rem") and needs_all:
-            return self._unless(doubt, usual, lambda wide: self._divide(wide, old, x, args[1]))
+            return self._unless(
+                doubt, usual, lambda wide: self._divide(wide, old, x, args[1], usual)
+            )
         return usual
 
     def _plain(self, old: Value, args: list[Value]) -> Value:
@@ -201,16 +195,17 @@ class _Lowering(Rewriter):
         size = wide.size(x)
         # Terms beyond the floats have no difference.
         if wide.may_fail or any(each.interval.bits >= 1024 for each in x.operands):
-            self._check(self.b.emit("eq", size, size), user)
+            self.reports.unless(is_known := self.b.emit("eq", size, size), user)
+            return self.b.emit("select", is_known, size, self.b.cast(x.low, F64))
         return size
 
     def _as_float(self, wide: Wide, old: Value, x: Integer) -> Value:
         b, size = self.b, self._size(wide, old, x)
         if x.interval.bits >= 1024 and old in self._must_be_finite:
-            self._check(b.emit("lt", b.emit("abs", size), const(F64, math.inf)), old)
+            self.reports.unless(b.emit("lt", b.emit("abs", size), const(F64, math.inf)), old)
         return b.cast(size, old.type)
 
-    def _divide(self, wide: Wide, old: Value, x: Integer, by: Value) -> Value:
+    def _divide(self, wide: Wide, old: Value, x: Integer, by: Value, usual: Value) -> Value:
         b = self.b
         if old.op == "shr":
             result, is_known = wide.shifted(x, by)
@@ -221,8 +216,8 @@ class _Lowering(Rewriter):
             # A power of two needs only the low word.
             rest = b.emit("and", by, b.emit("sub", by, const(I64, 1)))
             is_known = b.emit("or", is_known, b.emit("eq", rest, const(I64, 0)))
-        self._check(is_known, old)
-        return result
+        self.reports.unless(is_known, old)
+        return b.emit("select", is_known, result, usual)
 
     def _note(self, old: Value, low: Value, operands: list[Integer]) -> None:
         b, interval = self.b, self._intervals[old]
@@ -263,38 +258,20 @@ class _Lowering(Rewriter):
         return special if doubt is TRUE else b.emit("select", is_special, special, usual)
 
     def require_fit(self, old: Value) -> None:
-        """Fail the samples under the present guard for which an integer does not fit."""
+        """Report the samples under the present guard for which an integer does not fit."""
         if (x := self._doubtful.get(old)) is None:
             return
-        if self.b.is_unconditional and not (
-            x.interval.low <= INT64.high and INT64.low <= x.interval.high
-        ):
-            _, message, where = self._sites[self._blame(old)]
-            raise CompileError(f"{message[0].upper()}{message[1:]}.\n{where}")
+        if x.interval.low > INT64.high or x.interval.high < INT64.low:
+            self.reports.refuse_if_all_fail(old)
 
         def test(wide: Wide) -> Value:
-            self._check(wide.fits(x), old)
+            self.reports.unless(wide.fits(x), old)
             return TRUE
 
         if x.is_sure:
-            self._check(self.b.emit("not", x.doubt), old)
+            self.reports.unless(self.b.emit("not", x.doubt), old)
         else:
             self._unless(x.doubt, TRUE, test)
-
-    def _check(self, holds: Value, culprit: Value) -> None:
-        if holds is not TRUE:
-            self.b.emit("check", holds, attr=self._blame(culprit))
-
-    def _blame(self, culprit: Value) -> int:
-        """The site of the nearest of Python's operations that may have overflowed."""
-        pending, seen = [culprit], {culprit}
-        while not is_pythons(value := pending.pop(0)):
-            sources = self._sources.get(value, value.args)
-            fresh = [v for v in sources if v not in seen and self._intervals.is_oversized(v)]
-            seen.update(fresh)
-            pending += fresh
-        site: int = value.attr.site if value.op == "big" else value.attr
-        return site
 
     def loop(self, old: Loop) -> None:
         calm = calm_form(old, self._intervals, self._needs) if old in self._outermost else None
@@ -339,7 +316,7 @@ class _Lowering(Rewriter):
             if not intervals[c.result].is_unsigned
         }
         loop = self.open_loop(old)
-        with b.inside(loop):
+        with self.reports.through(loop), b.inside(loop):
             for c in large:
                 self._note_variable(c.inside, companions[c].inside if c in companions else None)
             self.block(old.body)
