@@ -90,6 +90,14 @@ def test_a_rounding_error_can_be_found(device):
     assert_identical(kernel(A, B), interpreted(kernel, A, B))
 
 
+def test_a_long_sum_that_is_tested_stays_mostly_fused():
+    def f(a: shoal.Vec[60], b: shoal.Vec[60]):
+        total = a @ b
+        return 1 / total if total != 0 else 0.0
+
+    assert shoal.kernel(f).source(np.ones((2, 60)), np.ones((2, 60))).count("fma") > 45
+
+
 def test_a_recurrence_is_still_fused():
     def spring(x, v, k, c, n):
         for _ in range(n):

@@ -15,31 +15,30 @@ _SIGNS = ("neg", "abs", "select")
 _ENDING = ("asin", "acos", "acosh", "atanh", "fmod", "remainder", "eq", "ne")
 _ENDING_AT_ZERO = ("sqrt", "fast_sqrt", "log", "log2", "log10", "pow")
 _DEPTH = 6
+# Further back a rounding is one among many, and a solver's whole step would lose its fusing.
+_MOST_STEPS = 20
 
 
 def rounded_values(block: Block) -> set[Value]:
     """Those that go on to become whole numbers."""
-    rounded = (
-        value.args[0]
-        for value in values(block)
-        if value.op in _ROUNDINGS or (value.op == "cast" and value.type.is_integer)
-    )
-    return _sources(rounded, _ARITHMETIC)
+    return _sources((v.args[0] for v in values(block) if _rounds(v)), _ARITHMETIC)
 
 
 def near_edges(block: Block) -> set[Value]:
-    """Also those that are compared, or go to a function at the end of its domain."""
+    """The last steps to a whole number, a comparison, or a function at the end of its domain."""
     ending, compared = list[Value](), list[Value]()
     # The last digit is all that a maximum or a minimum loses by a wrong choice.
     extremes = {v.args[0] for v in values(block) if v.op == "select" and _is_extreme(*v.args)}
     for value in values(block):
-        if value.op in _ENDING and value.args[0].type.kind == "f":
+        if _rounds(value):
+            ending += (arg for arg in value.args if arg.type.kind == "f")
+        elif value.op in _ENDING and value.args[0].type.kind == "f":
             ending += () if _tests_finiteness(value) else value.args
         elif value.op in _ENDING_AT_ZERO and not _is_whole_power(value):
             ending += _differences(value.args[0])
         elif value.op in ("lt", "le") and value not in extremes:
             compared += value.args
-    found = rounded_values(block) | _sources(ending, _ARITHMETIC)
+    found = {step for value in set(ending) for step in _last_steps(value)}
     # Of what a loop hands on, only the last step counts. All that it comes from would be too much.
     edges = found.union(_sources(compared, _SIGNS))
     for c in (c for loop in loops(block) for c in loop.carried):
@@ -58,6 +57,19 @@ def is_whole(value: Value, depth: int = _DEPTH) -> bool:
         varying = [arg for arg in value.args if arg.op != "const" or arg.attr % 1]
         return all(is_whole(arg, depth - 1) for arg in varying)
     return value.op in _ROUNDINGS
+
+
+def _rounds(value: Value) -> bool:
+    return value.op in _ROUNDINGS or (value.op == "cast" and value.type.is_integer)
+
+
+def _last_steps(value: Value) -> list[Value]:
+    steps = [value]
+    for step in steps:
+        if len(steps) < _MOST_STEPS and step.op in (*_ARITHMETIC, "sqrt", "cast"):
+            floats = (arg for arg in step.args if arg.type.kind == "f" and arg.op != "const")
+            steps += dict.fromkeys(arg for arg in floats if arg not in steps and arg.op != "input")
+    return steps
 
 
 def _sources(roots: Iterable[Value], through: tuple[str, ...]) -> set[Value]:

@@ -33,7 +33,7 @@ class _Relax(Rewriter):
             return self.b.emit(f"lone_{old.op}", *args)
         if old.op == "pow" and args[0] is const(old.type, 2):
             return self.b.emit("exp2", args[1])
-        if old not in (self._keep_exact if old.op == "pow" else self._near_edges):
+        if old not in self._keep_exact and (old.op == "pow" or old not in self._near_edges):
             if old.op == "sqrt":
                 return self.b.emit("fast_sqrt", *args)
             if old.op == "div" and not is_whole(old.args[0]):
