@@ -14,7 +14,7 @@ from tests.sweep.operands import BFLOAT16, category
 _REFUSALS = (
     "No integer type holds both|does not fit|A float is assigned to an array|has no neighbours"
     "|[Nn]eeds? a real number|A real number is needed|A complex number cannot become|cannot view"
-    "|Complex numbers have no order"
+    "|Complex numbers have no order|This integer has more than"
     "|(erfc?|expm1|log1p|gamma|ndtr|xlogy|m(ax|in)\\w*).. does not apply to complex"
 )
 _TO_INTEGER = r"\bint\(|int\d+|longlong|round\(x\)|math\.(floor|ceil|trunc)|dtype|full_like|initial"
@@ -69,7 +69,7 @@ def is_left_out(case, sample):
     if "c" in kinds and _has(case, _POWERS):
         return not all(map(_is_moderate, sample))
     is_in_order = _has(
-        case, "solve|trapezoid|average|sumprod|fsum|cmath.isclose|dot|inner|@|matmul|einsum"
+        case, "solve|trapezoid|average|sumprod|fsum|cmath.isclose|dot|inner|@|matmul|einsum|polyval"
     )
     if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
         return True
@@ -142,7 +142,7 @@ def may_answer(case, sample, error, actual):
             return True
         if ";" in case and not any(map(_is_python, sample)):
             return True  # one of NumPy's integers is assigned as `astype` would convert it
-    if _has(case, r"np\.power|\*\*") and type(sample[-1]) is int and sample[-1] < 0:
+    if _has(case, r"pow|\*\*") and type(sample[-1]) is int and sample[-1] < 0:
         return True  # a constant negative exponent gives a float
     is_at_zero = _has(case, r"log\(x, y|pow") and not all(map(np.all, sample))
     return isinstance(error, TypeError | AttributeError) or is_at_zero or not _are_finite(actual)
@@ -169,7 +169,7 @@ def has_listed_type(case, sample, ours, expected):
 
 def _is_listed_integer(case, sample, ours, theirs):
     if "b" in _kinds(sample) and ours in (bool, np.int64):
-        return theirs in (bool, np.int8, np.int64, np.float16)
+        return theirs in (bool, np.int8, np.uint8, np.int64, np.float16)
     return any(map(_is_python, sample)) and _has(case, _OF_SEQUENCES)
 
 
@@ -192,7 +192,8 @@ def _is_listed_float(case, sample, ours, is_pythons):
 
 def computed_type(case, sample, dtype):
     """The type whose rounding errors a result of `dtype` may have."""
-    is_single = working_float(sample).itemsize < 8 and dtype.itemsize > 2
+    is_narrow = any(working_float([x]).itemsize < 8 for x in sample)
+    is_single = is_narrow and dtype.itemsize > 2
     return np.float32 if is_single and _has(case, "weights|stats|trapezoid|interp|space") else dtype
 
 

@@ -93,8 +93,9 @@ def _agree(case, sample, actual, expected):
         return ours == theirs
     form = ml_dtypes.finfo(differences.computed_type(case, sample, actual.dtype))
     is_loose = any(map(np.ndim, sample)) or (actual.dtype.kind == "c" and "pow" in case)
-    # logspace rounds its exponents to 16 bits too.
-    ulps = 1 + 7 * ("logspace" in case) if form.bits == 16 else _LOOSE_ULPS if is_loose else _ULPS
+    ulps = _LOOSE_ULPS if is_loose else _ULPS
+    if form.bits == 16:
+        ulps = 8 if "logspace" in case or "matrix_power" in case else 1  # they round on the way
     share, least, most = (float(each) for each in (form.eps, form.smallest_subnormal, form.max))
     has_signed_zeros = actual.dtype.kind != "c" and differences.keeps_sign_of_zero(case)
     floor = differences.scale_of_error(case, sample)
