@@ -214,6 +214,8 @@ def other_references(case, sample):
     yield case, converted("biufc")[:1] + sample[1:]
     yield case, [x.item() if isinstance(x, np.generic) else x for x in sample]
     yield case, [x.item() if isinstance(x, np.bool_) else x for x in sample]
+    if case == "np.linalg.matrix_power(m, 3)":  # a product of bfloat16 is stored as bfloat16
+        yield "(m @ m).astype(m.dtype) @ m", sample
     if _has(case, _OF_SEQUENCES) and _do_python_ints_fit(sample):
         types = [x.dtype.type for x in sample if not _is_python(x)]
         yield case, [types[0](x) if types and type(x) is int else x for x in sample]

@@ -95,7 +95,7 @@ def _agree(case, sample, actual, expected):
     is_loose = any(map(np.ndim, sample)) or (actual.dtype.kind == "c" and "pow" in case)
     ulps = _LOOSE_ULPS if is_loose else _ULPS
     if form.bits == 16:
-        ulps = 8 if "logspace" in case or "matrix_power" in case else 1  # they round on the way
+        ulps = 8 if "logspace" in case else 1  # its exponents are rounded too
     share, least, most = (float(each) for each in (form.eps, form.smallest_subnormal, form.max))
     has_signed_zeros = actual.dtype.kind != "c" and differences.keeps_sign_of_zero(case)
     floor = differences.scale_of_error(case, sample)
