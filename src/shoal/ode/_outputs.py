@@ -158,7 +158,7 @@ class Watcher:
                 theta = 0.5 * (low + high)
             theta = min(max(theta, low + tolerance), high - tolerance)
             value = self._evaluate(step.time_at(theta), state_at(theta))
-            if value != 0 and (value > 0) == is_above:
+            if (value > 0) if is_above else (value < 0):
                 low, at_low, at_high, side = theta, value, at_high * (0.5 if side < 0 else 1), -1
             else:
                 high, at_high, at_low, side = theta, value, at_low * (0.5 if side > 0 else 1), 1

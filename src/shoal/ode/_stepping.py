@@ -75,11 +75,10 @@ def integrate(
         trial = method.attempt(judge, step, y, slope)
         attempts += 1
         is_finite = setup.holds(trial.y) & _is_finite(trial.slope) & (trial.error == trial.error)
-        error, following, is_stopped = trial.error if is_finite else math.inf, trial.y, False
-
-        next_slope = trial.slope
+        error = trial.error if is_finite else math.inf
 
         if is_accepted := is_finite & (trial.error < 1) & (step.h != 0):
+            following, is_stopped = trial.y, False
             # Events are missed unless the steps follow the solution.
             is_used, must_hold = outputs.look_at(target, following, method.outruns_solution)
             if is_used:
@@ -92,18 +91,18 @@ def integrate(
                     is_accepted = error < 1
                 if is_accepted:
                     is_stopped, target, following = outputs.record(step, following, state_at)
+            if is_accepted:
+                t, y, slope, steps = target, following, trial.slope, steps + 1
+                status = np.int8(Status.FINISHED) if t == end else status
+                status = np.int8(Status.EVENT) if is_stopped else status
+                outputs.advance()
         del trial  # or else the loop is traced once more, to find that it cannot carry it
         if method.errors:
             factor = _factor(error, method.error_order)
             size = abs(step.h) * (min(factor, 1.0) if was_rejected else factor)
         was_rejected = not is_accepted
 
-        if is_accepted:
-            t, y, slope, steps = target, following, next_slope, steps + 1
-            status = np.int8(Status.FINISHED) if t == end else status
-            status = np.int8(Status.EVENT) if is_stopped else status
-            outputs.advance()
-        elif not method.errors or is_least | (not size < math.inf) | (step.h == 0):
+        if was_rejected and (not method.errors or is_least | (not size < math.inf) | (step.h == 0)):
             is_small = is_finite | (step.h == 0)
             status = np.int8(Status.STEP_TOO_SMALL if is_small else Status.NOT_FINITE)
         if status == _RUNNING and not math.isfinite(t):
