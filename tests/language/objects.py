@@ -7,9 +7,11 @@ import dataclasses
 import decimal
 import enum
 import functools
+import itertools
 import math
 import numbers
 import operator
+import statistics
 import types
 import typing
 from dataclasses import KW_ONLY, InitVar, dataclass, field
@@ -114,6 +116,16 @@ class Metres(float):
         return Metres(float.__mul__(self, other))
 
 
+class Unit(float):
+    __array_priority__ = 1
+
+    def __mul__(self, other):
+        return Unit(float(self) * other)
+
+    def __rmul__(self, other):
+        return 100.0
+
+
 class Labelled(float):
     size = 5.0
 
@@ -188,7 +200,7 @@ COUNTS, ORDERED = collections.Counter(a=2, b=1), collections.OrderedDict(a=1.0, 
 ORDERED.move_to_end("a")
 SAME_ITEMS, DEFAULTS = collections.OrderedDict(a=1.0, b=2.0), collections.defaultdict(float, a=2.0)
 EVERYTHING, ANGLE, LENGTH, LABELLED = Everything(), Degrees(359), Metres(2, 3.0), Labelled(2)
-FIVE, DOUBLING = Mod7(5), Doubling(3)
+FIVE, DOUBLING, DOUBLE = Mod7(5), Doubling(3), Unit(2)
 V = np.array([1.0, 2.0, 4.0])
 SHIFTED, ADDING, HALVING, TAGGED = (V.view(cls) for cls in (Shifted, Adding, Halving, Tagged))
 A = np.array([[1.0, 2.0], [3.0, 5.0]])
@@ -209,6 +221,22 @@ def _turning(x):
 
 def _either_sort(x):
     return (ANGLE if x > 1 else 359.0) + 5
+
+
+def _doubling(x):
+    y = x
+    while y < 100:
+        y = DOUBLE * y
+    return y
+
+
+def _powers(x):
+    v = np.ones((2, 1)) * x
+    for _ in range(int(x)):
+        v = M @ v
+    out = np.zeros(2)
+    out[:] = M @ np.array([x, 1.0])
+    return (v * v.T)[0, 1] + out
 
 
 def _matching(x):
@@ -273,6 +301,11 @@ SUBCLASSES = {
     "float in a sum": lambda x: sum([x, ANGLE, 2.0]),
     "float in a loop": _turning,
     "float on some paths": _either_sort,
+    "float made in a loop": _doubling,
+    "float made on some paths": lambda x: 3 * (DOUBLE * x if x > 1 else 1.0),
+    "float that outranks an array": lambda x: (V * x) * DOUBLE,
+    "int as a bound": lambda x: (sum((V * x)[: Level.HIGH]), round(x / 3, Level.HIGH)),
+    "matrix on some passes": _powers,
     "float picked": lambda x: max(ANGLE, 200 * x) + 10,
     "float made inside": lambda x: (LENGTH * x * x + 1, Metres(x, 2.0).scale, LENGTH.scale),
     "float's extras": lambda x: x * LABELLED + LABELLED.size + LABELLED.real,
@@ -612,7 +645,67 @@ def _live_keys(x):
     return len(keys)
 
 
+def _list_plus_array(x):
+    position = [0.0, 0.0]
+    for _ in range(3):
+        position += x * V[:2]
+    return position
+
+
+def _lazily(x):
+    items, sums = [x], np.array([x, 1.0, 2.0, 3.0])
+    items.extend(2 * items[-1] for _ in range(3))
+    for at, (a, b) in enumerate(itertools.pairwise(sums)):
+        sums[min(at + 2, 3)] += a * b
+    for at, item in enumerate(itertools.chain(items, items)):
+        items[(at + 1) % 4] += item
+    for at, twice in zip(range(1, 4), (2 * item for item in items), strict=False):
+        if twice > 40:
+            break
+        if twice < 10:
+            continue
+        items[at] += twice
+    return *items, sums, *dict(zip("ab", (item for item in sums), strict=False)).values()
+
+
+def _one_element(x):
+    y = np.array([x, 2.0])
+    first, second = y[..., 0], y[..., 1]
+    first *= 2
+    y[..., 1] += first
+    kept = 1 * second
+    y[1] = 0.0
+    return y, second, kept
+
+
+class Scratch:
+    @functools.cached_property
+    def work(self):
+        return np.zeros(2)
+
+    def __rmul__(self, number):
+        return np.sum(number)
+
+
+def _writing_to_a_cache(x):
+    scratch = Scratch()
+    scratch.work[0] += x
+    return scratch.work[0]
+
+
+def _iterating_twice(x):
+    places = np.ndindex(2, 2)
+    return x * len([*places, *places])
+
+
 MACHINERY = {
+    "list plus array": _list_plus_array,
+    "lazy iterators": _lazily,
+    "a view of one element": _one_element,
+    "keys as a set": lambda x: (KILO.keys() == {"a"}, {"b": x}.keys() <= {"a", "c"}),
+    "array times an object": lambda x: (V * x) * Scratch() + Scratch().work[0],
+    "a long range": lambda x: 10**11 in range(10**12),
+    "iterators of constants": lambda x: x * statistics.mean(itertools.accumulate(V)),
     "descriptors": lambda x: (Body(x).mass, Body(x).double, Body(x).more, Body.mass),
     "descriptors outside": lambda x: (x * BODY.mass, BODY.double, BODY.more, BODY.scaled(x)),
     "kinds of method": lambda x: (Body(x).tripled(), Body(x).unit().mass, Body(x).gravity()),
@@ -697,7 +790,20 @@ def _growing_a_global(x):
     return x
 
 
+class Counting(dict):
+    hits = 0
+
+    def __getitem__(self, key):
+        self.hits += 1
+        return super().__getitem__(key)
+
+
+COUNTING = Counting(a=1.0)
+
 REFUSED = {
+    "override that changes its object": (lambda x: x * COUNTING["a"], "cannot assign"),
+    "cached array changed": (_writing_to_a_cache, "changed in place"),
+    "iterator used twice": (_iterating_twice, "used up"),
     "array's ufuncs": (lambda x: HALVING * x, "__array_ufunc__ of Halving"),
     "array's ufuncs in a function": (lambda x: np.hypot(HALVING, x), "__array_ufunc__ of Halving"),
     "array's method in a function": (lambda x: np.sum(ADDING + x), "sum of Adding"),

@@ -34,6 +34,7 @@ def test_what_is_not_modelled_is_refused(name):
     with pytest.raises(shoal.CompileError, match=phrase):
         shoal.kernel(function)(X)
     assert objects.ONE == [1.0, 2.0, 4.0] and len(objects.QUEUE) == 1
+    assert objects.COUNTING.hits == 0
 
 
 def test_a_matrix_times_a_vector_is_returned_as_a_vector():

@@ -143,7 +143,21 @@ def keyword_default():
     return lambda x: scaled(x), lambda: setattr(scaled, "__kwdefaults__", {"by": 2.0})
 
 
+def class_assigned():
+    class Other(objects.Parent):
+        value = property(lambda self: 7.0)
+
+    instance = objects.Parent(1.0)
+    return lambda x: x * instance.value, lambda: setattr(instance, "__class__", Other)
+
+
+def field_default():
+    pair = collections.namedtuple("pair", "a b", defaults=[1.0])
+    return lambda x: x * pair(x).b, lambda: setattr(pair.__new__, "__defaults__", (2.0,))
+
+
 CHANGES = [
+    *(class_assigned, field_default),
     *(series, polynomial, made_of_a_polynomial, getter, queue, what_a_callback_reads),
     *(ufunc_of_a_function, text, truth, comparison, decimal_context, operator_replaced),
     *(method_added, override_added, subclass_changed, matrix_changed, equal_range),
@@ -240,6 +254,15 @@ def test_static_objects_that_hold_the_same_share_their_code(monkeypatch):
     force([1.0], read, make(3.0))
     monkeypatch.setattr("shoal._kernel.specialization.trace", None)
     assert force([1.0], read, make(3.0))[0] == 3.0
+
+
+def test_a_static_object_may_hold_anything():
+    cells = [Material("cell", []) for _ in range(1000)]
+    for at, cell in enumerate(cells):
+        cell.k += cells[at - 3 : at + 3]
+    for held in (pd.DataFrame({"a": [1.0]}), cells[9], [0.0] * 10**5):
+        assert force([1.0], lambda m: m.name, Material(2.0, held))[0] == 2.0
+        assert force([1.0], lambda m: m.__self__.name, Material(3.0, held).stiffness)[0] == 3.0
 
 
 def test_a_static_object_is_not_spoilt_by_a_change_to_its_twin():

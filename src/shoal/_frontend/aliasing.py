@@ -5,8 +5,9 @@ copy stands for a view. Each gets a slot that only says whether it has missed a 
 """
 
 import copy
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 from shoal._frontend.large import merging
 from shoal._frontend.tracer import ALIASED, Tracer
@@ -52,6 +53,31 @@ def link(t: Tracer, stand_in: Any, source: Any) -> None:
             own.read_only, own.is_view = f"This view of {source.buffer.name!r}", True
 
 
+def cached(t: Tracer, key: Hashable, value: Any) -> Any:
+    """A value that Python would keep, and that is made anew instead. It must not have changed."""
+    for own in merging.slots_of(value):
+        t.read(kept := t.identities.setdefault(key, Slot(True, 0)))
+        own.mirror(kept)
+    return value
+
+
+class Element(NamedTuple):
+    """What an array with no axes is a view of, as `y[..., 0]` is."""
+
+    array: Any
+    key: Any
+
+
+def as_view(t: Tracer, number: Number, array: Any, key: Any) -> Number:
+    t.identities[view := copy.copy(number)] = Slot(Element(array, key), tick())
+    return view
+
+
+def _viewed(t: Tracer, value: Any) -> Element | None:
+    state = t.identities[value].value if has_no_axes(t, value) else None
+    return state if isinstance(state, Element) else None
+
+
 def merged(t: Tracer, value: Any, options: Sequence[Any]) -> Any:
     """Where paths meet, a number is an array with no axes if it is one on some of them."""
     if not t.identities or any(value is option for option in options):
@@ -62,7 +88,7 @@ def merged(t: Tracer, value: Any, options: Sequence[Any]) -> Any:
     if sources and isinstance(value, Number):
         value = without_axes(t, value)
         for source in sources:
-            link(t, value, source)
+            link(t, value, element.array if (element := _viewed(t, source)) else source)
     return value
 
 
@@ -70,21 +96,29 @@ def changed(t: Tracer, array: Number | Grid, new: Any) -> Any:
     """Make `new` the only good name of an array that has been changed in place."""
     if (slot := identity(t, array)) is None:
         return new
+    if element := _viewed(t, array):
+        t.call(operator.setitem, *element, new)
+        return current(t, array)
     # Not an Unusable, which would have a loop unrolled.
     t.mutate(slot, False)
     return without_axes(t, new) if isinstance(new, Number) else new
 
 
-def require_current(t: Tracer, value: Any) -> None:
+def current(t: Tracer, value: Any) -> Any:
+    """A value as it is now, which is refused if it has missed a change."""
     if isinstance(value, Number | Grid | Table):
         slot = t.identities.get(_holder(value))
+        if slot and isinstance(slot.value, Element):
+            return t.call(operator.getitem, *slot.value)
         if slot and slot.value is not True:
             t.usable(ALIASED, "This array")
+    return value
 
 
 def require_all_current(t: Tracer, value: Any) -> None:
-    """Also for whatever a container holds."""
-    require_current(t, value)
+    """Refuse a container that holds an array which has missed a change."""
+    if not _viewed(t, value):
+        current(t, value)
     items = value.slot.value if isinstance(value, List | Dict) else value
     if isinstance(items, tuple | dict):
         for item in items.values() if isinstance(items, dict) else tuple.__iter__(items):

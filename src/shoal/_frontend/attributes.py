@@ -92,6 +92,7 @@ def _of_outsider(t: Tracer, instance: Any, name: str, receiver: Any) -> Any:
     getter = classes.lookup(type(member), "__get__")[1]
     is_intercepted = isinstance(classes.lookup(cls, "__getattribute__")[1], FunctionType)
     if getter is property.__get__ and members.is_users(member.fget) and not is_intercepted:
+        members.watch_class(t, instance)
         return members.bind(t, members.find(t, cls, name)[1], receiver, cls)
     try:
         value = quietly(constants.observe_attribute, t, instance, name)

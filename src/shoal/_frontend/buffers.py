@@ -62,6 +62,11 @@ def parts_of(buffer: Buffer) -> list[Buffer]:
     return buffer.parts() if isinstance(buffer, Own) else [buffer]
 
 
+def can_change(array: Any) -> bool:
+    buffer = getattr(array, "buffer", None)
+    return buffer is None or isinstance(buffer, Own) or buffer.role is Role.ROW
+
+
 def depend_on(t: Tracer, data: NDArray[Any]) -> None:
     """The kernel is compiled for what a global array holds now."""
     if (id(data), "data") not in t.dependencies:

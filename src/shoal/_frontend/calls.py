@@ -27,6 +27,7 @@ from shoal._frontend.objects import classes, instances, members, subclasses
 from shoal._frontend.quiet import quietly
 from shoal._frontend.registry import FOLDED, meaning_of
 from shoal._frontend.source import local_names, source_of
+from shoal._frontend.staleness import fingerprint
 from shoal._frontend.statements import Statements
 from shoal._frontend.tracer import MAX_CALL_DEPTH, Frame, Join, Tracer
 from shoal._frontend.values import (
@@ -35,10 +36,12 @@ from shoal._frontend.values import (
     Builtin,
     Choice,
     Closure,
+    Container,
     Dict,
     Method,
     Number,
     Scope,
+    Table,
     describe,
     tick,
 )
@@ -100,7 +103,7 @@ def _call_known(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwar
             return constants.adopt(t, quietly(function, *args), weak=True)
         except (ArithmeticError, ValueError, TypeError):
             pass  # the compiled form has IEEE's answer, or the error
-    if function in _PROTOCOLS and args and type(args[0]) is not Number:
+    if function in _PROTOCOLS and any(type(x) is not Number for x in args):
         if isinstance(args[0], Choice):
             return flow.each_case(t, lambda x: t.call(function, x, *args[1:], **kwargs), args[0])
         if method := members.special(t, args[0], _PROTOCOLS[function]):
@@ -165,7 +168,14 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
             keywords = t.read(constants.import_value(t, function.keywords, "keywords").slot)
             return call(t, function.func, (*bound, *args), keywords | kwargs)
         if (plain := _plain_function(function)) is not None:
-            return call(t, plain, args, kwargs)
+            result = call(t, plain, args, kwargs)
+            is_kept = type(function) is members.CACHED_FUNCTION and isinstance(
+                result, Container | Table
+            )
+            if is_kept and constants.is_constant(t, *args, *kwargs.values()):
+                key = fingerprint(constants.export_value(t, (args, *kwargs.items())))
+                return aliasing.cached(t, (function, key), result)
+            return result
     if method := members.special(t, function, "__call__"):
         return call(t, method, args, kwargs)
     if function is print:

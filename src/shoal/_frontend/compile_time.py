@@ -10,14 +10,16 @@ from shoal._frontend import constants, foreign, rehearsal
 from shoal._frontend.constants import name_of
 from shoal._frontend.staleness import is_settled
 from shoal._frontend.tracer import MAX_UNROLLING, Tracer
+from shoal._frontend.values import Indexed
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
 _PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
 _PURE_BUILTINS = (str, repr, format, ord, chr, bin, hex, set, frozenset, slice)
 _IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
-_CHANGING = """at fill resize sort setitem delitem iadd isub imul itruediv ifloordiv imod ipow
-    imatmul iand ior ixor ilshift irshift iconcat"""
+_OPERATORS = "add and concat floordiv lshift matmul mod mul or pow rshift sub truediv xor"
+IN_PLACE = ("setitem", "delitem", *(f"i{name}" for name in _OPERATORS.split()))
+_CHANGING = ("at", "fill", "resize", "sort", *IN_PLACE)
 
 
 def is_pure(function: Any) -> bool:
@@ -35,7 +37,7 @@ def require_bounded(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> N
     """Refuse a call on Python objects that would take too much time or memory."""
     if trouble := rehearsal.trouble_with(function, args, kwargs):
         t.refuse(
-            f"Here {name_of(function)} needs {trouble}, which is the limit at compile time. Work "
+            f"With {name_of(function)}, the calls made at compile time need {trouble}. Work "
             "it out outside the kernel, and pass the result in or keep it in a global."
         )
 
@@ -50,7 +52,7 @@ def call(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     kwargs = {key: constants.export_value(t, value) for key, value in kwargs.items()}
     copies = (*args, *kwargs.values())
     changed = copies[0] if copies else receiver
-    if name_of(function)[:-2].strip("_") in _CHANGING.split() and not is_settled(changed):
+    if name_of(function)[:-2].strip("_") in _CHANGING and not is_settled(changed):
         _refuse_change(t, function)
     require_bounded(t, function, *args, **kwargs)
     result = constants.evaluate(t, function, *args, **kwargs)
@@ -62,6 +64,11 @@ def call(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     typed = (np.generic, np.ndarray, np.dtype, type)
     adopted = constants.adopt(t, result, weak=not any(isinstance(a, typed) for a in copies))
     constants.link_shared(t, (given, copies), (adopted, result))
+    if isinstance(result, constants.Iterated):
+        items = tuple(adopted)
+        return Indexed(
+            len(items), items.__getitem__, rolls=False, used=t.slot(False), constants=items
+        )
     return adopted
 
 

@@ -24,6 +24,7 @@ from shoal._frontend.values import (
     Container,
     Derived,
     Dict,
+    Indexed,
     List,
     Number,
     Record,
@@ -32,13 +33,17 @@ from shoal._frontend.values import (
 )
 from shoal._ir.types import SUPPORTED_DTYPES
 
-__all__ = ["MISSING", "quietly"]
-
 _WITH_VALUES = (tuple, list, dict, set, frozenset, np.ndarray, np.generic, *PYTHON_NUMBERS)
 
 
 class NotConstantError(Exception):
     pass
+
+
+class Iterated(tuple[Any, ...]):
+    """The items of an iterator that a compile-time call has given."""
+
+    __slots__ = ()
 
 
 def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
@@ -143,6 +148,8 @@ def export_value(t: Tracer, value: Any) -> Any:
         return number if value.kind.weak else value.kind.dtype.type(number)
     if isinstance(value, tuple):
         return with_items(value, partial(export_value, t))
+    if isinstance(value, Indexed) and value.constants is not None:
+        return export_value(t, value.constants)
     if isinstance(value, slice):
         return slice(*export_value(t, (value.start, value.stop, value.step)))
     if isinstance(value, TRACED) and (original := original_of(t, value)) is not None:
@@ -239,7 +246,7 @@ def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: A
     def run() -> Any:
         result = function(*args, **kwargs)
         if isinstance(result, Iterator):
-            return tuple(itertools.islice(result, MAX_UNROLLING + 1))
+            return Iterated(itertools.islice(result, MAX_UNROLLING + 1))
         return result
 
     def repeat() -> Any:

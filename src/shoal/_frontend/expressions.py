@@ -48,7 +48,7 @@ class Expressions:
         outer, frame.line, frame.node = (frame.line, frame.node), node.lineno, node
         result = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
         if self.t.identities and not self.t.in_builtin:
-            aliasing.require_current(self.t, result)
+            result = aliasing.current(self.t, result)
         frame.line, frame.node = outer
         return result
 

@@ -23,6 +23,7 @@ from shoal._frontend.values import (
     Indexed,
     List,
     Number,
+    Slot,
     Table,
     describe,
 )
@@ -185,22 +186,23 @@ _RUN_TIME_LENGTH = (
 )
 
 
+def known_count(t: Tracer, count: Slot) -> int:
+    """A count in a slot stops being a constant if paths or passes disagree on it."""
+    if not isinstance(count.value, int):
+        t.refuse(_RUN_TIME_LENGTH)
+    return count.value
+
+
 def _collect(t: Tracer, generator: Generator) -> tuple[Any, ...]:
-    # The count is in a slot, so it stops being a constant if paths or passes disagree on it.
     items: list[Any] = []
     count = t.slot(0)
 
-    def so_far() -> int:
-        if not isinstance(count.value, int):
-            t.refuse(_RUN_TIME_LENGTH)
-        return count.value
-
     def keep(item: Any) -> None:
-        items[so_far() :] = [item]
+        items[known_count(t, count) :] = [item]
         t.write(count, len(items))
 
     for_each(t, generator, keep)
-    return tuple(items[: so_far()])
+    return tuple(items[: known_count(t, count)])
 
 
 def for_each(

@@ -16,8 +16,10 @@ from shoal._frontend.large.merging import Outline
 from shoal._frontend.number_layouts import Twinned, is_same
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
+    BASE,
     IRRELEVANT,
     NUMBERS,
+    TRACED,
     UNBOUND,
     Array,
     Choice,
@@ -79,6 +81,14 @@ class Tagged:
 
     labels: tuple[Any, ...]
     other: "Layout"
+    has_plain: bool = True  # false if `other` is only ever what is under an `OfClass`
+
+
+class OfClass(NamedTuple):
+    """A label for a number or an array that is of a subclass, and has these attributes."""
+
+    cls: type
+    attributes: tuple[tuple[str, Any], ...]
 
 
 # None stands for no value so far.
@@ -133,7 +143,8 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
             return _widen_optional(t, layout, value, read, in_loop)
         if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
             return number_layouts.common(t, layout.value, value, in_loop)
-    if isinstance(layout, Tagged) or _is_tagged(value) or _is_tagged(getattr(layout, "value", 0)):
+    was_tagged = isinstance(layout, Same) and _is_tagged(layout.value, layout.read)
+    if isinstance(layout, Tagged) or was_tagged or _is_tagged(value, read):
         return _widen_tagged(t, layout, value, read, in_loop)
     if isinstance(layout, Same):
         layout = _opened(t, layout.value, layout.read)
@@ -203,7 +214,7 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     """A layout that keeps nothing of this trace of a loop's body."""
     if isinstance(value, NUMBERS):
         return number_layouts.common(t, value, value, in_loop=True)
-    if isinstance(value, Choice):
+    if isinstance(value, Choice | Record) and _is_tagged(value, read):
         return _widen_tagged(t, None, value, read, in_loop=True)
     if merging.is_from_this_pass(t, value):
         outline = merging.outline_of(t, value) or Unusable(merging.UNBOUNDED)
@@ -240,8 +251,20 @@ def _is_label(value: Any) -> bool:
     return is_named and not isinstance(value, NUMBERS)
 
 
-def _is_tagged(value: Any) -> bool:
-    return isinstance(value, Choice) or _is_label(value)
+def _is_tagged(value: Any, read: Reader) -> bool:
+    return isinstance(value, Choice) or _parted(value, read)[0] is not IRRELEVANT
+
+
+def _parted(value: Any, read: Reader) -> tuple[Any, Any]:
+    """A value's label, and the part of it that has a form. Either may be `IRRELEVANT`."""
+    if _is_label(value):
+        return value, IRRELEVANT
+    held = read(value.slot) if isinstance(value, Record) else None
+    if isinstance(held, dict) and isinstance(held.get(BASE), (*NUMBERS, Array, Table)):
+        attributes = tuple(pair for pair in held.items() if pair[0] is not BASE)
+        if not any(isinstance(item, (*TRACED, tuple)) for _, item in attributes):
+            return OfClass(value.cls, attributes), held[BASE]
+    return IRRELEVANT, value
 
 
 def _options(value: Any) -> tuple[Any, ...]:
@@ -251,32 +274,46 @@ def _options(value: Any) -> tuple[Any, ...]:
 def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool) -> Layout:
     if isinstance(layout, Same):
         layout = _widen_tagged(t, None, layout.value, layout.read, in_loop=False)
-    tagged = layout if isinstance(layout, Tagged) else Tagged((), layout)
-    labels, other = list(tagged.labels), tagged.other
+    tagged = layout if isinstance(layout, Tagged) else Tagged((), layout, layout is not None)
+    labels, other, has_plain = list(tagged.labels), tagged.other, tagged.has_plain
     for option in _options(value):
-        if not _is_label(option):
-            other = widen(t, other, option, read, in_loop)
-        elif not any(is_same(option, label) for label in labels):
-            if in_loop and isinstance(option, Closure | Method | MethodType):
+        label, formed = _parted(option, read)
+        other = widen(t, other, formed, read, in_loop)
+        has_plain |= label is IRRELEVANT
+        if label is not IRRELEVANT and not any(is_same(label, each) for each in labels):
+            if in_loop and isinstance(label, Closure | Method | MethodType):
                 return Unusable(
                     "it is a function made by an earlier pass. Define it before the loop"
                 )
-            labels.append(option)
+            labels.append(label)
     if isinstance(other, Unusable):
         return other
     is_unchanged = other is tagged.other and len(labels) == len(tagged.labels)
-    return tagged if is_unchanged else Tagged(tuple(labels), other)
+    is_unchanged &= has_plain == tagged.has_plain
+    return tagged if is_unchanged else Tagged(tuple(labels), other, has_plain)
 
 
 def _flatten_tagged(t: Tracer, layout: Tagged, value: Any, read: Reader, flat: "Flat") -> None:
     index, other = None, IRRELEVANT
     for at, option in enumerate(() if value is IRRELEVANT else _options(value)):
-        places = (n for n, label in enumerate(layout.labels) if is_same(label, option))
+        own, formed = _parted(option, read)
+        places = (n for n, label in enumerate(layout.labels) if is_same(label, own))
         place = const(I32, next(places, len(layout.labels)))
         index = t.b.emit("select", is_chosen(t, value, at), place, index) if index else place
-        other = other if _is_label(option) else option
+        other = other if formed is IRRELEVANT else formed
     flat.values.append(index)
     flatten(t, layout.other, other, read, flat)
+
+
+def _assemble_tagged(t: Tracer, layout: Tagged, supply: "Supply") -> Any:
+    index, other = supply.value(I32), assemble(t, layout.other, supply)
+    options = [
+        Record(t.slot({**dict(x.attributes), BASE: other}), x.cls) if isinstance(x, OfClass) else x
+        for x in layout.labels
+    ] + [other] * layout.has_plain
+    if index.op == "const" or (len(options) == 1 and isinstance(options[0], Record)):
+        return options[index.attr if index.op == "const" else 0]
+    return Choice(index, tuple(options))
 
 
 def is_chosen(t: Tracer, choice: Choice, at: int) -> Value:
@@ -371,9 +408,7 @@ def assemble(t: Tracer, layout: Layout, supply: Supply) -> Any:
         bound, value = take(BOOL), assemble(t, layout.bound, supply)
         return value if bound is TRUE else UNBOUND if bound is FALSE else MaybeBound(value, bound)
     if isinstance(layout, Tagged):
-        index, other = take(I32), assemble(t, layout.other, supply)
-        options = layout.labels if layout.other is None else (*layout.labels, other)
-        return options[index.attr] if index.op == "const" else Choice(index, options)
+        return _assemble_tagged(t, layout, supply)
     value = _joined(t, layout.form, tuple(assemble(t, p, supply) for p in layout.parts))
     if isinstance(value, Container):
         value.slot.origin = layout.outline and layout.outline.origin

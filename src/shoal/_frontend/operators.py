@@ -29,6 +29,7 @@ from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.large import merging
 from shoal._frontend.objects import members, overloading, subclasses
 from shoal._frontend.objects.members import base_of, is_derived, special
+from shoal._frontend.registry import METHODS
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -101,12 +102,17 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op is operator.matmul:
         return t.call(np.matmul, a, b)
     if isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
+        if t.identities and not t.in_builtin:
+            aliasing.require_all_current(t, (a, b))
         return arrays.ufunc(t, op, a, b)
     if any(isinstance(x, List) and x.mixed for x in (a, b)):
         t.refuse(
             "This is a list, a tuple or an array depending on the path that a sample takes, and "
             "the operator means something else for each. Make it an array, with np.array()."
         )
+    if DictView in (type(a), type(b)):  # its operators are a set's
+        sets = (t.call(frozenset, t.call(tuple, x)) if type(x) is DictView else x for x in (a, b))
+        return binary(t, op, *sets)
     if isinstance(a, tuple | List) or isinstance(b, tuple | List):
         return _sequence_operator(t, op, a, b)
     if op is operator.or_ and isinstance(a, Dict) and isinstance(b, Dict):
@@ -203,9 +209,10 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
         return target
     if isinstance(target, ARRAYS):
         operand = subclasses.as_plain(t, operand)
+    if isinstance(target, List) and isinstance(operand, (*ARRAYS, Grid)) and not target.mixed:
+        return binary(t, op, target, operand)  # NumPy's operator comes before the list's
     if isinstance(target, List) and op is operator.add and not target.mixed:
-        more = iteration.items_of(t, operand)
-        t.mutate(target.slot, iteration.joined(t, t.read(target.slot), more))
+        t.call(METHODS[List, "extend"], target, operand)
         return target
     if isinstance(target, List) and target.mixed:
         binary(t, op, target, 0)
@@ -279,6 +286,8 @@ def contains(t: Tracer, container: Any, item: Any) -> Value:
         container = iteration.stored_items(t, container)
     if isinstance(container, Dict | frozenset):
         item = base_of(t, item)
+    if isinstance(container, range) and type(item) is int:
+        return const(BOOL, item in container)
     if isinstance(container, str):
         part = constants.require_constant(t, item, "A string")
         return const(BOOL, constants.evaluate(t, operator.contains, container, part))

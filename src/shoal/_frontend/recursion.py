@@ -30,7 +30,7 @@ def call(t: Tracer, code: Hashable, arguments: Any, inline: Callable[[], Any]) -
         finally:
             del t.recursions[code]
     guard, mark, loop = t.b.guard, t.b.mark(), t.placing.loops[-1:]
-    key = arguments and (_key(arguments, depth=3), guard, *(each.opened for each in loop))
+    key = arguments and (_key(t, arguments, depth=3), guard, *(each.opened for each in loop))
     if key in recursion.results:
         return recursion.results[key]
     recursion.calls += 1
@@ -42,18 +42,18 @@ def call(t: Tracer, code: Hashable, arguments: Any, inline: Callable[[], Any]) -
         )
     result = inline()
     # A loop counts steps, so each call needs its own.
-    is_repeatable = key and key[0] and _key(result, depth=1) and t.b.guard is guard
+    is_repeatable = key and key[0] and _key(t, result, depth=1) and t.b.guard is guard
     if is_repeatable and Loop not in map(type, t.b.since(mark)):
         recursion.results[key] = result
     return result
 
 
-def _key(value: Any, depth: int) -> Any:
+def _key(t: Tracer, value: Any, depth: int) -> Any:
     """What tells a value from others, or None if it can change or nests too deeply."""
     if type(value) is tuple and depth:
-        keys = [_key(item, depth - 1) for item in value]
+        keys = [_key(t, item, depth - 1) for item in value]
         return (tuple, *keys) if all(keys) else None
     if type(value) in PYTHON_NUMBERS:
         return type(value), value if type(value) is int else repr(value)
     is_fixed = value is None or type(value) in (Number, str, FunctionType)
-    return (value,) if is_fixed else None
+    return (value,) if is_fixed and value not in t.identities else None

@@ -3,23 +3,26 @@
 The built-ins give a view or a copy, whichever is cheaper. Where that could show, NumPy is asked.
 """
 
+import copy
+import functools
+import operator
+import typing
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import aliasing, arrays, constants, foreign, stand_ins
+from shoal._frontend import aliasing, arrays, buffers, constants, foreign, stand_ins
 from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import meaning_of
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, TRACED, Array, Grid, Method, Number, Own, Table
-from shoal._ir.annotations import Role
+from shoal._frontend.values import NUMBERS, TRACED, Array, Grid, Method, Number, Table
 
 _MAY_SHARE = """array asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d broadcast_to
     conj conjugate diag diagonal diff einsum expand_dims flip fliplr flipud matrix_power moveaxis
     ravel real reshape split squeeze swapaxes transpose"""
 _MAKING = "copy empty full ones zeros empty_like full_like ones_like zeros_like where select"
 _VIEWS, _MAKERS = frozenset(_MAY_SHARE.split()), frozenset(f"{_MAY_SHARE} {_MAKING}".split())
-_CONVERSIONS = (abs, float, int, complex, round, pow)
+_PASSING_ON = (min, max, next, getattr, operator.getitem, copy.copy, typing.cast, functools.reduce)
 # Their results are in C order, and take long to find.
 _PRODUCTS = frozenset(("matmul", "dot", "inner", "kron", "solve", "inv", "cholesky"))
 
@@ -37,16 +40,15 @@ def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     if isinstance(function, TRACED) or meaning_of(function) is None:
         return result
     if not foreign.module_of(function).startswith("numpy"):
-        is_new = function in _CONVERSIONS or foreign.module_of(function) == "math"
-        return aliasing.as_scalar(t, result) if is_new else result
+        return result if function in _PASSING_ON else aliasing.as_scalar(t, result)
     return _as_in_numpy(t, function, function.__name__, args, kwargs, result)
 
 
 def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> Any:
-    if t.in_builtin or not all(isinstance(x, (*NUMBERS, Array, Table)) for x in operands):
-        return result
     if type(result) is Number:
         return aliasing.as_scalar(t, result) if t.identities else result
+    if t.in_builtin or not all(isinstance(x, (*NUMBERS, Array, Table)) for x in operands):
+        return result
     return _as_in_numpy(t, op, op.__name__, operands, {}, result)
 
 
@@ -108,7 +110,7 @@ def _like(t: Tracer, result: Any, like: Any, sources: list[tuple[Any, Any]]) -> 
                 aliasing.link(t, result, source)
             return result
         if is_view and like.size:
-            return arrays.copy_of(t, result) if _can_change(source) else result
+            return arrays.copy_of(t, result) if buffers.can_change(source) else result
     slot = aliasing.identity(t, result)
     if slot and not like.flags.c_contiguous and like.shape == getattr(result, "shape", None):
         slot.numpy_form = like.shape, tuple(stride // like.itemsize for stride in like.strides)
@@ -121,8 +123,3 @@ def _is_same_form(source: Any, result: Any) -> bool:
     dtype = source.kind.dtype if isinstance(source, Number) else source.dtype
     # Converting to a float of 16 bits rounds what was computed in 32.
     return bool(dtype.itemsize != 2 or dtype.kind in "iu")
-
-
-def _can_change(array: Any) -> bool:
-    buffer = getattr(array, "buffer", None)
-    return buffer is None or isinstance(buffer, Own) or buffer.role is Role.ROW

@@ -1,5 +1,6 @@
 """Tells whether what a trace has read from outside the kernel is still the same."""
 
+import copy
 import io
 import operator
 import pickle
@@ -10,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.objects.classes import can_change, overrides
+from shoal._frontend.objects.classes import can_change, lookup, overrides
+from shoal._frontend.quiet import quietly
 
 _IMMUTABLE = {type(None), type(...), bool, int, float, complex, str, bytes, range, Fraction}
 _TRUSTED_PACKAGES = ("numpy", "scipy", "shoal", "statistics", "fractions")
@@ -42,8 +44,10 @@ def is_settled(value: Any) -> bool:
     Plain lists, dicts and arrays count, since a call is given copies of what the trace watches.
     """
     cls = type(value)
-    if cls in _IMMUTABLE or isinstance(value, Enum | EnumType | np.dtype):
+    if cls in _IMMUTABLE or isinstance(value, Enum | np.dtype):
         return True
+    if isinstance(value, EnumType):
+        return lookup(value, "_missing_")[0].__module__ == "enum"
     if cls in (tuple, list, frozenset):
         return all(map(is_settled, value))
     if issubclass(cls, tuple):
@@ -79,3 +83,13 @@ def fingerprint(value: Any) -> Any:
     except Exception:
         return object()
     return file.getvalue()
+
+
+def changes_first_argument(function: Any, first: Any, /, *rest: Any) -> bool:
+    """Found out on a copy. True if there can be none, or if the call fails."""
+    try:
+        before = fingerprint(twin := copy.deepcopy(first))
+        quietly(function, twin, *rest)
+    except Exception:
+        return True
+    return bool(fingerprint(twin) != before)

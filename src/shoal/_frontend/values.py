@@ -305,6 +305,7 @@ class Indexed:
     is_range: bool = False
     used: Slot | None = None
     limit: int | None = None
+    constants: tuple[Any, ...] | None = None  # the items, if a compile-time call has given them
 
 
 class Grid(Indexed):

@@ -10,7 +10,7 @@ from shoal._errors import ArgumentTypeError
 from shoal._frontend.objects.classes import can_change
 
 _EXACT = {type(None), bool, int, str, bytes, FunctionType, type}
-_WITH_ITEMS = (tuple, frozenset, list, set, dict)
+_MOST_PARTS = 200  # beyond which an object equals only itself
 
 
 class _Itself:
@@ -40,37 +40,41 @@ def static_key(value: Any, name: str) -> Any:
             f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
             "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
         ) from None
-    return _key(value, ())
+    return (type(value), value) if type(value) in _EXACT else _key(value, [_MOST_PARTS])
 
 
-def _key(value: Any, within: tuple[int, ...]) -> Any:
+def _key(value: Any, room: list[int]) -> Any:
+    """`room` has the number of parts that may still be looked into."""
     cls: Any = type(value)
     if cls in _EXACT:
         return cls, value
     if cls is float:
         return cls, repr(value)
-    # A kernel reads an array in place, so an equal one will not do.
-    if (
-        cls.__eq__ is object.__eq__
-        or isinstance(value, np.ndarray | Enum | type)
-        or id(value) in within
-    ):
-        return _Itself(value)
-    within += (id(value),)
     if cls is MethodType:
-        return cls, value.__func__, _key(value.__self__, within)
+        return cls, _Itself(value.__func__), _Itself(value.__self__)
     base: Any = next(each for each in cls.__mro__ if not can_change(each))
-    if base in _WITH_ITEMS:
+    is_container = base in (tuple, frozenset, list, set, dict)
+    if base in (list, set, dict):
+        room[0] -= base.__len__(value)
+    is_plain = base in (tuple, frozenset) and not cls.__dictoffset__
+    room[0] -= not (is_plain or isinstance(value, complex | np.generic))
+    is_unique = cls.__eq__ is object.__eq__ or isinstance(value, Enum | type)
+    # A kernel reads an array in place, so an equal one will not do.
+    if is_unique or (room[0] < 0 and not is_plain) or (cls.__hash__ is None and not is_container):
+        return _Itself(value)
+    if is_container:
         items = [*base.__iter__(value), *(dict.values(value) if base is dict else ())]
-        contents: Any = tuple([_key(item, within) for item in items])
-    elif base is object:
-        contents = None
+        contents: Any = tuple([_key(item, room) for item in items])
     elif isinstance(value, float | complex | np.generic):
-        contents = np.asarray(value).tobytes(), base.__repr__(value)  # since NaN equals nothing
+        contents = np.asarray(value).dtype, np.asarray(value).tobytes()  # since NaN equals nothing
     elif base.__hash__ is None:
         return _Itself(value)
     else:
-        contents = value, base.__repr__(value)
-    if cls is base:
-        return cls, contents
-    return cls, contents, _key(object.__getstate__(value), within)
+        contents = None if base is object else (value, base.__repr__(value))
+    return (cls, contents) if cls is base else (cls, contents, _state(value, room))
+
+
+def _state(value: Any, room: list[int]) -> Any:
+    state: Any = object.__getstate__(value)
+    parts = state if isinstance(state, tuple) else (state,)  # its dict, and its slots
+    return tuple([(name, _key(x, room)) for part in parts if part for name, x in part.items()])

@@ -51,6 +51,14 @@ __all__ = [
 
 
 def get_item(t: Tracer, base: Any, key: Any) -> Any:
+    item = _item(t, base, key)
+    is_view = type(item) is Number and type(key) is tuple and any(x is ... for x in key)
+    if is_view and isinstance(base, Array | Table) and not t.in_builtin:
+        return aliasing.as_view(t, item, base, key) if buffers.can_change(base) else item
+    return item
+
+
+def _item(t: Tracer, base: Any, key: Any) -> Any:
     if t.has_subclasses and isinstance(base, Array | Table | List | range):
         key = subclasses.as_plain(t, key)
     if isinstance(base, Array) and not _needs_memory(t, key):
@@ -84,7 +92,9 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 
 def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
     if t.has_subclasses and isinstance(base, Array | Table):
-        key, value = subclasses.as_plain(t, (key, value))
+        key, value = subclasses.as_plain(t, (key, subclasses.as_result(t, value)))
+    if t.identities and isinstance(base, Array | Table) and not t.in_builtin:
+        aliasing.require_all_current(t, value)
     if is_run_time_mask(t, base, key):
         update_where(t, base, key, None, value)
     elif isinstance(base, Array):

@@ -64,6 +64,8 @@ def allocate(t: Tracer, new: Any, cls: Any, /, *args: Any, **kwargs: Any) -> Any
 
 def _arguments(t: Tracer, cls: type, function: Any, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     signature = inspect.signature(function)
+    if not cls.__module__.startswith("shoal."):
+        constants.observe_attribute(t, function, "__defaults__")
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:

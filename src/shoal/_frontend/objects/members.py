@@ -4,18 +4,17 @@ import functools
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
-from shoal._frontend import compile_time, constants
+from shoal._errors import CompileError
+from shoal._frontend import aliasing, compile_time, constants
 from shoal._frontend.objects import classes
 from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.staleness import changes_first_argument
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import BASE, MISSING, TRACED, Builtin, Derived, Method, Record
 
 SLOT_METHODS = (WrapperDescriptorType, MethodDescriptorType)
 CACHED_FUNCTION = type(functools.cache(int))
-_CHANGES_RECEIVER = "init call setitem setattr iadd isub imul itruediv ifloordiv imod ipow imatmul"
-_NOT_QUERIES = {
-    f"__{name}__" for name in f"{_CHANGES_RECEIVER} iand ior ixor ilshift irshift".split()
-}
+_NOT_QUERIES = {f"__{name}__" for name in ("init", "call", "setattr", *compile_time.IN_PLACE)}
 
 
 def class_of(value: Any) -> type | None:
@@ -44,10 +43,20 @@ def find(t: Tracer, cls: type, name: str, after: type | None = None) -> tuple[ty
     """As `classes.lookup`, noting that the trace depends on what the user's classes define."""
     definer, member = classes.lookup(cls, name, after)
     for each in cls.__mro__[: cls.__mro__.index(definer) + 1]:
-        is_ours = (each.__module__ or "").startswith("shoal.")
-        if classes.can_change(each) and not (is_ours or classes.is_standard(each)):
+        if _is_the_users(each):
             constants.watch(t, (each, name), functools.partial(vars(each).get, name, MISSING))
     return definer, member
+
+
+def watch_class(t: Tracer, instance: Any) -> None:
+    """`__class__` can be assigned to."""
+    if not isinstance(instance, (*TRACED, tuple, type)) and _is_the_users(type(instance)):
+        constants.watch(t, (id(instance), type), functools.partial(type, instance))
+
+
+def _is_the_users(cls: type) -> bool:
+    is_ours = (cls.__module__ or "").startswith("shoal.")
+    return classes.can_change(cls) and not (is_ours or classes.is_standard(cls))
 
 
 def defines(t: Tracer, cls: type, name: str) -> bool:
@@ -64,6 +73,7 @@ def special(t: Tracer, owner: Any, name: str) -> Any:
     if (cls := class_of(owner)) is None or classes.is_built_in(cls):
         return None
     definer, member = find(t, cls, name)
+    watch_class(t, owner)
     if member is MISSING or classes.is_modelled(definer, member):
         return None
     if is_derived(owner) and name not in _NOT_QUERIES:
@@ -77,11 +87,18 @@ def special(t: Tracer, owner: Any, name: str) -> Any:
 
 
 def _override(t: Tracer, found: tuple[Any, Any], /, *args: Any) -> Any:
-    """On constants Python can run it, whatever it is written in."""
+    """On constants Python can run what a kernel cannot, unless that changes the object."""
     owner, member = found
-    if isinstance(member, (FunctionType, *SLOT_METHODS)) and constants.is_constant(t, owner, *args):
-        return compile_time.call(t, member, owner, *args)
-    return t.call(bind(t, member, owner), *args)
+    is_function = isinstance(member, (FunctionType, *SLOT_METHODS))
+    if not (is_function and constants.is_constant(t, owner, *args)):
+        return t.call(bind(t, member, owner), *args)
+    if is_users(member):
+        try:
+            return t.call(member, owner, *args)
+        except CompileError:
+            if changes_first_argument(member, *constants.export_value(t, (owner, *args))):
+                raise
+    return compile_time.call(t, member, owner, *args)
 
 
 def bind(t: Tracer, member: Any, receiver: Any, cls: type | None = None) -> Any:
@@ -101,7 +118,7 @@ def bind(t: Tracer, member: Any, receiver: Any, cls: type | None = None) -> Any:
     if getter is functools.cached_property.__get__:
         # Computed at each use, which is right for as long as what it reads stays the same.
         t.cached_from |= {(cls, name) for name in member.func.__code__.co_names}
-        return t.call(member.func, receiver)
+        return aliasing.cached(t, (member, id(receiver)), t.call(member.func, receiver))
     if sort is functools.partialmethod:
         args = constants.import_value(t, member.args, "args")
         keywords = t.read(constants.import_value(t, member.keywords, "keywords").slot)

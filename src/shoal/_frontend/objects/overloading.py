@@ -1,17 +1,18 @@
 """The operators that a class defines for itself, asked in Python's order."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import kinds
+from shoal._frontend import arrays, kinds
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.objects import classes, members, subclasses
 from shoal._frontend.objects.members import base_of, class_of, is_derived, special
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, describe
+from shoal._frontend.values import NUMBERS, List, describe
 
 _REFLECTED_COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -21,6 +22,8 @@ def by_own_methods(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     for owner, name, other in _turns(t, op, a, b):
         if method := special(t, owner, name):
             result = t.call(method, other)
+            if owner is b and _is_broadcast(a, b) and isinstance(result, (*NUMBERS, *ARRAYS)):
+                result = arrays.elementwise(t, partial(t.call, method), a, is_pure=False)
         elif name == "__ne__" and (method := _eq_to_invert(t, owner)):
             result = t.call(method, other)
             result = result if result is NotImplemented else t.call(operator.not_, result)
@@ -41,16 +44,26 @@ def _turns(t: Tracer, op: Operator, a: Any, b: Any) -> list[tuple[Any, str, Any]
         return [first, second] if is_inherited and op not in COMPARISONS else [second, first]
     if left is right and (op not in COMPARISONS or is_derived(a)):
         return [first]
-    return [first] if is_derived(b) and _takes(t, a, b) else [first, second]
+    return [first] if _takes(t, a, b) else [first, second]
 
 
-def _takes(t: Tracer, a: Any, derived: Any) -> bool:
+def _takes(t: Tracer, a: Any, b: Any) -> bool:
     """Whether the left operand's built-in operator answers before the right's class is asked."""
-    a, base = base_of(t, a), base_of(t, derived)
-    if isinstance(a, NUMBERS) and isinstance(base, NUMBERS):
-        left, right = (kinds.RANK[kinds.kind_of(t, x).category] for x in (a, base))
-        return left > right
-    return isinstance(a, ARRAYS) and not isinstance(base, ARRAYS)
+    left, right = base_of(t, a), base_of(t, b)
+    if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
+        ranks = [kinds.RANK[kinds.kind_of(t, x).category] for x in (left, right)]
+        return ranks[0] > ranks[1]
+    return _is_broadcast(left, b) and isinstance(right, (*NUMBERS, tuple, List))
+
+
+def _is_broadcast(array: Any, other: Any) -> bool:
+    """Whether NumPy takes an object as an operand, and does not leave the operator to it."""
+    cls = class_of(other)
+    if not isinstance(array, ARRAYS) or cls is None or issubclass(cls, np.ndarray):
+        return False
+    if hasattr(cls, "__array_ufunc__"):
+        return cls.__array_ufunc__ is not None
+    return bool(getattr(cls, "__array_priority__", 0) <= 0)
 
 
 def _eq_to_invert(t: Tracer, owner: Any) -> Any:

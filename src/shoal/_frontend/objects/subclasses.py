@@ -49,6 +49,8 @@ _IS_VECTOR = "a vector"
 def holds_derived(t: Tracer, value: Any) -> bool:
     if isinstance(value, List) and isinstance(value.slot.value, tuple):
         value = value.slot.value
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
     if isinstance(value, tuple | Choice):
         items = value.options if isinstance(value, Choice) else tuple.__iter__(value)
         return any(holds_derived(t, item) for item in items)
@@ -63,6 +65,8 @@ def as_plain(t: Tracer, value: Any, user: str = "") -> Any:
         return flow.each_case(t, partial(as_plain, t, user=user), value)
     if isinstance(value, tuple):
         return constants.with_items(value, partial(as_plain, t, user=user))
+    if isinstance(value, slice):
+        return slice(*as_plain(t, (value.start, value.stop, value.step)))
     if isinstance(value, List):
         return List(t.slot(as_plain(t, t.read(value.slot), user)), value.mixed)
     cls, base = members.class_of(value) or object, base_of(t, value)

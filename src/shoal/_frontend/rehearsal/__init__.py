@@ -20,13 +20,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.staleness import is_settled
-
 MOST_SECONDS = 4
 MOST_BYTES = 2**30
 
 # A call whose sizes and counts stay below these is taken to be cheap.
-_LARGE_EXTENT = 2**10
+_LARGE_EXTENT = 2**8
 _LARGE_PRODUCT = 2**22
 _LONG_INTEGER = 2**16  # bits
 
@@ -35,25 +33,28 @@ _PLAIN_MODULES = ("math", "cmath", "_operator")
 _PLAIN = (int, float, complex, Fraction, str, repr)
 _GROWING = (math.factorial, math.comb, math.perm, operator.pow, operator.lshift)
 
-_verdicts: dict[bytes, str] = {}  # a kernel is traced several times
-_MOST_VERDICTS = 4096
-_workers: dict[int, "subprocess.Popen[bytes]"] = {}  # by process, so that a fork starts its own
+_passed: set[bytes] = set()  # a kernel is traced several times
+_MOST_PASSED = 4096
+# By process, so that a fork starts its own. A worker that has met a limit leaves that in words.
+_workers: dict[int, "subprocess.Popen[bytes] | str"] = {}
 
 
 def trouble_with(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """The limit that a call would go beyond, in words, or nothing."""
     operands = (getattr(function, "__self__", None), *args, *kwargs.values())
-    if not (is_settled((function, args, kwargs)) and _could_run_away(function, operands)):
+    if not _could_run_away(function, operands):
         return ""
     try:
         call = pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, AttributeError):  # a local enum, say
+    except Exception:  # a lambda, say
         return ""
-    if (key := hashlib.sha256(call).digest()) not in _verdicts:
-        if len(_verdicts) >= _MOST_VERDICTS:
-            _verdicts.clear()
-        _verdicts[key] = _rehearse(call)
-    return _verdicts[key]
+    if (key := hashlib.sha256(call).digest()) in _passed:
+        return ""
+    if not (trouble := _rehearse(call)):
+        if len(_passed) >= _MOST_PASSED:
+            _passed.clear()
+        _passed.add(key)
+    return trouble
 
 
 def is_long(x: Any) -> bool:
@@ -62,18 +63,30 @@ def is_long(x: Any) -> bool:
 
 
 def _could_run_away(function: Any, operands: tuple[Any, ...]) -> bool:
-    is_plain = getattr(function, "__module__", None) in _PLAIN_MODULES or function in _PLAIN
-    is_plain |= isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function
-    are_numbers = all(isinstance(x, int | float | complex | Fraction) for x in operands[1:])
-    is_plain |= function is round and (len(operands) < 3 or isinstance(operands[1], float))
-    if is_plain and are_numbers and function not in _GROWING:
-        return any(map(is_long, operands))
+    if all(isinstance(x, int | float | complex | Fraction) for x in operands[1:]):
+        if _is_plain(function, operands[1:]):
+            return any(map(is_long, operands))
+        if isinstance(function, np.ufunc):  # SciPy's take time in proportion to an order
+            return max(_extents(operands), default=0) > _LARGE_PRODUCT
     product = 1
     for extent in _extents(operands):
         product *= max(extent, 1)
         if extent > _LARGE_EXTENT or product > _LARGE_PRODUCT:
             return True
     return False
+
+
+def _is_plain(function: Any, numbers: tuple[Any, ...]) -> bool:
+    if function is round:
+        return len(numbers) < 2 or isinstance(numbers[0], float)
+    if any(function is each for each in _GROWING):
+        return False
+    is_listed = any(function is each for each in _PLAIN)
+    return (
+        is_listed
+        or getattr(function, "__module__", None) in _PLAIN_MODULES
+        or (isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function)
+    )
 
 
 def _extents(value: Any) -> Iterator[Any]:
@@ -111,7 +124,8 @@ def _start() -> "subprocess.Popen[bytes]":
 def _rehearse(call: bytes) -> str:
     if (pid := os.getpid()) not in _workers:
         _workers[pid] = _start()
-    worker = _workers[pid]
+    if isinstance(worker := _workers[pid], str):
+        return worker
     assert worker.stdin and worker.stdout
     with suppress(BrokenPipeError):
         worker.stdin.write(call)
@@ -121,12 +135,15 @@ def _rehearse(call: bytes) -> str:
         return ""
     is_late = worker.wait() == -signal.SIGPROF
     finish()
-    limit = f"{MOST_SECONDS} s" if is_late else f"{MOST_BYTES >> 30} GB of memory"
-    return f"more than {limit}" if has_begun else ""
+    if not has_begun:  # it needs the user's modules
+        return ""
+    limit = f"{MOST_SECONDS} s in all" if is_late else f"{MOST_BYTES >> 30} GB of memory"
+    _workers[pid] = trouble = f"more than {limit}"
+    return trouble
 
 
 def finish() -> None:
     """End the other process, if there is one. It lasts no longer than a trace."""
-    if worker := _workers.pop(os.getpid(), None):
+    if not isinstance(worker := _workers.pop(os.getpid(), ""), str):
         worker.kill()
         worker.communicate()

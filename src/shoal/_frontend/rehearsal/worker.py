@@ -18,7 +18,7 @@ class _Calls(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def serve(seconds: int, room: int) -> None:
+def serve(seconds: float, room: int) -> None:
     answers = os.dup(1)
     os.dup2(2, 1)  # what a call prints is no answer
     _, ceiling = resource.getrlimit(resource.RLIMIT_AS)
@@ -37,7 +37,7 @@ def serve(seconds: int, room: int) -> None:
             return
         except Exception:
             pass  # the real call will report it
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        seconds = max(signal.setitimer(signal.ITIMER_PROF, 0)[0], 0.001)  # what is left
         os.write(answers, b".")
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend import constants, kinds
+from shoal._frontend import kinds
 from shoal._frontend.kinds import WEAK_INT
+from shoal._frontend.quiet import quietly
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Builtin, Kind, Number
 from shoal._ir.nodes import const
@@ -62,7 +63,7 @@ def _operation(t: Tracer, op: str, numbers: list[Number]) -> Any:
     # NumPy's remainder is not the IR's.
     has_twin = kind.category == "f" and op != "remainder" and hasattr(np, op)
     if has_twin and all(value.op == "const" for value in values):
-        result = constants.quietly(getattr(np, op), *(value.attr for value in values))
+        result = quietly(getattr(np, op), *(value.attr for value in values))
         return Number((const(values[0].type, result),), kind)
     return kinds.number(t.b.emit(op, *values), kind)
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from shoal._frontend import constants, indexing, iteration, kinds, operators
@@ -100,6 +101,9 @@ def _append(t: Tracer, items: List, item: Any, /) -> None:
 
 @member(METHODS, "extend", List)
 def _extend(t: Tracer, items: List, iterable: Any, /) -> None:
+    if isinstance(iterable, Generator):  # which may read what it has added so far
+        iteration.items_of(t, iteration.mapped(t, iterable, partial(_append, t, items)))
+        return
     more = iteration.items_of(t, iterable)
     iteration.check_length(t, len(t.read(items.slot)) + len(more))
     _edit(t, items, lambda contents: contents.extend(more))

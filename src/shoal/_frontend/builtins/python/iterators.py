@@ -1,9 +1,11 @@
 """The functions that make iterables. Each is `Indexed` if it can be, and otherwise a generator."""
 
+import dataclasses
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +13,8 @@ from shoal._frontend import constants, flow, iteration, kinds, operators, python
 from shoal._frontend.library import slices
 from shoal._frontend.loops import run_loop
 from shoal._frontend.registry import implements
-from shoal._frontend.tracer import MAX_UNROLLING, Tracer
-from shoal._frontend.values import DictView, Generator, Indexed, Number
+from shoal._frontend.tracer import MAX_UNROLLING, Join, Tracer
+from shoal._frontend.values import Array, DictView, Generator, Indexed, List, Number, Table
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
 Consumer = Callable[[Any], Any]
@@ -103,7 +105,12 @@ def _reversed(t: Tracer, sequence: Any, /) -> Indexed:
 
 @implements(zip)
 def _zip(t: Tracer, *iterables: Any, strict: Any = False) -> Any:
-    columns = [iteration.indexed(t, iterable) for iterable in iterables]
+    lazy = [at for at, each in enumerate(iterables) if isinstance(each, Generator)]
+    columns = [iteration.indexed(t, x) for at, x in enumerate(iterables) if [at] != lazy]
+    if len(lazy) == 1:
+        if strict is False and all(type(column.length) is int for column in columns):
+            return _zip_in_step(t, iterables[lazy[0]], lazy[0], columns)
+        columns.insert(lazy[0], iteration.indexed(t, iterables[lazy[0]]))
     lengths = [column.length for column in columns]
     if constants.require_constant(t, strict, "The `strict` of zip"):
         message = "the arguments of zip(strict=True) differ in length"
@@ -121,6 +128,27 @@ def _zip(t: Tracer, *iterables: Any, strict: Any = False) -> Any:
     bounds = (column.limit or column.length for column in columns)
     limit = min((bound for bound in bounds if isinstance(bound, int)), default=None)
     return Indexed(length, item, rolls, used=t.slot(False), limit=limit)
+
+
+def _zip_in_step(t: Tracer, generator: Generator, place: int, columns: list[Indexed]) -> Generator:
+    """Each item of the generator is made only when its row is asked for."""
+    rows = min((column.length for column in columns), default=None)
+
+    def run(consume: Consumer) -> None:
+        count = t.slot(0)
+
+        def each(done: Join, item: Any) -> None:
+            at = iteration.known_count(t, count)
+            t.write(count, at + 1)
+            row = [column.item(at) for column in columns]
+            consume((*row[:place], item, *row[place:]))
+            if at + 1 == rows:
+                flow.leave(t, done)
+
+        if rows != 0:
+            flow.region(t, lambda done: iteration.for_each(t, generator, partial(each, done)))
+
+    return Generator(run, t.slot(False))
 
 
 @implements(map)
@@ -142,14 +170,21 @@ def _filter(t: Tracer, function: Any, iterable: Any, /) -> Generator:
     return Generator(run, t.slot(False))
 
 
+class _Place(NamedTuple):
+    """Stands for an item that has not been read yet."""
+
+    sequence: Indexed
+    at: int
+
+
 def _register_rearranging(function: Callable[..., Any], iterables: int | None) -> None:
     """A function that never looks into its first `iterables` arguments' items runs as it is."""
 
     @implements(function)
     def run(t: Tracer, *args: Any, **kwargs: Any) -> Indexed:
-        sources = [iteration.items_of(t, each) for each in args[:iterables]]
+        listed = _places if function in _LAZY else iteration.items_of
+        sources = [listed(t, each) for each in args[:iterables]]
         rest = constants.require_constant(t, args[len(sources) :], "A count")
-
         if isinstance(repeat := kwargs.get("repeat", 1), int):
             iteration.check_unrolling(t, repeat * len(sources))
         try:
@@ -157,9 +192,38 @@ def _register_rearranging(function: Callable[..., Any], iterables: int | None) -
         except (TypeError, ValueError, OverflowError, MemoryError) as error:
             t.refuse(f"{function.__name__}() raised {type(error).__name__}: {error}")
         iteration.check_unrolling(t, len(items))
-        return Indexed(len(items), items.__getitem__, rolls=False, used=t.slot(False))
+        latest: dict[_Place, Any] = {}  # `pairwise` gives an item twice, but reads it once
+
+        def read(item: Any) -> Any:
+            if type(item) is not _Place:
+                return item
+            return latest[item] if item in latest else item.sequence.item(item.at)
+
+        def item(at: int) -> Any:
+            if function in (itertools.chain, itertools.islice):
+                return read(items[at])
+            row = tuple(map(read, items[at]))
+            latest.clear()
+            if function is itertools.pairwise and type(items[at][1]) is _Place:
+                latest[items[at][1]] = row[1]
+            return row
+
+        is_lazy = any(type(x) is _Place for source in sources for x in source[:1])
+        return Indexed(
+            len(items), item if is_lazy else items.__getitem__, False, used=t.slot(False)
+        )
 
 
+def _places(t: Tracer, iterable: Any) -> tuple[Any, ...]:
+    """The items, or their places if a loop over them could change them."""
+    if not isinstance(iterable, List | Array | Table):
+        return iteration.items_of(t, iterable)
+    sequence = iteration.indexed(t, iterable)
+    places = dataclasses.replace(sequence, item=lambda at: _Place(sequence, at))
+    return iteration.items_of(t, places)
+
+
+_LAZY = (itertools.chain, itertools.islice, itertools.pairwise, itertools.zip_longest)
 for _function in (itertools.chain, itertools.product, itertools.zip_longest):
     _register_rearranging(_function, None)
 for _name in ("combinations", "islice", "pairwise", "permutations"):

@@ -6,7 +6,7 @@ import functools
 import inspect
 import operator
 import typing
-from types import FunctionType, UnionType
+from types import FunctionType, GeneratorType, UnionType
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,9 @@ from shoal._frontend.values import (
     Builtin,
     Closure,
     Dict,
+    Generator,
     Grid,
+    Indexed,
     List,
     Method,
     Number,
@@ -44,6 +46,8 @@ def _type(t: Tracer, x: Any, /) -> Any:
         t.refuse("This is a list, a tuple or an array by the path taken. Make it one of them.")
     if (original := constants.original_of(t, x)) is not None:
         return type(original)
+    if type(x) in (Indexed, Generator):
+        return range if getattr(x, "is_range", False) else GeneratorType
     return x.cls if isinstance(x, Record) else _STANDS_FOR.get(type(x), type(x))
 
 
@@ -92,7 +96,8 @@ def _hasattr(t: Tracer, owner: Any, name: Any, /) -> bool:
             not members.defines(t, cls, name) and members.special(t, owner, "__getattr__")
         ):
             t.refuse(f"A kernel cannot tell if {describe(owner)} will find {name!r}. Just read it.")
-        member = members.find(t, cls, name)[1]
+        if isinstance(member := members.find(t, cls, name)[1], property):
+            attributes.get_attribute(t, owner, name)  # which is refused, or fails, if it has none
         return member is not MISSING and not inspect.ismemberdescriptor(member)
     if (original := constants.original_of(t, owner)) is not None:
         owner = original
@@ -147,6 +152,11 @@ def _cast(t: Tracer, annotation: Any, value: Any) -> Any:
 @implements(operator.getitem)
 def _getitem(t: Tracer, base: Any, key: Any, /) -> Any:
     return indexing.get_item(t, base, key)
+
+
+@implements(operator.setitem)
+def _setitem(t: Tracer, base: Any, key: Any, value: Any, /) -> None:
+    indexing.set_item(t, base, key, value)
 
 
 @implements(operator.contains)

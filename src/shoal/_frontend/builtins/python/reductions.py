@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from shoal._frontend import constants, flow, indexing, iteration, kinds, lengths, operators
-from shoal._frontend.constants import MISSING
 from shoal._frontend.registry import implements
 from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Join, Tracer
-from shoal._frontend.values import IRRELEVANT, NUMBERS, Array, List, Table
+from shoal._frontend.values import IRRELEVANT, MISSING, NUMBERS, Array, List, Table
 from shoal._ir.nodes import FALSE, TRUE, Value
 
 
