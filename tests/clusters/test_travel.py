@@ -102,12 +102,14 @@ def test_from_a_script_that_never_imports_dask(tmp_path):
 
 
 def test_a_task_of_another_process_takes_one_thread_and_leaves_no_trace(monkeypatch):
-    seen, launch = set(), threads.Run.launch
+    seen, launch = set(), threads.Runner.launch
     monkeypatch.delenv("SHOAL_NUM_THREADS", raising=False)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr("shoal._kernel.cluster.preparing.this_process", lambda: "another")
     monkeypatch.setattr(
-        threads.Run, "launch", lambda *a: seen.add(threads.thread_count()) or launch(*a)
+        threads.Runner,
+        "launch",
+        lambda *a, **k: seen.add(threads.thread_count()) or launch(*a, **k),
     )
     run_walk(executor=Wire())
     assert (seen, threads.thread_count()) == ({1}, 8)

@@ -149,7 +149,7 @@ def test_a_new_axis_keeps_a_row_in_memory(device):
         lambda a: np.add.at(a, [0, 0], 1.0),
         lambda a: np.multiply(a, 2.0, a),
         lambda a: np.clip(a, 2.0, 3.0, a),
-        lambda a: operator.setitem(a, 0, 5.0),
+        lambda a: operator.iadd(a, 5.0),
     ],
 )
 def test_a_compile_time_call_cannot_change_its_argument(change):

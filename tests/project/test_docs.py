@@ -9,7 +9,7 @@ import pytest
 from shoal._array import creation
 from shoal._backends.cpu import threads
 from shoal._backends.cuda import emitter
-from shoal._frontend import arrays, operators, placing, recursion, tracer
+from shoal._frontend import arrays, operators, placing, recursion, scalars, tracer
 from shoal._ir import annotations, program
 from shoal._kernel import partition
 from shoal._primitives import algebra
@@ -65,6 +65,7 @@ def test_the_page_of_limits_has_the_sizes_of_the_code():
         "Words of a GPU launch": emitter._MAX_WORDS,
         "Different calls in one recursion": recursion.MAX_RECURSIVE_CALLS,
         "Bits of a product of constants": operators.MAX_CONSTANT_BITS,
+        "Bits of a power or a shift of constants": scalars._MAX_FOLDED_BITS,
         "Axes of an argument or a result": views.MAX_AXES,
         "Axes of a table that a kernel computes with as a whole": arrays._MOST_AXES,
         "Axes of a new `shoal.Array`": creation._MAX_AXES,

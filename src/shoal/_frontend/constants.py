@@ -230,9 +230,9 @@ def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) 
 def _containers(t: Tracer, traced: Any, python: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(traced, Container | Table) or aliasing.has_no_axes(t, traced):
         yield traced, python
-    if isinstance(traced, tuple | List) and type(python) in (tuple, list):
+    if isinstance(traced, tuple | List):
         items = t.read(traced.slot) if isinstance(traced, List) else traced
-        for pair in zip(items, python, strict=True):
+        for pair in zip(items, python, strict=False):
             yield from _containers(t, *pair)
 
 
