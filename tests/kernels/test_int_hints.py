@@ -68,3 +68,17 @@ def test_a_created_stream_warns_when_it_is_waited_for(device):
     with pytest.warns(shoal.AccuracyWarning):
         shoal.kernel(capacity, stream=stream)(1.0, heat)
         stream.synchronize()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_interpreter_and_a_calling_kernel_warn_too():
+    @shoal.kernel
+    def twice(count: int):
+        return 2 * count
+
+    assert twice.python(3.0) == 6
+    assert shoal.kernel(lambda x: twice(np.floor(x)) + twice(2.0))([1.5]).tolist() == [6]
+    with pytest.warns(shoal.AccuracyWarning, match="'count' of twice"):
+        assert twice.python(1.5) == 2
+    with pytest.warns(shoal.AccuracyWarning, match="'count' of twice"):
+        assert shoal.kernel(lambda x: twice(x))([1.5]).tolist() == [2]

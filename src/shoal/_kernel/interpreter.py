@@ -12,6 +12,7 @@ from shoal._frontend.library.random import Generator
 from shoal._ir.annotations import Role
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition
+from shoal._kernel.launching import warn_of_fraction
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._kernel.signature import Parameter
 
@@ -21,7 +22,10 @@ is_interpreting: ContextVar[bool] = ContextVar("is_interpreting", default=False)
 
 def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     parameters, given = definition.signature.bind(args, kwargs)
-    values = [_converted(p, value) for p, value in zip(parameters, given, strict=True)]
+    values = [
+        _converted(definition.function.__name__, p, value)
+        for p, value in zip(parameters, given, strict=True)
+    ]
     as_floats = _written_as_floats(definition, parameters, values)
     pairs = [
         (p, value.astype(float) if p.name in as_floats else value)
@@ -39,7 +43,7 @@ def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, A
     return copy_context().run(run)  # which no interrupt can leave set
 
 
-def _converted(parameter: Parameter, value: Any) -> Any:
+def _converted(kernel: str, parameter: Parameter, value: Any) -> Any:
     name, annotation, _ = parameter
     if value is None or annotation.role is Role.STATIC:
         return value
@@ -60,6 +64,8 @@ def _converted(parameter: Parameter, value: Any) -> Any:
     is_float = isinstance(value, np.generic) and value.dtype.kind in "fV"
     if annotation.converts_to is None or (annotation.converts_to is float and is_float):
         return value
+    if annotation.converts_to is int and isinstance(value, float | np.floating) and value % 1 > 0:
+        warn_of_fraction(kernel, name, repr(value))
     return annotation.converts_to(value)
 
 

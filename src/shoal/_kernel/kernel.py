@@ -9,13 +9,16 @@ from typing import Any, NamedTuple, overload
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.constants import import_value
 from shoal._frontend.entry import converted
+from shoal._frontend.kinds import known
 from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Number
 from shoal._ir.printer import format_program
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.call import Call, targets_of
 from shoal._kernel.cluster.pickling import teach_cloudpickle
 from shoal._kernel.definition import Definition
 from shoal._kernel.interpreter import interpret, is_interpreting
+from shoal._kernel.launching import warn_of_fraction
 from shoal._kernel.options import Options
 from shoal._passes.failures import Report
 from shoal._runtime.devices import CPU, cuda_compiler
@@ -148,6 +151,8 @@ class Kernel:
         pairs = []
         for p, value in zip(parameters, values, strict=True):
             value = value if id(value) in given else import_value(t, value, p.name)
+            if p.annotation.converts_to is int and _may_have_fraction(value):
+                warn_of_fraction(self.__name__, p.name, "what another kernel passes it")
             pairs.append((p, value if value is None else converted(t, p.annotation, value)))
         positional = [value for p, value in pairs if not p.by_keyword]
         keywords = {p.name: value for p, value in pairs if p.by_keyword}
@@ -159,6 +164,13 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<shoal.kernel {self.__qualname__}>"
+
+
+def _may_have_fraction(value: Any) -> bool:
+    if isinstance(value := known(value), Number):
+        is_rounded = value.value.op in ("floor", "ceil", "trunc", "rint")
+        return value.kind.category == "f" and not is_rounded
+    return isinstance(value, float) and value % 1 > 0
 
 
 @overload
