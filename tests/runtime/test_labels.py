@@ -102,6 +102,18 @@ def test_whatever_is_accepted_is_what_the_library_gives(make):
     assert 20 < accepted < 280
 
 
+def test_labels_agree_whatever_their_types_and_time_zones():
+    times, nullable = pd.date_range("2020", periods=2, tz="UTC"), pd.Index([0, 1], dtype="Int64")
+    for ours, theirs in [(times, times.tz_convert("Asia/Tokyo")), (pd.RangeIndex(2), nullable)]:
+        a, b = pd.Series([5.0, 7.0], ours), pd.Series([1.0, 2.0], theirs)
+        assert subtract(a, b).tolist() == (a - b).tolist() == [4, 5]
+        with pytest.raises(ValueError, match="different labels"):
+            subtract(a, b[::-1])
+    for ours, theirs in [(times, times.tz_localize(None)), (nullable, [0, pd.NA])]:
+        with pytest.raises(ValueError, match="different labels"):
+            subtract(pd.Series(1.0, ours), pd.Series(1.0, pd.array(theirs)))
+
+
 def test_dimensions_are_paired_by_name():
     square = xr.DataArray(np.arange(4.0).reshape(2, 2), dims=("x", "y"))
     for a, b in [(square, square.T), (square, square[:, 0]), (square[0], square[:, 0])]:

@@ -6,7 +6,8 @@ import os
 import pytest
 
 import shoal
-from tests.runtime.work import positive
+from shoal._runtime.timeline import Chore, chores
+from tests.runtime.work import double, positive
 from tests.support import run_python
 
 HEADING = """
@@ -68,6 +69,21 @@ def test_an_exit_gives_endless_work_up_and_says_so(device, tmp_path):
     output = run_python(tmp_path, HEADING + script, device)
     assert output.count("still at work") == 1
     assert "garbage" not in output
+
+
+def test_an_exit_waits_for_a_long_kernel_whose_samples_keep_ending(tmp_path):
+    script = """
+    leaving._SECONDS = leaving._SECONDS_BEFORE_FUNCTION = 0.5
+    x = np.zeros(1 << 16)
+    slowly(x, 1000)
+    started = time.perf_counter()
+    slowly(x, 1000)
+    passes = int(1000 * 1.5 / (time.perf_counter() - started))
+    with shoal.Stream("cpu") as stream:
+        y = slowly(shoal.asarray(x), passes)
+    stream.call(lambda: print("saved", slowly(y, passes).numpy().min()))
+    """
+    assert run_python(tmp_path, HEADING + script, "cpu", SHOAL_NUM_THREADS="1") == "saved 2.0\n"
 
 
 def test_an_exit_does_not_wait_on_pytorchs_stream(gpu, tmp_path):
@@ -155,6 +171,67 @@ def test_a_fork_does_not_wait_on_an_endless_kernel(tmp_path):
     os._exit(0)
     """
     assert run_python(tmp_path, HEADING + script, "cpu") == "True [0.5, 0.5]\n"
+
+
+def test_a_fork_waits_for_a_function_that_logs_and_uses_a_pool(tmp_path):
+    script = """
+    import faulthandler, logging
+    from concurrent.futures import ThreadPoolExecutor
+    faulthandler.dump_traceback_later(40, exit=True)
+
+    def function():
+        time.sleep(0.2)
+        logging.getLogger("mine").info("here")
+        pool.submit(int).result()
+
+    pool = ThreadPoolExecutor(1)
+    shoal.Stream("cpu").call(function)
+    if not os.fork():
+        os._exit(0)
+    print("forked")
+    """
+    assert run_python(tmp_path, HEADING + script, "cpu") == "forked\n"
+
+
+def test_a_thread_that_outlives_the_main_one_may_import_shoal(tmp_path):
+    script = """
+    import threading
+
+    def late():
+        threading.main_thread().join()
+        import shoal
+        print(shoal.Device("cpu"))
+
+    threading.Thread(target=late).start()
+    """
+    assert run_python(tmp_path, script) == "cpu\n"
+
+
+def test_a_forked_child_may_drop_what_used_a_gpu(gpu, tmp_path):
+    script = """
+    import gc
+    with shoal.Stream(device) as stream:
+        y = double(shoal.full(4, 1.0, device=device))
+    with shoal.Graph(device) as graph:
+        double(y)
+    (run := graph.launcher(stream)).launch()
+    if not os.fork():
+        del stream, y, graph, run
+        gc.collect()
+        print(double(np.ones(2)).tolist(), flush=True)
+        os._exit(0)
+    os.wait()
+    """
+    assert run_python(tmp_path, HEADING + script, gpu) == "[2.0, 2.0]\n"
+
+
+def test_a_lost_gpu_does_not_fail_calls_on_the_cpu():
+    def fail():
+        raise shoal.DeviceError("lost")
+
+    chores.add(chore := Chore([], fail))
+    assert double(1.0) == 2
+    assert chore not in chores
 
 
 def test_kernels_run_on_threads_with_small_stacks(tmp_path):

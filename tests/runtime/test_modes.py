@@ -111,6 +111,21 @@ def test_a_custom_op_takes_a_kernel_through_tracers(torch):
         assert traced(torch.tensor([3.0, 4.0])).tolist() == [6, 8]
 
 
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
+def test_an_autograd_function_is_traced_as_a_whole_and_may_have_tangents(torch):
+    class Double(torch.autograd.Function):
+        forward = backward = jvp = staticmethod(lambda context, x: double(x))
+
+    x, forward_ad = torch.ones(2), torch.autograd.forward_ad
+    assert torch.jit.trace(lambda x: Double.apply(x), x)(torch.arange(3.0)).tolist() == [0, 2, 4]
+    with forward_ad.dual_level():
+        result = Double.apply(forward_ad.make_dual(x, 3 * x))
+        assert forward_ad.unpack_dual(result).tangent.tolist() == [6, 6]
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode(), pytest.raises(TypeError, match="is tracing"):
+            torch.jit.trace(lambda x: double(x), x)
+
+
 def test_torch_compile_breaks_its_graph_at_a_call(torch):
     def function(x):
         solution = solve_ivp(lambda t, y: -y, (0, 1), x[:, None] + 1)

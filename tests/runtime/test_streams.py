@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -261,3 +262,18 @@ def test_many_threads_and_streams(device, seed):
     for thread in threads:
         thread.join()
     assert not failures
+
+
+def test_a_default_stream_can_be_sent_to_a_cluster():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    assert cloudpickle.loads(cloudpickle.dumps(shoal.Stream.default())) is shoal.Stream.default()
+
+
+def test_many_threads_may_wait_for_room_in_one_stream(device):
+    stream, x = shoal.Stream(device), shoal.full(4, 1.0, device=device)
+    queued = double.options(stream=stream)
+    queued(slowly.options(stream=stream)(x))
+    slowly.options(stream=stream)(x, 50_000_000)
+    with ThreadPoolExecutor(16) as pool:
+        results = list(pool.map(lambda _: queued(x), range(4000)))
+    assert results[-1].tolist() == [2] * 4

@@ -159,6 +159,11 @@ class Queue(ABC):
         """Whether new work has had to wait for room."""
         return False
 
+    @property
+    def progress(self) -> int:
+        """How many samples its running kernel has begun, where that can be told."""
+        return 0
+
     @abstractmethod
     def launch(
         self,

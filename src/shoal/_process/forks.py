@@ -1,6 +1,8 @@
 """Locks that a forked child can take, although the thread that held them is not there."""
 
+import contextlib
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -63,4 +65,9 @@ def _free_locks() -> None:
             lock._at_fork_reinit()
 
 
+# These lock themselves for a fork. Later hooks run first, so ours wait for other threads while
+# those can still log, or submit to a pool.
+for _module in ("logging", "concurrent.futures.thread"):
+    with contextlib.suppress(RuntimeError):  # the main thread has ended
+        importlib.import_module(_module)
 on_fork(before=_take_barriers, after_in_parent=_release_barriers, after_in_child=_free_locks)

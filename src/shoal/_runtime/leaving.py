@@ -1,7 +1,7 @@
 """What becomes of the streams' work when the process exits or forks.
 
-Nothing tells an endless kernel from a long one. So both wait for as long as work keeps ending, and
-what is then left is given up, but never in silence.
+Nothing tells an endless kernel from a long one. So both wait for as long as launches or samples
+keep ending, and what is then left is given up, but never in silence.
 """
 
 import atexit
@@ -26,7 +26,9 @@ def _stuck(waiting: list[Timeline]) -> list[Timeline]:
     while True:
         first = {each: each.first_unfinished() for each in waiting if not each.has_ended()}
         waiting = [each for each in first if first[each] < upto]
-        state = [(first[each], each.backlog.first_ticket()) for each in waiting]
+        state = [
+            (first[each], each.backlog.first_ticket(), each.queue.progress) for each in waiting
+        ]
         if state != before or any(each.is_in_function for each in waiting):
             before, progressed = state, time.monotonic()
         has_function = any(each.last_function >= first[each] for each in waiting)

@@ -96,10 +96,13 @@ def _run_in_callback(callback: Callback, operation: Operation, stream: "Stream")
                 "writing. Call stream.wait_for(array) first."
             )
     timeline = callback.stream._timeline
-    timeline.is_in_function = False  # an exit waits for a function, but not for its kernels
+    # An exit waits for a function, but for its kernels only while its queue shows progress.
+    is_on_host = stream._device._is_host and timeline.device._is_host
+    queue = timeline.queue if is_on_host else stream._queue
+    timeline.is_in_function = False
     try:
-        operation.run(stream._queue)
-        stream._queue.synchronize()
+        operation.run(queue)
+        queue.synchronize()
     finally:
         timeline.is_in_function = True
 

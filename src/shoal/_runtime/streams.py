@@ -1,6 +1,7 @@
 """Streams, and the one path by which work reaches a device."""
 
 import functools
+import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
@@ -193,7 +194,8 @@ class Stream:
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._is_default:
             raise ArgumentTypeError("A stream belongs to its process, and cannot be pickled.")
-        return Stream.default, (self._device,)
+        # cloudpickle would copy the code of the bound `Stream.default`, without its globals.
+        return operator.methodcaller("default", self._device), (Stream,)
 
     def __repr__(self) -> str:
         sort = "default" if self._is_default else "created" if self._may_defer else "adopted"

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from shoal._backends.interface import Backend, Cancellable, ControlBlock, Marker, Queue
+from shoal._errors import DeviceError
 from shoal._process.lifetimes import WeakSet
 from shoal._runtime.backlog import Backlog
 from shoal._runtime.devices import Device
@@ -177,12 +178,16 @@ chores: set[Chore] = set()
 def tidy() -> None:
     """Do the chores that are due. An interrupt may skip one, but none is done twice."""
     for chore in chores.copy():
-        if chore.is_due():
-            try:
+        try:
+            if chore.is_due():
                 chores.remove(chore)
-            except KeyError:  # another thread has taken it
-                continue
-            chore.action()
+                chore.action()
+        except KeyError:  # another thread has taken it
+            pass
+        except (
+            DeviceError
+        ):  # a GPU that has failed, or a forked child's, is not the caller's affair
+            chores.discard(chore)
 
 
 def recycle(backend: Backend, controls: Sequence[ControlBlock]) -> None:

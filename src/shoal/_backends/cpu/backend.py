@@ -67,6 +67,12 @@ class Marker(interface.Marker):
 
 
 class Queue(interface.Queue):
+    _running: ControlBlock | None = None
+
+    @property
+    def progress(self) -> int:
+        return 0 if (control := self._running) is None else int(control.words[Control.QUEUE])
+
     def launch(
         self,
         executable: Executable | interface.LibraryCall,
@@ -78,9 +84,9 @@ class Queue(interface.Queue):
         if isinstance(executable, interface.LibraryCall):
             return executable.call(words, self)
         report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
-        runner = take_runner()
+        runner, self._running = take_runner(), control
         runner.launch(executable, *executable.configure(words, control.address), control, report)
-        control.has_ended = True
+        control.has_ended, self._running = True, None
         idle_runners.append(runner)
 
     def copy(self, target: int, source: int, size: int) -> None:

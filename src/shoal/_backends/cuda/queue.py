@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from shoal._backends import interface
@@ -84,8 +85,9 @@ class Queue(interface.Queue):
             if not self.is_capturing():
                 self._batches.append(self.mark(False))
                 while len(self._batches) > _MOST_BATCHES:
-                    self._batches[0].synchronize()
-                    self._batches.popleft()
+                    (oldest := self._batches[0]).synchronize()
+                    with suppress(ValueError):  # other threads may have waited for it too
+                        self._batches.remove(oldest)
         return self._stream
 
     def _asked(self) -> Any:

@@ -109,7 +109,7 @@ def require_aligned(arrays: Sequence[tuple[str, Axes]]) -> None:
             is_alike = a.library is b.library
             if is_alike and a.library.names_axes and a.name != b.name:
                 raise _disagreement(first, a, second, b, "are different dimensions")
-            if a.labels is None or b.labels is None or a.labels.equals(b.labels):
+            if _agree(a.labels, b.labels):
                 continue
             if is_alike or _is_reordered(a.labels, b.labels):
                 raise _disagreement(first, a, second, b, "have different labels, or another order")
@@ -122,10 +122,22 @@ def require_same_order(arrays: Sequence[tuple[str, Axes]]) -> None:
         for a, b in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
             if a.library.names_axes and a.name != b.name and set(names[0]) == set(names[1]):
                 raise _disagreement(first, a, second, b, "are different dimensions")
-            if a.labels is None or b.labels is None or a.labels.equals(b.labels):
+            if _agree(a.labels, b.labels):
                 continue
             if _is_reordered(a.labels, b.labels):
                 raise _disagreement(first, a, second, b, "have their labels in different orders")
+
+
+def _agree(a: Any, b: Any) -> bool:
+    if a is None or b is None or a.equals(b):
+        return True
+    # `equals` also tells int64 from Int64, and one time zone from another. Alignment does not.
+    if len(a) != len(b) or not a[:1].astype(object).equals(b[:1].astype(object)):
+        return False
+    try:
+        return bool(np.asarray(a == b, bool).all())
+    except (TypeError, ValueError):  # other categories, or a missing label
+        return False
 
 
 def _is_reordered(a: Any, b: Any) -> bool:

@@ -1,6 +1,7 @@
 """PyTorch, which sees nothing of what shoal does. Its modes that need to see it are refused."""
 
 import functools
+import operator
 import sys
 from typing import Any
 
@@ -38,6 +39,8 @@ class Torch(Library):
         is_plain = not (array.is_conj() or array.is_neg())
         array = array if is_plain else array.resolve_conj().resolve_neg()
         require_axes(len(shape := tuple(array.shape)))
+        if self._is_tracing():  # sizes then come as tensors
+            shape = tuple(map(operator.index, shape))
         if (view := self._described(array, shape, array.stride(), dtype)) is None:
             raise ExchangeError(
                 "it has no memory of its own, like the tensors inside torch.func's transforms, and "
@@ -61,7 +64,8 @@ class Torch(Library):
                 "it has a forward-mode tangent, and no gradient flows through shoal. Pass "
                 "tensor.detach()"
             )
-        if self._is_tracing() or (self._has_mode() and _is_making_fx()):
+        is_traced = self._is_tracing() and not self._is_traced_whole()
+        if is_traced or (self._has_mode() and _is_making_fx()):
             raise ArgumentTypeError(_TRACING)
 
     def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
@@ -102,6 +106,12 @@ class Torch(Library):
         memory = lent_memory(stream)
         memory.storage = storage
         return View(stream._device, array.data_ptr(), shape, strides, dtype, memory, array)
+
+    def _is_traced_whole(self) -> bool:
+        """`jit.trace` keeps an `autograd.Function` as a call, unless ONNX is to open it up."""
+        torch, onnx = self._torch, sys.modules.get("torch.onnx")
+        is_in_function = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+        return is_in_function and not (onnx and onnx.is_in_onnx_export())
 
     def _hide_from_compiler(self) -> None:
         """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
