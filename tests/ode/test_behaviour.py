@@ -178,7 +178,6 @@ def test_a_tolerance_beyond_the_type_warns():
         ({"tolerance": 1}, "no option"),
         ({"t_span": np.array(3.0)}, "pair"),
         ({"t_span": (0, None)}, "pair"),
-        ({"t_span": (1e9, 1e9 + 1), "y0": np.ones(1, np.float32)}, "nearer origin"),
         ({"events": event(lambda t, y, a: t, direction=None)}, "direction"),
         ({"events": event(lambda t, y, a: t, terminal=1.5)}, "terminal"),
         ({"fun": lambda t, y, a: None}, "fun returns None"),

@@ -181,6 +181,17 @@ def test_times_that_float32_cannot_tell_apart(device):
     np.testing.assert_allclose(sol.y[:, 0], [np.sin(elapsed), [0, np.nan, np.nan]], atol=2e-3)
 
 
+def test_a_float32_state_far_from_the_origin(device):
+    common = {"t_span": (1.7e9, 1.7e9 + 30), "y0": ONE, "args": (0.1,), "device": device}
+    with pytest.warns(shoal.AccuracyWarning, match="nearer origin"):
+        ordinary = solve_ivp(decay, **common)
+    with pytest.warns(shoal.AccuracyWarning, match="nearer origin"):
+        stochastic = solve_sde(decay, lambda t, y, rate: 0, dt=0.01, seed=1, **common)
+    for sol in (ordinary, stochastic):
+        assert sol.y_final.dtype == np.float32
+        assert sol.y_final[0] == pytest.approx(math.exp(-3), rel=3e-3)
+
+
 def test_a_state_that_outgrows_the_results_type_is_a_failure(device):
     sol = solve_ivp(decay, (0, 100), [1], args=(np.float32([-1, -0.5]),), rtol=1e-8, device=device)
     assert sol.status.tolist() == [Status.NOT_FINITE, Status.FINISHED]

@@ -208,8 +208,6 @@ class Ensemble:
             self.real = FLOAT64
         if problem := precision.lost_span(*extent.span):
             remedy = "Count time from a nearer origin, or pass y0 as float64."
-            if "y0" in self._widths and accuracy.rtol >= precision.least_rtol(FLOAT32):
-                raise ArgumentValueError(f"{problem} {remedy}")
             warn_of_accuracy(f"{problem} The states are right, but the times are rounded. {remedy}")
             self.real = self._grain = FLOAT64
 
