@@ -165,6 +165,45 @@ def test_a_clock_of_numpys_is_rounded_as_numpy_does(device):
     assert not np.any(shoal.kernel(f, device=device)(np.float32([1]), T0, 50))
 
 
+def potential(r, depth):
+    return 4 * depth * (1 / r**12 - 1 / r**6)
+
+
+def test_one_formula_gives_equal_numbers_for_shared_and_own_operands(device):
+    def f(x, limit, n):
+        r, t0, i, j = min(x, limit), 1 + limit, 0, 0
+        while i * limit < n * limit:
+            i += 1
+        while t0 + j * limit < t0 + n * limit:
+            j += 1
+        return (
+            *(i, j, r**2 <= limit**2, math.exp(limit) >= math.exp(r)),
+            1 + float(r) * float(r) <= 1 + limit * limit,
+            *(math.sqrt(limit * limit - r * r), math.acos(r * r / (limit * limit))),
+            potential(r, limit) == potential(limit, limit),
+        )
+
+    kernel, x = shoal.kernel(f, device=device), np.float32([99])
+    for n in range(3, 40):
+        limit = 1.2 + n / 10
+        assert [each[0] for each in kernel(x, limit, n)] == [*f(x[0], limit, n)]
+    assert "f64" not in kernel.source(x, 0.1, 3).partition("body:")[2]
+
+
+def test_a_shared_float_is_not_rounded_early_for_the_sake_of_a_likeness(device):
+    def f(x, a, huge):
+        return x * x - a * a, min(x, huge) ** 2 / huge - huge**2 / huge
+
+    kernel, x = shoal.kernel(f, device=device, math="exact"), np.float32([0.3, 1.1, 2.9])
+    for a in np.linspace(0.1, 3, 30).tolist():
+        np.testing.assert_array_equal(kernel(x, a, 1e30), np.float32([f(v, a, 1e30) for v in x]).T)
+
+
+def test_fsum_of_constants_is_pythons(device):
+    terms = (1e300, 1e200, 1e100, 1.0, -1e100, -1e200, -1e300) * 3000
+    assert shoal.kernel(lambda x: x * math.fsum(terms), device=device)(2.0) == 6000
+
+
 def test_a_float32_loop_has_no_float64():
     def decay(x, rate, dt, n):
         for _ in range(n):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import kinds, overflow, scalars
+from shoal._frontend import kinds, mirroring, overflow, scalars
 from shoal._frontend.kinds import BOOL_KIND, WEAK_INT, kind_of
 from shoal._frontend.registry import FOLDED, meaning_of
 from shoal._frontend.scalars import Operator
@@ -46,7 +46,9 @@ _TRANSPARENT = ("prod", "sumprod", "round_integer")
 
 
 def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
-    return _apply(t, op, _binary, a, b)
+    if type(a) is not Number and type(b) is not Number:
+        return scalars.binary(t, op, a, b)
+    return _apply(t, op, _binary, *mirroring.operands(t, op, a, b))
 
 
 def unary(t: Tracer, op: Operator, x: Any) -> Any:

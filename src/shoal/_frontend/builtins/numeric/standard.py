@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import complex_functions, integers, reals, support
 from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Builtin, Kind, describe
+from shoal._frontend.values import NUMBERS, PYTHON_NUMBERS, Builtin, Kind, List, describe
 from shoal._ir.types import U64, common_dtype
 
 _CIRCULAR = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
@@ -103,12 +104,20 @@ FUNCTIONS.update(
         math.isclose: reals.isclose,
         cmath.isclose: reals.isclose,
         math.dist: reals.dist,
-        math.fsum: reals.fsum,
         math.prod: reals.prod,
     }
 )
 if hasattr(math, "sumprod"):
     FUNCTIONS[math.sumprod] = reals.sumprod
+
+
+@implements(math.fsum)
+def _fsum(t: Tracer, items: Any, /) -> Any:
+    terms = t.read(items.slot) if isinstance(items, List) else items
+    if type(terms) is tuple and all(type(x) in PYTHON_NUMBERS for x in terms):
+        with suppress(ArithmeticError, ValueError, TypeError):  # the compiled form has the answer
+            return math.fsum(terms)
+    return t.call(reals.fsum, items)
 
 
 @implements(math.log, folds=True)
