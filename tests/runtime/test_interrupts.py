@@ -6,8 +6,10 @@ import itertools
 import os
 import random
 import signal
+import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -81,6 +83,22 @@ def test_interrupts_at_random_times(work):
         kind, again = draws.choice([KeyboardInterrupt, Alarm]), draws.choice([0, 0, 2e-4])
         interrupt_after(1e-5 + draws.random() * min(period, 0.1), work, kind, again)
         check(work)
+
+
+def test_dropping_a_stream_runs_no_python_that_could_swallow_an_interrupt(device):
+    stream, calls = shoal.Stream(device), []
+    result = positive.options(stream=stream)(shoal.full(2, 1.0, device=device))
+    stream.record().synchronize()
+    gc.collect()
+    dropped = weakref.ref(stream)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    try:
+        del stream, result
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert dropped() is None
+    assert [code for code in calls if code.co_filename.startswith(shoal.__path__[0])] == []
 
 
 @shoal.kernel

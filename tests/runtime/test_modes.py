@@ -111,7 +111,7 @@ def test_a_custom_op_takes_a_kernel_through_tracers(torch):
         assert traced(torch.tensor([3.0, 4.0])).tolist() == [6, 8]
 
 
-@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("error:.*might cause the trace")
 def test_an_autograd_function_is_traced_as_a_whole_and_may_have_tangents(torch):
     class Double(torch.autograd.Function):
         forward = backward = jvp = staticmethod(lambda context, x: double(x))

@@ -62,7 +62,7 @@ class Timeline:
         self.device, self.queue, self._stream = device, queue, weakref.ref(stream)
         self.is_default, self.is_exposed = False, is_foreign
         self.is_valid_alone, self._owner = not is_foreign or owner is not None, owner
-        self.watch = Watch(stream, device)
+        self.watch = Watch(device)
         self.backlog = Backlog(self.watch.add_error)
         self.completed = self.last = self.floor = self.cancelled_at = 0
         self.shared = self.promised = 0

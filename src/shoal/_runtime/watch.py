@@ -4,7 +4,6 @@ have spoilt."""
 import contextlib
 import sys
 import traceback
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -84,15 +83,14 @@ class Captured(Outcome):
 class Watch:
     """One stream's outcomes. `replays` have been launched since it was last asked."""
 
-    def __init__(self, stream: object, device: Device) -> None:
+    def __init__(self, device: Device) -> None:
         self.replays: set[Outcome] = set()
         self.cancelled: list[range] = []  # tickets
         self.error: BaseException | None = None  # the first that its backlog has met
-        self._stream, self._device = weakref.ref(stream), device
+        self._device = device
         self._pending: deque[_Launched] = deque()
         self._failed: list[Outcome] = []
         self._lock = new_lock()
-        self._on_drop: object = None
 
     def add(self, launch: Launch, explain: Explain) -> Outcome:
         outcome = _Launched(self, launch, explain)
@@ -101,14 +99,10 @@ class Watch:
             while pending and (words := pending[0].control.failures()) is not None:
                 self._take(pending[0], words != (0, 0))
             pending.append(outcome)
-        if self._device._is_host:
-            self._expect_failure()
         return outcome
 
     def add_replay(self, outcome: Outcome) -> None:
         self.replays.add(outcome)
-        if self._device._is_host:
-            self._expect_failure()
 
     def add_error(self, error: BaseException) -> None:
         self.error = self.error or error
@@ -120,14 +114,12 @@ class Watch:
 
     def raise_first(self) -> None:
         """The others are left for whoever reads their arrays."""
-        if not (self._pending or self._failed or self.replays or self._on_drop):
+        if not (self._pending or self._failed or self.replays):
             return
         self.settle()
         with self._lock:
             failed = first_failed([*self._failed, *self.replays])
             self._failed, self.replays = [], set()
-            if not self._pending:
-                self._on_drop = None
             if failed is not None:
                 error, failed.error = failed.error, None
                 raise error  # type: ignore[misc]
@@ -136,7 +128,7 @@ class Watch:
         """Print the first failure, since nobody is left to ask for it."""
         self.settle()
         unread = [Outcome(self.error), *self._failed, *(self.replays if has_ended else ())]
-        self.error, self._failed, self.replays, self._on_drop = None, [], set(), None
+        self.error, self._failed, self.replays = None, [], set()
         print_first(unread, f"work on a stream of {self._device}")
 
     def abandon(self) -> list[ControlBlock]:
@@ -176,11 +168,6 @@ class Watch:
         outcome.parents, outcome.is_settled = outcome.parents and _open(outcome.parents), True
         self._pending.remove(outcome)
         self._device._backend.recycle_control(outcome.control)
-
-    def _expect_failure(self) -> None:
-        """Report as soon as the stream is dropped. A GPU's may still be at work by then."""
-        if self._on_drop is None:
-            self._on_drop = weakref.ref(self._stream(), lambda _: self.report(has_ended=True))
 
 
 def follow(operation: Operation, own: Outcome | None) -> None:

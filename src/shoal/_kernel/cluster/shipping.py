@@ -26,7 +26,7 @@ from shoal._kernel.plan import Plan
 from shoal._kernel.signature import Parameter, Signature
 from shoal._kernel.specialization import Specialization, Specializations
 
-_packed: weakref.WeakKeyDictionary[Specialization, bytes] = weakref.WeakKeyDictionary()
+_packed: dict[weakref.ref[Specialization], bytes] = {}  # whose entries go with no Python run
 
 
 def pack(kernel: Kernel, arguments: Arguments, plan: Plan) -> tuple[bytes, list[Parameter]]:
@@ -41,15 +41,15 @@ def pack(kernel: Kernel, arguments: Arguments, plan: Plan) -> tuple[bytes, list[
         if p.name not in arguments.statics
     ]
     parameters += [Parameter("a global", Annotation(Role.TABLE), False)] * len(plan.trace.captured)
-    if plan.specialization not in _packed:
+    if (key := weakref.ref(plan.specialization, _packed.pop)) not in _packed:
         trace = dataclasses.replace(
             plan.trace, rebuild=tuple, output_names=[], dependencies=[], captured=[]
         )
         # Values go first and in order, or pickle would recurse along every chain of them.
         contents = list(values(trace.function.body)), plan.name, tuple(parameters), trace
         _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(contents)
-        _packed[plan.specialization] = zlib.compress(file.getvalue(), 1)
-    return _packed[plan.specialization], parameters
+        _packed[key] = zlib.compress(file.getvalue(), 1)
+    return _packed[key], parameters
 
 
 @functools.lru_cache(maxsize=32)  # a kernel keeps its compiled code, for later tasks and calls
