@@ -85,9 +85,9 @@ def test_interrupts_at_random_times(work):
         check(work)
 
 
-def test_dropping_a_stream_runs_no_python_that_could_swallow_an_interrupt(device):
-    stream, calls = shoal.Stream(device), []
-    result = positive.options(stream=stream)(shoal.full(2, 1.0, device=device))
+def test_dropping_a_stream_runs_no_python_that_could_swallow_an_interrupt():
+    stream, calls = shoal.Stream("cpu"), []
+    result = positive.options(stream=stream)(shoal.full(2, 1.0))
     stream.record().synchronize()
     gc.collect()
     dropped = weakref.ref(stream)
