@@ -114,9 +114,8 @@ def _call_known(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwar
         return _call_builtin(t, function, meaning, args, kwargs)
     if t.identities:
         aliasing.require_all_current(t, args)
-    if not _is_numeric(function):
-        return _call_builtin(t, function, meaning, args, kwargs)
-    if t.has_subclasses and subclasses.holds_derived(t, (*args, *kwargs.values())):
+    may_be_derived = t.has_subclasses and _is_numeric(function)
+    if may_be_derived and subclasses.holds_derived(t, (*args, *kwargs.values())):
         return subclasses.apply(t, function, *args, **kwargs)
     return _call_builtin(t, function, meaning, args, kwargs)
 

@@ -40,7 +40,7 @@ def static_key(value: Any, name: str) -> Any:
             f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
             "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
         ) from None
-    return (type(value), value) if type(value) in _EXACT else _key(value, [_MOST_PARTS])
+    return _key(value, [_MOST_PARTS])
 
 
 def _key(value: Any, room: list[int]) -> Any:
