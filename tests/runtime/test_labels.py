@@ -3,6 +3,7 @@
 import itertools
 import random
 import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -237,15 +238,21 @@ SINGLE_DOORS = [double, shoal.asarray, shoal.sum, ops.rmsnorm, lambda x: shoal.z
 
 
 @pytest.mark.parametrize("door", SINGLE_DOORS)
-def test_units_and_masks_are_refused(door):
-    quantity, masked = np.ones(2).view(Quantity), np.ma.array([1.0, 2.0], mask=[0, 1])
+def test_units_are_warned_of(door):
+    quantity = np.ones(2).view(Quantity)
     for value in (quantity, [quantity], Wrapped("km"), [[Wrapped("km")]]):
-        with pytest.raises(TypeError, match="quantity in km"):
-            door(value)
+        with pytest.warns(shoal.AccuracyWarning, match="quantity in km"):
+            assert np.array_equal(door(value), door(np.asarray(value)))
+    with warnings.catch_warnings(action="error"):
+        assert np.array_equal(door(Wrapped("dimensionless")), door(np.ones(2)))
+
+
+@pytest.mark.parametrize("door", SINGLE_DOORS)
+def test_masks_are_refused(door):
+    masked = np.ma.array([1.0, 2.0], mask=[0, 1])
     for value in (masked, [masked], types.SimpleNamespace(__array__=lambda *_, **__: masked)):
         with pytest.raises(TypeError, match="filled"):
             door(value)
-    assert np.array_equal(door(Wrapped("dimensionless")), door(np.ones(2)))
 
 
 def test_a_subclass_that_changes_nothing_is_an_array(tmp_path):

@@ -10,7 +10,7 @@ from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime.allocation import allocate
 from shoal._runtime.bridges.library import Library, not_numbers
-from shoal._runtime.bridges.meanings import UFUNCS, refuse_units, warn_if_redefined
+from shoal._runtime.bridges.meanings import UFUNCS, warn_if_redefined, warn_of_units
 from shoal._runtime.devices import CPU
 from shoal._runtime.streams import Stream
 from shoal._runtime.views import Memory, Shape, View, address_of
@@ -39,8 +39,7 @@ class NumPy(Library):
         if isinstance(array, np.ma.MaskedArray):
             if np.ma.is_masked(array):
                 raise ArgumentTypeError(_MASKED)
-        elif type(array) is not np.ndarray:
-            refuse_units(array)
+        elif type(array) is not np.ndarray and not warn_of_units(array):
             warn_if_redefined(array, np.ndarray, UFUNCS)
 
     def _copy_of(self, array: NDArray[Any]) -> View:
@@ -68,7 +67,7 @@ class Sequences(NumPy):
 
     def check(self, array: Any) -> None:
         if not isinstance(array, (float, int, np.generic)):
-            refuse_units(array)
+            warn_of_units(array)
 
     def view(self, array: Any) -> View:
         if type(data := self._values(array)) is not np.ndarray:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._runtime.bridges.host import Sequences
-from shoal._runtime.bridges.meanings import refuse_units
+from shoal._runtime.bridges.meanings import warn_of_units
 
 _EXACT_IN_FLOAT64 = 2**53
 
@@ -92,7 +92,7 @@ class Xarray(Labelled):
         )
 
     def check(self, array: Any) -> None:
-        refuse_units(array.data)
+        warn_of_units(array.data)
 
     def _values(self, array: Any) -> NDArray[Any]:
         self.check(array)

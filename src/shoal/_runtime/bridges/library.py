@@ -14,7 +14,7 @@ from shoal._errors import (
 )
 from shoal._ir.types import DType
 from shoal._runtime.allocation import allocate
-from shoal._runtime.bridges.meanings import refuse_units
+from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.streams import Stream, next_ticket
 from shoal._runtime.views import Memory, Shape, View
 
@@ -42,7 +42,7 @@ class Library:
 
     def check(self, array: Any) -> None:
         """Refuse, or warn of, what the array has beyond its bare numbers."""
-        refuse_units(array)
+        warn_of_units(array)
 
     def viewer(self, name: str) -> Callable[[Any], View]:
         """`view_of` for the argument of this name."""

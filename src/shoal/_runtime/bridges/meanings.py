@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError, warn_of_accuracy
+from shoal._errors import warn_of_accuracy
 
 _BINARY = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
 UFUNCS = ("__array_ufunc__",)
@@ -37,15 +37,17 @@ def warn_if_redefined(value: Any, base: type, methods: tuple[str, ...]) -> bool:
     return bool(names)
 
 
-def refuse_units(array: Any) -> None:
-    """A quantity of any library is known by a unit that its own arithmetic can follow."""
+def warn_of_units(array: Any) -> bool:
+    """Returns whether it warned. A quantity is known by a unit that its arithmetic can follow."""
     base = np.ndarray if isinstance(array, np.ndarray) else object
     cls: Any = type(array)
     if not redefined(cls, base, _COMPUTING):
-        return
+        return False
     unit = getattr(array, "unit", getattr(array, "units", None))
-    if unit is not None and str(unit) not in ("", "dimensionless"):
-        raise ArgumentTypeError(
-            f"it is a quantity in {unit}, and shoal computes without units. Pass its numbers in "
-            "the unit that you mean, as .to_value(unit) or .m_as(unit) gives them"
-        )
+    if unit is None or str(unit) in ("", "dimensionless"):
+        return False
+    warn_of_accuracy(
+        f"A quantity in {unit} is passed as bare numbers, since shoal computes without units. "
+        "Pass its numbers in the unit that you mean, as .to_value(unit) or .m_as(unit) gives them."
+    )
+    return True
