@@ -1,6 +1,7 @@
 """Subclasses and class machinery give Python's answer, or are refused."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import shoal
 from tests.language import objects
 from tests.language.checks import exact
 
-pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass", "ignore:The kernel calls __")
 
 X = [0.5, 1.0, 2.25]
 CASES = objects.SUBCLASSES | objects.MACHINERY
@@ -50,6 +51,19 @@ def test_a_subclass_can_be_a_static_argument():
 
     kernel = shoal.kernel(f)
     assert [kernel([5.0], cls(359.0))[0] for cls in (float, objects.Degrees)] == [364.0, 4.0]
+
+
+def test_a_reflection_that_numpys_numbers_pass_over_warns():
+    class Deferred(objects.Degrees):
+        __array_ufunc__ = None
+
+    angle, deferred = objects.Degrees(359.0), Deferred(359.0)
+    assert (5.0 + angle, np.float64(5) + angle, np.float64(5) + deferred) == (4, 364, 4)
+    with pytest.warns(shoal.AccuracyWarning, match="__radd__"):
+        assert shoal.kernel(lambda x: x + angle)([5.0]) == 4
+    with warnings.catch_warnings(action="error"):
+        for f in (lambda x: float(x) + angle, lambda x: angle + x, lambda x: x + deferred):
+            assert shoal.kernel(f)([5.0]) == 4
 
 
 def test_assigning_to_a_frozen_dataclass_warns():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._errors import warn_of_accuracy
 from shoal._frontend import arrays, kinds
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.objects import classes, members, subclasses
@@ -24,6 +25,12 @@ def by_own_methods(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
             result = t.call(method, other)
             if owner is b and _is_broadcast(a, b) and isinstance(result, (*NUMBERS, *ARRAYS)):
                 result = arrays.elementwise(t, partial(t.call, method), a, is_pure=False)
+            elif owner is b and owner is not a and _may_be_passed_over(t, a, b):
+                warn_of_accuracy(
+                    f"The kernel calls {name} of a number's subclass, as Python's numbers do. "
+                    "NumPy's would not. Convert one operand with float() to say which you mean."
+                    f"\n{t.where()}"
+                )
         elif name == "__ne__" and (method := _eq_to_invert(t, owner)):
             result = t.call(method, other)
             result = result if result is NotImplemented else t.call(operator.not_, result)
@@ -58,8 +65,20 @@ def _takes(t: Tracer, a: Any, b: Any) -> bool:
 
 def _is_broadcast(array: Any, other: Any) -> bool:
     """Whether NumPy takes an object as an operand, and does not leave the operator to it."""
-    cls = class_of(other)
-    if not isinstance(array, ARRAYS) or cls is None or issubclass(cls, np.ndarray):
+    return isinstance(array, ARRAYS) and _is_operand(class_of(other))
+
+
+def _may_be_passed_over(t: Tracer, number: Any, other: Any) -> bool:
+    """Whether a number that may be NumPy's would not ask another's class, as Python's would."""
+    if not isinstance(number, NUMBERS) or not isinstance(base_of(t, other), NUMBERS):
+        return False
+    cls, kind = class_of(other) or object, kinds.kind_of(t, number)
+    is_numpys = not (kind.weak or isinstance(number, bool) or issubclass(cls, kind.dtype.type))
+    return is_numpys and _is_operand(cls)
+
+
+def _is_operand(cls: type | None) -> bool:
+    if cls is None or issubclass(cls, np.ndarray):
         return False
     if hasattr(cls, "__array_ufunc__"):
         return cls.__array_ufunc__ is not None
