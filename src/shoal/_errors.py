@@ -5,7 +5,7 @@ import difflib
 import functools
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -100,6 +100,15 @@ def warn_of_accuracy(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "shoal":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, AccuracyWarning, stacklevel=level)
+
+
+def error_from(warn: Callable[..., None], *args: Any) -> AccuracyWarning | None:
+    """Warn where a failure would be explained. It is one only if warnings are errors."""
+    try:
+        warn(*args)
+    except AccuracyWarning as error:
+        return error
+    return None
 
 
 def sample_error(builtin: str, message: str, index: int, count: int) -> SampleError:

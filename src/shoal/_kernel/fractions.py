@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._errors import AccuracyWarning
+from shoal._errors import error_from
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition
 from shoal._kernel.launching import launch_of, warn_of_fraction
@@ -39,9 +39,4 @@ def fraction_checks(plan: Plan, operands: list[Any]) -> list[Launch]:
 
 
 def _warn(kernel: str, parameter: str, count: int, first: int) -> Any:
-    """No error, unless warnings are errors."""
-    try:
-        warn_of_fraction(kernel, parameter, f"{count:,} of its values")
-    except AccuracyWarning as error:
-        return error
-    return None
+    return error_from(warn_of_fraction, kernel, parameter, f"{count:,} of its values")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal._errors import AccuracyWarning, warn_of_accuracy
+from shoal._errors import error_from, warn_of_accuracy
 from shoal._ir import program
 from shoal._ir.analysis import varying_values
 from shoal._ir.counting import Counting, counting_of
@@ -48,12 +48,9 @@ def decode_failure(word: int) -> tuple[int, int, bool]:
 
 
 def warn_of_wrap(name: str, site: Site) -> Exception | None:
-    """For a first failure that counts as none. It gives an error only if warnings are errors."""
-    try:
-        warn_of_accuracy(f"An integer of {name} has wrapped: {site.message}.\n{site.where}")
-    except AccuracyWarning as error:
-        return error
-    return None
+    """For a first failure that counts as none."""
+    message = f"An integer of {name} has wrapped: {site.message}.\n{site.where}"
+    return error_from(warn_of_accuracy, message)
 
 
 class _Fate(NamedTuple):
