@@ -77,3 +77,14 @@ def test_a_table_of_many_axes_is_summed_at_once_or_refused():
     assert total([1.0], np.ones((2, *[1] * 9, 3, 2))) == 13
     with pytest.raises(shoal.CompileError, match="at most 32"):
         total([1.0], np.ones([1] * 40))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_isclose_compares_with_numpys_integers_in_float64(device, dtype):
+    def f(x, n):
+        return np.isclose(x, n, rtol=0, atol=0.5)
+
+    x, n = np.array([2048, 2048], dtype), np.array([2048, 2049], np.int32)
+    if dtype is np.float32:
+        x, n = x * 2**13, np.array([2**24, 2**24 + 1], np.int32)
+    assert shoal.kernel(f, device=device)(x, n).tolist() == f(x, n).tolist() == [True, False]

@@ -182,6 +182,8 @@ def _is_listed_float(case, sample, ours, is_pythons):
         return ours in (np.float64, np.complex128)
     if types and _has(case, _BY_THE_FLOATS) and ours == functools.reduce(common_dtype, types):
         return True
+    if working.itemsize == 2 and "b" in _kinds(sample) and _has(case, "weights|polyval"):
+        return ours in (np.float16, np.float32)
     if working.itemsize == 2 and (ours.kind == "c" or case.startswith("cmath")):
         working = np.dtype(np.float32)
     if np.finfo(ours).dtype != working:

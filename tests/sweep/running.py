@@ -4,6 +4,7 @@ import cmath
 import functools
 import operator
 import re
+import warnings
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -141,10 +142,13 @@ class _Kernels:
 
     def run(self, cases, args):
         try:
-            found = self._of(*cases).run(*args)
+            with warnings.catch_warnings(record=True, action="always") as heard:
+                found = self._of(*cases).run(*args)
         except shoal.Error as error:
             return [error]
         failed = np.atleast_1d(found.status != shoal.Status.DONE)
+        if len(failed) == 1:  # a warning does not say which sample has wrapped
+            failed |= any("has wrapped" in str(each.message) for each in heard)
         batch = () if np.ndim(found.status) else None
         return [([np.asarray(a)[batch] for a in leaves(each)], failed) for each in found.value]
 

@@ -60,7 +60,9 @@ def divmod(a: Any, b: Any, /) -> tuple[Any, Any]:
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    b = inexact(b)
+    # As in NumPy, its integers are compared in float64, and Python's yield to the other's type.
+    is_whole = np.result_type(b).kind in "iu" and not is_python_int(b)
+    b = np.float64(b) if is_whole else inexact(b)
     is_near = (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)
     return is_near | (a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
 
