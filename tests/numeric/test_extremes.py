@@ -88,3 +88,12 @@ def test_isclose_compares_with_numpys_integers_in_float64(device, dtype):
     if dtype is np.float32:
         x, n = x * 2**13, np.array([2**24, 2**24 + 1], np.int32)
     assert shoal.kernel(f, device=device)(x, n).tolist() == f(x, n).tolist() == [True, False]
+
+
+def test_an_average_in_float16_may_have_sums_beyond_it(device):
+    @shoal.kernel(device=device)
+    def kernel(v: shoal.Vec[3], w: shoal.Vec[3]):
+        return np.average(v, weights=w)
+
+    found = kernel(np.int16([[30000, 32000, 31000]]), np.float16([[2, 2, 4]]))
+    assert (found.dtype, found[0]) == (np.float16, np.float16(31000))
