@@ -6,6 +6,7 @@ import pytest
 
 import shoal
 from shoal import Stream
+from shoal._kernel import rng as generators
 from tests.runtime.work import double, held, positive, slowly
 
 
@@ -202,6 +203,24 @@ def test_a_call_may_use_the_generator_of_work_that_waits_for_it(device):
     stream.call(lambda: draw(0.0, rng))
     draw.options(stream=stream)(0.0, rng)
     assert rng.epoch == 2
+
+
+def test_a_generator_that_two_threads_move_at_once_loses_no_epoch(gpu, monkeypatch):
+    @shoal.kernel(device=gpu)
+    def draw(x, rng: shoal.Rng):
+        return x + rng.random()
+
+    def overtaken(*args):
+        monkeypatch.undo()
+        stream.call(lambda: drawn.append(draw(0.0, rng)))
+        stream.synchronize()
+        return generators.allocate(*args)
+
+    stream, rng, drawn = Stream(gpu), shoal.rng(1), []
+    monkeypatch.setattr(generators, "allocate", overtaken)
+    drawn.append(draw(0.0, rng))
+    alone = shoal.rng(1)
+    assert drawn == [draw(0.0, alone), draw(0.0, alone)]
 
 
 def test_numpy_results_are_ready_on_any_stream(device):

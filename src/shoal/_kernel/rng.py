@@ -32,6 +32,8 @@ class RandomState:
         self._sweeps: Sweeps[RandomState] = Sweeps()
         # Two threads must not launch with the same epoch.
         self._lock = new_lock()
+        # A stream's function takes only this one, under which nothing waits.
+        self._moving = new_lock()
 
     @property
     def seed(self) -> int:
@@ -67,7 +69,7 @@ class RandomState:
             self._is_recorded = True
 
     def _move_to(self, device: Device) -> None:
-        if self._epoch.device is not device:
+        while (old := self._epoch).device is not device:
             if self._is_recorded:
                 raise ArgumentValueError(
                     f"A graph on {self._epoch.device} uses this shoal.rng, so it must stay there. "
@@ -77,7 +79,9 @@ class RandomState:
             moved = allocate((), EPOCH_DTYPE, stream)
             stream._run([Upload(moved, NUMPY.view(epoch))])
             moved.owner = AlwaysValid(moved.owner)
-            self._epoch = moved
+            with self._moving:
+                if self._epoch is old:  # or else another thread has moved it, and may have drawn
+                    self._epoch = moved
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RandomState, (self._seed, self.epoch)
