@@ -73,6 +73,10 @@ def is_left_out(case, sample):
     )
     if is_in_order and any(_kind(x) in "fc" and _is_near_overflow(x) for x in sample):
         return True
+    if _has(case, "searchsorted|digitize") and kinds == {*"iu"} and _has_long_integer(sample):
+        return True  # NumPy compares them as floats
+    if "trapezoid" in case and "c" in kinds and _has_long_integer(sample):
+        return True  # the areas cancel
     if case == "np.ldexp(x, y)" and _kind(sample[1]) == "u" and sample[1] >= 2**31:
         return True  # ml_dtypes wraps the exponent
     if "gammaln" in case and 0 < abs(sample[0]) < 1e-308:
@@ -80,7 +84,7 @@ def is_left_out(case, sample):
     if "c" in kinds and _has(case, "log1p|sign"):
         return not _is_moderate(sample[0])  # NumPy's overflow, and lose small numbers
     if _has(case, "stats") and kinds <= {*"iu"}:
-        return any(abs(int(x)) > 2**53 for x in sample)  # SciPy's differences wrap
+        return _has_long_integer(sample)  # SciPy's differences wrap
     if _has(case, "nan_to_num|digitize") and working_float(sample) == BFLOAT16:
         return not _are_finite(sample)  # NumPy does not know that it is a float
     if case == "math.ulp(x)" and working_float(sample).itemsize < 8:
@@ -94,6 +98,10 @@ def is_left_out(case, sample):
     if ";" in case and _kind(sample[0]) in "iu" and kinds & {*"fc"}:
         return not case.startswith("grid")  # the `Vec` becomes one of floats
     return is_too_large(case, sample)
+
+
+def _has_long_integer(sample):
+    return any(abs(n) > 2**53 for x in sample if _kind(x) in "iu" for n in np.ravel(x).tolist())
 
 
 def _is_moderate(x):

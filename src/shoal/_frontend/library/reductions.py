@@ -134,8 +134,9 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
         require(axis is not None and weights.shape == (a.shape[axis],), "the weights do not fit")
         a, axis = np.moveaxis(a, axis, -1), -1
     is_whole, dtype = weights.dtype.kind in "biu", np.result_type(a, weights)
-    if dtype.itemsize == 2 and not is_whole:  # its sums would overflow long before the average
-        return average(np.float32(a), axis, np.float32(weights)).astype(dtype)
+    if dtype.itemsize == 2:  # its sums would overflow long before the average
+        wider = average(np.float32(a), axis, np.float32(weights))
+        return wider.astype(np.float64 if is_whole else dtype)
     whole = np.sum(weights, axis, dtype=np.float64 if is_whole else None)
     if np.any(whole == 0):
         raise ZeroDivisionError("the weights sum to zero")
