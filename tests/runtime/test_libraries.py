@@ -206,6 +206,22 @@ def test_pytorchs_capture_records_a_first_call(gpu, torch):
         shoal.Stream.default(gpu).synchronize()
 
 
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_cupys_capture_records_a_first_call(cupy, non_blocking):
+    x, y, stream = cupy.ones(3), cupy.zeros(3), cupy.cuda.Stream(non_blocking=non_blocking)
+    double(x)
+    legacy = shoal.Stream.adopt(1)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        stream.begin_capture()
+        assert legacy._is_capturing() != non_blocking
+        shoal.kernel(lambda x: x + 0.28125 + non_blocking)(x, out=y)
+        graph = stream.end_capture()
+        x.fill(2)
+        graph.launch()
+        assert y.tolist() == [2.28125 + non_blocking] * 3
+
+
 def test_a_capture_survives_releases_allocations_and_refused_reads(gpu, torch):
     x, graph = torch.ones(3, device=gpu), torch.cuda.CUDAGraph()
     gc.collect()  # PyTorch's own dead graphs would spoil the capture

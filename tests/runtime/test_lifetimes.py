@@ -13,6 +13,7 @@ import shoal
 from shoal._backends.cpu import compiler
 from shoal._runtime import compiled, timeline
 from tests.runtime.work import double, held, positive, slowly
+from tests.support import run_python
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -93,17 +94,29 @@ def test_code_that_pytorch_has_captured_stays(gpu, no_spare_code):
     assert y.tolist() == [9.125] * 4
 
 
-def test_unloading_spoils_no_capture_of_another_thread(gpu, no_spare_code):
-    torch = pytest.importorskip("torch")
+def test_unloading_spoils_no_capture_of_another_thread(gpu, tmp_path):
+    """In a new process shoal has not met the captured stream, and no other library has garbage."""
+    pytest.importorskip("torch")
+    script = """
+    import threading, torch, shoal
+    from shoal._runtime import compiled
+    from tests.runtime.test_lifetimes import free_dropped_code, scaling
+
     x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
-    scaling(10.125)(shoal.zeros(4, device=gpu))
+    scaling(10.125)(shoal.zeros(4, device="cuda"))
+    compiled._latest.clear()
+    loaded = len(compiled._loaded.values())
     with torch.cuda.graph(graph):
         y = x + 1
-        (thread := threading.Thread(target=free_dropped_code, args=[gpu])).start()
+        (thread := threading.Thread(target=free_dropped_code, args=["cuda"])).start()
         thread.join()
         y = y * 2
     graph.replay()
-    assert y.tolist() == [4] * 4
+    assert len(compiled._loaded.values()) < loaded
+    assert not shoal.Device("cuda")._backend._dropped_modules
+    print(y.tolist())
+    """
+    assert run_python(tmp_path, script).endswith("[4.0, 4.0, 4.0, 4.0]\n")
 
 
 def test_a_process_without_memory_maps_gets_an_error(monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 from shoal._backends.cuda.compiler import INSTALL_ADVICE, nvrtc_version
 from shoal._errors import DeviceError, OutOfMemoryError
 
-_SUCCESS, _OUT_OF_MEMORY, _NOT_READY = 0, 2, 600
+_SUCCESS, _OUT_OF_MEMORY, _NOT_READY, _CAPTURE_IMPLICIT = 0, 2, 600, 906
 _DEVICE_MEMORY = 2
 _CODE_TOO_NEW = (200, 209, 218, 222)
 
@@ -145,6 +145,14 @@ class Context:
             return _SUCCESS, status
         finally:
             self._exchange(before)
+
+    def is_capturing(self, stream: Any) -> bool:
+        """The legacy stream counts as captured while a blocking one is, since it cannot be used."""
+        ask = self.api.cuStreamIsCapturing
+        status, state = self.call(lambda: (_SUCCESS, ask(stream)))
+        if status and status != _CAPTURE_IMPLICIT:
+            raise _error(ask, status)
+        return bool(status or state)
 
     def attribute(self, name: str) -> int:
         key = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")

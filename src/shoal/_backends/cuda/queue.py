@@ -141,7 +141,7 @@ class Queue(interface.Queue):
             wait_until(self.is_idle)
 
     def is_capturing(self) -> bool:
-        return bool(self._context.call(self._api.cuStreamIsCapturing, self._stream))
+        return self._context.is_capturing(self._stream)
 
 
 class PerThreadQueue(Queue):
