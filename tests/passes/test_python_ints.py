@@ -70,6 +70,22 @@ def test_a_result_is_reported_if_and_only_if_it_wraps(s, op):
         assert warns(after, x, y) != I64.holds(exact)
 
 
+def test_a_long_formula_tests_only_its_terms(s):
+    x, y, total = s.input(), s.input(), 2**55
+    for factor in range(2, 9):
+        total = s.add(total, s.sub(s.mul(x, factor, attr=SITE), y, attr=SITE), attr=SITE)
+    after = lowered(s.function(total))
+    assert "xor" not in ops(after)
+    edges = (
+        *SOME,
+        *(sign * 2**bits + at for sign in (1, -1) for bits in (48, 58) for at in (-1, 0)),
+    )
+    for x, y in itertools.product(edges, edges):
+        exact = 2**55 + 35 * x - 7 * y
+        assert outcome(after, x, y)[0] == [const(I64, exact).attr]
+        assert warns(after, x, y) != I64.holds(exact)
+
+
 def test_a_running_product_fails_where_it_is_too_large(s):
     after = lowered(s.function(*s.each(s.input(), lambda _, p: [s.mul(p, 3, attr=SITE)], 1)))
     for n in (0, 1, 39, 40, 200):

@@ -7,11 +7,14 @@ from typing import NamedTuple
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import F64, I64, U64
-from shoal._passes.python_ints.intervals import INT64, Interval
+from shoal._passes.python_ints.intervals import INT64, Interval, result_of
 from shoal._passes.python_ints.wide import Integer
 
 # Beside a factor of no more bits, the other is seldom large enough to raise a needless doubt.
 _SMALL_BITS = 21
+# Few terms are beyond these sizes, so a test of the terms seldom raises a needless doubt either.
+_TERM_BITS = (48, 40)
+_OF_FORMULAS = ("add", "sub", "mul", "neg")
 
 
 class Doubt(NamedTuple):
@@ -33,7 +36,10 @@ def doubt_of(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> Do
         x, slope, offset = line
         least, most = sorted((end - offset) * (1 if slope > 0 else -1) for end in INT64)
         return Doubt(_is_outside(b, x, -(-least // abs(slope)), most // abs(slope)))
-    inherited, own = any_doubt(b, operands), _may_wrap(b, op, low, operands[0], operands[-1])
+    inherited = any_doubt(b, operands)
+    if inherited is not FALSE and op in _OF_FORMULAS and (bounds := _safe_terms(op, operands)):
+        return Doubt(any_outside(b, bounds), is_sure=False)
+    own = _may_wrap(b, op, low, operands[0], operands[-1])
     if op == "and" and (masks := [x.low for x in operands if x.doubt is FALSE]):
         inherited = b.emit("and", inherited, b.emit("lt", masks[0], const(I64, 0)))
     return own if inherited is FALSE else Doubt(b.emit("or", inherited, own.holds), is_sure=False)
@@ -44,6 +50,30 @@ def any_outside(b: Builder, bounds: Sequence[tuple[Integer, Interval]]) -> Value
     for x, interval in bounds:
         found = b.emit("or", found, _is_outside(b, x, *interval))
     return found
+
+
+def _safe_terms(op: str, operands: Sequence[Integer]) -> list[tuple[Integer, Interval]]:
+    """Bounds on the terms of a formula within which it fits: one test each, however long it is."""
+    for bound in map(Interval.of_bits, _TERM_BITS):
+        found: dict[Integer, Interval] = {}
+        if _given(bound, op, operands, found).fits:
+            return [(x, each) for x, each in found.items() if x.op not in _OF_FORMULAS]
+    return []
+
+
+def _given(
+    bound: Interval, op: str, operands: Sequence[Integer], found: dict[Integer, Interval]
+) -> Interval:
+    """A formula's interval, given a bound on its terms. Those of its parts go into `found`."""
+    for x in (x for x in operands if x not in found):
+        if x.op in _OF_FORMULAS:
+            found[x] = _given(bound, x.op, x.operands, found)
+        else:
+            is_constant = x.low.op == "const" and x.doubt is FALSE
+            found[x] = x.interval if is_constant else x.interval.within(bound)
+    result = result_of(op, found[operands[0]], found[operands[-1]])
+    assert result is not None
+    return result
 
 
 def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] | None:

@@ -263,7 +263,7 @@ class Intervals:
             is_pythons(value) or 0 <= b.low <= b.high < value.type.bits
         ):
             return Interval.around(0, *a) if op == "shr" else None
-        return _result(op, a, b)
+        return result_of(op, a, b)
 
     def _selected(self, condition: Value, a: Value, b: Value) -> Interval:
         if condition.op in ("lt", "le") and {*condition.args} == {a, b}:
@@ -296,7 +296,7 @@ def _halfway_to(start: Value, step: Value) -> Value | None:
     return None
 
 
-def _result(op: str, a: Interval, b: Interval) -> Interval | None:
+def result_of(op: str, a: Interval, b: Interval) -> Interval | None:
     largest = max(map(abs, a))
     match op:
         case "add" | "sub" | "mul":
