@@ -165,6 +165,27 @@ def test_a_clock_of_numpys_is_rounded_as_numpy_does(device):
     assert not np.any(shoal.kernel(f, device=device)(np.float32([1]), T0, 50))
 
 
+@pytest.mark.parametrize("math_mode", ["fast", "exact"])
+@pytest.mark.parametrize(
+    "time", [lambda i, dt: i * dt, lambda i, dt: i / dt, lambda i, dt: 3.3 * dt + i * dt]
+)
+def test_a_clock_that_is_set_from_its_count_reaches_its_end(device, time, math_mode):
+    def f(x, n, dt):
+        t, passes = 0.0, 0
+        for i in range(1, 2 * n):
+            if t >= time(n, dt):
+                break
+            if x > 0:
+                t = time(i, dt)
+            passes += 1
+        return passes, t == time(n, dt), time(n, dt) - t == 0
+
+    kernel, rng = shoal.kernel(f, device=device, math=math_mode), np.random.default_rng(0)
+    for n, dt in zip(rng.integers(3, 200, 60).tolist(), rng.random(60).tolist(), strict=True):
+        found = kernel(np.float32([1, -1]), n, dt)
+        assert [each.tolist() for each in found] == [[n, 2 * n - 1], [True, False], [True, False]]
+
+
 def potential(r, depth):
     return 4 * depth * (1 / r**12 - 1 / r**6)
 

@@ -1,7 +1,8 @@
 """Keeps a float32 clock apart from the shared Python float that it starts at.
 
 At t = 1.7e9, `t += 1` would change nothing. So the time since the start goes round the loop, and
-`t - t0` or `t < t1` set it against a difference that is worked out once, in float64.
+`t - t0` or `t < t1` set it against a difference that is worked out once, in float64. A clock
+that is set to `i * dt` must reach `n * dt`, so for it that end is worked out in float32 too.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from shoal._ir.types import F32, F64
 from shoal._passes.rewriter import Rewriter
 
 _SUMS, _COMPARISONS = ("add", "sub"), ("lt", "le", "eq", "ne")
+_ARITHMETIC = (*_SUMS, "mul", "div")
+_DEPTH = 4
 
 
 class _Time(NamedTuple):
@@ -55,10 +58,33 @@ def _ticks(c: Carried, owners: Mapping[Value, Carried]) -> set[Value]:
     return ticks
 
 
+def _shared_terms(value: Value, depth: int = _DEPTH) -> set[Value] | None:
+    """The float64s in a formula of nothing but them and integers."""
+    if _is_fixed(value):
+        return {value.args[0] if value.args else value}
+    if value.op == "cast" and value.args[0].type.is_integer:
+        return set()
+    if not depth or value.op not in _ARITHMETIC:
+        return None
+    first, second = (_shared_terms(arg, depth - 1) for arg in value.args)
+    return None if first is None or second is None else first | second
+
+
+def _setting_of(c: Carried) -> Value:
+    """What a pass sets a variable to, where it does not leave it alone."""
+    value = c.next
+    while value.op == "select" and c.inside in value.args[1:]:
+        value = value.args[1 + (value.args[1] is c.inside)]
+    return value
+
+
 class _Rebase(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._owners = {c.result: c for loop in loops(function.body) for c in loop.carried}
+        self._settings = {
+            v: _setting_of(c) for c in self._owners.values() for v in (c.inside, c.result)
+        }
         self._times: dict[Value, _Time] = {}
         self._ticks: set[Value] = set()
 
@@ -76,10 +102,33 @@ class _Rebase(Rewriter):
         other, fixed = old.args if is_first else old.args[::-1]
         if other in times and _is_fixed(fixed) and old.op != "add":
             return self._against(old.op, times[other], self._wide(fixed), is_first)
+        if old.op != "add" and (forms := self._as_it_is_set(other, fixed)):
+            own, end = self.new(other), self.new(fixed)
+            for form in forms:
+                end = b.emit("select", b.emit("eq", own, form), form, end)
+            return b.emit(old.op, *(own, end) if is_first else (end, own))
         if old.op in _SUMS and _is_shared(fixed) and (old.op == "add" or not is_first):
             since = self.new(other) if old.op == "add" else b.emit("neg", self.new(other))
             times[old] = _Time(self._wide(fixed), since)
         return super().value(old, args)
+
+    def _as_it_is_set(self, clock: Value, end: Value) -> list[Value]:
+        """What a shared formula may come to in float32, if a loop sets a variable by its like."""
+        setting = self._settings.get(clock)
+        if not (setting and _is_shared(end) and end.args[0].op == setting.op):
+            return []
+        if setting.op not in _ARITHMETIC or not (terms := _shared_terms(setting)):
+            return []
+
+        def rounded(wide: Value, depth: int) -> Value:
+            if wide in terms or not depth or wide.op not in _ARITHMETIC:
+                return self.b.cast(self.new(wide), F32)
+            return self.b.emit(wide.op, *(rounded(arg, depth - 1) for arg in wide.args))
+
+        plain = rounded(end.args[0], _DEPTH)
+        # Fast math may yet fuse the loop's product with its sum.
+        pairs = (plain.args, plain.args[::-1]) if plain.op == "add" else ()
+        return [plain, *(self.b.emit("fma", *x.args, y) for x, y in pairs if x.op == "mul")]
 
     def _against(self, op: str, time: _Time, fixed: Value, is_first: bool) -> Value:
         """Both sides are measured from the start if they are near, and otherwise from zero."""
