@@ -196,3 +196,14 @@ def test_failures(device, line, error):
     with pytest.raises(error) as caught:
         kernel.options(device=device)(*args)
     assert caught.value.count == 2
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.complex64])
+def test_a_python_number_yields_to_the_array_that_it_is_joined_to(device, dtype):
+    @shoal.kernel(device=device)
+    def joined(v: shoal.Vec[200], y):
+        return np.append(v, y), np.hstack([1, v])
+
+    appended, stacked = joined(np.ones((2, 200), dtype), 3)
+    assert appended.dtype == stacked.dtype == dtype
+    assert appended[1, -2:].tolist() == [1, 3] and (stacked == 1).all()

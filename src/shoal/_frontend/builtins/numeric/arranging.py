@@ -16,7 +16,7 @@ from shoal._frontend.large import arranging, making
 from shoal._frontend.library import joining
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, List, Number, Own, Table
+from shoal._frontend.values import NUMBERS, Array, Kind, List, Number, Own, Table
 from shoal._ir.annotations import Role
 
 # Each function's parameters after the array.
@@ -93,7 +93,7 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
         if function in _JOINS:
             a = [arrays.as_array(t, piece) for piece in iteration.items_of(t, a)]
             if _are_large(t, a):
-                return t.call(_JOINS[function][1], tuple(a), *args, **kwargs)
+                return t.call(_JOINS[function][1], _with_typed_numbers(t, a), *args, **kwargs)
         return arrange(t, a, change)
 
 
@@ -161,6 +161,13 @@ def _are_large(t: Tracer, pieces: list[Any]) -> bool:
         return True
     is_many = not lengths.fits_registers(t, (sum(map(math.prod, shapes)),))
     return is_many and any(isinstance(piece, Table) for piece in pieces)
+
+
+def _with_typed_numbers(t: Tracer, pieces: list[Any]) -> tuple[Any, ...]:
+    """Python's numbers yield to the arrays beside them, as they do in registers."""
+    common = functools.reduce(functools.partial(kinds.promote, t), (kind_of(t, x) for x in pieces))
+    kind = Kind(kinds.default_dtype(common))
+    return tuple(kinds.coerce(t, x, kind) if isinstance(x, NUMBERS) else x for x in pieces)
 
 
 def _join(t: Tracer, pieces: list[Any], join: Any) -> Any:
