@@ -78,7 +78,7 @@ def test_a_long_formula_tests_only_its_terms(s):
     assert "xor" not in ops(after)
     edges = (
         *SOME,
-        *(sign * 2**bits + at for sign in (1, -1) for bits in (48, 58) for at in (-1, 0)),
+        *(sign * 2**bits + at for sign in (1, -1) for bits in (48, 56, 58) for at in (-1, 0)),
     )
     for x, y in itertools.product(edges, edges):
         exact = 2**55 + 35 * x - 7 * y

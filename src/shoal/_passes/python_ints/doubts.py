@@ -13,7 +13,9 @@ from shoal._passes.python_ints.wide import Integer
 # Beside a factor of no more bits, the other is seldom large enough to raise a needless doubt.
 _SMALL_BITS = 21
 # Few terms are beyond these sizes, so a test of the terms seldom raises a needless doubt either.
-_TERM_BITS = (48, 40)
+_TERM_BITS = (56, 48, 40)
+# A test of each of fewer steps costs no more, and raises no doubt of a difference of large terms.
+_LEAST_STEPS = 5
 _OF_FORMULAS = ("add", "sub", "mul", "neg")
 
 
@@ -53,11 +55,12 @@ def any_outside(b: Builder, bounds: Sequence[tuple[Integer, Interval]]) -> Value
 
 
 def _safe_terms(op: str, operands: Sequence[Integer]) -> list[tuple[Integer, Interval]]:
-    """Bounds on the terms of a formula within which it fits: one test each, however long it is."""
+    """Bounds on the terms of a long formula within which it fits, so that each needs one test."""
     for bound in map(Interval.of_bits, _TERM_BITS):
         found: dict[Integer, Interval] = {}
         if _given(bound, op, operands, found).fits:
-            return [(x, each) for x, each in found.items() if x.op not in _OF_FORMULAS]
+            terms = [(x, each) for x, each in found.items() if x.op not in _OF_FORMULAS]
+            return terms if 1 + len(found) - len(terms) >= _LEAST_STEPS else []
     return []
 
 
