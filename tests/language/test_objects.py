@@ -66,6 +66,25 @@ def test_a_reflection_that_numpys_numbers_pass_over_warns():
             assert shoal.kernel(f)([5.0]) == 4
 
 
+@pytest.mark.filterwarnings("error")
+def test_reflections_on_which_numpy_and_python_agree():
+    class Own(np.float64):
+        def __radd__(self, other):
+            return -5.0
+
+    class Declining(float):
+        def __radd__(self, other):
+            return NotImplemented
+
+    own, declining = Own(2.0), Declining(2.0)
+
+    def f(v: shoal.Vec[2]):
+        return v[0] + own, v[0] + declining, (v + own)[1]
+
+    v = np.float32([5, 6])
+    assert shoal.kernel(f)(v) == f(v) == (-5, 7, 8)
+
+
 def test_assigning_to_a_frozen_dataclass_warns():
     @dataclasses.dataclass(frozen=True)
     class Fixed:

@@ -247,6 +247,11 @@ def test_units_are_warned_of(door):
         assert np.array_equal(door(Wrapped("dimensionless")), door(np.ones(2)))
 
 
+def test_a_tolerance_with_a_unit_is_warned_of():
+    with pytest.warns(shoal.AccuracyWarning, match="quantity in km"):
+        shoal.ode.solve_ivp(lambda t, y: -y, (0, 1), [1.0], atol=np.ones(1).view(Quantity))
+
+
 @pytest.mark.parametrize("door", SINGLE_DOORS)
 def test_masks_are_refused(door):
     masked = np.ma.array([1.0, 2.0], mask=[0, 1])

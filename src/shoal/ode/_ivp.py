@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
+from shoal._runtime.bridges.meanings import warn_of_units
 from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Event
@@ -96,6 +97,7 @@ def _jacobian(jac: Any) -> Any:
 
 
 def _tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
+    warn_of_units(value)
     with contextlib.suppress(ValueError):  # if it is ragged
         array = np.asarray(value)
         if array.size and array.dtype.kind in "iuf" and array.min() >= 0:

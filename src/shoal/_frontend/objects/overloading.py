@@ -25,7 +25,7 @@ def by_own_methods(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
             result = t.call(method, other)
             if owner is b and _is_broadcast(a, b) and isinstance(result, (*NUMBERS, *ARRAYS)):
                 result = arrays.elementwise(t, partial(t.call, method), a, is_pure=False)
-            elif owner is b and owner is not a and _may_be_passed_over(t, a, b):
+            elif owner is b and result is not NotImplemented and _may_be_passed_over(t, a, b):
                 warn_of_accuracy(
                     f"The kernel calls {name} of a number's subclass, as Python's numbers do. "
                     "NumPy's would not. Convert one operand with float() to say which you mean."
@@ -73,8 +73,8 @@ def _may_be_passed_over(t: Tracer, number: Any, other: Any) -> bool:
     if not isinstance(number, NUMBERS) or not isinstance(base_of(t, other), NUMBERS):
         return False
     cls, kind = class_of(other) or object, kinds.kind_of(t, number)
-    is_numpys = not (kind.weak or isinstance(number, bool) or issubclass(cls, kind.dtype.type))
-    return is_numpys and _is_operand(cls)
+    is_numpys = not kind.weak and kind.category != "b"  # Python's bools have no kind of their own
+    return is_numpys and not issubclass(cls, np.generic) and _is_operand(cls)
 
 
 def _is_operand(cls: type | None) -> bool:
@@ -82,7 +82,8 @@ def _is_operand(cls: type | None) -> bool:
         return False
     if hasattr(cls, "__array_ufunc__"):
         return cls.__array_ufunc__ is not None
-    return bool(getattr(cls, "__array_priority__", 0) <= 0)
+    priority = getattr(cls, "__array_priority__", 0)
+    return priority is np.generic.__array_priority__ or bool(priority <= 0)
 
 
 def _eq_to_invert(t: Tracer, owner: Any) -> Any:

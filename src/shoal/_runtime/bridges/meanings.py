@@ -47,7 +47,7 @@ def warn_of_units(array: Any) -> bool:
     if unit is None or str(unit) in ("", "dimensionless"):
         return False
     warn_of_accuracy(
-        f"A quantity in {unit} is passed as bare numbers, since shoal computes without units. "
+        f"A quantity in {unit} loses its unit, since shoal computes without units. "
         "Pass its numbers in the unit that you mean, as .to_value(unit) or .m_as(unit) gives them."
     )
     return True
