@@ -6,6 +6,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import shoal
 from tests.language.checks import FLOATS, INTS, assert_as_python, exact
@@ -195,7 +196,8 @@ def test_a_kernel_calls_another(device):
     def f(x):
         return inner([1.0, x], x), inner(np.array([x, x]), 2, scale=x)
 
-    first, second = exact(f, device)([2.5, 0.5])
+    with pytest.warns(shoal.AccuracyWarning):
+        first, second = exact(f, device)([2.5, 0.5])
     assert (first.tolist(), second.tolist()) == ([11.0, 1.0], [15.0, 1.0])
 
 

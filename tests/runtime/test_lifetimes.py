@@ -103,17 +103,16 @@ def test_unloading_spoils_no_capture_of_another_thread(gpu, tmp_path):
     from tests.runtime.test_lifetimes import free_dropped_code, scaling
 
     x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
-    scaling(10.125)(shoal.zeros(4, device="cuda"))
+    assert scaling(10.125)(shoal.zeros(4, device="cuda"))[0].item() == 10.125
     compiled._latest.clear()
-    loaded = len(compiled._loaded.values())
+    assert (dropped := shoal.Device("cuda")._backend._dropped_modules)
     with torch.cuda.graph(graph):
         y = x + 1
         (thread := threading.Thread(target=free_dropped_code, args=["cuda"])).start()
         thread.join()
+        assert not dropped
         y = y * 2
     graph.replay()
-    assert len(compiled._loaded.values()) < loaded
-    assert not shoal.Device("cuda")._backend._dropped_modules
     print(y.tolist())
     """
     assert run_python(tmp_path, script).endswith("[4.0, 4.0, 4.0, 4.0]\n")
