@@ -73,6 +73,14 @@ def test_arrays_in_loops(device, setting):
     check(device, setting, ARRAYS, 4)
 
 
+def test_an_or_of_bools_that_nvrtc_13_0_would_get_wrong(device):
+    """It drops the first term of `trapezoid`, but only in a kernel with all of these."""
+    cases = [f"np.{name}.outer(v[:2], w)" for name in ("add", "subtract", "power")]
+    cases += [f"v {sign} w" for sign in "+-*/"]
+    cases += ["math.dist(v, w)", "np.sum(v, dtype=w.dtype)", "np.trapezoid(v, w)"]
+    assert not faults(device, Setting(np.dtype(bool), np.dtype(bool), is_long=True), cases)
+
+
 def _names_in_cases():
     return {*re.findall(r"\w+", " ".join([*NUMBERS, *ARRAYS]))}
 

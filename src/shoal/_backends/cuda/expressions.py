@@ -56,6 +56,10 @@ def expression(value: Value, *args: str) -> str:
     wraps = f"({C_TYPES[U64 if type.bits == 64 else U32]})" if type.is_integer else ""
     if op in _WRAPPING:
         return f"{wraps}{a} {_WRAPPING[op]} {wraps}{b}"
+    if op == "or" and type is BOOL:
+        # `|` would promote them, and NVRTC before 13.4 can turn `a & (b | c)` of integers that are
+        # 0 or 1 into `a & ~(b & c)`.
+        return f"{a} || {b}"
     if op in _INFIX:
         return f"{a} {_INFIX[op]} {b}"
     if op in ("quot", "rem"):
