@@ -136,7 +136,7 @@ def _points(t: Tracer, grid: Grid) -> Any:
 
 
 def concatenated(t: Tracer, pieces: list[Any], axis: int) -> Table:
-    kind = functools.reduce(functools.partial(kinds.promote, t), (Kind(x.dtype) for x in pieces))
+    kind = kinds.promote_all(t, (Kind(x.dtype) for x in pieces))
     return arranging.joined(t, [making.in_memory(t, piece) for piece in pieces], axis, kind.dtype)
 
 

@@ -1,5 +1,7 @@
 """The types of numbers: NumPy 2's promotion, and conversion between them."""
 
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -89,6 +91,10 @@ def promote(t: Tracer, a: Kind, b: Kind) -> Kind:
     if RANK[a.category] == RANK[b.category]:
         return b
     return complex_kind(b) if b.category == "f" else Kind(a.dtype)
+
+
+def promote_all(t: Tracer, kinds: Iterable[Kind]) -> Kind:
+    return functools.reduce(functools.partial(promote, t), kinds)
 
 
 def common_kind(t: Tracer, *numbers: Any) -> Kind:

@@ -165,7 +165,7 @@ def _are_large(t: Tracer, pieces: list[Any]) -> bool:
 
 def _with_typed_numbers(t: Tracer, pieces: list[Any]) -> tuple[Any, ...]:
     """Python's numbers yield to the arrays beside them, as they do in registers."""
-    common = functools.reduce(functools.partial(kinds.promote, t), (kind_of(t, x) for x in pieces))
+    common = kinds.promote_all(t, (kind_of(t, x) for x in pieces))
     kind = Kind(kinds.default_dtype(common))
     return tuple(kinds.coerce(t, x, kind) if isinstance(x, NUMBERS) else x for x in pieces)
 

@@ -68,7 +68,7 @@ def _result_type(t: Tracer, first: Any, /, *others: Any) -> DType:
         kind_of(t, x) if isinstance(x, (*NUMBERS, *ARRAY_LIKES)) else Kind(named_dtype(t, x))
         for x in (first, *others)
     ]
-    return functools.reduce(functools.partial(kinds.promote, t), found).dtype
+    return kinds.promote_all(t, found).dtype
 
 
 implements(np.iscomplexobj)(lambda t, x: kind_of(t, x).category == "c")

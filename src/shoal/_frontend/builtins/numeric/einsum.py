@@ -60,7 +60,7 @@ def _in_loops(
 ) -> Any:
     placed = [(name, making.in_memory(t, x) if name else x) for name, x in factors]
     types = (Kind(x.dtype) if name else kinds.kind_of(t, x) for name, x in placed)
-    kind = functools.reduce(functools.partial(kinds.promote, t), types)
+    kind = kinds.promote_all(t, types)
     multiply = functools.partial(arrays.ufunc, t, operator.mul)
 
     def total(index: tuple[Any, ...]) -> Any:
