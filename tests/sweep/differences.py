@@ -85,8 +85,10 @@ def is_left_out(case, sample):
         return not _is_moderate(sample[0])  # NumPy's overflow, and lose small numbers
     if _has(case, "stats") and kinds <= {*"iu"}:
         return _has_long_integer(sample)  # SciPy's differences wrap
-    if _has(case, "nan_to_num|digitize") and working_float(sample) == BFLOAT16:
+    if "nan_to_num" in case and working_float(sample) == BFLOAT16:
         return not _are_finite(sample)  # NumPy does not know that it is a float
+    if "digitize" in case and _has_bfloat16(sample):
+        return not _are_finite(sample)  # ml_dtypes before 0.7 does not sort NaN to the end
     if case == "math.ulp(x)" and working_float(sample).itemsize < 8:
         return True  # it is float32's
     if case == "np.dot(v, y)" or case.startswith("sorted"):
@@ -102,6 +104,10 @@ def is_left_out(case, sample):
 
 def _has_long_integer(sample):
     return any(abs(n) > 2**53 for x in sample if _kind(x) in "iu" for n in np.ravel(x).tolist())
+
+
+def _has_bfloat16(sample):
+    return any(x.dtype == BFLOAT16 for x in sample if not _is_python(x))
 
 
 def _is_moderate(x):
@@ -184,7 +190,7 @@ def _is_listed_integer(case, sample, ours, theirs):
 def _is_listed_float(case, sample, ours, is_pythons):
     types, working = [x.dtype for x in sample if not _is_python(x)], working_float(sample)
     floats = [each for each in types if category(each) in "fc"]
-    if BFLOAT16 in types:
+    if _has_bfloat16(sample):
         return True
     if "weights" in case and _kind(sample[-1]) in "biu":
         return ours in (np.float64, np.complex128)
@@ -226,6 +232,8 @@ def other_references(case, sample):
     yield case, [x.item() if isinstance(x, np.bool_) else x for x in sample]
     if case == "np.linalg.matrix_power(m, 3)":  # a product of bfloat16 is stored as bfloat16
         yield "(m @ m).astype(m.dtype) @ m", sample
+    if "np.isclose" in case and _has_bfloat16(sample) and working_float(sample).itemsize < 8:
+        yield case, converted("f", np.float32)  # ml_dtypes before 0.7 compares in float64
     if _has(case, _OF_SEQUENCES) and _do_python_ints_fit(sample):
         types = [x.dtype.type for x in sample if not _is_python(x)]
         yield case, [types[0](x) if types and type(x) is int else x for x in sample]
