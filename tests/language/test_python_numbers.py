@@ -146,7 +146,40 @@ def backwards(x, t0, t1, dt):
     return x * (t - t0)
 
 
-@pytest.mark.parametrize("function", [stepped, indexed, backwards])
+def set_last(x, t0, t1, dt):
+    t, i, area = t0, 0, 0.0
+    while t < t1:
+        area += x * (t - t0) * dt
+        i += 1
+        t = t0 + i * dt
+    return area, x * (t - t0)
+
+
+def last_crossing(x, t0, t1, dt):
+    found = -1.0
+    for period in range(int(x * 4)):
+        for i in range(int(x * 3)):
+            if i % 2:
+                found = (10 * period + i) * (float(x) * dt) + t0
+    return x * (found - t0), x * (found == -1.0), x * (found < t1)
+
+
+def used_after(x, t0, t1, dt):
+    for i in range(int(x * 8) + 2):
+        t = t0 + i * dt
+    return t1 - t
+
+
+def unrolled(x, t0, t1, dt):
+    t = t0
+    for i in range(3):
+        t = t0 + i * dt if x > i else t
+    return t - t0, x * (t < t1), x * ((0.3 if x > 1 else dt) == dt)
+
+
+@pytest.mark.parametrize(
+    "function", [stepped, indexed, backwards, set_last, last_crossing, used_after, unrolled]
+)
 @pytest.mark.parametrize("start", [0.0, -3.0, T0])
 def test_a_clock_keeps_its_steps_beside_a_large_start(device, function, start):
     kernel = shoal.kernel(function, device=device, max_steps=1000)
@@ -184,6 +217,24 @@ def test_a_clock_that_is_set_from_its_count_reaches_its_end(device, time, math_m
     for n, dt in zip(rng.integers(3, 200, 60).tolist(), rng.random(60).tolist(), strict=True):
         found = kernel(np.float32([1, -1]), n, dt)
         assert [each.tolist() for each in found] == [[n, 2 * n - 1], [True, False], [True, False]]
+
+
+@pytest.mark.parametrize("start", [0.0, 0.7, -3.0, T0])
+def test_a_clock_that_is_set_from_a_start_reaches_its_end(device, start):
+    def f(x, t0, n, dt):
+        t, passes = t0, 0
+        for i in range(1, 2 * n):
+            if t >= t0 + n * dt:
+                break
+            if x > 0:
+                t = t0 + i * dt
+            passes += 1
+        return passes, t == n * dt + t0
+
+    kernel, rng = shoal.kernel(f, device=device), np.random.default_rng(0)
+    for n, dt in zip(rng.integers(3, 200, 60).tolist(), rng.random(60).tolist(), strict=True):
+        found = kernel(np.float32([1, -1]), start, n, dt)
+        assert [each.tolist() for each in found] == [[n, 2 * n - 1], [True, False]]
 
 
 def potential(r, depth):

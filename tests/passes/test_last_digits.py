@@ -8,6 +8,7 @@ from shoal._ir.types import F32, F64, I64
 from shoal._passes.cancelling import cancelling_sums
 from shoal._passes.clocks import rebase_clocks
 from shoal._passes.edges import is_whole, near_edges
+from shoal._passes.set_clocks import compare_set_clocks
 from shoal._passes.simplify import pruned
 from tests.passes.small import Small, applied, loops_of, outcome
 
@@ -43,6 +44,19 @@ def test_an_offset_from_a_shared_start_comes_back_whole(s):
     t0, since = shared(s), s.input(F32)
     after = rebase_clocks(s.function(s.sub(s.add(t0, since), t0)))
     assert outcome(after, 1.7e9, 0.5)[0] == [0.5]
+
+
+def test_a_clock_that_is_set_on_some_passes_keeps_its_time(s):
+    t0, dt, last = shared(s), shared(s), s.input()
+
+    def step(i, t):
+        return [s.select(s.le(i, last), s.add(t0, s.mul(s.b.cast(i, F32), dt)), t)]
+
+    (end,) = s.each(9, step, t0)
+    after = pruned(compare_set_clocks(s.function(s.sub(end, t0), s.lt(end, 0.0))))
+    for start, count in ((1.7e9, 6), (-3.0, 6), (-3.0, 8), (0.0, 4), (1.7e9, -1)):
+        since = 0.375 * max(count, 0)
+        assert outcome(after, start, 0.375, count)[0] == [since, start + since < 0]
 
 
 def test_a_variable_that_is_scaled_is_no_clock(s):

@@ -24,6 +24,7 @@ from shoal._passes.recompute import recompute_elements
 from shoal._passes.reuse import reuse_across_passes
 from shoal._passes.rings import shorten_rings
 from shoal._passes.scratch import lay_out
+from shoal._passes.set_clocks import compare_set_clocks
 from shoal._passes.simplify import prune, pruned, simplify
 from shoal._passes.slide import slide_elements
 from shoal._passes.tabulate import tabulate
@@ -40,7 +41,8 @@ def settle_arithmetic(
     function: Function, math: str, integer_bits: Mapping[int, int] | None = None
 ) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
-    function = simplify(rebase_clocks(lower_python_ints(function, integer_bits or {})))
+    function = lower_python_ints(function, integer_bits or {})
+    function = simplify(rebase_clocks(compare_set_clocks(function)))
     if math == "exact":
         return pruned(tabulate(function, keeps_bits=True))
     if math == "fast":
