@@ -99,6 +99,21 @@ def test_a_sweep_is_not_reduced(reduced):
             solve()
 
 
+@pytest.mark.parametrize(
+    "doubtful",
+    [
+        lambda t, y, k: -y * k * np.any(t < k + 5),
+        lambda t, y, k: -y * k * (k > 0).all(),
+        lambda t, y, k: -y * np.linalg.norm(np.atleast_1d(k)),
+        lambda t, y, k: [-np.sum(k * y)],
+    ],
+)
+def test_what_may_be_meant_for_a_sweep_warns(doubtful):
+    with pytest.warns(shoal.AccuracyWarning, match=r"args\[0\] is a sweep"):
+        sol = solve_ivp(doubtful, (0, 1), [1], args=(RATES,), rtol=1e-8)
+    np.testing.assert_allclose(sol.y_final[:, 0], np.exp(-RATES), rtol=1e-5)
+
+
 def test_other_single_numbers_may_be_reduced(device):
     def fun(t, y, swept, shared, declared: float):
         return [-swept * np.linalg.norm(y[0]) * np.sum(shared) / np.max(declared)]

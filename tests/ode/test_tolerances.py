@@ -55,15 +55,17 @@ def test_a_stiff_solutions_events_are_found_and_exact(device):
     np.testing.assert_allclose(sol.t_final, 2.5 * np.pi, atol=1e-6)
 
 
-def test_a_jump_that_no_step_can_resolve_fails_nothing(device):
-    times = np.linspace(0, 2, 9)
+def test_a_stiff_jump_is_followed_or_fails(device):
+    times, rates = np.linspace(0, 2, 9), np.float32(10.0 ** np.arange(1, 19))
     sol = solve_ivp(
-        lambda t, y: 1e12 * ((t > 1) - y), (0, 2), 0 * ONE, "Rodas", times,
-        events=lambda t, y: y[0] - 0.5, device=device,
+        lambda t, y, rate: rate * ((t > 1) - y), (0, 2), [0], "Rodas", times,
+        events=lambda t, y, _: y[0] - 0.5, args=(rates,), device=device,
     )  # fmt: skip
-    assert sol.success
-    np.testing.assert_allclose(np.delete(sol.y[0] - (times > 1), 4), 0, atol=1e-3)
-    assert sol.t_events[0] == pytest.approx(1, abs=1e-5)
+    ok = sol.success
+    assert ok[:8].all() and (sol.status[~ok] == Status.STEP_TOO_SMALL).all()
+    exact = -np.expm1(-np.outer(rates, np.maximum(times - 1, 0)))
+    np.testing.assert_allclose(sol.y[ok, 0], exact[ok], atol=1e-3)
+    np.testing.assert_allclose(sol.t_events[0][ok], 1 + math.log(2) / rates[ok], atol=1e-4)
 
 
 def test_rodas_with_a_function_that_has_no_complex_derivative(device):
@@ -116,6 +118,9 @@ def test_without_atol_a_state_can_leave_0_and_return_to_it(device):
         ({"t_span": (100, 101)}, 4),
         ({"t_span": (0.1, shoal.asarray(ONE))}, 4),
         ({"y0": np.ones(1, np.float16)}, 4),
+        ({"t_span": (0, [1]), "t_eval": np.linspace(0, 1, 10_001)}, 4),
+        ({"method": "Rodas"}, 8),
+        ({"atol": 1e-30}, 8),
         ({"rtol": 1e-6}, 8),
         ({"rtol": [1e-6]}, 8),
         ({"y0": np.ones(1, np.float16), "rtol": 1e-6}, 8),
@@ -190,6 +195,45 @@ def test_a_float32_state_far_from_the_origin(device):
     for sol in (ordinary, stochastic):
         assert sol.y_final.dtype == np.float32
         assert sol.y_final[0] == pytest.approx(math.exp(-3), rel=3e-3)
+
+
+@pytest.mark.parametrize(("far", "length"), [(10**8, 3), (1e4, 0.1)])
+def test_a_short_span_beside_a_long_one(device, far, length):
+    ends, rates = ([0, far, 5], [far, far + length, 5]), np.float32([1 / far, 3 / length, 1])
+    with pytest.warns(shoal.AccuracyWarning, match="nearer origin"):
+        sol = solve_ivp(decay, ends, ONE, args=(rates,), rtol=1e-4, device=device)
+    np.testing.assert_allclose(sol.y_final[:, 0], np.exp([-1, -3, 0]), rtol=5e-4)
+
+
+@pytest.mark.parametrize("elapsed", [[0.011], [0, 0.033, 0.07]])
+def test_close_times_in_a_long_span(device, elapsed):
+    times = 1e4 + np.array(elapsed)
+    sol = solve_ivp(decay, (1e4, 1.3e4), ONE, t_eval=times, args=(10,), rtol=1e-4, device=device)
+    np.testing.assert_allclose(sol.y[0], np.exp(-10 * np.array(elapsed)), rtol=3e-4)
+
+
+def test_a_product_of_small_states_in_float32(device):
+    sol = solve_ivp(lambda t, y: -1e25 * y**2, (0, 100), 1e-24 * ONE, atol=1e-33, device=device)
+    np.testing.assert_allclose(sol.y_final, 1e-24 / 1001, rtol=1e-2)
+
+
+def robertson(t, y):
+    slow, fast, back = 0.04 * y[0], 3e7 * y[1] ** 2, 1e4 * y[1] * y[2]
+    return back - slow, slow - back - fast, fast
+
+
+def van_der_pol(t, y):
+    return y[1], 1000 * (1 - y[0] ** 2) * y[1] - y[0]
+
+
+@pytest.mark.parametrize(
+    ("fun", "end", "y0"), [(robertson, 1e9, [1, 0, 0]), (van_der_pol, 1000, [2, 0])]
+)
+def test_stiff_systems_in_float32(device, fun, end, y0):
+    exact = scipy.integrate.solve_ivp(fun, (0, end), y0, "LSODA", rtol=1e-9, atol=1e-18)
+    sol = solve_ivp(fun, (0, end), np.float32(y0), "Rodas", rtol=1e-4, atol=1e-12, device=device)
+    assert sol.success and sol.y_final.dtype == np.float32
+    np.testing.assert_allclose(sol.y_final, exact.y[:, -1], rtol=1e-3)
 
 
 def test_a_state_that_outgrows_the_results_type_is_a_failure(device):

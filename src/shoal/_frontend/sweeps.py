@@ -3,16 +3,18 @@
 SciPy passes an array in `args` whole, so `np.sum(k)` is a sum over it. Here it would be `k` itself.
 """
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import constants
+from shoal._errors import warn_of_accuracy
+from shoal._frontend import arrays, constants
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import ARRAY_HINT, Number
+from shoal._frontend.values import ARRAY_HINT, Array, Number
 from shoal._ir.nodes import Value
 
 # They are meant for whole arrays, but take one number too.
@@ -23,7 +25,9 @@ _OF_ONE = (
     *(np.size, np.flip, np.roll),
 )
 _OF_TWO = (np.dot, np.vdot, np.inner, np.outer, np.kron)
-_OPERAND_COUNTS: dict[Any, int] = dict.fromkeys(_OF_ONE, 1) | dict.fromkeys(_OF_TWO, 2)
+# Code that is meant for numbers and arrays alike has these in its checks.
+_TESTS = (np.any, np.all)
+_OPERAND_COUNTS: dict[Any, int] = dict.fromkeys((*_OF_ONE, *_TESTS), 1) | dict.fromkeys(_OF_TWO, 2)
 
 _watched: ContextVar[dict[Value, int] | None] = ContextVar("watched", default=None)
 
@@ -46,18 +50,32 @@ def _traced_watch(t: Tracer, swept: tuple[int, ...], args: tuple[Any, ...], run:
 
 
 def check_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
-    """Refuse a built-in that reduces one number, if that comes from a watched argument."""
+    """Refuse, or warn of, a built-in that reduces one number that comes from a watched argument."""
     if not (watched := _watched.get()) or not t.frames[-1].source.is_users:
         return
-    operands = args[: _OPERAND_COUNTS.get(function, 0)]
-    pending, seen = [part for x in operands if isinstance(x, Number) for part in x.parts], set()
+    for operand in args[: _OPERAND_COUNTS.get(function, 0)]:
+        number = _only_element(t, operand) if isinstance(operand, Array) else operand
+        if isinstance(number, Number) and (at := _source(number, watched)) is not None:
+            message = (
+                f"{constants.name_of(function)} is given one number: args[{at}] is a sweep, of "
+                f"which each sample sees one element.{ARRAY_HINT} If a sweep is meant, annotate "
+                "it as float."
+            )
+            if number is operand and function not in _TESTS:
+                t.refuse(message)
+            warn_of_accuracy(f"{message}\n{t.where()}")
+
+
+def _only_element(t: Tracer, array: Array) -> Number | None:
+    return arrays.elements_of(t, array)[0].item() if math.prod(array.shape) == 1 else None
+
+
+def _source(number: Number, watched: dict[Value, int]) -> int | None:
+    pending, seen = [*number.parts], set()
     while pending:
         if (value := pending.pop()) in watched:
-            t.refuse(
-                f"{constants.name_of(function)} is given one number: args[{watched[value]}] is a "
-                f"sweep, of which each sample sees one element.{ARRAY_HINT} If a sweep is meant, "
-                "annotate it as float."
-            )
+            return watched[value]
         if value not in seen:
             seen.add(value)
             pending += value.args
+    return None

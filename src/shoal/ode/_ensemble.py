@@ -199,14 +199,14 @@ class Ensemble:
             not isinstance(value, _PLAIN) and view.dtype.kind in "iu" for value, view in ends
         )
         extent = precision.extent_of(known[0], known[1], times)
-        self.length = abs(extent.span[1] - extent.span[0])
+        self.length = extent.longest
         numbers = [value for _, a, value in (self._y0, *self._args) if a.role in PER_SAMPLE]
         if has_unseen_integers or not (
             precision.float32_meets(accuracy, extent, self._options.math == "approximate")
             and precision.float32_holds(numbers)
         ):
             self.real = FLOAT64
-        if problem := precision.lost_span(*extent.span):
+        if problem := precision.lost_span(*extent.narrowest):
             remedy = "Count time from a nearer origin, or pass y0 as float64."
             warn_of_accuracy(f"{problem} The states are right, but the times are rounded. {remedy}")
             self.real = self._grain = FLOAT64

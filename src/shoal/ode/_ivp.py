@@ -62,7 +62,7 @@ def solve_ivp(
 
     functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
     longest = first_step if method == "RK4" and first_step else max_step
-    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest)
+    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method == "Rodas")
     ensemble = Ensemble(functions, t_span, y0, t_eval, args, accuracy, options)
     if accuracy.rtol < (least := least_rtol(ensemble.real)):
         warn_of_accuracy(f"rtol is below what {ensemble.real} can meet, so {least:.2g} is used.")
@@ -98,7 +98,7 @@ def _jacobian(jac: Any) -> Any:
 
 def _tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
     warn_of_units(value)
-    with contextlib.suppress(ValueError):  # if it is ragged
+    with contextlib.suppress(ValueError, TypeError, RuntimeError):  # ragged, or being traced
         array = np.asarray(value)
         if array.size and array.dtype.kind in "iuf" and array.min() >= 0:
             return array.astype(float)

@@ -10,25 +10,30 @@ from shoal._ir.types import FLOAT32, DType
 
 _SINGLE = np.finfo(np.float32)
 _EPSILON, _TINY, _LARGEST = float(_SINGLE.eps), float(_SINGLE.tiny), float(_SINGLE.max)
+_NO_SPAN = 0.0, 0.0
 
 
 class Accuracy(NamedTuple):
-    """What the caller asks for: the least of the tolerances, and the longest step."""
+    """What the caller asks for: the least tolerances, the longest step and the kind of method."""
 
     rtol: float
     atol: float
     max_step: float
+    is_stiff: bool = False
 
 
 class Extent(NamedTuple):
-    """The times of a solve: the furthest from 0, the longest finite span, and its length.
+    """The times of a solve.
 
-    Without such a span, the length is that of `t_eval`, or else 0.
+    `longest` is the length of the longest finite span, or 0, for which `length` has that of
+    `t_eval`. `narrowest` is the span that is shortest for its distance from 0. `blur` is the
+    relative error that rounding the times to float32 may cause.
     """
 
-    reach: float
-    span: tuple[float, float]
+    longest: float
     length: float
+    narrowest: tuple[float, float]
+    blur: float
 
 
 def least_rtol(real: DType) -> float:
@@ -39,23 +44,39 @@ def least_rtol(real: DType) -> float:
 def extent_of(t0: Any, t1: Any, t_eval: np.ndarray[Any, Any] | None) -> Extent:
     """An end is a NumPy array, or None if only a device knows it."""
     known = [each for each in (t0, t1, t_eval) if each is not None]
-    start, end = (0.0, 0.0) if t0 is None or t1 is None else _longest_span(t0, t1)
-    length = abs(end - start)
-    if not length and t_eval is not None and len(t_eval):
-        length = abs(float(t_eval[-1] - t_eval[0]))
-    return Extent(max(map(_largest_finite, known), default=0.0), (start, end), length)
+    longest, (start, end) = (0.0, _NO_SPAN) if t0 is None or t1 is None else _spans(t0, t1)
+    length, blur = longest, 0.0
+    if t_eval is not None and len(t_eval):
+        length = length or abs(float(t_eval[-1] - t_eval[0]))
+        blur = _blur_of(t_eval, t0.item() if t0 is not None and t0.size == 1 else t_eval[0])
+    lengths_away = max(
+        max(map(_largest_finite, known), default=0.0) / (length or 1.0),
+        abs(start) / (abs(end - start) or 1.0),
+    )
+    return Extent(longest, length, (start, end), max(blur, 10 * _EPSILON * lengths_away))
 
 
-def _longest_span(t0: Any, t1: Any) -> tuple[float, float]:
-    if t0.ndim or t1.ndim:
-        with np.errstate(all="ignore"):
-            lengths = np.abs(np.subtract(t1, t0, dtype=np.result_type(t0, t1, np.float32)))
-        if not lengths.size:
-            return 0.0, 0.0
-        lengths[~np.isfinite(lengths)] = 0
-        at = np.argmax(lengths)
-        t0, t1 = (np.broadcast_to(each, lengths.shape).flat[at] for each in (t0, t1))
-    return (float(t0), float(t1)) if math.isfinite(float(t1) - float(t0)) else (0.0, 0.0)
+def _spans(t0: Any, t1: Any) -> tuple[float, tuple[float, float]]:
+    """Of those that are finite and not empty: the longest's length, and the narrowest."""
+    if not (t0.ndim or t1.ndim):
+        length = abs(float(t1) - float(t0))
+        return (length, (float(t0), float(t1))) if 0 < length < math.inf else (0.0, _NO_SPAN)
+    with np.errstate(all="ignore"):
+        lengths = np.abs(np.subtract(t1, t0, dtype=np.result_type(t0, t1, np.float32)))
+        counts = (lengths > 0) & (lengths < math.inf)
+        if not counts.any():
+            return 0.0, _NO_SPAN
+        at = np.argmax(np.where(counts, np.abs(t0 / lengths), -1))
+    start, end = (float(np.broadcast_to(each, lengths.shape).flat[at]) for each in (t0, t1))
+    return float(lengths.max(initial=0, where=counts)), (start, end)
+
+
+def _blur_of(times: np.ndarray[Any, Any], start: float) -> float:
+    """A solution seldom changes by all of its size between two times, so a tenth is counted."""
+    with np.errstate(all="ignore"):
+        steps = np.abs(times - np.append(start, times[:-1]))
+        shares = np.abs(times - times.astype(np.float32)) / steps
+    return 0.1 * float(shares.max(initial=0, where=steps > 0))
 
 
 def _largest_finite(values: Any) -> float:
@@ -66,10 +87,13 @@ def _largest_finite(values: Any) -> float:
 
 
 def float32_meets(accuracy: Accuracy, extent: Extent, flushes_subnormals: bool) -> bool:
-    (rtol, atol, max_step), length = accuracy, extent.length or 1.0
+    (rtol, atol, max_step, is_stiff), length = accuracy, extent.length or 1.0
+    # A stiff system's terms nearly cancel. Numbers of the size of this `atol` have no product.
+    if is_stiff or 0 < atol < math.sqrt(_TINY):
+        return False
     roundings = (
         least_rtol(FLOAT32),  # of the state
-        10 * _EPSILON * extent.reach / length,  # of the times
+        extent.blur,  # of the times
         0.5 * _EPSILON * length / max_step,  # of each step's sum, which may all fall the same way
     )
     # A slope that underflows is missed all along the span.
