@@ -588,6 +588,24 @@ class Point(typing.NamedTuple):
         return 9.0
 
 
+class Arrival(typing.NamedTuple):
+    id: float
+    time: float
+
+    def __lt__(self, other):
+        return self.time < other.time
+
+    def __radd__(self, other):
+        return [self.time]
+
+
+def _ordering_arrivals(x):
+    a, b, items = Arrival(1.0, x), Arrival(2.0, 1.0), [0.0]
+    items += a
+    ordered = a < b, a > b, a >= b, max(a, b).id, min(a, b).id
+    return *ordered, Point(1.5, x) > a, *items
+
+
 class Sorted(collections.namedtuple("Sorted", "low high")):
     def __new__(cls, a, b):
         return super().__new__(cls, a, b) if a < b else super().__new__(cls, b, a)
@@ -732,6 +750,7 @@ MACHINERY = {
     "inherited __init__": lambda x: (Extended(x).y, Uninitialized(x).y, Uninitialized(x).z),
     "descriptor as a field": lambda x: (Guarded(x).mass, Guarded().mass),
     "NamedTuple": lambda x: (*Point(x) + Point(1.0, x), Point(x).count(), Point(y=x, x=1.0).x),
+    "NamedTuple with one comparison": _ordering_arrivals,
     "namedtuple's __new__": lambda x: (*Sorted(x, 1.0), *Sorted(x, 1.0)._replace(low=9.0)),
     "field overridden": lambda x: Rounded(x).x,
     "tuple's __new__": lambda x: Pair(x, 1.0)[0],

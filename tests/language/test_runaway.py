@@ -56,6 +56,8 @@ RUNAWAYS = [
     (lambda x: x * len("ab" * 10**10), "1 GB of memory"),
     (lambda x: x * (math.factorial(10**7) % 7), "1 s"),
     (lambda x: x * (math.comb(10**8, 10**7) % 7), "1 s"),
+    (lambda x: x * pow(3, 2**60_000, 2**60_001 - 1), "1 s"),
+    (lambda x: x * np.polynomial.Chebyshev.basis(3000).roots()[0], "1 s"),
     (lambda x: x * statistics.mean(range(10**11)), "1 s"),
     (lambda x: x * float(Fraction(3, 2) ** 10**9), "1 s"),
     (lambda x: x * len([*itertools.product((1,), repeat=10**9)]), "limit"),

@@ -191,6 +191,14 @@ def test_a_call_that_gives_another_result_each_time_is_refused(function):
         shoal.kernel(lambda x: function(x))([1.0])
 
 
+def test_a_file_is_read_again(tmp_path):
+    path = str(tmp_path / "gains.txt")
+    kernel = shoal.kernel(lambda x: x * np.loadtxt(path)[0])
+    for gain in (1.0, 5.0):
+        np.savetxt(path, [gain, 0])
+        assert kernel([2.0]) == 2 * gain
+
+
 def test_a_compile_time_call_cannot_change_an_object():
     recent = collections.deque([1.0])
     with pytest.raises(shoal.CompileError, match="in place"):

@@ -212,6 +212,9 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
     if isinstance(target, List) and isinstance(operand, (*ARRAYS, Grid)) and not target.mixed:
         return binary(t, op, target, operand)  # NumPy's operator comes before the list's
     if isinstance(target, List) and op is operator.add and not target.mixed:
+        reflected = special(t, operand, "__radd__")
+        if reflected and (result := t.call(reflected, target)) is not NotImplemented:
+            return result
         t.call(METHODS[List, "extend"], target, operand)
         return target
     if isinstance(target, List) and target.mixed:

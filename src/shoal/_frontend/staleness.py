@@ -4,6 +4,7 @@ import copy
 import io
 import operator
 import pickle
+import re
 from enum import Enum, EnumType
 from fractions import Fraction
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -16,6 +17,7 @@ from shoal._frontend.quiet import quietly
 
 _IMMUTABLE = {type(None), type(...), bool, int, float, complex, str, bytes, range, Fraction}
 _TRUSTED_PACKAGES = ("numpy", "scipy", "shoal", "statistics", "fractions")
+_READS_FILES = re.compile(r"numpy\.lib\._?(npyio|format|datasource)")
 _ARRAY_FUNCTION = type(np.sum)
 
 
@@ -66,7 +68,8 @@ def is_settled(value: Any) -> bool:
     if isinstance(value, type) and not can_change(value):
         return True
     is_code = cls in (FunctionType, _ARRAY_FUNCTION) or isinstance(value, type)
-    return is_code and (value.__module__ or "").partition(".")[0] in _TRUSTED_PACKAGES
+    module = (value.__module__ or "") if is_code else ""
+    return module.partition(".")[0] in _TRUSTED_PACKAGES and not _READS_FILES.match(module)
 
 
 class _Contents(pickle.Pickler):

@@ -51,15 +51,17 @@ def _turns(t: Tracer, op: Operator, a: Any, b: Any) -> list[tuple[Any, str, Any]
         return [first, second] if is_inherited and op not in COMPARISONS else [second, first]
     if left is right and (op not in COMPARISONS or is_derived(a)):
         return [first]
-    return [first] if _takes(t, a, b) else [first, second]
+    return [first] if _takes(t, op, a, b) else [first, second]
 
 
-def _takes(t: Tracer, a: Any, b: Any) -> bool:
+def _takes(t: Tracer, op: Operator, a: Any, b: Any) -> bool:
     """Whether the left operand's built-in operator answers before the right's class is asked."""
     left, right = base_of(t, a), base_of(t, b)
     if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
         ranks = [kinds.RANK[kinds.kind_of(t, x).category] for x in (left, right)]
         return ranks[0] > ranks[1]
+    if op in COMPARISONS and isinstance(left, tuple) and isinstance(right, tuple):
+        return True
     return _is_broadcast(left, b) and isinstance(right, (*NUMBERS, tuple, List))
 
 

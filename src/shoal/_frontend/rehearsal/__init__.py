@@ -77,6 +77,8 @@ def _could_run_away(function: Any, operands: tuple[Any, ...]) -> bool:
 
 
 def _is_plain(function: Any, numbers: tuple[Any, ...]) -> bool:
+    if function is pow:  # with a modulus, its cost is the cube of the length
+        return len(numbers) > 2 and all(abs(each) < 2**1024 for each in numbers)
     if function is round:
         return len(numbers) < 2 or isinstance(numbers[0], float)
     if any(function is each for each in _GROWING):
@@ -107,6 +109,9 @@ def _extents(value: Any) -> Iterator[Any]:
             yield from (int(digits[:18]) for digits in re.findall(r"(?<![\d.])\d+", value))
         for item in value if isinstance(value, tuple | list) else ():
             yield from _extents(item)
+    elif type(value).__module__.startswith(("numpy.", "scipy.")):  # such as a polynomial
+        parts = getattr(value, "__dict__", {}).values()
+        yield from _extents([part for part in parts if isinstance(part, np.ndarray)])
 
 
 def _start() -> "subprocess.Popen[bytes]":

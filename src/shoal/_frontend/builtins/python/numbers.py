@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from shoal._frontend import arrays, constants, kinds, operators, scalars
+from shoal._frontend import arrays, compile_time, constants, kinds, operators, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import arithmetic
 from shoal._frontend.registry import implements
@@ -104,7 +104,9 @@ def _pow(t: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operators.binary(t, operator.pow, base, exp)
     subject = "Each argument of pow() with a modulus"
-    return constants.evaluate(t, pow, *constants.require_constant(t, (base, exp, mod), subject))
+    operands = constants.require_constant(t, (base, exp, mod), subject)
+    compile_time.require_bounded(t, pow, *operands)
+    return constants.evaluate(t, pow, *operands)
 
 
 @implements(round, folds=True)
