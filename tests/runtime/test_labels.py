@@ -163,6 +163,25 @@ def test_matrices_and_rows_must_be_in_one_order():
         of_rows(frame("p", "ab"), frame("p", "ba"))
 
 
+def test_the_axes_of_a_kernels_product_must_be_in_one_order():
+    @shoal.kernel
+    def of_vector(m: shoal.Mat[2, 2], v: shoal.Vec[2]):
+        return m @ v
+
+    @shoal.kernel
+    def of_matrix(a: shoal.Mat[2, 2], b: shoal.Mat[2, 2]):
+        return a @ b
+
+    m, v = frame("pq", "xy"), series("xy")
+    np.testing.assert_allclose(of_vector(m, v), m @ v)
+    for kernel, other in ((of_vector, v[::-1]), (of_matrix, frame("yx", "uv"))):
+        for convert in (lambda x: x, xr.DataArray):
+            with pytest.raises(ValueError, match="different orders"):
+                kernel(convert(m), convert(other))
+    with pytest.warns(shoal.AccuracyWarning, match="different orders"):
+        np.testing.assert_allclose(of_vector(frame("yx", "xy"), v), m @ v)
+
+
 def test_a_table_is_not_aligned_with_the_batch():
     assert looked_up(pd.Series([1, 0], index=[7, 8]), series("ab")).tolist() == [2, 1]
 

@@ -86,6 +86,41 @@ def test_an_exit_waits_for_a_long_kernel_whose_samples_keep_ending(tmp_path):
     assert run_python(tmp_path, HEADING + script, "cpu", SHOAL_NUM_THREADS="1") == "saved 2.0\n"
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_the_end_of_a_worker_is_an_exit(tmp_path, method):
+    script = """
+    def work():
+        stream = shoal.Stream("cpu")
+        y = slowly(shoal.full(2, 1.0, stream=stream))
+        stream.call(lambda: (time.sleep(0.2), print("saved", y.tolist(), flush=True)))
+        positive(shoal.full(3, -1.0, stream=stream))
+
+    if __name__ == "__main__":
+        import multiprocessing
+        stream = shoal.Stream("cpu")
+        stream.call(lambda: {}["the parent's"])
+        (worker := multiprocessing.get_context(sys.argv[2]).Process(target=work)).start()
+        worker.join()
+    """
+    output = run_python(tmp_path, HEADING + script, "cpu", method)
+    for words in ("saved [2.0, 2.0]", "positive failed", "KeyError"):
+        assert output.count(words) == 1
+
+
+def test_a_worker_that_imports_shoal_itself_prints_its_failure(tmp_path):
+    script = """
+    import multiprocessing
+
+    def work():
+        import shoal
+        (stream := shoal.Stream("cpu")).call(lambda: [][1])
+
+    (worker := multiprocessing.get_context("fork").Process(target=work)).start()
+    worker.join()
+    """
+    assert run_python(tmp_path, script).count("IndexError") == 1
+
+
 def test_an_exit_does_not_wait_on_pytorchs_stream(gpu, tmp_path):
     pytest.importorskip("torch")
     script = """

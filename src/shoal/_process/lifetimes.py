@@ -27,6 +27,9 @@ class WeakSet(Generic[_T]):
     def add(self, item: _T) -> None:
         self._references.add(weakref.ref(item, self._references.discard))
 
+    def clear(self) -> None:
+        self._references.clear()
+
     def __bool__(self) -> bool:
         return bool(self._references)
 

@@ -6,6 +6,7 @@ keep ending, and what is then left is given up, but never in silence.
 
 import atexit
 import contextlib
+import multiprocessing.util
 import sys
 import time
 
@@ -38,7 +39,6 @@ def _stuck(waiting: list[Timeline]) -> list[Timeline]:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-@atexit.register
 def _finish() -> None:
     with contextlib.suppress(DeviceError):
         for each in timelines.copy():
@@ -46,7 +46,8 @@ def _finish() -> None:
                 cancelling.recover(each)
         # A bare handle may have been destroyed by now.
         active = [each for each in timelines.copy() if each.is_valid_alone and not each.is_default]
-        stuck = [each for each in active if not each.has_ended() and not each.is_capturing()]
+        pending = (each for each in active if not (each.is_given_up or each.has_ended()))
+        stuck = [each for each in pending if not each.is_capturing()]
         try:
             if getattr(sys, "last_type", None) is not KeyboardInterrupt:
                 stuck = _stuck(stuck)
@@ -80,6 +81,7 @@ def _before_fork() -> None:
 def _in_child() -> None:
     """No other thread is here, and no GPU."""
     chores.clear()
+    capture.outcomes.clear()
     for each in timelines.copy():
         each.interruptions.clear()
         each.is_in_function = False
@@ -95,6 +97,17 @@ def _in_child() -> None:
                     event._place()
         elif not each.backlog.is_busy:
             each.backlog.forget_thread()
+        if each.device._is_host:
+            each.watch.leave_to_parent()
 
 
+def _finish_in_worker(_: object = None) -> None:
+    """A process that `multiprocessing` has forked ends without running what `atexit` holds."""
+    multiprocessing.util.Finalize(None, _finish, exitpriority=100)  # before its queues close
+
+
+atexit.register(_finish)
+multiprocessing.util.register_after_fork(_finish, _finish_in_worker)
+if multiprocessing.parent_process() is not None:
+    _finish_in_worker()
 on_fork(before=_before_fork, after_in_child=_in_child)

@@ -131,6 +131,11 @@ class Watch:
         self.error, self._failed, self.replays = None, [], set()
         print_first(unread, f"work on a stream of {self._device}")
 
+    def leave_to_parent(self) -> None:
+        """After a fork, earlier failures are raised here only by a read of what they spoilt."""
+        self.settle()
+        self.error, self._failed, self.replays = None, [], set()
+
     def abandon(self) -> list[ControlBlock]:
         """The control blocks of the launches that have not ended, which are no longer watched."""
         with self._lock:

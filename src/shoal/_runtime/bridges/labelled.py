@@ -16,6 +16,7 @@ from shoal._runtime.bridges.host import Sequences
 from shoal._runtime.bridges.meanings import warn_of_units
 
 _EXACT_IN_FLOAT64 = 2**53
+_IN_OTHER_ORDERS = "have their labels in different orders"
 
 
 class Axis(NamedTuple):
@@ -125,7 +126,21 @@ def require_same_order(arrays: Sequence[tuple[str, Axes]]) -> None:
             if _agree(a.labels, b.labels):
                 continue
             if _is_reordered(a.labels, b.labels):
-                raise _disagreement(first, a, second, b, "have their labels in different orders")
+                raise _disagreement(first, a, second, b, _IN_OTHER_ORDERS)
+        # A product pairs any axis with any other.
+        for a, b in itertools.product(ours, theirs):
+            if not _agree(a.labels, b.labels) and _is_reordered(a.labels, b.labels):
+                if not (_has_match(a, theirs) or _has_match(b, ours)):
+                    raise _disagreement(first, a, second, b, _IN_OTHER_ORDERS)
+                warn_of_accuracy(
+                    f"The axis {a.name!r} of {first!r} and the axis {b.name!r} of {second!r} "
+                    f"{_IN_OTHER_ORDERS}, so a product that pairs them is wrong. Give both the "
+                    "same order, or pass bare values."
+                )
+
+
+def _has_match(axis: Axis, others: Axes) -> bool:
+    return any(each.labels is not None and _agree(axis.labels, each.labels) for each in others)
 
 
 def _agree(a: Any, b: Any) -> bool:
