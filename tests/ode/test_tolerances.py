@@ -205,6 +205,11 @@ def test_a_short_span_beside_a_long_one(device, far, length):
     np.testing.assert_allclose(sol.y_final[:, 0], np.exp([-1, -3, 0]), rtol=5e-4)
 
 
+def test_ends_beyond_the_range_of_float32(device):
+    sol = solve_ivp(lambda t, y: 1e30 + 0 * y, (0, [1e-9, 1e-50]), 0 * ONE, device=device)
+    np.testing.assert_allclose(sol.y_final[:, 0], [1e21, 1e-20], rtol=1e-5)
+
+
 @pytest.mark.parametrize("elapsed", [[0.011], [0, 0.033, 0.07]])
 def test_close_times_in_a_long_span(device, elapsed):
     times = 1e4 + np.array(elapsed)

@@ -200,7 +200,8 @@ class Ensemble:
         )
         extent = precision.extent_of(known[0], known[1], times)
         self.length = extent.longest
-        numbers = [value for _, a, value in (self._y0, *self._args) if a.role in PER_SAMPLE]
+        inputs = (*self._ends, self._y0, *self._args)
+        numbers = [value for _, a, value in inputs if a.role in PER_SAMPLE]
         if has_unseen_integers or not (
             precision.float32_meets(accuracy, extent, self._options.math == "approximate")
             and precision.float32_holds(numbers)
