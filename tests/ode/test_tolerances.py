@@ -56,13 +56,14 @@ def test_a_stiff_solutions_events_are_found_and_exact(device):
 
 
 def test_a_stiff_jump_is_followed_or_fails(device):
-    times, rates = np.linspace(0, 2, 9), np.float32(10.0 ** np.arange(1, 19))
+    times, rates = np.linspace(0, 2, 9), np.float32(10.0 ** np.arange(1, 19, 0.02))
+    starts = -np.random.default_rng(0).random(len(rates))
     sol = solve_ivp(
-        lambda t, y, rate: rate * ((t > 1) - y), (0, 2), [0], "Rodas", times,
+        lambda t, y, rate: rate * ((t > 1) - y), (starts, 2), [0], "Rodas", times,
         events=lambda t, y, _: y[0] - 0.5, args=(rates,), device=device,
     )  # fmt: skip
     ok = sol.success
-    assert ok[:8].all() and (sol.status[~ok] == Status.STEP_TOO_SMALL).all()
+    assert ok[rates < 1e8].all() and (sol.status[~ok] == Status.STEP_TOO_SMALL).all()
     exact = -np.expm1(-np.outer(rates, np.maximum(times - 1, 0)))
     np.testing.assert_allclose(sol.y[ok, 0], exact[ok], atol=1e-3)
     np.testing.assert_allclose(sol.t_events[0][ok], 1 + math.log(2) / rates[ok], atol=1e-4)

@@ -241,8 +241,9 @@ class Rodas:
         """Its error is what an implicit step would add to it to make it obey the equation."""
         rise, (bend, twist) = trial.y - y, [combine(row, trial.stages) for row in _RODAS_DENSE]
         at, errors = _alternating(y, [rise, bend, twist]), []
-        # No step is short enough to remove what the rounding of time does to f.
-        blur = system.epsilon * abs(step.t / step.h) * np.abs(rise) / system.rtol
+        # No step is short enough to remove what the rounding of time does to f. A share
+        # of the rise beyond 1% would hide a jump.
+        blur = min(system.epsilon * abs(step.t / step.h), 0.01) * np.abs(rise) / system.rtol
         size = _size(y, trial.y) + blur
         for theta in _RODAS_PROBES:
             slope = (rise + (1 - 2 * theta) * bend + theta * (2 - 3 * theta) * twist) * (1 / step.h)

@@ -195,6 +195,9 @@ class Outputs:
             return for_events, for_events
         return for_events | saver.is_due(t), for_events | saver.is_before(t)
 
+    def saves_before(self, t: Any) -> Any:
+        return self._saver is not None and self._saver.is_before(t)
+
     def record(self, step: Step, y: Any, state_at: Any) -> tuple[Any, Any, Any]:
         """Whether an event ends the step that leads to `y`, and the time and state at its end."""
         watchers, saver, t, reached = self._watchers, self._saver, step.target, 2.0

@@ -86,8 +86,10 @@ def integrate(
                 evaluations += method.dense_evaluations
                 if dense_error is not None and must_hold:
                     is_finite = dense_error < math.inf
-                    # In the least of steps, no time between its ends can be told from them.
-                    error = max(error, 0.0 if is_least else dense_error) if is_finite else math.inf
+                    # In the least of steps, an event's time is right wherever it is found.
+                    is_waived = is_least and not outputs.saves_before(target)
+                    dense_error = 0.0 if is_waived else dense_error
+                    error = max(error, dense_error) if is_finite else math.inf
                     is_accepted = error < 1
                 if is_accepted:
                     is_stopped, target, following = outputs.record(step, following, state_at)
