@@ -49,6 +49,7 @@ def waits(x, n):
     return x if n == 0 else waits(3.0, n - 1) + waits(3.0, n - 1)
 
 
+LONG_POLYNOMIAL = np.poly1d(np.ones(3000))
 RUNAWAYS = [
     (lambda x: x * np.hamming(10**8)[0], "1 GB of memory"),
     (lambda x: x * scipy.linalg.hilbert(10**5)[0, 0], "1 GB of memory"),
@@ -58,6 +59,7 @@ RUNAWAYS = [
     (lambda x: x * (math.comb(10**8, 10**7) % 7), "1 s"),
     (lambda x: x * pow(3, 2**60_000, 2**60_001 - 1), "1 s"),
     (lambda x: x * np.polynomial.Chebyshev.basis(3000).roots()[0], "1 s"),
+    (lambda x: x * abs(np.roots(LONG_POLYNOMIAL)[0]), "1 s"),
     (lambda x: x * statistics.mean(range(10**11)), "1 s"),
     (lambda x: x * float(Fraction(3, 2) ** 10**9), "1 s"),
     (lambda x: x * len([*itertools.product((1,), repeat=10**9)]), "limit"),

@@ -348,3 +348,8 @@ def test_a_broken_array_gets_an_error_that_names_it(door):
 def test_other_bad_arguments(call):
     with pytest.raises(shoal.Error):
         call(shoal.zeros(2))
+
+
+def test_a_tolerance_that_requires_grad_is_refused(torch):
+    with pytest.raises(shoal.Error, match="rtol must be a number"):
+        solve_ivp(lambda t, y: -y, (0, 1), [1], rtol=torch.tensor(1e-3, requires_grad=True))

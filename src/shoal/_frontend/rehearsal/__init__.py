@@ -109,7 +109,7 @@ def _extents(value: Any) -> Iterator[Any]:
             yield from (int(digits[:18]) for digits in re.findall(r"(?<![\d.])\d+", value))
         for item in value if isinstance(value, tuple | list) else ():
             yield from _extents(item)
-    elif type(value).__module__.startswith(("numpy.", "scipy.")):  # such as a polynomial
+    elif type(value).__module__.partition(".")[0] in ("numpy", "scipy"):  # such as a polynomial
         parts = getattr(value, "__dict__", {}).values()
         yield from _extents([part for part in parts if isinstance(part, np.ndarray)])
 
