@@ -110,6 +110,7 @@ OPS: dict[str, Op] = {
     "if_alive": Op("B", "B", ordered=True),
 }
 
+COMPARISONS = ("lt", "le", "eq", "ne")
 OPERAND_OPS = frozenset({"load", "load_written", "store", "atomic_add", "atomic_max"})
 LOCAL_OPS = frozenset({"load_local", "store_local"})
 MEMORY_OPS = OPERAND_OPS | LOCAL_OPS

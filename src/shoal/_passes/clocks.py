@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, const, loops, values
-from shoal._ir.ops import OF_SHARED_FLOAT
+from shoal._ir.ops import COMPARISONS, OF_SHARED_FLOAT
 from shoal._ir.program import Function
 from shoal._ir.types import F32, F64
 from shoal._passes.rewriter import Rewriter
 
-_SUMS, COMPARISONS = ("add", "sub"), ("lt", "le", "eq", "ne")
+_SUMS = ("add", "sub")
 
 
 class _Time(NamedTuple):

@@ -8,9 +8,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from shoal._ir.nodes import FALSE, Carried, Loop, Value, loops, values
+from shoal._ir.ops import COMPARISONS
 from shoal._ir.program import Function
 from shoal._ir.types import F32
-from shoal._passes.clocks import COMPARISONS, is_fixed, is_near, is_shared, wide_of
+from shoal._passes.clocks import is_fixed, is_near, is_shared, wide_of
 from shoal._passes.rewriter import Rewriter
 
 _ARITHMETIC = ("add", "sub", "mul", "div")
@@ -18,10 +19,10 @@ _DEPTH = 4
 
 
 class _Setting(NamedTuple):
-    """A float64 argument, and the float32 formula of a count that is added to it."""
+    """A float64 argument, and the float32 formula of a count that is added to it, if any."""
 
     start: Value
-    since: Value
+    since: Value | None = None
 
 
 def compare_set_clocks(function: Function) -> Function:
@@ -105,7 +106,7 @@ class _Compare(Rewriter):
         if not found and has_shared:  # as when the loop was unrolled
             wide = wide_of(fixed)
             terms = wide.args if wide.op == "add" else (wide,)
-            found = next((_Setting(term, fixed) for term in terms if term.op == "input"), None)
+            found = next((_Setting(term) for term in terms if term.op == "input"), None)
         if not (found and joins):
             return None
         for value in joins:
@@ -133,7 +134,7 @@ class _Compare(Rewriter):
         near, since = is_near(b, self.new(wide), self.new(start)), self._since[clock, start]
         own = b.emit("select", near, since, self.new(clock))
         end = b.emit("select", near, self._time_since(start, fixed), self.new(fixed))
-        if wide.op == "add" and start in wide.args:
+        if setting.since and wide.op == "add" and start in wide.args:
             for form in self._forms(setting.since, wide.args[wide.args[0] is start]):
                 end = b.emit("select", b.emit("eq", since, form), own, end)
         return own, end
@@ -142,7 +143,7 @@ class _Compare(Rewriter):
         if is_fixed(old):
             return self.b.cast(self.b.emit("sub", *self.all_new((wide_of(old), start))), F32)
         setting = _as_setting(old)
-        return self.new(setting.since) if setting else self._since[old, start]
+        return self.new(setting.since) if setting and setting.since else self._since[old, start]
 
     def _forms(self, formula: Value, end: Value) -> list[Value]:
         """What the shared float64 `end` may come to in float32, if it is like a formula."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from shoal._ir.builder import implies
 from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loops, values
-from shoal._ir.ops import is_pythons
+from shoal._ir.ops import COMPARISONS, is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import BOOL, F64, I64, U64
 from shoal._passes.python_ints.calm import Calm, calm_form
@@ -20,7 +20,6 @@ from shoal._passes.python_ints.intervals import INT64, Interval, Intervals
 from shoal._passes.python_ints.needs import (
     ALL,
     BITWISE,
-    COMPARISONS,
     SIZE,
     WORD,
     finite_floats,

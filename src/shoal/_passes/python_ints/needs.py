@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from shoal._ir.nodes import Value, loops, operands, values, walk
-from shoal._ir.ops import OF_WHOLE_VALUE, is_pythons
+from shoal._ir.ops import COMPARISONS, OF_WHOLE_VALUE, is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import I64
 from shoal._passes.python_ints.intervals import Intervals
 
 # A need of up to 64 is a number of low bits, which wrapping leaves right.
 WORD, SIZE, ALL = 64, 65, 66
-COMPARISONS = ("lt", "le", "eq", "ne")
 BITWISE = ("and", "or", "xor", "not")
 
 

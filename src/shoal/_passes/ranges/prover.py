@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shoal._ir.nodes import FALSE, TRUE, Value
+from shoal._ir.ops import COMPARISONS
 from shoal._ir.types import Type
 from shoal._passes.conditions import Outcomes, opposite, outcome_of, required
 from shoal._passes.ranges.linear import Linear
 
-COMPARISONS = ("lt", "le", "eq", "ne")
 _LOGIC = ("not", "and", "or", "select")
 # The steps of one search, and how deep it and the reading of a condition may go.
 _STEPS, _SEARCH_DEPTH, _CONDITION_DEPTH = 48, 10, 8

@@ -123,13 +123,11 @@ def require_same_order(arrays: Sequence[tuple[str, Axes]]) -> None:
         for a, b in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
             if a.library.names_axes and a.name != b.name and set(names[0]) == set(names[1]):
                 raise _disagreement(first, a, second, b, "are different dimensions")
-            if _agree(a.labels, b.labels):
-                continue
             if _is_reordered(a.labels, b.labels):
                 raise _disagreement(first, a, second, b, _IN_OTHER_ORDERS)
         # A product pairs any axis with any other.
         for a, b in itertools.product(ours, theirs):
-            if not _agree(a.labels, b.labels) and _is_reordered(a.labels, b.labels):
+            if _is_reordered(a.labels, b.labels):
                 if not (_has_match(a, theirs) or _has_match(b, ours)):
                     raise _disagreement(first, a, second, b, _IN_OTHER_ORDERS)
                 warn_of_accuracy(
@@ -156,7 +154,7 @@ def _agree(a: Any, b: Any) -> bool:
 
 
 def _is_reordered(a: Any, b: Any) -> bool:
-    return len(a) == len(b) > 1 and a[0] in b and set(a) == set(b)
+    return not _agree(a, b) and len(a) == len(b) > 1 and a[0] in b and set(a) == set(b)
 
 
 def _disagreement(first: str, a: Axis, second: str, b: Axis, how: str) -> ArgumentValueError:
