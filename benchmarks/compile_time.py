@@ -17,8 +17,8 @@ import numpy as np
 
 import shoal
 from benchmarks import machine
-from shoal._kernel import specialization
-from shoal._runtime.devices import CPU, cuda_compiler
+from shoal._kernel import tracing
+from shoal._runtime.devices import CPU, backend_of, cuda_compiler
 
 SAMPLES = 8
 
@@ -84,15 +84,15 @@ def stages(kernel, args, device):
         seconds[stage] = seconds.get(stage, 0) + time.process_time() - start
         return result
 
-    target, trace = "llvm" if device == "cpu" else "cuda", specialization.trace
-    specialization.trace = lambda *given: timed("front end", trace, *given)
+    target, trace = "llvm" if device == "cpu" else "cuda", tracing.trace
+    tracing.trace = lambda *given: timed("front end", trace, *given)
     try:
         source = timed("passes", kernel.source, *args, target=target)
     finally:
-        specialization.trace = trace
+        tracing.trace = trace
     seconds["passes"] -= seconds["front end"]
     if device == "cpu":
-        timed("LLVM", CPU._backend.compiler.compile, source)
+        timed("LLVM", backend_of(CPU).compiler.compile, source)
     else:
         timed("NVRTC", cuda_compiler().compile, source)
     return seconds

@@ -6,7 +6,7 @@ import pytest
 
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
-from shoal._kernel.specialization import Specialization
+from shoal._kernel.tracing import TracedSpecialization
 from shoal._primitives import steps
 from shoal._runtime import compiled
 from shoal._runtime.devices import cuda_compiler
@@ -50,7 +50,9 @@ def device(request, monkeypatch):
     if request.param == "cuda":
         return request.getfixturevalue("gpu")
     if not has_gpu():
-        monkeypatch.setattr(Specialization, "compiled", _also_for_cuda(Specialization.compiled))
+        monkeypatch.setattr(
+            TracedSpecialization, "compiled", _also_for_cuda(TracedSpecialization.compiled)
+        )
         monkeypatch.setattr(CpuCompiler, "cooperative", _cooperative_for_cuda)
         monkeypatch.setattr(steps, "_code", _steps_also_for_cuda(steps._code))
     return "cpu"

@@ -10,7 +10,7 @@ from shoal import Row
 from shoal._backends.cpu.along import Along
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import common_targets, host_target
-from shoal._runtime.devices import CPU
+from shoal._runtime.devices import CPU, backend_of
 from tests.backends.test_cpu_targets import NEON, fenced
 from tests.support import assert_identical, interpreted
 
@@ -161,9 +161,9 @@ def test_a_search_does_not_look_past_the_last_row(function, length):
 def test_every_instruction_set(monkeypatch, function, target):
     if not set(target.enabled) <= set(host_target().enabled):
         pytest.skip("this CPU cannot run the code")
-    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
     check(kernel := shoal.kernel(function), 63, "f4")
-    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(NEON))
+    monkeypatch.setattr(backend_of(CPU), "compiler", compiler := CpuCompiler(NEON))
     assert compiler.compile(kernel.source(np.arange(3), *np.ones((2, 3, 5)), target="llvm"))
 
 

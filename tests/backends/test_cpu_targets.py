@@ -13,7 +13,7 @@ from shoal._backends.cpu import assembler
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import Target, common_targets, host_target
 from shoal._demo.kepler import initial_states, orbit
-from shoal._runtime.devices import CPU
+from shoal._runtime.devices import CPU, backend_of
 from tests.support import assert_identical, interpreted
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -43,7 +43,7 @@ def arguments():
     [(AVX512, r"vfn?madd\d+pd.*zmm"), (AVX2, r"vfn?madd\d+pd.*ymm"), (NEON, r"fmla\s+v\d+\.2d")],
 )
 def test_the_code_is_vectors_and_calls_no_library(monkeypatch, target, fused, schedule):
-    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", compiler := CpuCompiler(target))
     for kernel, args in (
         (orbit, (initial_states(2), 1.0, 1e-9)),
         (shoal.kernel(mixture), arguments()),
@@ -56,7 +56,7 @@ def test_the_code_is_vectors_and_calls_no_library(monkeypatch, target, fused, sc
 @pytest.mark.parametrize("target", [AVX512, NEON])
 def test_cut_blocks_compile(monkeypatch, target):
     monkeypatch.setattr(assembler, "_LONGEST_BLOCK", 20)
-    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", compiler := CpuCompiler(target))
     source = shoal.kernel(mixture).source(*arguments(), target="llvm")
     assert "callbr" in source
     assert compiler.compile(source).startswith(b"\x7fELF")
@@ -68,7 +68,7 @@ def test_roots_of_mixed_widths_and_of_shared_numbers(monkeypatch, dtypes):
     expected = x / np.sqrt(y), 1 / np.sqrt(x) ** 3, x**4 / 8
     kernel = shoal.kernel(roots)
     np.testing.assert_allclose(kernel(x, y, 4.0), expected, rtol=1e-6)
-    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(AVX512))
+    monkeypatch.setattr(backend_of(CPU), "compiler", compiler := CpuCompiler(AVX512))
     assert "vrsqrt14" in compiler.assembly(kernel.source(x, y, 4.0, target="llvm"))
 
 
@@ -78,7 +78,7 @@ def test_narrower_vectors_give_the_same_bits(monkeypatch, target, schedule):
     if "+avx2" not in host_target().features.split(","):
         pytest.skip("needs a CPU that can run AVX2")
     expected = shoal.kernel(mixture)(*arguments())
-    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
     assert_identical(shoal.kernel(mixture, schedule=schedule)(*arguments()), expected)
 
 
@@ -102,13 +102,13 @@ def test_memory_and_long_loops_on_every_instruction_set(monkeypatch, target, sch
     """The launch is long enough to ask for fuel, which must leave the registers as they were."""
     if not set(target.enabled) <= set(host_target().enabled):
         pytest.skip("this CPU cannot run the code")
-    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
     kernel, rng = shoal.kernel(wander, schedule=schedule, math="exact"), np.random.default_rng(0)
     x, trail, v = (rng.random((701, *shape)).astype(dtype) for shape in ((), (21,), (3,)))
     mine, pythons = ((trail.copy(), v, np.zeros(5, int)) for _ in range(2))
     expected = interpreted(kernel, x, np.arange(701), *pythons)
     assert_identical((kernel(x, np.arange(701), *mine), *mine), (expected, *pythons))
-    monkeypatch.setattr(CPU._backend, "compiler", compiler := CpuCompiler(NEON))
+    monkeypatch.setattr(backend_of(CPU), "compiler", compiler := CpuCompiler(NEON))
     assert compiler.compile(kernel.source(x, np.arange(701), *mine, target="llvm"))
 
 
@@ -128,7 +128,7 @@ def fenced(array, is_at_the_end):
 def test_nothing_outside_the_arrays_is_touched(monkeypatch, target):
     if not set(target.enabled) <= set(host_target().enabled):
         pytest.skip("this CPU cannot run the code")
-    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
 
     @shoal.kernel
     def touch(n, short: shoal.Vec[3], long: shoal.Vec[11], row: shoal.Row):

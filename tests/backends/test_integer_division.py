@@ -8,7 +8,7 @@ import pytest
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import common_targets, host_target
-from shoal._runtime.devices import CPU
+from shoal._runtime.devices import CPU, backend_of
 from tests.support import assert_identical
 
 DTYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
@@ -132,7 +132,7 @@ def test_in_loops_and_branches(device, schedule):
 def test_every_instruction_set_divides_vectors_exactly(monkeypatch, target, dtype):
     if not set(target.enabled) <= set(host_target().enabled):
         pytest.skip("this CPU cannot run the code")
-    monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+    monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
     a, b = pairs(dtype)
     kernel = shoal.kernel(divided)
     assert_identical(kernel(a, b), expected(a, b))

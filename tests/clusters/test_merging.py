@@ -11,7 +11,7 @@ import pytest
 
 import shoal
 from shoal import Partition
-from shoal._kernel.cluster.boxes import boxes
+from shoal._kernel.cluster.slabs import slabs
 from shoal._kernel.recent import Recent
 from tests.clusters.support import Wire, run_walk
 from tests.support import assert_identical
@@ -91,9 +91,11 @@ def test_batches_of_any_shape_with_every_task_run_twice(shape):
 def test_boxes_cover_a_range_in_order(batch, most):
     indices = np.arange(total := math.prod(batch)).reshape(batch)
     for start, stop in [(0, total), (total // 3, total - total // 4)]:
-        found = list(boxes(batch, start, stop, most))
-        assert [i for box in found for i in box.of(indices, 0).flat] == list(range(start, stop))
-        assert all(box.size <= most and box.of(indices, 0).flat[0] == box.offset for box in found)
+        found = list(slabs(batch, start, stop, most))
+        assert [i for slab in found for i in slab.of(indices, 0).flat] == list(range(start, stop))
+        assert all(
+            slab.size <= most and slab.of(indices, 0).flat[0] == slab.offset for slab in found
+        )
 
 
 def test_a_task_gets_only_its_slice():

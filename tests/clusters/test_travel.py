@@ -8,7 +8,7 @@ import pytest
 
 import shoal
 from shoal._backends.cpu import threads
-from shoal._kernel.specialization import Specialization
+from shoal._kernel.tracing import TracedSpecialization
 from tests.clusters.support import Wire, run_walk, walk
 from tests.support import assert_identical, run_python
 
@@ -143,8 +143,8 @@ def test_a_modules_global_has_the_callers_value(processes, monkeypatch):
 
 
 def test_a_worker_compiles_once_for_all_tasks_and_calls(monkeypatch):
-    made, program = [], Specialization.program
-    monkeypatch.setattr(Specialization, "program", lambda *a: made.append(a) or program(*a))
+    made, program = [], TracedSpecialization.program
+    monkeypatch.setattr(TracedSpecialization, "program", lambda *a: made.append(a) or program(*a))
     odd = shoal.kernel(lambda x, y: 12345 * x + y, executor=(wire := Wire()))
     for n in (5000, 7001):
         assert_identical(odd(np.arange(n), n), 12345 * np.arange(n) + n)

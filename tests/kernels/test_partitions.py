@@ -5,7 +5,7 @@ import pytest
 
 import shoal
 from shoal import Partition
-from shoal._kernel import sweeps
+from shoal._kernel import partial_runs
 from tests.support import assert_identical, to_numpy
 
 N = 1003
@@ -123,7 +123,7 @@ def test_each_part_may_take_all_its_steps_before_the_next(device):
 
 
 def test_a_part_that_lags_too_far_is_refused(monkeypatch):
-    monkeypatch.setattr(sweeps, "MOST_AHEAD", 5)
+    monkeypatch.setattr(partial_runs, "MOST_AHEAD", 5)
     rng, (first, second) = shoal.rng(3), Partition.split(4, 2)
     for _ in range(6):
         draw.options(over=first)(rng)

@@ -10,6 +10,7 @@ import shoal
 from shoal._errors import OutOfMemoryError
 from shoal._kernel import scratch
 from shoal._runtime import allocation
+from shoal._runtime.devices import backend_of
 from tests.support import assert_identical, interpreted, plugin_target, run_python, to_numpy
 
 
@@ -92,12 +93,12 @@ def test_scratch_follows_the_lanes_and_not_the_batch(device, leases):
 def test_scratch_returns_to_the_pool(gpu):
     x = shoal.asarray(np.ones(10**5), gpu)
     tally(x, 400).numpy()
-    free = x.device._backend.free_memory()
+    free = backend_of(x.device).free_memory()
     for _ in range(20):
         tally(x, 400).numpy()
     pool = allocation._pools[x.device, False]
     assert max(size for size, idle in pool._idle.items() if idle) >= 400 * 8 * 128
-    assert free - x.device._backend.free_memory() < 2**30  # other processes may share the GPU
+    assert free - backend_of(x.device).free_memory() < 2**30  # other processes may share the GPU
 
 
 def test_fewer_lanes_run_where_there_is_little_room(device, leases, monkeypatch):
@@ -116,7 +117,7 @@ def test_fewer_lanes_run_where_there_is_little_room(device, leases, monkeypatch)
 
 
 def test_arrays_beyond_the_device_are_refused_with_the_sizes(device, monkeypatch):
-    backend = shoal.Device(device)._backend
+    backend = backend_of(shoal.Device(device))
     small = dataclasses.replace(backend.properties, memory=10**7)
     monkeypatch.setattr(type(backend), "properties", property(lambda _: small))
     with pytest.raises(MemoryError, match=r"of tally need [\d,]+ MB .* it has 10 MB"):

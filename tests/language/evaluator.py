@@ -6,7 +6,7 @@ that has failed. A back end would hide both most of the time.
 
 import random
 
-from shoal._ir.folding import fold
+from shoal._ir.constant_folding import fold
 from shoal._ir.nodes import FALSE, TRUE, Loop, LoopKind, const
 from shoal._ir.program import MAX_STEPS
 from shoal._ir.types import BOOL, VOID

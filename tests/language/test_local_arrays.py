@@ -6,7 +6,7 @@ import pytest
 import shoal
 from shoal._frontend import placing
 from shoal._ir.nodes import values
-from shoal._kernel.specialization import Specialization
+from shoal._kernel.tracing import TracedSpecialization
 from tests.language.checks import assert_as_python, exact
 from tests.support import assert_identical, interpreted
 
@@ -23,13 +23,13 @@ def no_fallback(monkeypatch):
 @pytest.fixture
 def programs(monkeypatch):
     """Each program that is made."""
-    made, make = [], Specialization.program
+    made, make = [], TracedSpecialization.program
 
     def keep(*arguments):
         made.append(make(*arguments))
         return made[-1]
 
-    monkeypatch.setattr(Specialization, "program", keep)
+    monkeypatch.setattr(TracedSpecialization, "program", keep)
     return made
 
 

@@ -173,7 +173,7 @@ def test_a_change_takes_effect_and_nothing_else_compiles_anew(make, device, monk
         before = function(1.0)
         assert kernel(x)[0] == pytest.approx(before)
         with monkeypatch.context() as patch:
-            patch.setattr("shoal._kernel.specialization.trace", None)
+            patch.setattr("shoal._kernel.tracing.trace", None)
             assert kernel(x)[0] == pytest.approx(before)
         change()
         assert kernel(x)[0] == pytest.approx(function(1.0)) != before
@@ -260,7 +260,7 @@ def test_static_objects_that_compare_equal_have_their_own_code(name):
 def test_static_objects_that_hold_the_same_share_their_code(monkeypatch):
     make, read = STATICS["list within"]
     force([1.0], read, make(3.0))
-    monkeypatch.setattr("shoal._kernel.specialization.trace", None)
+    monkeypatch.setattr("shoal._kernel.tracing.trace", None)
     assert force([1.0], read, make(3.0))[0] == 3.0
 
 

@@ -12,7 +12,7 @@ import shoal
 from benchmarks.accuracy import APPROXIMATIONS, CASES, evaluate, worst_approximation
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cpu.target import common_targets, host_target
-from shoal._runtime.devices import CPU
+from shoal._runtime.devices import CPU, backend_of
 from shoal.plugins import Registry, export
 from tests.mathlib.test_special_values import REFERENCES, grid
 from tests.support import assert_identical, to_numpy
@@ -136,7 +136,7 @@ def test_every_target_that_this_cpu_can_run(monkeypatch):
     expected = waves(X.astype(float), 1.5, PASSES)
     for target in common_targets():
         if set(target.enabled) <= set(host_target().enabled):
-            monkeypatch.setattr(CPU._backend, "compiler", CpuCompiler(target))
+            monkeypatch.setattr(backend_of(CPU), "compiler", CpuCompiler(target))
             result = shoal.kernel(waves.__wrapped__, math="approximate")(X, 1.5, PASSES)
             np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
 

@@ -11,7 +11,7 @@ from shoal._passes.approximate import approximate
 from shoal._passes.balance import balance
 from shoal._passes.expand import expand
 from shoal._passes.fast_math import relax
-from shoal._passes.fuse import fuse
+from shoal._passes.multiply_adds import place_multiply_adds
 from shoal._passes.simplify import pruned
 from tests.passes.small import Small, applied, ops
 
@@ -32,21 +32,21 @@ def ops_after(run, function, count, rel=0.0):
 def test_fuse_takes_a_product_on_either_side(s, op, side):
     x, y, z = (s.input(F64) for _ in range(3))
     pair = [s.mul(x, y), s.add(z, 0.1)][:: 1 - 2 * side]
-    found = ops_after(fuse, s.function(getattr(s, op)(*pair)), 3, rel=1e-12)
+    found = ops_after(place_multiply_adds, s.function(getattr(s, op)(*pair)), 3, rel=1e-12)
     assert (found["fma"], found["mul"]) == (1, 0)
 
 
 def test_fuse_leaves_integers_and_a_product_that_is_needed_anyway(s):
     x, y = s.input(F64), s.input(F64)
     product, n = s.mul(x, y), s.b.cast(x, I64)
-    assert not ops_after(fuse, s.function(s.add(product, x), product, s.add(s.mul(n, n), n)), 2)[
-        "fma"
-    ]
+    assert not ops_after(
+        place_multiply_adds, s.function(s.add(product, x), product, s.add(s.mul(n, n), n)), 2
+    )["fma"]
 
 
 def test_fuse_keeps_the_zero_of_a_product_less_itself(s):
     product = s.mul(s.input(F64), s.input(F64))
-    assert not ops_after(fuse, s.function(s.sub(product, product)), 2)["fma"]
+    assert not ops_after(place_multiply_adds, s.function(s.sub(product, product)), 2)["fma"]
 
 
 def test_fast_math_replaces_quotients_roots_and_powers(s):

@@ -12,6 +12,7 @@ import pytest
 import shoal
 from shoal._backends.cpu import compiler
 from shoal._runtime import compiled, timeline
+from shoal._runtime.devices import backend_of
 from tests.runtime.work import double, held, positive, slowly
 from tests.support import run_python
 
@@ -70,7 +71,7 @@ def test_code_lasts_while_a_stream_or_a_graph_can_run_it(device, no_spare_code):
 
 
 def test_the_modules_of_dropped_kernels_are_unloaded(gpu, no_spare_code):
-    x, backend = shoal.zeros(4, device=gpu), shoal.Device(gpu)._backend
+    x, backend = shoal.zeros(4, device=gpu), backend_of(shoal.Device(gpu))
     (kernel := scaling(7.125))(x)
     shoal.cuda.Module("__global__ void f(double* x) { *x = 7.125; }").f(x, n=1)
     del kernel
@@ -105,7 +106,7 @@ def test_unloading_spoils_no_capture_of_another_thread(gpu, tmp_path):
     x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
     assert scaling(10.125)(shoal.zeros(4, device="cuda"))[0].item() == 10.125
     compiled._latest.clear()
-    assert (dropped := shoal.Device("cuda")._backend._dropped_modules)
+    assert (dropped := backend_of(shoal.Device("cuda"))._dropped_modules)
     with torch.cuda.graph(graph):
         y = x + 1
         (thread := threading.Thread(target=free_dropped_code, args=["cuda"])).start()
@@ -145,7 +146,7 @@ def test_streams_are_freed_although_an_array_that_they_read_lives_on(device, clo
 
 
 def test_empty_cache_hands_dropped_memory_back(gpu):
-    backend, size = shoal.Device(gpu)._backend, 2**30
+    backend, size = backend_of(shoal.Device(gpu)), 2**30
     kept = shoal.full(1000, 3.0, device=gpu)
     x = shoal.zeros(size // 8, stream=shoal.Stream(gpu))
     y, address = slowly(x[:4]), x._view.pointer
@@ -163,7 +164,7 @@ def test_empty_cache_needs_no_gpu_and_is_refused_in_a_recording():
 
 
 def test_raw_exec_lasts_until_close(gpu):
-    api = shoal.Device(gpu)._backend.context.api
+    api = backend_of(shoal.Device(gpu)).context.api
     a, b = (shoal.full(shape, 1.0, np.float32, device=gpu) for shape in ((64, 32), (32, 16)))
     with shoal.Graph(gpu, batched=a) as graph:
         product = shoal.ops.matmul(a, b)

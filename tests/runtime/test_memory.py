@@ -8,6 +8,7 @@ import pytest
 
 import shoal
 from shoal._runtime import allocation
+from shoal._runtime.devices import backend_of
 from tests.runtime.work import double, held, slowly
 from tests.support import assert_identical
 
@@ -49,7 +50,7 @@ def test_a_request_past_the_devices_memory_gives_the_sizes(device):
 
 
 def test_out_of_memory_frees_the_pool_and_tries_again(gpu, monkeypatch):
-    backend, live = shoal.Device(gpu)._backend, {}
+    backend, live = backend_of(shoal.Device(gpu)), {}
     allocate, free = backend.allocate, backend.free
 
     def allocate_within_100_megabytes(size, pinned):

@@ -9,6 +9,7 @@ import shoal
 from shoal import ops
 from shoal._backends.cuda import blas
 from shoal._backends.interface import LibraryCall
+from shoal._runtime.devices import backend_of
 from shoal.ops._common import cooperative
 from tests.tensors.compare import BFLOAT16, DTYPES, assert_rounded_once, random
 
@@ -25,7 +26,7 @@ def device(request, monkeypatch):
         return "cpu"
     gpu = request.getfixturevalue("gpu")
     if request.param != "cuda":
-        monkeypatch.setattr(shoal.Device(gpu)._backend, "multiplier", lambda _: None)
+        monkeypatch.setattr(backend_of(shoal.Device(gpu)), "multiplier", lambda _: None)
     return gpu
 
 

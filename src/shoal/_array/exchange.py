@@ -11,7 +11,7 @@ from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import is_bfloat16
 from shoal._process.lifetimes import Finalizer
 from shoal._runtime import dlpack
-from shoal._runtime.devices import CPU
+from shoal._runtime.devices import CPU, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
@@ -25,11 +25,11 @@ _USE_FOREIGN = "Use other libraries inside `with shoal.foreign(reads=, writes=):
 def _loan(view: View, stream: Stream) -> Finalizer:
     """Keeps a view alive for a consumer, whose stream may use it until this is dropped."""
     memory = view.memory
-    memory.sharers.append(stream)
+    memory.shared_with.append(stream)
     last_use = zip([stream], iter(next_ticket, None), strict=False)  # drawn when it is read
     steps: list[Any] = [
         partial(memory.readers.update, last_use),
-        partial(memory.sharers.remove, stream),
+        partial(memory.shared_with.remove, stream),
         partial(id, view),  # which holds it
     ]
     return Finalizer(list, map(operator.call, steps))
@@ -71,7 +71,7 @@ def to_dlpack(
             raise ExchangeError(f"{stream!r} is not a stream's handle, None or -1.")
         _lend(view, *named_by_protocol(device, stream or LEGACY_DEFAULT))
     else:
-        view.memory.has_strangers = True
+        view.memory.has_untracked_users = True
     return dlpack.export_view(view, max_version, is_copy)
 
 
@@ -80,12 +80,12 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
         raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
     # Some consumers ignore the interface's stream, so the work is finished first.
     stream_of(view.device, [view])._run([Touch(view)], wait=True)
-    view.memory.has_strangers = True
+    view.memory.has_untracked_users = True
     if cupy := sys.modules.get("cupy"):
         # The loan's end is not known, so this lasts as long as the memory.
-        handle = cupy.cuda.get_current_stream(view.device._ordinal).ptr or LEGACY_DEFAULT
-        if (sharer := named_by_protocol(view.device, handle)[0]) not in view.memory.sharers:
-            view.memory.sharers.append(sharer)
+        handle = cupy.cuda.get_current_stream(ordinal_of(view.device)).ptr or LEGACY_DEFAULT
+        if (sharer := named_by_protocol(view.device, handle)[0]) not in view.memory.shared_with:
+            view.memory.shared_with.append(sharer)
     strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
     return {
         "version": 3,
@@ -102,4 +102,4 @@ def _lend(view: View, consumer: Stream, can_follow: bool) -> None:
     if can_follow:
         view.owner = _loan(view.like(view.as_numpy()), consumer)
     else:
-        view.memory.has_strangers = True
+        view.memory.has_untracked_users = True

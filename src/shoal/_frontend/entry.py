@@ -2,15 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import shoal._frontend.builtins  # noqa: F401 (fills the registry)
 from shoal._errors import CompileError
@@ -26,14 +25,14 @@ from shoal._frontend import (
     placing,
     python_numbers,
 )
+from shoal._frontend.contract import Contract, OutputForm, Rebuild
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import Stored
 from shoal._frontend.library.random import Generator
 from shoal._frontend.objects import subclasses
 from shoal._frontend.source import source_of
-from shoal._frontend.staleness import is_unchanged
-from shoal._frontend.tracer import DeadEnd, Dependency, Frame, Tracer
+from shoal._frontend.tracer import DeadEnd, Frame, Tracer
 from shoal._frontend.values import (
     NUMBERS,
     Array,
@@ -76,32 +75,13 @@ class Argument(NamedTuple):
     value: Any = None
 
 
-Rebuild = Callable[[Iterator[Any]], Any]
+@dataclass(kw_only=True)
+class Trace(Contract):
+    """A function as IR, for some types of arguments."""
 
-
-@dataclass
-class Trace:
     function: Function
-    rebuild: Rebuild  # gives the return value's structure to one object for each output
-    output_names: list[Any]  # the keys if a dict of single results is returned
-    dependencies: list[Dependency]
-    captured: list[NDArray[Any]]  # global arrays, which follow the operands
-    pinned_extents: dict[tuple[int, int], int]
-    narrowings: set[tuple[int, DType]]  # Python integers that must fit a narrower type
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
-    pinned_numbers: dict[int, int] = field(default_factory=dict)  # that sizes come from
-    streamed: frozenset[int] = frozenset()  # operands that are read while results are written
-    may_crowd: bool = False  # as in `Placing`
-
-    def suits(self, numbers: Sequence[Any]) -> bool:
-        """Whether the operands give its arrays the sizes that they have."""
-        return all(numbers[at] == number for at, number in self.pinned_numbers.items())
-
-    def is_current(self) -> bool:
-        for read, before in self.dependencies:
-            if (now := read()) is not before and not is_unchanged(now, before):
-                return False
-        return True
+    may_crowd: bool  # as in `Placing`
 
 
 def trace(
@@ -209,20 +189,20 @@ class _Entry:
         form = rebuild(count())
         is_flat = isinstance(form, dict) and all(type(at) is int for at in form.values())
         names = list(form) if is_flat else []
+        loaded = {v.attr.operand for v in values(t.b.block) if v.op == "load"}
         return Trace(
-            Function(t.b.block, self._outputs, list(t.sites)),
-            rebuild,
-            names,
-            list(t.dependencies.values()),
-            t.captured,
-            t.pinned_extents,
-            t.narrowings,
-            as_floats,
-            t.pinned_numbers,
-            frozenset(
-                t.shares.keys() & {v.attr.operand for v in values(t.b.block) if v.op == "load"}
-            ),
-            t.placing.may_crowd,
+            outputs=[OutputForm(output.shape, output.dtype) for output in self._outputs],
+            rebuild=rebuild,
+            output_names=names,
+            captured=t.captured,
+            pinned_extents=t.pinned_extents,
+            dependencies=list(t.dependencies.values()),
+            narrowings=t.narrowings,
+            pinned_numbers=t.pinned_numbers,
+            streamed=frozenset(t.shares.keys() & loaded),
+            function=Function(t.b.block, self._outputs, list(t.sites)),
+            as_floats=as_floats,
+            may_crowd=t.placing.may_crowd,
         )
 
     def _argument(self, argument: Argument, as_float: bool) -> Any:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shoal._graph.nodes import Buffer, Loop, Node, Region, Step
+from shoal._graph.nodes import Buffer, LaunchNode, Loop, Node, Region
 
 _ALIGNMENT = 256
 # Looking further back would make planning quadratic.
@@ -68,7 +68,7 @@ class _Planner:
             for region in () if isinstance(node, Loop) else node.reads:
                 self._use(region, node, trail, fills=False)
             for region in node.writes:
-                self._use(region, node, trail, fills=isinstance(node, Step | Loop))
+                self._use(region, node, trail, fills=isinstance(node, LaunchNode | Loop))
             for inner in node.blocks:
                 self.visit(inner, trail)
             # A loop reads its guard as soon as its condition has made it.

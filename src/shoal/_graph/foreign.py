@@ -14,6 +14,7 @@ from shoal._errors import GraphError
 from shoal._graph.nodes import ForeignWork, Node
 from shoal._graph.recording import Recording, calling_line, current
 from shoal._process.lifetimes import Finalizer
+from shoal._runtime.devices import CPU, backend_of, ordinal_of
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import not_recording
 
@@ -58,9 +59,9 @@ def refuse_unsuitable(recording: Recording, nodes: list[Node]) -> None:
 
 
 def _graphs(recording: Recording) -> Graphs:
-    if recording.device._is_host:
+    if recording.device is CPU:
         raise GraphError("Only CUDA work can be captured. On the CPU, use shoal.host_call.")
-    return cast(CudaBackend, recording.device._backend).graphs
+    return cast(CudaBackend, backend_of(recording.device)).graphs
 
 
 def _node(recording: Recording, reads: Any, writes: Any) -> ForeignWork:
@@ -77,7 +78,7 @@ def _node(recording: Recording, reads: Any, writes: Any) -> ForeignWork:
 
 def _redirect(stream: Stream, stack: ExitStack) -> Iterator[Any]:
     """Give the libraries in use the stream, and pools of their own, which it yields."""
-    handle, ordinal = stream.handle, stream.device._ordinal
+    handle, ordinal = stream.handle, ordinal_of(stream.device)
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
         stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(handle, ordinal)))
         stack.enter_context(torch.cuda.use_mem_pool(pool := torch.cuda.MemPool(), ordinal))

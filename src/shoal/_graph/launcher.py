@@ -12,11 +12,12 @@ from shoal._backends.interface import COUNT_WORD, Replayable
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, GraphError, suggestion
 from shoal._graph.bindings import Bindings
-from shoal._graph.nodes import Node, Step
+from shoal._graph.nodes import LaunchNode, Node
 from shoal._graph.recorded import Recorded
 from shoal._graph.replaying import Changes, Controls, Lowered, Replay, Segment
 from shoal._process.forks import new_lock
 from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import CPU
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import not_recording, refuse_if_recording, this_thread
 from shoal._runtime.timeline import latest, next_ticket
@@ -167,15 +168,17 @@ class Launcher:
                     steps.append(partial(stream.call, call.function))
                 steps.append(partial(stream._run, [Replay(segment, reads, writes)]))
             _run_all(steps)
-        is_direct = not (stream._device._is_host or stream._is_default or stream._backlog.is_busy)
-        is_alone = not (this_thread.callback or any(v.memory.sharers for v in (*reads, *writes)))
+        is_direct = not (stream._device is CPU or stream._is_default or stream._backlog.is_busy)
+        is_alone = not (
+            this_thread.callback or any(v.memory.shared_with for v in (*reads, *writes))
+        )
         if is_direct and is_alone and not lowered.host_calls and lowered.segments[0].items:
             self._again, self._controls = lowered.segments[0].ready(), lowered.controls
             self._ticket = lowered.controls.stamp = writes[-1].memory.writer[1]  # type: ignore[index]
 
     def _raw(self) -> CudaReplay:
         state, stream = self._changing(), self._stream
-        if stream._device._is_host:
+        if stream._device is CPU:
             raise GraphError("A graph on the CPU has no CUDA handle.")
         with not_recording():
             lowered, reads, writes = state.prepared(stream)
@@ -251,7 +254,7 @@ class _State:
         if self.length is not None:
             for at, factor in self.recorded.resizable.factors.get(node, ()):
                 words[at] = factor * self.length
-        has_work = not isinstance(node, Step) or words[COUNT_WORD] > 0
+        has_work = not isinstance(node, LaunchNode) or words[COUNT_WORD] > 0
         return words, has_work and self.disabled.isdisjoint(node.members)
 
 

@@ -81,7 +81,7 @@ class Node:
 
 
 @dataclass(eq=False, kw_only=True)
-class Step(Node):
+class LaunchNode(Node):
     recipe: Recipe
     operands: dict[int, Region]
     explain: Explain | None

@@ -3,7 +3,7 @@
 from shoal._backends.schedule import walk
 from shoal._errors import GraphError
 from shoal._graph.arena import Arena, plan_arena
-from shoal._graph.nodes import Node, Region, Step
+from shoal._graph.nodes import LaunchNode, Node, Region
 from shoal._graph.recording import Recording
 from shoal._graph.resizing import Resizable, plan_resizing
 from shoal._process.forks import cached_property
@@ -29,7 +29,7 @@ class Recorded:
         """The regions that every launch writes before anything uses them."""
         is_written: dict[Region, bool] = {}
         for node in self.root:
-            is_sure = isinstance(node, Step) and not node.members
+            is_sure = isinstance(node, LaunchNode) and not node.members
             for inner in walk([node]):
                 for region in (*inner.reads, *inner.writes):
                     is_written.setdefault(region, is_sure and region not in inner.reads)

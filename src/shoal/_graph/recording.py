@@ -8,7 +8,7 @@ from typing import Any
 
 from shoal._errors import GraphError
 from shoal._graph.dependencies import Dependencies
-from shoal._graph.nodes import Buffer, Line, Node, Path, Region, Step
+from shoal._graph.nodes import Buffer, LaunchNode, Line, Node, Path, Region
 from shoal._kernel.batch import require_writable
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import library_of, view_of
@@ -131,7 +131,7 @@ class Recording:
             addresses = [(at, *mine([region])) for at, region in node.addresses]
             twin = dataclasses.replace(node, reads=mine(node.reads), writes=mine(node.writes))
             twin.addresses, twin.blocks = addresses, tuple(blocks)  # type: ignore[assignment]
-            if isinstance(twin, Step):
+            if isinstance(twin, LaunchNode):
                 twin.operands = dict(zip(twin.operands, mine(twin.operands.values()), strict=True))
             self.place(twin, [first + at for at in node.after])
 
@@ -149,11 +149,11 @@ class Recording:
             self._regions[key] = Region(view, buffer)
         return self._regions[key]
 
-    def _step(self, launch: Operation) -> Step:
+    def _step(self, launch: Operation) -> LaunchNode:
         assert isinstance(launch, Launch), "in a recording, even copies are launches"
         views = {at: x for at, x in enumerate(launch.operands) if isinstance(x, View)}
         operands = {at: self.region(view) for at, view in views.items()}
-        return Step(
+        return LaunchNode(
             name=launch.recipe.name,
             reads=[self.region(view) for view in launch.reads if view.size],
             writes=[self.region(view) for view in launch.writes if view.size],

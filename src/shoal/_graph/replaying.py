@@ -7,21 +7,22 @@ from typing import Any
 
 from shoal._backends import schedule
 from shoal._backends.interface import Backend, Cancellable, ControlBlock, Queue, Replayable
-from shoal._graph.nodes import ForeignWork, HostCall, Loop, Node, Step, When
+from shoal._graph.nodes import ForeignWork, HostCall, LaunchNode, Loop, Node, When
 from shoal._graph.recorded import Recorded
 from shoal._process.forks import new_lock
 from shoal._process.lifetimes import Finalizer
+from shoal._runtime.devices import backend_of
 from shoal._runtime.operations import Operation
 from shoal._runtime.streams import Stream
 from shoal._runtime.timeline import Chore, Timeline, chores, latest, next_ticket, recycle, tidy
 from shoal._runtime.views import View
-from shoal._runtime.watch import Explain, Outcome
+from shoal._runtime.watch import Explain, PendingFailure
 
 # An item's new words, and whether it is enabled.
 Changes = dict[schedule.Item, tuple[list[Any], bool]]
 
 
-class Controls(Outcome, Cancellable):
+class Controls(PendingFailure, Cancellable):
     """A launcher's control blocks. Failures stay there, launch after launch, until someone asks.
 
     A cancel lasts until its launches have stopped. The next launch sees to that, if no chore has.
@@ -43,7 +44,7 @@ class Controls(Outcome, Cancellable):
     def is_busy(self) -> bool:
         return any(control.is_busy for control in self.blocks)
 
-    def for_step(self, step: Step) -> ControlBlock:
+    def for_step(self, step: LaunchNode) -> ControlBlock:
         if step.explain:
             self.failing.append((self._new(), step.explain))
             return self.blocks[-1]
@@ -127,7 +128,7 @@ class Replay(Operation):
     ) -> None:
         self._segment, self.reads, self.writes, self._launches = segment, reads, writes, launches
 
-    def started_on(self, stream: Stream) -> Outcome | None:
+    def started_on(self, stream: Stream) -> PendingFailure | None:
         controls, self._version = self._segment.controls, self._segment.version
         controls.start_on(stream._timeline)
         self._cancels = controls.cancels
@@ -150,7 +151,7 @@ class Lowered:
     """A host call stands between each of its segments and the next."""
 
     def __init__(self, recorded: Recorded) -> None:
-        backend = recorded.device._backend
+        backend = backend_of(recorded.device)
         self.controls = Controls(backend)
         self.items: dict[Node, tuple[Segment, schedule.Item]] = {}
         self.segments = [Segment(backend, self.controls, recorded)]
@@ -169,7 +170,7 @@ class Lowered:
         blocks = tuple([self._item(each) for each in block] for block in node.blocks)
         item: schedule.Item
         match node:
-            case Step():
+            case LaunchNode():
                 executable, control = node.recipe.executable, self.controls.for_step(node)
                 item = schedule.Kernel(after=after, executable=executable, control=control)
             case When():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shoal._errors import GraphError
 from shoal._graph.dependencies import RegionIndex
-from shoal._graph.nodes import ForeignWork, HostCall, Node, Region, Step
+from shoal._graph.nodes import ForeignWork, HostCall, LaunchNode, Node, Region
 
 
 class Resizable(NamedTuple):
@@ -54,7 +54,7 @@ class _Analysis:
         regions = (*node.reads, *node.writes) if isinstance(node, ForeignWork) else ()
         if any(any(self._roots.overlapping(region)) for region in regions):
             raise GraphError("foreign work has the length of its arrays built in")
-        if not isinstance(node, Step):
+        if not isinstance(node, LaunchNode):
             for guard in () if isinstance(node, HostCall) else node.reads:
                 self._is_cut(guard, node)
             return []

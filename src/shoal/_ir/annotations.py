@@ -20,6 +20,9 @@ class Role(enum.Enum):
     STATIC = "Static"
 
 
+PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
+
+
 @dataclass(frozen=True)
 class Annotation:
     """A parameter's role, an array's `shape`, and `float` or `int` if it converts."""

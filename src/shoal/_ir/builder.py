@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from shoal._ir.folding import fold
+from shoal._ir.constant_folding import fold
 from shoal._ir.nodes import FALSE, TRUE, Block, Loop, Value, const
 from shoal._ir.ops import OPS
 from shoal._ir.types import BOOL, VOID, Type

@@ -169,6 +169,10 @@ class Program:
         return [*self.prologue, *self.body]
 
     @property
+    def can_fail(self) -> bool:
+        return reports_failures(self.body)
+
+    @property
     def roots(self) -> list[Value]:
         """What a back end itself reads of the prologue."""
         return [self.count, *(value for span in self.sums.values() for value in span)]
@@ -176,6 +180,11 @@ class Program:
     def params(self) -> dict[Param, Type | None]:
         scratch = dict.fromkeys(SCRATCH_WORDS if self.scratch.size else ())
         return (self.fixed_params or params_of(self.everything)) | scratch
+
+
+def reports_failures(block: Block) -> bool:
+    """Whether lowered code may write the failure words, which alone are raised to a maximum."""
+    return any(value.op == "atomic_max" for value in values(block))
 
 
 def params_of(block: Block) -> dict[Param, Type | None]:

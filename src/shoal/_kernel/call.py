@@ -15,7 +15,7 @@ from shoal._kernel.definition import Definition
 from shoal._kernel.fractions import fraction_checks
 from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Plan, Target
+from shoal._kernel.plan import Given, Plan
 from shoal._kernel.progress import progress_bar
 from shoal._kernel.rng import RandomState
 from shoal._kernel.transfer import copying, view_to_view
@@ -40,16 +40,16 @@ def _skipped(report: Any) -> Any:
     return np.int8(Status.SKIPPED) if report.dtype == np.int8 else np.int64(0)
 
 
-def targets_of(out: Any) -> tuple[list[Target | None], tuple[Any, ...] | None]:
+def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
     """The arrays of `out=`, and their keys if it is a dict."""
     if out is None:
         return [], None
     keys = tuple(out) if isinstance(out, dict) else None
-    targets: list[Target | None] = []
+    targets: list[Given | None] = []
     for array in _leaves(out):
         library = library_of(array)
         targets.append(
-            None if array is None else Target(array, view_of(library, array, "out"), library)
+            None if array is None else Given(array, view_of(library, array, "out"), library)
         )
     return targets, keys
 
@@ -62,7 +62,7 @@ def _leaves(out: Any) -> list[Any]:
     ]
 
 
-def written_views(plan: Plan, operands: list[Any], targets: list[Target | None]) -> dict[int, View]:
+def written_views(plan: Plan, operands: list[Any], targets: list[Given | None]) -> dict[int, View]:
     """The caller's arrays that a call writes, by operand. They may not overlap."""
     written = {at: operands[at] for at in plan.written}
     for at, result in enumerate(plan.results, plan.first_output):
@@ -215,12 +215,12 @@ class Call:
         if plan.count < plan.partition.total:
             # Parts in different scopes of a graph may not run equally often.
             run = plan.function, recorder and recorder.place_key
-            if (begun := state._sweeps.join(run, plan.partition)) is not None:
+            if (begun := state._partial_runs.join(run, plan.partition)) is not None:
                 begun._move_to(plan.device)
                 return begun._epoch
             kept = RandomState(state.seed)
             kept._epoch = self._copy_here(state._epoch)
-            state._sweeps.begin(run, plan.partition, kept)
+            state._partial_runs.begin(run, plan.partition, kept)
         advances.append(_advance(state._epoch, state._epoch))
         return state._epoch
 

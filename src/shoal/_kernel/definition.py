@@ -5,15 +5,13 @@ from types import FunctionType
 from typing import Any
 
 from shoal._errors import ArgumentOverflowError
-from shoal._frontend.source import remember
 from shoal._ir.types import register_type
 from shoal._kernel.arguments import Arguments, view_key
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Plan, Target
+from shoal._kernel.plan import Given, Plan
 from shoal._kernel.recent import Recent
 from shoal._kernel.shortcuts import Shortcuts
-from shoal._kernel.signature import Signature
-from shoal._kernel.specialization import Specializations
+from shoal._kernel.tracing import TracedSource
 from shoal._passes.failures import Report
 
 MAX_PLANS = 512
@@ -23,17 +21,16 @@ class Definition:
     _plan_type = Plan
 
     def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
-        remember(function)
         self.function = function
-        self.signature = Signature(function, scope)
-        self.specializations = Specializations(function)
+        self.specializations = TracedSource(function, scope)
+        self.signature = self.specializations.signature
         self.shortcuts = Shortcuts() if self.signature.is_plain else None
         self._plans: Recent[Plan] = Recent(MAX_PLANS)
 
     def new_plan(
         self,
         arguments: Arguments,
-        targets: Sequence[Target | None],
+        targets: Sequence[Given | None],
         target_keys: tuple[Any, ...] | None,
         options: Options,
         report: Report,
@@ -46,7 +43,7 @@ class Definition:
     def plan(
         self,
         arguments: Arguments,
-        targets: Sequence[Target | None],
+        targets: Sequence[Given | None],
         target_keys: tuple[Any, ...] | None,
         options: Options,
         report: Report,

@@ -80,6 +80,6 @@ def _written_as_floats(
         return frozenset()
     try:
         seeded = [0 if isinstance(value, Generator) else value for value in values]
-        return definition.specializations.find(Arguments(parameters, seeded)).trace.as_floats
+        return definition.specializations.find(Arguments(parameters, seeded)).contract.as_floats
     except Error:
         return frozenset()  # the interpreter is for debugging such kernels too

@@ -21,7 +21,7 @@ from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.launching import warn_of_fraction
 from shoal._kernel.options import Options
 from shoal._passes.failures import Report
-from shoal._runtime.devices import CPU, cuda_compiler
+from shoal._runtime.devices import CPU, backend_of, cuda_compiler
 from shoal._runtime.libraries import LazyArrayError
 from shoal._runtime.threading_state import refuse_if_recording
 
@@ -112,7 +112,7 @@ class Kernel:
         targets, keys = targets_of(out)
         plan = definition.new_plan(arguments, targets, keys, options, Report.FIRST_FAILURE)
         is_cuda = target == "cuda" or (target == "ir" and plan.device is not CPU)
-        compiler = cuda_compiler() if is_cuda else CPU._backend.compiler
+        compiler = cuda_compiler() if is_cuda else backend_of(CPU).compiler
         program = plan.specialization.program(
             compiler, plan.convention, options.math, options.schedule
         )

@@ -10,9 +10,9 @@ from shoal._kernel.arguments import Arguments
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.recent import Recent
-from shoal._kernel.specialization import MERGED
+from shoal._kernel.tracing import MERGED
 from shoal._passes.failures import Report
 from shoal._runtime.devices import Device
 from shoal._runtime.libraries import VIEWS
@@ -71,7 +71,7 @@ def _recipes(kernel: Kernel, rows: Sequence[Row]) -> list[_Recipe]:
     open_ones: dict[Any, tuple[_Recipe, int]] = {}
     for args, results in rows:
         arguments = Arguments(*definition.signature.bind(tuple(args), {}))
-        targets = [Target(view, view, VIEWS) for view in results]
+        targets = [Given(view, view, VIEWS) for view in results]
         plan = definition.plan(arguments, targets, None, _OPTIONS, Report.FIRST_FAILURE)
         assert not plan.can_fail
         places = [start + at for at, each in enumerate((*args, *results)) if each is not None]

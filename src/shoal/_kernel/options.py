@@ -10,8 +10,8 @@ import numpy as np
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
+from shoal._kernel.live_samples import LiveSamples, checked_live_samples
 from shoal._kernel.partition import Partition
-from shoal._kernel.selection import Selection, checked_selection
 from shoal._process.forks import cached_property
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
@@ -30,7 +30,7 @@ class Options:
     math: str = "fast"
     schedule: str = "auto"
     progress: bool = False
-    over: Selection | Partition | None = None
+    over: LiveSamples | Partition | None = None
     executor: Any = None
 
     def updated(self, changes: dict[str, Any]) -> "Options":
@@ -55,8 +55,8 @@ class Options:
             )
 
     @cached_property
-    def live(self) -> Selection | None:
-        return self.over if isinstance(self.over, Selection) else None
+    def live(self) -> LiveSamples | None:
+        return self.over if isinstance(self.over, LiveSamples) else None
 
     @cached_property
     def partition(self) -> Partition | None:
@@ -104,7 +104,7 @@ def _checked(name: str, value: Any) -> Any:
         return _checked_executor(value)
     if name == "over":
         wanted = "a shoal.ActiveSet or a shoal.Partition"
-        return value if isinstance(value, Partition) else checked_selection(value, wanted)
+        return value if isinstance(value, Partition) else checked_live_samples(value, wanted)
     return Device(value) if name == "device" else Stream.adopt(value)
 
 

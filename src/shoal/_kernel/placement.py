@@ -15,14 +15,14 @@ class Resident(NamedTuple):
     is_per_sample: bool
 
 
-class Placement(NamedTuple):
+class Destination(NamedTuple):
     device: Device
     home: Device
     library: Library
 
 
 @functools.lru_cache(maxsize=256)
-def place(given: tuple[tuple[Device, Library, bool], ...], asked: Device | None) -> Placement:
+def place(given: tuple[tuple[Device, Library, bool], ...], asked: Device | None) -> Destination:
     """`given` has the fields of a `Resident` for each array."""
     arrays = list(map(Resident._make, given))
     gpus = list(dict.fromkeys(array.device for array in arrays if array.device is not CPU))
@@ -36,4 +36,4 @@ def place(given: tuple[tuple[Device, Library, bool], ...], asked: Device | None)
     named = [array for array in arrays if array.device is home and array.library.names_results]
     types = {array.library for array in [a for a in named if a.is_per_sample] or named}
     library = libraries.own() if len(types) > 1 else next(iter(types), libraries.NUMPY)
-    return Placement(asked or home, home, library)
+    return Destination(asked or home, home, library)

@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._ir.program import COUNT, COUNT_AT, HEADER, INDICES, SCRATCH, TOTAL, Param
 from shoal._ir.types import INT64, DType, can_cast_same_kind, category
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.batch import Layout
+from shoal._kernel.live_samples import NOT_BATCHED
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.placement import Resident, place
 from shoal._kernel.scratch import Scratch, scratch_for
-from shoal._kernel.selection import NOT_BATCHED
-from shoal._kernel.specialization import PER_SAMPLE, Specialization, Specializations
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._runtime.libraries import Library
@@ -30,7 +29,7 @@ _STATUS = np.dtype(np.int8)
 _MOST_DIRECT_SCRATCH = 2**24  # words
 
 
-class Target(NamedTuple):
+class Given(NamedTuple):
     """An array that the caller gave for a result."""
 
     array: Any
@@ -61,9 +60,9 @@ class Plan:
 
     def __init__(
         self,
-        specializations: Specializations,
+        specializations: Any,
         arguments: Arguments,
-        targets: Sequence[Target | None],
+        targets: Sequence[Given | None],
         target_keys: Sequence[Any] | None,
         options: Options,
         report: Report,
@@ -73,9 +72,9 @@ class Plan:
         self.roles = [parameter.annotation.role for parameter, _, _ in arguments.sources]
         views = {at: x for at, x in enumerate(arguments.operands) if isinstance(x, View)}
         own = {at: batch.own_axes(arguments.sources[at][0], view) for at, view in views.items()}
-        self.specialization: Specialization = specializations.find(arguments)
+        self.specialization: Any = specializations.find(arguments)
         self.function = specializations.function
-        self.name, self.trace = self.specialization.name, self.specialization.trace
+        self.name, self.trace = self.specialization.name, self.specialization.contract
         self.first_output = len(self.roles) + len(self.trace.captured)
         self._place(arguments, views, targets)
         truncated = _truncated(arguments)
@@ -85,7 +84,7 @@ class Plan:
         self._layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
         given = self._match_targets(targets, target_keys)
         self._find_batch(options)
-        self._check_selection(given)
+        self._check_live_samples(given)
         self.written = sorted(self.specialization.written)
         for at in self.written:
             self._check_written(at, views[at])
@@ -174,7 +173,7 @@ class Plan:
         return is_loaded_first and len(sizes) == 1 and a[1:] == b[1:] and start_alike
 
     def _place(
-        self, arguments: Arguments, views: dict[int, View], targets: Sequence[Target | None]
+        self, arguments: Arguments, views: dict[int, View], targets: Sequence[Given | None]
     ) -> None:
         residents = [Resident(t.view.device, t.library, True) for t in targets if t]
         for at, view in views.items():
@@ -209,7 +208,7 @@ class Plan:
         for at in self.slices:
             self._layouts[at] = self._layouts[at].widened(self.shape)
 
-    def _check_selection(self, given: list[int | None]) -> None:
+    def _check_live_samples(self, given: list[int | None]) -> None:
         if (over := self._options.live) is None:
             return
         if over._size != self.count:
@@ -227,9 +226,9 @@ class Plan:
         return Layout(name, view.shape, strides, own)
 
     def _match_targets(
-        self, targets: Sequence[Target | None], keys: Sequence[Any] | None
+        self, targets: Sequence[Given | None], keys: Sequence[Any] | None
     ) -> list[int | None]:
-        outputs, names = self.trace.function.outputs, self.trace.output_names
+        outputs, names = self.trace.outputs, self.trace.output_names
         if not targets:
             return [None] * len(outputs)
         if keys is not None and (len(names) != len(outputs) or not set(keys) <= set(names)):
@@ -266,8 +265,8 @@ class Plan:
                 "more, such as int64 or float64."
             )
 
-    def _results(self, targets: Sequence[Target | None], given: list[int | None]) -> list[Result]:
-        forms = [(output.shape, output.dtype) for output in self.trace.function.outputs]
+    def _results(self, targets: Sequence[Given | None], given: list[int | None]) -> list[Result]:
+        forms = [(output.shape, output.dtype) for output in self.trace.outputs]
         if self._report is Report.PER_SAMPLE:
             forms, given = [*forms, ((), _STATUS), ((), INT64)], [*given, None, None]
         results = []

@@ -7,8 +7,8 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.library.random import Generator
+from shoal._kernel.partial_runs import PartialRuns
 from shoal._kernel.partition import Partition
-from shoal._kernel.sweeps import Sweeps
 from shoal._process.forks import new_lock
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
@@ -29,7 +29,7 @@ class RandomState:
         self._epoch.memory.take_over()
         self._epoch.owner = AlwaysValid(self._epoch.owner)
         self._is_recorded = False
-        self._sweeps: Sweeps[RandomState] = Sweeps()
+        self._partial_runs: PartialRuns[RandomState] = PartialRuns()
         # Two threads must not launch with the same epoch.
         self._lock = new_lock()
         # A stream's function takes only this one, under which nothing waits.
@@ -56,9 +56,9 @@ class RandomState:
         with self._lock:
             epoch = self.epoch
             if part.count < part.total:
-                if (begun := self._sweeps.join(run, part)) is not None:
+                if (begun := self._partial_runs.join(run, part)) is not None:
                     return begun.epoch
-                self._sweeps.begin(run, part, RandomState(self._seed, epoch))
+                self._partial_runs.begin(run, part, RandomState(self._seed, epoch))
             following = NUMPY.view(np.array((epoch + 1) % 2**64, EPOCH_DTYPE))
             Stream.default(self._epoch.device)._run([Upload(self._epoch, following)])
             return epoch

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from shoal._errors import OutOfMemoryError
 from shoal._ir.types import INT64
 from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device, backend_of
 from shoal._runtime.streams import Stream
 from shoal._runtime.views import View
 
@@ -37,7 +37,7 @@ class Scratch(NamedTuple):
 def scratch_for(name: str, executable: Any, count: int, device: Device) -> Scratch | None:
     if not executable.scratch or not count:
         return None
-    memory = device._backend.properties.memory
+    memory = backend_of(device).properties.memory
     affordable = max(1, int(_SHARE * memory) // executable.scratch)
     scratch = Scratch(name, min(executable.most_workers(count), affordable), executable.scratch)
     if 0 < memory < scratch.each:
@@ -46,7 +46,7 @@ def scratch_for(name: str, executable: Any, count: int, device: Device) -> Scrat
 
 
 def _no_room(scratch: Scratch, device: Device) -> OutOfMemoryError:
-    worker = "thread's lanes" if device._is_host else "block's threads"
+    worker = "thread's lanes" if device is CPU else "block's threads"
     return OutOfMemoryError(
         f"The arrays of {scratch.name} need {scratch.each / 1e6:,.0f} MB for one {worker}, for "
         f"which {device} has no room: it has {device.properties.memory / 1e6:,.0f} MB in all. "

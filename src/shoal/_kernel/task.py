@@ -5,7 +5,7 @@ from typing import Any
 
 from shoal._ir.types import DType
 from shoal._kernel.placement import place
-from shoal._kernel.plan import Target, check_target
+from shoal._kernel.plan import Given, check_target
 from shoal._kernel.transfer import copying
 from shoal._runtime.allocation import allocate
 from shoal._runtime.bridges.labelled import require_aligned
@@ -17,12 +17,12 @@ from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View, dense_strides
 
 
-def given(array: Any, name: str) -> Target:
+def given(array: Any, name: str) -> Given:
     library = library_of(array)
-    return Target(array, view_of(library, array, name), library)
+    return Given(array, view_of(library, array, name), library)
 
 
-def require_paired(part: slice = slice(None), /, **arrays: Target) -> None:
+def require_paired(part: slice = slice(None), /, **arrays: Given) -> None:
     """Refuse arrays whose labels disagree, from the last axes on. `part` cuts the first's axes."""
     if next(iter(arrays.values())).library.has_labels:
         (first, axes), *others = [(name, axes_of(each.array)) for name, each in arrays.items()]
@@ -34,8 +34,8 @@ class Task:
 
     def __init__(
         self,
-        arrays: Sequence[Target],
-        others: Sequence[Target] = (),
+        arrays: Sequence[Given],
+        others: Sequence[Given] = (),
         device: Device | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -50,7 +50,7 @@ class Task:
         self.stream = self._chosen or stream_of(self.device, views)
         self._before: list[Operation] = []
         self._after: list[Operation] = []
-        self._results: list[Target | View] = []
+        self._results: list[Given | View] = []
 
     def input(self, view: View, must_copy: bool = False) -> View:
         """The view, or a contiguous copy of it on this device."""
@@ -61,7 +61,7 @@ class Task:
         return copy
 
     def output(
-        self, shape: Shape, dtype: DType, out: Target | None, is_partial: bool = False
+        self, shape: Shape, dtype: DType, out: Given | None, is_partial: bool = False
     ) -> View:
         """Where on this device to write a result."""
         if out is not None:
@@ -82,7 +82,7 @@ class Task:
             self.stream._run([Touch(view)], wait=True)
         return self.library.result(view)
 
-    def changed(self, array: Target, is_partial: bool = True) -> View:
+    def changed(self, array: Given, is_partial: bool = True) -> View:
         """Where on this device to change one of the caller's arrays."""
         return self._written(array.view, is_partial)
 

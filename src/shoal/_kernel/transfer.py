@@ -12,10 +12,10 @@ from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition
 from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device
 from shoal._runtime.libraries import NUMPY, VIEWS
 from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Touch, Upload
 from shoal._runtime.streams import Stream, stream_of
@@ -31,7 +31,7 @@ def view_to_view(function: Callable[[Any], Any]) -> Callable[..., Launch]:
 
     def launch(target: View, source: Any, options: Options = _OPTIONS) -> Launch:
         arguments = Arguments(*definition.signature.bind((source,), {}))
-        targets = [Target(target, target, VIEWS)]
+        targets = [Given(target, target, VIEWS)]
         plan = definition.plan(arguments, targets, None, options, Report.FIRST_FAILURE)
         return launch_of(plan, [*arguments.operands, target])
 
@@ -52,9 +52,9 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
         return [
             copy_by_kernel(*(_as_bits(_seen_from(recorder.device, v)) for v in (target, source)))
         ]
-    if target.device._is_host and source.device._is_host:
+    if target.device is CPU and source.device is CPU:
         return [HostCopy(target, source)]
-    ends = [view for view in (source, target) if not view.device._is_host]
+    ends = [view for view in (source, target) if view.device is not CPU]
     strided = [view for view in ends if not view.is_contiguous]
     if len(strided) == 2 and target.device is not source.device:
         between = allocate(source.shape, source.dtype, Stream.default(source.device))
@@ -69,14 +69,14 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
         return [*copying(between, source, stream), *copying(target, between, stream)]
     if all(v in ends or (v.memory.is_pinned and v.is_contiguous) for v in (target, source)):
         return [Copy(target, source)]
-    return [Upload(target, source) if source.device._is_host else Download(target, source)]
+    return [Upload(target, source) if source.device is CPU else Download(target, source)]
 
 
 def to_numpy(view: View) -> NDArray[Any]:
     """The array itself once its work is done, or a copy of one that is on a GPU."""
     refuse_if_recording("no value can be read", "Read it after a launch.")
     stream = stream_of(view.device, [view])
-    if view.device._is_host:
+    if view.device is CPU:
         # The caller may write to what it gets, so readers are waited for too.
         stream._run([Touch(view)], wait=True)
         return view.as_numpy()

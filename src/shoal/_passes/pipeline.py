@@ -14,8 +14,8 @@ from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
 from shoal._passes.forward import forward_elements
-from shoal._passes.fuse import fuse
 from shoal._passes.join_loops import join_loops
+from shoal._passes.multiply_adds import place_multiply_adds
 from shoal._passes.order import depth_first
 from shoal._passes.phases import settle_phases
 from shoal._passes.python_ints import lower_python_ints
@@ -51,7 +51,7 @@ def settle_arithmetic(
 
 
 def _fast(function: Function) -> Function:
-    return pruned(fuse(pruned(relax(tabulate(function, keeps_bits=False)))))
+    return pruned(place_multiply_adds(pruned(relax(tabulate(function, keeps_bits=False)))))
 
 
 def tighten(function: Function) -> Function:

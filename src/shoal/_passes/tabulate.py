@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from shoal._ir.analysis import cost, is_one_more
+from shoal._ir.constant_folding import fold
 from shoal._ir.counting import pure_slice
-from shoal._ir.folding import fold
 from shoal._ir.nodes import TRUE, Carried, Loop, LoopKind, Value, const, loops, operands, walk
 from shoal._ir.ops import OPS
 from shoal._ir.program import Function

@@ -12,8 +12,8 @@ from shoal._frontend.builtins.sample import sample_index
 from shoal._ir.annotations import Table
 from shoal._ir.program import MAX_SAMPLES
 from shoal._kernel.kernel import kernel
-from shoal._kernel.plan import Target
-from shoal._kernel.selection import Selection
+from shoal._kernel.live_samples import LiveSamples
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task, given
 from shoal._primitives import compaction
 from shoal._primitives.selecting import Move
@@ -42,7 +42,7 @@ def _count_below_length(indices: Table, count: int) -> int:
     return low
 
 
-class ActiveSet(Selection):
+class ActiveSet(LiveSamples):
     """The samples, out of `n`, that are still at work. It starts with `indices`, or with all.
 
     It lives on its device, and no method waits for that.
@@ -131,7 +131,7 @@ class ActiveSet(Selection):
                 f"of the set's {self._size:,} samples, as gather gives it."
             )
         arrays = [source, target] if target else [source]
-        task = Task(arrays, [Target(self._words, self._words, VIEWS)], self.device)
+        task = Task(arrays, [Given(self._words, self._words, VIEWS)], self.device)
         return compaction.move(
             task, how, source.view, (self._size,), self._size, target, self._words
         )

@@ -15,7 +15,7 @@ from shoal._ir.types import I64, DType
 from shoal._kernel.batch import merged_axes
 from shoal._runtime.views import Shape
 
-# The operands of every primitive's launches. Work space follows them.
+# The operands of every primitive's launches. LaunchCode space follows them.
 SOURCE, TARGET, INIT, SET, SCRATCH = range(5)
 LENGTH, ROWS = Param("length"), Param("rows")
 

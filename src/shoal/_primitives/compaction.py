@@ -9,14 +9,14 @@ from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._ir.program import Param
 from shoal._ir.types import INT64, DType, category
-from shoal._kernel.plan import Target
+from shoal._kernel.live_samples import NOT_BATCHED
+from shoal._kernel.plan import Given
 from shoal._kernel.recent import Recent
-from shoal._kernel.selection import NOT_BATCHED
 from shoal._kernel.shortcuts import Shortcut, form_of
 from shoal._kernel.task import Task, given, require_paired
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.folds import run
-from shoal._primitives.selecting import Adopting, Finding, Move, Moving
+from shoal._primitives.selecting import CopySetBack, FindIndices, Move, MoveEntries
 from shoal._primitives.steps import Steps
 from shoal._runtime.allocation import allocate
 from shoal._runtime.devices import Device
@@ -59,7 +59,7 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
     return move(task, Move.GATHER, source.view, leading, count, target, words)
 
 
-def checked_mask(mask: Any) -> Target:
+def checked_mask(mask: Any) -> Given:
     found = given(mask, "mask")
     if category(found.view.dtype) != "b" and found.view.size:
         raise ArgumentTypeError(
@@ -68,14 +68,14 @@ def checked_mask(mask: Any) -> Target:
     return found
 
 
-def find(mask: Target, words: View, narrows: bool, stream: Stream | None = None) -> None:
+def find(mask: Given, words: View, narrows: bool, stream: Stream | None = None) -> None:
     """Write the set of a mask's indices, or narrow the set that `words` hold to them."""
     device, view = words.device, mask.view
     if view.device is device and this_thread.recorder is None:
         shortcut = _finding(device, view.dtype, view.shape, view.strides, narrows)[1]
         shortcut.run([view, None, None, words], (view, words), stream)
         return
-    task = Task([mask], [Target(words, words, VIEWS)], device, stream)
+    task = Task([mask], [Given(words, words, VIEWS)], device, stream)
     view = task.input(view)
     plan, _ = _finding(device, view.dtype, view.shape, view.strides, narrows)
     run(plan, task, [view, None, None, words])
@@ -90,9 +90,9 @@ def _finding(
     size = math.prod(shape)
     if narrows:
         plan.reserve(2 + size)
-    plan.add_scan(Finding(walk, narrows), 1, max(1, size), sizes)
+    plan.add_scan(FindIndices(walk, narrows), 1, max(1, size), sizes)
     if narrows:
-        plan.add(Adopting(), min(1 + size, _MOST_ADOPTERS), {})
+        plan.add(CopySetBack(), min(1 + size, _MOST_ADOPTERS), {})
     return plan, plan.shortcut(VIEWS)
 
 
@@ -102,7 +102,7 @@ def move(
     source: View,
     leading: Shape,
     length: int,
-    out: Target | None,
+    out: Given | None,
     words: View,
 ) -> Any:
     """From the entries of `source`, whose axes are `leading`, to `length` entries of the result."""
@@ -124,7 +124,7 @@ def move(
         (reading, writing), sizes = walks(entry, leading if leading[1:] else (2,), (), arrays)
         name = "scatter" if how is Move.SCATTER else "gather"
         plan = Steps(f"ActiveSet.{name}", task.device, partial(_cut, [TARGET]))
-        plan.add(Moving(reading, writing, how), length * sizes[ROWS], sizes)
+        plan.add(MoveEntries(reading, writing, how), length * sizes[ROWS], sizes)
         _plans.put(key, plan)
     return run(plan, task, [source, target, None, words])
 

@@ -13,17 +13,18 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError, AxisError, Grap
 from shoal._ir.fold import FoldKind
 from shoal._ir.program import COUNT, Param
 from shoal._ir.types import INT64
-from shoal._kernel.plan import Target
+from shoal._kernel.live_samples import NOT_BATCHED, LiveSamples, checked_live_samples
+from shoal._kernel.plan import Given
 from shoal._kernel.recent import Recent
-from shoal._kernel.selection import NOT_BATCHED, Selection, checked_selection
 from shoal._kernel.shortcuts import Shortcut, form_of
 from shoal._kernel.task import Task, given
 from shoal._primitives.addressing import INIT, LENGTH, ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.algebra import Algebra
-from shoal._primitives.folding import COVERED, ROOM, Combining
+from shoal._primitives.reducing import COVERED, ROOM, ReduceOrScan
 from shoal._primitives.stages import SEGMENTS, SPAN
 from shoal._primitives.steps import Steps
 from shoal._runtime.allocation import allocate
+from shoal._runtime.devices import backend_of
 from shoal._runtime.libraries import VIEWS
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import Shape, View
@@ -35,7 +36,7 @@ _shortcuts: Recent[Shortcut] = Recent(1024)
 def fold(
     algebra: Algebra,
     kind: FoldKind,
-    x: Target,
+    x: Given,
     init: View | list[Any] | None,
     axis: Any,
     out: Any,
@@ -60,8 +61,8 @@ def fold(
         )
 
     target = None if out is None else given(out, "out")
-    words = None if over is None else _set_for(checked_selection(over), length, is_scan, target)
-    others = [Target(v, v, VIEWS) for v in (init, words) if isinstance(v, View)]
+    words = None if over is None else _set_for(checked_live_samples(over), length, is_scan, target)
+    others = [Given(v, v, VIEWS) for v in (init, words) if isinstance(v, View)]
     task = Task([x, target] if target else [x], others, words.device if words else None)
     result = task.output(shape, algebra.result, target, is_partial=words is not None and is_scan)
     is_in_place = (
@@ -118,7 +119,7 @@ def _axes(axis: Any, rank: int, name: str) -> Shape:
         raise AxisError(f"{name} cannot use axis={axis}: {error}.") from None
 
 
-def _set_for(over: Selection, length: int, is_scan: bool, target: Target | None) -> View:
+def _set_for(over: LiveSamples, length: int, is_scan: bool, target: Given | None) -> View:
     if over._size != length:
         raise ArgumentValueError(
             f"The ActiveSet is of {over._size:,} samples, but there are {length:,} along the axis. "
@@ -160,34 +161,34 @@ def _plan(
     rows, length = words[ROWS], words[LENGTH]
     is_recorded = this_thread.recorder is not None  # and so may be resized to nothing
     start, may_be_empty = held[0] if held else bool(init), is_over_set or is_recorded
-    work = Combining(algebra, reading, writing, start, is_over_set, kind, may_be_empty)
+    code = ReduceOrScan(algebra, reading, writing, start, is_over_set, kind, may_be_empty)
 
     cut = _Cut(source.shape, axes, is_scan, is_over_set)
     plan = Steps(algebra.name, task.device, cut)
     if is_scan and not length:
         return plan  # however many rows of nothing there are
-    if task.device._backend.compiler.prefers_rows(rows, length, reading.is_unit[0]):
-        plan.add(dataclasses.replace(work, by_rows=True), rows, words)
+    if backend_of(task.device).compiler.prefers_rows(rows, length, reading.is_unit[0]):
+        plan.add(dataclasses.replace(code, by_rows=True), rows, words)
     elif is_scan:
-        plan.add_scan(work, rows, length, words)
+        plan.add_scan(code, rows, length, words)
     else:
-        add_levels(plan, work, rows, length, words)
+        add_levels(plan, code, rows, length, words)
     return plan
 
 
 def add_levels(
-    plan: Steps, work: Combining, rows: int, length: int, words: dict[Param, int]
+    plan: Steps, code: ReduceOrScan, rows: int, length: int, words: dict[Param, int]
 ) -> None:
     covered = 1
     while True:
-        span = plan.tiling(work, rows, length).span
+        span = plan.tiling(code, rows, length).span
         segments = max(1, -(-length // span))
         sizes = {SPAN: span, SEGMENTS: segments, COVERED: covered, ROOM: length}
-        plan.add(dataclasses.replace(work, is_last=segments == 1), rows * segments, words | sizes)
+        plan.add(dataclasses.replace(code, is_last=segments == 1), rows * segments, words | sizes)
         if segments == 1:
             return
-        plan.reserve(rows * segments * len(work.types))
-        work = dataclasses.replace(work, level=work.level + 1)
+        plan.reserve(rows * segments * len(code.types))
+        code = dataclasses.replace(code, level=code.level + 1)
         length, covered = segments, covered * span
 
 

@@ -26,9 +26,9 @@ from shoal._primitives.algebra import converted
 from shoal._primitives.stages import (
     SEGMENTS,
     SPAN,
-    Cooperating,
+    CooperativeCode,
+    LaunchCode,
     State,
-    Work,
     one_per_sample,
     stage_of,
 )
@@ -37,11 +37,11 @@ _ZERO, _ONE = const(I64, 0), const(I64, 1)
 
 
 @dataclass(frozen=True)
-class Finding(Cooperating):
+class FindIndices(CooperativeCode):
     """Writes the indices at which a mask is true as a set.
 
     Over a set, that is still being read, so its successor goes to scratch, after the number of
-    words that `Adopting` must copy back. A full one needs no reading, and is written in place.
+    words that `CopySetBack` must copy back. A full one needs no reading, and is written in place.
     """
 
     mask: Walk
@@ -94,7 +94,7 @@ class Finding(Cooperating):
 
 
 @dataclass(frozen=True)
-class Adopting(Work):
+class CopySetBack(LaunchCode):
     """Copies a narrowed set back from scratch."""
 
     def lowered(self, routines: Routines) -> Program:
@@ -106,7 +106,7 @@ class Adopting(Work):
 
 
 @dataclass(frozen=True)
-class Clearing(Work):
+class ClearScratch(LaunchCode):
     operand: int
 
     def lowered(self, routines: Routines) -> Program:
@@ -124,7 +124,7 @@ class Move(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Moving(Work):
+class MoveEntries(LaunchCode):
     """Moves the entries of a set's samples. Here the "rows" are the numbers of one entry."""
 
     source: Walk

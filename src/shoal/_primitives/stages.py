@@ -23,7 +23,7 @@ SPAN, SEGMENTS = Param("span"), Param("segments")
 _GROUP = 32
 
 
-class Work(ABC):
+class LaunchCode(ABC):
     """One launch's code. Equal ones share it, so a subclass is a frozen dataclass."""
 
     @abstractmethod
@@ -39,7 +39,7 @@ class Work(ABC):
         return False
 
 
-class Cooperating(Work):
+class CooperativeCode(LaunchCode):
     kind: FoldKind
 
     @property
@@ -47,7 +47,7 @@ class Cooperating(Work):
     def types(self) -> tuple[Type, ...]: ...
 
 
-class Folding(Cooperating):
+class FoldCode(CooperativeCode):
     """With `by_rows`, each row is one sample of an ordinary kernel, and nothing cooperates."""
 
     by_rows: bool

@@ -11,10 +11,10 @@ from shoal._kernel.recent import Recent
 from shoal._kernel.shortcuts import Shortcut
 from shoal._passes.failures import decode_failure, warn_of_wrap
 from shoal._primitives.addressing import INIT, SCRATCH, TARGET
-from shoal._primitives.selecting import Clearing
-from shoal._primitives.stages import SEGMENTS, SPAN, Cooperating, Work
+from shoal._primitives.selecting import ClearScratch
+from shoal._primitives.stages import SEGMENTS, SPAN, CooperativeCode, LaunchCode
 from shoal._runtime import compiled
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.libraries import Library
 from shoal._runtime.operations import Launch, Resizing
 from shoal._runtime.views import View
@@ -41,7 +41,11 @@ class Step:
     alignment = 1
 
     def __init__(
-        self, plan: "Steps", work: Work, given: Mapping[Param, int], carries: int | None = None
+        self,
+        plan: "Steps",
+        work: LaunchCode,
+        given: Mapping[Param, int],
+        carries: int | None = None,
     ) -> None:
         self.name, self._cut, self._given = plan.name, plan.cut, given
         code = _code(work, plan.device, plan.name)
@@ -97,7 +101,7 @@ class Steps:
         return SCRATCH + len(self.scratch) - 1
 
     def add(
-        self, work: Work, count: int, words: Mapping[Param, int], carries: int | None = None
+        self, work: LaunchCode, count: int, words: Mapping[Param, int], carries: int | None = None
     ) -> None:
         if count:
             self.steps.append(Step(self, work, {**words, COUNT: count}, carries))
@@ -109,23 +113,23 @@ class Steps:
         results = [(TARGET, result.shape, result.strides, result.dtype)] if result else []
         return Shortcut(self.device, library, launchers, can_fail, results, self.scratch)
 
-    def tiling(self, work: Cooperating, rows: int, length: int) -> Tiling:
-        return self.device._backend.compiler.tiling(work.kind, work.types, rows, length)
+    def tiling(self, work: CooperativeCode, rows: int, length: int) -> Tiling:
+        return backend_of(self.device).compiler.tiling(work.kind, work.types, rows, length)
 
     def add_scan(
-        self, work: Cooperating, rows: int, length: int, words: Mapping[Param, int]
+        self, work: CooperativeCode, rows: int, length: int, words: Mapping[Param, int]
     ) -> None:
         span, size, must_clear = self.tiling(work, rows, length)
         segments = -(-length // span)
         carries = self.reserve(size) if segments > 1 else None
         if carries is not None and must_clear:
-            self.add(Clearing(carries), size, {})
+            self.add(ClearScratch(carries), size, {})
         self.add(work, rows * segments, {**words, SPAN: span, SEGMENTS: segments}, carries)
 
 
-def _code(work: Work, device: Device, name: str) -> _Code:
+def _code(work: LaunchCode, device: Device, name: str) -> _Code:
     if (found := _codes.get((work, device))) is None:
-        compiler = device._backend.compiler
+        compiler = backend_of(device).compiler
         lowered = work.lowered(compiler.routine)
         executable = compiled.executable(compiler.generate(lowered), device, f"{name} on {device}")
         accesses = [v for v in values(lowered.everything) if isinstance(v.attr, Param)]

@@ -11,7 +11,7 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.types import DType
 from shoal._process.forks import new_lock
 from shoal._process.lifetimes import Finalizer
-from shoal._runtime.devices import CPU, Device
+from shoal._runtime.devices import CPU, Device, backend_of
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.timeline import is_any_capturing, wait_for_queues
@@ -31,7 +31,7 @@ def allocate(shape: Shape, dtype: DType, stream: Stream, strides: Shape | None =
     """An array in C order on the stream's device. `strides`, if known, save working them out."""
     device, size = stream._device, math.prod(shape) * dtype.itemsize
     strides = dense_strides(shape) if strides is None else strides
-    if device._is_host:
+    if device is CPU:
         try:
             owner = np.empty(size, np.uint8)
         except (MemoryError, ValueError) as error:
@@ -72,8 +72,9 @@ class _Lease(Finalizer):
 
 class _Pool:
     def __init__(self, device: Device, is_pinned: bool) -> None:
-        assert isinstance(device._backend, Accelerator)
-        self._device, self._backend, self._is_pinned = device, device._backend, is_pinned
+        backend = backend_of(device)
+        assert isinstance(backend, Accelerator)
+        self._device, self._backend, self._is_pinned = device, backend, is_pinned
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
         self._lock = new_lock()
 
@@ -81,7 +82,7 @@ class _Pool:
         with self._lock:
             block = self._reused(idle := self._idle[_rounded(size)], stream)
         memory = (block := block or self._fresh(size, stream))[1]
-        memory.home, memory.doubts, memory.sharers = stream, (), []
+        memory.home, memory.pending_failures, memory.shared_with = stream, (), []
         if (writer := memory.writer) is not None and writer[0]._watch.cancelled:
             memory.readers.setdefault(*writer)  # what became of its last values is no matter
             memory.writer = None
@@ -106,10 +107,10 @@ class _Pool:
                 if not (user is stream and is_ordered) and not user._timeline.has_reached(ticket):
                     break
             else:
-                if not memory.has_strangers or self._waited_for_strangers(memory):
+                if not memory.has_untracked_users or self._waited_for_untracked_users(memory):
                     return idle.pop(at)
         must_wait = len(idle) >= _PATIENCE and is_ordered and not self._is_pinned
-        return idle.pop(0) if must_wait and not idle[0][1].has_strangers else None
+        return idle.pop(0) if must_wait and not idle[0][1].has_untracked_users else None
 
     def _fresh(self, size: int, stream: Stream) -> _Block:
         if size > self._backend.properties.memory and not self._is_pinned:
@@ -118,12 +119,12 @@ class _Pool:
             block = self._new(_rounded(size), stream)
         return block or self._after_waiting(_rounded(size), stream)
 
-    def _waited_for_strangers(self, memory: Memory) -> bool:
+    def _waited_for_untracked_users(self, memory: Memory) -> bool:
         if not is_any_capturing():
             wait_for_queues(self._device)
             self._backend.synchronize()
-            memory.has_strangers = False
-        return not memory.has_strangers
+            memory.has_untracked_users = False
+        return not memory.has_untracked_users
 
     def _new(self, size: int, stream: Stream) -> _Block | None:
         unused = sum(each * len(idle) for each, idle in self._idle.items())

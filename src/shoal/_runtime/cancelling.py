@@ -14,6 +14,7 @@ from shoal._backends.interface import SECONDS_OF_GRACE, Cancellable
 from shoal._errors import DeviceError, StreamError, warn_of_accuracy
 from shoal._process.forks import new_lock
 from shoal._process.threads import aside
+from shoal._runtime.devices import backend_of
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.timeline import (
     FOR_GOOD,
@@ -123,7 +124,7 @@ def _settle(
 
     def release() -> None:
         timeline.watch.forget_unlaunched(operations)
-        recycle(timeline.device._backend, controls)
+        recycle(backend_of(timeline.device), controls)
 
     def has_ended() -> bool:
         return timeline.has_ended() and not any(each.is_busy for each in running)
@@ -198,7 +199,7 @@ def _cancel(stopped: Sequence[Timeline], unfinished: _Unfinished) -> None:
     for each, blocks in controls.items():
         for control in blocks:
             control.cancel()
-        chores.add(Chore([each], functools.partial(recycle, each.device._backend, blocks)))
+        chores.add(Chore([each], functools.partial(recycle, backend_of(each.device), blocks)))
 
 
 def _is_active(timeline: Timeline) -> bool:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from shoal._errors import StreamError
 from shoal._process.lifetimes import WeakSet
+from shoal._runtime.devices import backend_of
 from shoal._runtime.operations import Launch, Operation
-from shoal._runtime.watch import Captured, Outcome
+from shoal._runtime.watch import Captured, PendingFailure
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
 
-outcomes: WeakSet[Outcome] = WeakSet()
+outcomes: WeakSet[PendingFailure] = WeakSet()
 # What captured work needs. Another library's graph may replay at any time, so unless the stream has
 # a list of its own, that stays for good.
 _kept: list[object] = []
@@ -30,7 +31,7 @@ def add(stream: "Stream", operations: Sequence[Operation]) -> None:
             for use in view.memory.uses():
                 stream._wait_for_ticket(*use)
         if isinstance(operation, Launch):
-            operation.control, operation.watcher = stream.device._backend.new_control(), None
+            operation.control, operation.watcher = backend_of(stream.device).new_control(), None
             kept.append(operation.recipe.executable)
             if operation.explain:
                 outcomes.add(outcome := Captured(operation.control, operation.explain))

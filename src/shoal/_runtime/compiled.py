@@ -8,7 +8,7 @@ from typing import Any
 from shoal._backends.interface import Code, Compiler
 from shoal._process.lifetimes import WeakValues
 from shoal._runtime import cache
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.log import logger
 from shoal._runtime.timeline import is_idle, wait_for_queues
 
@@ -19,7 +19,7 @@ _latest: deque[Any] = deque(maxlen=128)
 
 def executable(code: Code, device: Device, label: str) -> Any:
     key = device, cache.name_of(code.source, code.word_format)
-    compiler = device._backend.compiler
+    compiler = backend_of(device).compiler
     return _loaded.get(key) or _load(key, binary(code.source, compiler, label), code, device)
 
 
@@ -30,7 +30,7 @@ def imported(binary: bytes, code: Code, device: Device) -> Any:
 
 
 def unload_dropped(device: Device) -> None:
-    device._backend.unload_dropped(functools.partial(is_idle, device))
+    backend_of(device).unload_dropped(functools.partial(is_idle, device))
 
 
 def prepare_to_load(device: Device) -> None:
@@ -40,7 +40,7 @@ def prepare_to_load(device: Device) -> None:
 
 def _load(key: object, binary: bytes, code: Code, device: Device) -> Any:
     prepare_to_load(device)
-    _latest.append(loaded := device._backend.load(binary, code))
+    _latest.append(loaded := backend_of(device).load(binary, code))
     return _loaded.put(key, loaded)
 
 

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import re
 import threading
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from shoal import _mathlib
 from shoal._backends.interface import Backend, Compiler, Properties
@@ -26,8 +26,6 @@ class Device:
     _known: ClassVar[dict[str, "Device"]] = {}
     _name: str
     _ordinal: int | None
-    _is_host: bool
-    _backend: Backend
 
     def __new__(cls, name: "str | Device" = "cpu") -> "Device":
         if isinstance(name, Device):
@@ -39,32 +37,15 @@ class Device:
                     f'There is no device {name!r}. Use "cpu", "cuda" or "cuda:1" and so on.'
                 )
             device = super().__new__(cls)
-            device._is_host = text == "cpu"
-            device._ordinal = None if device._is_host else int(found[1] or 0)
-            device._name = text if device._is_host else f"cuda:{device._ordinal}"
+            device._ordinal = None if text == "cpu" else int(found[1] or 0)
+            device._name = text if text == "cpu" else f"cuda:{device._ordinal}"
             cls._known[text] = cls._known.setdefault(device._name, device)
         return cls._known[text]
 
     @property
     def properties(self) -> Properties:
         """The name, compute capability, processor count, memory and peak rates."""
-        return self._backend.properties
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name != "_backend":
-                raise AttributeError(f"A Device has no attribute {name!r}.")
-            aside(self._start)
-            return self._backend
-
-    def _start(self) -> None:
-        """Neither an interrupt nor a fork may leave an import half done."""
-        with _starting:
-            if "_backend" not in vars(self):
-                for module in pkgutil.iter_modules(_mathlib.__path__):
-                    importlib.import_module(f"{_mathlib.__name__}.{module.name}")
-                self._backend = _new_backend(self._ordinal)
+        return backend_of(self).properties
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self._name,)
@@ -79,6 +60,31 @@ class Device:
 CPU = Device("cpu")
 
 
+class _Backends(dict[Device, Backend]):
+    """The back ends of the devices, each started when it is first asked for."""
+
+    def __missing__(self, device: Device) -> Backend:
+        aside(lambda: self._start(device))
+        return self[device]
+
+    def _start(self, device: Device) -> None:
+        """Neither an interrupt nor a fork may leave an import half done."""
+        with _starting:
+            if device not in self:
+                for module in pkgutil.iter_modules(_mathlib.__path__):
+                    importlib.import_module(f"{_mathlib.__name__}.{module.name}")
+                self[device] = _new_backend(device._ordinal)
+
+
+_backends = _Backends()
+backend_of = _backends.__getitem__
+
+
+def ordinal_of(device: Device) -> int | None:
+    """The number of a GPU, or None for the CPU."""
+    return device._ordinal
+
+
 def devices() -> list[Device]:
     """The CPU, then each GPU that can be used."""
     try:
@@ -89,8 +95,7 @@ def devices() -> list[Device]:
 
 
 def started_gpus() -> set[Device]:
-    known = list(Device._known.values())
-    return {each for each in known if not each._is_host and "_backend" in vars(each)}
+    return set(_backends) - {CPU}
 
 
 def gpu_count() -> int:
@@ -114,7 +119,7 @@ def usual_capability() -> tuple[int, int]:
     return (gpus and gpus[0].properties.compute_capability) or _USUAL_CAPABILITY
 
 
-def ordinal_of(address: int) -> int:
+def gpu_holding(address: int) -> int:
     from shoal._backends.cuda import driver
 
     return driver.ordinal_of(address) or 0

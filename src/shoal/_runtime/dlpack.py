@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._errors import ExchangeError
 from shoal._ir.types import NUMPY_DTYPES, DType, bfloat16, is_bfloat16
-from shoal._runtime.devices import CPU, Device
+from shoal._runtime.devices import CPU, Device, ordinal_of
 from shoal._runtime.streams import Stream, next_ticket
 from shoal._runtime.views import Memory, View, dense_strides, require_axes
 
@@ -53,7 +53,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def device_code(device: Device) -> tuple[int, int]:
-    return (_CPU, 0) if device._ordinal is None else (_CUDA, device._ordinal)
+    return (_CPU, 0) if (ordinal := ordinal_of(device)) is None else (_CUDA, ordinal)
 
 
 def import_view(producer: Any) -> View:
@@ -63,7 +63,7 @@ def import_view(producer: Any) -> View:
         raise ExchangeError("it is on a device that is neither the CPU nor a CUDA GPU")
     device = CPU if kind in (_CPU, _PINNED) else Device(f"cuda:{ordinal}")
     home = Stream.default(device)
-    handshake = {} if device._is_host else {"stream": home._queue.handle}
+    handshake = {} if device is CPU else {"stream": home._queue.handle}
     tensor, flags = _opened(capsule := _capsule_of(producer, handshake))
     code = (tensor.code, tensor.bits, tensor.lanes)
     dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)

@@ -6,7 +6,7 @@ from typing import Any
 from shoal._backends.interface import LEGACY_DEFAULT as LEGACY_DEFAULT
 from shoal._backends.interface import PER_THREAD_DEFAULT
 from shoal._errors import ArgumentTypeError, ArgumentValueError
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device, ordinal_of
 
 
 def keeper(device: Device, handle: int | None, foreign: Any) -> Any:
@@ -22,10 +22,10 @@ def owner_of(device: Device, handle: int) -> Any:
         return device
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and torch.cuda.is_initialized():
-        theirs = torch.cuda.current_stream(device._ordinal)
+        theirs = torch.cuda.current_stream(ordinal_of(device))
         if theirs.cuda_stream == handle:
             return theirs
-    if cupy and (theirs := cupy.cuda.get_current_stream(device._ordinal)).ptr == handle:
+    if cupy and (theirs := cupy.cuda.get_current_stream(ordinal_of(device))).ptr == handle:
         return theirs
     return None
 
@@ -49,6 +49,6 @@ def identify(foreign: Any, device: str | Device | None) -> tuple[Device, int]:
     ordinal = getattr(foreign, "device_index", getattr(foreign, "device_id", None))
     if isinstance(ordinal, int) and ordinal >= 0:
         return Device(f"cuda:{ordinal}"), handle
-    if device is not None and Device(device)._is_host:
+    if device is not None and Device(device) is CPU:
         raise ArgumentValueError('Only a CUDA stream can be adopted. Use shoal.Stream("cpu").')
     return Device(device or "cuda"), handle

@@ -13,6 +13,7 @@ import time
 from shoal._errors import DeviceError
 from shoal._process.forks import on_fork
 from shoal._runtime import cancelling, capture, watch
+from shoal._runtime.devices import CPU
 from shoal._runtime.events import Event
 from shoal._runtime.timeline import Timeline, chores, next_ticket, timelines
 
@@ -73,7 +74,7 @@ def _give_up(stuck: list[Timeline]) -> None:
 
 
 def _before_fork() -> None:
-    busy = [each for each in timelines.copy() if each.device._is_host and each.backlog.is_busy]
+    busy = [each for each in timelines.copy() if each.device is CPU and each.backlog.is_busy]
     if not any(each.backlog.is_served_here for each in busy):
         _stuck(busy)
 
@@ -85,7 +86,7 @@ def _in_child() -> None:
     for each in timelines.copy():
         each.interruptions.clear()
         each.is_in_function = False
-        if not each.device._is_host:
+        if each.device is not CPU:
             timelines.discard(each)
         elif each.backlog.is_busy and not each.backlog.is_served_here:
             watch.last_cancel[0] = now = next_ticket()
@@ -97,7 +98,7 @@ def _in_child() -> None:
                     event._place()
         elif not each.backlog.is_busy:
             each.backlog.forget_thread()
-        if each.device._is_host:
+        if each.device is CPU:
             each.watch.leave_to_parent()
 
 

@@ -10,7 +10,7 @@ from shoal._runtime.views import View, address_of
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
-    from shoal._runtime.watch import Outcome
+    from shoal._runtime.watch import PendingFailure
 
 
 class Operation:
@@ -25,7 +25,7 @@ class Operation:
     def run(self, queue: Queue) -> None:
         raise NotImplementedError
 
-    def started_on(self, stream: "Stream") -> "Outcome | None":
+    def started_on(self, stream: "Stream") -> "PendingFailure | None":
         """What may fail in it, if it is not a plain launch."""
         return None
 

@@ -8,6 +8,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from shoal._errors import StreamError
+from shoal._runtime.devices import CPU
 from shoal._runtime.operations import Operation
 from shoal._runtime.threading_state import Callback, this_thread
 from shoal._runtime.timeline import latest, next_ticket
@@ -29,21 +30,21 @@ def submit(stream: "Stream", operation: Operation, since: int) -> bool:
     if (callback := this_thread.callback) is not None:
         _run_in_callback(callback, operation, stream)
         return False
-    sharers: set[Stream] = set()
+    shared_with: set[Stream] = set()
     for view in (*reads, *writes):
         memory = view.memory
         if (writer := memory.writer) is not None and writer[0] is not stream:
             stream._wait_for_ticket(*writer)
-        if memory.sharers:
-            sharers.update(memory.sharers)
+        if memory.shared_with:
+            shared_with.update(memory.shared_with)
         if len(memory.readers) >= _MANY_READERS and stream not in memory.readers:
             _forget_finished(memory)
     for view in writes:
         if readers := view.memory.readers:
             for user, ticket in list(readers.items()):
                 stream._wait_for_ticket(user, ticket)
-    sharers.discard(stream)
-    for sharer in sharers:
+    shared_with.discard(stream)
+    for sharer in shared_with:
         if sharer._timeline.is_exposed:
             stream._wait_for_ticket(sharer, next_ticket())
     # The use is noted first, so that no interrupt leaves work that memory does not know of.
@@ -51,13 +52,13 @@ def submit(stream: "Stream", operation: Operation, since: int) -> bool:
     if operation.is_immediate:
         stream._backlog.join()
         operation.run(stream._queue)
-    elif stream._may_defer and (stream._device._is_host or stream._backlog.is_busy):
+    elif stream._may_defer and (stream._device is CPU or stream._backlog.is_busy):
         stream._backlog.add(since, functools.partial(operation.run, stream._queue))
     else:
         operation.run(stream._queue)
     if next_ticket() > ticket + 1:
         ticket = _note_use(stream, operation)  # another thread may have taken it to be done
-    return bool(sharers) and _hand_back(stream, sharers, ticket, operation.is_immediate)
+    return bool(shared_with) and _hand_back(stream, shared_with, ticket, operation.is_immediate)
 
 
 def _note_use(stream: "Stream", operation: Operation) -> int:
@@ -69,7 +70,7 @@ def _note_use(stream: "Stream", operation: Operation) -> int:
         if operation.changes_values:
             memory.writer = stream, ticket
             memory.readers.clear()
-            if memory.sharers and not stream._device._is_host:  # on the host, the call waits
+            if memory.shared_with and stream._device is not CPU:  # on the host, the call waits
                 stream._timeline.shared = ticket
             if memory.on_write is not None:
                 memory.on_write()
@@ -78,11 +79,13 @@ def _note_use(stream: "Stream", operation: Operation) -> int:
     return ticket
 
 
-def _hand_back(stream: "Stream", sharers: set["Stream"], ticket: int, is_host_done: bool) -> bool:
-    for sharer in sharers:
+def _hand_back(
+    stream: "Stream", shared_with: set["Stream"], ticket: int, is_host_done: bool
+) -> bool:
+    for sharer in shared_with:
         if not sharer._is_default and not sharer._is_closed:
             sharer._wait_for_ticket(stream, ticket)
-    return any(s._is_default and not (is_host_done and s._device._is_host) for s in sharers)
+    return any(s._is_default and not (is_host_done and s._device is CPU) for s in shared_with)
 
 
 def _run_in_callback(callback: Callback, operation: Operation, stream: "Stream") -> None:
@@ -97,7 +100,7 @@ def _run_in_callback(callback: Callback, operation: Operation, stream: "Stream")
             )
     timeline = callback.stream._timeline
     # An exit waits for a function, but for its kernels only while its queue shows progress.
-    is_on_host = stream._device._is_host and timeline.device._is_host
+    is_on_host = stream._device is CPU and timeline.device is CPU
     queue = timeline.queue if is_on_host else stream._queue
     timeline.is_in_function = False
     try:

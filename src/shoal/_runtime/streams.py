@@ -11,7 +11,7 @@ from shoal._backends.interface import PER_THREAD_DEFAULT
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error, StreamError
 from shoal._process.lifetimes import Finalizer, WeakValues
 from shoal._runtime import cancelling, capture, foreign_streams, leaving, watch  # noqa: F401
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device, backend_of
 from shoal._runtime.events import Event
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.ordering import submit
@@ -65,7 +65,7 @@ class Stream:
     def _open(self, device: Device, handle: int | None, foreign: Any = None) -> None:
         """A handle without the `foreign` object that it came from is for one use only."""
         tidy()
-        self._device, self._queue = device, device._backend.new_queue(handle)
+        self._device, self._queue = device, backend_of(device).new_queue(handle)
         self._is_default = self._is_closed = False
         # Others can add work to a foreign stream, which would overtake any that was held back.
         self._may_defer, self._is_foreign = handle is None, handle is not None
@@ -241,10 +241,10 @@ class Stream:
 
     def _give_control(
         self, launch: Operation, own: list[Launch], wait: bool
-    ) -> watch.Outcome | None:
+    ) -> watch.PendingFailure | None:
         if not isinstance(launch, Launch):
             return launch.started_on(self)
-        backend, timeline = self._device._backend, self._timeline
+        backend, timeline = backend_of(self._device), self._timeline
         if wait:
             launch.control = backend.new_control()
             own.append(launch)
@@ -296,7 +296,7 @@ class Stream:
         if self._is_capturing():
             event.synchronize()  # a captured stream may not depend on work outside the capture
             return
-        is_native = event._is_placed.is_set and not self._device._is_host
+        is_native = event._is_placed.is_set and self._device is not CPU
         self._enqueue(lambda: self._queue.wait(event._placed()), blocks=not is_native)
         if this_thread.callback is None:
             self._timeline.note_wait(event._timeline, event._ticket)
@@ -310,7 +310,7 @@ class Stream:
                 control.forget_failures()
             if launch.watcher:
                 control.reset()
-            self._device._backend.recycle_control(control)
+            backend_of(self._device).recycle_control(control)
         if chores:
             tidy()
         if self._watch.error is not None:
@@ -319,7 +319,7 @@ class Stream:
         if error is not None:
             raise error
         self._watch.raise_first()
-        if not self._device._is_host and capture.outcomes:
+        if self._device is not CPU and capture.outcomes:
             watch.raise_first(capture.outcomes)
 
     def _is_capturing(self) -> bool:
@@ -388,7 +388,7 @@ def named_stream(stream: Any, device: Device) -> Stream | None:
             if entered._device is device:
                 return entered
         return None
-    adopted = Stream.adopt(stream, None if device._is_host else device)
+    adopted = Stream.adopt(stream, None if device is CPU else device)
     if adopted._device is not device:
         raise ArgumentValueError(
             f"The stream belongs to {adopted._device}, but the work is for {device}. Name one "

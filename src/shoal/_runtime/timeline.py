@@ -15,7 +15,7 @@ from shoal._backends.interface import Backend, Cancellable, ControlBlock, Marker
 from shoal._errors import DeviceError
 from shoal._process.lifetimes import WeakSet
 from shoal._runtime.backlog import Backlog
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device, backend_of
 from shoal._runtime.operations import Operation
 from shoal._runtime.watch import Watch
 
@@ -72,7 +72,7 @@ class Timeline:
         self.interruptions: list[Interruption] = []
         self.last_function = 0  # the ticket of the last `stream.call`
         self.is_in_function = self.is_given_up = False
-        self.has_checkpoints, self._next_checkpoint = not device._is_host, 0.0
+        self.has_checkpoints, self._next_checkpoint = device is not CPU, 0.0
         self._checkpoints: deque[_Checkpoint] = deque(maxlen=_CHECKPOINTS)
         timelines.add(self)
 
@@ -113,7 +113,7 @@ class Timeline:
         """
         if (now := time.monotonic()) < self._next_checkpoint and (
             self.promised <= self._checkpoints[-1].ticket
-            or any(view.memory.sharers for each in following for view in each.writes)
+            or any(view.memory.shared_with for each in following for view in each.writes)
         ):
             return
         if any(each.may_be_long for each in following) and not self.backlog.is_busy:
@@ -125,7 +125,7 @@ class Timeline:
     def first_unfinished(self) -> int:
         """A ticket before which all work is known to have ended."""
         now = next_ticket()
-        if self.device._is_host:
+        if self.device is CPU:
             return self.backlog.first_ticket() or now
         if self.can_be_asked and self.has_reached(now):
             return now
@@ -148,7 +148,7 @@ class Timeline:
         self.completed, self.waited = FOR_GOOD, {}
         timelines.discard(self)
         if control is not None and is_unused:
-            self.device._backend.recycle_control(control)
+            backend_of(self.device).recycle_control(control)
 
 
 class Chore:
@@ -208,7 +208,7 @@ def is_idle(device: Device) -> bool:
 
 def wait_for_queues(device: Device) -> None:
     """For a call in which the driver would wait for them, deaf to Ctrl-C and to a cancel."""
-    if not device._is_host and not is_any_capturing():
+    if device is not CPU and not is_any_capturing():
         for each in _all():
             if each.device is device and each.can_be_asked and not each.has_ended():
                 each.queue.synchronize()

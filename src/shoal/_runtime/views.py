@@ -17,7 +17,7 @@ from shoal._runtime.devices import Device
 
 if TYPE_CHECKING:
     from shoal._runtime.streams import Stream
-    from shoal._runtime.watch import Outcome
+    from shoal._runtime.watch import PendingFailure
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -31,23 +31,23 @@ _OVERLAP_EFFORT: Any = 100_000
 class Memory:
     """An allocation, and the work that may still be using it, as tickets of streams.
 
-    `home` is where its work goes unless told otherwise; that of `is_lent` memory, which belongs to
-    another library, never changes. `sharers` are streams on which other libraries may use it at any
-    time, so work on it waits for them, and they for that work. With `has_strangers`, it has been
-    lent to streams that cannot be followed. `doubts` are work whose failure would have spoilt it.
-    `is_copy` memory stands in for an argument that could not be viewed.
+    `home` is where its work goes unless told otherwise. That of `is_lent` memory, which belongs to
+    another library, never changes. Other libraries may use it at any time on the streams in
+    `shared_with`, so work on it waits for those, and they for that work. `has_untracked_users` says
+    that it was lent to streams that cannot be followed. `pending_failures` is the work whose
+    failure would have spoilt it. `is_copy` memory stands in for an argument that has no view.
     """
 
     __slots__ = (
-        "doubts",
-        "has_strangers",
+        "has_untracked_users",
         "home",
         "is_copy",
         "is_lent",
         "is_pinned",
         "on_write",
+        "pending_failures",
         "readers",
-        "sharers",
+        "shared_with",
         "storage",
         "writer",
     )
@@ -56,14 +56,14 @@ class Memory:
         self.home, self.is_lent, self.is_pinned = home, is_lent, is_pinned
         self.writer: tuple[Stream, int] | None = None
         self.readers: dict[Stream, int] = {}
-        self.sharers = [home] if is_lent else []
-        self.doubts: tuple[Outcome, ...] = ()
-        self.has_strangers = self.is_copy = False
+        self.shared_with = [home] if is_lent else []
+        self.pending_failures: tuple[PendingFailure, ...] = ()
+        self.has_untracked_users = self.is_copy = False
         self.storage: Any = None  # what holds it, if the array that it came in may let go
         self.on_write: Callable[[], None] | None = None
 
     def take_over(self) -> None:
-        self.is_lent, self.is_copy, self.sharers = False, False, []
+        self.is_lent, self.is_copy, self.shared_with = False, False, []
 
     def uses(self) -> list[tuple["Stream", int]]:
         return [*self.readers.items(), *([self.writer] if self.writer else [])]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shoal._backends.interface import ControlBlock
 from shoal._errors import StreamError
 from shoal._process.forks import new_lock
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.operations import Launch, Operation
 from shoal._runtime.views import View
 
@@ -24,7 +24,7 @@ _MOST_KEPT = 16
 last_cancel = [0]
 
 
-class Outcome:
+class PendingFailure:
     """Work that may fail. Memory that it writes is in doubt, as is that of its `parents`.
 
     `error` is there from when it is known until it is raised.
@@ -34,7 +34,7 @@ class Outcome:
 
     def __init__(self, error: BaseException | None = None) -> None:
         self.error, self.is_settled = error, error is not None
-        self.parents: tuple[Outcome, ...] = ()
+        self.parents: tuple[PendingFailure, ...] = ()
 
     def poll(self) -> None:
         """Learn of a failure, if the work has finished."""
@@ -46,7 +46,7 @@ class Outcome:
             control.forget_failures()
 
 
-class _Launched(Outcome):
+class _Launched(PendingFailure):
     __slots__ = ("control", "explain", "launch_id", "watch")
 
     def __init__(self, watch: "Watch", launch: Launch, explain: Explain) -> None:
@@ -59,7 +59,7 @@ class _Launched(Outcome):
             self.watch.settle()
 
 
-class _Cancelled(Outcome):
+class _Cancelled(PendingFailure):
     __slots__ = ()
 
 
@@ -69,7 +69,7 @@ class AlwaysValid(NamedTuple):
     owner: object
 
 
-class Captured(Outcome):
+class Captured(PendingFailure):
     """A launch in another library's graph, which may run again at any time."""
 
     def __init__(self, control: ControlBlock, explain: Explain) -> None:
@@ -84,15 +84,15 @@ class Watch:
     """One stream's outcomes. `replays` have been launched since it was last asked."""
 
     def __init__(self, device: Device) -> None:
-        self.replays: set[Outcome] = set()
+        self.replays: set[PendingFailure] = set()
         self.cancelled: list[range] = []  # tickets
         self.error: BaseException | None = None  # the first that its backlog has met
         self._device = device
         self._pending: deque[_Launched] = deque()
-        self._failed: list[Outcome] = []
+        self._failed: list[PendingFailure] = []
         self._lock = new_lock()
 
-    def add(self, launch: Launch, explain: Explain) -> Outcome:
+    def add(self, launch: Launch, explain: Explain) -> PendingFailure:
         outcome = _Launched(self, launch, explain)
         with self._lock:
             pending = self._pending
@@ -101,7 +101,7 @@ class Watch:
             pending.append(outcome)
         return outcome
 
-    def add_replay(self, outcome: Outcome) -> None:
+    def add_replay(self, outcome: PendingFailure) -> None:
         self.replays.add(outcome)
 
     def add_error(self, error: BaseException) -> None:
@@ -127,7 +127,7 @@ class Watch:
     def report(self, has_ended: bool) -> None:
         """Print the first failure, since nobody is left to ask for it."""
         self.settle()
-        unread = [Outcome(self.error), *self._failed, *(self.replays if has_ended else ())]
+        unread = [PendingFailure(self.error), *self._failed, *(self.replays if has_ended else ())]
         self.error, self._failed, self.replays = None, [], set()
         print_first(unread, f"work on a stream of {self._device}")
 
@@ -172,26 +172,28 @@ class Watch:
             self._failed.append(outcome)
         outcome.parents, outcome.is_settled = outcome.parents and _open(outcome.parents), True
         self._pending.remove(outcome)
-        self._device._backend.recycle_control(outcome.control)
+        backend_of(self._device).recycle_control(outcome.control)
 
 
-def follow(operation: Operation, own: Outcome | None) -> None:
-    """Pass the doubts of what an operation reads on to what it writes."""
+def follow(operation: Operation, own: PendingFailure | None) -> None:
+    """Pass the pending_failures of what an operation reads on to what it writes."""
     if last_cancel[0]:
         _follow_cancels(operation)
-    doubts: tuple[Outcome, ...] = ()
+    pending_failures: tuple[PendingFailure, ...] = ()
     for view in operation.reads:
-        doubts += view.memory.doubts
-    if own is None and not doubts:
+        pending_failures += view.memory.pending_failures
+    if own is None and not pending_failures:
         return
     if isinstance(own, _Launched):
-        own.parents, doubts = doubts and _open(doubts), (own,)
+        own.parents, pending_failures = pending_failures and _open(pending_failures), (own,)
     elif own is not None:
-        doubts += (own,)
+        pending_failures += (own,)
     for view in operation.writes:
         memory = view.memory
-        is_first = not memory.doubts and type(own) is _Launched
-        memory.doubts = doubts if is_first else _open((*memory.doubts, *doubts))
+        is_first = not memory.pending_failures and type(own) is _Launched
+        memory.pending_failures = (
+            pending_failures if is_first else _open((*memory.pending_failures, *pending_failures))
+        )
 
 
 def raise_upstream(finished: Sequence[Operation]) -> None:
@@ -199,13 +201,13 @@ def raise_upstream(finished: Sequence[Operation]) -> None:
     doubted = []
     for operation in finished:
         for view in (*operation.reads, *operation.writes):
-            if view.memory.doubts:
+            if view.memory.pending_failures:
                 doubted.append(view.memory)
     if not doubted:
         return
-    found: dict[Outcome, None] = {}
+    found: dict[PendingFailure, None] = {}
     for memory in doubted:
-        pending = list(memory.doubts)
+        pending = list(memory.pending_failures)
         while pending:
             if (outcome := pending.pop()) not in found:
                 found[outcome] = None
@@ -214,7 +216,7 @@ def raise_upstream(finished: Sequence[Operation]) -> None:
     failed = [outcome for outcome in found if outcome.error]
     # The one that is raised goes last, so that an interrupt cannot lose it.
     for memory in doubted:
-        memory.doubts = tuple(failed[-1:])
+        memory.pending_failures = tuple(failed[-1:])
     for outcome in failed[:-1]:
         outcome.error = None
     if failed:
@@ -222,13 +224,13 @@ def raise_upstream(finished: Sequence[Operation]) -> None:
         raise error  # type: ignore[misc]
 
 
-def raise_first(outcomes: Iterable[Outcome]) -> None:
+def raise_first(outcomes: Iterable[PendingFailure]) -> None:
     if (failed := first_failed(outcomes)) is not None:
         error, failed.error = failed.error, None
         raise error  # type: ignore[misc]
 
 
-def print_first(outcomes: Iterable[Outcome], subject: str) -> None:
+def print_first(outcomes: Iterable[PendingFailure], subject: str) -> None:
     if (failed := first_failed(outcomes)) is not None:
         text = "".join(traceback.format_exception(failed.error)).rstrip()
         tell(f"{subject} failed, and no read or synchronize() raised it:\n{text}")
@@ -239,7 +241,7 @@ def tell(message: str) -> None:
         sys.stderr.write(f"shoal: {message}\n")
 
 
-def first_failed(outcomes: Iterable[Outcome]) -> Outcome | None:
+def first_failed(outcomes: Iterable[PendingFailure]) -> PendingFailure | None:
     for outcome in outcomes:
         outcome.poll()
         if outcome.error is not None:
@@ -247,10 +249,10 @@ def first_failed(outcomes: Iterable[Outcome]) -> Outcome | None:
     return None
 
 
-def _open(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
+def _open(outcomes: Iterable[PendingFailure]) -> tuple[PendingFailure, ...]:
     """Those that may still raise something."""
-    running: dict[Outcome, None] = {}
-    failed: dict[Outcome, None] = {}
+    running: dict[PendingFailure, None] = {}
+    failed: dict[PendingFailure, None] = {}
     for outcome in outcomes:
         for each in (*outcome.parents, outcome) if outcome.is_settled else (outcome,):
             if not each.is_settled:
@@ -267,8 +269,10 @@ def _follow_cancels(operation: Operation) -> None:
     for view in operation.writes:
         if view.nbytes < getattr(view.owner, "nbytes", 0):
             _note_cancellation(view)
-        elif (memory := view.memory).doubts and memory not in read:
-            memory.doubts = (*(each for each in memory.doubts if type(each) is not _Cancelled),)
+        elif (memory := view.memory).pending_failures and memory not in read:
+            memory.pending_failures = (
+                *(each for each in memory.pending_failures if type(each) is not _Cancelled),
+            )
 
 
 def _note_cancellation(view: View) -> None:
@@ -281,4 +285,4 @@ def _note_cancellation(view: View) -> None:
             "computed from, so its values may be wrong. Compute it again."
         )
         memory.readers.setdefault(stream, ticket)  # a write must still wait for it to stop
-        memory.doubts, memory.writer = (*memory.doubts, _Cancelled(error)), None
+        memory.pending_failures, memory.writer = (*memory.pending_failures, _Cancelled(error)), None

@@ -17,7 +17,14 @@ from shoal._graph.foreign import release_pools
 from shoal._ir.program import MAX_SAMPLES
 from shoal._runtime import compiled
 from shoal._runtime.allocation import empty_pools
-from shoal._runtime.devices import Device, devices, ordinal_of, started_gpus
+from shoal._runtime.devices import (
+    CPU,
+    Device,
+    backend_of,
+    devices,
+    gpu_holding,
+    started_gpus,
+)
 from shoal._runtime.libraries import lent_memory
 from shoal._runtime.streams import Stream, named_stream
 from shoal._runtime.threading_state import refuse_if_recording
@@ -44,7 +51,7 @@ def empty_cache() -> None:
     empty_pools()
     release_pools()
     for device in started_gpus():
-        backend_of(device).graphs.trim(0)
+        cuda_backend(device).graphs.trim(0)
         compiled.unload_dropped(device)
 
 
@@ -58,7 +65,7 @@ def launch_shape(
     n = whole_number(n, "n", 0, MAX_SAMPLES)
     max_block = whole_number(max_block, "max_block", WARP, MAX_BLOCK)
     blocks_per_sm = whole_number(blocks_per_sm, "blocks_per_sm", 1, 64)
-    processors = backend_of(Device(device)).properties.processors
+    processors = cuda_backend(Device(device)).properties.processors
     return executable.shape_for(n, max_block, blocks_per_sm * processors)
 
 
@@ -90,7 +97,7 @@ def from_pointer(
         steps = tuple(stride // element.itemsize for stride in given)
     if pointer % element.itemsize:
         raise ArgumentValueError(f"The address {pointer:#x} is not aligned for {element}.")
-    device = Device(f"cuda:{ordinal_of(pointer)}")
+    device = Device(f"cuda:{gpu_holding(pointer)}")
     home = named_stream(stream, device) or Stream.default(device)
     view = View(device, pointer, shape, steps, element, lent_memory(home), owner)
     start, end = view.span()
@@ -102,7 +109,7 @@ def from_pointer(
     return Array._of(view)
 
 
-def backend_of(device: Device) -> CudaBackend:
-    if device._is_host:
+def cuda_backend(device: Device) -> CudaBackend:
+    if device is CPU:
         raise ArgumentValueError('This needs a GPU, not the CPU. Pass device="cuda".')
-    return cast(CudaBackend, device._backend)
+    return cast(CudaBackend, backend_of(device))

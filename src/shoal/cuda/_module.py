@@ -20,7 +20,7 @@ from shoal._errors import (
     SampleError,
     suggestion,
 )
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task
 from shoal._passes.failures import index_and_code
 from shoal._runtime import compiled
@@ -29,7 +29,7 @@ from shoal._runtime.operations import Launch, Resizing
 from shoal._runtime.streams import Stream
 from shoal._runtime.views import View
 from shoal.cuda._arguments import Bound
-from shoal.cuda._devices import MAX_BLOCK, backend_of
+from shoal.cuda._devices import MAX_BLOCK, cuda_backend
 
 _NAME = re.compile(r"[A-Za-z_][\w:]*(<[\w:<>,*\- ]*>)?", re.ASCII)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -75,7 +75,7 @@ class Module:
 
     def _on(self, device: Device) -> Any:
         if device not in self._loaded:
-            backend = backend_of(device)
+            backend = cuda_backend(device)
             binary = self._binary(backend.capability)
             compiled.prepare_to_load(device)
             self._loaded.setdefault(device, backend.load_module(binary))
@@ -138,12 +138,12 @@ class Function:
         if not count:
             return
         task = Task(
-            [], [Target(use.array, use.view, use.library) for use in bound.uses], device, chosen
+            [], [Given(use.array, use.view, use.library) for use in bound.uses], device, chosen
         )
         copies: dict[tuple[int, int], View] = {}
         for use in sorted(bound.uses, key=lambda use: not use.is_written):
             if use.view.device is device or use.view.span() not in copies:
-                target = Target(use.array, use.view, use.library)
+                target = Given(use.array, use.view, use.library)
                 here = task.changed(target) if use.is_written else task.input(use.view)
                 copies[use.view.span()] = here
             use.view = here if use.view.device is device else copies[use.view.span()]
@@ -165,7 +165,7 @@ class Function:
 
     def _executable(self, device: Device) -> handwritten.Executable:
         if device not in self._executables:
-            context, module = backend_of(device).context, self._module._on(device)
+            context, module = cuda_backend(device).context, self._module._on(device)
             self._executables[device] = handwritten.Executable(context, module, self._description)
         return self._executables[device]
 

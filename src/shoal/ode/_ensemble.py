@@ -11,13 +11,12 @@ from shoal._array import moving
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._ir import program
-from shoal._ir.annotations import MAX_ARRAY_SIZE, Annotation, Role, Vec
+from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, INT64, DType, category
 from shoal._kernel import batch
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.signature import Parameter, Signature
-from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.task import Task, given
 from shoal._runtime.threading_state import not_recording, this_thread
 from shoal._runtime.views import Shape, View

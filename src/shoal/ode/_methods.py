@@ -54,7 +54,7 @@ class System(NamedTuple):
         return np.sum((ratios * np.conj(ratios)).real) / len(ratios)
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     """A step from `t` to `target`, of the length `h`."""
 
     t: Any
@@ -118,7 +118,7 @@ class RungeKutta:
     def evaluations(self, system: System, y: Any) -> int:
         return len(self.stages)
 
-    def attempt(self, system: System, step: Step, y: Any, slope: Any) -> Trial:
+    def attempt(self, system: System, step: TimeStep, y: Any, slope: Any) -> Trial:
         stages, h = [slope], step.h
         for node, row in zip(self.nodes, self.stages, strict=True):
             following = y + h * combine(row, stages)
@@ -130,7 +130,7 @@ class RungeKutta:
             return 0.0
         return system.norm(h * combine(self.errors, stages), _size(y, following))
 
-    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+    def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """It has the order of the solution whose error the step measures, and an error like it."""
         terms = _shrunken_terms(self.dense, trial.stages)
 
@@ -150,7 +150,7 @@ class Dop853(RungeKutta):
         third = system.norm(h * combine(dop853.THIRD_ORDER_ERROR, stages), size)
         return fifth * (fifth / (fifth + 0.01 * third)) if fifth > 0 and third < math.inf else fifth
 
-    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+    def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         stages, h = list(trial.stages), step.h
         for node, row in zip(dop853.NODES[12:], dop853.STAGES[12:], strict=True):
             stages.append(system.f(step.time_at(node), y + h * combine(row, stages)))
@@ -220,7 +220,7 @@ class Rodas:
     def evaluations(self, system: System, y: Any) -> int:
         return 7 + (len(_real_parts(y)) if system.jacobian is None else 0)
 
-    def attempt(self, system: System, step: Step, y: Any, slope: Any) -> Trial:
+    def attempt(self, system: System, step: TimeStep, y: Any, slope: Any) -> Trial:
         t, h = step.t, step.h
         solve = _implicit_solver(system, t, y, slope, h)
         later = step.time_at(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h)))))
@@ -237,7 +237,7 @@ class Rodas:
         error = system.norm(stages[-1], _size(y, following))
         return Trial(following, system.f(step.target, following), error, stages, solve)
 
-    def interpolant(self, system: System, step: Step, y: Any, trial: Trial) -> Interpolant:
+    def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """Its error is what an implicit step would add to it to make it obey the equation."""
         rise, (bend, twist) = trial.y - y, [combine(row, trial.stages) for row in _RODAS_DENSE]
         at, errors = _alternating(y, [rise, bend, twist]), []

@@ -11,7 +11,7 @@ from shoal._frontend.library.support import put
 from shoal._frontend.registry import implements
 from shoal._frontend.sweeps import watching
 from shoal._frontend.tracer import DeadEnd, Tracer
-from shoal.ode._methods import Step
+from shoal.ode._methods import TimeStep
 
 
 class Setup(NamedTuple):
@@ -142,7 +142,7 @@ class Watcher:
         self._before = self._value
         self._crossings += self._crosses
 
-    def locate(self, step: Step, state_at: Any, epsilon: float) -> Any:
+    def locate(self, step: TimeStep, state_at: Any, epsilon: float) -> Any:
         """The fraction of the step at which it crosses, by the Illinois method."""
         low, high, at_low, at_high = 0.0, 1.0, self._before, self._value
         # From a zero, it may first go against the event's direction, and cross only on its return.
@@ -164,7 +164,7 @@ class Watcher:
                 high, at_high, at_low, side = theta, value, at_low * (0.5 if side > 0 else 1), 1
         return low if at_low == 0 else high
 
-    def keep(self, theta: Any, reached: Any, step: Step, state_at: Any) -> None:
+    def keep(self, theta: Any, reached: Any, step: TimeStep, state_at: Any) -> None:
         if self._is_first and theta <= reached:
             self.t, self.y = step.time_at(theta), state_at(theta)
 
@@ -198,7 +198,7 @@ class Outputs:
     def saves_before(self, t: Any) -> Any:
         return self._saver is not None and self._saver.is_before(t)
 
-    def record(self, step: Step, y: Any, state_at: Any) -> tuple[Any, Any, Any]:
+    def record(self, step: TimeStep, y: Any, state_at: Any) -> tuple[Any, Any, Any]:
         """Whether an event ends the step that leads to `y`, and the time and state at its end."""
         watchers, saver, t, reached = self._watchers, self._saver, step.target, 2.0
         fractions = [watcher.locate(step, state_at, self._epsilon) for watcher in watchers]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.sweeps import watching
-from shoal.ode._methods import Step, System
+from shoal.ode._methods import System, TimeStep
 from shoal.ode._outputs import Event, Outputs, Setup, called, checked
 from shoal.ode._solution import Status
 
@@ -66,7 +66,7 @@ def integrate(
             target = start + direction * size * (steps + 1)
             target = end if steps + 1 == count else target
         target = end if direction * (target - end) > 0 else target
-        step = Step(t, target, target - t)
+        step = TimeStep(t, target, target - t)
         judge = system
         if problem.is_relative:
             # A component that leaves 0 has a large relative error in even the least of steps.

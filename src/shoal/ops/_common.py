@@ -8,17 +8,17 @@ from shoal._backends.interface import Code
 from shoal._errors import ArgumentTypeError, GraphError
 from shoal._ir.program import HEADER
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task, given
 from shoal._runtime import compiled
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.operations import Launch, Resizing
 from shoal._runtime.views import Shape, View
 
 _T = TypeVar("_T")
 
 
-def floats(array: Any, name: str) -> Target:
+def floats(array: Any, name: str) -> Given:
     """Integers become float64, as they would in NumPy."""
     found = given(array, name)
     if category(found.view.dtype) == "c":
@@ -28,7 +28,7 @@ def floats(array: Any, name: str) -> Target:
     return found._replace(view=moving.copied(found.view, found.view.device, dtype=FLOAT64))
 
 
-def optional(out: Any) -> list[Target]:
+def optional(out: Any) -> list[Given]:
     return [] if out is None else [given(out, "out")]
 
 
@@ -59,7 +59,7 @@ _cooperative: dict[tuple[Any, ...], Any] = {}
 def cooperative(name: str, device: Device, dtypes: tuple[DType, ...], length: int = 0) -> Any:
     """The device's own executable for an operation, or None."""
     if (key := (name, device, dtypes, length.bit_length())) not in _cooperative:
-        code: Code | None = device._backend.compiler.cooperative(name, dtypes, length)
+        code: Code | None = backend_of(device).compiler.cooperative(name, dtypes, length)
         _cooperative[key] = code and compiled.executable(code, device, f"{name} on {device}")
     return _cooperative[key]
 

@@ -10,7 +10,7 @@ from shoal._checks import whole_number
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Annotation, Role, Static
 from shoal._kernel.kernel import Kernel, kernel
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task
 from shoal._runtime.views import require_axes
 from shoal.ops._common import first, floats, optional
@@ -71,7 +71,7 @@ def _pooling(size: tuple[int, int]) -> Kernel:
     return kernel(pool)
 
 
-def _image(x: Any) -> Target:
+def _image(x: Any) -> Given:
     found = floats(x, "x")
     if len(found.view.shape) < 2:
         raise ArgumentValueError(f"x needs a height and a width, but has shape {found.view.shape}.")

@@ -15,8 +15,8 @@ from shoal._kernel.recent import Recent
 from shoal._kernel.task import Task, given, require_paired
 from shoal._primitives import algebra
 from shoal._primitives.addressing import INIT, LENGTH, SET, SOURCE, TARGET, Strides, Walk, walks
-from shoal._primitives.folding import Combining
 from shoal._primitives.folds import add_levels, run
+from shoal._primitives.reducing import ReduceOrScan
 from shoal._primitives.stages import State
 from shoal._primitives.steps import Steps
 from shoal.ops._common import computed_in, floats
@@ -27,7 +27,7 @@ _plans: Recent[Steps] = Recent(256)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _SquaredError(Combining):
+class _SquaredError(ReduceOrScan):
     wanted: Walk
     gradient: Walk
 

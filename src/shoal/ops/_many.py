@@ -12,7 +12,7 @@ from shoal._ir.annotations import Accumulator
 from shoal._ir.types import BOOLEAN, INT64, category
 from shoal._kernel.kernel import kernel
 from shoal._kernel.merging import merged
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task, given
 from shoal._runtime.allocation import allocate
 from shoal.ops._common import first, optional
@@ -36,7 +36,7 @@ def _is_set(count: Any, before: Any) -> Any:
     return count != 0 if before is None else (count != 0) | (before != 0)
 
 
-def tensors_of(arrays: Any, name: str) -> list[Target]:
+def tensors_of(arrays: Any, name: str) -> list[Given]:
     if not isinstance(arrays, list | tuple):
         raise ArgumentTypeError(f"{name} must be a list of arrays, not a {type(arrays).__name__}.")
     found = [given(array, f"{name}[{at}]") for at, array in enumerate(arrays)]
@@ -104,7 +104,7 @@ def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: A
     return task.submit([])
 
 
-def _matching(out: Any, sources: list[Target]) -> list[Target]:
+def _matching(out: Any, sources: list[Given]) -> list[Given]:
     targets = tensors_of(out, "out")
     if [each.view.shape for each in targets] != [each.view.shape for each in sources]:
         raise ArgumentValueError("out needs an array of the same shape for each of the tensors.")

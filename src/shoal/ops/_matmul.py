@@ -14,6 +14,7 @@ from shoal._ir.types import INT64, DType, category, common_dtype
 from shoal._kernel.task import Task
 from shoal._runtime.allocation import allocate
 from shoal._runtime.bridges.labelled import Axes, require_aligned
+from shoal._runtime.devices import backend_of
 from shoal._runtime.libraries import axes_of
 from shoal._runtime.views import Shape, View, broadcast_shapes
 from shoal.ops._common import (
@@ -196,7 +197,7 @@ def _by_library(
         activation,
         bool(tf32),
     )
-    if not inner or (call := task.device._backend.multiplier(product)) is None:
+    if not inner or (call := backend_of(task.device).multiplier(product)) is None:
         return False
     workspace = allocate((call.workspace // 8,), INT64, task.stream)
     scaled = {COUNT_WORD: count * rows} | ({len(HEADER): count} if is_batch else {})

@@ -12,7 +12,7 @@ from shoal._errors import ArgumentValueError
 from shoal._kernel.batch import require_writable
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.merging import Row, merged, refuse_overlap
-from shoal._kernel.plan import Target
+from shoal._kernel.plan import Given
 from shoal._kernel.task import Task, given
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
 from shoal._runtime.views import View
@@ -173,11 +173,11 @@ class _Optimizer(Stateful):
             prepare(count, arrays["lr"], flag, *self._betas, out=(counted, self._goes, *rates))
         task.submit(launches)
 
-    def _views(self) -> tuple[list[Target], list[Target]]:
+    def _views(self) -> tuple[list[Given], list[Given]]:
         params = tensors_of(self._params, "params")
         return params, [] if self._copies is None else _like(params, self._copies, "copies")
 
-    def _current_views(self) -> tuple[list[Target], list[Target]]:
+    def _current_views(self) -> tuple[list[Given], list[Given]]:
         params, copies = self._views()
         if [(each.view.dtype, each.view.shape, each.view.device) for each in params] != self._forms:
             raise ArgumentValueError(
@@ -198,7 +198,7 @@ class _Optimizer(Stateful):
         for param, copy in zip(*self._views(), strict=False):
             Array._of(copy.view)[...] = param.view
 
-    def _row(self, at: int, param: View, copy: list[Target], grad: View) -> Row:
+    def _row(self, at: int, param: View, copy: list[Given], grad: View) -> Row:
         master = self._arrays.get(f"master.{at}")
         weights = [param, None] if master is None else [master._view, param]
         moments = [self._arrays[f"{name}.{at}"]._view for name in self._moments]
@@ -221,7 +221,7 @@ def _listed(arrays: Any) -> Any:
     return list(arrays) if isinstance(arrays, Iterator | list | tuple) else arrays
 
 
-def _like(params: list[Target], arrays: Sequence[Any], name: str) -> list[Target]:
+def _like(params: list[Given], arrays: Sequence[Any], name: str) -> list[Given]:
     found = tensors_of(arrays, name)
     if len(found) != len(params):
         raise ArgumentValueError(f"There are {len(found)} {name} for {len(params)} parameters.")

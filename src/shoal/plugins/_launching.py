@@ -12,7 +12,7 @@ from shoal._errors import (
     BundleError,
     sample_error,
 )
-from shoal._frontend.entry import Trace
+from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.kinds import TOO_LARGE
 from shoal._ir.program import (
     HEADER,
@@ -21,24 +21,22 @@ from shoal._ir.program import (
     SIZE,
     STATUS,
     STEPS,
-    Function,
-    Output,
     Param,
     Site,
 )
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.batch import Layout
 from shoal._kernel.call import Call
+from shoal._kernel.code import Compiled, Specialization
 from shoal._kernel.options import Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.plan import Plan
-from shoal._kernel.specialization import Compiled, Specialization
 from shoal._kernel.transfer import copy_by_kernel
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report, decode_failure
 from shoal._runtime import compiled
 from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device
 from shoal._runtime.views import View, dense_strides
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import check_array
@@ -53,7 +51,7 @@ class Imported(Specialization):
 
     def __init__(self, entry: Entry) -> None:
         results, where = entry.with_role("result"), f"  in the plugin {entry.name!r}"
-        outputs = [Output(each.dtype, each.fixed_shape, ()) for each in results]
+        outputs = [OutputForm(each.fixed_shape, each.dtype) for each in results]
         sites = [Site(exception, message, where) for exception, message in entry.failures]
         constants = [
             np.frombuffer(each.data, each.dtype).reshape(each.fixed_shape)
@@ -69,12 +67,17 @@ class Imported(Specialization):
         }
         pairs = entry.returns.get("dict", ()) if type(entry.returns) is dict else ()
         keys = [key for key, _ in pairs] if all(type(item) is int for _, item in pairs) else []
-        function, rebuild = Function([], outputs, sites), _returns.rebuilder(entry.returns)
-        trace = Trace(function, rebuild, keys, [], constants, pinned, set(), frozenset())
-        super().__init__(entry.name, trace)
-        self.written = frozenset(
+        contract = Contract(
+            outputs=outputs,
+            rebuild=_returns.rebuilder(entry.returns),
+            output_names=keys,
+            captured=constants,
+            pinned_extents=pinned,
+        )
+        written = frozenset(
             at for at, each in self.operands.items() if each.is_written and each.role != "result"
         )
+        super().__init__(entry.name, contract, sites, written)
 
     def find(self, arguments: Arguments) -> Specialization:
         for at, operand in enumerate(arguments.operands):
@@ -89,7 +92,7 @@ class Imported(Specialization):
         try:
             executable = compiled.imported(binary.data, code, device)
         except RuntimeError as error:
-            form = _OBJECT_FILE if device._is_host else "a cubin"
+            form = _OBJECT_FILE if device is CPU else "a cubin"
             raise BundleError(
                 f"The code of the plugin {self.name!r} cannot be loaded on {device}. It must be "
                 f"{form}, and define `run`. {error}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shoal._errors import ArgumentTypeError
-from shoal._frontend.entry import Rebuild
+from shoal._frontend.contract import Rebuild
 
 
 def form_of(rebuild: Rebuild) -> Any:

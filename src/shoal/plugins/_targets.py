@@ -7,7 +7,7 @@ from shoal._backends.interface import Code, Compiler
 from shoal._errors import ArgumentValueError, BundleError
 from shoal._ir.program import Program
 from shoal._runtime import compiled
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import CPU, Device
 from shoal.plugins._model import Binary, Entry
 
 TARGET = re.compile(r"cpu|sm_([1-9][0-9]?)([0-9])")
@@ -40,7 +40,7 @@ def binary_of(program: Program, compiler: Compiler, target: str, label: str) -> 
 
 
 def best_binary(entry: Entry, device: Device) -> Binary:
-    if device._is_host:
+    if device is CPU:
         from shoal._backends.cpu.target import host_target
 
         host = host_target()

@@ -9,12 +9,12 @@ import numpy as np
 from shoal._frontend.library.elementwise import difference
 from shoal._frontend.library.support import blank, inexact, is_large, require, varies
 
-Step = Callable[[Any, Any], Any]
+Combiner = Callable[[Any, Any], Any]
 
 _MOST_NESTED = 8  # each further loop would double the time of tracing
 
 
-def fold(step: Step, state: Any, a: Any) -> Any:
+def fold(step: Combiner, state: Any, a: Any) -> Any:
     if a.ndim > _MOST_NESTED:
         a = np.ravel(a)
     for item in a:
@@ -162,7 +162,7 @@ def running_products(a: Any, dtype: Any = None) -> Any:
     return running(np.multiply, _converted(_widened(a, dtype), a))
 
 
-def running(step: Step, a: Any) -> Any:
+def running(step: Combiner, a: Any) -> Any:
     if is_large(a):
         totals, total = blank(len(a), a.dtype), a.dtype.type(0)
         for at, x in enumerate(a):
@@ -174,7 +174,7 @@ def running(step: Step, a: Any) -> Any:
     return np.array(results, a.dtype)
 
 
-def _accumulated(step: Step, a: Any, dtype: Any, initial: Any) -> Any:
+def _accumulated(step: Combiner, a: Any, dtype: Any, initial: Any) -> Any:
     convert = _widened(a, dtype)
     return fold(lambda state, x: step(state, _converted(convert, x)), _start(convert, initial), a)
 
@@ -227,7 +227,7 @@ def _first(a: Any) -> Any:
     return a[(0,) * a.ndim]
 
 
-def _position(beats: Step, a: Any) -> Any:
+def _position(beats: Combiner, a: Any) -> Any:
     """The flat index of the first element that none beats. NaN beats every number."""
 
     def step(state: Any, x: Any) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from itertools import count, islice
 from typing import Any
 
-from shoal._kernel.cluster.job import Job, Outcome, Part
+from shoal._kernel.cluster.job import Job, Part, PartResult
 from shoal._kernel.recent import Recent
 
 # A smaller job costs less to send with every task than a worker's asking for it would.
@@ -41,8 +41,8 @@ class Feeder:
             self._counted = time.monotonic()
         return self._slots
 
-    def outcomes(self, parts: Iterator[Part]) -> Generator[tuple[Part, Outcome], None, None]:
-        """Each part's outcome once, as they finish. Closing it cancels the rest."""
+    def results_of(self, parts: Iterator[Part]) -> Generator[tuple[Part, PartResult], None, None]:
+        """Each part's result once, as they finish. Closing it cancels the rest."""
         pending: dict[Any, Part] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -57,11 +57,11 @@ class Feeder:
                     submit(part, is_repeat=False)
                 if not pending:
                     return
-                outcome = (future := finished.get()).result()
-                if outcome is None:
+                result = (future := finished.get()).result()
+                if result is None:
                     submit(pending.pop(future), is_repeat=True)
                 else:
-                    yield pending.pop(future), outcome
+                    yield pending.pop(future), result
         finally:
             self._cancel(list(pending))
 
@@ -115,11 +115,11 @@ def _itself(job: Job) -> Job:
     return job
 
 
-def _run(job: Job, part: Part) -> Outcome:
+def _run(job: Job, part: Part) -> PartResult:
     return job.run(part)
 
 
-def _run_kept(key: str, job: Job | None, part: Part) -> Outcome | None:
+def _run_kept(key: str, job: Job | None, part: Part) -> PartResult | None:
     if job is not None and key not in _kept:
         _kept.put(key, job)
     job = job or _kept.get(key)

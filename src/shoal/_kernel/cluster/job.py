@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from shoal._backends.cpu.threads import default_threads
 from shoal._errors import ArgumentValueError, SampleError
 from shoal._ir.types import DType
-from shoal._kernel.cluster.boxes import Box
 from shoal._kernel.cluster.shipping import unpack
+from shoal._kernel.cluster.slabs import Slab
 from shoal._kernel.partition import Partition
 from shoal._kernel.rng import RandomState
 from shoal._runtime.views import Shape
@@ -47,12 +47,12 @@ class Epoch(NamedTuple):
 class Part:
     """`arrays` are its shares of the `PerSample` arguments, flat or not yet broadcast."""
 
-    box: Box
+    slab: Slab
     arrays: Sequence[NDArray[Any]]
 
 
 @dataclass(eq=False, repr=False)
-class Outcome:
+class PartResult:
     """Flat results, the written arguments in their order, and the part's failure."""
 
     results: list[NDArray[Any]]
@@ -91,7 +91,7 @@ class Job:
         forms = [x for x in (*self.values, *self.results) if type(x) is PerSample]
         return sum(math.prod(x.own) * x.dtype.itemsize * (1 + x.is_written) for x in forms)
 
-    def run(self, part: Part) -> Outcome:
+    def run(self, part: Part) -> PartResult:
         """It changes neither the job nor the part, so it may be repeated."""
         if self.version != version():
             raise ArgumentValueError(
@@ -105,30 +105,30 @@ class Job:
         finally:
             default_threads.reset(token)
 
-    def _run(self, part: Part) -> Outcome:
-        box, arrays = part.box, iter(part.arrays)
+    def _run(self, part: Part) -> PartResult:
+        slab, arrays = part.slab, iter(part.arrays)
         values, written = [], []
         for form in self.values:
-            values.append(value := _argument(form, box, arrays))
+            values.append(value := _argument(form, slab, arrays))
             if type(form) is Tally or (type(form) is PerSample and form.is_written):
                 written.append(value)
         first = len(values) - len(self.keywords)
         args, kwargs = values[:first], dict(zip(self.keywords, values[first:], strict=True))
-        over = Partition(box.offset, box.size, self.total)
+        over = Partition(slab.offset, slab.size, self.total)
         kernel = unpack(self.code).options(**self.options, over=over)
         returned = self.results[:-2] if self.has_status else self.results
-        out = [np.empty((box.size, *form.own), form.dtype) for form in returned]
+        out = [np.empty((slab.size, *form.own), form.dtype) for form in returned]
         if self.has_status:
             _, status, steps = kernel.run(*args, out=tuple(out), **kwargs)
-            return Outcome([*out, status, steps], written, None)
+            return PartResult([*out, status, steps], written, None)
         try:
             kernel(*args, out=tuple(out), **kwargs)
         except SampleError as error:
-            return Outcome(out, written, error.with_traceback(None))
-        return Outcome(out, written, None)
+            return PartResult(out, written, error.with_traceback(None))
+        return PartResult(out, written, None)
 
 
-def _argument(form: Any, box: Box, arrays: Any) -> Any:
+def _argument(form: Any, slab: Slab, arrays: Any) -> Any:
     if type(form) is Epoch:
         return RandomState(*form)
     if type(form) is Tally:
@@ -136,6 +136,6 @@ def _argument(form: Any, box: Box, arrays: Any) -> Any:
     if type(form) is not PerSample:
         return form
     # Always dense, so that all parts run the same code.
-    flat, array = np.empty((box.size, *form.own), form.dtype), np.asarray(next(arrays))
-    (flat if array.shape == flat.shape else flat.reshape(box.shape + form.own))[...] = array
+    flat, array = np.empty((slab.size, *form.own), form.dtype), np.asarray(next(arrays))
+    (flat if array.shape == flat.shape else flat.reshape(slab.shape + form.own))[...] = array
     return flat

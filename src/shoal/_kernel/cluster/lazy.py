@@ -16,16 +16,15 @@ from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._ir.types import DType
 from shoal._kernel.arguments import Arguments
-from shoal._kernel.cluster.boxes import Box
 from shoal._kernel.cluster.job import Job, Part
 from shoal._kernel.cluster.preparing import plan_of, prepare
+from shoal._kernel.cluster.slabs import Slab
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.plan import Plan
 from shoal._kernel.signature import Parameter
-from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.transfer import to_numpy
 from shoal._passes.failures import Report
 from shoal._runtime.libraries import NUMPY, view_of
@@ -142,10 +141,10 @@ def _graph(job: Job, batch: Shape, chunks: Chunks, inputs: list[tuple[Any, int]]
     for place in places:
         corner = tuple(each[at] for each, at in zip(starts, place, strict=True))
         shape = tuple(each[at] for each, at in zip(chunks, place, strict=True))
-        box = Box(sum(map(operator.mul, corner, dense_strides(batch))), corner, shape)
+        slab = Slab(sum(map(operator.mul, corner, dense_strides(batch))), corner, shape)
         keys = [_key(array, own, place) for array, own in inputs]
         forms = [_form(array, key[1:]) for (array, _), key in zip(inputs, keys, strict=True)]
-        tasks[name, *place] = functools.partial(_run, box, forms), shared, *keys
+        tasks[name, *place] = functools.partial(_run, slab, forms), shared, *keys
     graph = HighLevelGraph.from_collections(name, tasks, [array for array, _ in inputs])
     results = []
     for at, (own, dtype, _) in enumerate(job.results):
@@ -169,7 +168,7 @@ def _form(array: Any, place: Shape) -> tuple[Shape, DType]:
 
 
 def _run(
-    box: Box, forms: list[tuple[Shape, DType]], job: Job, *arrays: NDArray[Any]
+    slab: Slab, forms: list[tuple[Shape, DType]], job: Job, *arrays: NDArray[Any]
 ) -> list[NDArray[Any]]:
     # Dask does not check that a chunk is what its array declares.
     for (shape, dtype), chunk in zip(forms, map(np.asanyarray, arrays), strict=True):
@@ -180,7 +179,7 @@ def _run(
                 f"but gave a {chunk.dtype} {type(chunk).__name__} of shape {chunk.shape}. Correct "
                 "the dtype=, chunks= or meta= that it was made with, and fill masked values."
             )
-    outcome = job.run(Part(box, arrays))
-    if outcome.error:
-        raise outcome.error
-    return [flat.reshape(box.shape + flat.shape[1:]) for flat in outcome.results]
+    result = job.run(Part(slab, arrays))
+    if result.error:
+        raise result.error
+    return [flat.reshape(slab.shape + flat.shape[1:]) for flat in result.results]

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.cluster.job import Epoch, Job, PerSample, Tally, this_process, version
 from shoal._kernel.cluster.shipping import pack
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Plan, Target
-from shoal._kernel.specialization import PER_SAMPLE
+from shoal._kernel.plan import Given, Plan
 from shoal._passes.failures import Report
 
 
 def plan_of(
     kernel: Kernel,
     arguments: Arguments,
-    targets: list[Target | None],
+    targets: list[Given | None],
     keys: tuple[Any, ...] | None,
     report: Report,
 ) -> Plan:

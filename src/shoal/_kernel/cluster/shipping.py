@@ -19,12 +19,13 @@ from shoal._ir import types
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.nodes import Value, const, values
 from shoal._kernel.arguments import Arguments
+from shoal._kernel.code import Specialization
 from shoal._kernel.definition import Definition
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.signature import Parameter, Signature
-from shoal._kernel.specialization import Specialization, Specializations
+from shoal._kernel.tracing import TracedSource, TracedSpecialization
 
 _packed: dict[weakref.ref[Specialization], bytes] = {}  # whose entries go with no Python run
 
@@ -79,12 +80,12 @@ class _InOrder(Signature):
         return self._plain, args
 
 
-class _OneTrace(Specializations):
+class _OneTrace(TracedSource):
     def __init__(self, name: str, trace: Trace) -> None:
-        super().__init__(_traced)  # type: ignore[arg-type]
-        self._only = Specialization(name, trace)
+        super().__init__(_traced, {})  # type: ignore[arg-type]
+        self._only = TracedSpecialization(name, trace)
 
-    def find(self, arguments: Arguments) -> Specialization:
+    def find(self, arguments: Arguments) -> TracedSpecialization:
         return self._only
 
 

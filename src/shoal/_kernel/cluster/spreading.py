@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._errors import SampleError
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._kernel import batch
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.call import targets_of, written_views
-from shoal._kernel.cluster.boxes import Box, boxes
 from shoal._kernel.cluster.executors import feeder
 from shoal._kernel.cluster.job import Job, Part
 from shoal._kernel.cluster.preparing import plan_of, prepare
+from shoal._kernel.cluster.slabs import Slab, slabs
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.plan import Plan
 from shoal._kernel.progress import progress_bar
-from shoal._kernel.specialization import PER_SAMPLE
 from shoal._kernel.transfer import copying, to_numpy
 from shoal._passes.failures import Report
+from shoal._runtime.devices import CPU
 from shoal._runtime.libraries import NUMPY
 from shoal._runtime.streams import Stream, stream_of
 from shoal._runtime.views import View
@@ -49,7 +49,7 @@ def spread(kernel: Kernel, arguments: Arguments, out: Any, report: Report) -> tu
     job, cut = prepare(kernel, arguments, plan, report, arrays)
     errors = _run(kernel, plan, job, cut, arrays) if plan.count else []
     for at, view in written.items():
-        if not view.device._is_host:
+        if view.device is not CPU:
             stream = stream_of(view.device, [view])
             stream._run(copying(view, NUMPY.view(arrays[at]), stream), wait=True)
         elif view.memory.on_write is not None:
@@ -66,7 +66,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
     def is_in_place(at: int, place: int) -> bool:
         if place < plan.first_output or at >= len(plan.roles) or plan.roles[at] not in PER_SAMPLE:
             return False
-        view, output = operands[at], plan.trace.function.outputs[place - plan.first_output]
+        view, output = operands[at], plan.trace.outputs[place - plan.first_output]
         return (
             view.is_same(written[place])
             and batch.own_axes(arguments.sources[at][0], view) == len(output.shape)
@@ -77,7 +77,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
     captured = [NUMPY.view(np.ascontiguousarray(data)) for data in plan.trace.captured]
     for at, view in enumerate(operands := [*arguments.operands, *captured]):
         if type(view) is View and at not in written:
-            is_at_risk = view.device._is_host and any(
+            is_at_risk = view.device is CPU and any(
                 view.overlaps(other) and not is_in_place(at, place)
                 for place, other in written.items()
             )
@@ -90,13 +90,15 @@ def _run(
 ) -> list[SampleError]:
     first, source = plan.partition.offset, feeder(kernel._options.executor, job)
 
-    def share(box: Box, at: int, array: NDArray[Any], own: int) -> NDArray[Any]:
-        return array[box.offset - first :][: box.size] if at in plan.slices else box.of(array, own)
+    def share(slab: Slab, at: int, array: NDArray[Any], own: int) -> NDArray[Any]:
+        return (
+            array[slab.offset - first :][: slab.size] if at in plan.slices else slab.of(array, own)
+        )
 
     size = _part_size(plan, job, source.slots())
     parts = (
-        Part(box, [share(box, *each) for each in cut])
-        for box in boxes(plan.shape, first, first + plan.count, size)
+        Part(slab, [share(slab, *each) for each in cut])
+        for slab in slabs(plan.shape, first, first + plan.count, size)
     )
     owns = {at: len(form.own) for at, form in enumerate(job.results, plan.first_output)}
     owns |= {at: 1 for at in plan.written}
@@ -105,15 +107,15 @@ def _run(
     errors, finished = [], 0
     with contextlib.ExitStack() as stack:
         show = kernel._options.progress and stack.enter_context(progress_bar(job.name, plan.count))
-        for part, outcome in stack.enter_context(contextlib.closing(source.outcomes(parts))):
-            for at, values in zip(owns, (*outcome.results, *outcome.written), strict=True):
+        for part, result in stack.enter_context(contextlib.closing(source.results_of(parts))):
+            for at, values in zip(owns, (*result.results, *result.written), strict=True):
                 if at in sums:
                     sums[at] += values
                 else:
-                    target = share(part.box, at, arrays[at], owns[at])
+                    target = share(part.slab, at, arrays[at], owns[at])
                     target[...] = values.reshape(target.shape)
-            errors += [outcome.error] if outcome.error else []
-            finished += part.box.size
+            errors += [result.error] if result.error else []
+            finished += part.slab.size
             if show:
                 show(finished)
     for at, values in sums.items():
@@ -122,7 +124,7 @@ def _run(
 
 
 def _part_size(plan: Plan, job: Job, slots: int) -> int:
-    fewest = _FEWEST_ON_CPU if plan.device._is_host else _FEWEST_ON_GPU
+    fewest = _FEWEST_ON_CPU if plan.device is CPU else _FEWEST_ON_GPU
     each = math.ceil(plan.count / slots)
     parts = max(1, min(_PARTS_PER_SLOT, each // fewest))
     room = min(_MOST_BYTES, _MOST_BYTES_UNDER_WAY // (2 * slots)) // max(1, job.bytes_per_sample)

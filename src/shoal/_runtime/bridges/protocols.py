@@ -9,7 +9,7 @@ from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime import dlpack
 from shoal._runtime.bridges.library import Library, lent_memory, not_numbers
-from shoal._runtime.devices import Device, ordinal_of
+from shoal._runtime.devices import Device, gpu_holding, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, wrapping
 from shoal._runtime.views import Shape, View, dense_strides
@@ -35,7 +35,7 @@ class CudaArrayInterface(Library):
         if interface.get("mask") is not None:
             raise ArgumentTypeError("it has a mask. Fill its missing values first")
         pointer, is_read_only = interface["data"]
-        device, given = Device(f"cuda:{ordinal_of(pointer)}"), interface.get("strides")
+        device, given = Device(f"cuda:{gpu_holding(pointer)}"), interface.get("strides")
         strides = _in_elements(given, dtype) if given else dense_strides(shape)
         home = Stream.default(device)
         if handle := interface.get("stream"):
@@ -59,7 +59,7 @@ class CuPy(Library):
 
     def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
         cupy = sys.modules["cupy"]
-        with cupy.cuda.Device(stream._device._ordinal):
+        with cupy.cuda.Device(ordinal_of(stream._device)):
             return self.view(cupy.empty(shape, dtype))
 
     def result(self, view: View) -> Any:

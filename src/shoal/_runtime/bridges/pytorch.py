@@ -74,7 +74,7 @@ class Torch(Library):
             array = self._torch.empty(shape, dtype=theirs, device=str(stream._device))
         except RuntimeError as error:
             # On a GPU it has an exception of its own, which programs catch to try a smaller batch.
-            if not stream._device._is_host:
+            if stream._device is not CPU:
                 raise
             raise OutOfMemoryError(
                 f"PyTorch has no room for a result of shape {shape}. Run a smaller batch."

@@ -8,7 +8,7 @@ from shoal._passes.edges import near_edges
 from shoal._passes.rewriter import Rewriter
 
 
-def fuse(function: Function) -> Function:
+def place_multiply_adds(function: Function) -> Function:
     chosen: dict[Value, int] = {}
     unfused = near_edges(function.body) | cancelling_sums(function)
     _choose(function.body, dict(use_counts(function.body, function.results)), unfused, chosen)

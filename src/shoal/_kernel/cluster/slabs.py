@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shoal._runtime.views import Shape
 
 
-class Box(NamedTuple):
+class Slab(NamedTuple):
     """`offset` is the flat index of `corner`. Axes after the first long one are whole."""
 
     offset: int
@@ -32,8 +32,8 @@ class Box(NamedTuple):
         return array[(*index, ...)]
 
 
-def boxes(batch: Shape, start: int, stop: int, most: int) -> Iterator[Box]:
-    """Boxes of at most `most` samples that cover a range of flat indices."""
+def slabs(batch: Shape, start: int, stop: int, most: int) -> Iterator[Slab]:
+    """Slabs of at most `most` samples that cover a range of flat indices."""
     while start < stop:
         corner, room = tuple(map(int, np.unravel_index(start, batch))), min(most, stop - start)
         shape = [1] * len(batch)
@@ -42,5 +42,5 @@ def boxes(batch: Shape, start: int, stop: int, most: int) -> Iterator[Box]:
             if shape[axis] < batch[axis]:
                 break
             room //= batch[axis]
-        yield (box := Box(start, corner, tuple(shape)))
-        start += box.size
+        yield (slab := Slab(start, corner, tuple(shape)))
+        start += slab.size

@@ -1,63 +1,62 @@
-"""A function traced for some argument types, and the code made from it."""
+"""Code that comes from a Python function: its traces, and what is compiled from them."""
 
 import functools
 from contextlib import suppress
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 from shoal._backends.interface import Compiler
-from shoal._errors import CompileError, sample_error
+from shoal._errors import CompileError
 from shoal._frontend.entry import Operand, Trace, trace
 from shoal._frontend.kinds import complex_kind
 from shoal._frontend.placing import CROWDED
+from shoal._frontend.source import remember
 from shoal._frontend.values import Kind
-from shoal._ir.annotations import Role
+from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._ir.checker import check_program
 from shoal._ir.liveness import most_live_words
 from shoal._ir.nodes import values
-from shoal._ir.program import Function, Param, Program
+from shoal._ir.program import Function, Program
 from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, category, register_type
 from shoal._kernel.arguments import Arguments
+from shoal._kernel.code import CodeSource, Compiled, Specialization
 from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.recent import Recent
+from shoal._kernel.signature import Signature
 from shoal._passes.convention import Convention
-from shoal._passes.failures import decode_failure, warn_of_wrap
 from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
 from shoal._passes.python_ints import may_overflow
 from shoal._passes.simplify import pruned
 from shoal._passes.split import is_worth_refilling, split
 from shoal._runtime import compiled
-from shoal._runtime.devices import Device
+from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.log import logger
 from shoal._runtime.views import View
 
-PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 # A schedule of the library's own, for kernels without loops.
 MERGED = "merged"
+
+
 _MAX_SPECIALIZATIONS = 256
 # Six times a GPU thread's registers. So much spills that a solver's loops over memory are about as
 # fast, and they compile in a fraction of the time. Lighter work may lose by it on a GPU.
 _MOST_LIVE_WORDS = 1500
 
 
-@dataclass(frozen=True)
-class Compiled:
-    executable: Any
-    params: tuple[Param, ...]
-    can_fail: bool
+class TracedSpecialization(Specialization):
+    """A trace, and its code for each device and convention that it has been called with."""
 
+    contract: Trace
 
-class Specialization:
     def __init__(self, name: str, traced: Trace) -> None:
-        self.name, self.trace = name, traced
+        accesses = (v for v in values(traced.function.body) if v.op in ("store", "atomic_add"))
+        written = frozenset(value.attr.operand for value in accesses)
+        super().__init__(name, traced, traced.function.sites, written)
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
         self._optimized = functools.cache(
             lambda math, integer_bits: optimize(traced.function, math, dict(integer_bits))
         )
-        accesses = (v for v in values(traced.function.body) if v.op in ("store", "atomic_add"))
-        self.written = frozenset(value.attr.operand for value in accesses)
 
     def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
         """The sizes of the Python ints that a call shares, if those can spare it some tests."""
@@ -69,7 +68,7 @@ class Specialization:
 
     @functools.cached_property
     def _may_overflow(self) -> bool:
-        return may_overflow(self.trace.function)
+        return may_overflow(self.contract.function)
 
     def program(
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
@@ -87,45 +86,32 @@ class Specialization:
     ) -> Compiled:
         key = device, convention, math, schedule
         if key not in self._compiled:
-            compiler, label = device._backend.compiler, f"{self.name} on {device}"
+            compiler, label = backend_of(device).compiler, f"{self.name} on {device}"
             program = self.program(compiler, convention, math, schedule)
             logger.debug("%s: schedule is %s", label, "refill" if program.step else "static")
             executable = compiled.executable(compiler.generate(program), device, label)
-            can_fail = any(value.op == "atomic_max" for value in values(program.body))
-            self._compiled[key] = Compiled(executable, tuple(program.params()), can_fail)
+            self._compiled[key] = Compiled(executable, tuple(program.params()), program.can_fail)
         return self._compiled[key]
 
-    def explain(self, max_steps: int | None, count: int, first: int) -> Exception | None:
-        if not count:
-            return warn_of_wrap(self.name, self.trace.function.sites[first - 1])
-        index, at, is_out_of_steps = decode_failure(first)
-        exception, message, where = self.trace.function.sites[at]
-        if is_out_of_steps:
-            message = f"it needs more than max_steps={max_steps} steps"
-        elif exception != "AssertionError" or not message.startswith("assert "):
-            message = f"{exception}: {message}"
-        others = f", as did {count - 1:,} more" if count > 1 else ""
-        text = (
-            f"Sample {index} of {self.name} failed{others}: {message}\n{where}\n"
-            f"Use {self.name}.run(...) to get the other results, and a status for each sample."
-        )
-        return sample_error(exception, text, index, count)
 
+class TracedSource(CodeSource):
+    """A Python function, which is traced for each set of argument types."""
 
-class Specializations:
-    def __init__(self, function: FunctionType) -> None:
-        self.function = function
-        self._known: Recent[list[Specialization]] = Recent(_MAX_SPECIALIZATIONS)
+    def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
+        remember(function)
+        self.function, self.name = function, function.__name__
+        self.signature = Signature(function, scope)
+        self._known: Recent[list[TracedSpecialization]] = Recent(_MAX_SPECIALIZATIONS)
 
-    def find(self, arguments: Arguments) -> Specialization:
+    def find(self, arguments: Arguments) -> TracedSpecialization:
         operands, working = _describe(arguments)
         types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
         key = (arguments.parameters, working, arguments.static_key, *types)
-        current = [each for each in self._known.get(key, ()) if each.trace.is_current()]
+        current = [each for each in self._known.get(key, ()) if each.contract.is_current()]
         for each in current:
-            pinned = each.trace.pinned_extents.items()
+            pinned = each.contract.pinned_extents.items()
             has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)
-            if has_shapes and each.trace.suits(arguments.operands):
+            if has_shapes and each.contract.suits(arguments.operands):
                 return each
         trace_with = functools.partial(
             trace, self.function, arguments.for_trace(), operands, working
@@ -134,7 +120,7 @@ class Specializations:
         if traced.may_crowd and _is_crowded(traced.function):
             with suppress(CompileError):
                 traced = trace_with(CROWDED)
-        found = Specialization(self.function.__name__, traced)
+        found = TracedSpecialization(self.name, traced)
         self._known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
         return found
 

@@ -23,7 +23,7 @@ class _Group(Generic[Shared]):
     has_lost_oldest: bool = False
 
 
-class Sweeps(Generic[Shared]):
+class PartialRuns(Generic[Shared]):
     """Runs that have begun. A part belongs to the oldest that has yet to run all its samples."""
 
     def __init__(self) -> None:

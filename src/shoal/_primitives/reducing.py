@@ -11,7 +11,7 @@ from shoal._ir.storage import part_count
 from shoal._ir.types import F64, I64, Type
 from shoal._primitives.addressing import INIT, LENGTH, SCRATCH, Walk, set_count, set_index, word
 from shoal._primitives.algebra import Algebra, converted
-from shoal._primitives.stages import SEGMENTS, Folding, State
+from shoal._primitives.stages import SEGMENTS, FoldCode, State
 
 # For a later level of a reduction: how many elements each of its inputs stands for, and how many
 # inputs a row has room for.
@@ -19,7 +19,7 @@ COVERED, ROOM = Param("covered"), Param("room")
 
 
 @dataclass(frozen=True)
-class Combining(Folding):
+class ReduceOrScan(FoldCode):
     """A reduction takes several levels, each of which leaves its segments' states for the next.
 
     `init` is a walk if it is in memory, True if it is in the launch, and False if there is none.

@@ -1,0 +1,68 @@
+"""Where a kernel's code comes from: a function, a trace that was sent here, or a bundle."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shoal._errors import sample_error
+from shoal._frontend.contract import Contract
+from shoal._ir.program import Param, Site
+from shoal._kernel.arguments import Arguments
+from shoal._kernel.signature import Signature
+from shoal._passes.convention import Convention
+from shoal._passes.failures import decode_failure, warn_of_wrap
+from shoal._runtime.devices import Device
+
+
+class Compiled(NamedTuple):
+    """Loaded code. `params` are the words that follow its header."""
+
+    executable: Any
+    params: tuple[Param, ...]
+    can_fail: bool
+
+
+class Specialization(ABC):
+    """A kernel for some types of arguments. `written` has the operands that it changes."""
+
+    def __init__(
+        self, name: str, contract: Contract, sites: Sequence[Site], written: frozenset[int]
+    ) -> None:
+        self.name, self.contract, self.sites, self.written = name, contract, sites, written
+
+    @abstractmethod
+    def compiled(
+        self, device: Device, convention: Convention, math: str, schedule: str
+    ) -> Compiled: ...
+
+    def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
+        """The sizes of the Python ints that a call shares, if its code depends on them."""
+        return ()
+
+    def explain(self, max_steps: int | None, count: int, first: int) -> Exception | None:
+        """The error for a launch's two failure words, or None if they only call for a warning."""
+        if not count:
+            return warn_of_wrap(self.name, self.sites[first - 1])
+        index, at, is_out_of_steps = decode_failure(first)
+        exception, message, where = self.sites[at]
+        if is_out_of_steps:
+            message = f"it needs more than max_steps={max_steps} steps"
+        elif exception != "AssertionError" or not message.startswith("assert "):
+            message = f"{exception}: {message}"
+        others = f", as did {count - 1:,} more" if count > 1 else ""
+        text = (
+            f"Sample {index} of {self.name} failed{others}: {message}\n{where}\n"
+            f"Use {self.name}.run(...) to get the other results, and a status for each sample."
+        )
+        return sample_error(exception, text, index, count)
+
+
+class CodeSource(ABC):
+    """What gives a kernel its parameters, and its code for the arguments of a call."""
+
+    name: str
+    signature: Signature
+
+    @abstractmethod
+    def find(self, arguments: Arguments) -> Specialization:
+        """Raises if it has no code for such arguments."""
