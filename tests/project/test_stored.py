@@ -1,10 +1,13 @@
 """Pickles that the first release wrote still open. They are never to be written again."""
 
+import colorsys
 import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+import shoal
 from tests.plugins.test_bundles import on_x86_linux
 
 
@@ -29,3 +32,23 @@ def test_a_generator():
 @on_x86_linux
 def test_a_plugin():
     assert stored("plugin")([1, 2], 4, 0.5)["v"].tolist() == [3, 4]
+
+
+def test_a_kernel_that_had_been_called_with_options():
+    kernel = stored("used_kernel")
+    for _ in range(3):
+        assert kernel([[1, 2], [3, 4]], 4, 0.5)["v"].tolist() == [5, 6]
+
+
+def test_a_kernel_of_another_modules_function():
+    assert stored("wrapped_kernel")(1.0, 0.0, 0.0) == pytest.approx(colorsys.rgb_to_yiq(1, 0, 0))
+
+
+def test_an_active_set():
+    live = stored("active_set")
+    assert (live.n, live.indices.tolist()[: int(live.count)]) == (5, [1, 3])
+
+
+def test_a_run():
+    value, status, _ = stored("run")
+    assert (value["v"].tolist(), status) == ([3, 4], shoal.Status.DONE)
