@@ -7,7 +7,7 @@ import pytest
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._kernel.tracing import TracedSpecialization
-from shoal._primitives import steps
+from shoal._primitives import sequences
 from shoal._runtime import compiled
 from shoal._runtime.devices import cuda_compiler
 from tests.passes.watching import watch_passes
@@ -54,7 +54,7 @@ def device(request, monkeypatch):
             TracedSpecialization, "compiled", _also_for_cuda(TracedSpecialization.compiled)
         )
         monkeypatch.setattr(CpuCompiler, "cooperative", _cooperative_for_cuda)
-        monkeypatch.setattr(steps, "_code", _steps_also_for_cuda(steps._code))
+        monkeypatch.setattr(sequences, "_compile", _steps_also_for_cuda(sequences._compile))
     return "cpu"
 
 
@@ -72,7 +72,7 @@ def _compile(source):
 
 def _steps_also_for_cuda(code_for):
     def compile_both(work, device, name):
-        if (work, device) not in steps._codes:
+        if sequences._compiled.get((work, device)) is None:
             _compile_for_cuda(work.lowered(cuda_compiler().routine))
         return code_for(work, device, name)
 

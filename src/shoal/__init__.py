@@ -22,7 +22,6 @@ from shoal._primitives.compaction import compact
 from shoal._primitives.general import reduce, scan
 from shoal._primitives.named import all, any, argmax, argmin, cumsum, max, mean, min, sum
 from shoal._runtime.devices import Device, devices
-from shoal._runtime.events import Event
 from shoal._runtime.streams import Stream
 
 _ON_DEMAND = ("cuda", "ode", "ops", "optim", "plugins")

@@ -94,8 +94,13 @@ class AccuracyWarning(UserWarning):
     """A result follows a documented rule, but may differ from what Python would give."""
 
 
+# A call that has raised this count must go the same way next time, to warn again.
+warnings_given = [0]
+
+
 def warn_of_accuracy(message: str) -> None:
     """Give an `AccuracyWarning` at the line that called into shoal."""
+    warnings_given[0] += 1
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "shoal":
         frame, level = frame.f_back, level + 1
@@ -109,6 +114,11 @@ def error_from(warn: Callable[..., None], *args: Any) -> AccuracyWarning | None:
     except AccuracyWarning as error:
         return error
     return None
+
+
+def failure_heading(index: int, name: str, count: int) -> str:
+    """How the message of a kernel's `SampleError` starts."""
+    return f"Sample {index} of {name} failed" + f", as did {count - 1:,} more" * (count > 1)
 
 
 def sample_error(builtin: str, message: str, index: int, count: int) -> SampleError:

@@ -11,8 +11,8 @@ import pytest
 
 import shoal
 from shoal import Partition
-from shoal._kernel.cluster.slabs import slabs
 from shoal._kernel.recent import Recent
+from shoal._kernel.slabs import slabs
 from tests.clusters.support import Wire, run_walk
 from tests.support import assert_identical
 

@@ -51,4 +51,4 @@ def test_an_active_set():
 
 def test_a_run():
     value, status, _ = stored("run")
-    assert (value["v"].tolist(), status) == ([3, 4], shoal.Status.DONE)
+    assert (value["v"].tolist(), status.tolist()) == ([3, 4], [shoal.Status.DONE] * 2)

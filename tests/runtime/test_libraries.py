@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._runtime.operations import Launch
+from shoal._runtime.launch import Launch
 from tests.runtime.work import double, positive, slowly
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

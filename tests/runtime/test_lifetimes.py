@@ -76,9 +76,9 @@ def test_the_modules_of_dropped_kernels_are_unloaded(gpu, no_spare_code):
     shoal.cuda.Module("__global__ void f(double* x) { *x = 7.125; }").f(x, n=1)
     del kernel
     gc.collect()
-    assert len(backend._dropped_modules) >= 2
+    assert len(backend.handles.dropped_modules) >= 2
     shoal.cuda.empty_cache()
-    assert not backend._dropped_modules
+    assert not backend.handles.dropped_modules
     assert x[0].item() == 7.125
 
 
@@ -106,7 +106,7 @@ def test_unloading_spoils_no_capture_of_another_thread(gpu, tmp_path):
     x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
     assert scaling(10.125)(shoal.zeros(4, device="cuda"))[0].item() == 10.125
     compiled._latest.clear()
-    assert (dropped := backend_of(shoal.Device("cuda"))._dropped_modules)
+    assert (dropped := backend_of(shoal.Device("cuda")).handles.dropped_modules)
     with torch.cuda.graph(graph):
         y = x + 1
         (thread := threading.Thread(target=free_dropped_code, args=["cuda"])).start()

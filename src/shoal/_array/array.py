@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike, NDArray
 from shoal._array import elementwise, exchange, moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError, ArrayIndexError
 from shoal._ir.types import DType
-from shoal._runtime import dlpack, libraries
+from shoal._runtime import bridges
+from shoal._runtime.bridges import dlpack
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.streams import Stream, stream_of
+from shoal._runtime.streams import Stream, stream_for
 from shoal._runtime.threading_state import this_thread
-from shoal._runtime.views import Shape, View
+from shoal._runtime.views import Shape, View, Viewing, channel_for, view_in
 
 _Method = Callable[["Array", Any], "Array"]
 
@@ -23,49 +24,43 @@ _EDGE_ITEMS = 3
 
 
 def _binary(op: np.ufunc, reflected: bool = False) -> _Method:
+    apply = elementwise.Operator(op).apply
+
     def method(self: "Array", other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
-        if reflected and hasattr(other, "requires_grad"):
+        if not reflected:
+            return apply((self, other))
+        if hasattr(other, "requires_grad"):
             # `tensor += array` comes here too, and would leave the tensor as it was.
             raise ArgumentTypeError("Wrap the tensor with shoal.asarray, or the Array as a tensor.")
-        return Array._of(elementwise.apply(op, *((other, self) if reflected else (self, other))))
+        return apply((other, self))
 
     return method
 
 
 def _operator(op: np.ufunc) -> tuple[_Method, _Method, _Method]:
     """The plain, the reflected and the in-place method."""
-
-    def in_place(self: "Array", other: Any) -> "Array":
-        elementwise.apply(op, self, other, out=self._view)
-        return self
-
-    return _binary(op), _binary(op, reflected=True), in_place
+    apply = elementwise.Operator(op).apply
+    return _binary(op), _binary(op, reflected=True), lambda self, other: apply((self, other), self)
 
 
 def _unary(op: np.ufunc) -> Callable[["Array"], "Array"]:
-    return lambda self: Array._of(elementwise.apply(op, self))
+    apply = elementwise.Operator(op).apply
+    return lambda self: apply((self,))
 
 
-class Array:
+class Array(Viewing):
     """An array on the CPU or a GPU. Make one with `shoal.asarray`, `empty`, `zeros` and the like.
 
     Basic indexing gives views, which keep the memory alive. Work on it is ordered across streams,
     and reading it on the host waits for that work.
     """
 
-    __slots__ = ("__weakref__", "_view")
-    _view: View
+    __slots__ = ("__weakref__",)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentTypeError("Make an Array with shoal.asarray, empty, zeros, full or arange.")
-
-    @classmethod
-    def _of(cls, view: View) -> "Array":
-        array = object.__new__(cls)
-        array._view = view
-        return array
 
     @property
     def shape(self) -> Shape:
@@ -105,7 +100,7 @@ class Array:
     @property
     def stream(self) -> Stream:
         """The stream that made or last wrote it, where work on it goes unless one is named."""
-        return stream_of(self.device, [self._view])
+        return stream_for(channel_for(self.device, [self._view]))
 
     @property
     def T(self) -> "Array":
@@ -127,18 +122,18 @@ class Array:
 
     def copy(self) -> "Array":
         """A copy on the same device."""
-        return Array._of(moving.copied(self._view, self.device))
+        return array_of(moving.copied(self._view, self.device))
 
     def to(self, device: str | Device, stream: Stream | None = None) -> "Array":
         """The array on a device: itself if it is there, or else a copy."""
         device = Device(device)
         return (
-            self if device is self.device else Array._of(moving.copied(self._view, device, stream))
+            self if device is self.device else array_of(moving.copied(self._view, device, stream))
         )
 
     def astype(self, dtype: DTypeLike) -> "Array":
         """A converted copy. A float that an integer type cannot hold raises `SampleError`."""
-        return Array._of(moving.copied(self._view, self.device, dtype=moving.checked_dtype(dtype)))
+        return array_of(moving.copied(self._view, self.device, dtype=moving.checked_dtype(dtype)))
 
     def numpy(self) -> NDArray[Any]:
         """The values, once pending work is done: shared on the CPU, and a copy from a GPU."""
@@ -162,7 +157,7 @@ class Array:
         if not any(each is Ellipsis for each in keys):
             keys = (*keys, ...)  # so that NumPy gives a view, and reads nothing
         try:
-            return Array._of(self._view.indexed(tuple(map(_basic, keys))))
+            return array_of(self._view.indexed(tuple(map(_basic, keys))))
         except (IndexError, TypeError, ValueError) as error:
             raise ArrayIndexError(f"{error} (the array has shape {self.shape}).") from None
 
@@ -199,7 +194,10 @@ class Array:
 
     def __repr__(self) -> str:
         tail = f"dtype={self.dtype}, device='{self.device}')"
-        if self.stream._is_capturing() or this_thread.recorder is not None:
+        if (
+            channel_for(self.device, [self._view]).timeline.is_capturing()
+            or this_thread.recorder is not None
+        ):
             return f"shoal.Array(shape={self.shape}, {tail}"
         is_long = self.size > _MOST_SHOWN
         shown = moving.edges(self._view, _EDGE_ITEMS) if is_long else self.numpy()
@@ -225,11 +223,7 @@ class Array:
         """The operators' ufuncs run where the arrays are. NumPy runs the others, on the host."""
         (out,) = outs = keywords.get("out", (None,))[:1]
         if method == "__call__" and op in elementwise.OPERATORS and keywords.keys() <= {"out"}:
-            target = (
-                None if out is None else libraries.view_of(libraries.library_of(out), out, "out")
-            )
-            result = elementwise.apply(op, *inputs, out=target)
-            return Array._of(result) if out is None else out
+            return elementwise.OPERATORS[op].apply(inputs, out)
         written = inputs[:1] if method == "at" else keywords.get("out", outs)
         if any(isinstance(each, Array) for each in written):
             raise ArgumentTypeError(f"np.{op.__name__} cannot write to an Array. Use a kernel.")
@@ -256,7 +250,7 @@ class Array:
 
     def _rearranged(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Array":
         try:
-            return Array._of(self._view.like(change(self._view.as_numpy())))
+            return array_of(self._view.like(change(self._view.as_numpy())))
         except (ValueError, TypeError) as error:
             raise ArgumentValueError(f"An array of shape {self.shape}: {error}.") from None
 
@@ -281,6 +275,12 @@ class Array:
     __rshift__, __rrshift__, __irshift__ = _operator(np.right_shift)
 
 
+def array_of(view: View) -> Array:
+    array = object.__new__(Array)
+    array._view = view
+    return array
+
+
 def _basic(key: Any) -> Any:
     if key is None or key is Ellipsis or isinstance(key, slice):
         return key
@@ -290,17 +290,19 @@ def _basic(key: Any) -> Any:
 
 
 def _unpickle(values: NDArray[Any], device: Device) -> Array:
-    return Array._of(moving.copied(libraries.NUMPY.view(values), device))
+    return array_of(moving.copied(bridges.NUMPY.view(values), device))
 
 
-class _Library(libraries.Library):
+class _Library(bridges.Library):
+    """shoal's own arrays."""
+
     def view(self, array: Array) -> View:
         return array._view
 
     def viewer(self, name: str) -> Callable[[Array], View]:
-        return operator.attrgetter("_view")  # it was checked when the Array was made
+        return view_in  # it was checked when the Array was made
 
-    result = staticmethod(Array._of)
+    result = staticmethod(array_of)
 
 
-libraries.register_own(Array, _Library())
+bridges.register_own(Array, _Library())

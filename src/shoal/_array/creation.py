@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shoal._array import moving
-from shoal._array.array import Array
+from shoal._array.array import Array, array_of
 from shoal._errors import ArgumentTypeError, ArgumentValueError, OutOfMemoryError
 from shoal._frontend.builtins.sample import sample_index
 from shoal._kernel.kernel import kernel
 from shoal._runtime.allocation import allocate, allocate_pinned
+from shoal._runtime.bridges import NUMPY, Library, library_of, require_bare, view_of
 from shoal._runtime.bridges.protocols import DLPack
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import NUMPY, Library, library_of, require_bare, view_of
 from shoal._runtime.operations import Touch
 from shoal._runtime.streams import Stream
+from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import this_thread
-from shoal._runtime.views import Shape
+from shoal._runtime.views import Shape, view_in
 
 _MAX_AXES = 32
 _LARGEST = sys.float_info.max
@@ -50,12 +51,12 @@ def asarray(
     is_exported_copy = view.memory.is_copy and isinstance(library, DLPack)
     is_converted = wanted is not None and wanted != view.dtype
     if target is not view.device or is_converted or is_exported_copy:
-        return Array._of(moving.copied(view, target, stream, wanted))
+        return array_of(moving.copied(view, target, stream, wanted))
     if view.device is CPU and not isinstance(x, Array):
         view.memory.take_over()  # from now on it is read through the Array, which waits
     if stream is not None and this_thread.recorder is None:
-        moving.stream_for(target, stream)._run([Touch(view)])
-    return x if isinstance(x, Array) else Array._of(view)
+        submit(moving.carrier_for(target, stream), [Touch(view)])
+    return x if isinstance(x, Array) else array_of(view)
 
 
 def empty(
@@ -70,12 +71,12 @@ def empty(
     recorder = None if pinned else this_thread.recorder
     shape, element = checked_shape(shape), moving.checked_dtype(dtype)
     target = _device(device, stream, CPU if recorder is None else recorder.device)
-    home = moving.stream_for(target, stream)
+    home = moving.carrier_for(target, stream)
     if pinned and target is not CPU:
         raise ArgumentValueError(
             "Pinned memory is the host's. Leave out the device and the stream."
         )
-    return Array._of((allocate_pinned if pinned else allocate)(shape, element, home))
+    return array_of((allocate_pinned if pinned else allocate)(shape, element, home))
 
 
 def full(
@@ -90,7 +91,7 @@ def full(
     if dtype is None:
         dtype = view_of(library_of(fill_value), fill_value, "fill_value").dtype
     array = empty(shape, dtype, device=device, stream=stream)
-    moving.assign(array._view, fill_value, stream)
+    moving.assign(view_in(array), fill_value, stream)
     return array
 
 

@@ -1,5 +1,6 @@
 """NumPy's operators on whole arrays, as kernels."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,17 @@ import numpy as np
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._ir.annotations import Static
 from shoal._ir.types import DType, bfloat16, is_bfloat16
-from shoal._kernel.kernel import kernel
-from shoal._runtime.libraries import library_of, view_of
+from shoal._kernel.definition import parts_of
+from shoal._kernel.dispatch import Dispatcher
+from shoal._kernel.kernel import call, kernel
+from shoal._kernel.submission import handed_over
+from shoal._kernel.warm.text import MISSED
+from shoal._runtime.bridges import given
+from shoal._runtime.bridges.library import own
+from shoal._runtime.transcript import Origin
 from shoal._runtime.views import View
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-OPERATORS = {
-    *_COMPARISONS,
-    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
-    *(np.negative, np.positive, np.absolute, np.invert),
-}
 
 
 @kernel(math="exact")
@@ -26,41 +27,77 @@ def _apply(op: Static, types: Static, *operands: Any) -> Any:
     return types[-1](op(*converted))
 
 
-def apply(op: np.ufunc, *operands: Any, out: View | None = None) -> View:
-    """The types are NumPy's own choice. Python numbers yield to the arrays' types."""
-    values = [x if _is_number(x) else view_of(library_of(x), x, "operand") for x in operands]
-    given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in values]
-    types = _resolved(op, given)
-    if op in _COMPARISONS and all(np.dtype(each).kind in "iu" for each in given):
-        values = [np.uint64(x) if type(x) is int and x >> 63 == 1 else x for x in values]
-        return _run(op, (None, None, np.bool_), values, out)  # integers compare by value
-    for at, number in enumerate(values):
-        if not isinstance(number, View):
-            try:
-                values[at] = types[at].type(number)
-            except OverflowError as error:
-                raise ArgumentOverflowError(f"{error}. Convert the array with astype.") from None
-    return _run(op, tuple(each.type for each in types), values, out)
+class Operator:
+    """One of NumPy's ufuncs on whole arrays, with its warm calls."""
+
+    def __init__(self, op: np.ufunc) -> None:
+        self._op, self._dispatcher = op, Dispatcher()
+
+    def apply(self, operands: tuple[Any, ...], out: Any = None) -> Any:
+        """Gives `out`, or else a new Array."""
+        result = self._dispatcher.latest(None, None, operands, out)
+        if result is MISSED:
+            planned = functools.partial(self._planned, operands, out)
+            return self._dispatcher.run(planned, None, None, operands, out)
+        return result
+
+    def _planned(self, operands: tuple[Any, ...], out: Any, is_noted: bool) -> Any:
+        """The types are NumPy's own choice. Python numbers yield to the arrays' types."""
+        op, target = self._op, None if out is None else given(out, "out").view
+        values = [x if _is_number(x) else given(x, "operand").view for x in operands]
+        kinds = [
+            np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in values
+        ]
+        types, origins = _resolved(op, kinds), {}
+        # Integers compare by value, in whatever types.
+        is_by_value = op in _COMPARISONS and all(np.dtype(each).kind in "iu" for each in kinds)
+        for at, number in enumerate(values):
+            if isinstance(number, View):
+                continue
+            origin = Origin((0, at))
+            if not is_by_value:
+                values[at], origin = _converted(number, types[at]), origin.as_type(types[at])
+            elif type(number) is int and number >> 63 == 1:
+                values[at], origin = np.uint64(number), origin.within(2**63, 2**64 - 1)
+            origins[2 + at] = origin
+        statics = (None, None, np.bool_) if is_by_value else tuple(each.type for each in types)
+        definition, options = parts_of(_apply)
+        bound = definition.signature.bind((op, statics, *values), {})
+        view = call(definition, options, *bound, target, origins=origins if is_noted else {})
+        return handed_over(view, own()) if out is None else out
 
 
-def _run(op: np.ufunc, types: tuple[Any, ...], values: list[Any], out: View | None) -> View:
-    result: View = _apply(op, types, *values, out=out)
-    return result
+OPERATORS = {
+    op: Operator(op)
+    for op in (
+        *_COMPARISONS,
+        *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
+        *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
+        *(np.negative, np.positive, np.absolute, np.invert),
+    )
+}
+
+
+def _converted(number: Any, dtype: DType) -> Any:
+    try:
+        return dtype.type(number)
+    except OverflowError as error:
+        raise ArgumentOverflowError(f"{error}. Convert the array with astype.") from None
 
 
 def _is_number(operand: Any) -> bool:
     return type(operand) in (bool, int, float, complex) or isinstance(operand, np.number | np.bool_)
 
 
-def _resolved(op: np.ufunc, given: list[Any]) -> tuple[DType, ...]:
+def _resolved(op: np.ufunc, kinds: list[Any]) -> tuple[DType, ...]:
     # NumPy knows no weak floats for bfloat16, so float16 stands in for it.
-    has_bfloat16 = any(isinstance(each, np.dtype) and is_bfloat16(each) for each in given)
-    stands_in = has_bfloat16 and np.float16 not in given
-    asked = [np.dtype(np.float16) if stands_in and each == bfloat16() else each for each in given]
+    has_bfloat16 = any(isinstance(each, np.dtype) and is_bfloat16(each) for each in kinds)
+    stands_in = has_bfloat16 and np.float16 not in kinds
+    asked = [np.dtype(np.float16) if stands_in and each == bfloat16() else each for each in kinds]
     try:
         types = op.resolve_dtypes((*asked, None))
     except TypeError:
-        names = " and ".join(getattr(each, "__name__", str(each)) for each in given)
+        names = " and ".join(getattr(each, "__name__", str(each)) for each in kinds)
         raise ArgumentTypeError(
             f"NumPy's {op.__name__} does not apply to {names}. Convert with astype first."
         ) from None

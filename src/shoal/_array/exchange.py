@@ -10,26 +10,29 @@ from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import is_bfloat16
 from shoal._process.lifetimes import Finalizer
-from shoal._runtime import dlpack
+from shoal._runtime.bridges import dlpack
+from shoal._runtime.channels import Channel, default_channel, named_by_protocol
 from shoal._runtime.devices import CPU, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.operations import Touch
-from shoal._runtime.streams import Stream, named_by_protocol, next_ticket, stream_of
+from shoal._runtime.ordering import borrow
+from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import refuse_if_recording
-from shoal._runtime.views import View
+from shoal._runtime.timeline import next_ticket
+from shoal._runtime.views import View, channel_for
 
 _NO_ORDERING = -1
 _USE_FOREIGN = "Use other libraries inside `with shoal.foreign(reads=, writes=):`."
 
 
-def _loan(view: View, stream: Stream) -> Finalizer:
+def _loan(view: View, channel: Channel) -> Finalizer:
     """Keeps a view alive for a consumer, whose stream may use it until this is dropped."""
     memory = view.memory
-    memory.shared_with.append(stream)
-    last_use = zip([stream], iter(next_ticket, None), strict=False)  # drawn when it is read
+    memory.shared_with.append(channel)
+    last_use = zip([channel], iter(next_ticket, None), strict=False)  # drawn when it is read
     steps: list[Any] = [
         partial(memory.readers.update, last_use),
-        partial(memory.shared_with.remove, stream),
+        partial(memory.shared_with.remove, channel),
         partial(id, view),  # which holds it
     ]
     return Finalizer(list, map(operator.call, steps))
@@ -65,7 +68,7 @@ def to_dlpack(
     view.strides = tuple(map(abs, view.strides))
     if device is CPU:
         moving.to_numpy(view)
-        _lend(view, Stream.default(CPU), can_follow=True)
+        _lend(view, default_channel(CPU), can_follow=True)
     elif stream != _NO_ORDERING:
         if stream is not None and (not isinstance(stream, int) or stream < 0):
             raise ExchangeError(f"{stream!r} is not a stream's handle, None or -1.")
@@ -79,13 +82,13 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     if view.device is CPU or is_bfloat16(view.dtype):
         raise AttributeError("Only a GPU array of one of NumPy's types has this interface.")
     # Some consumers ignore the interface's stream, so the work is finished first.
-    stream_of(view.device, [view])._run([Touch(view)], wait=True)
+    submit(channel_for(view.device, [view]), [Touch(view)], wait=True)
     view.memory.has_untracked_users = True
     if cupy := sys.modules.get("cupy"):
         # The loan's end is not known, so this lasts as long as the memory.
         handle = cupy.cuda.get_current_stream(ordinal_of(view.device)).ptr or LEGACY_DEFAULT
-        if (sharer := named_by_protocol(view.device, handle)[0]) not in view.memory.shared_with:
-            view.memory.shared_with.append(sharer)
+        if (theirs := named_by_protocol(view.device, handle)[0]) not in view.memory.shared_with:
+            view.memory.shared_with.append(theirs)
     strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
     return {
         "version": 3,
@@ -97,8 +100,8 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     }
 
 
-def _lend(view: View, consumer: Stream, can_follow: bool) -> None:
-    consumer._borrow(view.memory)
+def _lend(view: View, consumer: Channel, can_follow: bool) -> None:
+    borrow(consumer, view.memory)
     if can_follow:
         view.owner = _loan(view.like(view.as_numpy()), consumer)
     else:

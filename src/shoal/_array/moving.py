@@ -8,15 +8,17 @@ from numpy.typing import DTypeLike, NDArray
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import Static
 from shoal._ir.types import SUPPORTED_DTYPES, DType, can_cast_same_kind, resolve_name
-from shoal._kernel.batch import require_writable
+from shoal._kernel.binding.batch import require_writable
 from shoal._kernel.kernel import kernel
 from shoal._kernel.transfer import copying
 from shoal._kernel.transfer import to_numpy as to_numpy
 from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges import NUMPY, library_of, view_of
+from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import NUMPY, library_of, view_of
-from shoal._runtime.streams import Stream, named_stream, stream_of
-from shoal._runtime.views import View
+from shoal._runtime.streams import channel_of, named_channel
+from shoal._runtime.submitting import submit
+from shoal._runtime.views import View, channel_for
 
 
 @kernel
@@ -37,17 +39,17 @@ def checked_dtype(dtype: DTypeLike) -> DType:
     return found
 
 
-def stream_for(device: Device, stream: Any, *views: View) -> Stream:
-    return named_stream(stream, device) or stream_of(device, views)
+def carrier_for(device: Device, stream: Any, *views: View) -> Channel:
+    return named_channel(stream, device) or channel_for(device, views)
 
 
 def copied(source: View, device: Device, stream: Any = None, dtype: DType | None = None) -> View:
     """A contiguous copy on a device. A download may be given the source's stream."""
     is_download = device is CPU and source.device is not CPU
-    if is_download and (stream is None or Stream.adopt(stream).device is not CPU):
-        carrier, home = stream_for(source.device, stream, source), Stream.default(CPU)
+    if is_download and (stream is None or channel_of(stream).device is not CPU):
+        carrier, home = carrier_for(source.device, stream, source), default_channel(CPU)
     else:
-        carrier = home = stream_for(device, stream, source)
+        carrier = home = carrier_for(device, stream, source)
     target = allocate(source.shape, source.dtype if dtype is None else dtype, home)
     _write(target, source, carrier, wait=is_download)
     return target
@@ -72,11 +74,11 @@ def assign(target: View, value: Any, stream: Any = None) -> None:
     if source.is_same(target):
         return  # as after `a[key] += 1`
     _broadcast(source, target)
-    carrier = stream_for(
+    carrier = carrier_for(
         (source if target.device is CPU else target).device, stream, target, source
     )
     if isinstance(value, np.generic):
-        _convert.options(stream=stream_for(target.device, stream, target))(
+        _convert.options(stream=carrier_for(target.device, stream, target))(
             target.dtype.type, value, out=target
         )
         return
@@ -109,12 +111,12 @@ def _broadcast(source: View, target: View) -> View:
         ) from None
 
 
-def _write(target: View, source: View, stream: Stream, wait: bool = False) -> None:
+def _write(target: View, source: View, channel: Channel, wait: bool = False) -> None:
     if source.dtype == target.dtype:
-        stream._run(copying(target, source, stream), wait)
+        submit(channel, copying(target, source, channel), wait)
     else:
-        _convert.options(stream=stream)(target.dtype.type, source, out=target)
-        stream._run((), wait)
+        _convert.options(stream=channel)(target.dtype.type, source, out=target)
+        submit(channel, (), wait)
 
 
 def edges(view: View, count: int) -> NDArray[Any]:

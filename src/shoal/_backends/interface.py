@@ -111,6 +111,8 @@ class Compiler(ABC):
 
 
 class Cancellable(ABC):
+    """Work that Ctrl-C can stop."""
+
     @property
     def is_busy(self) -> bool:
         """Whether threads go on with a launch that an interrupt has taken out of its queue."""
@@ -149,6 +151,24 @@ class Marker(ABC):
     def seconds_since(self, earlier: Any) -> float: ...
 
 
+class Executable(ABC):
+    """Code that a queue can launch. `scratch` is the bytes that each of its workers needs."""
+
+    needs_own_control = False  # whether launches that overlap would disturb each other's
+    most_merged, scratch = 1, 0
+
+    @abstractmethod
+    def layout(self, words: list[Any]) -> Any:
+        """How a launch is spread over the device, whatever its addresses and numbers.
+
+        It fills in the words that follow from that.
+        """
+
+    def most_workers(self, count: int) -> int:
+        """How many CPU threads or GPU blocks can use scratch in a launch of so many samples."""
+        return 0
+
+
 class Queue(ABC):
     """Runs work in order. A method may return before its work is done unless it says otherwise."""
 
@@ -168,12 +188,16 @@ class Queue(ABC):
     def launch(
         self,
         executable: Any,
+        layout: Any,
         words: list[Any],
         control: Any,
         reports: bool,
-        watcher: Watcher | None,
+        watcher: Watcher | None = None,
     ) -> None:
-        """Run a kernel. With a `watcher`, return only when it has ended."""
+        """Run a kernel. If it `reports`, its control block learns of its failures.
+
+        With a `watcher`, return only when it has ended.
+        """
 
     @abstractmethod
     def copy(self, target: int, source: int, size: int) -> None: ...
@@ -205,12 +229,14 @@ class Queue(ABC):
         return False
 
 
-class LibraryCall:
-    """Stands in a launch where compiled code would, for work that a library does."""
+class LibraryCall(Executable):
+    """Work that a library does, in the place of compiled code. Its layout is None."""
 
-    needs_own_control = False
     alignment = 1  # what it needs any other arrays to share with those that it was made for
     workspace = 0  # bytes
+
+    def layout(self, words: list[Any]) -> None:
+        return None
 
     def call(self, words: list[Any], queue: Any) -> None:
         raise NotImplementedError
@@ -256,8 +282,7 @@ class Backend(ABC):
     def properties(self) -> Properties: ...
 
     @abstractmethod
-    def load(self, binary: bytes, code: Code) -> Any:
-        """The executable that `Queue.launch` takes."""
+    def load(self, binary: bytes, code: Code) -> Executable: ...
 
     @abstractmethod
     def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
@@ -297,6 +322,13 @@ class Accelerator(Backend):
     @abstractmethod
     def free(self, address: int, pinned: bool) -> None:
         """Wait for the device, and give memory back."""
+
+    @abstractmethod
+    def lock_pages(self, address: int, size: int) -> bool:
+        """Let it copy to and from some ordinary host memory directly. False if that is refused."""
+
+    @abstractmethod
+    def unlock_pages(self, address: int) -> None: ...
 
     @abstractmethod
     def free_memory(self) -> int: ...

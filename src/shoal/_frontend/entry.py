@@ -75,6 +75,13 @@ class Argument(NamedTuple):
     value: Any = None
 
 
+class OrIfFailed(NamedTuple):
+    """A result of one of shoal's own kernels, with the constant that a failed sample gets."""
+
+    value: Any
+    code: int
+
+
 @dataclass(kw_only=True)
 class Trace(Contract):
     """A function as IR, for some types of arguments."""
@@ -247,6 +254,10 @@ class _Entry:
 
     def _result(self, value: Any) -> Rebuild:
         t = self._t
+        if type(value) is OrIfFailed:
+            rebuild = self._result(value.value)
+            self._outputs[-1] = self._outputs[-1]._replace(if_failed=value.code)
+            return rebuild
         if isinstance(value := subclasses.as_result(t, value), Choice):
             t.refuse(
                 f"The kernel returns {describe(value)}. Return the same form on all paths; "

@@ -7,8 +7,8 @@ from shoal._graph.dependencies import RegionIndex
 from shoal._graph.nodes import ForeignWork, HostCall, LaunchNode, Region
 from shoal._graph.recorded import Recorded
 from shoal._graph.recording import live_view
-from shoal._kernel.batch import require_writable
-from shoal._runtime.libraries import library_of, view_of
+from shoal._kernel.binding.batch import require_writable
+from shoal._runtime.bridges import library_of, view_of
 from shoal._runtime.views import View
 
 
@@ -86,7 +86,7 @@ class Bindings:
                 raise GraphError(
                     f"The array cannot be rebound: {node.name} at {node.line} holds it."
                 )
-            if isinstance(node, LaunchNode) and shift % node.recipe.alignment:
+            if isinstance(node, LaunchNode) and shift % node.template.alignment:
                 raise ArgumentValueError(
                     f"{node.name} needs the new array to be aligned like the old one. Pass a copy."
                 )

@@ -6,8 +6,9 @@ from typing import Any
 
 from shoal._array.array import Array
 from shoal._array.creation import empty
-from shoal._kernel.task import Task, given
-from shoal._runtime.libraries import library_of
+from shoal._kernel.submission import submission_for
+from shoal._runtime.bridges import given, library_of
+from shoal._runtime.streams import stream_for
 
 
 class Node(ABC):
@@ -25,7 +26,7 @@ class Node(ABC):
         """Call `reserve` and then `record`, and return what that returns."""
         values = [*args, *kwargs.values()]
         arrays = [given(x, "argument") for x in values if library_of(x).names_results]
-        stream = Task(arrays).stream
+        stream = stream_for(submission_for(arrays).channel)
 
         def scratch(shape: Any, dtype: Any = float) -> Array:
             return empty(shape, dtype, stream=stream)

@@ -15,7 +15,7 @@ from shoal._graph.nodes import ForeignWork, Node
 from shoal._graph.recording import Recording, calling_line, current
 from shoal._process.lifetimes import Finalizer
 from shoal._runtime.devices import CPU, backend_of, ordinal_of
-from shoal._runtime.streams import Stream
+from shoal._runtime.streams import Stream, channel_of
 from shoal._runtime.threading_state import not_recording
 
 
@@ -29,10 +29,10 @@ def foreign(*, reads: Any = (), writes: Any = ()) -> Iterator[Stream]:
     graphs, node = _graphs(recording), _node(recording, reads, writes)
     with not_recording(), ExitStack() as stack:
         stream = Stream(recording.device)
-        stack.callback(setattr, stream, "_captured", None)
-        stream._captured = node.kept
+        stack.callback(setattr, channel := channel_of(stream), "captured", None)
+        channel.captured = node.kept
         node.kept += (stream, *_redirect(stream, stack))
-        with stream, graphs.capturing(cast(Queue, stream._queue)) as captured:
+        with stream, graphs.capturing(cast(Queue, channel.queue)) as captured:
             yield stream
     node.graph, node.line = captured(), line
     refuse_unsuitable(recording, [node])

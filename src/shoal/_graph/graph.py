@@ -6,20 +6,22 @@ from typing import Any, Self
 from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._graph import drawing, foreign, scopes
-from shoal._graph.launcher import Launcher
+from shoal._graph.launcher import Launcher, launch_on
 from shoal._graph.nodes import Buffer
 from shoal._graph.recorded import Recorded
 from shoal._graph.recording import Recording
-from shoal._primitives.active_set import ActiveSet
+from shoal._kernel.live_samples import words_of
+from shoal._primitives.active_set import ActiveSet, trim
+from shoal._runtime.bridges import library_of, view_of
+from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import library_of, view_of
-from shoal._runtime.streams import Stream, named_stream
+from shoal._runtime.streams import Stream, named_channel, stream_for
 from shoal._runtime.threading_state import this_thread, watched_exit, when_left
 from shoal._runtime.timeline import is_any_capturing
 
 
 class Graph:
-    """Inside `with Graph():`, this thread's calls are recorded instead of run.
+    """Work that is recorded once and replayed. Inside `with Graph():`, calls do not run.
 
     `batched` lists the arrays and active sets whose first axis a launcher can `resize`. With no
     `device`, it is theirs, or else the CPU.
@@ -52,7 +54,8 @@ class Graph:
     def launcher(self, stream: Stream | None = None) -> Launcher:
         """A new launcher on the given stream, or else the current one, or else one of its own."""
         recorded = self._finished()
-        return Launcher(recorded, named_stream(stream, self._device) or Stream(self._device))
+        channel = named_channel(stream, self._device) or Channel(self._device)
+        return Launcher(recorded, stream_for(channel))
 
     def __call__(self) -> None:
         """Launch it on the current stream, or else the default one. In a recording, embed it."""
@@ -60,9 +63,9 @@ class Graph:
         if isinstance(outer, Recording):
             self._embed(recorded, outer)
             return
-        stream = named_stream(None, self._device) or Stream.default(self._device)
+        channel = named_channel(None, self._device) or default_channel(self._device)
         self._launcher = self._launcher or Launcher(recorded, Stream.default(self._device))
-        self._launcher._launch_on(stream)
+        launch_on(self._launcher, channel)
 
     def to_dot(self) -> str:
         """A drawing in Graphviz's language."""
@@ -104,7 +107,7 @@ class Graph:
         if recording.open_scopes != self._open_scopes:
             raise GraphError("A fork, member, when or loop is still open. Use each in a `with`.")
         for view in recording.keep_what_is_held():
-            moving.assign(view, False, Stream.default(self._device))
+            moving.assign(view, False, default_channel(self._device))
         self._recorded, self._batched, self._views = Recorded(recording), [], []
         if not is_any_capturing():
             foreign.release_pools()
@@ -144,8 +147,8 @@ class Graph:
         recording.batched = regions
         for each in self._batched:
             if isinstance(each, ActiveSet):
-                recording.sets.append(recording.region(each._words))
-                each._trim()
+                recording.sets.append(recording.region(words_of(each)))
+                trim(each)
 
     def _embed(self, recorded: Recorded, outer: Recording) -> None:
         self._refuse_other_device(outer)

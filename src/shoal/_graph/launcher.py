@@ -17,8 +17,10 @@ from shoal._graph.recorded import Recorded
 from shoal._graph.replaying import Changes, Controls, Lowered, Replay, Segment
 from shoal._process.forks import new_lock
 from shoal._runtime.allocation import allocate
+from shoal._runtime.channels import Channel, running
 from shoal._runtime.devices import CPU
-from shoal._runtime.streams import Stream
+from shoal._runtime.streams import Stream, channel_of
+from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import not_recording, refuse_if_recording, this_thread
 from shoal._runtime.timeline import latest, next_ticket
 from shoal._runtime.views import View
@@ -35,7 +37,7 @@ class Launcher:
     """
 
     def __init__(self, recorded: Recorded, stream: Stream) -> None:
-        self._stream, self._lock = stream, new_lock()
+        self._stream, self._channel, self._lock = stream, channel_of(stream), new_lock()
         self._controls: Controls | None = None
         self._state: _State | None = _State(recorded)
         # While no memory's users have changed since this ticket, a launch needs no ordering.
@@ -59,25 +61,25 @@ class Launcher:
 
     def launch(self) -> None:
         """Replay the graph once, after pending work on its arrays and before any later work."""
-        stream, thread, controls = self._stream, this_thread, self._controls
-        timeline = stream._timeline
+        channel, thread, controls = self._channel, this_thread, self._controls
+        timeline = channel.timeline
         is_held = timeline.is_exposed or timeline.interruptions or timeline.backlog.is_busy
-        is_plain = not (is_held or stream._is_closed or thread.recorder or thread.callback)
+        is_plain = not (is_held or channel.is_closed or thread.recorder or running.callback)
         if self._ticket == latest[0] and is_plain and controls is not None:
             if controls.failing:
                 timeline.watch.replays.add(controls)
             # First in case of an interrupt, and again in case another thread has asked since.
             timeline.floor = controls.launched_at = next_ticket()
-            self._again.launch(stream._queue)  # type: ignore[union-attr]
+            self._again.launch(channel.queue)  # type: ignore[union-attr]
             timeline.floor = next_ticket()
         else:
-            self._launch_on(stream)
+            self._launch_on(channel)
 
     def synchronize(self) -> None:
         """Wait for its stream, and raise the first failure."""
         self._open()
         if self._controls is not None and self in _exposed:  # other code may have launched it
-            self._controls.start_on(timeline := self._stream._timeline)
+            self._controls.start_on(timeline := self._channel.timeline)
             timeline.floor = next_ticket()
             timeline.watch.add_replay(self._controls)
         self._stream.synchronize()
@@ -128,7 +130,7 @@ class Launcher:
         refuse_if_recording("a launcher cannot be closed", "Do that after the recording.")
         if self._state is not None:
             try:
-                if not self._stream._is_closed:
+                if not self._channel.is_closed:
                     self.synchronize()
             finally:
                 self._state, self._again, self._ticket = None, None, _NEVER
@@ -154,44 +156,47 @@ class Launcher:
         self._ticket = _NEVER
         return self._open()
 
-    def _launch_on(self, stream: Stream) -> None:
+    def _launch_on(self, channel: Channel) -> None:
         state = self._changing()
-        if this_thread.recorder is not None or stream._is_capturing():
+        if this_thread.recorder is not None or channel.timeline.is_capturing():
             raise GraphError(
                 "A launcher cannot be recorded. In a shoal recording, call the graph to embed it."
             )
         with self._lock:
-            lowered, reads, writes = state.prepared(stream)
-            steps = [partial(stream._run, [Replay(lowered.segments[0], reads, writes)])]
+            lowered, reads, writes = state.prepared(channel)
+            steps = [partial(submit, channel, [Replay(lowered.segments[0], reads, writes)])]
             for call, segment in zip(lowered.host_calls, lowered.segments[1:], strict=True):
                 if state.disabled.isdisjoint(call.members):
-                    steps.append(partial(stream.call, call.function))
-                steps.append(partial(stream._run, [Replay(segment, reads, writes)]))
+                    steps.append(partial(channel.call, call.function))
+                steps.append(partial(submit, channel, [Replay(segment, reads, writes)]))
             _run_all(steps)
-        is_direct = not (stream._device is CPU or stream._is_default or stream._backlog.is_busy)
-        is_alone = not (
-            this_thread.callback or any(v.memory.shared_with for v in (*reads, *writes))
-        )
+        is_direct = not (channel.device is CPU or channel.is_default or channel.backlog.is_busy)
+        is_alone = not (running.callback or any(v.memory.shared_with for v in (*reads, *writes)))
         if is_direct and is_alone and not lowered.host_calls and lowered.segments[0].items:
             self._again, self._controls = lowered.segments[0].ready(), lowered.controls
             self._ticket = lowered.controls.stamp = writes[-1].memory.writer[1]  # type: ignore[index]
 
     def _raw(self) -> CudaReplay:
-        state, stream = self._changing(), self._stream
-        if stream._device is CPU:
+        state, channel = self._changing(), self._channel
+        if channel.device is CPU:
             raise GraphError("A graph on the CPU has no CUDA handle.")
         with not_recording():
-            lowered, reads, writes = state.prepared(stream)
+            lowered, reads, writes = state.prepared(channel)
             if lowered.host_calls:
                 raise GraphError(
                     "A graph with a host_call is several CUDA graphs, with no one handle."
                 )
-            stream._run([Replay(lowered.segments[0], reads, writes, launches=False)])
-        stream._backlog.join()
+            submit(channel, [Replay(lowered.segments[0], reads, writes, launches=False)])
+        channel.backlog.join()
         self._controls = lowered.controls
         lowered.controls.stamp = writes[-1].memory.writer[1]  # type: ignore[index]
         _exposed.add(self)
         return cast(CudaReplay, lowered.segments[0].ready())
+
+
+def launch_on(launcher: Launcher, channel: Channel) -> None:
+    """Replay on a stream that need not be the launcher's own."""
+    launcher._launch_on(channel)
 
 
 def _run_all(steps: list[partial[None]]) -> None:
@@ -207,6 +212,8 @@ def _run_all(steps: list[partial[None]]) -> None:
 
 
 class _State:
+    """An open launcher's switches, length, bindings and arena. `stale` nodes need new words."""
+
     def __init__(self, recorded: Recorded) -> None:
         self.recorded, self.bindings = recorded, Bindings(recorded)
         self.disabled: set[str] = set()
@@ -216,12 +223,12 @@ class _State:
         self._arena: View | None = None
         self._lowered: Lowered | None = None
 
-    def prepared(self, stream: Stream) -> tuple[Lowered, list[View], list[View]]:
+    def prepared(self, channel: Channel) -> tuple[Lowered, list[View], list[View]]:
         """What to launch, and the views that it reads and writes. The arena is the last of them."""
         recorded = self.recorded
         if self._arena is None:
-            arena = allocate((recorded.arena.size // 8,), np.dtype(np.int64), stream)
-            moving.assign(arena.indexed(np.s_[: recorded.arena.lasting // 8]), 0, stream)
+            arena = allocate((recorded.arena.size // 8,), np.dtype(np.int64), channel)
+            moving.assign(arena.indexed(np.s_[: recorded.arena.lasting // 8]), 0, channel)
             self._arena = arena
         if self.views is None:
             self.bindings.refuse_aliases()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shoal._backends.schedule import Guard
-from shoal._runtime.operations import Recipe
+from shoal._runtime.launch import LaunchTemplate
 from shoal._runtime.views import View
 from shoal._runtime.watch import Explain
 
@@ -82,7 +82,7 @@ class Node:
 
 @dataclass(eq=False, kw_only=True)
 class LaunchNode(Node):
-    recipe: Recipe
+    template: LaunchTemplate
     operands: dict[int, Region]
     explain: Explain | None
 

@@ -9,10 +9,11 @@ from typing import Any
 from shoal._errors import GraphError
 from shoal._graph.dependencies import Dependencies
 from shoal._graph.nodes import Buffer, LaunchNode, Line, Node, Path, Region
-from shoal._kernel.batch import require_writable
+from shoal._kernel.binding.batch import require_writable
+from shoal._runtime.bridges import library_of, view_of
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import library_of, view_of
-from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.launch import Launch
+from shoal._runtime.operations import Operation
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.views import View
 
@@ -26,7 +27,7 @@ class Block:
 
 
 class Recording:
-    """`block`, `members` and `path` say where the next node goes."""
+    """A graph while it is recorded. `block`, `members` and `path` say where the next node goes."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -154,14 +155,14 @@ class Recording:
         views = {at: x for at, x in enumerate(launch.operands) if isinstance(x, View)}
         operands = {at: self.region(view) for at, view in views.items()}
         return LaunchNode(
-            name=launch.recipe.name,
+            name=launch.template.name,
             reads=[self.region(view) for view in launch.reads if view.size],
             writes=[self.region(view) for view in launch.writes if view.size],
             words=launch.words,
-            addresses=[(at, operands[operand]) for at, operand in launch.recipe.pointers],
-            recipe=launch.recipe,
+            addresses=[(at, operands[operand]) for at, operand in launch.template.pointers],
+            template=launch.template,
             operands=operands,
-            explain=launch.explain,
+            explain=launch.template.explain,
         )
 
 

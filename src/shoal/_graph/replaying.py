@@ -11,9 +11,9 @@ from shoal._graph.nodes import ForeignWork, HostCall, LaunchNode, Loop, Node, Wh
 from shoal._graph.recorded import Recorded
 from shoal._process.forks import new_lock
 from shoal._process.lifetimes import Finalizer
+from shoal._runtime.channels import Channel
 from shoal._runtime.devices import backend_of
 from shoal._runtime.operations import Operation
-from shoal._runtime.streams import Stream
 from shoal._runtime.timeline import Chore, Timeline, chores, latest, next_ticket, recycle, tidy
 from shoal._runtime.views import View
 from shoal._runtime.watch import Explain, PendingFailure
@@ -48,7 +48,7 @@ class Controls(PendingFailure, Cancellable):
         if step.explain:
             self.failing.append((self._new(), step.explain))
             return self.blocks[-1]
-        return self._new() if step.recipe.executable.needs_own_control else self.common
+        return self._new() if step.template.executable.needs_own_control else self.common
 
     def start_on(self, timeline: Timeline) -> None:
         if timeline not in self._streams:
@@ -118,7 +118,7 @@ class Segment:
 
 
 class Replay(Operation):
-    """It orders the stream after all the graph's arrays and, if it `launches`, runs a segment."""
+    """The launch of a segment. Unless it `launches`, it only orders the stream after the arrays."""
 
     __slots__ = ("_cancels", "_launches", "_segment", "_version")
     may_be_long = True
@@ -128,13 +128,13 @@ class Replay(Operation):
     ) -> None:
         self._segment, self.reads, self.writes, self._launches = segment, reads, writes, launches
 
-    def started_on(self, stream: Stream) -> PendingFailure | None:
+    def started_on(self, channel: Channel) -> PendingFailure | None:
         controls, self._version = self._segment.controls, self._segment.version
-        controls.start_on(stream._timeline)
+        controls.start_on(channel.timeline)
         self._cancels = controls.cancels
         if not controls.failing:
             return None
-        stream._watch.add_replay(controls)
+        channel.timeline.watch.add_replay(controls)
         return controls
 
     def replayed(self) -> Cancellable:
@@ -148,7 +148,7 @@ class Replay(Operation):
 
 
 class Lowered:
-    """A host call stands between each of its segments and the next."""
+    """A launcher's graph as segments, with a host call between each and the next."""
 
     def __init__(self, recorded: Recorded) -> None:
         backend = backend_of(recorded.device)
@@ -171,7 +171,7 @@ class Lowered:
         item: schedule.Item
         match node:
             case LaunchNode():
-                executable, control = node.recipe.executable, self.controls.for_step(node)
+                executable, control = node.template.executable, self.controls.for_step(node)
                 item = schedule.Kernel(after=after, executable=executable, control=control)
             case When():
                 item = schedule.Branch(after=after, blocks=blocks, guard=node.guard)

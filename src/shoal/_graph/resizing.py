@@ -61,7 +61,7 @@ class _Analysis:
         batched = [at for at, region in node.operands.items() if self._is_cut(region, node)]
         if not batched:
             return []
-        factors, derived = node.recipe.resizing(batched, self._length)
+        factors, derived = node.template.resizing(batched, self._length)
         for at in derived:
             if at not in batched:
                 self._roots.add(node.operands[at])

@@ -14,6 +14,7 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._graph.nodes import HostCall, Loop, Node, Region, When
 from shoal._graph.recording import Block, Recording, calling_line, current
 from shoal._ir.types import category
+from shoal._runtime.views import view_in
 
 
 class Part:
@@ -122,8 +123,8 @@ def loop(guard: Any = None, *, max_iterations: int) -> Iterator[Passes]:
     limit = whole_number(max_iterations, "max_iterations", 1, 2**63 - 1)
     scope, condition, body = Passes(recording), Block(), Block()
     scope.index = scope.count = empty((), np.int64)
-    scope.index._view.is_writable = False
-    counter = recording.region(scope.index._view)
+    view_in(scope.index).is_writable = False
+    counter = recording.region(view_in(scope.index))
     with scope._open():
         with recording.scope(block=condition):
             found = None if guard is None else _guard(recording, guard)

@@ -1,37 +1,41 @@
-"""One call of a kernel, from its arguments to its results."""
+"""A kernel's call in this process, planned in full: bind, find the template, fill it, submit."""
 
 import contextlib
 import dataclasses
-import itertools
+import functools
+import math
+import operator
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from shoal._errors import ArgumentValueError, GraphError
 from shoal._ir.annotations import Role
 from shoal._ir.program import Status
-from shoal._kernel.arguments import Arguments
+from shoal._ir.types import DType
+from shoal._kernel import parts
+from shoal._kernel.binding.arguments import Arguments, targets_of
+from shoal._kernel.binding.magnitudes import alike
 from shoal._kernel.definition import Definition
 from shoal._kernel.fractions import fraction_checks
-from shoal._kernel.launching import launch_of
+from shoal._kernel.generators import next_epoch, settle_generators, with_epochs
+from shoal._kernel.global_tables import GlobalTable
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Given, Plan
+from shoal._kernel.partition import Partition
 from shoal._kernel.progress import progress_bar
-from shoal._kernel.rng import RandomState
-from shoal._kernel.transfer import copying, view_to_view
+from shoal._kernel.submission import Submission
+from shoal._kernel.transfer import copy_by_kernel, view_to_view
 from shoal._passes.failures import Report
-from shoal._runtime.allocation import allocate
-from shoal._runtime.devices import Device
-from shoal._runtime.libraries import NUMPY, VIEWS, library_of, own, view_of
-from shoal._runtime.operations import Operation
-from shoal._runtime.streams import Stream, is_unwatched, named_stream, stream_of
-from shoal._runtime.threading_state import not_recording, this_thread
-from shoal._runtime.views import View
+from shoal._runtime.allocation import allocate, uploaded
+from shoal._runtime.bridges.host import NUMPY
+from shoal._runtime.channels import runs_in_call_order
+from shoal._runtime.devices import CPU
+from shoal._runtime.launch import Launch
+from shoal._runtime.threading_state import this_thread, unobserved
+from shoal._runtime.transcript import Origin, Supply, Transcript
+from shoal._runtime.views import Shape, View
 
-
-@view_to_view
-def _advance(epoch: Any) -> Any:
-    return epoch + 1
+_LARGEST_KEPT = 1 << 16  # bytes
 
 
 @view_to_view
@@ -40,215 +44,188 @@ def _skipped(report: Any) -> Any:
     return np.int8(Status.SKIPPED) if report.dtype == np.int8 else np.int64(0)
 
 
-def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
-    """The arrays of `out=`, and their keys if it is a dict."""
-    if out is None:
-        return [], None
-    keys = tuple(out) if isinstance(out, dict) else None
-    targets: list[Given | None] = []
-    for array in _leaves(out):
-        library = library_of(array)
-        targets.append(
-            None if array is None else Given(array, view_of(library, array, "out"), library)
-        )
-    return targets, keys
-
-
-def _leaves(out: Any) -> list[Any]:
-    if not isinstance(out, tuple | dict):
-        return [out]
-    return [
-        leaf for item in (out.values() if isinstance(out, dict) else out) for leaf in _leaves(item)
-    ]
-
-
-def written_views(plan: Plan, operands: list[Any], targets: list[Given | None]) -> dict[int, View]:
-    """The caller's arrays that a call writes, by operand. They may not overlap."""
-    written = {at: operands[at] for at in plan.written}
-    for at, result in enumerate(plan.results, plan.first_output):
-        if result.given is not None and (target := targets[result.given]):
-            written[at] = target.view
-    for (a, first), (b, second) in itertools.combinations(written.items(), 2):
-        if first.overlaps(second):
-            names = [plan.names[at] if at < plan.first_output else "out" for at in (a, b)]
-            raise ArgumentValueError(
-                f"The kernel writes to both {names[0]!r} and {names[1]!r}, which share memory. "
-                "Give each its own."
-            )
-    return written
-
-
 class Call:
-    """Gathers the operations before, in and after the launch, and submits them together."""
+    """One call, from its arguments to its results.
 
-    __slots__ = (
-        "_after",
-        "_arguments",
-        "_before",
-        "_library",
-        "_options",
-        "_stream",
-        "_targets",
-        "plan",
-    )
+    `origins` says, by their place among the values, where the numbers that may change come from.
+    """
 
-    def __init__(self, options: Options, arguments: Arguments) -> None:
-        self._options, self._arguments = options, arguments
-        self._before: list[Operation] = []
-        self._after: list[Operation] = []
-
-    def run(self, definition: Definition, out: Any, report: Report) -> list[Any]:
-        """The caller's object for each result."""
+    def __init__(
+        self,
+        definition: Definition,
+        options: Options,
+        arguments: Arguments,
+        out: Any,
+        report: Report,
+        origins: Mapping[int, Origin] = {},
+    ) -> None:
         if (recorder := this_thread.recorder) is not None:
-            self._prepare_to_record(recorder.device)
-        options, arguments = self._options, self._arguments
-        targets, keys = targets_of(out)
-        self._targets = targets
-        self.plan = plan = definition.plan(arguments, targets, keys, options, report)
-        self._library = library = own() if recorder and plan.library is not VIEWS else plan.library
-        chosen = named_stream(options.stream, plan.device)
-        self._stream = stream = chosen or stream_of(plan.device, self._views())
-        if (targets or plan.written) and self._copy_overlapping_inputs():
-            self.plan = plan = definition.plan(arguments, targets, keys, options, report)
-        if plan.staged or plan.written or plan.trace.captured:
-            self._bring_inputs()
-        results = self._make_results(plan.home if recorder is None else plan.device)
-        if plan.count:
-            if plan.truncated_arrays:
-                self._before += fraction_checks(plan, arguments.operands)
-            reports = plan.can_fail or bool(plan.truncated_arrays)
-            self._submit(library.returns_on_host or (reports and is_unwatched(stream, chosen)))
-        return [library.result(each) if type(each) is View else each.array for each in results]
-
-    def _views(self) -> list[View]:
-        views = [each for each in self._arguments.operands if type(each) is View]
-        views += [target.view for target in self._targets if target]
-        return [*views, live._words] if (live := self._options.live) else views
-
-    def _prepare_to_record(self, device: Device) -> None:
-        options, arguments = self._options, self._arguments
-        self._options = dataclasses.replace(
-            options, device=options.target or device, progress=False
+            device = options.target or recorder.device
+            options = dataclasses.replace(options, device=device, progress=False)
+            settle_generators(arguments, recorder.device)
+        self._definition, self._options, self._origins = definition, options, origins
+        self._arguments, self._operands = arguments, arguments.operands
+        self._targets, keys = targets_of(out)
+        prepare = functools.partial(
+            definition.prepared, arguments, self._targets, keys, options, report
         )
-        generators = sum(p.annotation.role is Role.RNG for p, _, _ in arguments.sources) // 2
-        if generators > len(arguments.states):
-            raise GraphError(
-                "An integer seed would give every replay the same draws. Pass shoal.rng(seed)."
+        self._prepared = prepare()
+        self.plan = self._prepared.plan
+        views = [each for each in self._operands if type(each) is View]
+        views += [target.view for target in self._targets if target]
+        views += filter(None, [options.live])
+        self._submission = Submission(self.plan.destination, views, options.stream)
+        self._submission.waits = self.plan.library.returns_on_host and recorder is None
+        self._written = self.plan.written_views(self._operands, self._targets)
+        if self._written and self._copy_overlapping_inputs():
+            self._prepared = prepare()
+            self.plan = self._prepared.plan
+
+    def run(self) -> list[Any]:
+        """The caller's object for each result."""
+        plan, submission, operands = self.plan, self._submission, self._operands
+        operands += map(self._table, plan.specialization.tables)
+        for shape, _, dtype, given in plan.results:
+            operands.append(
+                submission.result(shape, dtype, None if given is None else self._targets[given])
             )
-        with not_recording():
-            for state in arguments.states.values():
-                state._settle_on(device)
+        if plan.count:
+            cut = parts.operands_to_cut(plan, operands, submission)
+            self._stage(cut)
+            with_epochs(
+                plan, self._arguments, submission, self._definition, lambda: self._launch(cut)
+            )
+        return submission.results()
 
     def _copy_overlapping_inputs(self) -> bool:
         """Make it as if all inputs were read before anything is written."""
-        plan, arguments, operands = self.plan, self._arguments, self._arguments.operands
-        written = written_views(plan, operands, self._targets)
-        copied = False
-        for at, view in enumerate(operands):
-            if type(view) is not View or at in written or view.device is not plan.device:
+        plan, copied = self.plan, False
+        for at, view in enumerate(self._operands):
+            if type(view) is not View or at in self._written or view.device is not plan.device:
                 continue
             if any(
                 (view.pointer != other.pointer or not plan.is_elementwise(at, place))
                 and view.overlaps(other)
-                for place, other in written.items()
+                for place, other in self._written.items()
             ):
-                arguments.replace(at, self._copy_here(view))
+                self._arguments.replace(at, self._submission.input(view, must_copy=True))
                 copied = True
         return copied
 
-    def _bring_inputs(self) -> None:
-        plan, operands = self.plan, self._arguments.operands
+    def _table(self, table: GlobalTable) -> View:
+        submission, transcript = self._submission, this_thread.transcript
+        if this_thread.recorder is not None:  # a graph keeps the values that it was recorded with
+            return unobserved(uploaded, table.on_host().as_numpy(), submission.device)
+        view = table.copy_for(submission.channel)
+        if view is None or any(map(view.overlaps, self._written.values())):
+            return submission.input(table.on_host(), must_copy=True)
+        if transcript is not None and view.device is CPU and table.is_viewable:
+            transcript.kept.append(view)
+        elif transcript is not None:
+            transcript.supplies.append(Supply(view, table.copy_for))
+        return view
+
+    def _stage(self, cut: Collection[int]) -> None:
+        """Bring the operands to the device, but for those that go there in parts."""
+        plan, submission, operands = self.plan, self._submission, self._operands
         for at in plan.staged:
-            original, operands[at] = operands[at], self._copy_here(operands[at])
-            if at in plan.written:
-                self._after += copying(original, operands[at], self._stream)
-        for data in plan.trace.captured:
-            view = NUMPY.view(np.ascontiguousarray(data))
-            if this_thread.recorder is not None:
-                operands.append(self._snapshot(view))
-                continue
-            written = [operands[at] for at in plan.written] + [t.view for t in self._targets if t]
-            is_usable = view.device is plan.device and not any(map(view.overlaps, written))
-            operands.append(view if is_usable else self._copy_here(view))
-
-    def _make_results(self, device: Device) -> list[Any]:
-        plan, stream, operands = self.plan, self._stream, self._arguments.operands
-        home = stream if device is plan.device else Stream.default(device)
-        over = self._options.live
-        results: list[Any] = []
-        for shape, strides, dtype, given in plan.results:
-            if given is not None and (target := self._targets[given]):
-                view = target.view
-                results.append(target)
-            else:
-                results.append(view := self._library.empty(shape, dtype, home, strides))
-            if view.device is plan.device:
-                operands.append(view)
-            else:
-                is_partial = plan.is_partial and given is not None
-                operands.append(
-                    self._copy_here(view) if is_partial else allocate(shape, dtype, stream)
+            if at not in cut:
+                bring = submission.changed if at in plan.written else self._brought
+                operands[at] = bring(operands[at])
+        live = self._options.live
+        for at, result in enumerate(plan.results, plan.first_output):
+            if at not in cut:
+                is_new = result.given is None
+                operands[at] = view = submission.changed(
+                    operands[at], plan.is_partial and not is_new
                 )
-                self._after += copying(view, operands[-1], stream)
-            if over is not None and given is None and view.size:
-                self._before.append(_skipped(operands[-1], operands[-1]))
-        if over is not None:
-            operands += (over._words, over._words.indexed(np.s_[1:]))
-        if plan.scratch:
-            operands.append(plan.scratch.allocate(stream))
-        return results
+                if live and is_new and view.size:
+                    submission.before.append(_skipped(view, view))
+        if live:
+            operands += (live, live.indexed(np.s_[1:]))
+        submission.before += fraction_checks(plan, operands)
+        for at, form in plan.forms.items():
+            if at not in cut and at not in self._arguments.states:
+                operands[at] = self._conformed(at, *form)
 
-    def _snapshot(self, view: View) -> View:
-        with not_recording():
-            stream = Stream.default(self.plan.device)
-            stream._run(copying(copy := allocate(view.shape, view.dtype, stream), view, stream))
+    def _brought(self, view: View) -> View:
+        """A copy of an input. For warm calls, that of a small one is kept while it is the same."""
+        submission, transcript, array = self._submission, this_thread.transcript, view.owner
+        is_small = type(array) is np.ndarray and 0 < array.nbytes <= _LARGEST_KEPT
+        is_whole = is_small and view.memory.is_lent and view.is_same(NUMPY.view(array))
+        is_in_order = submission.home is submission.device and runs_in_call_order(
+            submission.channel
+        )
+        if not (transcript and is_whole and is_in_order):
+            return submission.input(view)
+        copy = unobserved(uploaded, array.copy(), submission.device)
+        transcript.note_read_on_host(array)
+        transcript.supplies.append(
+            Supply(copy, lambda on: copy if runs_in_call_order(on) else None)
+        )
         return copy
 
-    def _copy_here(self, view: View) -> View:
-        copy = allocate(view.shape, view.dtype, self._stream)
-        self._before += copying(copy, view, self._stream)
+    def _conformed(self, at: int, shape: Shape, dtype: DType) -> View:
+        """An operand in the form that the code has fixed: itself, or else a copy."""
+        plan, submission, given = self.plan, self._submission, self._operands[at]
+        if isinstance(given, View):
+            if given.dtype == dtype and given.size == math.prod(shape) and given.is_contiguous:
+                return given
+            given = given.indexed((0,) * (len(given.shape) - len(shape)) + (...,))
+        else:
+            given = dtype.type(given)
+        copy, over = allocate(shape, dtype, submission.channel), None
+        if plan.is_partial and plan.is_per_sample(at) and at not in plan.slices:
+            part = plan.partition  # another thread may be writing the other samples
+            share = copy.size // part.total
+            over = Partition(part.offset * share, part.count * share, copy.size)
+        if copy.size and at < plan.first_output:
+            submission.before.append(copy_by_kernel(copy, given, Options(over=over)))
+        if copy.size and (at >= plan.first_output or at in plan.written):
+            submission.after.insert(0, copy_by_kernel(given, copy, Options(over=over)))
         return copy
 
-    def _take_epoch(self, state: RandomState, advances: list[Operation]) -> View:
-        plan, recorder = self.plan, this_thread.recorder
-        state._move_to(plan.device)
-        if plan.count < plan.partition.total:
-            # Parts in different scopes of a graph may not run equally often.
-            run = plan.function, recorder and recorder.place_key
-            if (begun := state._partial_runs.join(run, plan.partition)) is not None:
-                begun._move_to(plan.device)
-                return begun._epoch
-            kept = RandomState(state.seed)
-            kept._epoch = self._copy_here(state._epoch)
-            state._partial_runs.begin(run, plan.partition, kept)
-        advances.append(_advance(state._epoch, state._epoch))
-        return state._epoch
+    def _launch(self, cut: Collection[int]) -> None:
+        plan, submission, shows = self.plan, self._submission, self._options.progress
+        with progress_bar(plan.name, plan.count) if shows else contextlib.nullcontext() as watcher:
+            submission.waits |= shows
+            if cut:
+                return parts.run(self._prepared, self._operands, cut, submission, watcher)
+            template, scratch = self._prepared.with_scratch(submission.channel)
+            launch = template.fill([*self._operands, *scratch])
+            launch.watcher = watcher
+            if (transcript := this_thread.transcript) is not None:
+                self._explain_to(transcript, launch)
+            submission.run([launch])
 
-    def _submit(self, wait: bool) -> None:
-        plan, options, arguments = self.plan, self._options, self._arguments
-        if not arguments.states and not options.progress:
-            launch = launch_of(plan, arguments.operands, options.max_steps)
-            self._stream._run([*self._before, launch, *self._after], wait)
-            return
-        states = sorted(set(arguments.states.values()), key=id)
-        # A callback takes no lock, since the lock's holder may be waiting for it.
-        self._submit_holding(states if this_thread.callback is None else [], states, wait)
+    def _explain_to(self, transcript: Transcript, launch: Launch) -> None:
+        """Say what else the launch depends on, and which of its numbers may change."""
+        plan, arguments = self.plan, self._arguments
+        transcript.dependencies += plan.contract.dependencies
+        for at, place in enumerate(arguments.places):
+            if (origin := self._origins.get(place)) is None:
+                continue
+            if at in arguments.states:
+                transcript.supplies.append(Supply(self._operands[at], next_epoch, origin.path))
+                transcript.is_repeatable &= len(arguments.states) == 1
+            elif (origin := self._leeway(at, origin)) is not None:
+                transcript.origins[launch, at] = origin
 
-    def _submit_holding(
-        self, unlocked: list[RandomState], states: list[RandomState], wait: bool
-    ) -> None:
-        """Each lock has a `with` of its own, since an interrupt can keep an ExitStack from it."""
-        if unlocked:
-            with unlocked[0]._lock:
-                return self._submit_holding(unlocked[1:], states, wait)
-        plan, options, arguments = self.plan, self._options, self._arguments
-        advances: list[Operation] = []
-        epochs = {state: self._take_epoch(state, advances) for state in states}
-        for at, state in arguments.states.items():
-            arguments.operands[at] = epochs[state]
-        name = plan.specialization.name
-        bar = progress_bar(name, plan.count) if options.progress else contextlib.nullcontext()
-        with bar as watcher:
-            launch = launch_of(plan, arguments.operands, options.max_steps, watcher)
-            operations = [*self._before, launch, *advances, *self._after]
-            self._stream._run(operations, wait or options.progress)
+    def _leeway(self, at: int, origin: Origin) -> Origin | None:
+        """The values that a number could have with the same plan, or None for only its own."""
+        plan, number, (_, _, dtype) = self.plan, self._operands[at], self._arguments.sources[at]
+        if plan.roles[at] is Role.RNG:
+            if at + 1 in self._arguments.states:
+                return origin._replace(convert=operator.attrgetter("seed"))
+            is_seed = self._arguments.places[at - 1 : at] != self._arguments.places[at : at + 1]
+            return origin.within(0, 2**64 - 1) if is_seed else None
+        is_fixed = at in plan.contract.pinned_numbers or at in plan.truncated_numbers
+        if is_fixed or isinstance(number, View | bool):
+            return None
+        if type(number) is int and dtype is None:
+            sized = at in dict(plan.convention.integer_bits)
+            origin = origin.within(*alike(number) if sized else (-(2**63), 2**63 - 1))
+        for operand, narrow in plan.contract.narrowings:
+            if operand == at:
+                origin = origin.within(np.iinfo(narrow).min, np.iinfo(narrow).max)
+        return origin

@@ -1,14 +1,17 @@
 """Where a kernel's code comes from: a function, a trace that was sent here, or a bundle."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shoal._errors import sample_error
+from shoal._errors import failure_heading, sample_error
 from shoal._frontend.contract import Contract
 from shoal._ir.program import Param, Site
-from shoal._kernel.arguments import Arguments
-from shoal._kernel.signature import Signature
+from shoal._ir.types import DType
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.signature import Signature
+from shoal._kernel.global_tables import GlobalTable
+from shoal._kernel.partition import Partition
 from shoal._passes.convention import Convention
 from shoal._passes.failures import decode_failure, warn_of_wrap
 from shoal._runtime.devices import Device
@@ -20,20 +23,31 @@ class Compiled(NamedTuple):
     executable: Any
     params: tuple[Param, ...]
     can_fail: bool
+    constants: Mapping[Param, int] = {}  # words that only the code's source knows
 
 
 class Specialization(ABC):
-    """A kernel for some types of arguments. `written` has the operands that it changes."""
+    """A kernel for some types of arguments. `written` has the operands that it changes.
+
+    If it has `fixed_types`, those operands must be whole arrays in C order, of those types.
+    """
+
+    fixed_types: Mapping[int, DType] = {}
+    runs_partitions = True
 
     def __init__(
         self, name: str, contract: Contract, sites: Sequence[Site], written: frozenset[int]
     ) -> None:
         self.name, self.contract, self.sites, self.written = name, contract, sites, written
+        self.tables = [GlobalTable(data) for data in contract.captured]
 
     @abstractmethod
     def compiled(
         self, device: Device, convention: Convention, math: str, schedule: str
     ) -> Compiled: ...
+
+    def require_runnable(self, device: Device, partition: Partition) -> None:  # noqa: B027
+        """Raise before anything runs, if it has no code for this."""
 
     def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
         """The sizes of the Python ints that a call shares, if its code depends on them."""
@@ -49,9 +63,8 @@ class Specialization(ABC):
             message = f"it needs more than max_steps={max_steps} steps"
         elif exception != "AssertionError" or not message.startswith("assert "):
             message = f"{exception}: {message}"
-        others = f", as did {count - 1:,} more" if count > 1 else ""
         text = (
-            f"Sample {index} of {self.name} failed{others}: {message}\n{where}\n"
+            f"{failure_heading(index, self.name, count)}: {message}\n{where}\n"
             f"Use {self.name}.run(...) to get the other results, and a status for each sample."
         )
         return sample_error(exception, text, index, count)

@@ -1,4 +1,4 @@
-"""A function and what has been worked out about it, shared by all its configurations."""
+"""A kernel's code and what has been worked out about it, shared by all its configurations."""
 
 from collections.abc import Sequence
 from types import FunctionType
@@ -6,66 +6,91 @@ from typing import Any
 
 from shoal._errors import ArgumentOverflowError
 from shoal._ir.types import register_type
-from shoal._kernel.arguments import Arguments, view_key
+from shoal._kernel.binding.arguments import Arguments, view_key
+from shoal._kernel.code import CodeSource
+from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Given, Plan
+from shoal._kernel.plan import Plan
 from shoal._kernel.recent import Recent
-from shoal._kernel.shortcuts import Shortcuts
+from shoal._kernel.templates import Prepared, prepared
 from shoal._kernel.tracing import TracedSource
 from shoal._passes.failures import Report
+from shoal._runtime.bridges import VIEWS, Given
+from shoal._runtime.launch import Launch
+from shoal._runtime.views import View
 
-MAX_PLANS = 512
+_MOST_PLANS = 512
 
 
 class Definition:
-    _plan_type = Plan
+    """A source of code, with the plans and the warm calls that have been made from it.
 
-    def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
-        self.function = function
-        self.specializations = TracedSource(function, scope)
-        self.signature = self.specializations.signature
-        self.shortcuts = Shortcuts() if self.signature.is_plain else None
-        self._plans: Recent[Plan] = Recent(MAX_PLANS)
+    A function stands for its traced source. Its annotations may use the names in `scope`.
+    """
 
-    def new_plan(
-        self,
-        arguments: Arguments,
-        targets: Sequence[Given | None],
-        target_keys: tuple[Any, ...] | None,
-        options: Options,
-        report: Report,
-    ) -> Plan:
-        """The checks, shapes and types of a call, without its code."""
-        return self._plan_type(
-            self.specializations, arguments, targets, target_keys, options, report
+    def __init__(
+        self, source: CodeSource | FunctionType, scope: dict[str, Any] | None = None
+    ) -> None:
+        self.source = (
+            source if isinstance(source, CodeSource) else TracedSource(source, scope or {})
         )
+        self.signature = self.source.signature
+        self._prepared: Recent[Prepared] = Recent(_MOST_PLANS)
+        self._dispatchers: Recent[Dispatcher] = Recent(_MOST_PLANS)
 
-    def plan(
+    def dispatcher(self, options: Options, report: Report) -> Dispatcher:
+        key = options.warm_key, report
+        return self._dispatchers.get(key) or self._dispatchers.put(key, Dispatcher())
+
+    def prepared(
         self,
         arguments: Arguments,
         targets: Sequence[Given | None],
         target_keys: tuple[Any, ...] | None,
         options: Options,
-        report: Report,
-    ) -> Plan:
-        """A compiled plan for the call."""
-        key = (options.plan_key, report is Report.PER_SAMPLE, arguments.static_key, *arguments.key)
-        if not self.signature.is_plain:
+        report: Report = Report.FIRST_FAILURE,
+    ) -> Prepared:
+        key = (options.plan_key, report, arguments.static_key, *arguments.key)
+        if arguments.parameters is not self.signature.parameters:
             key += (arguments.parameters,)
         if targets:
             key += (target_keys, *[t and view_key(t.view, t.library) for t in targets])
-        plan = self._plans.get(key)
-        if plan is not None and not plan.trace.suits(arguments.operands):
-            key += tuple(arguments.operands[at] for at in plan.trace.pinned_numbers)
-            plan = self._plans.get(key)
-        if plan is None or not (plan.trace.is_current() and plan.trace.suits(arguments.operands)):
-            plan = self.new_plan(arguments, targets, target_keys, options, report)
-            plan.compile()
-            self._plans.put(key, plan)
-        for at, dtype in plan.trace.narrowings:
-            if not register_type(dtype).holds(arguments.operands[at]):
+        operands, found = arguments.operands, self._prepared.get(key)
+        if found is not None and not found.plan.contract.suits(operands):
+            key += tuple(operands[at] for at in found.plan.contract.pinned_numbers)
+            found = self._prepared.get(key)
+        if found is None or not (
+            found.plan.contract.is_current() and found.plan.contract.suits(operands)
+        ):
+            plan = Plan(self.source, arguments, targets, target_keys, options, report)
+            found = self._prepared.put(key, prepared(plan, options))
+        for at, dtype in found.plan.contract.narrowings:
+            if not register_type(dtype).holds(operands[at]):
                 raise ArgumentOverflowError(
-                    f"The argument {plan.names[at]!r} is {arguments.operands[at]}, which does not "
-                    f"fit the {dtype} that it is combined with. Pass wider arrays, or a float."
+                    f"The argument {found.plan.names[at]!r} is {operands[at]}, which does not fit "
+                    f"the {dtype} that it is combined with. Pass wider arrays, or a float."
                 )
-        return plan
+        return found.limited(options.max_steps)
+
+    def launch(self, values: Sequence[Any], results: Sequence[View], options: Options) -> Launch:
+        """For a small function of shoal's own, on numbers and on views of one device."""
+        arguments = Arguments(*self.signature.bind(tuple(values), {}))
+        targets = [Given(view, view, VIEWS) for view in results]
+        template = self.prepared(arguments, targets, None, options).template
+        return template.fill([*arguments.operands, *results])
+
+
+class Configured:
+    """A definition with options: what shoal's own modules need of a kernel."""
+
+    def __init__(self, definition: Definition, options: Options) -> None:
+        self._definition, self._options = definition, options
+
+
+def definition_of(kernel: Any) -> Definition | None:
+    """None for anything but a kernel."""
+    return kernel._definition if isinstance(kernel, Configured) else None
+
+
+def parts_of(kernel: Configured) -> tuple[Definition, Options]:
+    return kernel._definition, kernel._options

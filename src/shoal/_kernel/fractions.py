@@ -1,7 +1,7 @@
-"""Looks for fractions in the arrays of floats that an `int` hint converts.
+"""Looks for fractions in the floats that an `int` hint converts.
 
-A launch of its own does that, so it keeps its place on the stream and in a graph. It reports as a
-failure would, but what explains it only warns.
+For an array, a launch of its own does that, so it keeps its place on the stream and in a graph. It
+reports as a failure would, but what explains it only warns.
 """
 
 import functools
@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal._errors import error_from
-from shoal._kernel.arguments import Arguments
+from shoal._errors import error_from, warn_of_accuracy
 from shoal._kernel.definition import Definition
-from shoal._kernel.launching import launch_of, warn_of_fraction
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
-from shoal._passes.failures import Report
-from shoal._runtime.operations import Launch
+from shoal._runtime.launch import Launch
 
 
 def _require_whole(x: Any) -> None:
@@ -24,18 +21,27 @@ def _require_whole(x: Any) -> None:
         raise ValueError
 
 
-_CHECK, _OPTIONS = Definition(_require_whole, {}), Options()  # type: ignore[arg-type]
+_CHECK, _OPTIONS = Definition(_require_whole), Options()  # type: ignore[arg-type]
 
 
 def fraction_checks(plan: Plan, operands: list[Any]) -> list[Launch]:
-    """The operands are all on the plan's device."""
+    """Warn of the numbers, and give launches for the arrays, which are on the plan's device."""
+    for at in plan.truncated_numbers:
+        if operands[at] % 1 > 0:
+            warn_of_fraction(plan.name, plan.names[at], repr(operands[at]))
     launches = []
     for at in plan.truncated_arrays:
-        arguments = Arguments(*_CHECK.signature.bind((operands[at],), {}))
-        check = _CHECK.plan(arguments, [], None, _OPTIONS, Report.FIRST_FAILURE)
-        launches.append(launch := launch_of(check, arguments.operands))
-        launch.explain = functools.partial(_warn, plan.name, plan.names[at])
+        launches.append(launch := _CHECK.launch([operands[at]], [], _OPTIONS))
+        explain = functools.partial(_warn, plan.name, plan.names[at])
+        launch.template = launch.template.with_words({}, explain=explain)
     return launches
+
+
+def warn_of_fraction(kernel: str, parameter: str, values: str) -> None:
+    warn_of_accuracy(
+        f"The parameter {parameter!r} of {kernel} is hinted as int, which cuts the fraction off "
+        f"{values}. Hint it as float, or round the argument first."
+    )
 
 
 def _warn(kernel: str, parameter: str, count: int, first: int) -> Any:

@@ -10,23 +10,24 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
 from shoal._frontend.builtins.sample import interpreted_index
 from shoal._frontend.library.random import Generator
 from shoal._ir.annotations import Role
-from shoal._kernel.arguments import Arguments
-from shoal._kernel.definition import Definition
-from shoal._kernel.launching import warn_of_fraction
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.signature import Parameter
+from shoal._kernel.fractions import warn_of_fraction
 from shoal._kernel.rng import RandomState, checked_seed
-from shoal._kernel.signature import Parameter
+from shoal._kernel.tracing import TracedSource
 
 # While it is set, calling a kernel interprets that too.
-is_interpreting: ContextVar[bool] = ContextVar("is_interpreting", default=False)
+_interpreting: ContextVar[bool] = ContextVar("interpreting", default=False)
+is_interpreting = _interpreting.get
 
 
-def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    parameters, given = definition.signature.bind(args, kwargs)
+def interpret(source: TracedSource, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    parameters, given = source.signature.bind(args, kwargs)
     values = [
-        _converted(definition.function.__name__, p, value)
+        _converted(source.function.__name__, p, value)
         for p, value in zip(parameters, given, strict=True)
     ]
-    as_floats = _written_as_floats(definition, parameters, values)
+    as_floats = _written_as_floats(source, parameters, values)
     pairs = [
         (p, value.astype(float) if p.name in as_floats else value)
         for p, value in zip(parameters, values, strict=True)
@@ -34,11 +35,11 @@ def interpret(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, A
     generators = [value for value in values if isinstance(value, Generator)]
 
     def run() -> Any:
-        is_interpreting.set(True)
+        _interpreting.set(True)
         if generators:
             interpreted_index.set(generators[0].index)
         positional = [value for p, value in pairs if not p.by_keyword]
-        return definition.function(*positional, **{p.name: v for p, v in pairs if p.by_keyword})
+        return source.function(*positional, **{p.name: v for p, v in pairs if p.by_keyword})
 
     return copy_context().run(run)  # which no interrupt can leave set
 
@@ -70,7 +71,7 @@ def _converted(kernel: str, parameter: Parameter, value: Any) -> Any:
 
 
 def _written_as_floats(
-    definition: Definition, parameters: tuple[Parameter, ...], values: Sequence[Any]
+    source: TracedSource, parameters: tuple[Parameter, ...], values: Sequence[Any]
 ) -> frozenset[str]:
     """The integer vectors that a compiled kernel makes floats, where NumPy would truncate."""
     pairs = list(zip(parameters, values, strict=True))
@@ -80,6 +81,6 @@ def _written_as_floats(
         return frozenset()
     try:
         seeded = [0 if isinstance(value, Generator) else value for value in values]
-        return definition.specializations.find(Arguments(parameters, seeded)).contract.as_floats
+        return source.find(Arguments(parameters, seeded)).contract.as_floats
     except Error:
         return frozenset()  # the interpreter is for debugging such kernels too

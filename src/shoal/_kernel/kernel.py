@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, overload
 
@@ -13,17 +13,23 @@ from shoal._frontend.kinds import known
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Number
 from shoal._ir.printer import format_program
-from shoal._kernel.arguments import Arguments
-from shoal._kernel.call import Call, targets_of
+from shoal._kernel.binding.arguments import Arguments, targets_of
+from shoal._kernel.binding.signature import Parameters
+from shoal._kernel.call import Call
 from shoal._kernel.cluster.pickling import teach_cloudpickle
-from shoal._kernel.definition import Definition
+from shoal._kernel.definition import Configured, Definition
+from shoal._kernel.dispatch import Dispatcher
+from shoal._kernel.fractions import warn_of_fraction
 from shoal._kernel.interpreter import interpret, is_interpreting
-from shoal._kernel.launching import warn_of_fraction
 from shoal._kernel.options import Options
+from shoal._kernel.plan import Plan
+from shoal._kernel.tracing import TracedSource
+from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import Report
+from shoal._runtime.bridges import LazyArrayError
 from shoal._runtime.devices import CPU, backend_of, cuda_compiler
-from shoal._runtime.libraries import LazyArrayError
-from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.threading_state import refuse_if_recording, unrepeatable
+from shoal._runtime.transcript import Origin
 
 _DEFAULTS = Options()
 
@@ -36,7 +42,7 @@ class Run(NamedTuple):
     steps: Any
 
 
-class Kernel:
+class Kernel(Configured):
     """A function of one sample, made by `@shoal.kernel`. Calling it runs a whole batch.
 
     Arguments bind as in Python and broadcast as for a NumPy ufunc. `out=` takes an array, or a
@@ -45,48 +51,52 @@ class Kernel:
 
     __name__: str
     __qualname__: str
-    _call_type = Call
 
     def __init__(self, definition: Definition, options: Options) -> None:
-        self._definition, self._options = definition, options
-        functools.update_wrapper(self, definition.function, updated=())
+        super().__init__(definition, options)
+        self._signature, self._stream, self._live = (
+            definition.signature,
+            options.stream,
+            options.live,
+        )
+        self._calls = definition.dispatcher(options, Report.FIRST_FAILURE)
+        self._runs: Dispatcher | None = None
+        if isinstance(source := definition.source, TracedSource):
+            functools.update_wrapper(self, source.function, updated=())
+        else:
+            self.__name__ = self.__qualname__ = source.name
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Run every sample, and return the results in the form of the function's `return`."""
-        definition, options = self._definition, self._options
-        if is_interpreting.get() and out is None:
-            return interpret(definition, args, kwargs)
-        parameters, values = definition.signature.bind(args, kwargs)
-        shortcuts = definition.shortcuts if out is None and options.executor is None else None
-        if shortcuts and (value := shortcuts.take(options, values)) is not NotImplemented:
-            return value
-        try:
-            arguments = Arguments(parameters, values)
-        except LazyArrayError:
-            arguments = None
-        if arguments is None or options.executor is not None:
-            return self._in_parts(arguments, args, kwargs, out, Report.FIRST_FAILURE)
-        call = self._call_type(options, arguments)
-        results = call.run(definition, out, Report.FIRST_FAILURE)
-        if shortcuts:
-            shortcuts.learn(options, values, arguments, call.plan)
-        return call.plan.trace.rebuild(iter(results))
+        if is_interpreting() and out is None:
+            return self.python(*args, **kwargs)
+        signature = self._signature
+        if kwargs or len(args) != signature.arity:
+            parameters, args = signature.bind(args, kwargs)
+        else:
+            parameters = signature.parameters
+        value = self._calls.latest(parameters, self._stream, args, out, self._live)
+        if value is MISSED:
+            return self._dispatched(self._calls, Report.FIRST_FAILURE, parameters, args, out)
+        return value
 
     def run(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Run:
         """Like a call, but a sample that fails gets a status, and NaN (or 0) as its value."""
-        try:
-            arguments = Arguments(*self._definition.signature.bind(args, kwargs))
-        except LazyArrayError:
-            arguments = None
-        if arguments is None or self._options.executor is not None:
-            return Run(*self._in_parts(arguments, args, kwargs, out, Report.PER_SAMPLE))
-        call = self._call_type(self._options, arguments)
-        *results, status, steps = call.run(self._definition, out, Report.PER_SAMPLE)
-        return Run(call.plan.trace.rebuild(iter(results)), status, steps)
+        signature, runs = self._signature, self._runs
+        if kwargs or len(args) != signature.arity:
+            parameters, args = signature.bind(args, kwargs)
+        else:
+            parameters = signature.parameters
+        if runs is None:
+            runs = self._runs = self._definition.dispatcher(self._options, Report.PER_SAMPLE)
+        value: Run = runs.latest(parameters, self._stream, args, out, self._live)
+        if value is MISSED:
+            value = self._dispatched(runs, Report.PER_SAMPLE, parameters, args, out)
+        return value
 
     def python(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run one sample in the interpreter, where `print` and a debugger work."""
-        return interpret(self._definition, args, kwargs)
+        return interpret(self._traced(), args, kwargs)
 
     def options(self, **options: Any) -> "Kernel":
         """This kernel with other options. The two share their compiled code.
@@ -107,44 +117,37 @@ class Kernel:
         """The code that this call would run, as "ir", "cuda" or "llvm". It needs no GPU."""
         if target not in ("ir", "cuda", "llvm"):
             raise ArgumentValueError(f'target must be "ir", "cuda" or "llvm", not {target!r}.')
-        definition, options = self._definition, self._options
-        arguments = Arguments(*definition.signature.bind(args, kwargs))
-        targets, keys = targets_of(out)
-        plan = definition.new_plan(arguments, targets, keys, options, Report.FIRST_FAILURE)
+        source, options = self._traced(), self._options
+        arguments = Arguments(*source.signature.bind(args, kwargs))
+        plan = Plan(source, arguments, *targets_of(out), options, Report.FIRST_FAILURE)
         is_cuda = target == "cuda" or (target == "ir" and plan.device is not CPU)
         compiler = cuda_compiler() if is_cuda else backend_of(CPU).compiler
-        program = plan.specialization.program(
+        program = source.find(arguments).program(
             compiler, plan.convention, options.math, options.schedule
         )
         return format_program(program) if target == "ir" else compiler.generate(program).source
 
-    def _in_parts(
-        self,
-        arguments: Arguments | None,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        out: Any,
-        report: Report,
+    def _traced(self) -> TracedSource:
+        if not isinstance(source := self._definition.source, TracedSource):
+            raise ArgumentTypeError(
+                f"The plugin {self.__name__!r} has no source, so it can only be called on its own."
+            )
+        return source
+
+    def _dispatched(
+        self, dispatcher: Dispatcher, report: Report, parameters: Parameters, values: Any, out: Any
     ) -> Any:
-        """A call on an executor, or else, with no `arguments`, on Dask arrays."""
-        subject = "a Dask array" if arguments is None else "executor="
-        refuse_if_recording(f"{subject} cannot be used", "Make the call outside the recording.")
-        self._options.require_unbound(subject)
-        if arguments is None:
-            from shoal._kernel.cluster.lazy import defer
+        def plan_and_run(is_noted: bool) -> Any:
+            origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
+            return call(self._definition, self._options, parameters, values, out, report, origins)
 
-            plan, results = defer(self, *self._definition.signature.bind(args, kwargs), out, report)
-        else:
-            from shoal._kernel.cluster.spreading import spread
-
-            plan, results = spread(self, arguments, out, report)
-        value = plan.trace.rebuild(iter(results))
-        return (value, *results[-2:]) if report is Report.PER_SAMPLE else value
+        return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)
 
     def _traced_call(self, t: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Inside another kernel it is a helper, whose annotations still convert."""
+        source = self._traced()
         try:
-            parameters, values = self._definition.signature.bind(args, kwargs)
+            parameters, values = source.signature.bind(args, kwargs)
         except ArgumentTypeError as error:
             t.refuse(str(error))
         given = {id(value) for value in (*args, *kwargs.values())}
@@ -156,7 +159,7 @@ class Kernel:
             pairs.append((p, value if value is None else converted(t, p.annotation, value)))
         positional = [value for p, value in pairs if not p.by_keyword]
         keywords = {p.name: value for p, value in pairs if p.by_keyword}
-        return t.call(self._definition.function, *positional, **keywords)
+        return t.call(source.function, *positional, **keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
         teach_cloudpickle()
@@ -164,6 +167,43 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<shoal.kernel {self.__qualname__}>"
+
+
+def call(
+    definition: Definition,
+    options: Options,
+    parameters: Parameters,
+    values: Sequence[Any],
+    out: Any = None,
+    report: Report = Report.FIRST_FAILURE,
+    origins: Mapping[int, Origin] = {},
+) -> Any:
+    """Plan a call in full and make it: here, on an executor, or lazily if it has Dask arrays."""
+    values, origins = definition.signature.converted(values, origins)
+    try:
+        arguments = Arguments(parameters, values)
+    except LazyArrayError:
+        _require_unbound(options, "a Dask array")
+        from shoal._kernel.cluster.lazy import defer  # which imports Dask
+
+        plan, results = defer(definition, options, parameters, values, out, report)
+    else:
+        if options.executor is None:
+            local = Call(definition, options, arguments, out, report, origins)
+            plan, results = local.plan, local.run()
+        else:
+            _require_unbound(options, "executor=")
+            from shoal._kernel.cluster.spreading import spread  # which few programs need
+
+            plan, results = spread(definition, options, arguments, out, report)
+    value = plan.contract.rebuild(iter(results))
+    return Run(value, *results[-2:]) if report is Report.PER_SAMPLE else value
+
+
+def _require_unbound(options: Options, subject: str) -> None:
+    refuse_if_recording(f"{subject} cannot be used", "Make the call outside the recording.")
+    options.require_unbound(subject)
+    unrepeatable()
 
 
 def _may_have_fraction(value: Any) -> bool:

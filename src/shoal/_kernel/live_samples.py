@@ -10,16 +10,20 @@ NOT_BATCHED = "its ActiveSet is not in batched=. Make it first, and list it ther
 
 
 class LiveSamples:
-    """`_words` is on the device: the count, and then room for `_size` ascending indices."""
+    """The part of an active set that is on the device: its count, then room for all its indices."""
 
-    _size: int
     _words: View
 
 
-def checked_live_samples(over: Any, wanted: str = "a shoal.ActiveSet") -> LiveSamples:
+def words_of(over: Any, wanted: str = "a shoal.ActiveSet") -> View:
     if not isinstance(over, LiveSamples):
         raise ArgumentTypeError(
             f"over must be {wanted}, not {type(over).__name__}. For a mask, make an ActiveSet and "
             "call its update(mask)."
         )
-    return over
+    return over._words
+
+
+def capacity_of(words: View) -> int:
+    """How many samples there are, in the set or not."""
+    return words.shape[0] - 1

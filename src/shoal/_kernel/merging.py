@@ -2,21 +2,16 @@
 
 import itertools
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from shoal._backends.interface import COUNT_WORD, Executable
 from shoal._errors import ArgumentValueError, GraphError
 from shoal._ir.program import COUNT, HEADER
-from shoal._kernel.arguments import Arguments
+from shoal._kernel.definition import parts_of
 from shoal._kernel.kernel import Kernel
-from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Given
-from shoal._kernel.recent import Recent
 from shoal._kernel.tracing import MERGED
-from shoal._passes.failures import Report
-from shoal._runtime.devices import Device
-from shoal._runtime.libraries import VIEWS
-from shoal._runtime.operations import Launch, Resizing
+from shoal._runtime.launch import Launch, LaunchTemplate, Resizing
 from shoal._runtime.views import View
 
 _OPTIONS = Options(schedule=MERGED)
@@ -25,74 +20,54 @@ _OPTIONS = Options(schedule=MERGED)
 Row = tuple[Sequence[Any], Sequence[View]]
 
 
-class _Recipe(NamedTuple):
-    """`reads` and `writes` are places among all the rows' arguments and results."""
+class _Gathering:
+    """A launch that takes in others of the same executable, until it is full."""
 
-    name: str
-    executable: Any
-    pointers: list[tuple[int, int]]
-    words: list[Any]
-    reads: list[int]
-    writes: list[int]
-    alignment: int = 1
+    def __init__(self, first: LaunchTemplate) -> None:
+        self._first, self.room = first, first.executable.most_merged
+        self._words = [int(word == COUNT) for word in HEADER] if self.room > 1 else []
+        self._pointers: list[tuple[int, int]] = []
+        self._reads: list[int] = []
+        self._writes: list[int] = []
+        self._operands: list[Any] = []
 
-    def resizing(self, batched: Collection[int], length: int) -> Resizing:
-        raise GraphError("it works on many arrays at once. Use it on none that is batched")
+    def add(self, launch: Launch) -> None:
+        template, word, operand = launch.template, len(self._words), len(self._operands)
+        self._words += launch.words
+        for at, each in template.pointers:
+            self._words[word + at] = template.words[at]
+            self._pointers.append((word + at, operand + each))
+        self._reads += [operand + each for each in template.reads]
+        self._writes += [operand + each for each in template.writes]
+        self._operands += launch.operands
+        self.room -= 1
+
+    def launch(self) -> Launch:
+        name, executable = self._first.name, self._first.executable
+        parts = self._words, self._pointers, self._reads, self._writes
+        return LaunchTemplate(name, executable, *parts, _refuse_resizing).fill(self._operands)
 
 
-_known: Recent[list[_Recipe]] = Recent(64)
+def _refuse_resizing(batched: Collection[int], length: int) -> Resizing:
+    raise GraphError("it works on many arrays at once. Use it on none that is batched")
 
 
-def merged(kernel: Kernel, rows: Sequence[Row], device: Device) -> list[Launch]:
+def merged(kernel: Kernel, rows: Sequence[Row]) -> list[Launch]:
     """The kernel has no loop and cannot fail. A result may be one of its row's arguments."""
-    operands = [each for args, results in rows for each in (*args, *results)]
-    forms = (
-        (x.pointer, x.dtype, x.shape, x.strides, x.is_writable) if type(x) is View else x
-        for x in operands
-    )
-    if (recipes := _known.get(key := (kernel, device, *forms))) is None:
-        refuse_overlap(rows)
-        _known.put(key, recipes := _recipes(kernel, rows))
-    launches = []
-    for recipe in recipes:
-        used = sorted({*recipe.reads, *recipe.writes})
-        first, last = used[0], used[-1] + 1
-        reads, writes = (
-            [operands[at] for at in places] for places in (recipe.reads, recipe.writes)
-        )
-        mine = recipe._replace(pointers=[(word, at - first) for word, at in recipe.pointers])
-        launches.append(Launch(mine, operands[first:last], recipe.words.copy(), reads, writes))
-    return launches
-
-
-def _recipes(kernel: Kernel, rows: Sequence[Row]) -> list[_Recipe]:
-    definition, start = kernel._definition, 0
-    recipes: list[_Recipe] = []
-    open_ones: dict[Any, tuple[_Recipe, int]] = {}
+    refuse_overlap(rows)
+    definition, _ = parts_of(kernel)
+    gatherings: list[_Gathering] = []
+    newest: dict[Executable, _Gathering] = {}
     for args, results in rows:
-        arguments = Arguments(*definition.signature.bind(tuple(args), {}))
-        targets = [Given(view, view, VIEWS) for view in results]
-        plan = definition.plan(arguments, targets, None, _OPTIONS, Report.FIRST_FAILURE)
-        assert not plan.can_fail
-        places = [start + at for at, each in enumerate((*args, *results)) if each is not None]
-        start += len(args) + len(results)
-        if not plan.count:
-            continue
-        launch = launch_of(plan, [*arguments.operands, *results])
-        most = plan.executable.most_merged
-        recipe, count = open_ones.get(plan.executable, (None, most))
-        if recipe is None or count == most:
-            header = [int(word == COUNT) for word in HEADER] if most > 1 else []
-            recipes.append(recipe := _Recipe(plan.name, plan.executable, [], header, [], []))
-            count = 0
-        open_ones[plan.executable] = recipe, count + 1
-        recipe.pointers.extend((len(recipe.words) + at, places[each]) for at, each in plan.pointers)
-        recipe.words.extend(launch.words)
-        recipe.reads.extend(
-            places[at] for at, x in enumerate(arguments.operands) if type(x) is View
-        )
-        recipe.writes.extend([*places[plan.first_output :], *(places[at] for at in plan.written)])
-    return recipes
+        launch = definition.launch(args, results, _OPTIONS)
+        assert launch.template.explain is None
+        if launch.words[COUNT_WORD]:
+            executable = launch.template.executable
+            if executable not in newest or not newest[executable].room:
+                gatherings.append(_Gathering(launch.template))
+                newest[executable] = gatherings[-1]
+            newest[executable].add(launch)
+    return [each.launch() for each in gatherings]
 
 
 def refuse_overlap(rows: Sequence[Row]) -> None:

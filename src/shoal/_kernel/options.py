@@ -10,11 +10,12 @@ import numpy as np
 from shoal._checks import whole_number
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._ir.program import MAX_SAMPLES
-from shoal._kernel.live_samples import LiveSamples, checked_live_samples
+from shoal._kernel.live_samples import LiveSamples, capacity_of, words_of
 from shoal._kernel.partition import Partition
 from shoal._process.forks import cached_property
 from shoal._runtime.devices import Device
 from shoal._runtime.streams import Stream
+from shoal._runtime.views import View
 
 NO_STEP_LIMIT = 2**63 - 1
 _CHOICES = {"math": ("fast", "exact", "approximate"), "schedule": ("auto", "static", "refill")}
@@ -23,6 +24,8 @@ _LIMITS = {"n": MAX_SAMPLES, "max_steps": NO_STEP_LIMIT}
 
 @dataclass(frozen=True)
 class Options:
+    """A kernel's options. Old pickles hold its cached properties, so those keep their meanings."""
+
     device: Device | None = None
     stream: Stream | None = None
     n: int | None = None
@@ -54,9 +57,10 @@ class Options:
                 f"{tie} belongs to this process, so it cannot be used with {subject}. {remedy}."
             )
 
-    @cached_property
-    def live(self) -> LiveSamples | None:
-        return self.over if isinstance(self.over, LiveSamples) else None
+    @property
+    def live(self) -> View | None:
+        """The words of the active set that it runs over."""
+        return words_of(self.over) if isinstance(self.over, LiveSamples) else None
 
     @cached_property
     def partition(self) -> Partition | None:
@@ -66,21 +70,23 @@ class Options:
     def plan_key(self) -> tuple[Any, ...]:
         """What a plan depends on. The stream and the number of steps are left to the launch."""
         limits_steps = self.max_steps is not None
-        over = self.live._size if self.live else self.over
+        over = capacity_of(self.live) if self.live else self.over
         return self.target, self.n, over, limits_steps, self.math, self.schedule, self.progress
 
-    @cached_property
-    def shortcut_key(self) -> tuple[Any, ...]:
-        return *self.plan_key, self.max_steps
+    @property
+    def warm_key(self) -> tuple[Any, ...]:
+        """What a warm call depends on, beside its arguments, its stream and its active set."""
+        settings = self.n, self.max_steps, self.math, self.schedule, self.progress, self.partition
+        return self.device, self.stream and self.stream.device, self.executor is None, *settings
 
     @property
     def target(self) -> Device | None:
         named = self.device or (self.stream.device if self.stream else None)
-        if self.live and named not in (None, self.live._words.device):
+        if self.live and named not in (None, self.live.device):
             raise ArgumentValueError(
-                f"The ActiveSet is on {self.live._words.device}, not on {named}. Use one device."
+                f"The ActiveSet is on {self.live.device}, not on {named}. Use one device."
             )
-        return self.live._words.device if self.live else named
+        return self.live.device if self.live else named
 
 
 OPTION_NAMES = [field.name for field in dataclasses.fields(Options)]
@@ -103,8 +109,9 @@ def _checked(name: str, value: Any) -> Any:
     if name == "executor":
         return _checked_executor(value)
     if name == "over":
-        wanted = "a shoal.ActiveSet or a shoal.Partition"
-        return value if isinstance(value, Partition) else checked_live_samples(value, wanted)
+        if not isinstance(value, Partition):
+            words_of(value, "a shoal.ActiveSet or a shoal.Partition")
+        return value
     return Device(value) if name == "device" else Stream.adopt(value)
 
 

@@ -4,18 +4,22 @@ import functools
 from typing import NamedTuple
 
 from shoal._errors import ArgumentValueError
-from shoal._runtime import libraries
+from shoal._runtime import bridges
+from shoal._runtime.bridges import Library
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import Library
 
 
 class Resident(NamedTuple):
+    """What one of a call's arrays says about where the call belongs."""
+
     device: Device
     library: Library
     is_per_sample: bool
 
 
 class Destination(NamedTuple):
+    """The device that a call runs on, the one that its results go to, and their library."""
+
     device: Device
     home: Device
     library: Library
@@ -35,5 +39,5 @@ def place(given: tuple[tuple[Device, Library, bool], ...], asked: Device | None)
     # Host arrays beside device arrays, lists and shared tables yield to the others' type.
     named = [array for array in arrays if array.device is home and array.library.names_results]
     types = {array.library for array in [a for a in named if a.is_per_sample] or named}
-    library = libraries.own() if len(types) > 1 else next(iter(types), libraries.NUMPY)
+    library = bridges.own() if len(types) > 1 else next(iter(types), bridges.NUMPY)
     return Destination(asked or home, home, library)

@@ -1,44 +1,34 @@
 """Everything about a call that does not depend on its numbers or on where its arrays start."""
 
-import dataclasses
+import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
+from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import PER_SAMPLE, Role
-from shoal._ir.program import COUNT, COUNT_AT, HEADER, INDICES, SCRATCH, TOTAL, Param
-from shoal._ir.types import INT64, DType, can_cast_same_kind, category
-from shoal._kernel import batch
-from shoal._kernel.arguments import Arguments
-from shoal._kernel.batch import Layout
-from shoal._kernel.live_samples import NOT_BATCHED
-from shoal._kernel.options import NO_STEP_LIMIT, Options
+from shoal._ir.program import Param
+from shoal._ir.types import INT64, DType, category
+from shoal._kernel.binding import batch
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.batch import Layout, check_target
+from shoal._kernel.code import CodeSource
+from shoal._kernel.live_samples import capacity_of
+from shoal._kernel.options import Options
 from shoal._kernel.partition import Partition
-from shoal._kernel.placement import Resident, place
-from shoal._kernel.scratch import Scratch, scratch_for
+from shoal._kernel.placement import Destination, Resident, place
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
-from shoal._runtime.libraries import Library
-from shoal._runtime.operations import Resizing
+from shoal._runtime.bridges import Given
 from shoal._runtime.views import Shape, View, dense_strides
 
 _STATUS = np.dtype(np.int8)
-_MOST_DIRECT_SCRATCH = 2**24  # words
-
-
-class Given(NamedTuple):
-    """An array that the caller gave for a result."""
-
-    array: Any
-    view: View
-    library: Library
 
 
 class Result(NamedTuple):
-    """`given` is its place among the caller's targets, if it is not to be allocated."""
+    """The form of a result. `given` is its place in `out=`, if it is not to be allocated."""
 
     shape: Shape
     strides: Shape
@@ -47,43 +37,43 @@ class Result(NamedTuple):
 
 
 class Plan:
-    """The operands are the arguments', the global arrays, the results, an active set's two, and
-    scratch.
+    """What a call's arguments decide: where it runs, its batch, its results and its convention.
 
-    Those in `staged` are on another device, and stand in the launch as contiguous copies. Those in
-    `slices` hold only a partition's samples: the code is that of the whole run, and is given the
-    address at which the whole array would start.
+    The operands are the arguments', the global arrays, the results, an active set's two, and
+    scratch. Those in `staged` are on another device, and stand in the launch as contiguous copies.
+    Those in `slices` hold only a partition's samples: the code is that of the whole run, and is
+    given the address at which the whole array would start. `forms` has the shape and the type of
+    each operand for which the code has fixed them.
     """
-
-    alignment = 1
-    scratch: Scratch | None = None
 
     def __init__(
         self,
-        specializations: Any,
+        source: CodeSource,
         arguments: Arguments,
         targets: Sequence[Given | None],
         target_keys: Sequence[Any] | None,
         options: Options,
         report: Report,
     ) -> None:
-        self._options, self._report = options, report
+        self.report = report
+        self.capacity = capacity_of(options.live) if options.live else None  # of an active set
         self.names = [parameter.name for parameter, _, _ in arguments.sources]
         self.roles = [parameter.annotation.role for parameter, _, _ in arguments.sources]
         views = {at: x for at, x in enumerate(arguments.operands) if isinstance(x, View)}
         own = {at: batch.own_axes(arguments.sources[at][0], view) for at, view in views.items()}
-        self.specialization: Any = specializations.find(arguments)
-        self.function = specializations.function
-        self.name, self.trace = self.specialization.name, self.specialization.contract
-        self.first_output = len(self.roles) + len(self.trace.captured)
-        self._place(arguments, views, targets)
+        self.specialization = source.find(arguments)
+        self.name, self.contract = self.specialization.name, self.specialization.contract
+        self.first_output = len(self.roles) + len(self.contract.captured)
+        self.destination = self._destination(arguments, views, targets, options)
+        self.device, self.home, self.library = self.destination
         truncated = _truncated(arguments)
         self.truncated_arrays = [at for at in truncated if at in views]
         self.truncated_numbers = [at for at in truncated if at not in views]
 
-        self._layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
+        self.layouts = {at: self._layout(self.names[at], v, own[at]) for at, v in views.items()}
         given = self._match_targets(targets, target_keys)
         self._find_batch(options)
+        self.specialization.require_runnable(self.device, self.partition)
         self._check_live_samples(given)
         self.written = sorted(self.specialization.written)
         for at in self.written:
@@ -96,94 +86,71 @@ class Plan:
         self.writes = [*range(self.first_output, self.set_operand), *self.written]
         if self.is_partial:  # what is skipped keeps its value
             self.reads += [self.set_operand] * (options.live is not None) + self.writes
-        self._widen_slices()
-        self.convention = self._convention(arguments)
-        self._options = dataclasses.replace(options, over=None, stream=None)  # not to be kept alive
+        for at in self.slices:
+            self.layouts[at] = self.layouts[at].widened(self.shape)
+        self.forms = {at: self._form(at, t) for at, t in self.specialization.fixed_types.items()}
+        self.convention = self._convention(arguments, options)
 
-    def compile(self) -> None:
-        """Get the code, and lay out the words of its launch."""
-        math, schedule = self._options.math, self._options.schedule
-        compiled = self.specialization.compiled(self.device, self.convention, math, schedule)
-        self.executable, self.can_fail = compiled.executable, compiled.can_fail
-        self.words: list[Any] = [*dataclasses.astuple(self.partition), 0, 0, NO_STEP_LIMIT, 0, 0]
-        self.pointers: list[tuple[int, int]] = []
-        self.numbers: list[tuple[int, int, int]] = []
-        for at, param in enumerate(compiled.params, len(self.words)):
-            if param.role == "pointer":
-                self.pointers.append((at, param.operand))
-            elif param.role == "scalar":
-                self.numbers.append((at, param.operand, param.axis))
-            self.words.append(self._constant_word(param))
-        self._params = compiled.params
-        placements = self.convention.placements
-        self.shifts = [
-            (at, self.slices[operand] * placements[operand].dtype.itemsize)
-            for at, operand in self.pointers
-            if self.slices.get(operand)
-        ]
-        if self.convention.indexed:
-            self.pointers.append((HEADER.index(COUNT_AT), self.set_operand))
-            self.pointers.append((HEADER.index(INDICES), self.set_operand + 1))
-        self.scratch = scratch_for(self.name, self.executable, self.count, self.device)
-        if self.scratch:
-            operand = self.set_operand + 2 * self.convention.indexed
-            self.pointers.append((len(HEADER) + self._params.index(SCRATCH), operand))
-            self.writes = [*self.writes, operand]
+    def word_for(self, param: Param) -> int:
+        """The value of a word that is neither an address nor a number among the operands."""
+        match param:
+            case ("batch_extent", _, axis):
+                return self._extents[axis]
+            case ("batch_stride", operand, axis):
+                return self._batch_strides[operand][axis]
+            case ("extent", operand, axis):
+                return self.layouts[operand].own_shape[axis]
+            case ("stride", operand, axis):
+                return self.layouts[operand].own_strides[axis]
+        return 0
 
-    @property
-    def is_direct(self) -> bool:
-        """Whether a call is one launch on the arguments as they are, which it only reads."""
-        needs_more = self.staged or self.written or self.trace.captured or self.trace.narrowings
-        # A shortcut cannot make do with less scratch.
-        is_dear = self.scratch is not None and self.scratch.words > _MOST_DIRECT_SCRATCH
-        if is_dear or self.trace.pinned_numbers or self.truncated_arrays:
-            return False
-        return bool(self.count and self.home is self.device and not (needs_more or self.is_partial))
+    def is_per_sample(self, at: int) -> bool:
+        return at >= self.first_output or (at < len(self.roles) and self.roles[at] in PER_SAMPLE)
 
-    def resizing(self, batched: Collection[int], length: int) -> Resizing:
-        if self.count < self.partition.total:
-            raise GraphError("it runs over a partition, whose range is fixed")
-        factors, cuts_batch = [], False
-        for at in set(batched) & self._layouts.keys():
-            layout = self._layouts[at]
-            if layout.batch and len(layout.batch) == len(self.shape) and self.shape[0] == length:
-                cuts_batch = True
-            elif at < len(self.roles) and self.roles[at] in (Role.TABLE, Role.ACCUMULATOR):
-                if (at, 0) in self.trace.pinned_extents:
-                    raise GraphError(f"it was compiled for the length of {self.names[at]!r}")
-                if (extent := Param("extent", at, 0)) in self._params:
-                    factors.append((len(HEADER) + self._params.index(extent), 1))
-            else:
-                raise GraphError("a batched array's first axis is not the first of its batch")
-        if self.convention.indexed and cuts_batch and self.set_operand not in batched:
-            raise GraphError(NOT_BATCHED)
-        if not cuts_batch:
-            return Resizing(factors, [])
-        factors += [(HEADER.index(word), self.count // length) for word in (COUNT, TOTAL)]
-        rows = [at for at in self.written if self.roles[at] is Role.ROW]
-        return Resizing(factors, [*rows, *range(self.first_output, self.set_operand)])
+    def written_views(
+        self, operands: list[Any], targets: Sequence[Given | None]
+    ) -> dict[int, View]:
+        """The caller's arrays that a call writes, by operand. They may not overlap."""
+        written = {at: operands[at] for at in self.written}
+        for at, result in enumerate(self.results, self.first_output):
+            if result.given is not None and (target := targets[result.given]):
+                written[at] = target.view
+        for (a, first), (b, second) in itertools.combinations(written.items(), 2):
+            if first.overlaps(second):
+                names = [self.names[at] if at < self.first_output else "out" for at in (a, b)]
+                raise ArgumentValueError(
+                    f"The kernel writes to both {names[0]!r} and {names[1]!r}, which share memory. "
+                    "Give each its own."
+                )
+        return written
 
     def is_elementwise(self, read: int, written: int) -> bool:
         """Whether two operands that start together give each sample the same elements."""
-        a, b = self._layouts[read], self._layouts[written]
+        a, b = self.layouts[read], self.layouts[written]
         sizes = {self.convention.placements[at].dtype.itemsize for at in (read, written)}
-        is_whole = self.roles[read] in (Role.NUMBER, Role.ARRAY) and read not in self.trace.streamed
+        is_whole = (
+            self.roles[read] in (Role.NUMBER, Role.ARRAY) and read not in self.contract.streamed
+        )
         is_loaded_first = is_whole and written >= self.first_output
         start_alike = self.slices.get(read, 0) == self.slices.get(written, 0)
         return is_loaded_first and len(sizes) == 1 and a[1:] == b[1:] and start_alike
 
-    def _place(
-        self, arguments: Arguments, views: dict[int, View], targets: Sequence[Given | None]
-    ) -> None:
+    def _destination(
+        self,
+        arguments: Arguments,
+        views: dict[int, View],
+        targets: Sequence[Given | None],
+        options: Options,
+    ) -> Destination:
         residents = [Resident(t.view.device, t.library, True) for t in targets if t]
         for at, view in views.items():
             library = arguments.sources[at][1]
             assert library is not None
             residents.append(Resident(view.device, library, self.roles[at] in PER_SAMPLE))
-        self.device, self.home, self.library = place(tuple(residents), self._options.target)
+        return place(tuple(residents), options.target)
 
     def _find_batch(self, options: Options) -> None:
-        layouts, part, n = self._layouts, options.partition, options.n
+        layouts, part, n = self.layouts, options.partition, options.n
         self.slices: dict[int, int] = {}  # how many elements of the whole array come before each
         if part and part.count < part.total:
             is_flat = all(len(layout.batch) <= 1 for layout in layouts.values())
@@ -192,7 +159,7 @@ class Plan:
                     self.slices[at] = part.offset * layout.strides[0]
         whole = [layout for at, layout in layouts.items() if at not in self.slices]
         if n is None and not any(layout.batch for layout in whole):
-            n = options.live._size if options.live else part.total if part else None
+            n = self.capacity if options.live else part.total if part else None
         self.shape = batch.batch_shape(whole, n)
         if part and self.shape == (1,) and n is None:
             self.shape = (part.total,)
@@ -204,16 +171,13 @@ class Plan:
                 f"or flat ones of just its {self.count:,} samples."
             )
 
-    def _widen_slices(self) -> None:
-        for at in self.slices:
-            self._layouts[at] = self._layouts[at].widened(self.shape)
-
     def _check_live_samples(self, given: list[int | None]) -> None:
-        if (over := self._options.live) is None:
+        if self.capacity is None:
             return
-        if over._size != self.count:
+        if self.capacity != self.count:
             raise ArgumentValueError(
-                f"The ActiveSet is of {over._size:,} samples, but the batch has shape {self.shape}."
+                f"The ActiveSet is of {self.capacity:,} samples, but the batch has shape "
+                f"{self.shape}."
             )
         if None in given:
             raise ArgumentValueError(
@@ -222,13 +186,25 @@ class Plan:
             )
 
     def _layout(self, name: str, view: View, own: int) -> Layout:
-        strides = view.strides if view.device is self.device else dense_strides(view.shape)
-        return Layout(name, view.shape, strides, own)
+        is_as_given = view.device is self.device and not self.specialization.fixed_types
+        return Layout(
+            name, view.shape, view.strides if is_as_given else dense_strides(view.shape), own
+        )
+
+    def _form(self, at: int, dtype: DType) -> tuple[Shape, DType]:
+        """An array that all samples share is spread over them, or over a partition's alone."""
+        layout = self.layouts.get(at)
+        own = layout.own_shape if layout else ()
+        if not self.is_per_sample(at):
+            return own, dtype
+        if self.count < self.partition.total and (not layout or math.prod(layout.batch) == 1):
+            self.slices[at] = self.partition.offset * math.prod(own)
+        return ((self.count,) if at in self.slices else self.shape) + own, dtype
 
     def _match_targets(
         self, targets: Sequence[Given | None], keys: Sequence[Any] | None
     ) -> list[int | None]:
-        outputs, names = self.trace.outputs, self.trace.output_names
+        outputs, names = self.contract.outputs, self.contract.output_names
         if not targets:
             return [None] * len(outputs)
         if keys is not None and (len(names) != len(outputs) or not set(keys) <= set(names)):
@@ -246,7 +222,7 @@ class Plan:
         given = [None if at is None or targets[at] is None else at for at in order]
         for operand, (output, at) in enumerate(zip(outputs, given, strict=True), self.first_output):
             if at is not None and (target := targets[at]):
-                self._layouts[operand] = self._layout("out", target.view, len(output.shape))
+                self.layouts[operand] = self._layout("out", target.view, len(output.shape))
         return given
 
     def _check_written(self, at: int, view: View) -> None:
@@ -266,8 +242,8 @@ class Plan:
             )
 
     def _results(self, targets: Sequence[Given | None], given: list[int | None]) -> list[Result]:
-        forms = [(output.shape, output.dtype) for output in self.trace.outputs]
-        if self._report is Report.PER_SAMPLE:
+        forms = [(output.shape, output.dtype) for output in self.contract.outputs]
+        if self.report is Report.PER_SAMPLE:
             forms, given = [*forms, ((), _STATUS), ((), INT64)], [*given, None, None]
         results = []
         for operand, ((own, dtype), at) in enumerate(
@@ -280,20 +256,22 @@ class Plan:
                 check_target(target.view, shape, dtype)
                 dtype = target.view.dtype
             else:
-                self._layouts[operand] = Layout("", shape, dense_strides(shape), len(own))
+                self.layouts[operand] = Layout("", shape, dense_strides(shape), len(own))
             results.append(Result(shape, dense_strides(shape), dtype, at))
         return results
 
-    def _convention(self, arguments: Arguments) -> Convention:
+    def _convention(self, arguments: Arguments, options: Options) -> Convention:
         dtypes: list[Any] = [
             getattr(x, "dtype", source[2])
             for x, source in zip(arguments.operands, arguments.sources, strict=True)
         ]
-        dtypes += [INT64] * len(self.trace.captured) + [result.dtype for result in self.results]
+        dtypes += [INT64] * len(self.contract.captured) + [result.dtype for result in self.results]
         placements = []
         for at, dtype in enumerate(dtypes):
-            layout, role = self._layouts.get(at), self.roles[at] if at < len(self.roles) else None
-            if layout is None:
+            layout, role = self.layouts.get(at), self.roles[at] if at < len(self.roles) else None
+            if at in self.forms:
+                placements.append(Placement(Access.DENSE, self.forms[at][1]))
+            elif layout is None:
                 is_number = role is not None and at not in arguments.states
                 placements.append(Placement(Access.SCALAR if is_number else Access.SHARED, dtype))
             elif role in (Role.TABLE, Role.ACCUMULATOR, Role.ROW):
@@ -303,32 +281,20 @@ class Plan:
             else:
                 placements.append(Placement(layout.access(self.shape), dtype, layout.own_shape))
         strided = [at for at, each in enumerate(placements) if each.access is Access.STRIDED]
-        along = [self._layouts[at].strides_along(self.shape) for at in strided]
+        along = [self.layouts[at].strides_along(self.shape) for at in strided]
         self._extents, strides = batch.merged_axes(self.shape, along)
         self._batch_strides = dict(zip(strided, strides, strict=True))
         return Convention(
             tuple(placements),
             self.first_output,
             batch_rank=len(self._extents),
-            report=self._report,
-            limits_steps=self._options.max_steps is not None,
-            shows_progress=self._options.progress,
-            indexed=self._options.live is not None,
-            counted=self._options.live is not None,
+            report=self.report,
+            limits_steps=options.max_steps is not None,
+            shows_progress=options.progress,
+            indexed=options.live is not None,
+            counted=options.live is not None,
             integer_bits=self.specialization.integer_bits(arguments),
         )
-
-    def _constant_word(self, param: Param) -> int:
-        match param:
-            case ("batch_extent", _, axis):
-                return self._extents[axis]
-            case ("batch_stride", operand, axis):
-                return self._batch_strides[operand][axis]
-            case ("extent", operand, axis):
-                return self._layouts[operand].own_shape[axis]
-            case ("stride", operand, axis):
-                return self._layouts[operand].own_strides[axis]
-        return 0
 
 
 def _truncated(arguments: Arguments) -> list[int]:
@@ -339,14 +305,3 @@ def _truncated(arguments: Arguments) -> list[int]:
         if arguments.sources[at][0].annotation.converts_to is int
         and (category(x.dtype) == "f" if isinstance(x, View) else isinstance(x, float))
     ]
-
-
-def check_target(view: View, shape: Shape, dtype: DType) -> None:
-    if view.shape != shape:
-        raise ArgumentValueError(f"out has shape {view.shape}, but the result has shape {shape}.")
-    if not can_cast_same_kind(dtype, view.dtype):
-        raise ArgumentTypeError(
-            f"out holds {view.dtype}, but the result is {dtype}, which would lose more than "
-            f"precision in it. Pass an array of {dtype}, or convert in the kernel."
-        )
-    batch.require_writable("out", view)

@@ -1,16 +1,26 @@
-"""A dict that forgets its oldest entries."""
+"""A cache that forgets what has not been used lately."""
 
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 _V = TypeVar("_V")
 
 
-class Recent(dict[Any, _V]):
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+class Recent(Generic[_V]):
+    """Values by key, in two generations. A use moves an entry to the newer, and when that is full,
+    the older is dropped."""
 
-    def put(self, key: Any, value: _V) -> None:
-        if len(self) >= self._capacity:
-            for old in list(self)[: self._capacity // 2]:
-                self.pop(old, None)
-        self[key] = value
+    def __init__(self, capacity: int) -> None:
+        self._half = max(1, capacity // 2)
+        self._newer: dict[Any, _V] = {}
+        self._older: dict[Any, _V] = {}
+
+    def get(self, key: Any) -> _V | None:
+        if (value := self._newer.get(key)) is None and (value := self._older.get(key)) is not None:
+            self.put(key, value)
+        return value
+
+    def put(self, key: Any, value: _V) -> _V:
+        if len(self._newer) >= self._half and key not in self._newer:
+            self._older, self._newer = self._newer, {}
+        self._newer[key] = value
+        return value

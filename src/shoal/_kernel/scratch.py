@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from shoal._errors import OutOfMemoryError
 from shoal._ir.types import INT64
 from shoal._runtime.allocation import allocate
+from shoal._runtime.channels import Channel
 from shoal._runtime.devices import CPU, Device, backend_of
-from shoal._runtime.streams import Stream
 from shoal._runtime.views import View
 
 # Of the device's memory, unless one worker needs more.
@@ -24,14 +24,14 @@ class Scratch(NamedTuple):
     def words(self) -> int:
         return -(-self.workers * self.each // INT64.itemsize)
 
-    def allocate(self, stream: Stream) -> View:
+    def allocate(self, channel: Channel) -> View:
         """Where there is no room for all, fewer workers run."""
         try:
-            return allocate((self.words,), INT64, stream, (1,))
+            return allocate((self.words,), INT64, channel, (1,))
         except OutOfMemoryError as error:
             if self.workers == 1:
-                raise _no_room(self, stream._device) from error
-        return self._replace(workers=self.workers // 2).allocate(stream)
+                raise _no_room(self, channel.device) from error
+        return self._replace(workers=self.workers // 2).allocate(channel)
 
 
 def scratch_for(name: str, executable: Any, count: int, device: Device) -> Scratch | None:

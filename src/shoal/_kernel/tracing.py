@@ -18,11 +18,11 @@ from shoal._ir.liveness import most_live_words
 from shoal._ir.nodes import values
 from shoal._ir.program import Function, Program
 from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, category, register_type
-from shoal._kernel.arguments import Arguments
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.magnitudes import bits_for
+from shoal._kernel.binding.signature import FunctionSignature
 from shoal._kernel.code import CodeSource, Compiled, Specialization
-from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.recent import Recent
-from shoal._kernel.signature import Signature
 from shoal._passes.convention import Convention
 from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
@@ -100,14 +100,14 @@ class TracedSource(CodeSource):
     def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
         remember(function)
         self.function, self.name = function, function.__name__
-        self.signature = Signature(function, scope)
+        self.signature = FunctionSignature(function, scope)
         self._known: Recent[list[TracedSpecialization]] = Recent(_MAX_SPECIALIZATIONS)
 
     def find(self, arguments: Arguments) -> TracedSpecialization:
         operands, working = _describe(arguments)
         types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
         key = (arguments.parameters, working, arguments.static_key, *types)
-        current = [each for each in self._known.get(key, ()) if each.contract.is_current()]
+        current = [each for each in self._known.get(key) or () if each.contract.is_current()]
         for each in current:
             pinned = each.contract.pinned_extents.items()
             has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)

@@ -8,32 +8,27 @@ from numpy.typing import NDArray
 
 from shoal._backends.interface import Queue
 from shoal._errors import GraphError
-from shoal._kernel.arguments import Arguments
 from shoal._kernel.definition import Definition
-from shoal._kernel.launching import launch_of
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Given
-from shoal._passes.failures import Report
 from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges import NUMPY
+from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import NUMPY, VIEWS
-from shoal._runtime.operations import Copy, Download, HostCopy, Launch, Operation, Touch, Upload
-from shoal._runtime.streams import Stream, stream_of
+from shoal._runtime.launch import Launch
+from shoal._runtime.operations import Copy, Download, HostCopy, Operation, Touch, Upload
+from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
-from shoal._runtime.views import View
+from shoal._runtime.views import View, channel_for
 
 _OPTIONS = Options()
 
 
 def view_to_view(function: Callable[[Any], Any]) -> Callable[..., Launch]:
     """Make launches of a small function, to a view from a number or a view of the same device."""
-    definition = Definition(function, {})  # type: ignore[arg-type]
+    definition = Definition(function)  # type: ignore[arg-type]
 
     def launch(target: View, source: Any, options: Options = _OPTIONS) -> Launch:
-        arguments = Arguments(*definition.signature.bind((source,), {}))
-        targets = [Given(target, target, VIEWS)]
-        plan = definition.plan(arguments, targets, None, options, Report.FIRST_FAILURE)
-        return launch_of(plan, [*arguments.operands, target])
+        return definition.launch([source], [target], options)
 
     return launch
 
@@ -44,7 +39,7 @@ def copy_by_kernel(x: Any) -> Any:
     return x
 
 
-def copying(target: View, source: View, stream: Stream) -> list[Operation]:
+def copying(target: View, source: View, channel: Channel) -> list[Operation]:
     """Operations for a stream of any device. The views match, and do not overlap."""
     if not target.size:
         return []
@@ -57,16 +52,16 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
     ends = [view for view in (source, target) if view.device is not CPU]
     strided = [view for view in ends if not view.is_contiguous]
     if len(strided) == 2 and target.device is not source.device:
-        between = allocate(source.shape, source.dtype, Stream.default(source.device))
-        return [*copying(between, source, stream), *copying(target, between, stream)]
-    if stream._device not in [view.device for view in strided or ends]:
-        there = Stream.default((strided or ends)[0].device)
+        between = allocate(source.shape, source.dtype, default_channel(source.device))
+        return [*copying(between, source, channel), *copying(target, between, channel)]
+    if channel.device not in [view.device for view in strided or ends]:
+        there = default_channel((strided or ends)[0].device)
         return [_Elsewhere(there, target, source)]
     if strided and target.device is source.device:
         return [copy_by_kernel(_as_bits(target), _as_bits(source))]
     if strided:
-        between = allocate(source.shape, source.dtype, stream)
-        return [*copying(between, source, stream), *copying(target, between, stream)]
+        between = allocate(source.shape, source.dtype, channel)
+        return [*copying(between, source, channel), *copying(target, between, channel)]
     if all(v in ends or (v.memory.is_pinned and v.is_contiguous) for v in (target, source)):
         return [Copy(target, source)]
     return [Upload(target, source) if source.device is CPU else Download(target, source)]
@@ -75,29 +70,29 @@ def copying(target: View, source: View, stream: Stream) -> list[Operation]:
 def to_numpy(view: View) -> NDArray[Any]:
     """The array itself once its work is done, or a copy of one that is on a GPU."""
     refuse_if_recording("no value can be read", "Read it after a launch.")
-    stream = stream_of(view.device, [view])
+    channel = channel_for(view.device, [view])
     if view.device is CPU:
         # The caller may write to what it gets, so readers are waited for too.
-        stream._run([Touch(view)], wait=True)
+        submit(channel, [Touch(view)], wait=True)
         return view.as_numpy()
     array = np.empty(view.shape, view.dtype)
-    stream._run(copying(NUMPY.view(array), view, stream), wait=True)
+    submit(channel, copying(NUMPY.view(array), view, channel), wait=True)
     return array
 
 
 class _Elsewhere(Copy):
     """A copy that only another device can make. The host waits for both."""
 
-    __slots__ = ("_stream",)
+    __slots__ = ("_channel",)
     is_immediate = True
 
-    def __init__(self, stream: Stream, target: View, source: View) -> None:
+    def __init__(self, channel: Channel, target: View, source: View) -> None:
         super().__init__(target, source)
-        self._stream = stream
+        self._channel = channel
 
     def run(self, queue: Queue) -> None:
         queue.synchronize()
-        self._stream._run(copying(self.writes[0], self.reads[0], self._stream))
+        submit(self._channel, copying(self.writes[0], self.reads[0], self._channel))
 
 
 def _seen_from(device: Device, view: View) -> View:

@@ -89,7 +89,7 @@ def bind(function: Function, convention: Convention) -> Bound:
         outputs += lowering.status_and_steps()
     elif convention.is_plugin:
         _report_as_asked(lowering, lowering.new(index))
-    else:
+    elif convention.report is Report.FIRST_FAILURE:
         lowering.report_first_failure(lowering.new(index))
     for operand, (output, offsets) in enumerate(
         zip(outputs, places, strict=True), convention.first_output
@@ -128,7 +128,11 @@ def _report_as_asked(lowering: FailureLowering, index: Value) -> None:
 
 
 def _blanked(b: Builder, output: Output, alive: Value) -> Output:
-    parts = [b.emit("select", alive, part, _blank(part.type)) for part in output.parts]
+    blanks = (
+        const(p.type, output.if_failed) if output.if_failed else _blank(p.type)
+        for p in output.parts
+    )
+    parts = [b.emit("select", alive, *pair) for pair in zip(output.parts, blanks, strict=True)]
     return output._replace(parts=tuple(parts))
 
 

@@ -32,6 +32,9 @@ from shoal._passes.survival import safe_passes
 
 
 class Report(enum.Enum):
+    """What a launch tells of the samples that fail, beyond blanking their results."""
+
+    NOTHING = "nothing"
     FIRST_FAILURE = "first failure"  # the count and the lowest failure, in the control words
     PER_SAMPLE = "per sample"  # a status and a step count for each sample
 

@@ -11,16 +11,17 @@ from shoal._errors import ArgumentValueError
 from shoal._frontend.builtins.sample import sample_index
 from shoal._ir.annotations import Table
 from shoal._ir.program import MAX_SAMPLES
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import kernel
-from shoal._kernel.live_samples import LiveSamples
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task, given
+from shoal._kernel.live_samples import LiveSamples, capacity_of
+from shoal._kernel.submission import submission_for
 from shoal._primitives import compaction
 from shoal._primitives.selecting import Move
+from shoal._runtime.bridges import VIEWS, Given, given
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import VIEWS
 from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import refuse_if_recording
+from shoal._runtime.views import View, view_in
 
 
 @kernel
@@ -59,7 +60,7 @@ class ActiveSet(LiveSamples):
         self._size = whole_number(n, "n", 0, MAX_SAMPLES)
         chosen = None if indices is None else _checked_indices(indices, self._size)
         self._array = empty(1 + self._size, np.int64, device=device, stream=stream)
-        self._words = self._array._view
+        self._words = view_in(self._array)
         if chosen is None:
             self.reset()
         else:
@@ -95,23 +96,19 @@ class ActiveSet(LiveSamples):
 
     def update(self, mask: Any) -> None:
         """Keep those of its samples for which `mask`, which has `n` entries, is true."""
-        chooser = compaction.checked_mask(mask)
-        if chooser.view.size != self._size:
-            raise ArgumentValueError(
-                f"The mask has shape {chooser.view.shape}, but it needs an entry for each of the "
-                f"set's {self._size:,} samples, live or not."
-            )
-        compaction.find(chooser, self._words, narrows=True)
+        _narrow(self._words, mask)
 
     def gather(self, x: Any, *, out: Any = None) -> Any:
         """Like `x`, with its samples' entries first. The rest are 0, or untouched in `out`."""
-        return self._move(Move.GATHER_AND_CLEAR if out is None else Move.GATHER, x, "x", out)
+        return _move(
+            self._words, Move.GATHER_AND_CLEAR if out is None else Move.GATHER, x, "x", out
+        )
 
     def scatter(self, values: Any, *, out: Any) -> Any:
         """The reverse of `gather`: put the first `count` of `values` in its samples' places."""
         if out is None:
             raise ArgumentValueError("scatter writes only some entries, so it needs out=.")
-        return self._move(Move.SCATTER, values, "values", out)
+        return _move(self._words, Move.SCATTER, values, "values", out)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._size, self.indices[: int(self.count)].numpy(), self.device)
@@ -119,26 +116,39 @@ class ActiveSet(LiveSamples):
     def __repr__(self) -> str:
         return f"<shoal.ActiveSet of {self._size:,} samples on {self.device}>"
 
-    def _trim(self) -> None:
-        """In a graph, drop the samples that a resize has cut off."""
-        _count_below_length(self._array[1:], self._array[0], out=self._array[0])
 
-    def _move(self, how: Move, array: Any, name: str, out: Any) -> Any:
-        source, target = given(array, name), None if out is None else given(out, "out")
-        if source.view.shape[:1] != (self._size,):
-            raise ArgumentValueError(
-                f"{name} has shape {source.view.shape}, but its first axis needs an entry for each "
-                f"of the set's {self._size:,} samples, as gather gives it."
-            )
-        arrays = [source, target] if target else [source]
-        task = Task(arrays, [Given(self._words, self._words, VIEWS)], self.device)
-        return compaction.move(
-            task, how, source.view, (self._size,), self._size, target, self._words
+def trim(live: ActiveSet) -> None:
+    """In a graph, drop the samples that a resize has cut off."""
+    _count_below_length(live._array[1:], live._array[0], out=live._array[0])
+
+
+@dispatched
+def _narrow(words: View, mask: Any) -> None:
+    chooser = compaction.checked_mask(mask)
+    if chooser.view.size != capacity_of(words):
+        raise ArgumentValueError(
+            f"The mask has shape {chooser.view.shape}, but it needs an entry for each of the "
+            f"set's {capacity_of(words):,} samples, live or not."
         )
+    call = submission_for([chooser], [Given(words, words, VIEWS)], words.device)
+    compaction.find(call, chooser.view, words, narrows=True)
+
+
+@dispatched
+def _move(words: View, how: Move, array: Any, name: str, out: Any) -> Any:
+    source, target = given(array, name), None if out is None else given(out, "out")
+    if source.view.shape[:1] != (size := capacity_of(words),):
+        raise ArgumentValueError(
+            f"{name} has shape {source.view.shape}, but its first axis needs an entry for each "
+            f"of the set's {size:,} samples, as gather gives it."
+        )
+    arrays = [source, target] if target else [source]
+    call = submission_for(arrays, [Given(words, words, VIEWS)], words.device)
+    return compaction.move(call, how, source.view, (size,), size, target, words)
 
 
 def _read_only(array: Array) -> Array:
-    array._view.is_writable = False
+    view_in(array).is_writable = False
     return array
 
 

@@ -12,7 +12,7 @@ from shoal._ir.nodes import TRUE, Value, const
 from shoal._ir.program import Param
 from shoal._ir.storage import load_part, part_count, store_parts
 from shoal._ir.types import I64, DType
-from shoal._kernel.batch import merged_axes
+from shoal._kernel.binding.batch import merged_axes
 from shoal._runtime.views import Shape
 
 # The operands of every primitive's launches. LaunchCode space follows them.

@@ -31,8 +31,8 @@ from shoal._ir.types import (
     common_dtype,
     register_type,
 )
+from shoal._kernel.binding.statics import static_key
 from shoal._kernel.recent import Recent
-from shoal._kernel.statics import static_key
 from shoal._passes.pipeline import settle_arithmetic
 from shoal._passes.rewriter import Rewriter
 from shoal._process.forks import cached_property

@@ -5,30 +5,29 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError, GraphError
 from shoal._ir.program import Param
 from shoal._ir.types import INT64, DType, category
+from shoal._kernel.dispatch import Dispatcher, dispatched
 from shoal._kernel.live_samples import NOT_BATCHED
-from shoal._kernel.plan import Given
 from shoal._kernel.recent import Recent
-from shoal._kernel.shortcuts import Shortcut, form_of
-from shoal._kernel.task import Task, given, require_paired
+from shoal._kernel.submission import Submission, require_paired, submission_for
+from shoal._kernel.transfer import to_numpy
+from shoal._kernel.warm.text import MISSED
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
-from shoal._primitives.folds import run
 from shoal._primitives.selecting import CopySetBack, FindIndices, Move, MoveEntries
-from shoal._primitives.steps import Steps
-from shoal._runtime.allocation import allocate
+from shoal._primitives.sequences import LaunchSequence
+from shoal._runtime.bridges import VIEWS, Given, given
 from shoal._runtime.devices import Device
-from shoal._runtime.libraries import VIEWS
-from shoal._runtime.streams import Stream
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
-from shoal._runtime.views import Shape, View, dense_strides
+from shoal._runtime.transcript import Origin
+from shoal._runtime.views import Shape, View, dense_strides, form_of
 
 # The copy learns its length on the device, and often has nothing to do. This only sizes its launch.
 _MOST_ADOPTERS = 2**21
 
-_plans: Recent[Steps] = Recent(1024)
+_plans: Recent[LaunchSequence] = Recent(1024)
+_GATHERS = Dispatcher()
 
 
 def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
@@ -38,6 +37,25 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
     the result is the part of `out` that was filled.
     """
     refuse_if_recording("compact cannot learn its length", "Use a shoal.ActiveSet.")
+    words = _indices_of(mask)
+    values = x, mask, words, int(to_numpy(words.first_element())), out
+    result = _GATHERS.latest(None, None, *values)
+    if result is MISSED:
+        return _GATHERS.run(partial(_gathered, *values), None, None, *values)
+    return result
+
+
+@dispatched
+def _indices_of(mask: Any) -> View:
+    """The words of the set of a mask's indices."""
+    chooser = checked_mask(mask)
+    call = submission_for([chooser._replace(library=VIEWS)])
+    words = call.result((1 + chooser.view.size,), INT64)
+    find(call, chooser.view, words, narrows=False)
+    return words
+
+
+def _gathered(x: Any, mask: Any, words: View, count: int, out: Any, is_noted: bool) -> Any:
     source, chooser = given(x, "x"), checked_mask(mask)
     leading = chooser.view.shape
     if not leading or source.view.shape[: len(leading)] != leading:
@@ -46,17 +64,20 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
         )
     require_paired(slice(len(leading)), x=source, mask=chooser)
     target = None if out is None else given(out, "out")
-    task = Task([source, chooser, *([target] if target else [])])
-    words = allocate((1 + chooser.view.size,), INT64, task.stream)
-    find(chooser, words, narrows=False, stream=task.stream)
-    count = int(moving.to_numpy(words.first_element()))
+    call = submission_for([source, chooser, *([target] if target else [])])
     if target:
         if not target.view.shape or target.view.shape[0] < count:
             raise ArgumentValueError(
                 f"out has shape {target.view.shape}, but the mask keeps {count:,} entries."
             )
         target = given(out[:count], "out")
-    return move(task, Move.GATHER, source.view, leading, count, target, words)
+    result = move(call, Move.GATHER, source.view, leading, count, target, call.input(words))
+    if (transcript := this_thread.transcript) and is_noted and count and not target:
+        # Its launch is the same up to the next power of two. The mask's form had a say.
+        most = 1 << count.bit_length()
+        transcript.lengths[transcript.results[-1].view] = Origin((3,), None, most // 2, most - 1)
+        transcript.inspected.append(mask)
+    return result
 
 
 def checked_mask(mask: Any) -> Given:
@@ -68,36 +89,29 @@ def checked_mask(mask: Any) -> Given:
     return found
 
 
-def find(mask: Given, words: View, narrows: bool, stream: Stream | None = None) -> None:
+def find(call: Submission, mask: View, words: View, narrows: bool) -> None:
     """Write the set of a mask's indices, or narrow the set that `words` hold to them."""
-    device, view = words.device, mask.view
-    if view.device is device and this_thread.recorder is None:
-        shortcut = _finding(device, view.dtype, view.shape, view.strides, narrows)[1]
-        shortcut.run([view, None, None, words], (view, words), stream)
-        return
-    task = Task([mask], [Given(words, words, VIEWS)], device, stream)
-    view = task.input(view)
-    plan, _ = _finding(device, view.dtype, view.shape, view.strides, narrows)
-    run(plan, task, [view, None, None, words])
+    mask = call.input(mask)
+    _finding(*form_of(mask), narrows).run(call, [mask, None, None, words])
 
 
 @lru_cache(maxsize=1024)
 def _finding(
     device: Device, dtype: DType, shape: Shape, strides: Shape, narrows: bool
-) -> tuple[Steps, Shortcut]:
+) -> LaunchSequence:
     (walk,), sizes = walks((), shape, (), {SOURCE: Strides(dtype, (), strides)})
-    plan = Steps("ActiveSet.update" if narrows else "compact", device, partial(_cut, []))
+    plan = LaunchSequence("ActiveSet.update" if narrows else "compact", device, partial(_cut, []))
     size = math.prod(shape)
     if narrows:
         plan.reserve(2 + size)
     plan.add_scan(FindIndices(walk, narrows), 1, max(1, size), sizes)
     if narrows:
         plan.add(CopySetBack(), min(1 + size, _MOST_ADOPTERS), {})
-    return plan, plan.shortcut(VIEWS)
+    return plan
 
 
 def move(
-    task: Task,
+    call: Submission,
     how: Move,
     source: View,
     leading: Shape,
@@ -107,8 +121,8 @@ def move(
 ) -> Any:
     """From the entries of `source`, whose axes are `leading`, to `length` entries of the result."""
     entry = source.shape[len(leading) :]
-    target = task.output((length, *entry), source.dtype, out, is_partial=True)
-    source = task.input(source, out is not None and source.overlaps(target))
+    target = call.output((length, *entry), source.dtype, out, is_partial=True)
+    source = call.input(source, out is not None and source.overlaps(target))
     # The code stops at the set's count, so one plan serves compactions to many lengths.
     length = length and min(math.prod(leading), 1 << length.bit_length())
     key = how, leading, length, form_of(source), target.dtype, target.strides
@@ -123,10 +137,10 @@ def move(
         # A scatter's source may be shorter than its target, but then has one axis.
         (reading, writing), sizes = walks(entry, leading if leading[1:] else (2,), (), arrays)
         name = "scatter" if how is Move.SCATTER else "gather"
-        plan = Steps(f"ActiveSet.{name}", task.device, partial(_cut, [TARGET]))
+        plan = LaunchSequence(f"ActiveSet.{name}", call.device, partial(_cut, [TARGET]))
         plan.add(MoveEntries(reading, writing, how), length * sizes[ROWS], sizes)
         _plans.put(key, plan)
-    return run(plan, task, [source, target, None, words])
+    return plan.run(call, [source, target, None, words])
 
 
 def _cut(

@@ -12,25 +12,20 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from shoal._errors import ArgumentTypeError, ArgumentValueError, AxisError, GraphError
 from shoal._ir.fold import FoldKind
 from shoal._ir.program import COUNT, Param
-from shoal._ir.types import INT64
-from shoal._kernel.live_samples import NOT_BATCHED, LiveSamples, checked_live_samples
-from shoal._kernel.plan import Given
+from shoal._kernel.live_samples import NOT_BATCHED, capacity_of, words_of
 from shoal._kernel.recent import Recent
-from shoal._kernel.shortcuts import Shortcut, form_of
-from shoal._kernel.task import Task, given
+from shoal._kernel.submission import Submission, submission_for
 from shoal._primitives.addressing import INIT, LENGTH, ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.algebra import Algebra
 from shoal._primitives.reducing import COVERED, ROOM, ReduceOrScan
+from shoal._primitives.sequences import LaunchSequence
 from shoal._primitives.stages import SEGMENTS, SPAN
-from shoal._primitives.steps import Steps
-from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges import VIEWS, Given, given
 from shoal._runtime.devices import backend_of
-from shoal._runtime.libraries import VIEWS
 from shoal._runtime.threading_state import this_thread
-from shoal._runtime.views import Shape, View
+from shoal._runtime.views import Shape, View, form_of
 
-_plans: Recent[Steps] = Recent(1024)
-_shortcuts: Recent[Shortcut] = Recent(1024)
+_plans: Recent[LaunchSequence] = Recent(1024)
 
 
 def fold(
@@ -43,12 +38,7 @@ def fold(
     over: Any,
 ) -> Any:
     """`init` is in memory, or else the numbers of a state."""
-    source, name, shortcut_key = x.view, algebra.name, None
-    is_simple = type(init) is not View and (axis is None or type(axis) is int)
-    if is_simple and out is None and over is None and this_thread.recorder is None:
-        shortcut_key = algebra, kind, axis, init is None, x.library, form_of(source)
-        if shortcut := _shortcuts.get(shortcut_key):
-            return shortcut.run([source, None, init, None], (source,))[0]
+    source, name = x.view, algebra.name
     is_scan = kind is not FoldKind.REDUCE
     axis = tuple(axis) if isinstance(axis, list) else axis
     listed = axis if isinstance(axis, tuple) else () if axis is None else (axis,)
@@ -61,23 +51,23 @@ def fold(
         )
 
     target = None if out is None else given(out, "out")
-    words = None if over is None else _set_for(checked_live_samples(over), length, is_scan, target)
+    words = None if over is None else _set_for(words_of(over), length, is_scan, target)
     others = [Given(v, v, VIEWS) for v in (init, words) if isinstance(v, View)]
-    task = Task([x, target] if target else [x], others, words.device if words else None)
-    result = task.output(shape, algebra.result, target, is_partial=words is not None and is_scan)
+    call = submission_for([x, target] if target else [x], others, words.device if words else None)
+    result = call.output(shape, algebra.result, target, is_partial=words is not None and is_scan)
     is_in_place = (
         is_scan and form_of(source) == form_of(result) and source.pointer == result.pointer
     )
-    source = task.input(source, target is not None and not is_in_place and source.overlaps(result))
+    source = call.input(source, target is not None and not is_in_place and source.overlaps(result))
     if isinstance(init, View):
-        init = task.input(init, init.overlaps(result))
+        init = call.input(init, init.overlaps(result))
 
     held = form_of(init) if isinstance(init, View) else init is not None
     key: tuple[Any, ...] = (
         algebra,
         kind,
         axes,
-        task.device,
+        call.device,
         form_of(source),
         form_of(result),
         held,
@@ -85,15 +75,8 @@ def fold(
     )
     key += (this_thread.recorder is None,)
     if (plan := _plans.get(key)) is None:
-        _plans.put(key, plan := _plan(algebra, kind, axes, task, source, result, init, bool(words)))
-    if shortcut_key:
-        _shortcuts.put(shortcut_key, plan.shortcut(task.library, result))
-    return run(plan, task, [source, result, init, words])
-
-
-def run(plan: Steps, task: Task, operands: list[Any]) -> Any:
-    operands += [allocate((size,), INT64, task.stream) for size in plan.scratch]
-    return task.submit([step.launch(operands) for step in plan.steps])
+        _plans.put(key, plan := _plan(algebra, kind, axes, call, source, result, init, bool(words)))
+    return plan.run(call, [source, result, init, words], init if isinstance(init, list) else ())
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -119,27 +102,27 @@ def _axes(axis: Any, rank: int, name: str) -> Shape:
         raise AxisError(f"{name} cannot use axis={axis}: {error}.") from None
 
 
-def _set_for(over: LiveSamples, length: int, is_scan: bool, target: Given | None) -> View:
-    if over._size != length:
+def _set_for(words: View, length: int, is_scan: bool, target: Given | None) -> View:
+    if capacity_of(words) != length:
         raise ArgumentValueError(
-            f"The ActiveSet is of {over._size:,} samples, but there are {length:,} along the axis. "
-            "Name the samples' axis with axis=."
+            f"The ActiveSet is of {capacity_of(words):,} samples, but there are {length:,} "
+            "along the axis. Name the samples' axis with axis=."
         )
     if is_scan and target is None:
         raise ArgumentValueError("A scan with over= writes only some entries, so it needs out=.")
-    return over._words
+    return words
 
 
 def _plan(
     algebra: Algebra,
     kind: FoldKind,
     axes: Shape,
-    task: Task,
+    call: Submission,
     source: View,
     result: View,
     init: View | list[Any] | None,
     is_over_set: bool,
-) -> Steps:
+) -> LaunchSequence:
     rank, is_scan = len(source.shape) - len(algebra.shape), kind is not FoldKind.REDUCE
     kept = tuple(at for at in range(rank) if at not in axes)
 
@@ -164,10 +147,10 @@ def _plan(
     code = ReduceOrScan(algebra, reading, writing, start, is_over_set, kind, may_be_empty)
 
     cut = _Cut(source.shape, axes, is_scan, is_over_set)
-    plan = Steps(algebra.name, task.device, cut)
+    plan = LaunchSequence(algebra.name, call.device, cut)
     if is_scan and not length:
         return plan  # however many rows of nothing there are
-    if backend_of(task.device).compiler.prefers_rows(rows, length, reading.is_unit[0]):
+    if backend_of(call.device).compiler.prefers_rows(rows, length, reading.is_unit[0]):
         plan.add(dataclasses.replace(code, by_rows=True), rows, words)
     elif is_scan:
         plan.add_scan(code, rows, length, words)
@@ -177,7 +160,7 @@ def _plan(
 
 
 def add_levels(
-    plan: Steps, code: ReduceOrScan, rows: int, length: int, words: dict[Param, int]
+    plan: LaunchSequence, code: ReduceOrScan, rows: int, length: int, words: dict[Param, int]
 ) -> None:
     covered = 1
     while True:
@@ -194,6 +177,8 @@ def add_levels(
 
 @dataclasses.dataclass
 class _Cut:
+    """How a fold's launches follow when a graph cuts the first axis of its input."""
+
     shape: Shape
     axes: Shape
     is_scan: bool

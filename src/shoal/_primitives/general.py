@@ -11,19 +11,20 @@ from shoal._frontend.kinds import RANK
 from shoal._ir.annotations import Role
 from shoal._ir.fold import FoldKind
 from shoal._ir.types import DType, category, common_dtype
-from shoal._kernel.signature import Signature
-from shoal._kernel.task import given
+from shoal._kernel.binding.signature import FunctionSignature
+from shoal._kernel.dispatch import dispatched
 from shoal._primitives import algebra
 from shoal._primitives.active_set import ActiveSet
 from shoal._primitives.folds import fold
+from shoal._runtime.bridges import NUMPY, axes_of, given
 from shoal._runtime.bridges.labelled import require_same_order
-from shoal._runtime.libraries import NUMPY, axes_of
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal._runtime.views import Shape, View
 
 Op = Callable[[Any, Any], Any]
 
 
+@dispatched
 def reduce(
     op: Op,
     x: Any,
@@ -40,6 +41,7 @@ def reduce(
     return _general("reduce", FoldKind.REDUCE, op, x, init, axis, out, over)
 
 
+@dispatched
 def scan(
     op: Op,
     x: Any,
@@ -70,8 +72,11 @@ def _general(
     is_listed = not start.library.names_results
     is_weak = is_listed and not isinstance(init, np.generic)
     found = algebra.of_function(name, op, shape, _state_dtype(source.view, start.view, is_weak))
+    if (transcript := this_thread.transcript) is not None:
+        transcript.dependencies += found.traced.dependencies
     if not is_listed and (start.library is not NUMPY or this_thread.recorder is not None):
         return fold(found, kind, source, start.view, axis, out, over)
+    note_read_on_host(init)
     values = np.broadcast_to(start.view.as_numpy(), shape).ravel()
     state = values.astype(found.dtype)
     if state.dtype.kind in "iu" and state.tolist() != values.tolist():
@@ -92,5 +97,5 @@ def _annotated_shape(op: Any) -> Shape:
     function = inspect.unwrap(op)
     if not inspect.isfunction(function) or not function.__annotations__:
         return ()
-    first = Signature(function, {}).bind((0, 0), {})[0][0].annotation
+    first = FunctionSignature(function, {}).bind((0, 0), {})[0][0].annotation
     return first.shape if first.role is Role.ARRAY else ()

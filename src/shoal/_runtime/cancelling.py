@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from shoal._backends.interface import SECONDS_OF_GRACE, Cancellable
+from shoal._backends.interface import SECONDS_OF_GRACE, Cancellable, ControlBlock
 from shoal._errors import DeviceError, StreamError, warn_of_accuracy
 from shoal._process.forks import new_lock
 from shoal._process.threads import aside
 from shoal._runtime.devices import backend_of
-from shoal._runtime.operations import Launch, Operation
+from shoal._runtime.operations import Operation
 from shoal._runtime.timeline import (
     FOR_GOOD,
     Chore,
@@ -34,10 +34,6 @@ _SECONDS_TO_STOP = 1.0
 _lock = new_lock()
 # The operations of a wait for a stream as a whole, which alone stops work that others rely on.
 WHOLE_STREAM: Sequence[Operation] = []
-
-# A call's operations, its launches that have control blocks of their own, whether it was to wait,
-# and the type of what it met. A plain tuple, since making any other could be interrupted.
-Interruption = tuple[Sequence[Operation], Sequence[Launch], bool, type]
 
 
 class _Unfinished(NamedTuple):
@@ -114,11 +110,11 @@ def _recover(timeline: Timeline) -> bool:
 def _settle(
     timeline: Timeline,
     operations: Sequence[Operation],
-    own: Sequence[Launch],
+    controls: Sequence[ControlBlock],
     waits: bool,
     kind: type,
+    kept: object,
 ) -> bool:
-    controls = [launch.control for launch in own]
     replays = [each for operation in operations if (each := operation.replayed())]
     running: list[Cancellable] = [*controls, *replays]
 
@@ -130,10 +126,10 @@ def _settle(
         return timeline.has_ended() and not any(each.is_busy for each in running)
 
     # The device may be using arrays that only these operations hold.
-    chore = Chore([timeline], release, running, operations)
+    chore = Chore([timeline], release, running, (operations, kept))
     try:
         waits = waits or timeline.queue.is_full or any(each.is_immediate for each in operations)
-        if not waits or not (own or replays or issubclass(kind, KeyboardInterrupt)):
+        if not waits or not (controls or replays or issubclass(kind, KeyboardInterrupt)):
             return False
         awaited = _awaited(timeline, operations, _Unfinished.now())
         has_all_ended = _wait_until(
@@ -160,7 +156,7 @@ def _awaited(
     """The streams that hold some operations up."""
     uses = [view.memory.writer for each in operations for view in each.reads]
     uses += [use for each in operations for view in each.writes for use in view.memory.uses()]
-    needs = [(use[0]._timeline, use[1]) for use in uses if use]
+    needs = [(use[0].timeline, use[1]) for use in uses if use]
     needs += timeline.waited.copy().items()
     late = (t for t, ticket in needs if max(ticket, t.floor) >= unfinished.first.get(t, FOR_GOOD))
     return unfinished.before([timeline, *late])

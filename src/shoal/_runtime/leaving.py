@@ -13,8 +13,8 @@ import time
 from shoal._errors import DeviceError
 from shoal._process.forks import on_fork
 from shoal._runtime import cancelling, capture, watch
+from shoal._runtime.channels import Mark
 from shoal._runtime.devices import CPU
-from shoal._runtime.events import Event
 from shoal._runtime.timeline import Timeline, chores, next_ticket, timelines
 
 # How long one kernel is waited for, and how long if a function of `stream.call` is to follow.
@@ -58,7 +58,7 @@ def _finish() -> None:
         with contextlib.suppress(DeviceError):
             each.watch.report(has_ended=each.is_valid_alone and each.has_ended())
     with contextlib.suppress(DeviceError):
-        watch.print_first(capture.outcomes, "a captured kernel")
+        watch.print_first(capture.failures, "a captured kernel")
 
 
 def _give_up(stuck: list[Timeline]) -> None:
@@ -82,7 +82,7 @@ def _before_fork() -> None:
 def _in_child() -> None:
     """No other thread is here, and no GPU."""
     chores.clear()
-    capture.outcomes.clear()
+    capture.failures.clear()
     for each in timelines.copy():
         each.interruptions.clear()
         each.is_in_function = False
@@ -94,8 +94,8 @@ def _in_child() -> None:
             each.watch.abandon()
             each.shared_control = None
             for job in each.backlog.forget_thread():
-                if isinstance(event := getattr(job, "__self__", None), Event):
-                    event._place()
+                if isinstance(mark := getattr(job, "__self__", None), Mark):
+                    mark.place()
         elif not each.backlog.is_busy:
             each.backlog.forget_thread()
         if each.device is CPU:

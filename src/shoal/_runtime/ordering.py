@@ -5,103 +5,133 @@ of them.
 """
 
 import functools
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from shoal._errors import StreamError
+from shoal._runtime.channels import Callback, Channel, running
 from shoal._runtime.devices import CPU
 from shoal._runtime.operations import Operation
-from shoal._runtime.threading_state import Callback, this_thread
 from shoal._runtime.timeline import latest, next_ticket
-from shoal._runtime.views import Memory
-
-if TYPE_CHECKING:
-    from shoal._runtime.streams import Stream
+from shoal._runtime.views import Memory, View
 
 # With so many readers, memory forgets those that have finished.
 _MANY_READERS = 8
 
 
-def submit(stream: "Stream", operation: Operation, since: int) -> bool:
+def run_in_order(channel: Channel, operation: Operation, since: int) -> bool:
     """Returns whether the host must wait, because it has lent memory to the operation.
 
     `since` is the ticket at which its call began.
     """
     reads, writes = operation.reads, operation.writes
-    if (callback := this_thread.callback) is not None:
-        _run_in_callback(callback, operation, stream)
+    if (callback := running.callback) is not None:
+        _run_in_callback(callback, operation, channel)
         return False
-    shared_with: set[Stream] = set()
+    shared_with: set[Channel] = set()
     for view in (*reads, *writes):
         memory = view.memory
-        if (writer := memory.writer) is not None and writer[0] is not stream:
-            stream._wait_for_ticket(*writer)
+        if (writer := memory.writer) is not None and writer[0] is not channel:
+            channel.wait_for_ticket(*writer)
         if memory.shared_with:
             shared_with.update(memory.shared_with)
-        if len(memory.readers) >= _MANY_READERS and stream not in memory.readers:
+        if len(memory.readers) >= _MANY_READERS and channel not in memory.readers:
             _forget_finished(memory)
     for view in writes:
         if readers := view.memory.readers:
             for user, ticket in list(readers.items()):
-                stream._wait_for_ticket(user, ticket)
-    shared_with.discard(stream)
-    for sharer in shared_with:
-        if sharer._timeline.is_exposed:
-            stream._wait_for_ticket(sharer, next_ticket())
+                channel.wait_for_ticket(user, ticket)
+    shared_with.discard(channel)
+    for other in shared_with:
+        if other.timeline.is_exposed:
+            channel.wait_for_ticket(other, next_ticket())
     # The use is noted first, so that no interrupt leaves work that memory does not know of.
-    ticket = _note_use(stream, operation)
+    ticket = note_use(channel, reads, writes, operation.changes_values)
     if operation.is_immediate:
-        stream._backlog.join()
-        operation.run(stream._queue)
-    elif stream._may_defer and (stream._device is CPU or stream._backlog.is_busy):
-        stream._backlog.add(since, functools.partial(operation.run, stream._queue))
+        channel.backlog.join()
+        operation.run(channel.queue)
+    elif channel.defers:
+        channel.backlog.add(since, functools.partial(operation.run, channel.queue))
     else:
-        operation.run(stream._queue)
-    if next_ticket() > ticket + 1:
-        ticket = _note_use(stream, operation)  # another thread may have taken it to be done
-    return bool(shared_with) and _hand_back(stream, shared_with, ticket, operation.is_immediate)
+        operation.run(channel.queue)
+    if next_ticket() > ticket + 1:  # another thread may have taken it to be done
+        ticket = note_use(channel, reads, writes, operation.changes_values)
+    return bool(shared_with) and _hand_back(channel, shared_with, ticket, operation.is_immediate)
 
 
-def _note_use(stream: "Stream", operation: Operation) -> int:
-    latest[0] = stream._timeline.last = ticket = next_ticket()
-    for view in operation.reads:
-        view.memory.readers[stream] = ticket
-    for view in operation.writes:
+def needs_no_order(channel: Channel, reads: Sequence[View], writes: Sequence[View]) -> bool:
+    """Whether work on some views has no other stream to wait for, and no failure to inherit."""
+    for view in (*reads, *writes):
         memory = view.memory
-        if operation.changes_values:
-            memory.writer = stream, ticket
+        if memory.pending_failures or (memory.shared_with and memory.shared_with != [channel]):
+            return False
+        if (writer := memory.writer) is not None:
+            timeline = writer[0].timeline
+            if timeline.watch.cancelled or not (
+                writer[0] is channel or timeline.completed >= max(writer[1], timeline.floor)
+            ):
+                return False
+        if len(memory.readers) >= _MANY_READERS:
+            return False
+    for view in writes:
+        readers = view.memory.readers
+        if len(readers) > (channel in readers):
+            return False
+    return True
+
+
+def note_use(
+    channel: Channel, reads: Sequence[View], writes: Sequence[View], changes_values: bool = True
+) -> int:
+    latest[0] = channel.timeline.last = ticket = next_ticket()
+    for view in reads:
+        view.memory.readers[channel] = ticket
+    for view in writes:
+        memory = view.memory
+        if changes_values:
+            memory.writer = channel, ticket
             memory.readers.clear()
-            if memory.shared_with and stream._device is not CPU:  # on the host, the call waits
-                stream._timeline.shared = ticket
+            if memory.shared_with and channel.device is not CPU:  # on the host, the call waits
+                channel.timeline.shared = ticket
             if memory.on_write is not None:
                 memory.on_write()
-        if memory.home is not stream and not memory.is_lent and view.device is stream._device:
-            memory.home = stream
+        if memory.home is not channel and not memory.is_lent and view.device is channel.device:
+            memory.home = channel
     return ticket
 
 
+def borrow(channel: Channel, memory: Memory) -> None:
+    """Order a channel after the work on some memory, for a library that will not ask about it."""
+    latest[0] = next_ticket()
+    for use in memory.uses():
+        channel.wait_for_ticket(*use)
+    if (writer := memory.writer) is not None:
+        timeline = writer[0].timeline
+        timeline.promised = max(timeline.promised, writer[1], timeline.floor)
+
+
 def _hand_back(
-    stream: "Stream", shared_with: set["Stream"], ticket: int, is_host_done: bool
+    channel: Channel, shared_with: set[Channel], ticket: int, is_host_done: bool
 ) -> bool:
-    for sharer in shared_with:
-        if not sharer._is_default and not sharer._is_closed:
-            sharer._wait_for_ticket(stream, ticket)
-    return any(s._is_default and not (is_host_done and s._device is CPU) for s in shared_with)
+    for other in shared_with:
+        if not other.is_default and not other.is_closed:
+            other.wait_for_ticket(channel, ticket)
+    return any(s.is_default and not (is_host_done and s.device is CPU) for s in shared_with)
 
 
-def _run_in_callback(callback: Callback, operation: Operation, stream: "Stream") -> None:
+def _run_in_callback(callback: Callback, operation: Operation, channel: Channel) -> None:
     """Waiting could deadlock, since the other stream may by now be waiting for this one."""
     views = (*operation.reads, *operation.writes)
     for user, ticket in filter(None, [view.memory.writer for view in views]):
-        is_awaited = user is callback.stream or ticket <= callback.waited.get(user._timeline, 0)
-        if ticket < callback.ticket and not is_awaited and not user._timeline.has_reached(ticket):
+        is_awaited = user is callback.channel or ticket <= callback.waited.get(user.timeline, 0)
+        if ticket < callback.ticket and not is_awaited and not user.timeline.has_reached(ticket):
             raise StreamError(
                 "A function given to stream.call uses an array that another stream is still "
                 "writing. Call stream.wait_for(array) first."
             )
-    timeline = callback.stream._timeline
+    timeline = callback.channel.timeline
     # An exit waits for a function, but for its kernels only while its queue shows progress.
-    is_on_host = stream._device is CPU and timeline.device is CPU
-    queue = timeline.queue if is_on_host else stream._queue
+    is_on_host = channel.device is CPU and timeline.device is CPU
+    queue = timeline.queue if is_on_host else channel.queue
     timeline.is_in_function = False
     try:
         operation.run(queue)
@@ -112,5 +142,5 @@ def _run_in_callback(callback: Callback, operation: Operation, stream: "Stream")
 
 def _forget_finished(memory: Memory) -> None:
     for user, ticket in memory.readers.copy().items():
-        if user._timeline.has_reached(ticket) and memory.readers.get(user) == ticket:
+        if user.timeline.has_reached(ticket) and memory.readers.get(user) == ticket:
             del memory.readers[user]

@@ -4,23 +4,23 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, Protocol, TypeVar
 
 from shoal._errors import GraphError
+from shoal._runtime.channels import Channel
+from shoal._runtime.devices import Device
+from shoal._runtime.operations import Operation
+from shoal._runtime.transcript import Transcript
+from shoal._runtime.views import View
 
-if TYPE_CHECKING:
-    from shoal._runtime.devices import Device
-    from shoal._runtime.operations import Operation
-    from shoal._runtime.streams import Stream
-    from shoal._runtime.timeline import Timeline
-    from shoal._runtime.views import View
+_T = TypeVar("_T")
 
 
 class Recorder(Protocol):
-    """Keeps operations instead of running them."""
+    """A graph that is being recorded, which keeps operations instead of running them."""
 
     @property
-    def device(self) -> "Device": ...
+    def device(self) -> Device: ...
 
     @property
     def place_key(self) -> object:
@@ -29,26 +29,20 @@ class Recorder(Protocol):
     @property
     def is_open(self) -> bool: ...
 
-    def add(self, operations: Sequence["Operation"]) -> None: ...
+    def add(self, operations: Sequence[Operation]) -> None: ...
 
-    def adopt(self, view: "View") -> None:
+    def adopt(self, view: View) -> None:
         """Learn of memory that has been allocated while recording."""
 
 
-class Callback(NamedTuple):
-    """A `stream.call` under way, and how far its stream had waited for others before it."""
-
-    stream: "Stream"
-    ticket: int
-    waited: dict["Timeline", int]
-
-
 class _ThreadState(threading.local):
+    """One thread's recording, transcript and `with stream:` blocks."""
+
     recorder: Recorder | None = None
+    transcript: Transcript | None = None
 
     def __init__(self) -> None:
-        self.entered: dict[object, Stream] = {}
-        self.callback: Callback | None = None
+        self.entered: dict[object, Channel] = {}
         self.last_exit: weakref.ref[Any] | None = None
 
 
@@ -56,7 +50,10 @@ this_thread = _ThreadState()
 
 
 class not_recording:
-    """After an interrupt, a generator that is inside it may be closed long after the recording."""
+    """A block whose work runs, although the thread is recording a graph.
+
+    After an interrupt, a generator that is inside it may be closed long after the recording.
+    """
 
     def __enter__(self) -> None:
         self._recorder, this_thread.recorder = this_thread.recorder, None
@@ -64,6 +61,29 @@ class not_recording:
     def __exit__(self, *exception: object) -> None:
         if self._recorder is not None and self._recorder.is_open:
             this_thread.recorder = self._recorder
+
+
+def unrepeatable() -> None:
+    """Say that the present call goes by something that a warm call would not notice."""
+    if (transcript := this_thread.transcript) is not None:
+        transcript.is_repeatable = False
+
+
+def note_read_on_host(*arguments: Any) -> None:
+    """Say that the values in some arguments have a say in the present call's choices."""
+    if (transcript := this_thread.transcript) is not None:
+        transcript.note_read_on_host(arguments)
+
+
+def unobserved(function: Callable[..., _T], *args: Any) -> _T:
+    """Call a function whose work is done once, and so is no part of a graph or a transcript."""
+    transcript = this_thread.transcript
+    try:
+        this_thread.transcript = None
+        with not_recording():
+            return function(*args)
+    finally:
+        this_thread.transcript = transcript
 
 
 class watched_exit:

@@ -9,19 +9,14 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from shoal._backends.interface import Backend, Cancellable, ControlBlock, Marker, Queue
 from shoal._errors import DeviceError
 from shoal._process.lifetimes import WeakSet
 from shoal._runtime.backlog import Backlog
 from shoal._runtime.devices import CPU, Device, backend_of
-from shoal._runtime.operations import Operation
 from shoal._runtime.watch import Watch
-
-if TYPE_CHECKING:
-    from shoal._runtime.cancelling import Interruption
-    from shoal._runtime.streams import Stream
 
 next_ticket = itertools.count(1).__next__
 # The ticket of the last change to any memory's users.
@@ -30,6 +25,11 @@ FOR_GOOD = sys.maxsize
 
 # At most so many checkpoints are recorded in so many seconds.
 _CHECKPOINTS, _CHECKPOINT_SECONDS = 8, 0.005
+
+
+# An interrupted call: its operations, its own control blocks, whether it was to wait, the type of
+# what it met, and what its work still uses. Making anything but a tuple could be interrupted too.
+Interruption = tuple[Sequence[Any], Sequence[ControlBlock], bool, type, object]
 
 
 class Replayed(Protocol):
@@ -42,6 +42,8 @@ class Replayed(Protocol):
 
 
 class _Checkpoint(NamedTuple):
+    """An event in a GPU's queue, which tells that all older tickets have ended."""
+
     ticket: int
     marker: Marker
     time: float
@@ -50,16 +52,18 @@ class _Checkpoint(NamedTuple):
 class Timeline:
     """The state of a stream's work, which outlives a dropped stream until the work has ended.
 
-    Older tickets count as `floor`, since a graph has been launched again. `shared` is the last
-    write to memory that another library will read without asking, and `promised` the last whose
-    call has returned. `waited` tells how far it has waited for others.
-    `owner` keeps a foreign queue valid; without one, that may go at any time.
+    `completed` is a ticket up to which all work has ended, and `last` that of the newest work.
+    A graph that is launched again draws no tickets for its arrays, but raises `floor`, and older
+    tickets then count as that. `shared` is the last write to memory that another library will read
+    without asking, and `promised` the last such write whose call has returned. `waited` tells how
+    far it has waited for other timelines. `owner` keeps a foreign queue valid; without one, that
+    may go at any time.
     """
 
     def __init__(
-        self, stream: "Stream", device: Device, queue: Queue, is_foreign: bool, owner: Any
+        self, channel: object, device: Device, queue: Queue, is_foreign: bool, owner: Any
     ) -> None:
-        self.device, self.queue, self._stream = device, queue, weakref.ref(stream)
+        self.device, self.queue, self._channel = device, queue, weakref.ref(channel)
         self.is_default, self.is_exposed = False, is_foreign
         self.is_valid_alone, self._owner = not is_foreign or owner is not None, owner
         self.watch = Watch(device)
@@ -67,7 +71,8 @@ class Timeline:
         self.completed = self.last = self.floor = self.cancelled_at = 0
         self.shared = self.promised = 0
         self.waited: dict[Timeline, int] = {}
-        self.shared_control: ControlBlock | None = None
+        self.shared_control: ControlBlock | None = None  # of launches that nobody asks about
+        self.spare_controls: list[ControlBlock] = []  # for warm calls that wait
         self.replays: WeakSet[Replayed] = WeakSet()
         self.interruptions: list[Interruption] = []
         self.last_function = 0  # the ticket of the last `stream.call`
@@ -78,7 +83,7 @@ class Timeline:
 
     @property
     def can_be_asked(self) -> bool:
-        return self.is_valid_alone or self._stream() is not None
+        return self.is_valid_alone or self._channel() is not None
 
     def is_capturing(self) -> bool:
         return self.is_exposed and self.completed != FOR_GOOD and self.queue.is_capturing()
@@ -106,17 +111,16 @@ class Timeline:
                     self.waited.pop(each, None)
         self.waited[other], self.last = max(ticket, self.waited.get(other, 0)), next_ticket()
 
-    def checkpoint(self, following: Sequence[Operation]) -> None:
-        """Mark a GPU's queue now and then, so that Ctrl-C can tell what had finished.
+    def checkpoint(self, writes_shared: bool) -> None:
+        """Mark a GPU's queue now and then, before a kernel, so that Ctrl-C can tell what had ended.
 
         It is always marked where promised work ends, and work that may be cancelled begins.
         """
         if (now := time.monotonic()) < self._next_checkpoint and (
-            self.promised <= self._checkpoints[-1].ticket
-            or any(view.memory.shared_with for each in following for view in each.writes)
+            writes_shared or self.promised <= self._checkpoints[-1].ticket
         ):
             return
-        if any(each.may_be_long for each in following) and not self.backlog.is_busy:
+        if not self.backlog.is_busy:
             ticket = next_ticket()
             (points := self._checkpoints).append(_Checkpoint(ticket, self.queue.mark(False), now))
             if len(points) == _CHECKPOINTS:
@@ -147,6 +151,8 @@ class Timeline:
         is_unused = self.is_valid_alone or self.completed >= self.last
         self.completed, self.waited = FOR_GOOD, {}
         timelines.discard(self)
+        while self.spare_controls:
+            backend_of(self.device).recycle_control(self.spare_controls.pop())
         if control is not None and is_unused:
             backend_of(self.device).recycle_control(control)
 

@@ -4,8 +4,9 @@ import ctypes
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +14,16 @@ from numpy.typing import NDArray
 from shoal._backends.addresses import array_at
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.types import DType
+from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import Device
-
-if TYPE_CHECKING:
-    from shoal._runtime.streams import Stream
-    from shoal._runtime.watch import PendingFailure
+from shoal._runtime.watch import PendingFailure
 
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_AXES = 64  # NumPy's limit, which describes every view
 
-_OBJECT_HEADER = object.__basicsize__
-_read_address = ctypes.c_size_t.from_address
+# At `id(x) >> 3` is the first field of the C struct of x, after the header that all objects have.
+FIRST_FIELDS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
 _OVERLAP_EFFORT: Any = 100_000
 
 
@@ -38,39 +37,28 @@ class Memory:
     failure would have spoilt it. `is_copy` memory stands in for an argument that has no view.
     """
 
-    __slots__ = (
-        "has_untracked_users",
-        "home",
-        "is_copy",
-        "is_lent",
-        "is_pinned",
-        "on_write",
-        "pending_failures",
-        "readers",
-        "shared_with",
-        "storage",
-        "writer",
-    )
+    writer: tuple[Channel, int] | None = None
+    pending_failures: tuple[PendingFailure, ...] = ()
+    is_lent = is_pinned = is_copy = has_untracked_users = False
+    storage: Any = None  # what holds it, if the array that it came in may let go
+    on_write: Callable[[], None] | None = None
 
-    def __init__(self, home: "Stream", is_lent: bool = False, is_pinned: bool = False) -> None:
-        self.home, self.is_lent, self.is_pinned = home, is_lent, is_pinned
-        self.writer: tuple[Stream, int] | None = None
-        self.readers: dict[Stream, int] = {}
-        self.shared_with = [home] if is_lent else []
-        self.pending_failures: tuple[PendingFailure, ...] = ()
-        self.has_untracked_users = self.is_copy = False
-        self.storage: Any = None  # what holds it, if the array that it came in may let go
-        self.on_write: Callable[[], None] | None = None
+    def __init__(self, home: Channel, is_lent: bool = False) -> None:
+        self.home = home
+        self.readers: dict[Channel, int] = {}
+        self.shared_with: list[Channel] = []
+        if is_lent:
+            self.is_lent, self.shared_with = True, [home]
 
     def take_over(self) -> None:
         self.is_lent, self.is_copy, self.shared_with = False, False, []
 
-    def uses(self) -> list[tuple["Stream", int]]:
+    def uses(self) -> list[tuple[Channel, int]]:
         return [*self.readers.items(), *([self.writer] if self.writer else [])]
 
 
 class View:
-    """Strides count elements. `owner` keeps the memory allocated."""
+    """An array as shoal sees it. Strides count elements, and `owner` keeps the memory allocated."""
 
     __slots__ = ("device", "dtype", "is_writable", "memory", "owner", "pointer", "shape", "strides")
 
@@ -162,9 +150,36 @@ class View:
         return start, end
 
 
+class Viewing:
+    """An object of the public interface that stands for a view, as `shoal.Array` does."""
+
+    __slots__ = ("_view",)
+    _view: View
+
+
+view_in: Callable[[Viewing], View] = operator.attrgetter("_view")
+# All of a view that bears on a call which only reads it, but for its address.
+form_of = operator.attrgetter("device", "dtype", "shape", "strides")
+
+
+def home_among(device: Device, views: Iterable[View]) -> Channel | None:
+    """The channel of the first view that has one of its own on a device."""
+    for view in views:
+        home = view.memory.home
+        if not home.is_default and not home.is_closed and home.device is device is view.device:
+            return home
+    return None
+
+
+def channel_for(device: Device, views: Iterable[View]) -> Channel:
+    """Where work on some views goes if no stream is named."""
+    return home_among(device, views) or default_channel(device)
+
+
 def address_of(array: NDArray[Any]) -> int:
     """The first field of NumPy's C struct, since `array.ctypes` would take five times as long."""
-    return _read_address(id(array) + _OBJECT_HEADER).value
+    address: int = FIRST_FIELDS[id(array) >> 3]
+    return address
 
 
 def require_axes(count: int) -> None:

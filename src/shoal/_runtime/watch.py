@@ -6,14 +6,10 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 from shoal._backends.interface import ControlBlock
-from shoal._errors import StreamError
 from shoal._process.forks import new_lock
 from shoal._runtime.devices import Device, backend_of
-from shoal._runtime.operations import Launch, Operation
-from shoal._runtime.views import View
 
 # The error for a launch's two failure words, or None if they only call for a warning.
 Explain = Callable[[int, int], Exception | None]
@@ -25,7 +21,7 @@ last_cancel = [0]
 
 
 class PendingFailure:
-    """Work that may fail. Memory that it writes is in doubt, as is that of its `parents`.
+    """Work that may fail, and that nobody has waited for. `parents` are those of its inputs.
 
     `error` is there from when it is known until it is raised.
     """
@@ -46,27 +42,21 @@ class PendingFailure:
             control.forget_failures()
 
 
-class _Launched(PendingFailure):
+class Launched(PendingFailure):
+    """A launch that can fail, and reports that in its control block."""
+
     __slots__ = ("control", "explain", "launch_id", "watch")
 
-    def __init__(self, watch: "Watch", launch: Launch, explain: Explain) -> None:
+    def __init__(
+        self, watch: "Watch", launch_id: int, control: ControlBlock, explain: Explain
+    ) -> None:
         super().__init__()
-        self.watch, self.control, self.explain = watch, launch.control, explain
-        self.launch_id = id(launch)  # the launch itself would keep its arrays
+        self.watch, self.control, self.explain = watch, control, explain
+        self.launch_id = launch_id  # the launch itself would keep its arrays
 
     def poll(self) -> None:
         if not self.is_settled and self.control.failures() is not None:
             self.watch.settle()
-
-
-class _Cancelled(PendingFailure):
-    __slots__ = ()
-
-
-class AlwaysValid(NamedTuple):
-    """Stands for the owner of memory that is of use whether or not its last write has run."""
-
-    owner: object
 
 
 class Captured(PendingFailure):
@@ -81,28 +71,28 @@ class Captured(PendingFailure):
 
 
 class Watch:
-    """One stream's outcomes. `replays` have been launched since it was last asked."""
+    """One stream's pending failures. `replays` have been launched since it was last asked."""
 
     def __init__(self, device: Device) -> None:
         self.replays: set[PendingFailure] = set()
         self.cancelled: list[range] = []  # tickets
         self.error: BaseException | None = None  # the first that its backlog has met
         self._device = device
-        self._pending: deque[_Launched] = deque()
+        self._pending: deque[Launched] = deque()
         self._failed: list[PendingFailure] = []
         self._lock = new_lock()
 
-    def add(self, launch: Launch, explain: Explain) -> PendingFailure:
-        outcome = _Launched(self, launch, explain)
+    def add(self, launch_id: int, control: ControlBlock, explain: Explain) -> PendingFailure:
+        failure = Launched(self, launch_id, control, explain)
         with self._lock:
             pending = self._pending
             while pending and (words := pending[0].control.failures()) is not None:
                 self._take(pending[0], words != (0, 0))
-            pending.append(outcome)
-        return outcome
+            pending.append(failure)
+        return failure
 
-    def add_replay(self, outcome: PendingFailure) -> None:
-        self.replays.add(outcome)
+    def add_replay(self, failure: PendingFailure) -> None:
+        self.replays.add(failure)
 
     def add_error(self, error: BaseException) -> None:
         self.error = self.error or error
@@ -141,18 +131,18 @@ class Watch:
         with self._lock:
             self.settle()
             dropped, self._pending = self._pending, deque()
-        for outcome in dropped:
-            outcome.is_settled = True
-        return [outcome.control for outcome in dropped]
+        for failure in dropped:
+            failure.is_settled = True
+        return [failure.control for failure in dropped]
 
-    def forget_unlaunched(self, ended: Sequence[Operation]) -> None:
+    def forget_unlaunched(self, ended: Sequence[object]) -> None:
         """An interrupt may have come between watching a launch, making it and its report."""
         with self._lock:
             self.settle()
-            for outcome in self._pending.copy():
-                if outcome.launch_id in map(id, ended):
-                    outcome.control.reset()
-                    self._take(outcome)
+            for failure in self._pending.copy():
+                if failure.launch_id in map(id, ended):
+                    failure.control.reset()
+                    self._take(failure)
 
     def is_settled(self) -> bool:
         self.settle()
@@ -160,78 +150,29 @@ class Watch:
 
     def settle(self) -> None:
         with self._lock:
-            for outcome in self._pending.copy():
-                if outcome.control.failures() is not None:
-                    self._take(outcome)
+            for failure in self._pending.copy():
+                if failure.control.failures() is not None:
+                    self._take(failure)
 
-    def _take(self, outcome: _Launched, may_have_failed: bool = True) -> None:
+    def _take(self, failure: Launched, may_have_failed: bool = True) -> None:
         """Up to its last two steps, it can be done again."""
         if may_have_failed:
-            outcome.take_failure(outcome.control, outcome.explain)
-        if outcome.error and len(self._failed) < _MOST_KEPT:
-            self._failed.append(outcome)
-        outcome.parents, outcome.is_settled = outcome.parents and _open(outcome.parents), True
-        self._pending.remove(outcome)
-        backend_of(self._device).recycle_control(outcome.control)
+            failure.take_failure(failure.control, failure.explain)
+        if failure.error and len(self._failed) < _MOST_KEPT:
+            self._failed.append(failure)
+        failure.parents, failure.is_settled = failure.parents and still_open(failure.parents), True
+        self._pending.remove(failure)
+        backend_of(self._device).recycle_control(failure.control)
 
 
-def follow(operation: Operation, own: PendingFailure | None) -> None:
-    """Pass the pending_failures of what an operation reads on to what it writes."""
-    if last_cancel[0]:
-        _follow_cancels(operation)
-    pending_failures: tuple[PendingFailure, ...] = ()
-    for view in operation.reads:
-        pending_failures += view.memory.pending_failures
-    if own is None and not pending_failures:
-        return
-    if isinstance(own, _Launched):
-        own.parents, pending_failures = pending_failures and _open(pending_failures), (own,)
-    elif own is not None:
-        pending_failures += (own,)
-    for view in operation.writes:
-        memory = view.memory
-        is_first = not memory.pending_failures and type(own) is _Launched
-        memory.pending_failures = (
-            pending_failures if is_first else _open((*memory.pending_failures, *pending_failures))
-        )
-
-
-def raise_upstream(finished: Sequence[Operation]) -> None:
-    """Raise what failed, on any stream, on the way to the arrays of finished operations."""
-    doubted = []
-    for operation in finished:
-        for view in (*operation.reads, *operation.writes):
-            if view.memory.pending_failures:
-                doubted.append(view.memory)
-    if not doubted:
-        return
-    found: dict[PendingFailure, None] = {}
-    for memory in doubted:
-        pending = list(memory.pending_failures)
-        while pending:
-            if (outcome := pending.pop()) not in found:
-                found[outcome] = None
-                outcome.poll()
-                pending += outcome.parents
-    failed = [outcome for outcome in found if outcome.error]
-    # The one that is raised goes last, so that an interrupt cannot lose it.
-    for memory in doubted:
-        memory.pending_failures = tuple(failed[-1:])
-    for outcome in failed[:-1]:
-        outcome.error = None
-    if failed:
-        error, failed[-1].error = failed[-1].error, None
-        raise error  # type: ignore[misc]
-
-
-def raise_first(outcomes: Iterable[PendingFailure]) -> None:
-    if (failed := first_failed(outcomes)) is not None:
+def raise_first(failures: Iterable[PendingFailure]) -> None:
+    if (failed := first_failed(failures)) is not None:
         error, failed.error = failed.error, None
         raise error  # type: ignore[misc]
 
 
-def print_first(outcomes: Iterable[PendingFailure], subject: str) -> None:
-    if (failed := first_failed(outcomes)) is not None:
+def print_first(failures: Iterable[PendingFailure], subject: str) -> None:
+    if (failed := first_failed(failures)) is not None:
         text = "".join(traceback.format_exception(failed.error)).rstrip()
         tell(f"{subject} failed, and no read or synchronize() raised it:\n{text}")
 
@@ -241,48 +182,22 @@ def tell(message: str) -> None:
         sys.stderr.write(f"shoal: {message}\n")
 
 
-def first_failed(outcomes: Iterable[PendingFailure]) -> PendingFailure | None:
-    for outcome in outcomes:
-        outcome.poll()
-        if outcome.error is not None:
-            return outcome
+def first_failed(failures: Iterable[PendingFailure]) -> PendingFailure | None:
+    for failure in failures:
+        failure.poll()
+        if failure.error is not None:
+            return failure
     return None
 
 
-def _open(outcomes: Iterable[PendingFailure]) -> tuple[PendingFailure, ...]:
+def still_open(failures: Iterable[PendingFailure]) -> tuple[PendingFailure, ...]:
     """Those that may still raise something."""
     running: dict[PendingFailure, None] = {}
     failed: dict[PendingFailure, None] = {}
-    for outcome in outcomes:
-        for each in (*outcome.parents, outcome) if outcome.is_settled else (outcome,):
+    for failure in failures:
+        for each in (*failure.parents, failure) if failure.is_settled else (failure,):
             if not each.is_settled:
                 running[each] = None
             elif each.error and len(failed) < _MOST_KEPT:
                 failed[each] = None
     return (*running, *failed)
-
-
-def _follow_cancels(operation: Operation) -> None:
-    for view in operation.reads:
-        _note_cancellation(view)
-    read = [view.memory for view in operation.reads]
-    for view in operation.writes:
-        if view.nbytes < getattr(view.owner, "nbytes", 0):
-            _note_cancellation(view)
-        elif (memory := view.memory).pending_failures and memory not in read:
-            memory.pending_failures = (
-                *(each for each in memory.pending_failures if type(each) is not _Cancelled),
-            )
-
-
-def _note_cancellation(view: View) -> None:
-    if (memory := view.memory).writer is None or type(view.owner) is AlwaysValid:
-        return
-    stream, ticket = memory.writer
-    if (cancelled := stream._watch.cancelled) and any(ticket in each for each in cancelled):
-        error = StreamError(
-            "Ctrl-C or a fork cancelled work that was to write this array, or one that it was "
-            "computed from, so its values may be wrong. Compute it again."
-        )
-        memory.readers.setdefault(stream, ticket)  # a write must still wait for it to stop
-        memory.pending_failures, memory.writer = (*memory.pending_failures, _Cancelled(error)), None

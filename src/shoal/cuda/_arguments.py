@@ -11,15 +11,17 @@ import numpy as np
 from shoal._backends.cuda.handwritten import Parameter
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from shoal._ir.types import can_cast_same_kind
-from shoal._kernel.batch import require_writable
+from shoal._kernel.binding.batch import require_writable
+from shoal._runtime.bridges import Library, library_of, view_of
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.libraries import Library, library_of, view_of
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal._runtime.views import View
 
 
 @dataclass
 class Use:
+    """An array that a launch reads, and perhaps writes."""
+
     array: Any
     library: Library
     view: View
@@ -27,6 +29,8 @@ class Use:
 
 
 class Bound:
+    """The arguments of one launch, checked against the C++ parameters."""
+
     def __init__(
         self,
         name: str,
@@ -60,7 +64,8 @@ class Bound:
         self._refuse_shared_host_memory()
 
     def words(self) -> list[int | bytes]:
-        return [value.view.pointer if isinstance(value, Use) else value for value in self._values]
+        """With 0 for each address."""
+        return [0 if isinstance(value, Use) else value for value in self._values]
 
     def pointers(self) -> list[tuple[int, int]]:
         """For each address, its place among the words and among the uses."""
@@ -136,6 +141,7 @@ def _bytes_of(parameter: Parameter, value: Any, name: str) -> bytes:
 
 def _converted(parameter: Parameter, value: Any, name: str) -> np.ndarray[Any, Any]:
     assert parameter.dtype is not None
+    note_read_on_host(value)
     given = view_of(library_of(value), value, name).as_numpy()
     is_integer = given.dtype.kind in "iu" and parameter.dtype.kind in "iu"
     if given.size and not is_integer and not can_cast_same_kind(given.dtype, parameter.dtype):

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
-from shoal._array.array import Array
+from shoal._array.array import Array, array_of
 from shoal._array.creation import checked_shape
 from shoal._array.moving import checked_dtype
 from shoal._backends.cuda import driver, executable
@@ -16,7 +16,8 @@ from shoal._errors import ArgumentValueError, StreamError
 from shoal._graph.foreign import release_pools
 from shoal._ir.program import MAX_SAMPLES
 from shoal._runtime import compiled
-from shoal._runtime.allocation import empty_pools
+from shoal._runtime.bridges import lent_memory
+from shoal._runtime.channels import default_channel
 from shoal._runtime.devices import (
     CPU,
     Device,
@@ -25,8 +26,8 @@ from shoal._runtime.devices import (
     gpu_holding,
     started_gpus,
 )
-from shoal._runtime.libraries import lent_memory
-from shoal._runtime.streams import Stream, named_stream
+from shoal._runtime.pools import empty_pools
+from shoal._runtime.streams import Stream, named_channel
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.timeline import is_any_capturing, tidy
 from shoal._runtime.views import Shape, View, dense_strides
@@ -98,7 +99,7 @@ def from_pointer(
     if pointer % element.itemsize:
         raise ArgumentValueError(f"The address {pointer:#x} is not aligned for {element}.")
     device = Device(f"cuda:{gpu_holding(pointer)}")
-    home = named_stream(stream, device) or Stream.default(device)
+    home = named_channel(stream, device) or default_channel(device)
     view = View(device, pointer, shape, steps, element, lent_memory(home), owner)
     start, end = view.span()
     if view.size and not (start >= 0 and end < 2**64 and driver.is_device_memory(start, end)):
@@ -106,7 +107,7 @@ def from_pointer(
             f"The {end - start:,} bytes at {start:#x} are not all in an allocation on a GPU. Check "
             "the address, the shape and the type; for host memory use shoal.asarray."
         )
-    return Array._of(view)
+    return array_of(view)
 
 
 def cuda_backend(device: Device) -> CudaBackend:

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._backends.cuda import handwritten
 from shoal._backends.cuda.compiler import CudaCompiler
@@ -18,16 +18,19 @@ from shoal._errors import (
     GraphError,
     MissingNameError,
     SampleError,
+    failure_heading,
     suggestion,
 )
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task
+from shoal._kernel.dispatch import Dispatcher
+from shoal._kernel.submission import submission_for
+from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import index_and_code
 from shoal._runtime import compiled
+from shoal._runtime.bridges import Given
 from shoal._runtime.devices import Device, usual_capability
-from shoal._runtime.operations import Launch, Resizing
-from shoal._runtime.streams import Stream
-from shoal._runtime.views import View
+from shoal._runtime.launch import LaunchTemplate, Resizing
+from shoal._runtime.streams import Stream, channel_of
+from shoal._runtime.views import Shape, View
 from shoal.cuda._arguments import Bound
 from shoal.cuda._devices import MAX_BLOCK, cuda_backend
 
@@ -78,7 +81,7 @@ class Module:
             backend = cuda_backend(device)
             binary = self._binary(backend.capability)
             compiled.prepare_to_load(device)
-            self._loaded.setdefault(device, backend.load_module(binary))
+            self._loaded.setdefault(device, backend.handles.load_module(binary))
         return self._loaded[device]
 
     def _described(self, name: str) -> Description:
@@ -109,6 +112,7 @@ class Function:
     def __init__(self, module: Module, name: str, description: Description) -> None:
         self._module, self._name, self._description = module, name, description
         self._executables: dict[Device, handwritten.Executable] = {}
+        self._dispatcher = Dispatcher()
 
     def __call__(
         self,
@@ -128,37 +132,48 @@ class Function:
         `writes` lists it. They may also list arrays that the code reaches in other ways. `shared`
         is the dynamic shared memory of a block, in bytes.
         """
+        values = args, (n, max_block, grid, block, shared), reads, writes
+        if self._dispatcher.latest(None, stream, *values) is MISSED:
+            self._dispatcher.run(lambda _: self._launch(stream, *values), None, stream, *values)
+
+    def _launch(
+        self, stream: Any, args: Any, sizes: tuple[Any, ...], reads: Any, writes: Any
+    ) -> None:
         bound = Bound(self._name, self._description.parameters, args, reads, writes)
-        chosen = None if stream is None else Stream.adopt(stream)
+        chosen = None if stream is None else channel_of(stream)
         device = bound.device(chosen.device if chosen else None)
         executable, takes_count = self._executable(device), self._description.takes_count
-        geometry, count = _geometry(executable, n, max_block, grid, block, shared)
-        if takes_count and n is None:
+        geometry, count = _geometry(executable, *sizes)
+        if takes_count and sizes[0] is None:
             raise ArgumentTypeError(f"{self._name} has a shoal::Count, so launch it with n=.")
         if not count:
             return
-        task = Task(
+        call = submission_for(
             [], [Given(use.array, use.view, use.library) for use in bound.uses], device, chosen
         )
         copies: dict[tuple[int, int], View] = {}
         for use in sorted(bound.uses, key=lambda use: not use.is_written):
             if use.view.device is device or use.view.span() not in copies:
-                target = Given(use.array, use.view, use.library)
-                here = task.changed(target) if use.is_written else task.input(use.view)
+                here = call.changed(use.view) if use.is_written else call.input(use.view)
                 copies[use.view.span()] = here
             use.view = here if use.view.device is device else copies[use.view.span()]
         pointers = [(2 + at, operand) for at, operand in bound.pointers()]
         alignment = max((p.alignment for p in self._description.parameters), default=1)
         written = {at: use.view.shape for at, use in enumerate(bound.uses) if use.is_written}
-        launch = Launch(
-            _Recipe(self._name, executable, pointers, alignment, written, takes_count and count),
-            [use.view for use in bound.uses],
+        template = LaunchTemplate(
+            self._name,
+            executable,
             [geometry, count, *bound.words()],
-            [use.view for use in bound.uses],  # it may write only a part of an array
-            [use.view for use in bound.uses if use.is_written],
-            self._explain if self._description.can_fail else None,
+            pointers,
+            range(len(bound.uses)),  # it may write only a part of an array
+            list(written),
+            functools.partial(_resizing, written, takes_count and count),
+            explain=functools.partial(_explain, self._name, self._module._source)
+            if self._description.can_fail
+            else None,
+            alignment=alignment,
         )
-        task.submit([launch])
+        call.run([template.fill([use.view for use in bound.uses])])
 
     def __repr__(self) -> str:
         return f"<shoal.cuda.Function {self._name}>"
@@ -169,30 +184,26 @@ class Function:
             self._executables[device] = handwritten.Executable(context, module, self._description)
         return self._executables[device]
 
-    def _explain(self, count: int, first: int) -> SampleError:
-        index, line = index_and_code(first)
-        text = "".join(self._module._source.split("\n")[line - 1 : line]).strip()
-        others = f", as did {count - 1:,} more" if count > 1 else ""
-        message = f"Sample {index} of {self._name} failed{others}, at line {line}:\n    {text}"
-        return SampleError(message, index, count)
+
+def _explain(name: str, source: str, count: int, first: int) -> SampleError:
+    index, line = index_and_code(first)
+    text = "".join(source.split("\n")[line - 1 : line]).strip()
+    return SampleError(
+        f"{failure_heading(index, name, count)}, at line {line}:\n    {text}", index, count
+    )
 
 
-class _Recipe(NamedTuple):
-    name: str
-    executable: handwritten.Executable
-    pointers: list[tuple[int, int]]
-    alignment: int
-    written: dict[int, tuple[int, ...]]  # the shapes of those operands
-    bound: int  # the launch's `shoal::Count`, or 0 if it has none
-
-    def resizing(self, batched: Collection[int], length: int) -> Resizing:
-        if not self.bound or self.bound % length:
-            raise GraphError(
-                "its bound cannot change. Give it a parameter of type shoal::Count, and launch it "
-                f"with an n= that is a multiple of {length:,}"
-            )
-        derived = [at for at, shape in self.written.items() if shape[:1] == (length,)]
-        return Resizing([(COUNT_WORD, self.bound // length)], derived)
+def _resizing(
+    written: dict[int, Shape], bound: int, batched: Collection[int], length: int
+) -> Resizing:
+    """`written` has the shapes of those operands, and `bound` is the `shoal::Count`, or 0."""
+    if not bound or bound % length:
+        raise GraphError(
+            "its bound cannot change. Give it a parameter of type shoal::Count, and launch it "
+            f"with an n= that is a multiple of {length:,}"
+        )
+    derived = [at for at, shape in written.items() if shape[:1] == (length,)]
+    return Resizing([(COUNT_WORD, bound // length)], derived)
 
 
 def _geometry(

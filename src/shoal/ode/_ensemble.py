@@ -1,30 +1,40 @@
 """What both solvers do on the host: bind the caller's arrays, make a kernel and run it."""
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from shoal._array import moving
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
-from shoal._ir import program
+from shoal._frontend.entry import OrIfFailed
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
-from shoal._ir.types import FLOAT32, FLOAT64, INT64, DType, category
-from shoal._kernel import batch
-from shoal._kernel.kernel import Kernel, kernel
+from shoal._ir.types import FLOAT32, FLOAT64, DType, category
+from shoal._kernel.binding import batch
+from shoal._kernel.binding.signature import FunctionSignature, Parameter
+from shoal._kernel.definition import Definition
+from shoal._kernel.dispatch import Dispatcher
+from shoal._kernel.kernel import call, kernel
 from shoal._kernel.options import NO_STEP_LIMIT, Options
-from shoal._kernel.signature import Parameter, Signature
-from shoal._kernel.task import Task, given
-from shoal._runtime.threading_state import not_recording, this_thread
+from shoal._kernel.submission import submission_for
+from shoal._kernel.warm.text import MISSED
+from shoal._passes.failures import Report
+from shoal._runtime.allocation import uploaded
+from shoal._runtime.bridges import given
+from shoal._runtime.streams import stream_for
+from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved
+from shoal._runtime.transcript import Origin
 from shoal._runtime.views import Shape, View
 from shoal.ode import _precision as precision
 from shoal.ode._outputs import Setup
 from shoal.ode._solution import Solution, Status
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
+_FAILED = int(Status.FAILED)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
@@ -43,8 +53,12 @@ class Ensemble:
         args: Any,
         accuracy: precision.Accuracy,
         options: dict[str, Any],
+        is_noted: bool,
     ) -> None:
-        self._options = Options().updated(options)
+        """`is_noted` is as in `Dispatcher.run`, for values that start with `t_span` and `args`."""
+        self._options, self._is_noted = Options().updated(options), is_noted
+        self._has_own_ends = type(t_span) in (tuple, list)
+        note_read_on_host(None if self._has_own_ends else t_span, t_eval)
         if self._options.over is not None:
             raise ArgumentValueError("A solver makes new results, so it takes no over=.")
         try:
@@ -77,25 +91,37 @@ class Ensemble:
         self._times = None if times is None else self._within_span(times)
 
     def solve(
-        self, integrate: Callable[..., Any], problem: Any, settings: list[Input], events: int | None
+        self,
+        integrate: Callable[..., Any],
+        problem: Any,
+        settings: list[Input],
+        events: int | None,
+        origins: Mapping[str, Origin],
     ) -> Solution:
-        """Run `integrate(problem, setup, t0, t1, y0, times, y, max_steps, *settings, *args)`."""
-        task, state, options = self._task, (self.size,), self._options
+        """Run `integrate(problem, setup, t0, t1, y0, times, y, max_steps, *settings, *args)`.
+
+        `origins` are those of the ends and settings that the solver itself has not looked at.
+        """
+        submission, state, options = self._submission, (self.size,), self._options
         dtype = _in_width(self._result, self.is_complex)
-        forms: list[tuple[Shape, DType]] = [((), self._result), (state, dtype)]
-        forms = [*forms, ((), np.dtype(np.int8)), ((), INT64), ((), INT64), *forms * (events or 0)]
-        out = [task.new(self._shape + own, dtype) for own, dtype in forms]
-        success = task.new(self._shape, np.dtype(bool))
+        point: list[tuple[Shape, DType]] = [((), self._result), (state, dtype)]
+        counts = [((), np.dtype(each)) for each in (np.int8, bool, np.int64, np.int64)]
+        forms = [*point, *counts, *point * (events or 0)]
+        out = [submission.result(self._shape + own, dtype) for own, dtype in forms]
         times = None if self._times is None or not len(self._times) else self._times
         columns = 1 if self._times is None else len(self._times)
-        y = task.new((*self._shape, self.size, columns), dtype)
-        stream = task.stream if y.device is task.device else None
+        y = submission.result((*self._shape, self.size, columns), dtype)
         if times is not None:
-            moving.assign(y, np.nan, stream)
+            _not_a_number.options(
+                stream=submission.channel if y.device is submission.device else None
+            )(out=y)
+        if self._times is None:
+            out.append(y.reshaped(out[1].shape))
         is_wider = 0 < max(self._widths.values(), default=0) < self.real.itemsize
         inputs: list[Input] = [
             ("problem", STATIC, problem),
             ("setup", STATIC, self._setup()),
+            ("repeats_state", STATIC, self._times is None),
             ("widened", STATIC, tuple(map(self._widened, self._args))),
             # The widest array sets the type of a kernel's Python floats.
             ("width", NUMBER, self._constant(np.zeros((), self.real)) if is_wider else None),
@@ -115,22 +141,52 @@ class Ensemble:
             *settings,
             *self._args,
         ]
-        solver = _kernel(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
-        configured = Kernel(solver._definition, options).options(
-            max_steps=None, device=options.target or task.device, n=None
+        definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
+        # A call that must wait does so on the stream that has the work.
+        stream = (
+            stream_for(submission.channel)
+            if submission.waits and not options.executor
+            else options.stream
         )
-        values = [
-            self._converted(value) if a.role in PER_SAMPLE else value for _, a, value in inputs
-        ]
-        ended = configured.run(*values, out=tuple(out)).status
-        _conclude.options(stream=stream)(ended, out[2], out=(out[2], success))
-        if self._times is None:
-            moving.assign(y.reshaped(out[1].shape), out[1], stream)
-        t_final, y_final, status, steps, evaluations, *found = map(task.finished, out)
+        options = dataclasses.replace(
+            options,
+            device=options.target or submission.device,
+            stream=stream,
+            max_steps=None,
+            n=None,
+        )
+        values = [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
+        known = self._origins(origins) if self._is_noted else {}
+        places = {at: known[name] for at, (name, _, _) in enumerate(inputs) if name in known}
+        call(
+            definition,
+            options,
+            definition.signature.parameters,
+            values,
+            tuple(out),
+            Report.NOTHING,
+            places,
+        )
+        if submission.waits:
+            submission.run()
+        t_final, y_final, status, success, steps, evaluations, *found, y = submission.results()
         crossings = (None, None) if events is None else (found[::2], found[1::2])
-        y, success = task.finished(y), task.finished(success)
         t = None if self._times is None else self._times.astype(self._result)
+        if (transcript := this_thread.transcript) is not None and t is not None:
+            transcript.constants.append(t)
         return Solution(t, y, t_final, y_final, status, success, steps, evaluations, *crossings)
+
+    def _origins(self, given: Mapping[str, Origin]) -> dict[str, Origin]:
+        """Of the numbers that may change with no change to the precision or to a check."""
+        is_single, origins = self._result == FLOAT32, dict(given)
+        if is_single or self._times is not None or not self._has_own_ends:
+            origins = {name: each for name, each in given.items() if name not in ("t0", "t1")}
+        for at, (name, _, value) in enumerate(self._args):
+            origin = Origin((1, at))
+            if is_single and isinstance(value, float | complex):
+                origin = origin.within(*precision.single_range(value.real))
+            origins[name] = origin
+        return origins
 
     def _bind(self, inputs: Sequence[Input]) -> None:
         arrays, tables, layouts = [], [], []
@@ -155,7 +211,7 @@ class Ensemble:
         self._shape = batch.batch_shape(layouts, self._options.n)
         # The workers' device need not exist here.
         device = self._options.target if self._options.executor is None else None
-        self._task = Task(arrays, tables, device, self._options.stream)
+        self._submission = submission_for(arrays, tables, device, self._options.stream)
 
     def setting(self, name: str, value: Any) -> Input:
         """None, one number, or one for each component, which all samples share."""
@@ -173,16 +229,21 @@ class Ensemble:
         return name, Annotation(Role.ARRAY, array.shape), self._constant(array)
 
     def _constant(self, array: np.ndarray[Any, Any]) -> Any:
-        """A graph uploads nothing, so it gets a copy that is already on its device."""
-        if this_thread.recorder is None:
+        """An array of the solver's own. A graph or a warm call needs it on the device."""
+        submission, transcript = self._submission, this_thread.transcript
+        is_kept = transcript and submission.home is submission.device and not self._options.executor
+        if not (is_kept or this_thread.recorder):
             return array
-        with not_recording():
-            return asarray(array.copy(), self._task.device)
+        view = unobserved(uploaded, array.copy(), submission.device)
+        if transcript is not None:
+            transcript.kept.append(view)
+        return view
 
     def _converted(self, value: Any) -> Any:
         """A list of floats takes the type of the arrays beside it."""
         if not isinstance(value, list | tuple | range):
             return value
+        note_read_on_host(value)
         array = np.asarray(value)
         types = {"f": self.real, "c": _in_width(self.real, is_complex=True)}
         return self._constant(array.astype(types.get(array.dtype.kind, array.dtype)))
@@ -194,6 +255,7 @@ class Ensemble:
             view.as_numpy() if isinstance(value, _PLAIN) and view.dtype.kind in "biuf" else None
             for value, view in ends
         ]
+        note_read_on_host(*(value for value, _ in ends if isinstance(value, _PLAIN)))
         has_unseen_integers = any(
             not isinstance(value, _PLAIN) and view.dtype.kind in "iu" for value, view in ends
         )
@@ -289,16 +351,24 @@ def _annotations(function: Any, args: tuple[Any, ...]) -> list[Annotation]:
             function = function.__call__
         else:
             return [NUMBER] * len(args)
-    parameters = Signature(function, {}).bind((*[None] * leading, *args), keywords)[0]
+    parameters = FunctionSignature(function, {}).bind((*[None] * leading, *args), keywords)[0]
     return [parameter.annotation for parameter in parameters[leading:]]
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(
+def _solver(
     integrate: Callable[..., Any], parameters: tuple[tuple[str, Annotation], ...]
-) -> Kernel:
+) -> Definition:
     def solve(
-        problem: Any, setup: Setup, widened: Any, width: Any, t0: Any, t1: Any, y0: Any, *rest: Any
+        problem: Any,
+        setup: Setup,
+        repeats_state: bool,
+        widened: Any,
+        width: Any,
+        t0: Any,
+        t1: Any,
+        y0: Any,
+        *rest: Any,
     ) -> Any:
         own = len(rest) - len(widened)
         args = [
@@ -306,15 +376,28 @@ def _kernel(
             for x, wide in zip(rest[own:], widened, strict=True)
         ]
         start = setup.real(t0), setup.real(t1), y0.astype(setup.state)
-        return integrate(problem, setup, *start, *rest[:own], *args)
+        t, y, status, *others = integrate(problem, setup, *start, *rest[:own], *args)
+        results = t, y, OrIfFailed(status, _FAILED), status >= 0, *others
+        return (*results, y) if repeats_state else results
 
     kind = inspect.Parameter.POSITIONAL_ONLY
     declared = [inspect.Parameter(name, kind, annotation=each) for name, each in parameters]
     solve.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
-    return kernel(solve)
+    return Definition(solve)  # type: ignore[arg-type]
 
 
 @kernel
-def _conclude(ended: Any, status: Any) -> Any:
-    status = status if ended == program.Status.DONE else np.int8(Status.FAILED)
-    return status, status >= 0
+def _not_a_number() -> float:
+    return math.nan
+
+
+def solution(
+    dispatcher: Dispatcher, planned: Callable[..., Solution], options: dict[str, Any], *values: Any
+) -> Solution:
+    """By a warm call, or else by `planned(*values, options, is_noted)`."""
+    stream = options.pop("stream", None)
+    found: Solution = dispatcher.latest(None, stream, *values, options)
+    if found is MISSED:
+        run = functools.partial(planned, *values, {**options, "stream": stream})
+        found = dispatcher.run(run, None, stream, *values, options)
+    return found

@@ -10,13 +10,19 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
+from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
-from shoal.ode._ensemble import Ensemble, Input, checked_function
+from shoal._runtime.threading_state import note_read_on_host, this_thread
+from shoal._runtime.transcript import Origin
+from shoal.ode._ensemble import Ensemble, Input, checked_function, solution
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Event
 from shoal.ode._precision import Accuracy, least_rtol
 from shoal.ode._solution import Solution
 from shoal.ode._stepping import Problem, integrate
+
+_SOLVES = Dispatcher()
+_ENDS = {"t0": Origin((0, 0)), "t1": Origin((0, 1))}
 
 
 def solve_ivp(
@@ -41,6 +47,29 @@ def solve_ivp(
     "Tsit5", "DOP853", "Rodas" for stiff systems, and "RK4" with a fixed `max_step`. `options` are
     those of a kernel; `max_steps` counts attempted steps.
     """
+    settings = rtol, atol, first_step, max_step
+    return solution(
+        _SOLVES, _planned, options, t_span, args, fun, y0, method, t_eval, events, jac, *settings
+    )
+
+
+def _planned(
+    t_span: Any,
+    args: Any,
+    fun: Any,
+    y0: Any,
+    method: Any,
+    t_eval: Any,
+    events: Any,
+    jac: Any,
+    rtol: Any,
+    atol: Any,
+    first_step: Any,
+    max_step: Any,
+    options: dict[str, Any],
+    is_noted: bool,
+) -> Solution:
+    note_read_on_host(rtol, atol, None if callable(jac) else jac)
     if not isinstance(method, str) or method not in METHODS:
         advice = ' For a stiff system, use "Rodas".' * (method in ("Radau", "BDF", "LSODA"))
         raise ArgumentValueError(
@@ -63,7 +92,7 @@ def solve_ivp(
     functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
     longest = first_step if method == "RK4" and first_step else max_step
     accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method == "Rodas")
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, accuracy, options)
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, accuracy, options, is_noted)
     if accuracy.rtol < (least := least_rtol(ensemble.real)):
         warn_of_accuracy(f"rtol is below what {ensemble.real} can meet, so {least:.2g} is used.")
     is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)
@@ -74,7 +103,9 @@ def solve_ivp(
         ensemble.setting("first_step", first_step),
         ensemble.setting("max_step", max_step),
     ]
-    return ensemble.solve(integrate, problem, settings, None if listed is None else len(listed))
+    return ensemble.solve(
+        integrate, problem, settings, None if listed is None else len(listed), _ENDS
+    )
 
 
 def positive(value: Any, name: str) -> float:
@@ -107,10 +138,18 @@ def _tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
     )
 
 
+def _attribute(event: Any, name: str) -> Any:
+    """It may be set anew between two calls."""
+    value = (read := functools.partial(getattr, event, name, 0))()
+    if (transcript := this_thread.transcript) is not None:
+        transcript.dependencies.append((read, value))
+    return value
+
+
 def _events(events: Any) -> tuple[Event, ...]:
     found = []
     for event in events if isinstance(events, list | tuple) else [events]:
-        limit, direction = getattr(event, "terminal", 0) or 0, getattr(event, "direction", 0)
+        limit, direction = _attribute(event, "terminal") or 0, _attribute(event, "direction")
         if not isinstance(direction, numbers.Real) or direction != direction:
             raise ArgumentValueError(f"An event's direction is -1, 0 or 1, not {direction!r}.")
         if not isinstance(limit, numbers.Real | np.bool_) or limit < 0 or limit % 1:

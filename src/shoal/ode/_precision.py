@@ -114,6 +114,11 @@ def float32_holds(values: Sequence[Any]) -> bool:
     return True
 
 
+def single_range(number: float) -> tuple[float, float]:
+    """The numbers of the same sign that `float32_holds`."""
+    return (_TINY, _LARGEST) if number > 0 else (-_LARGEST, -_TINY)
+
+
 def lost_span(start: float, end: float) -> str:
     """A sentence that says so, if rounding to float32 changes the length of a span."""
     with np.errstate(over="ignore"):

@@ -9,8 +9,10 @@ import numpy as np
 from shoal._errors import ArgumentValueError
 from shoal._frontend.sweeps import watching
 from shoal._ir.annotations import Annotation, Role
+from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
-from shoal.ode._ensemble import Ensemble, Input, checked_function
+from shoal._runtime.transcript import Origin
+from shoal.ode._ensemble import Ensemble, Input, checked_function, solution
 from shoal.ode._ivp import positive
 from shoal.ode._outputs import Saver, Setup, called, checked
 from shoal.ode._precision import Accuracy
@@ -20,9 +22,12 @@ from shoal.ode._solution import Solution, Status
 _ACCURACY = Accuracy(rtol=1e-3, atol=math.inf, max_step=math.inf)
 # The roundings of so many steps in float32 come to 0.01% at worst.
 _MOST_PLAIN_STEPS = 2000
+_SOLVES = Dispatcher()
 
 
 class _Problem(NamedTuple):
+    """What is fixed at compile time."""
+
     drift: Callable[..., Any]
     diffusion: Callable[..., Any]
     is_milstein: bool
@@ -47,11 +52,29 @@ def solve_sde(
     Each component has its own Wiener process. The method is "Euler" or "Milstein". `seed` is an
     integer or a `shoal.rng`, and the rest is as for `solve_ivp`.
     """
+    return solution(
+        _SOLVES, _planned, options, t_span, args, seed, drift, diffusion, y0, method, t_eval, dt
+    )
+
+
+def _planned(
+    t_span: Any,
+    args: Any,
+    seed: Any,
+    drift: Any,
+    diffusion: Any,
+    y0: Any,
+    method: Any,
+    t_eval: Any,
+    dt: Any,
+    options: dict[str, Any],
+    is_noted: bool,
+) -> Solution:
     if method not in ("Euler", "Milstein"):
         raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
     seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
     functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, _ACCURACY, options)
+    ensemble = Ensemble(functions, t_span, y0, t_eval, args, _ACCURACY, options, is_noted)
     if ensemble.is_complex:
         raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
     if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:
@@ -64,7 +87,7 @@ def solve_sde(
         ensemble.real == np.float32 and not 0 < ensemble.length <= _MOST_PLAIN_STEPS * dt
     )
     problem = _Problem(*functions, method == "Milstein", bool(is_compensated))
-    return ensemble.solve(_integrate, problem, settings, None)
+    return ensemble.solve(_integrate, problem, settings, None, {"seed": Origin((2,))})
 
 
 def _integrate(

@@ -1,18 +1,18 @@
 """What the tensor operations share."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 from shoal._array import moving
-from shoal._backends.interface import Code
+from shoal._backends.interface import Code, Executable, LibraryCall
 from shoal._errors import ArgumentTypeError, GraphError
 from shoal._ir.program import HEADER
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task, given
+from shoal._kernel.submission import Submission
 from shoal._runtime import compiled
+from shoal._runtime.bridges import Given, given
 from shoal._runtime.devices import Device, backend_of
-from shoal._runtime.operations import Launch, Resizing
+from shoal._runtime.launch import Launch, LaunchTemplate, Resizing
 from shoal._runtime.views import Shape, View
 
 _T = TypeVar("_T")
@@ -48,9 +48,9 @@ def reshaped(view: View, shape: Shape) -> View | None:
         return None
 
 
-def packed(task: Task, view: View, dtype: DType | None = None) -> View:
-    """A contiguous copy on the task's device."""
-    return moving.copied(view, task.device, task.stream, dtype)
+def packed(call: Submission, view: View, dtype: DType | None = None) -> View:
+    """A contiguous copy on the call's device."""
+    return moving.copied(view, call.device, call.channel, dtype)
 
 
 _cooperative: dict[tuple[Any, ...], Any] = {}
@@ -64,39 +64,38 @@ def cooperative(name: str, device: Device, dtypes: tuple[DType, ...], length: in
     return _cooperative[key]
 
 
-class Recipe(NamedTuple):
-    """`scaled` has the words that follow a cut of the first operand, with their present values.
-
-    The third operand is the result.
-    """
-
-    name: str
-    executable: Any
-    pointers: list[tuple[int, int]]
-    scaled: dict[int, int]
-    may_cut: Collection[int] = (0, 2)
-    alignment: int = 1
-
-    def resizing(self, batched: Collection[int], length: int) -> Resizing:
-        if any(at not in self.may_cut for at in batched) or any(
-            n % length for n in self.scaled.values()
-        ):
-            raise GraphError("only the first axis of its first argument and its result can be cut")
-        return Resizing([(at, value // length) for at, value in self.scaled.items()], [2])
-
-
 def launch(
-    recipe: Recipe,
+    name: str,
+    executable: Executable,
     count: int,
     words: Sequence[Any],
-    reads: list[View],
-    writes: list[View],
+    writes: Sequence[View],
+    scaled: Mapping[int, int],
+    may_cut: Collection[int] = (0, 2),
     total: int = 0,
 ) -> Launch:
-    """Each view among the words, which follow the header, is an operand, given by its address."""
-    operands = [word for word in words if isinstance(word, View)]
-    places = [len(HEADER) + at for at, word in enumerate(words) if isinstance(word, View)]
-    header = [0, count, total, 0, 0, 0, 0, 0]
-    numbers = [word.pointer if isinstance(word, View) else word for word in words]
-    recipe = recipe._replace(pointers=list(zip(places, range(len(places)), strict=True)))
-    return Launch(recipe, operands, header + numbers, reads, writes)
+    """Each view among the words, which follow the header, is an operand. The third is the result.
+
+    `scaled` has the words that follow when a graph cuts the operands in `may_cut`, with their
+    present values.
+    """
+
+    def resizing(batched: Collection[int], length: int) -> Resizing:
+        if any(at not in may_cut for at in batched) or any(n % length for n in scaled.values()):
+            raise GraphError("only the first axis of its first argument and its result can be cut")
+        return Resizing([(at, value // length) for at, value in scaled.items()], [2])
+
+    places = [at for at, word in enumerate(words) if isinstance(word, View)]
+    operands = [words[at] for at in places]
+    written = [at for at, view in enumerate(operands) if at >= 2 and view in writes]
+    template = LaunchTemplate(
+        name,
+        executable,
+        [0, count, total, 0, 0, 0, 0, 0, *(0 if isinstance(x, View) else x for x in words)],
+        [(len(HEADER) + word, at) for at, word in enumerate(places)],
+        [at for at in range(len(operands)) if at not in written],
+        written,
+        resizing,
+        alignment=executable.alignment if isinstance(executable, LibraryCall) else 1,
+    )
+    return template.fill(operands)

@@ -7,8 +7,9 @@ import numpy as np
 
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Static
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import kernel
-from shoal._kernel.task import Task, require_paired
+from shoal._kernel.submission import require_paired, submission_for
 from shoal.ops._common import first, floats, optional
 
 _GELU_SCALE = -2 * math.sqrt(2 / math.pi)
@@ -109,6 +110,7 @@ def gelu(x: Any, *, out: Any = None) -> Any:
     return activated("gelu", x, None, out=out)
 
 
+@dispatched
 def add_bias(x: Any, bias: Any, relu: bool = False, *, out: Any = None) -> Any:
     """Adds a bias for each channel of an NCHW array, or else for each entry of the last axis."""
     source, vector, target = floats(x, "x"), floats(bias, "bias"), optional(out)
@@ -119,10 +121,10 @@ def add_bias(x: Any, bias: Any, relu: bool = False, *, out: Any = None) -> Any:
             f"bias has shape {vector.view.shape}, but for x of shape {shape} it needs {wanted}."
         )
     require_paired(np.s_[:2] if is_image else np.s_[:], x=source, bias=vector)
-    task = Task([source, *target], [vector])
-    result = task.output(shape, source.view.dtype, first(target))
+    call = submission_for([source, *target], [vector])
+    result = call.output(shape, source.view.dtype, first(target))
     aligned = vector.view.indexed(np.s_[:, None, None]) if is_image else vector.view
-    activated.options(stream=task.stream)(
+    activated.options(stream=call.channel)(
         "relu" if relu else None, source.view, aligned, out=result
     )
-    return task.submit([])
+    return call.submit()

@@ -9,9 +9,10 @@ from shoal._array import moving
 from shoal._checks import whole_number
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Annotation, Role, Static
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import Kernel, kernel
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task
+from shoal._kernel.submission import submission_for
+from shoal._runtime.bridges import Given
 from shoal._runtime.views import require_axes
 from shoal.ops._common import first, floats, optional
 
@@ -20,27 +21,30 @@ _LARGEST_WINDOW = 64
 Pair = int | tuple[int, int]
 
 
+@dispatched
 def max_pool2d(x: Any, size: Pair, stride: Pair | None = None, *, out: Any = None) -> Any:
     """The greatest of each window. The stride is the size by default, and there is no padding."""
     return _pool(np.max, x, size, stride, out)
 
 
+@dispatched
 def avg_pool2d(x: Any, size: Pair, stride: Pair | None = None, *, out: Any = None) -> Any:
     """The mean of each window. The stride is the size by default, and there is no padding."""
     return _pool(np.mean, x, size, stride, out)
 
 
+@dispatched
 def upsample_nearest2d(x: Any, factor: Pair, *, out: Any = None) -> Any:
     """Each element, repeated a whole number of times down and across."""
     source, target, (down, across) = _image(x), optional(out), _pair(factor, "factor", 2**20)
     *leading, height, width = source.view.shape
-    task = Task([source, *target])
-    result = task.output(
+    call = submission_for([source, *target])
+    result = call.output(
         (*leading, height * down, width * across), source.view.dtype, first(target)
     )
     blocks = result.reshaped((*leading, height, down, width, across))
-    moving.assign(blocks, source.view.indexed(np.s_[..., None, :, None]), task.stream)
-    return task.submit([])
+    moving.assign(blocks, source.view.indexed(np.s_[..., None, :, None]), call.channel)
+    return call.submit()
 
 
 def _pool(reduction: Any, x: Any, size: Pair, stride: Pair | None, out: Any) -> Any:
@@ -50,16 +54,16 @@ def _pool(reduction: Any, x: Any, size: Pair, stride: Pair | None, out: Any) -> 
         raise ArgumentValueError(
             f"A window of {window} does not fit x's shape, {source.view.shape}."
         )
-    task = Task([source, *target])
-    image = task.input(source.view)
+    call = submission_for([source, *target])
+    image = call.input(source.view)
     every = np.lib.stride_tricks.sliding_window_view(
         image.as_numpy().view(f"u{image.dtype.itemsize}"), window, (-2, -1)
     )
     windows = image.like(every[..., ::down, ::across, :, :].view(image.dtype))
-    result = task.output(windows.shape[:-2], image.dtype, first(target))
-    task.begin()
-    _pooling(window).options(stream=task.stream)(reduction, windows, out=result)
-    return task.submit([])
+    result = call.output(windows.shape[:-2], image.dtype, first(target))
+    call.begin()
+    _pooling(window).options(stream=call.channel)(reduction, windows, out=result)
+    return call.submit()
 
 
 @functools.cache

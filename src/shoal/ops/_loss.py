@@ -11,23 +11,27 @@ from shoal._ir.fold import FoldKind
 from shoal._ir.nodes import Value, const
 from shoal._ir.program import Param
 from shoal._ir.types import common_dtype
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.recent import Recent
-from shoal._kernel.task import Task, given, require_paired
+from shoal._kernel.submission import require_paired, submission_for
 from shoal._primitives import algebra
 from shoal._primitives.addressing import INIT, LENGTH, SET, SOURCE, TARGET, Strides, Walk, walks
-from shoal._primitives.folds import add_levels, run
+from shoal._primitives.folds import add_levels
 from shoal._primitives.reducing import ReduceOrScan
+from shoal._primitives.sequences import LaunchSequence
 from shoal._primitives.stages import State
-from shoal._primitives.steps import Steps
+from shoal._runtime.bridges import given
 from shoal.ops._common import computed_in, floats
 
 # These take the places of operands that a plain sum does not use.
 _WANTED, _GRADIENT = INIT, SET
-_plans: Recent[Steps] = Recent(256)
+_plans: Recent[LaunchSequence] = Recent(256)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _SquaredError(ReduceOrScan):
+    """A sum whose first level reads two arrays, and writes the gradient."""
+
     wanted: Walk
     gradient: Walk
 
@@ -46,6 +50,7 @@ class _SquaredError(ReduceOrScan):
         return [const(self.types[0], 0)]
 
 
+@dispatched
 def mse_grad(y: Any, target: Any, *, out: Any = None) -> Any:
     """`2 * (y - target)` and the float32 sum of the squared differences, in one pass."""
     arrays = [floats(y, "y"), floats(target, "target")]
@@ -56,23 +61,23 @@ def mse_grad(y: Any, target: Any, *, out: Any = None) -> Any:
     if out is not None and not (isinstance(out, tuple) and len(out) == 2):
         raise ArgumentValueError("out is a pair, for the gradient and the sum. Either may be None.")
     outs = [None if each is None else given(each, "out") for each in out or (None, None)]
-    task = Task([*arrays, *filter(None, outs)])
-    gradient = task.output(shape, common_dtype(*dtypes), outs[0])
-    total = task.output((), computed_in(*dtypes), outs[1])
+    call = submission_for([*arrays, *filter(None, outs)])
+    gradient = call.output(shape, common_dtype(*dtypes), outs[0])
+    total = call.output((), computed_in(*dtypes), outs[1])
     if gradient.overlaps(total) or "c" in (gradient.dtype.kind, total.dtype.kind):
         raise ArgumentValueError("out needs two separate arrays of real numbers.")
     a, b = (
-        task.input(view, view.overlaps(gradient) and not view.is_same(gradient))
+        call.input(view, view.overlaps(gradient) and not view.is_same(gradient))
         for view in (each.view for each in arrays)
     )
-    key = task.device, shape, *((view.dtype, view.strides) for view in (a, b, gradient, total))
+    key = call.device, shape, *((view.dtype, view.strides) for view in (a, b, gradient, total))
     if (plan := _plans.get(key)) is None:
         views = {SOURCE: a, _WANTED: b, _GRADIENT: gradient}
         strides = {at: Strides(view.dtype, (), view.strides) for at, view in views.items()}
         strides[TARGET] = Strides(total.dtype, (), (0,) * len(shape))
         (reading, wanted, writing, summed), words = walks((), shape, (), strides)
         adding = algebra.named("sum", computed_in(*dtypes))
-        work = _SquaredError(
+        code = _SquaredError(
             adding,
             reading,
             summed,
@@ -83,10 +88,10 @@ def mse_grad(y: Any, target: Any, *, out: Any = None) -> Any:
             wanted=wanted,
             gradient=writing,
         )
-        plan = Steps("ops.mse_grad", task.device, partial(_cut, shape))
-        add_levels(plan, work, 1, words[LENGTH], words)
+        plan = LaunchSequence("ops.mse_grad", call.device, partial(_cut, shape))
+        add_levels(plan, code, 1, words[LENGTH], words)
         _plans.put(key, plan)
-    return run(plan, task, [a, total, b, gradient])
+    return plan.run(call, [a, total, b, gradient])
 
 
 def _cut(shape: tuple[int, ...], batched: Collection[int], words: Mapping[Param, int]) -> Any:

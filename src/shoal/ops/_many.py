@@ -10,11 +10,14 @@ from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import Accumulator
 from shoal._ir.types import BOOLEAN, INT64, category
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import kernel
 from shoal._kernel.merging import merged
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task, given
+from shoal._kernel.submission import submission_for
 from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges import Given, given
+from shoal._runtime.submitting import submit
+from shoal._runtime.threading_state import note_read_on_host
 from shoal.ops._common import first, optional
 
 
@@ -46,6 +49,7 @@ def tensors_of(arrays: Any, name: str) -> list[Given]:
     return found
 
 
+@dispatched
 def cast_many(
     tensors: Sequence[Any], dtype: DTypeLike | None = None, *, out: Any = None
 ) -> list[Any]:
@@ -56,20 +60,21 @@ def cast_many(
     ):
         raise ArgumentTypeError("cast_many needs either a float dtype, or out.")
     targets = None if out is None else _matching(out, sources)
-    task = Task([*sources, *(targets or ())])
+    call = submission_for([*sources, *(targets or ())])
     rows = []
     for at, (_, view, _) in enumerate(sources):
         wanted = view.dtype if dtype is None else moving.checked_dtype(dtype)
         rows.append(
             (
-                [task.input(view)],
-                [task.output(view.shape, wanted, targets[at] if targets else None)],
+                [call.input(view)],
+                [call.output(view.shape, wanted, targets[at] if targets else None)],
             )
         )
-    results = task.submit(merged(_cast, rows, task.device))
+    results = call.submit(merged(_cast, rows))
     return [results] if len(sources) == 1 else list(results)
 
 
+@dispatched
 def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: Any = None) -> Any:
     """Divides each tensor by `scale`, in place or into `out`, and returns a flag on the device.
 
@@ -85,23 +90,24 @@ def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: A
     ):
         raise ArgumentValueError("scale must be one real number, and flag an array of one element.")
     is_number = not divisor.library.names_results
-    task = Task([*sources, *targets, *flags], [] if is_number else [divisor])
-    found = task.output(
+    note_read_on_host(scale if is_number else None)
+    call = submission_for([*sources, *targets, *flags], [] if is_number else [divisor])
+    found = call.output(
         flags[0].view.shape if flags else (), BOOLEAN, first(flags), is_partial=True
     )
     by, count = (
-        float(scale) if is_number else task.input(divisor.view),
-        allocate((), INT64, task.stream),
+        float(scale) if is_number else call.input(divisor.view),
+        allocate((), INT64, call.channel),
     )
-    inputs = [task.input(each.view) for each in sources]
-    results = [task.changed(each, is_partial=False) for each in targets]
+    inputs = [call.input(each.view) for each in sources]
+    results = [call.changed(each.view, is_partial=False) for each in targets]
     rows = [([x, by, count, y], [y]) for x, y in zip(inputs, results, strict=True)]
-    launches = merged(_unscale, rows, task.device)
-    task.begin()
-    moving.assign(count, 0, task.stream)
-    task.stream._run(launches)
-    _is_set.options(stream=task.stream)(count, found if flags else None, out=found)
-    return task.submit([])
+    launches = merged(_unscale, rows)
+    call.begin()
+    moving.assign(count, 0, call.channel)
+    submit(call.channel, launches)
+    _is_set.options(stream=call.channel)(count, found if flags else None, out=found)
+    return call.submit()
 
 
 def _matching(out: Any, sources: list[Given]) -> list[Given]:

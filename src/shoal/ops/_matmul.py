@@ -11,14 +11,15 @@ from shoal._backends.interface import COUNT_WORD, PRODUCT_TILE, Product
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.program import HEADER, TOTAL
 from shoal._ir.types import INT64, DType, category, common_dtype
-from shoal._kernel.task import Task
+from shoal._kernel.dispatch import dispatched
+from shoal._kernel.submission import Submission, submission_for
 from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges import axes_of
 from shoal._runtime.bridges.labelled import Axes, require_aligned
 from shoal._runtime.devices import backend_of
-from shoal._runtime.libraries import axes_of
+from shoal._runtime.submitting import submit
 from shoal._runtime.views import Shape, View, broadcast_shapes
 from shoal.ops._common import (
-    Recipe,
     computed_in,
     cooperative,
     first,
@@ -33,6 +34,7 @@ from shoal.ops._elementwise import ACTIVATIONS, activated
 _ALIGNMENT = 16  # that of the widest access
 
 
+@dispatched
 def matmul(
     a: Any,
     b: Any,
@@ -64,17 +66,17 @@ def matmul(
     ):
         raise ArgumentTypeError(f"out_dtype must be a float type, and that of out, not {wanted}.")
 
-    task = Task([left, right, *target], vector)
-    result = task.output(shape, wanted, first(target))
-    x, y, *biases = (task.input(each.view) for each in (left, right, *vector))
-    task.begin()
+    call = submission_for([left, right, *target], vector)
+    result = call.output(shape, wanted, first(target))
+    x, y, *biases = (call.input(each.view) for each in (left, right, *vector))
+    call.begin()
     if len(y.shape) == 1:
         y, result = y.indexed(np.s_[:, None]), result.indexed(np.s_[..., None])
     if len(x.shape) == 1:
         x, result = x.indexed(None), result.indexed(np.s_[..., None, :])
     if result.size:
-        multiply(task, x, y, result, batch, dtype, biases[0] if biases else None, activation, tf32)
-    return task.submit([])
+        multiply(call, x, y, result, batch, dtype, biases[0] if biases else None, activation, tf32)
+    return call.submit()
 
 
 def _require_aligned(a: Axes, b: Axes, bias: Axes) -> None:
@@ -96,7 +98,7 @@ def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
 
 
 def multiply(
-    task: Task,
+    call: Submission,
     a: View,
     b: View,
     result: View,
@@ -108,7 +110,7 @@ def multiply(
 ) -> None:
     """In one call if the library can do it all, or else as a plain product and a kernel."""
     inputs = [view for view in (a, b, bias) if view]
-    a, b = (_operand(task, view, batch, dtype) for view in (a, b))
+    a, b = (_operand(call, view, batch, dtype) for view in (a, b))
     # For 16-bit results, a library would round a wider bias, and its GELU is not rounded once.
     is_coarse = result.dtype.itemsize == 2 and (
         activation == "gelu" or (bias is not None and bias.dtype != result.dtype)
@@ -123,17 +125,17 @@ def multiply(
         is_unsuited = bias and (
             bias.dtype != result.dtype or not bias.is_contiguous or bias.pointer % _ALIGNMENT
         )
-        fused = packed(task, bias, result.dtype) if bias and is_unsuited else bias
-        if _by_library(task, a, b, direct, fused, activation, tf32, bool(batch)):
+        fused = packed(call, bias, result.dtype) if bias and is_unsuited else bias
+        if _by_library(call, a, b, direct, fused, activation, tf32, bool(batch)):
             return
-    wide = allocate(result.shape, computed_in(dtype), task.stream)
+    wide = allocate(result.shape, computed_in(dtype), call.channel)
     flat = reshaped(wide, (-1, *wide.shape[-2:])) if batch else wide
     assert flat is not None
     if not a.shape[-1]:
-        moving.assign(wide, 0, task.stream)
-    elif not _by_library(task, a, b, flat, None, None, tf32, bool(batch)):
-        _by_tiles(task, a, b, flat, bool(batch))
-    activated.options(stream=task.stream)(activation, wide, bias, out=result)
+        moving.assign(wide, 0, call.channel)
+    elif not _by_library(call, a, b, flat, None, None, tf32, bool(batch)):
+        _by_tiles(call, a, b, flat, bool(batch))
+    activated.options(stream=call.channel)(activation, wide, bias, out=result)
 
 
 def _as_batch(view: View, batch: Shape) -> View | None:
@@ -161,17 +163,17 @@ def _layout(view: View) -> tuple[int, int, int]:
     return view.strides[0] if len(view.shape) == 3 and view.shape[0] > 1 else 0, down, along
 
 
-def _operand(task: Task, view: View, batch: Shape, dtype: DType) -> View:
-    view = view if view.dtype == dtype else packed(task, view, dtype)
-    found = _as_batch(view, batch) or _as_batch(packed(task, view), batch)
+def _operand(call: Submission, view: View, batch: Shape, dtype: DType) -> View:
+    view = view if view.dtype == dtype else packed(call, view, dtype)
+    found = _as_batch(view, batch) or _as_batch(packed(call, view), batch)
     if found is None and view.size:
         whole = view.like(np.broadcast_to(view.as_numpy(), (*batch, *view.shape[-2:])))
-        found = _as_batch(packed(task, whole), batch)
+        found = _as_batch(packed(call, whole), batch)
     return found or view
 
 
 def _by_library(
-    task: Task,
+    call: Submission,
     a: View,
     b: View,
     result: View,
@@ -197,41 +199,28 @@ def _by_library(
         activation,
         bool(tf32),
     )
-    if not inner or (call := backend_of(task.device).multiplier(product)) is None:
+    if not inner or (multiplier := backend_of(call.device).multiplier(product)) is None:
         return False
-    workspace = allocate((call.workspace // 8,), INT64, task.stream)
+    workspace = allocate((multiplier.workspace // 8,), INT64, call.channel)
     scaled = {COUNT_WORD: count * rows} | ({len(HEADER): count} if is_batch else {})
-    recipe = Recipe(
-        "matmul",
-        call,
-        [],
-        scaled,
-        _cuttable(a, b, is_batch),
-        call.alignment,
-    )
-    reads = [a, b, bias] if bias else [a, b]
-    task.stream._run(
-        [
-            launch(
-                recipe,
-                count * rows,
-                [count, a, b, result, bias or 0, workspace],
-                reads,
-                [result, workspace],
-            )
-        ]
+    words, may_cut = [count, a, b, result, bias or 0, workspace], _cuttable(a, b, is_batch)
+    submit(
+        call.channel,
+        [launch("matmul", multiplier, count * rows, words, [result, workspace], scaled, may_cut)],
     )
     return True
 
 
-def _by_tiles(task: Task, a: View, b: View, result: View, is_batch: bool) -> None:
+def _by_tiles(call: Submission, a: View, b: View, result: View, is_batch: bool) -> None:
     (rows, inner), columns, count = a.shape[-2:], b.shape[-1], result.shape[0] if is_batch else 1
-    executable = cooperative("matmul", task.device, (a.dtype, b.dtype, result.dtype))
+    executable = cooperative("matmul", call.device, (a.dtype, b.dtype, result.dtype))
     scaled = {len(HEADER): count} if is_batch else {HEADER.index(TOTAL): rows}
-    recipe = Recipe("matmul", executable, [], scaled, _cuttable(a, b, is_batch))
+    may_cut = _cuttable(a, b, is_batch)
     words = [count, a, b, result, inner, columns, *_layout(a), *_layout(b)]
     blocks = count * -(-rows // PRODUCT_TILE) * -(-columns // PRODUCT_TILE)
-    task.stream._run([launch(recipe, blocks, words, [a, b], [result], total=rows)])
+    submit(
+        call.channel, [launch("matmul", executable, blocks, words, [result], scaled, may_cut, rows)]
+    )
 
 
 def _cuttable(a: View, b: View, is_batch: bool) -> list[int]:

@@ -9,13 +9,14 @@ from shoal._array import moving
 from shoal._backends.interface import COUNT_WORD
 from shoal._errors import ArgumentValueError
 from shoal._ir.types import FLOAT32
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import kernel
-from shoal._kernel.task import Task, require_paired
+from shoal._kernel.submission import Submission, require_paired, submission_for
 from shoal._primitives import named
 from shoal._runtime.allocation import allocate
+from shoal._runtime.submitting import submit
 from shoal._runtime.views import View
 from shoal.ops._common import (
-    Recipe,
     computed_in,
     cooperative,
     first,
@@ -28,6 +29,7 @@ from shoal.ops._common import (
 from shoal.ops._matmul import multiply
 
 
+@dispatched
 def gemv(w: Any, x: Any, *, out: Any = None) -> Any:
     """`w @ x` in float32, for a matrix of 16-bit weights and a vector that keeps all its bits."""
     matrix, vector, target = floats(w, "w"), floats(x, "x"), optional(out)
@@ -37,25 +39,26 @@ def gemv(w: Any, x: Any, *, out: Any = None) -> Any:
             f"gemv needs shapes (m, k) and (k,), not {shape} and {vector.view.shape}."
         )
     require_paired(w=matrix, x=vector)
-    task, dtype = Task([matrix, vector, *target]), computed_in(matrix.view.dtype, vector.view.dtype)
-    result = task.output(shape[:1], dtype, first(target))
-    a, b = task.input(matrix.view), task.input(vector.view)
-    task.begin()
-    b = b if b.dtype == dtype and b.is_contiguous else packed(task, b, dtype)
+    call, dtype = (
+        submission_for([matrix, vector, *target]),
+        computed_in(matrix.view.dtype, vector.view.dtype),
+    )
+    result = call.output(shape[:1], dtype, first(target))
+    a, b = call.input(matrix.view), call.input(vector.view)
+    call.begin()
+    b = b if b.dtype == dtype and b.is_contiguous else packed(call, b, dtype)
     is_direct = (
         result.dtype == dtype and result.is_contiguous and not any(map(result.overlaps, (a, b)))
     )
-    here = result if is_direct else allocate(shape[:1], dtype, task.stream)
-    if executable := shape[0] and cooperative("gemv", task.device, (a.dtype, dtype, dtype)):
-        recipe = Recipe("gemv", executable, [], {COUNT_WORD: shape[0]})
-        task.stream._run(
-            [launch(recipe, shape[0], [a, b, here, shape[1], *a.strides], [a, b], [here])]
-        )
+    here = result if is_direct else allocate(shape[:1], dtype, call.channel)
+    if executable := shape[0] and cooperative("gemv", call.device, (a.dtype, dtype, dtype)):
+        words, rows = [a, b, here, shape[1], *a.strides], shape[0]
+        submit(call.channel, [launch("gemv", executable, rows, words, [here], {COUNT_WORD: rows})])
     elif shape[0]:
-        multiply(task, a, b.indexed(np.s_[:, None]), here.indexed(np.s_[:, None]), (), dtype)
+        multiply(call, a, b.indexed(np.s_[:, None]), here.indexed(np.s_[:, None]), (), dtype)
     if not is_direct:
-        moving.assign(result, here, task.stream)
-    return task.submit([])
+        moving.assign(result, here, call.channel)
+    return call.submit()
 
 
 @kernel
@@ -69,6 +72,7 @@ def _normalised(x: Any, mean_square: Any, weight: Any, eps: float) -> Any:
     return y if weight is None else y * weight
 
 
+@dispatched
 def rmsnorm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -> Any:
     """`x / sqrt(mean(x**2) + eps) * weight` along the last axis, in the type of `x`."""
     source, target = floats(x, "x"), optional(out)
@@ -79,35 +83,37 @@ def rmsnorm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -
         raise ArgumentValueError(f"eps must be a number of at least 0, not {eps!r}.")
     for each in vector:
         require_paired(x=source, weight=each)
-    task = Task([source, *target], vector)
-    result = task.output(shape, source.view.dtype, first(target))
-    a, *weights = (task.input(each.view) for each in (source, *vector))
-    task.begin()
-    if a.size and not _cooperatively(task, a, weights, result, float(eps)):
+    call = submission_for([source, *target], vector)
+    result = call.output(shape, source.view.dtype, first(target))
+    a, *weights = (call.input(each.view) for each in (source, *vector))
+    call.begin()
+    if a.size and not _cooperatively(call, a, weights, result, float(eps)):
         dtype = computed_in(a.dtype)
-        squares, means = (allocate(each, dtype, task.stream) for each in (shape, shape[:-1]))
-        _square.options(stream=task.stream)(a, out=squares)
+        squares, means = (allocate(each, dtype, call.channel) for each in (shape, shape[:-1]))
+        _square.options(stream=call.channel)(a, out=squares)
         named.mean(squares, -1, out=means)
         operands = a, means.indexed(np.s_[..., None]), first(weights)
-        _normalised.options(stream=task.stream)(*operands, eps, out=result)
-    return task.submit([])
+        _normalised.options(stream=call.channel)(*operands, eps, out=result)
+    return call.submit()
 
 
-def _cooperatively(task: Task, x: View, weights: list[View], result: View, eps: float) -> bool:
+def _cooperatively(
+    call: Submission, x: View, weights: list[View], result: View, eps: float
+) -> bool:
     length = x.shape[-1]
     a, out = (reshaped(view, (x.size // length, length)) for view in (x, result))
     if not (a and out) or a.strides[1] != 1 or out.strides[1] != 1 or result.dtype.kind == "c":
         return False
     if any(map(result.overlaps, weights)) or (result.overlaps(x) and not result.is_same(x)):
         return False
-    weights = [each if each.is_contiguous else packed(task, each) for each in weights]
+    weights = [each if each.is_contiguous else packed(call, each) for each in weights]
     dtypes = a.dtype, weights[0].dtype if weights else FLOAT32, out.dtype
-    if (executable := cooperative("rmsnorm", task.device, dtypes, length)) is None:
+    if (executable := cooperative("rmsnorm", call.device, dtypes, length)) is None:
         return False
-    recipe = Recipe(
-        "rmsnorm", executable, [], {COUNT_WORD: a.shape[0]}, (0, 2) if weights else (0, 1, 2)
-    )
+    scaled, may_cut = {COUNT_WORD: a.shape[0]}, (0, 2) if weights else (0, 1, 2)
     # Without a weight, the word for it holds an address that is never read.
     words = [x, *(weights or [x]), result, length, a.strides[0], out.strides[0], len(weights), eps]
-    task.stream._run([launch(recipe, a.shape[0], words, [x, *weights], [result])])
+    submit(
+        call.channel, [launch("rmsnorm", executable, a.shape[0], words, [result], scaled, may_cut)]
+    )
     return True

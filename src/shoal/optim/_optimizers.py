@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from shoal._array.array import Array
+from shoal._array.array import Array, array_of
 from shoal._array.creation import full, zeros
 from shoal._errors import ArgumentValueError
-from shoal._kernel.batch import require_writable
+from shoal._kernel.binding.batch import require_writable
+from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.merging import Row, merged, refuse_overlap
-from shoal._kernel.plan import Given
-from shoal._kernel.task import Task, given
+from shoal._kernel.submission import submission_for
+from shoal._kernel.warm.text import MISSED
+from shoal._process.forks import cached_property
+from shoal._runtime.bridges import Given, given
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
-from shoal._runtime.views import View
+from shoal._runtime.views import View, view_in
 from shoal.ops._common import computed_in, first
 from shoal.ops._many import tensors_of
 from shoal.optim._state import Rule, Stateful, Values, checked_number
@@ -92,6 +95,8 @@ def _adam(
 
 
 class _Optimizer(Stateful):
+    """What all optimizers share: their state on the device, and a step of a few launches."""
+
     _update: Kernel
     _betas = (0.0, 0.0)
 
@@ -118,7 +123,7 @@ class _Optimizer(Stateful):
             for name in moments:
                 self._arrays[f"{name}.{at}"] = zeros(view.shape, dtype, device=device)
             if dtype != view.dtype:
-                self._arrays[f"master.{at}"] = Array._of(view).astype(dtype)
+                self._arrays[f"master.{at}"] = array_of(view).astype(dtype)
         self._goes = zeros((), bool, device=device)
         self._forms = [(each.view.dtype, each.view.shape, device) for each in weights]
         dtypes = {computed_in(each.view.dtype) for each in weights}
@@ -151,6 +156,18 @@ class _Optimizer(Stateful):
 
     def step(self, grads: Sequence[Any], skip: Any = None) -> None:
         """Update the parameters and their copies, unless the one-element array `skip` is set."""
+        values = self._params, self._copies, grads, skip
+        if self._steps.latest(None, None, *values) is MISSED:
+            self._steps.run(lambda _: self._planned_step(grads, skip), None, None, *values)
+
+    @cached_property
+    def _steps(self) -> Dispatcher:
+        return Dispatcher()
+
+    def _planned_step(self, grads: Sequence[Any], skip: Any) -> None:
+        if (transcript := this_thread.transcript) is not None:
+            rates = [each for some in self._rates.values() for each in some]
+            transcript.kept += map(view_in, (*self._arrays.values(), self._goes, *rates))
         params, copies = self._current_views()
         gradients = _like(params, grads, "grads")
         flags = [] if skip is None or isinstance(skip, bool) else [given(skip, "skip")]
@@ -158,20 +175,20 @@ class _Optimizer(Stateful):
             raise ArgumentValueError(
                 f"skip needs one element, but has shape {flags[0].view.shape}."
             )
-        task, arrays = Task(gradients, [*params, *flags], self._device), self._arrays
+        call, arrays = submission_for(gradients, [*params, *flags], self._device), self._arrays
         rows = [
-            self._row(at, params[at].view, copies[at : at + 1], task.input(each.view))
+            self._row(at, params[at].view, copies[at : at + 1], call.input(each.view))
             for at, each in enumerate(gradients)
         ]
-        launches = merged(self._update, rows, self._device)
+        launches = merged(self._update, rows)
         flag = flags[0].view.first_element() if flags else skip
-        task.begin()
-        prepare, count = _prepare.options(stream=task.stream), arrays["step"]
+        call.begin()
+        prepare, count = _prepare.options(stream=call.channel), arrays["step"]
         for at, rates in enumerate(self._rates.values()):
             # With two precisions, only the last call advances the count.
             counted = count if at == len(self._rates) - 1 else None
             prepare(count, arrays["lr"], flag, *self._betas, out=(counted, self._goes, *rates))
-        task.submit(launches)
+        call.submit(launches)
 
     def _views(self) -> tuple[list[Given], list[Given]]:
         params = tensors_of(self._params, "params")
@@ -196,18 +213,18 @@ class _Optimizer(Stateful):
 
     def _refresh_copies(self) -> None:
         for param, copy in zip(*self._views(), strict=False):
-            Array._of(copy.view)[...] = param.view
+            array_of(copy.view)[...] = param.view
 
     def _row(self, at: int, param: View, copy: list[Given], grad: View) -> Row:
         master = self._arrays.get(f"master.{at}")
-        weights = [param, None] if master is None else [master._view, param]
-        moments = [self._arrays[f"{name}.{at}"]._view for name in self._moments]
+        weights = [param, None] if master is None else [view_in(master), param]
+        moments = [view_in(self._arrays[f"{name}.{at}"]) for name in self._moments]
         copies = [each.view for each in copy]
-        shared = [each._view for each in (self._goes, *self._rates[computed_in(param.dtype)])]
+        shared = [view_in(each) for each in (self._goes, *self._rates[computed_in(param.dtype)])]
         # The kernel needs to know only whether there is a copy.
         args = [*weights, True if copies else None, grad, *self._arguments(moments, shared)]
         return args, [
-            param if master is None else master._view,
+            param if master is None else view_in(master),
             *moments,
             *[param] * (master is not None),
             *copies,

@@ -10,7 +10,7 @@ from shoal._array.creation import full, zeros
 from shoal._checks import whole_number
 from shoal._errors import ArgumentValueError
 from shoal._kernel.kernel import kernel
-from shoal._kernel.task import given
+from shoal._runtime.bridges import given
 from shoal._runtime.devices import Device
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal.ops._many import unscale_many

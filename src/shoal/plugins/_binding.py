@@ -1,7 +1,8 @@
 """Holds a call's arguments to what a plugin was compiled for."""
 
+import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,30 @@ from shoal._errors import (
 )
 from shoal._frontend.kinds import RANK
 from shoal._ir.types import category
-from shoal._kernel.signature import Parameter
-from shoal._runtime.libraries import library_of, view_of
-from shoal._runtime.threading_state import this_thread
+from shoal._kernel.binding.signature import Parameter, Parameters, Signature
+from shoal._runtime.bridges import library_of, view_of
+from shoal._runtime.threading_state import note_read_on_host, this_thread
+from shoal._runtime.transcript import Origin
 from shoal._runtime.views import View
 from shoal.plugins._model import GIVEN_ROLES, Argument, Entry
 
 _LARGEST_DEFAULT = 4096
 
 
-class PluginSignature:
-    is_plain = True
+class PluginSignature(Signature):
+    """A plugin's arguments. Its static ones may be given, but are no parameters."""
 
     def __init__(self, entry: Entry) -> None:
         self._name = entry.name
         self._given = {each.name: each for each in entry.with_role(*GIVEN_ROLES)}
         self._passed = [each for each in self._given.values() if each.role != "static"]
-        self._parameters = tuple(Parameter(a.name, a.annotation, False) for a in self._passed)
+        super().__init__(tuple(Parameter(a.name, a.annotation, False) for a in self._passed))
+        if len(self._passed) < len(self._given):
+            self.arity = -1
 
     def bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Parameter, ...], Sequence[Any]]:
+    ) -> tuple[Parameters, tuple[Any, ...]]:
         values = dict(zip(self._given, args, strict=False))
         for name in kwargs.keys() - self._given.keys():
             self._refuse(f"it has no argument {name!r}.{suggestion(name, self._given)}")
@@ -46,11 +50,16 @@ class PluginSignature:
         for name, value in values.items():
             if self._given[name].role == "static":
                 _check_static(self._given[name], value)
-        bound = [values.get(each.name, each.default) for each in self._passed]
-        for each, value in zip(self._passed, bound, strict=True):
+        return self.parameters, tuple([values.get(a.name, a.default) for a in self._passed])
+
+    def converted(
+        self, values: Sequence[Any], origins: Mapping[int, Origin]
+    ) -> tuple[Sequence[Any], Mapping[int, Origin]]:
+        for each, value in zip(self._passed, values, strict=True):
             if value is None:
                 self._refuse(f"it needs a value for {each.name!r}.")
-        return self._parameters, list(map(_converted, self._passed, bound))
+        narrowed = {at: _narrowed(self._passed[at], origin) for at, origin in origins.items()}
+        return list(map(_converted, self._passed, values)), narrowed
 
     def _refuse(self, reason: str) -> None:
         heading = f"{self._name}({', '.join(self._given)})"
@@ -126,6 +135,12 @@ class _Listed:
         return self._values
 
 
+def _narrowed(argument: Argument, origin: Origin) -> Origin:
+    if argument.role != "number":
+        return origin
+    return origin.as_type(argument.dtype).within(*argument.limits or (-math.inf, math.inf))
+
+
 def _converted(argument: Argument, value: Any) -> Any:
     is_number = isinstance(value, numbers.Number | np.generic)
     if argument.role == "number" or (is_number and argument.role == "input" and not argument.shape):
@@ -135,6 +150,7 @@ def _converted(argument: Argument, value: Any) -> Any:
                 f"The plugin takes a number for {argument.name!r}, so no replay would see this "
                 "array change. Pass a number, or export the kernel with an array as that example."
             )
+        note_read_on_host(value if is_boxed else None)
         return number_for(argument, value[()] if is_boxed else value)
     if argument.role != "rng" and (is_number or isinstance(value, list | tuple | range)):
         values = view_of(library_of(value), value, argument.name).as_numpy()

@@ -5,19 +5,24 @@ import inspect
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import values
+from shoal._ir.program import reports_failures
 from shoal._ir.types import INT64
-from shoal._kernel.arguments import Arguments
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.definition import parts_of
+from shoal._kernel.epochs import EPOCH_DTYPE
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
-from shoal._kernel.rng import EPOCH_DTYPE, rng
+from shoal._kernel.rng import rng
+from shoal._kernel.tracing import TracedSource
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._passes.python_ints import lower_python_ints
@@ -76,7 +81,8 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
                 f"The plugin {name!r} must be a pair: a function under @shoal.kernel, and a tuple "
                 "or a dict of example arguments, as in (kernel, (x,))."
             )
-    definition, options = kernel._definition, kernel._options
+    definition, options = parts_of(kernel)
+    source = cast(TracedSource, definition.source)
     parameters, bound = definition.signature.bind(tuple(args), kwargs)
     # An epoch is always in memory, so that one code serves both kinds of seed.
     pairs = zip(parameters, bound, strict=True)
@@ -84,18 +90,17 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         parameters,
         [rng(0) if p.annotation.role is Role.RNG and x is not None else x for p, x in pairs],
     )
-    plan = definition.new_plan(arguments, [], None, Options(n=options.n), Report.FIRST_FAILURE)
-    returns = _returns.form_of(plan.trace.rebuild)
-    described = (*_given(plan, arguments), *_made(plan, returns))
+    plan = Plan(source, arguments, [], None, Options(n=options.n), Report.FIRST_FAILURE)
+    traced = source.find(arguments)
+    returns = _returns.form_of(plan.contract.rebuild)
+    described = (*_given(source.function, plan, arguments), *_made(plan, returns))
     convention, code = _convention(described, plan.first_output), []
     for target in targets:
         for compiler in _targets.compilers(target):
-            program = plan.specialization.program(
-                compiler, convention, options.math, options.schedule
-            )
+            program = traced.program(compiler, convention, options.math, options.schedule)
             program.fixed_params = _abi.words(described)
             code.append(_targets.binary_of(program, compiler, target, f"{name} for {target}"))
-    function = lower_python_ints(plan.trace.function, {})
+    function = lower_python_ints(traced.contract.function, {})
     return Entry(
         name,
         described,
@@ -103,16 +108,17 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         returns,
         order,
         partitions=True,
-        in_place=not plan.trace.streamed,
-        can_fail=any(value.op in ("check", "atomic_max") for value in values(function.body)),
+        in_place=not plan.contract.streamed,
+        can_fail=reports_failures(function.body)
+        or any(v.op == "check" for v in values(function.body)),
         failures=tuple((site.exception, site.message) for site in function.sites),
         max_steps=options.max_steps,
         n=options.n,
     )
 
 
-def _given(plan: Plan, arguments: Arguments) -> Iterator[Argument]:
-    declared = inspect.signature(plan.function, follow_wrapped=False).parameters
+def _given(function: FunctionType, plan: Plan, arguments: Arguments) -> Iterator[Argument]:
+    declared = inspect.signature(function, follow_wrapped=False).parameters
     for name, annotation, _ in arguments.parameters:
         if name in arguments.statics:
             yield Argument(name, "static", INT64, value=static_text(arguments.statics[name]))
@@ -126,7 +132,7 @@ def _given(plan: Plan, arguments: Arguments) -> Iterator[Argument]:
             found = Argument(name, "number", dtype, limits=_limits(plan, at))
         elif annotation.role in _SHARED_ROLES:
             rank = 1 if annotation.role is Role.ROW else len(operand.shape)
-            shape = tuple(plan.trace.pinned_extents.get((at, axis)) for axis in range(rank))
+            shape = tuple(plan.contract.pinned_extents.get((at, axis)) for axis in range(rank))
             is_written = at in plan.written or annotation.role is Role.ACCUMULATOR
             found = Argument(name, _SHARED_ROLES[annotation.role], operand.dtype, shape, is_written)
         else:
@@ -144,18 +150,18 @@ def _with_default(argument: Argument, default: Any) -> Argument:
 
 
 def _limits(plan: Plan, at: int) -> tuple[int, int] | None:
-    if (size := plan.trace.pinned_numbers.get(at)) is not None:
+    if (size := plan.contract.pinned_numbers.get(at)) is not None:
         return size, size
-    ranges = [np.iinfo(dtype) for operand, dtype in plan.trace.narrowings if operand == at]
+    ranges = [np.iinfo(dtype) for operand, dtype in plan.contract.narrowings if operand == at]
     return (max(r.min for r in ranges), min(r.max for r in ranges)) if ranges else None
 
 
 def _made(plan: Plan, returns: Any) -> Iterator[Argument]:
-    for at, array in enumerate(plan.trace.captured):
+    for at, array in enumerate(plan.contract.captured):
         dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
         data = array.astype(dtype).tobytes()
         yield Argument(f"constant{at}", "constant", dtype, array.shape, data=data)
-    outputs = plan.trace.function.outputs
+    outputs = plan.contract.outputs
     for (name, _), output in zip(_returns.results(returns), outputs, strict=True):
         yield Argument(name, "result", output.dtype, output.shape, is_written=True)
 

@@ -1,77 +1,65 @@
 """A plugin as a kernel."""
 
-from typing import Any, NoReturn
+from typing import Any, cast
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError
-from shoal._kernel.arguments import Arguments, view_key
-from shoal._kernel.call import targets_of, written_views
-from shoal._kernel.definition import MAX_PLANS, Definition
+from shoal._errors import ArgumentValueError
+from shoal._kernel.binding.arguments import Arguments, targets_of, view_key
+from shoal._kernel.definition import Definition, parts_of
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
-from shoal._kernel.partition import Partition
 from shoal._kernel.plan import Plan
 from shoal._kernel.recent import Recent
 from shoal._passes.failures import Report
-from shoal.plugins._binding import PluginSignature
-from shoal.plugins._launching import Imported, PluginCall, PluginPlan
 from shoal.plugins._model import Entry
+from shoal.plugins._source import BundledSource
 
-
-class _Definition(Definition):
-    signature: Any
-    specializations: Any
-    shortcuts = None
-    _plan_type = PluginPlan
-
-    def __init__(self, entry: Entry) -> None:
-        self.entry, self.signature = entry, PluginSignature(entry)
-        self.specializations = Imported(entry)
-        self._plans = Recent(MAX_PLANS)
-        self.checked: Recent[Plan] = Recent(MAX_PLANS)
+_MOST_CHECKED = 512
 
 
 class Plugin(Kernel):
     """A compiled kernel from a bundle. It is called like one, with the types it was made for."""
 
-    _definition: _Definition
-    _call_type = PluginCall
-
-    def __init__(self, definition: _Definition, options: Options) -> None:
-        self._definition, self._options = definition, options
-        self.__name__ = self.__qualname__ = definition.entry.name
+    def __init__(self, definition: Definition, options: Options) -> None:
+        super().__init__(definition, options)
         if options.live is not None or (options.math, options.schedule) != ("fast", "auto"):
             raise ArgumentValueError(
                 f"The plugin {self.__name__!r} has its math and its schedule compiled in, and "
                 "takes no ActiveSet. Set those two before the export, and use gather and scatter."
             )
 
-    def python(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ArgumentTypeError(
-            f"The plugin {self.__name__!r} has no source, so it can only be called on its own."
-        )
-
-    source = _traced_call = python
-
-    def _over(self, partition: Partition) -> "Plugin":
-        return Plugin(self._definition, self._options.updated({"over": partition}))
-
-    def _check(self, kwargs: dict[str, Any], out: Any) -> None:
-        """Raise what the call would about its arguments, but load and run nothing."""
-        definition, options = self._definition, self._options
-        arguments, (targets, _) = Arguments(*definition.signature.bind((), kwargs)), targets_of(out)
-        forms = [target and view_key(target.view, target.library) for target in targets]
-        key = options.plan_key, *arguments.key, *forms
-        if (plan := definition.checked.get(key)) is None:
-            plan = definition.new_plan(arguments, targets, None, options, Report.FIRST_FAILURE)
-            definition.checked.put(key, plan)
-        written_views(plan, arguments.operands, targets)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return plugin_of, (self._definition.entry, self._options)
+        return plugin_of, (entry_of(self), self._options)
 
     def __repr__(self) -> str:
         return f"<shoal plugin {self.__name__!r}>"
 
 
 def plugin_of(entry: Entry, options: Options | None = None) -> Plugin:
-    return Plugin(_Definition(entry), options or Options(max_steps=entry.max_steps, n=entry.n))
+    options = options or Options(max_steps=entry.max_steps, n=entry.n)
+    return Plugin(Definition(BundledSource(entry)), options)
+
+
+def entry_of(plugin: Kernel) -> Entry:
+    return cast(BundledSource, parts_of(plugin)[0].source).entry
+
+
+class Checker:
+    """What raises the errors of plugins' calls beforehand, but loads and runs nothing."""
+
+    def __init__(self) -> None:
+        self._plans: Recent[Plan] = Recent(_MOST_CHECKED)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checker, ()
+
+    def check(self, plugin: Kernel, kwargs: dict[str, Any], out: Any) -> None:
+        definition, options = parts_of(plugin)
+        parameters, values = definition.signature.bind((), kwargs)
+        arguments = Arguments(parameters, definition.signature.converted(values, {})[0])
+        targets, _ = targets_of(out)
+        forms = [target and view_key(target.view, target.library) for target in targets]
+        key = definition, options.plan_key, *arguments.key, *forms
+        if (plan := self._plans.get(key)) is None:
+            plan = Plan(definition.source, arguments, targets, None, options, Report.FIRST_FAILURE)
+            self._plans.put(key, plan)
+        plan.written_views(arguments.operands, targets)

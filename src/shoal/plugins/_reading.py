@@ -15,7 +15,7 @@ from shoal._errors import BundleError, Error, suggestion
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal._ir.program import MAX_SAMPLES
 from shoal._ir.types import INT64, NUMPY_DTYPES, resolve_name
-from shoal._kernel.rng import EPOCH_DTYPE
+from shoal._kernel.epochs import EPOCH_DTYPE
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import default_for
 from shoal.plugins._model import (

@@ -11,10 +11,11 @@ from shoal._errors import ArgumentTypeError, MissingKeyError, suggestion
 from shoal._graph.scopes import member
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.partition import Partition
+from shoal._process.forks import cached_property
 from shoal._runtime.threading_state import this_thread
 from shoal.plugins._folder import read_bundle
 from shoal.plugins._model import GIVEN_ROLES, Entry
-from shoal.plugins._plugin import Plugin, plugin_of
+from shoal.plugins._plugin import Checker, Plugin, entry_of, plugin_of
 
 
 class Registry(Mapping[str, Kernel]):
@@ -65,10 +66,9 @@ class Registry(Mapping[str, Kernel]):
             )
         calls = []
         for name in self.enabled if only is None else (only,):
-            plugin = self._plugin(name)
-            plugin = plugin._over(partition) if partition else plugin
-            values, out = _bound(plugin._definition.entry, arrays)
-            plugin._check(values, out)
+            plugin = self[name].options(over=partition) if partition else self[name]
+            values, out = _bound(entry_of(plugin), arrays)
+            self._checker.check(plugin, values, out)
             calls.append((name, plugin, values, out))
         for name, plugin, values, out in calls:
             with member(name) if this_thread.recorder else contextlib.nullcontext():
@@ -86,6 +86,10 @@ class Registry(Mapping[str, Kernel]):
     def __repr__(self) -> str:
         names = (f"{name!r}{'' if on else ' (off)'}" for name, on in self._enabled.items())
         return f"<shoal.plugins.Registry of {', '.join(names) or 'nothing'}>"
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker()
 
     def _plugin(self, name: str) -> Plugin:
         if name not in self._plugins:

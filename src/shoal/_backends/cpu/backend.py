@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 import re
@@ -13,43 +14,15 @@ from typing import Any
 from shoal._backends import interface
 from shoal._backends.cpu import blas
 from shoal._backends.cpu.compiler import CpuCompiler, Executable, unload_dropped
+from shoal._backends.cpu.control import ControlBlock
+from shoal._backends.cpu.runner import idle_runners, take_runner
 from shoal._backends.cpu.schedules import Schedule
 from shoal._backends.cpu.target import host_target
-from shoal._backends.cpu.threads import Helpers, idle_runners, take_runner, thread_count
-from shoal._backends.interface import Code, Properties
+from shoal._backends.cpu.threads import thread_count
+from shoal._backends.interface import CONTROL_WORD, Code, Properties
 from shoal._backends.schedule import Item
-from shoal._ir.program import CONTROL_BYTES, Control
+from shoal._ir.program import Control
 from shoal._process.threads import aside
-
-_Words = ctypes.c_int64 * (CONTROL_BYTES // 8)
-
-
-class ControlBlock(interface.ControlBlock):
-    def __init__(self) -> None:
-        self.words = _Words()
-        self.address = ctypes.addressof(self.words)
-        self.has_ended = False
-        self.helpers: Helpers | None = None
-
-    @property
-    def is_busy(self) -> bool:
-        return (helpers := self.helpers) is not None and helpers.are_busy
-
-    def cancel(self) -> None:
-        self.words[Control.CANCEL] = 1
-
-    def failures(self) -> tuple[int, int] | None:
-        words = self.words
-        return (words[Control.FAILURES], words[Control.FIRST_FAILURE]) if self.has_ended else None
-
-    def forget_failures(self) -> None:
-        self.words[Control.FAILURES] = self.words[Control.FIRST_FAILURE] = 0
-
-    def reset(self) -> None:
-        if (helpers := self.helpers) is not None:
-            helpers.join()
-            self.helpers = None
-        ctypes.memset(self.words, 0, CONTROL_BYTES)
 
 
 class Marker(interface.Marker):
@@ -75,17 +48,20 @@ class Queue(interface.Queue):
 
     def launch(
         self,
-        executable: Executable | interface.LibraryCall,
+        executable: Any,
+        layout: int | None,
         words: list[Any],
         control: ControlBlock,
         reports: bool,
-        watcher: interface.Watcher | None,
+        watcher: interface.Watcher | None = None,
     ) -> None:
-        if isinstance(executable, interface.LibraryCall):
-            return executable.call(words, self)
-        report = (lambda: watcher(control.words[Control.FINISHED])) if watcher else None
-        runner, self._running = take_runner(), control
-        runner.launch(executable, *executable.configure(words, control.address), control, report)
+        if layout is None:
+            executable.call(words, self)
+            return
+        words[CONTROL_WORD], self._running = control.address, control
+        report = watcher and functools.partial(_tell_finished, watcher, control)
+        runner = take_runner()
+        runner.launch(executable, executable.pack(*words), layout, control, report)
         control.has_ended, self._running = True, None
         idle_runners.append(runner)
 
@@ -153,6 +129,10 @@ class CpuBackend(interface.Backend):
     def recycle_control(self, control: ControlBlock) -> None:
         control.has_ended = False
         self._idle_controls.append(control)
+
+
+def _tell_finished(watcher: interface.Watcher, control: ControlBlock) -> None:
+    watcher(control.words[Control.FINISHED])
 
 
 def _cpu_info(field: str) -> str:

@@ -15,11 +15,12 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from shoal._backends import interface
 from shoal._backends.cpu import emitter, folds
 from shoal._backends.cpu.frame import ENTRY
 from shoal._backends.cpu.target import Target
 from shoal._backends.cpu.threads import thread_count
-from shoal._backends.interface import CHUNK_WORD, CONTROL_WORD, COUNT_WORD, Code, Compiler
+from shoal._backends.interface import CHUNK_WORD, COUNT_WORD, Code, Compiler
 from shoal._errors import OutOfMemoryError
 from shoal._ir.fold import Fold, FoldKind, Tiling
 from shoal._ir.nodes import Value
@@ -29,7 +30,8 @@ from shoal._process.forks import as_barrier
 from shoal._process.lifetimes import Finalizer
 from shoal._process.threads import aside
 
-_RUN = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+# It takes the words as bytes, a poll or None, and a c_int64 of fuel. Declaring those is slower.
+_RUN = ctypes.CFUNCTYPE(None)
 # Enough for threads to end together, and few enough that they seldom meet at the queue.
 _CHUNKS = 2048
 # Samples of equal cost need fewer, and then less of what a thread prefetches is another's.
@@ -50,6 +52,8 @@ as_barrier(llvm.ffi.lib._lock._lock)
 
 
 class CpuCompiler(Compiler):
+    """LLVM, for one kind of CPU."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
 
@@ -82,10 +86,8 @@ class CpuCompiler(Compiler):
         return getattr(machine, method)(_optimised(source, machine))
 
 
-class Executable:
+class Executable(interface.Executable):
     """Linked code. `stack` is the most that a thread needs to run it."""
-
-    needs_own_control, most_merged = False, 1
 
     def __init__(self, binary: bytes, code: Code) -> None:
         _require_maps()
@@ -96,19 +98,18 @@ class Executable:
         _libraries[number] = library, linker
         self._finalizer = Finalizer(_dropped.append, number)
         self.run = _RUN(library[ENTRY])
+        self.run.argtypes = None  # type: ignore[assignment]
         self.stack = _SPARE_STACK + _STACK_PER_CODE_BYTE * len(binary) + _array_bytes(code.source)
-        self._pack = struct.Struct(code.word_format).pack
+        self.pack = struct.Struct(code.word_format).pack
         self._lanes, self._takes_turns = code.lanes, code.takes_turns
         self.scratch = code.scratch
         self._chunks = _CHUNKS if code.refills or code.lanes == 1 else _EVEN_CHUNKS
 
-    def configure(self, words: list[Any], control: int) -> tuple[bytes, int]:
-        """The launch's bytes, and the most threads that it can use."""
+    def layout(self, words: list[Any]) -> int:
+        """The most threads that a launch can use."""
         groups = -(-words[COUNT_WORD] // self._lanes)
         words[CHUNK_WORD] = self._lanes * (1 if self._takes_turns else 1 + groups // self._chunks)
-        words[CONTROL_WORD] = control
-        with_room = words[-1] // self.scratch if self.scratch else groups
-        return self._pack(*words), min(groups, with_room)
+        return int(min(groups, words[-1] // self.scratch) if self.scratch else groups)
 
     def most_workers(self, count: int) -> int:
         """Scratch that no thread claims is never touched, so it costs nothing."""

@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Iterable
 from typing import Any
 
-from shoal._backends.cpu.threads import Runner, idle_runners, take_runner
-from shoal._backends.interface import LibraryCall, Replayable
+from shoal._backends.cpu.runner import Runner, idle_runners, take_runner
+from shoal._backends.interface import CONTROL_WORD, LibraryCall, Replayable
 from shoal._backends.schedule import Branch, Guard, Item, Kernel, Repeat, walk
 from shoal._ir.program import Control
 
@@ -22,8 +22,9 @@ class Schedule(Replayable):
     def update(self, items: Iterable[Item]) -> None:
         for item in items:
             if isinstance(item, Kernel) and not isinstance(item.executable, LibraryCall):
-                packed = item.executable.configure(item.words.copy(), item.control.address)
-                self._launches[item] = (item.executable, *packed, item.control)
+                executable, words = item.executable, item.words.copy()
+                threads, words[CONTROL_WORD] = executable.layout(words), item.control.address
+                self._launches[item] = executable, executable.pack(*words), threads, item.control
 
     def launch(self, queue: Any) -> None:
         self._block(self._schedule, runner := take_runner())

@@ -1,22 +1,21 @@
 """An NVIDIA GPU as a device."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cuda import driver
 from shoal._backends.cuda.blas import Blas
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.control import ControlBlock, ControlPool
-from shoal._backends.cuda.executable import Executable, Merged, Module
+from shoal._backends.cuda.executable import Executable, Merged
 from shoal._backends.cuda.graphs import Graphs, Replay
+from shoal._backends.cuda.handles import Handles
 from shoal._backends.cuda.queue import PerThreadQueue, Queue
 from shoal._backends.cuda.transfers import Transfers
 from shoal._backends.interface import PER_THREAD_DEFAULT, Code, Properties
 from shoal._backends.schedule import Item
-from shoal._errors import OutOfMemoryError
+from shoal._errors import DeviceError, OutOfMemoryError
 from shoal._process.forks import cached_property, new_lock
-from shoal._process.lifetimes import Finalizer
 from shoal._process.threads import aside
 
 # Float32 units in a multiprocessor, where it is not 128.
@@ -25,18 +24,18 @@ _PORTABLE = 1
 
 
 class CudaBackend(interface.Accelerator):
+    """One GPU, and the parts that work on its context."""
+
     def __init__(self, ordinal: int) -> None:
         self.context = context = driver.Context(ordinal)
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self.capability = major, minor
         self.compiler = CudaCompiler(self.capability)
-        self._dropped_modules: list[Any] = []
-        self.idle_streams: list[int] = []
-        self.idle_events: dict[bool, list[Any]] = {False: [], True: []}
+        self.handles = handles = Handles(context)
         self._unloading = new_lock()
-        self.transfers = Transfers(self)
+        self._transfers = Transfers(handles)
         self._blas = Blas(context)
-        self.graphs = Graphs(self)
+        self.graphs = Graphs(handles, self.compiler, self._transfers)
         self._controls = ControlPool(context)
 
     @cached_property
@@ -62,42 +61,25 @@ class CudaBackend(interface.Accelerator):
 
     def load(self, binary: bytes, code: Code) -> Executable:
         kind = Merged if code.merges else Executable
-        return aside(lambda: kind(self.context, self.load_module(binary), code))
-
-    def load_module(self, binary: bytes) -> Module:
-        def load() -> Module:
-            with self.context.beside_capture():
-                handle = self.context.call(self.context.api.cuModuleLoadData, binary)
-            return Module(handle, Finalizer(self._dropped_modules.append, handle))
-
-        return aside(load)
+        return aside(lambda: kind(self.context, self.handles.load_module(binary), code))
 
     def unload_dropped(self, is_idle: Callable[[], bool]) -> None:
         def unload() -> None:
             # They are counted first: one that is dropped later may have been launched since.
             with self._unloading, self.context.beside_capture():
-                if (count := len(self._dropped_modules)) and is_idle():
+                if (count := len(self.handles.dropped_modules)) and is_idle():
                     self.graphs.trim()
                     for _ in range(count):
-                        handle = self._dropped_modules.pop(0)
+                        handle = self.handles.dropped_modules.pop(0)
                         self.context.call(self.context.api.cuModuleUnload, handle)
 
-        if self._dropped_modules:
+        if self.handles.dropped_modules:
             aside(unload)
 
     def new_queue(self, handle: int | None = None) -> Queue:
         if handle == PER_THREAD_DEFAULT:
-            return PerThreadQueue(self)
-        if handle is not None:
-            return Queue(self, handle, is_own=False)
-        try:
-            handle = self.idle_streams.pop()
-        except IndexError:
-            api = self.context.api
-            with self.context.beside_capture():
-                flags = api.CUstream_flags.CU_STREAM_NON_BLOCKING
-                handle = int(self.context.call(api.cuStreamCreate, flags))
-        return Queue(self, handle, is_own=True)
+            return PerThreadQueue(self.handles, self._transfers)
+        return Queue(self.handles, self._transfers, handle)
 
     def multiplier(self, product: interface.Product) -> interface.LibraryCall | None:
         return self._blas.multiplier(product)
@@ -128,6 +110,18 @@ class CudaBackend(interface.Accelerator):
         context, api = self.context, self.context.api
         with context.beside_capture():
             context.call(api.cuMemFreeHost if pinned else api.cuMemFree, address)
+
+    def lock_pages(self, address: int, size: int) -> bool:
+        try:
+            with self.context.beside_capture():
+                self.context.call(self.context.api.cuMemHostRegister, address, size, _PORTABLE)
+        except DeviceError:  # the copies that follow will tell if the device has failed
+            return False
+        return True
+
+    def unlock_pages(self, address: int) -> None:
+        with self.context.beside_capture():
+            self.context.call(self.context.api.cuMemHostUnregister, address)
 
     def synchronize(self) -> None:
         self.context.call(self.context.api.cuCtxSynchronize)

@@ -4,12 +4,13 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes import addressof
 from typing import Any
 
 from shoal._backends.cuda.compiler import INSTALL_ADVICE, nvrtc_version
 from shoal._errors import DeviceError, OutOfMemoryError
 
-_SUCCESS, _OUT_OF_MEMORY, _NOT_READY, _CAPTURE_IMPLICIT = 0, 2, 600, 906
+_OUT_OF_MEMORY, _NOT_READY, _CAPTURE_IMPLICIT = 2, 600, 906
 _DEVICE_MEMORY = 2
 _CODE_TOO_NEW = (200, 209, 218, 222)
 
@@ -119,10 +120,7 @@ class Context:
         self._relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        if _was_forked or int(self._current()[1] or 0) != self._address:
-            result = self._entered(function, args)
-        else:
-            result = function(*args)
+        result = function(*args) if self._is_current() else self._entered(function, args)
         if result[0]:
             raise _error(function, result[0])
         return result[-1]
@@ -130,26 +128,34 @@ class Context:
     def make_current(self) -> None:
         call(self.api.cuCtxSetCurrent, self.handle)
 
-    def is_ready(self, query: Callable[..., Any], handle: Any, tries: int = 1) -> bool:
-        status = self.call(self._ask, query, handle, tries)
-        if status and status != _NOT_READY:
-            raise _error(query, status)
-        return not status
+    def launch(self, function: Any, layout: tuple[int, ...], stream: Any, arguments: Any) -> None:
+        """`call` for a kernel, spelt out since a small call spends much of its time here."""
+        launch, given = (
+            self.api.cuLaunchKernel,
+            (function, *layout, stream, addressof(arguments), 0),
+        )
+        (status,) = launch(*given) if self._is_current() else self._entered(launch, given)
+        if status:
+            raise _error(launch, status)
 
-    def _ask(self, query: Callable[..., Any], handle: Any, tries: int) -> tuple[int, Any]:
+    def is_ready(self, query: Callable[..., Any], handle: Any, tries: int = 1) -> bool:
+        if not self._is_current():
+            return bool(self._entered(self.is_ready, (query, handle, tries)))
         # As in `beside_capture`, but quick enough to spin on.
         before = self._exchange(self._relaxed)[1]
         try:
             while (status := query(handle)[0]) == _NOT_READY and (tries := tries - 1):
                 pass
-            return _SUCCESS, status
         finally:
             self._exchange(before)
+        if status and status != _NOT_READY:
+            raise _error(query, status)
+        return not status
 
     def is_capturing(self, stream: Any) -> bool:
         """The legacy stream counts as captured while a blocking one is, since it cannot be used."""
         ask = self.api.cuStreamIsCapturing
-        status, state = self.call(lambda: (_SUCCESS, ask(stream)))
+        status, state = ask(stream) if self._is_current() else self._entered(ask, (stream,))
         if status and status != _CAPTURE_IMPLICIT:
             raise _error(ask, status)
         return bool(status or state)
@@ -166,6 +172,9 @@ class Context:
             yield
         finally:
             self.call(self._exchange, before)
+
+    def _is_current(self) -> bool:
+        return not _was_forked and int(self._current()[1] or 0) == self._address
 
     def _entered(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         current = call(self._current)

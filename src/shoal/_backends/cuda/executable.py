@@ -2,10 +2,12 @@
 
 import ctypes
 import functools
+import itertools
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, NamedTuple
 
+from shoal._backends import interface
 from shoal._backends.cuda.driver import Context
 from shoal._backends.cuda.emitter import ENTRY, MERGED_TILE, MOST_MERGED
 from shoal._backends.cuda.writer import WARP
@@ -35,15 +37,14 @@ class Module(NamedTuple):
     finalizer: Finalizer
 
 
-class Launchable(ABC):
+class Launchable(interface.Executable):
+    """A CUDA function. Its layout is seven numbers: the grid, the block and the shared memory."""
+
     function: Any
-    most_merged = 1
-    needs_own_control = False  # whether launches that overlap would disturb each other's
 
     @abstractmethod
-    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
-        """The grid, the block and the shared memory as seven numbers, and a ctypes array of the
-        arguments' addresses that keeps them alive."""
+    def arguments(self, words: list[Any], control: int) -> Any:
+        """A ctypes object that holds the arguments' addresses, and keeps those alive."""
 
 
 class Executable(Launchable):
@@ -62,12 +63,15 @@ class Executable(Launchable):
         self._resident = min(fitting, code.resident or fitting) * processors
         self._pack = struct.Struct(code.word_format).pack
 
-    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
+    def layout(self, words: list[Any]) -> tuple[int, ...]:
         sizes, words[CHUNK_WORD] = self._layout(words[COUNT_WORD])
         if self.scratch:
             sizes = (min(sizes[0], words[-1] // self.scratch), *sizes[1:])
+        return sizes
+
+    def arguments(self, words: list[Any], control: int) -> Any:
         words[CONTROL_WORD] = control
-        return sizes, _ONE_ADDRESS(self._pack(*words))
+        return ctypes.c_char_p(self._pack(*words))
 
     def most_workers(self, count: int) -> int:
         """Blocks that take equal shares of the samples, all at the same time."""
@@ -115,25 +119,29 @@ def _evenly(work: int, processors: int, resident: int) -> int:
 
 
 class Merged(Executable):
+    """A generated kernel whose launch holds the words of many, after an empty header."""
+
     most_merged = MOST_MERGED
 
-    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
-        size, firsts, packed, blocks = len(self._code.word_format) - 1, [], [], 0
-        for at in range(len(HEADER), len(words), size):
-            words[at + CONTROL_WORD] = control
-            firsts.append(blocks)
-            packed.append(self._pack(*words[at : at + size]))
-            blocks += -(-words[at + COUNT_WORD] // MERGED_TILE)
-        spare = MOST_MERGED - len(packed)
-        table = struct.pack(f"={MOST_MERGED}q", *firsts, *[blocks] * spare)
-        data = b"".join([table, *packed, bytes(8 * size * spare)])
-        return (blocks, 1, 1, self._code.threads, 1, 1, 0), _ONE_ADDRESS(data)
+    def layout(self, words: list[Any]) -> tuple[int, ...]:
+        return self._first_blocks(words)[-1], 1, 1, self._code.threads, 1, 1, 0
 
+    def arguments(self, words: list[Any], control: int) -> Any:
+        *firsts, blocks = self._first_blocks(words)
+        letters, spare = self._code.word_format[1:], MOST_MERGED - len(firsts)
+        words[len(HEADER) + CONTROL_WORD :: len(letters)] = [control] * len(firsts)
+        form = f"={MOST_MERGED}q{letters * len(firsts)}{8 * len(letters) * spare}x"
+        return ctypes.c_char_p(struct.pack(form, *firsts, *[blocks] * spare, *words[len(HEADER) :]))
 
-_ONE_ADDRESS = ctypes.c_char_p * 1
+    def _first_blocks(self, words: list[Any]) -> list[int]:
+        """The block at which each launch starts, and then the number of all blocks."""
+        counts = words[len(HEADER) + COUNT_WORD :: len(self._code.word_format) - 1]
+        return [0, *itertools.accumulate([-(-count // MERGED_TILE) for count in counts])]
 
 
 class Shape(NamedTuple):
+    """A launch along one axis: how many blocks, and how many threads in each."""
+
     grid: int
     block: int
 

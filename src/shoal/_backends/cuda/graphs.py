@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._backends.cuda.emitter import header
+from shoal._backends.cuda.handles import Handles
 from shoal._backends.cuda.lowering import Lowering, Mode, Parameters, Slot, is_library_call
+from shoal._backends.cuda.queue import Queue
+from shoal._backends.cuda.transfers import Transfers
 from shoal._backends.interface import Replayable
 from shoal._backends.schedule import Child, Item, Kernel, walk
 from shoal._errors import DeviceError, GraphError
 from shoal._ir.program import Control
 from shoal._process.forks import cached_property, new_lock
 from shoal._process.lifetimes import Finalizer
-
-if TYPE_CHECKING:
-    from shoal._backends.cuda.backend import CudaBackend
-    from shoal._backends.cuda.queue import Queue
 
 _MOST_IDLE = 8
 _RELAXED_CAPTURE = 2
@@ -54,8 +54,9 @@ class Foreign:
 class Graphs:
     """What is let go waits in `retired` or `doomed`, since a finalizer must not call the driver."""
 
-    def __init__(self, backend: "CudaBackend") -> None:
-        self._backend, self.context, self._api = backend, backend.context, backend.context.api
+    def __init__(self, handles: Handles, compiler: CudaCompiler, transfers: Transfers) -> None:
+        self._handles, self._compiler, self._transfers = handles, compiler, transfers
+        self.context, self._api = handles.context, handles.context.api
         self._idle: list[_Instance] = []
         self.retired: list[_Held] = []
         self.doomed: list[Any] = []
@@ -66,7 +67,7 @@ class Graphs:
     def decide(self) -> Any:
         modes = ", ".join(f"{mode.name} = {mode.value}" for mode in Mode)
         source = f"enum {{ {modes}, CANCEL = {Control.CANCEL.value} }};\n{header('conditions.cuh')}"
-        self._module = self._backend.load_module(self._backend.compiler.compile(source))
+        self._module = self._handles.load_module(self._compiler.compile(source))
         return self.context.call(self._api.cuModuleGetFunction, self._module.handle, b"decide")
 
     def reused(self, shape: Any) -> _Instance | None:
@@ -109,7 +110,7 @@ class Graphs:
             ) from None
 
     @contextmanager
-    def capturing(self, queue: "Queue") -> Iterator[Callable[[], Foreign]]:
+    def capturing(self, queue: Queue) -> Iterator[Callable[[], Foreign]]:
         """Yields a function that gives the graph, once the block has ended."""
         api = self._api
         made: list[Foreign] = []
@@ -131,7 +132,7 @@ class Graphs:
                     queue.handles_to_reuse.append(handle)
 
     def captured(self, call: Kernel) -> Foreign:
-        with self.capturing(queue := self._backend.new_queue()) as result:
+        with self.capturing(queue := Queue(self._handles, self._transfers)) as result:
             call.executable.call(call.words, queue)
         return result()
 
@@ -176,7 +177,7 @@ class Replay(Replayable):
                 context.call(change, instance.executable, node, self._parameters.of(item, decision))
             self._switch(instance, item)
 
-    def launch(self, queue: "Queue") -> None:
+    def launch(self, queue: Queue) -> None:
         instance = self._instance or self._instantiate()
         self._context.call(self._api.cuGraphLaunch, instance.executable, queue.next_entry())
 

@@ -93,7 +93,10 @@ def description(names: bytes) -> Description:
 
 
 class Executable(Launchable):
-    """Its words are a `Geometry`, the count, and the address or bytes of each given argument."""
+    """A hand-written kernel.
+
+    Its words are a `Geometry`, the count, and the address or bytes of each given argument.
+    """
 
     def __init__(self, context: Context, module: Module, described: Description) -> None:
         self._module, self._parameters, api = module, described.parameters, context.api
@@ -114,14 +117,18 @@ class Executable(Launchable):
             key = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             context.call(api.cuFuncSetAttribute, self.function, key, self.max_shared)
 
-    def configure(self, words: list[Any], control: int) -> tuple[tuple[int, ...], Any]:
-        (grid, block, shared), count, given = words[0], words[COUNT_WORD], iter(words[2:])
+    def layout(self, words: list[Any]) -> tuple[int, ...]:
+        grid, block, shared = words[0]
         if not grid:
-            x, y = shape_for(count, block[0], self._blocks_wanted)
+            x, y = shape_for(words[COUNT_WORD], block[0], self._blocks_wanted)
             grid, block = (x, 1, 1), (y, 1, 1)
+        return *grid, *block, shared
+
+    def arguments(self, words: list[Any], control: int) -> Any:
+        count, given = words[COUNT_WORD], iter(words[2:])
         values = (
             control if p.is_failures else count if p.is_count else next(given)
             for p in self._parameters
         )
         data = [x.to_bytes(8, "little") if isinstance(x, int) else x for x in values]
-        return (*grid, *block, shared), (ctypes.c_char_p * (1 + len(data)))(*data)
+        return (ctypes.c_char_p * (1 + len(data)))(*data)

@@ -49,9 +49,8 @@ class Parameters:
         p = self._parameters
         if decision is None:
             assert isinstance(item, Kernel)
-            sizes, self._arguments = item.executable.configure(
-                item.words.copy(), item.control.address
-            )
+            sizes = item.executable.layout(words := item.words.copy())
+            self._arguments = item.executable.arguments(words, item.control.address)
             p.func = item.executable.function
         else:
             sizes, p.func = (1, 1, 1, 1, 1, 1, 0), self._decide()

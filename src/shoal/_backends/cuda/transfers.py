@@ -1,40 +1,43 @@
-"""Copies between ordinary host memory and the GPU.
+"""Copies between ordinary host memory and the GPU, by way of pinned buffers.
 
-The bus is several times faster than one core's memcpy, so a large copy is cut into stripes. Each
-has a thread that fills one pinned buffer while the other is on the bus.
+One buffer is filled while another is on the bus. The bus is several times faster than one core's
+memcpy, so a large copy is also cut into stripes, each with a thread of its own.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
+from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
-from shoal._backends.cuda.driver import call, is_pinned
+from shoal._backends.cuda.driver import Context, call, is_pinned
+from shoal._backends.cuda.handles import Handles
+from shoal._backends.interface import Marker, Queue
 from shoal._process.forks import new_lock
 from shoal._process.threads import Latch, aside, start
 
-if TYPE_CHECKING:
-    from shoal._backends.cuda.backend import CudaBackend
-    from shoal._backends.cuda.queue import Queue
-
-# Every step of a thread needs the GIL, so smaller pieces are slower.
-_PIECE = 4 << 20
-_SMALLEST_STAGED = 16 << 20
+# The driver stages a smaller upload as quickly by itself.
+_SMALLEST_STAGED = 1 << 20
+_BUFFER, _MOST_BUFFERS = 1 << 19, 64
+# Waking a thread takes long, and each of its steps needs the GIL, so its pieces are larger.
+_SMALLEST_STRIPED, _SHORTEST_STRIPE, _PIECE = 6 << 20, 2 << 20, 4 << 20
 _MAX_STRIPES = 8
-_LARGEST_BUFFERED = 1 << 20
+
+
+def _pinned(context: Context, size: int) -> int:
+    with context.beside_capture():
+        return int(context.call(context.api.cuMemHostAlloc, size, 0))
 
 
 class _Stripe:
     """A thread with two pinned buffers. Each of its jobs comes with a list for its error."""
 
-    def __init__(self, backend: "CudaBackend") -> None:
-        context = backend.context
-        self._api, self._queues = context.api, [backend.new_queue(), backend.new_queue()]
-        self._streams = [queue.next_entry() for queue in self._queues]
-        with context.beside_capture():
-            first = int(context.call(context.api.cuMemHostAlloc, 2 * _PIECE, 0))
+    def __init__(self, handles: Handles) -> None:
+        context, self._api = handles.context, handles.context.api
+        self._streams = [self._api.CUstream(handles.take_stream()) for _ in range(2)]
+        first = _pinned(context, 2 * _PIECE)
         self._buffers = [first, first + _PIECE]
         self.jobs: SimpleQueue[tuple[Callable[[], None], list[BaseException]]] = SimpleQueue()
         self._context = context
@@ -77,70 +80,93 @@ class _Stripe:
 
 
 class Transfers:
-    def __init__(self, backend: "CudaBackend") -> None:
-        self._backend = backend
+    """One device's pinned buffers and copying threads.
+
+    A buffer that an interrupt catches in use is never used again.
+    """
+
+    def __init__(self, handles: Handles) -> None:
+        self._handles = handles
         self._lock = new_lock()
+        self._buffers: deque[tuple[int, Marker | None]] = deque()  # each with its last upload
         self._stripes: list[_Stripe] = []
         self._most = min(_MAX_STRIPES, os.cpu_count() or 1)
 
-    def upload(self, queue: "Queue", target: int, source: int, size: int) -> None:
-        if size < _SMALLEST_STAGED:
-            # The driver takes its own copy of pageable memory, but not of pinned memory.
-            if size > _LARGEST_BUFFERED:
-                queue.synchronize()  # or else the driver would wait, deaf to Ctrl-C
-            queue.copy(target, source, size)
-            if is_pinned(source):
-                queue.synchronize()
-        else:
-            self._in_stripes(_Stripe.upload, queue, target, source, size, host=source)
-
-    def download(self, queue: "Queue", target: int, source: int, size: int) -> None:
-        if size < _SMALLEST_STAGED:
-            queue.synchronize()  # or else the driver would wait, deaf to Ctrl-C
+    def upload(self, queue: Queue, target: int, source: int, size: int) -> None:
+        if is_pinned(source):  # of which the driver takes no copy
             queue.copy(target, source, size)
             queue.synchronize()
+        elif size < _SMALLEST_STAGED:
+            queue.copy(target, source, size)
+        elif size < _SMALLEST_STRIPED:
+            for at in range(0, size, _BUFFER):
+                buffer, length = self._take_buffer(queue), min(_BUFFER, size - at)
+                ctypes.memmove(buffer, source + at, length)
+                queue.copy(target + at, buffer, length)
+                self._buffers.append((buffer, queue.mark(False)))
         else:
-            self._in_stripes(_Stripe.download, queue, target, source, size, host=target)
+            self._in_stripes(_Stripe.upload, queue, target, source, size)
 
-    def _in_stripes(
-        self,
-        move: Callable[[_Stripe, int, int, int], None],
-        queue: "Queue",
-        target: int,
-        source: int,
-        size: int,
-        host: int,
-    ) -> None:
-        if is_pinned(host):
+    def download(self, queue: Queue, target: int, source: int, size: int) -> None:
+        if size > _BUFFER and is_pinned(target):
             queue.copy(target, source, size)
             queue.synchronize()
-            return
-        queue.synchronize()
-        length = _PIECE * -(-size // (_PIECE * self._most))
-        starts = range(0, size, length)
-        if len(self._stripes) < len(starts):
-            aside(lambda: self._grow(len(starts)))
-        errors: list[BaseException] = []
-        try:
-            for stripe, at in zip(self._stripes, starts, strict=False):
-                piece = target + at, source + at, min(length, size - at)
-                stripe.jobs.put((functools.partial(move, stripe, *piece), errors))
-            self.finish()
-        except BaseException:
-            queue.is_copying = True
-            raise
-        if errors:
-            raise errors[0]
+        elif size < _SMALLEST_STRIPED:
+            pieces = []
+            for at in range(0, size, _BUFFER):
+                buffer, length = self._take_buffer(queue), min(_BUFFER, size - at)
+                queue.copy(buffer, source + at, length)
+                end = queue if at + length == size else queue.mark(False)
+                pieces.append((end.synchronize, target + at, buffer, length))
+            for wait, place, buffer, length in pieces:
+                wait()
+                ctypes.memmove(place, buffer, length)
+                self._buffers.appendleft((buffer, None))
+        else:
+            self._in_stripes(_Stripe.download, queue, target, source, size)
 
     def finish(self) -> None:
-        """Wait for the copies that are under way."""
+        """Wait for the threads' copies that are under way."""
         latches = {Latch(): stripe for stripe in self._stripes}
         for latch, stripe in latches.items():
             stripe.jobs.put((latch.set, []))
         for latch in latches:
             latch.wait()
 
+    def _take_buffer(self, queue: Queue) -> int:
+        """It never waits for another queue, whose work may be long."""
+        if len(self._buffers) >= _MOST_BUFFERS:
+            queue.synchronize()
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self._buffers)):
+                buffer, used = self._buffers.popleft()
+                if used is None or used.is_reached():
+                    return buffer
+                self._buffers.append((buffer, used))
+        return _pinned(self._handles.context, _BUFFER)
+
+    def _in_stripes(
+        self,
+        move: Callable[[_Stripe, int, int, int], None],
+        queue: Queue,
+        target: int,
+        source: int,
+        size: int,
+    ) -> None:
+        queue.synchronize()
+        length = _SHORTEST_STRIPE * -(-size // (_SHORTEST_STRIPE * self._most))
+        starts = range(0, size, length)
+        if len(self._stripes) < len(starts):
+            aside(lambda: self._grow(len(starts)))
+        errors: list[BaseException] = []
+        for stripe, at in zip(self._stripes, starts, strict=False):
+            piece = target + at, source + at, min(length, size - at)
+            stripe.jobs.put((functools.partial(move, stripe, *piece), errors))
+        self.finish()
+        if errors:
+            raise errors[0]
+
     def _grow(self, count: int) -> None:
         with self._lock:
             while len(self._stripes) < count:
-                self._stripes.append(_Stripe(self._backend))
+                self._stripes.append(_Stripe(self._handles))

@@ -23,7 +23,7 @@ _kept: Recent[Job] = Recent(2)
 
 
 class Feeder:
-    """For a `concurrent.futures.Executor`, which cannot address a worker.
+    """What hands a job's parts to a `concurrent.futures.Executor`, which cannot address a worker.
 
     Workers keep a large job. Later tasks only name it, and are sent again if that is not enough.
     """
@@ -78,7 +78,10 @@ class Feeder:
 
 
 class _DaskFeeder(Feeder):
-    """The job is a task's result. Unlike scattered data, that outlives all workers that hold it."""
+    """A feeder for a Dask client.
+
+    The job is a task's result. Unlike scattered data, that outlives all workers that hold it.
+    """
 
     _shared: Any = None
 
@@ -120,7 +123,7 @@ def _run(job: Job, part: Part) -> PartResult:
 
 
 def _run_kept(key: str, job: Job | None, part: Part) -> PartResult | None:
-    if job is not None and key not in _kept:
+    if job is not None and _kept.get(key) is None:
         _kept.put(key, job)
     job = job or _kept.get(key)
     return job.run(part) if job else None

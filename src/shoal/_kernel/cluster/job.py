@@ -1,5 +1,6 @@
 """What all the parts of a call share, and how a worker runs one of them."""
 
+import dataclasses
 import math
 import os
 import sys
@@ -14,10 +15,14 @@ from numpy.typing import NDArray
 from shoal._backends.cpu.threads import default_threads
 from shoal._errors import ArgumentValueError, SampleError
 from shoal._ir.types import DType
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.call import Call
 from shoal._kernel.cluster.shipping import unpack
-from shoal._kernel.cluster.slabs import Slab
+from shoal._kernel.options import Options
 from shoal._kernel.partition import Partition
 from shoal._kernel.rng import RandomState
+from shoal._kernel.slabs import Slab
+from shoal._passes.failures import Report
 from shoal._runtime.views import Shape
 
 _IMPORT = uuid.uuid4()
@@ -39,13 +44,15 @@ class Tally(NamedTuple):
 
 
 class Epoch(NamedTuple):
+    """A generator at the epoch that all parts draw from."""
+
     seed: int
     epoch: int
 
 
 @dataclass(eq=False, repr=False)
 class Part:
-    """`arrays` are its shares of the `PerSample` arguments, flat or not yet broadcast."""
+    """One task, with its shares of the `PerSample` arguments, flat or not yet broadcast."""
 
     slab: Slab
     arrays: Sequence[NDArray[Any]]
@@ -53,7 +60,7 @@ class Part:
 
 @dataclass(eq=False, repr=False)
 class PartResult:
-    """Flat results, the written arguments in their order, and the part's failure."""
+    """What a part sends back: flat results, the written arguments in order, and its failure."""
 
     results: list[NDArray[Any]]
     written: list[NDArray[Any]]
@@ -70,15 +77,14 @@ def this_process() -> tuple[uuid.UUID, int]:
 
 @dataclass(eq=False, repr=False)
 class Job:
-    """Each of `values` is an argument, or says how a part makes it. `keywords` name the last."""
+    """What the parts of a call share. Each value is an argument, or says how to make one."""
 
     name: str
     code: bytes
-    options: dict[str, Any]
+    options: Options
     values: list[Any]
-    keywords: list[str]
     results: list[PerSample]
-    has_status: bool
+    report: Report
     total: int
     caller: tuple[uuid.UUID, int]
     version: str
@@ -112,20 +118,16 @@ class Job:
             values.append(value := _argument(form, slab, arrays))
             if type(form) is Tally or (type(form) is PerSample and form.is_written):
                 written.append(value)
-        first = len(values) - len(self.keywords)
-        args, kwargs = values[:first], dict(zip(self.keywords, values[first:], strict=True))
-        over = Partition(slab.offset, slab.size, self.total)
-        kernel = unpack(self.code).options(**self.options, over=over)
-        returned = self.results[:-2] if self.has_status else self.results
+        definition, over = unpack(self.code), Partition(slab.offset, slab.size, self.total)
+        arguments = Arguments(definition.signature.parameters, values)
+        returned = self.results[:-2] if self.report is Report.PER_SAMPLE else self.results
         out = [np.empty((slab.size, *form.own), form.dtype) for form in returned]
-        if self.has_status:
-            _, status, steps = kernel.run(*args, out=tuple(out), **kwargs)
-            return PartResult([*out, status, steps], written, None)
+        options = dataclasses.replace(self.options, over=over)
         try:
-            kernel(*args, out=tuple(out), **kwargs)
+            results = Call(definition, options, arguments, tuple(out), self.report).run()
         except SampleError as error:
             return PartResult(out, written, error.with_traceback(None))
-        return PartResult(out, written, None)
+        return PartResult(results, written, None)
 
 
 def _argument(form: Any, slab: Slab, arrays: Any) -> Any:

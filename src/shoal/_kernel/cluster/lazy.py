@@ -18,30 +18,32 @@ from numpy.typing import NDArray
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._ir.types import DType
-from shoal._kernel.arguments import Arguments
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.cluster.job import Job, Part
-from shoal._kernel.cluster.preparing import plan_of, prepare
-from shoal._kernel.cluster.slabs import Slab
-from shoal._kernel.kernel import Kernel
+from shoal._kernel.cluster.preparing import prepare
+from shoal._kernel.definition import Definition
+from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
-from shoal._kernel.signature import Parameter
+from shoal._kernel.slabs import Slab
 from shoal._kernel.transfer import to_numpy
 from shoal._passes.failures import Report
-from shoal._runtime.libraries import NUMPY, view_of
+from shoal._runtime.bridges import NUMPY, view_of
 from shoal._runtime.views import Shape, View, dense_strides
 
 Chunks = tuple[Shape, ...]
 
 
 def defer(
-    kernel: Kernel,
+    definition: Definition,
+    options: Options,
     parameters: tuple[Parameter, ...],
     values: Sequence[Any],
     out: Any,
     report: Report,
 ) -> tuple[Plan, Any]:
     """The plan, and a Dask array for each result."""
-    if out is not None or kernel._options.over is not None:
+    if out is not None or options.over is not None:
         raise ArgumentValueError(
             "With a Dask array the results are new, lazy arrays of the whole batch, so there is no "
             "out= or over=. Slice the results, or write them with dask.array.store."
@@ -53,7 +55,7 @@ def defer(
     }
     pairs = zip(parameters, values, strict=True)
     arguments = Arguments(parameters, [_outline(p, v) if p.name in lazy else v for p, v in pairs])
-    plan = plan_of(kernel, arguments, [], None, report)
+    plan = Plan(definition.source, arguments, [], None, options, report)
     for at in plan.written:
         raise ArgumentValueError(
             f"The kernel writes to the shoal.{plan.roles[at].value} {plan.names[at]!r}, but a lazy "
@@ -61,11 +63,11 @@ def defer(
             "NumPy arrays and executor=."
         )
     # Copies, since the caller may change its arrays before the results are computed.
-    arrays = {at: x.copy() for at, x in enumerate(plan.trace.captured, len(plan.roles))}
+    arrays = {at: x.copy() for at, x in enumerate(plan.contract.captured, len(plan.roles))}
     for at, view in enumerate(arguments.operands):
         if type(view) is View:
             arrays[at] = lazy[plan.names[at]] if plan.names[at] in lazy else to_numpy(view)
-    job, cut = prepare(kernel, arguments, plan, report, arrays)
+    job, cut = prepare(definition, options, arguments, plan, arrays)
     job.values = [x.copy() if isinstance(x, np.ndarray) else x for x in job.values]
     if not plan.count:
         return plan, [dask.array.from_array(np.empty(r.shape, r.dtype)) for r in plan.results]

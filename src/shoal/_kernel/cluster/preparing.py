@@ -1,51 +1,42 @@
 """Sorts a call's operands into what all parts share and what is cut up."""
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
 from shoal._ir.annotations import PER_SAMPLE, Role
-from shoal._kernel import batch
-from shoal._kernel.arguments import Arguments
+from shoal._kernel.binding import batch
+from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.cluster.job import Epoch, Job, PerSample, Tally, this_process, version
 from shoal._kernel.cluster.shipping import pack
-from shoal._kernel.kernel import Kernel
+from shoal._kernel.definition import Definition
 from shoal._kernel.options import Options
-from shoal._kernel.plan import Given, Plan
-from shoal._passes.failures import Report
-
-
-def plan_of(
-    kernel: Kernel,
-    arguments: Arguments,
-    targets: list[Given | None],
-    keys: tuple[Any, ...] | None,
-    report: Report,
-) -> Plan:
-    """A local call's checks and shapes. It compiles nothing, so the caller needs no GPU."""
-    options = dataclasses.replace(kernel._options, executor=None)
-    return kernel._definition.new_plan(arguments, targets, keys, options, report)
+from shoal._kernel.plan import Plan
+from shoal._kernel.rng import epochs_of
 
 
 def prepare(
-    kernel: Kernel, arguments: Arguments, plan: Plan, report: Report, arrays: dict[int, Any]
+    definition: Definition,
+    options: Options,
+    arguments: Arguments,
+    plan: Plan,
+    arrays: dict[int, Any],
 ) -> tuple[Job, list[tuple[int, Any, int]]]:
     """The job, and the operand, array and own axes of each argument that its parts need a share of.
 
     `arrays` has a NumPy or a Dask array for each operand that is one, global arrays included.
     """
-    code, parameters = pack(kernel, arguments, plan)
-    run, epochs = (plan.function, None), {}
+    code, parameters = pack(definition.source, arguments, plan)
+    run, epochs = (definition, None), {}
     for state in set(arguments.states.values()):
-        epochs[state] = Epoch(state.seed, state._take(run, plan.partition) if plan.count else 0)
+        epochs[state] = Epoch(
+            state.seed,
+            epochs_of(state).take_for_elsewhere(run, plan.partition) if plan.count else 0,
+        )
     values, cut, at = [], [], 0
     for parameter in parameters:
         role = parameter.annotation.role
-        if parameter.name in arguments.statics:
-            values.append(arguments.statics[parameter.name])
-            continue
         if at not in arrays:
             dtype, value = arguments.sources[at][2], arguments.operands[at]
             if at + 1 in arguments.states and role is Role.RNG:
@@ -66,16 +57,14 @@ def prepare(
         values.append(value)
         at += 1 + (role is Role.RNG)
 
-    options = {"device": plan.device}
-    for name in ("max_steps", "math", "schedule"):
-        if (chosen := getattr(kernel._options, name)) != getattr(Options, name):
-            options[name] = chosen
+    theirs = Options(
+        plan.device, max_steps=options.max_steps, math=options.math, schedule=options.schedule
+    )
     results = [
         PerSample(result.shape[1 if at in plan.slices else len(plan.shape) :], result.dtype)
         for at, result in enumerate(plan.results, plan.first_output)
     ]
-    keywords = [parameter.name for parameter in parameters if parameter.by_keyword]
-    call = code, options, values, keywords, results, report is Report.PER_SAMPLE
+    call = code, theirs, values, results, plan.report
     return Job(plan.name, *call, plan.partition.total, this_process(), version()), cut
 
 

@@ -2,30 +2,30 @@
 
 import contextlib
 import math
-import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._errors import SampleError
+from shoal._errors import SampleError, failure_heading
 from shoal._ir.annotations import PER_SAMPLE, Role
-from shoal._kernel import batch
-from shoal._kernel.arguments import Arguments
-from shoal._kernel.call import targets_of, written_views
+from shoal._kernel.binding import batch
+from shoal._kernel.binding.arguments import Arguments, targets_of
 from shoal._kernel.cluster.executors import feeder
 from shoal._kernel.cluster.job import Job, Part
-from shoal._kernel.cluster.preparing import plan_of, prepare
-from shoal._kernel.cluster.slabs import Slab, slabs
-from shoal._kernel.kernel import Kernel
+from shoal._kernel.cluster.preparing import prepare
+from shoal._kernel.definition import Definition
+from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.progress import progress_bar
+from shoal._kernel.slabs import Slab, slabs
 from shoal._kernel.transfer import copying, to_numpy
 from shoal._passes.failures import Report
+from shoal._runtime.bridges import NUMPY
+from shoal._runtime.channels import default_channel
 from shoal._runtime.devices import CPU
-from shoal._runtime.libraries import NUMPY
-from shoal._runtime.streams import Stream, stream_of
-from shoal._runtime.views import View
+from shoal._runtime.submitting import submit
+from shoal._runtime.views import View, channel_for
 
 _PARTS_PER_SLOT = 16  # so that uneven samples or workers leave little idle time at the end
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 2**8, 2**18  # to fill the lanes
@@ -33,29 +33,31 @@ _MOST_SAMPLES = 2**26
 _MOST_BYTES, _MOST_BYTES_UNDER_WAY = 2**23, 2**30
 
 
-def spread(kernel: Kernel, arguments: Arguments, out: Any, report: Report) -> tuple[Plan, Any]:
+def spread(
+    definition: Definition, options: Options, arguments: Arguments, out: Any, report: Report
+) -> tuple[Plan, Any]:
     """The plan, and the caller's object for each result."""
     targets, keys = targets_of(out)
-    plan = plan_of(kernel, arguments, targets, keys, report)
+    plan = Plan(definition.source, arguments, targets, keys, options, report)
     given = [None if r.given is None else targets[r.given] for r in plan.results]
-    home = Stream.default(plan.home)
+    home = default_channel(plan.home)
     results = [
         target.view if target else plan.library.empty(shape, dtype, home, strides)
         for target, (shape, strides, dtype, _) in zip(given, plan.results, strict=True)
     ]
-    written = written_views(plan, arguments.operands, targets)
+    written = plan.written_views(arguments.operands, targets)
     written |= dict(enumerate(results, plan.first_output))
     arrays = _host_arrays(plan, arguments, written)
-    job, cut = prepare(kernel, arguments, plan, report, arrays)
-    errors = _run(kernel, plan, job, cut, arrays) if plan.count else []
+    job, cut = prepare(definition, options, arguments, plan, arrays)
+    errors = _run(options, plan, job, cut, arrays) if plan.count else []
     for at, view in written.items():
         if view.device is not CPU:
-            stream = stream_of(view.device, [view])
-            stream._run(copying(view, NUMPY.view(arrays[at]), stream), wait=True)
+            channel = channel_for(view.device, [view])
+            submit(channel, copying(view, NUMPY.view(arrays[at]), channel), wait=True)
         elif view.memory.on_write is not None:
             view.memory.on_write()
     if errors:
-        raise _merged(errors)
+        raise _merged(plan.name, errors)
     pairs = zip(given, results, strict=True)
     return plan, [target.array if target else plan.library.result(view) for target, view in pairs]
 
@@ -66,7 +68,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
     def is_in_place(at: int, place: int) -> bool:
         if place < plan.first_output or at >= len(plan.roles) or plan.roles[at] not in PER_SAMPLE:
             return False
-        view, output = operands[at], plan.trace.outputs[place - plan.first_output]
+        view, output = operands[at], plan.contract.outputs[place - plan.first_output]
         return (
             view.is_same(written[place])
             and batch.own_axes(arguments.sources[at][0], view) == len(output.shape)
@@ -74,7 +76,7 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
         )
 
     arrays = {at: to_numpy(view) for at, view in written.items()}
-    captured = [NUMPY.view(np.ascontiguousarray(data)) for data in plan.trace.captured]
+    captured = [NUMPY.view(np.ascontiguousarray(data)) for data in plan.contract.captured]
     for at, view in enumerate(operands := [*arguments.operands, *captured]):
         if type(view) is View and at not in written:
             is_at_risk = view.device is CPU and any(
@@ -86,9 +88,9 @@ def _host_arrays(plan: Plan, arguments: Arguments, written: dict[int, View]) -> 
 
 
 def _run(
-    kernel: Kernel, plan: Plan, job: Job, cut: list[tuple[int, Any, int]], arrays: dict[int, Any]
+    options: Options, plan: Plan, job: Job, cut: list[tuple[int, Any, int]], arrays: dict[int, Any]
 ) -> list[SampleError]:
-    first, source = plan.partition.offset, feeder(kernel._options.executor, job)
+    first, source = plan.partition.offset, feeder(options.executor, job)
 
     def share(slab: Slab, at: int, array: NDArray[Any], own: int) -> NDArray[Any]:
         return (
@@ -106,7 +108,7 @@ def _run(
     sums = {at: np.zeros_like(arrays[at]) for at in plan.written if plan.roles[at] is not Role.ROW}
     errors, finished = [], 0
     with contextlib.ExitStack() as stack:
-        show = kernel._options.progress and stack.enter_context(progress_bar(job.name, plan.count))
+        show = options.progress and stack.enter_context(progress_bar(job.name, plan.count))
         for part, result in stack.enter_context(contextlib.closing(source.results_of(parts))):
             for at, values in zip(owns, (*result.results, *result.written), strict=True):
                 if at in sums:
@@ -131,8 +133,8 @@ def _part_size(plan: Plan, job: Job, slots: int) -> int:
     return max(1, min(math.ceil(each / parts), room, _MOST_SAMPLES))
 
 
-def _merged(errors: list[SampleError]) -> SampleError:
+def _merged(name: str, errors: list[SampleError]) -> SampleError:
+    """The first sample's error, with the count of all."""
     first, count = min(errors, key=lambda error: error.index), sum(e.count for e in errors)
-    others = f", as did {count - 1:,} more" if count > 1 else ""
-    text = re.sub(r" failed(, as did [\d,]+ more)?:", f" failed{others}:", str(first), count=1)
-    return type(first)(text, first.index, count)
+    old, new = (failure_heading(first.index, name, each) for each in (first.count, count))
+    return type(first)(str(first).replace(old, new, 1), first.index, count)

@@ -1,25 +1,30 @@
 """NumPy's arrays, and whatever NumPy can read."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal._backends.addresses import array_at
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._runtime.allocation import allocate
-from shoal._runtime.bridges.library import Library, not_numbers
+from shoal._runtime.allocation import allocate_locked, host_array
+from shoal._runtime.bridges.library import Addressable, not_numbers
 from shoal._runtime.bridges.meanings import UFUNCS, warn_if_redefined, warn_of_units
-from shoal._runtime.devices import CPU
-from shoal._runtime.streams import Stream
-from shoal._runtime.views import Memory, Shape, View, address_of
+from shoal._runtime.channels import Channel, default_channel
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.views import FIRST_FIELDS, Memory, Shape, View, address_of
 
 _MASKED = "it is a masked array, or holds one. Fill that first, with .filled(value)"
 
 
-class NumPy(Library):
+class NumPy(Addressable):
+    """NumPy's arrays."""
+
     returns_on_host = True
+    address = staticmethod(address_of)
 
     def view(self, array: NDArray[Any]) -> View:
         if type(array) is not np.ndarray:
@@ -30,7 +35,7 @@ class NumPy(Library):
         dtype, flags = array.dtype, array.flags
         if (strides := _viewable_strides(dtype, array.strides)) is None or not flags.aligned:
             return self._copy_of(array)
-        memory = Memory(Stream.default(CPU), True)
+        memory = Memory(default_channel(CPU), True)
         return View(
             CPU, address_of(array), array.shape, strides, dtype, memory, array, flags.writeable
         )
@@ -48,13 +53,42 @@ class NumPy(Library):
         (view := NUMPY.view(copy)).memory.is_copy = True
         return view
 
-    def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
-        view = allocate(shape, dtype, Stream.default(CPU), strides)
-        view.owner = np.ndarray(shape, dtype, view.owner)
+    def empty(self, shape: Shape, dtype: DType, channel: Channel, strides: Shape) -> View:
+        array, memory = host_array(shape, dtype), Memory(default_channel(CPU))
+        return View(CPU, address_of(array), shape, strides, dtype, memory, array)
+
+    def empty_for_download(self, shape: Shape, dtype: DType, gpu: Device) -> View:
+        if (view := allocate_locked(shape, dtype, gpu)) is None:
+            return super().empty_for_download(shape, dtype, gpu)
+        view.owner = array_at(view.pointer, shape, view.strides, dtype, view.owner)
         return view
 
     def result(self, view: View) -> Any:
         return view.owner if view.shape else view.owner[()]
+
+    def is_bare(self, array: Any) -> bool:
+        return type(array) is np.ndarray
+
+    def address_reader(self, like: Any, is_written: bool) -> Callable[[Any], int]:
+        dtype, shape, strides, ndarray = like.dtype, like.shape, like.strides, np.ndarray
+        low_bits = dtype.alignment - 1
+
+        def address(array: Any) -> int:
+            if (
+                type(array) is ndarray
+                and array.shape == shape
+                and array.strides == strides
+                and (array.dtype is dtype or array.dtype == dtype)
+                and not (is_written and not array.flags.writeable)
+            ):
+                found: int = FIRST_FIELDS[id(array) >> 3]  # as in `address_of`
+                return 0 if found & low_bits else found
+            return 0
+
+        return address
+
+    def array_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[], Any]:
+        return functools.partial(np.empty, shape, dtype)
 
 
 NUMPY = NumPy()

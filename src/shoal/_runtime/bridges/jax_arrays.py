@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ExchangeError, warn_of_accuracy
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._runtime import dlpack
+from shoal._runtime.bridges import dlpack
 from shoal._runtime.bridges.library import FAULTS, Library, not_numbers
 from shoal._runtime.devices import CPU
 from shoal._runtime.views import View
@@ -16,6 +16,8 @@ _ENABLE_X64 = 'Set jax.config.update("jax_enable_x64", True)'
 
 
 class Jax(Library):
+    """JAX's arrays, which are read through DLPack and never written."""
+
     def __init__(self) -> None:
         self._jax = jax = sys.modules["jax"]
         self._enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64

@@ -15,8 +15,10 @@ from shoal._errors import (
 from shoal._ir.types import DType
 from shoal._runtime.allocation import allocate
 from shoal._runtime.bridges.meanings import warn_of_units
-from shoal._runtime.streams import Stream, next_ticket
-from shoal._runtime.views import Memory, Shape, View
+from shoal._runtime.channels import Channel, default_channel
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.timeline import next_ticket
+from shoal._runtime.views import Memory, Shape, View, dense_strides
 
 # What an unfit array may raise. Anything else, such as a signal handler's TimeoutError, passes.
 FAULTS = (
@@ -35,7 +37,7 @@ class Library:
     returns_on_host = False  # whether its results can be read at once, so that a call must wait
     has_labels = False
     is_protocol = False  # whether it goes by an attribute, which others of the class may lack
-    empty: Callable[[Shape, DType, Stream, Shape], View] = staticmethod(allocate)
+    empty: Callable[[Shape, DType, Channel, Shape], View] = staticmethod(allocate)
 
     def view(self, array: Any) -> View:
         raise NotImplementedError
@@ -51,6 +53,38 @@ class Library:
     def result(self, view: View) -> Any:
         """The caller's object for a view that `empty` gave."""
         return own().result(view)
+
+    def empty_for_download(self, shape: Shape, dtype: DType, gpu: Device) -> View:
+        """`empty`, for a result on the host that a GPU computes."""
+        return self.empty(shape, dtype, default_channel(CPU), dense_strides(shape))
+
+
+class Addressable(Library):
+    """A bridge through which a warm call can use arrays by their bare addresses, with no views.
+
+    That holds while the call runs on the library's own stream, whose order then is all it needs.
+    """
+
+    def is_bare(self, array: Any) -> bool:
+        """Whether an array is of a class that adds nothing to its numbers."""
+        raise NotImplementedError
+
+    def channel_finder(self, device: Device) -> Callable[[], Channel | None] | None:
+        """What gives the library's current stream, or None while it is in a mode that needs care.
+
+        There is none if that is always the device's default stream.
+        """
+        return None
+
+    def address_reader(self, like: Any, is_written: bool) -> Callable[[Any], int]:
+        """What gives the address of an array that a call would treat just like this one, or 0."""
+        raise NotImplementedError
+
+    def array_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[], Any]:
+        raise NotImplementedError
+
+    address: Callable[[Any], int]  # of an array that has just been made
+    note_write: Callable[[Any], None] | None = None
 
 
 owned: list[Library] = []
@@ -93,10 +127,10 @@ def _blame(name: str, error: Exception) -> NoReturn:
     raise kind(f"{subject}: {error}") from error
 
 
-def lent_memory(stream: Stream) -> Memory:
+def lent_memory(channel: Channel) -> Memory:
     """Memory that its library may be writing on a stream. Using it elsewhere waits for that."""
-    memory = Memory(stream, is_lent=True)
-    memory.writer = stream, next_ticket()
+    memory = Memory(channel, is_lent=True)
+    memory.writer = channel, next_ticket()
     return memory
 
 

@@ -25,8 +25,7 @@ def redefined(cls: Any, base: type, methods: tuple[str, ...]) -> list[str]:
     return [name for name in methods if getattr(cls, name, None) is not getattr(base, name, None)]
 
 
-def warn_if_redefined(value: Any, base: type, methods: tuple[str, ...]) -> bool:
-    """Returns whether it warned."""
+def warn_if_redefined(value: Any, base: type, methods: tuple[str, ...]) -> None:
     cls: Any = type(value)
     if names := redefined(cls, base, methods):
         plain = "np.asarray" if base is np.ndarray else base.__name__
@@ -34,7 +33,6 @@ def warn_if_redefined(value: Any, base: type, methods: tuple[str, ...]) -> bool:
             f"A {cls.__name__} is passed as a plain {base.__name__}, without its own "
             f"{', '.join(names)}. If that is what you mean, pass {plain}(x)."
         )
-    return bool(names)
 
 
 def warn_of_units(array: Any) -> bool:

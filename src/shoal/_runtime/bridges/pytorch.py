@@ -3,21 +3,25 @@
 import functools
 import operator
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from shoal._errors import ArgumentTypeError, ExchangeError, OutOfMemoryError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._runtime.bridges.library import Library, lent_memory, not_numbers
-from shoal._runtime.devices import CPU, Device
+from shoal._runtime.bridges.library import Addressable, lent_memory, not_numbers
+from shoal._runtime.channels import Channel, default_channel, wrapped, wrapping
+from shoal._runtime.devices import CPU, Device, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
-from shoal._runtime.streams import Stream, wrapping
-from shoal._runtime.views import Shape, View, require_axes
+from shoal._runtime.views import Shape, View, dense_strides, require_axes
 
+_COMPILER = "torch._dynamo.trace_rules"
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
 _TRACING = f"PyTorch is tracing, and its trace would leave out shoal's work. {_AS_CUSTOM_OP}"
 
 
-class Torch(Library):
+class Torch(Addressable):
+    """PyTorch's tensors. On a GPU, their work goes to PyTorch's current stream."""
+
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]
         named = ((dtype, getattr(torch, dtype.name, None)) for dtype in SUPPORTED_DTYPES)
@@ -25,10 +29,11 @@ class Torch(Library):
         self._our_dtypes = {theirs: dtype for dtype, theirs in self._their_dtypes.items()}
         self._forward_ad, self._is_tracing = torch.autograd.forward_ad, torch._C._is_tracing
         self._has_mode = torch.utils._python_dispatch.is_in_torch_dispatch_mode
-        self._is_hidden = False
+        self._is_hidden, self.address = False, torch.Tensor.data_ptr
+        self.note_write, self._device_named = self._note_write, functools.cache(torch.device)
 
     def view(self, array: Any) -> View:
-        if not self._is_hidden and "torch._dynamo.trace_rules" in sys.modules:
+        if not self._is_hidden and _COMPILER in sys.modules:
             self._hide_from_compiler()
         self.check(array)
         if (dtype := self._our_dtypes.get(array.dtype)) is None:
@@ -68,17 +73,15 @@ class Torch(Library):
         if is_traced or (self._has_mode() and _is_making_fx()):
             raise ArgumentTypeError(_TRACING)
 
-    def empty(self, shape: Shape, dtype: DType, stream: Stream, strides: Shape) -> View:
+    def empty(self, shape: Shape, dtype: DType, channel: Channel, strides: Shape) -> View:
         theirs = self._their_dtypes[dtype]
         try:
-            array = self._torch.empty(shape, dtype=theirs, device=str(stream._device))
+            array = self._torch.empty(shape, dtype=theirs, device=str(channel.device))
         except RuntimeError as error:
             # On a GPU it has an exception of its own, which programs catch to try a smaller batch.
-            if stream._device is not CPU:
+            if channel.device is not CPU:
                 raise
-            raise OutOfMemoryError(
-                f"PyTorch has no room for a result of shape {shape}. Run a smaller batch."
-            ) from error
+            raise _no_room(shape) from error
         if (view := self._described(array, shape, strides, dtype)) is None:
             raise ExchangeError(
                 "A result cannot be made inside this torch.func transform or fake mode, where a "
@@ -89,6 +92,65 @@ class Torch(Library):
     def result(self, view: View) -> Any:
         return view.owner
 
+    def is_bare(self, array: Any) -> bool:
+        return type(array) in (self._torch.Tensor, self._torch.nn.Parameter) and not array.is_nested
+
+    def channel_finder(self, device: Device) -> Callable[[], Channel | None]:
+        torch, ordinal, forward_ad = self._torch, ordinal_of(device), self._forward_ad
+        is_tracing, has_mode = self._is_tracing, self._has_mode
+        is_transformed = torch._C._are_functorch_transforms_active
+        default = default_channel(device)
+
+        def find() -> Channel | None:
+            if is_tracing() or has_mode() or is_transformed() or forward_ad._current_level >= 0:
+                return None
+            if not self._is_hidden and _COMPILER in sys.modules:
+                return None
+            if ordinal is None:
+                return default
+            handle = torch._C._cuda_getCurrentRawStream(ordinal) or LEGACY_DEFAULT
+            return wrapped(device, handle)
+
+        return find
+
+    def address_reader(self, like: Any, is_written: bool) -> Callable[[Any], int]:
+        form_of = operator.attrgetter("layout", "shape", "dtype", "device")
+        cls, form, strides, size = type(like), form_of(like), like.stride(), like.element_size()
+        is_grad_enabled, is_complex = self._torch.is_grad_enabled, like.is_complex()
+
+        def address(array: Any) -> int:
+            if (
+                type(array) is not cls
+                or array.is_nested
+                or form_of(array) != form
+                or array.stride() != strides
+                or (array.requires_grad and is_grad_enabled())
+                or array.is_neg()
+                or (is_complex and array.is_conj())
+            ):
+                return 0
+            try:
+                found: int = array.data_ptr()
+            except RuntimeError:  # it has no storage
+                return 0
+            is_freed = found == array.storage_offset() * size
+            return 0 if is_freed or found % size else found
+
+        return address
+
+    def array_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[], Any]:
+        where = {"dtype": self._their_dtypes[dtype], "device": self._device_named(str(device))}
+        # It is quicker than `empty`, which has to tell sizes from other arguments.
+        make = functools.partial(self._torch.empty_strided, shape, dense_strides(shape), **where)
+
+        def make_on_host() -> Any:
+            try:
+                return make()
+            except RuntimeError as error:
+                raise _no_room(shape) from error
+
+        return make_on_host if device is CPU else make
+
     def _described(self, array: Any, shape: Shape, strides: Shape, dtype: DType) -> View | None:
         """None if the tensor only stands for values that are elsewhere, or nowhere."""
         try:
@@ -98,14 +160,14 @@ class Torch(Library):
                 return None
         except RuntimeError:
             return None
-        stream = Stream.default(CPU)
+        channel = default_channel(CPU)
         if array.is_cuda:
             theirs = self._torch.cuda.current_stream(ordinal := array.get_device())
             device = Device(f"cuda:{ordinal}")
-            stream = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
-        memory = lent_memory(stream)
+            channel = wrapping(device, theirs.cuda_stream or LEGACY_DEFAULT, theirs)
+        memory = lent_memory(channel)
         memory.storage = storage
-        return View(stream._device, array.data_ptr(), shape, strides, dtype, memory, array)
+        return View(channel.device, array.data_ptr(), shape, strides, dtype, memory, array)
 
     def _is_traced_whole(self) -> bool:
         """`jit.trace` keeps an `autograd.Function` as a call, unless ONNX is to open it up."""
@@ -115,7 +177,7 @@ class Torch(Library):
 
     def _hide_from_compiler(self) -> None:
         """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
-        if skip := getattr(sys.modules["torch._dynamo.trace_rules"], "add", None):
+        if skip := getattr(sys.modules[_COMPILER], "add", None):
             skip("shoal")
         self._is_hidden = True
 
@@ -123,6 +185,12 @@ class Torch(Library):
         # So that autograd refuses to use the old values of a tensor that it has saved.
         if not array.is_inference():
             self._torch.autograd.graph.increment_version(array)
+
+
+def _no_room(shape: Shape) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"PyTorch has no room for a result of shape {shape}. Run a smaller batch."
+    )
 
 
 def _is_making_fx() -> bool:

@@ -2,29 +2,61 @@
 
 import contextlib
 import inspect
+import itertools
+import operator
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from shoal._errors import ArgumentTypeError, CompileError, Error, suggestion
 from shoal._ir.annotations import PLAIN_ANNOTATIONS, Annotation, Mat, Role, Vec
 from shoal._kernel.options import OPTION_NAMES
+from shoal._kernel.recent import Recent
+from shoal._runtime.transcript import Origin
 
 _NUMBER = Annotation(Role.NUMBER)
 _OURS = re.compile(r"\b(Vec|Mat|Table|Row|Accumulator|Rng|Static)\b")
 _Kind = inspect.Parameter
+_MOST_BINDINGS = 64
 
 
 class Parameter(NamedTuple):
+    """A parameter of a kernel, or one item of its `*args` or `**kwargs`."""
+
     name: str
     annotation: Annotation
     by_keyword: bool
 
 
+Parameters = tuple[Parameter, ...]
+
+
 class Signature:
-    """`scope` has the names beside the function's globals that its annotations may use."""
+    """Parameters, which take their values in order unless a subclass says otherwise.
+
+    A call with `arity` values and no keywords needs no binding, and has `parameters`.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters, self.arity = parameters, len(parameters)
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Parameters, tuple[Any, ...]]:
+        """A parameter for each value, and the values. Like calls get the very same parameters."""
+        return self.parameters, args
+
+    def converted(
+        self, values: Sequence[Any], origins: Mapping[int, Origin]
+    ) -> tuple[Sequence[Any], Mapping[int, Origin]]:
+        """Bound values as the code needs them, and the origins of those that may change."""
+        return values, origins
+
+
+class FunctionSignature(Signature):
+    """That of a function. `scope` has the names beside its globals that annotations may use."""
 
     def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
         self._name = function.__name__
@@ -39,48 +71,51 @@ class Signature:
             p.name: Parameter(p.name, _annotation(function, p, scope), p.kind >= _Kind.KEYWORD_ONLY)
             for p in declared
         }
-        self._plain = tuple(self._parameters.values())
-        self.is_plain = all(
-            p.kind not in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD) for p in declared
-        )
-        self._positional = sum(p.kind <= _Kind.POSITIONAL_OR_KEYWORD for p in declared)
-        self._keywords = {p.name for p in declared if p.kind is not _Kind.POSITIONAL_ONLY}
-        self._defaults = {p.name: p.default for p in declared if p.default is not p.empty}
+        super().__init__(tuple(self._parameters.values()))
+        if any(p.kind > _Kind.POSITIONAL_OR_KEYWORD for p in declared):
+            self.arity = -1
+        self._defaults = [p.default for p in declared]
+        self._bindings: Recent[tuple[Parameters, Callable[[Any], Any]]] = Recent(_MOST_BINDINGS)
 
     def bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Parameter, ...], Sequence[Any]]:
-        """A parameter for each value, and the values. Defaults are filled in."""
-        if self.is_plain and len(args) <= self._positional:
-            if len(args) == len(self._plain) and not kwargs:
-                return self._plain, args
-            given, rest = self._defaults | kwargs, [p.name for p in self._plain[len(args) :]]
-            if all(name in given for name in rest) and kwargs.keys() <= self._keywords.intersection(
-                rest
-            ):
-                return self._plain, (*args, *[given[name] for name in rest])
-        return self._bind_in_full(args, kwargs)
+    ) -> tuple[Parameters, tuple[Any, ...]]:
+        key = (len(args), *kwargs)
+        parameters, pick = self._bindings.get(key) or self._bindings.put(key, self._binding(*key))
+        return parameters, pick((*self._defaults, *args, *kwargs.values()))
 
-    def _bind_in_full(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Parameter, ...], Sequence[Any]]:
+    def declared(self) -> inspect.Signature:
+        """Python's own, with the annotations as they were understood."""
+        declared = self._python.parameters.values()
+        return inspect.Signature(
+            [p.replace(annotation=self._parameters[p.name].annotation) for p in declared]
+        )
+
+    def _binding(self, count: Any, *keywords: Any) -> tuple[Parameters, Callable[[Any], Any]]:
+        """What picks the values from among the defaults, the arguments and the keywords' values."""
+        first = len(self._defaults)
+        kwargs = dict(zip(keywords, itertools.count(first + count), strict=False))
         try:
-            bound = self._python.bind(*args, **kwargs)
+            given = self._python.bind(*range(first, first + count), **kwargs).arguments
         except TypeError as error:
             raise ArgumentTypeError(self._complaint(error, kwargs)) from None
-        bound.apply_defaults()
-        pairs: list[tuple[Parameter, Any]] = []
-        for name, value in bound.arguments.items():
-            parameter, kind = self._parameters[name], self._python.parameters[name].kind
+        places: list[tuple[Parameter, int]] = []
+        for default, (name, parameter) in enumerate(self._parameters.items()):
+            kind = self._python.parameters[name].kind
             if kind is _Kind.VAR_POSITIONAL:
-                pairs += (
-                    (parameter._replace(name=f"{name}[{at}]"), v) for at, v in enumerate(value)
-                )
+                items = enumerate(given.get(name, ()))
+                places += ((parameter._replace(name=f"{name}[{n}]"), at) for n, at in items)
             elif kind is _Kind.VAR_KEYWORD:
-                pairs += ((parameter._replace(name=key), v) for key, v in value.items())
+                places += (
+                    (parameter._replace(name=k), at) for k, at in given.get(name, {}).items()
+                )
             else:
-                pairs.append((parameter, value))
-        return tuple(p for p, _ in pairs), [value for _, value in pairs]
+                places.append((parameter, given.get(name, default)))
+        parameters, order = tuple(p for p, _ in places), [at for _, at in places]
+        # An itemgetter gives a tuple only for several items, or for a slice.
+        single = slice(order[0], order[0] + 1) if order else slice(0)
+        pick = operator.itemgetter(*order) if order[1:] else operator.itemgetter(single)
+        return self.parameters if parameters == self.parameters else parameters, pick
 
     def _complaint(self, error: TypeError, kwargs: dict[str, Any]) -> str:
         takes_any = any(p.kind is _Kind.VAR_KEYWORD for p in self._python.parameters.values())

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shoal._errors import ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._ir.annotations import Role
 from shoal._ir.program import MAX_SAMPLES
-from shoal._kernel.signature import Parameter
+from shoal._ir.types import DType, can_cast_same_kind
+from shoal._kernel.binding.signature import Parameter
 from shoal._passes.convention import Access
 from shoal._runtime.views import (
     Shape,
@@ -132,3 +133,14 @@ def require_writable(name: str, view: View) -> None:
             f"The kernel writes to {name!r}, which is broadcast, so its elements share memory. "
             "Pass a copy."
         )
+
+
+def check_target(view: View, shape: Shape, dtype: DType) -> None:
+    if view.shape != shape:
+        raise ArgumentValueError(f"out has shape {view.shape}, but the result has shape {shape}.")
+    if not can_cast_same_kind(dtype, view.dtype):
+        raise ArgumentTypeError(
+            f"out holds {view.dtype}, but the result is {dtype}, which would lose more than "
+            f"precision in it. Pass an array of {dtype}, or convert in the kernel."
+        )
+    require_writable("out", view)

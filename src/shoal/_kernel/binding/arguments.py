@@ -10,14 +10,15 @@ from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._frontend.entry import Argument
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._kernel.batch import own_axes
-from shoal._kernel.magnitudes import bits_for
-from shoal._kernel.rng import EPOCH_DTYPE, RandomState, checked_seed
-from shoal._kernel.signature import Parameter
-from shoal._kernel.statics import static_key
+from shoal._kernel.binding.batch import own_axes
+from shoal._kernel.binding.magnitudes import bits_for
+from shoal._kernel.binding.signature import Parameter
+from shoal._kernel.binding.statics import static_key
+from shoal._kernel.epochs import EPOCH_DTYPE
+from shoal._kernel.rng import RandomState, checked_seed
+from shoal._runtime.bridges import NUMPY, Given, Library, axes_of, given, library_of, view_of
 from shoal._runtime.bridges.labelled import Axes, require_aligned, require_same_order
 from shoal._runtime.bridges.meanings import ARITHMETIC, OPERATORS, warn_if_redefined
-from shoal._runtime.libraries import NUMPY, Library, axes_of, library_of, view_of
 from shoal._runtime.views import View
 
 _NUMBER, _STATIC, _RNG = Role.NUMBER, Role.STATIC, Role.RNG
@@ -32,19 +33,10 @@ Source: TypeAlias = tuple[Parameter, Library | None, DType | None]
 
 
 class Arguments:
-    """`operands` are numbers and views. Calls with equal keys can share a plan."""
+    """A call's values as `operands`, which are numbers and views, and as compile-time `statics`.
 
-    __slots__ = (
-        "_labelled",
-        "has_warned",
-        "key",
-        "operands",
-        "parameters",
-        "sources",
-        "states",
-        "static_key",
-        "statics",
-    )
+    Calls with equal keys can share a plan.
+    """
 
     def __init__(self, parameters: tuple[Parameter, ...], values: Sequence[Any]) -> None:
         self.parameters = parameters
@@ -54,15 +46,11 @@ class Arguments:
         self.static_key: tuple[Any, ...] = ()
         self.statics: dict[str, Any] = {}
         self.states: dict[int, RandomState] = {}  # by the place of their epoch among the operands
-        self.has_warned = False
+        self.places: list[int] = []  # for each operand, which of the values it comes from
         self._labelled: tuple[tuple[str, Axes, int], ...] = ()  # with how many axes are the batch's
-        for parameter, value in zip(parameters, values, strict=True):
+        for place, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
             role = parameter.annotation.role
-            if role is _NUMBER and type(value) is float:
-                self.operands.append(value)
-                self.sources.append((parameter, None, None))
-                self.key.append(float)
-            elif role is _STATIC or value is None:
+            if role is _STATIC or value is None:
                 self.statics[parameter.name] = value
                 self.static_key += (parameter.name, static_key(value, parameter.name))
             elif role is _RNG:
@@ -71,6 +59,7 @@ class Arguments:
                 self._add_number(parameter, value)
             else:
                 self._add_array(parameter, value)
+            self.places += [place] * (len(self.operands) - len(self.places))
         if len(labelled := self._labelled) > 1:
             require_aligned([(name, axes[:rank]) for name, axes, rank in labelled])
             require_same_order([(name, axes[rank:]) for name, axes, rank in labelled])
@@ -108,7 +97,7 @@ class Arguments:
         if library is NUMPY:
             # The kernel applies operators to such an argument, and not just to its numbers.
             if type(value) is not np.ndarray and parameter.annotation.role is not _NUMBER:
-                self.has_warned |= warn_if_redefined(value, np.ndarray, OPERATORS)
+                warn_if_redefined(value, np.ndarray, OPERATORS)
         elif library.has_labels and parameter.annotation.role not in _WHOLE:
             rank = len(view.shape) - own_axes(parameter, view)
             self._labelled += ((parameter.name, axes_of(value), rank),)
@@ -147,6 +136,21 @@ class Arguments:
         if is_state:
             self.states[len(self.operands)] = value
         self._add(0, is_state, parameter, None, EPOCH_DTYPE)
+
+
+def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
+    """The arrays of `out=`, and their keys if it is a dict."""
+    if out is None:
+        return [], None
+    targets = [None if array is None else given(array, "out") for array in _leaves(out)]
+    return targets, tuple(out) if isinstance(out, dict) else None
+
+
+def _leaves(out: Any) -> list[Any]:
+    if not isinstance(out, tuple | dict):
+        return [out]
+    items = out.values() if isinstance(out, dict) else out
+    return [leaf for item in items for leaf in _leaves(item)]
 
 
 def view_key(view: View, library: Library) -> tuple[Any, ...]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from shoal._errors import ExchangeError
 from shoal._ir.types import NUMPY_DTYPES, DType, bfloat16, is_bfloat16
+from shoal._runtime.channels import default_channel
 from shoal._runtime.devices import CPU, Device, ordinal_of
-from shoal._runtime.streams import Stream, next_ticket
+from shoal._runtime.timeline import next_ticket
 from shoal._runtime.views import Memory, View, dense_strides, require_axes
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
@@ -62,8 +63,8 @@ def import_view(producer: Any) -> View:
     if kind not in (_CPU, _CUDA, _PINNED, _MANAGED):
         raise ExchangeError("it is on a device that is neither the CPU nor a CUDA GPU")
     device = CPU if kind in (_CPU, _PINNED) else Device(f"cuda:{ordinal}")
-    home = Stream.default(device)
-    handshake = {} if device is CPU else {"stream": home._queue.handle}
+    home = default_channel(device)
+    handshake = {} if device is CPU else {"stream": home.queue.handle}
     tensor, flags = _opened(capsule := _capsule_of(producer, handshake))
     code = (tensor.code, tensor.bits, tensor.lanes)
     dtype = bfloat16() if code == _BFLOAT16 else _DTYPES.get(code)

@@ -11,7 +11,10 @@ from shoal._runtime.views import Shape
 
 
 class Slab(NamedTuple):
-    """`offset` is the flat index of `corner`. Axes after the first long one are whole."""
+    """A block of a batch whose samples are consecutive.
+
+    `offset` is the flat index of `corner`. The axes after its first long one are whole.
+    """
 
     offset: int
     corner: Shape

@@ -1,0 +1,221 @@
+"""Runs a batch that lives on the host through a GPU in parts.
+
+Each part has a stream of its own, so that one's copies overlap another's kernel, and the GPU holds
+only the parts that are under way. A part is a partition of the whole run, with the same code.
+"""
+
+import functools
+import math
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._backends.interface import COUNT_WORD, Queue, Watcher
+from shoal._errors import OutOfMemoryError
+from shoal._ir.program import HEADER, OFFSET
+from shoal._kernel.plan import Plan
+from shoal._kernel.slabs import Slab, slabs
+from shoal._kernel.submission import Submission
+from shoal._kernel.templates import Prepared
+from shoal._kernel.transfer import copying
+from shoal._process.threads import aside
+from shoal._runtime import cancelling
+from shoal._runtime.allocation import allocate
+from shoal._runtime.bridges.host import NUMPY
+from shoal._runtime.channels import Channel, default_channel, running
+from shoal._runtime.devices import CPU, Device
+from shoal._runtime.operations import Operation
+from shoal._runtime.submitting import submit
+from shoal._runtime.threading_state import this_thread
+from shoal._runtime.timeline import Chore, chores
+from shoal._runtime.views import Memory, View, dense_strides
+
+# A part has at least so many bytes and samples, or it would cost more than it hides.
+_FEWEST_BYTES, _FEWEST_SAMPLES = 4 << 20, 2**17
+# There are more parts than streams only while each keeps this many bytes and samples.
+_USUAL_BYTES, _USUAL_SAMPLES = 64 << 20, 2**20
+_MOST_STREAMS, _STREAMS_WITH_SCRATCH = 4, 2
+_OFFSET_WORD = HEADER.index(OFFSET)
+
+_idle_channels: defaultdict[Device, list[Channel]] = defaultdict(list)
+
+
+def operands_to_cut(plan: Plan, operands: list[Any], submission: Submission) -> list[int]:
+    """The arrays with an entry for each sample, or none if the call is to run whole."""
+    if plan.home is not CPU or plan.device is CPU or plan.is_partial or plan.truncated_arrays:
+        return []
+    cut = [
+        at
+        for at, layout in plan.layouts.items()
+        if plan.is_per_sample(at)
+        and math.prod(layout.batch) == plan.count > 1
+        and operands[at].size
+    ]
+    views, channel = [operands[at] for at in cut], submission.channel
+    blocks_anyway = (
+        submission.waits or channel.is_default or not all(v.memory.is_pinned for v in views)
+    )
+    is_possible = (
+        plan.specialization.runs_partitions
+        and all(operands[at].dtype == plan.forms[at][1] for at in cut if at in plan.forms)
+        and not (this_thread.recorder or running.callback or channel.timeline.is_capturing())
+    )
+    is_large = sum(view.nbytes for view in views) >= 2 * _FEWEST_BYTES
+    return cut if is_large and blocks_anyway and is_possible else []
+
+
+class _Claim(Operation):
+    """An operation with no work, which stands for the parts' use of the caller's arrays."""
+
+    __slots__ = ()
+
+    def __init__(self, reads: Sequence[View], writes: Sequence[View]) -> None:
+        self.reads, self.writes = reads, writes
+
+    def run(self, queue: Queue) -> None:
+        pass
+
+
+class _Slot:
+    """A stream with room for one part. `downloads` are the last part's copies that have to wait."""
+
+    def __init__(self, channel: Channel, prepared: Prepared, sizes: dict[int, int]) -> None:
+        self.channel = channel
+        self.buffers = {at: allocate((size,), _BYTE, channel) for at, size in sizes.items()}
+        self.template, self.scratch = prepared.with_scratch(channel)
+        self.downloads: list[Operation] = []
+
+    def finish(self) -> None:
+        downloads, self.downloads = self.downloads, []
+        submit(self.channel, downloads, wait=True)
+
+
+_BYTE = np.dtype(np.uint8)
+
+
+def run(
+    prepared: Prepared,
+    operands: list[Any],
+    cut: Collection[int],
+    submission: Submission,
+    watcher: Watcher | None,
+) -> None:
+    """The operands that are not cut are on the device, or will be once the submission begins."""
+    plan, idle = prepared.plan, _idle_channels[prepared.plan.device]
+    written = [at for at in cut if at in plan.writes]
+    claim = _Claim(
+        [operands[at] for at in cut if at in plan.reads], [operands[at] for at in written]
+    )
+    submission.begin()
+    submit(submission.channel, [claim], wait=True)
+    for at in set(cut) - set(written):
+        # One part would overwrite what another has yet to read.
+        others = (operands[each] for each in written if not _go_together(plan, operands, at, each))
+        if any(map(operands[at].overlaps, others)):
+            operands[at] = NUMPY.view(operands[at].as_numpy().copy())
+    parts = _Parts(prepared, operands, cut, watcher)
+    channels = [_take_channel(plan.device) for _ in range(parts.streams)]
+    try:
+        parts.run_on(channels)
+    except BaseException:
+        timelines = [channel.timeline for channel in channels]
+        chores.add(Chore(timelines, list, kept=parts))
+        aside(functools.partial(cancelling.cancel_all, timelines))
+        raise
+    idle += channels
+    submission.waits = True
+    submission.run()
+    if (
+        (explain := prepared.template.explain)
+        and parts.first
+        and (error := explain(parts.failed, parts.first))
+    ):
+        raise error
+
+
+def _take_channel(device: Device) -> Channel:
+    try:
+        return _idle_channels[device].pop()
+    except IndexError:
+        return Channel(device)
+
+
+def _go_together(plan: Plan, operands: list[Any], a: int, b: int) -> bool:
+    """Whether two arrays give each part the same memory."""
+    return operands[a].is_same(operands[b]) and plan.layouts[a].own == plan.layouts[b].own
+
+
+class _Parts:
+    """The parts of one call. `failed` and `first` are the failure words of them all together."""
+
+    def __init__(
+        self, prepared: Prepared, operands: list[Any], cut: Collection[int], watcher: Watcher | None
+    ) -> None:
+        self._prepared, self._plan, self._operands = prepared, prepared.plan, operands
+        self._arrays = {at: operands[at].as_numpy() for at in cut}
+        self._watcher, count = watcher, prepared.plan.count
+        self._sample_bytes = {at: operands[at].nbytes // count for at in cut}
+        size = count * sum(self._sample_bytes.values())
+        most = _STREAMS_WITH_SCRATCH if prepared.scratch else _MOST_STREAMS
+        self.streams = max(1, min(size // _FEWEST_BYTES, count // _FEWEST_SAMPLES, most))
+        self._length = -(
+            -count // max(self.streams, min(size // _USUAL_BYTES, count // _USUAL_SAMPLES))
+        )
+        self.failed = self.first = 0
+
+    def run_on(self, channels: list[Channel]) -> None:
+        slots, plan = deque(self._slots(channels)), self._plan
+        for number, slab in enumerate(slabs(plan.shape, 0, plan.count, self._length)):
+            if number >= len(slots):
+                slots[0].finish()
+            self._start(slab, slots[0])
+            slots.rotate(-1)
+        for slot in slots:
+            slot.finish()
+
+    def _slots(self, channels: list[Channel]) -> list[_Slot]:
+        """The parts shrink until there is room for one on each stream."""
+        while True:
+            sizes = {at: self._length * size for at, size in self._sample_bytes.items()}
+            try:
+                return [_Slot(channel, self._prepared, sizes) for channel in channels]
+            except OutOfMemoryError:
+                if self._length == 1:
+                    raise
+            self._length //= 2
+
+    def _start(self, slab: Slab, slot: _Slot) -> None:
+        plan, channel, operands = self._plan, slot.channel, [*self._operands, *slot.scratch]
+        uploads: list[Operation] = []
+        downloads: list[Operation] = []
+        for at, buffer in slot.buffers.items():
+            share = operands[at].like(slab.of(self._arrays[at], plan.layouts[at].own))
+            # Memory of its own, or else each part would wait for the one before.
+            share.memory = Memory(default_channel(CPU))
+            share.memory.is_pinned, shape = operands[at].memory.is_pinned, share.shape
+            operands[at] = here = View(
+                plan.device,
+                buffer.pointer,
+                shape,
+                dense_strides(shape),
+                share.dtype,
+                buffer.memory,
+                buffer.owner,
+            )
+            uploads += copying(here, share, channel) if at in plan.reads else ()
+            downloads += copying(share, here, channel) if at in plan.writes else ()
+        words = {_OFFSET_WORD: slab.offset, COUNT_WORD: slab.size}
+        for word, at in slot.template.pointers:
+            words[word] = -slab.offset * self._sample_bytes.get(at, 0)
+        explain = slot.template.explain and self._count_failures
+        launch = slot.template.with_words(words, explain=explain).fill(operands)
+        if watcher := self._watcher:
+            launch.watcher = lambda finished: watcher(slab.offset + finished)
+        slot.downloads = [each for each in downloads if each.is_immediate]
+        queued = [each for each in downloads if not each.is_immediate]
+        submit(channel, [*uploads, launch, *queued], wait=watcher is not None)
+
+    def _count_failures(self, count: int, first: int) -> None:
+        self.failed, self.first = self.failed + count, max(self.first, first)

@@ -1,0 +1,1 @@
+"""Warm calls: the functions that the dispatcher generates from transcripts."""
