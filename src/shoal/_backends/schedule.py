@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 
 class Guard(NamedTuple):
-    """It holds if some bit of `mask` is set in the `size` bytes at its address."""
+    """A condition in device memory: it holds if its `size` bytes have a bit of `mask` set."""
 
     size: int
     mask: int
@@ -14,7 +14,10 @@ class Guard(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Item:
-    """`after` has places in its own block. Only `words` and `is_enabled` ever change."""
+    """A node of a schedule, which runs `after` the items at these places in its own block.
+
+    Only `words` and `is_enabled` ever change.
+    """
 
     after: list[int]
     words: list[Any] = field(default_factory=list)
@@ -24,22 +27,28 @@ class Item:
 
 @dataclass(eq=False, kw_only=True)
 class Kernel(Item):
+    """A launch of an executable, with its words and its control block."""
+
     executable: Any
     control: Any
 
 
 @dataclass(eq=False, kw_only=True)
 class Branch(Item):
-    """Its word is the guard's address. It runs its first block if that holds, else its second."""
+    """An `if`, which runs its first block if the guard holds, and otherwise its second.
+
+    Its one word is the guard's address.
+    """
 
     guard: Guard
 
 
 @dataclass(eq=False, kw_only=True)
 class Repeat(Item):
-    """Its words are the addresses of an int64 that counts passes, and of the guard, if any.
+    """A loop of at most `limit` passes. Its first block computes the guard, and its second is a
+    pass.
 
-    Its first block computes the guard, and its second is a pass.
+    Its words are the addresses of an int64 that counts passes, and of the guard, if any.
     """
 
     guard: Guard | None
@@ -55,6 +64,8 @@ class Child(Item):
 
 
 class _Nesting(Protocol):
+    """Anything that holds blocks of its own kind, as an item or a recording's node does."""
+
     @property
     def blocks(self) -> tuple[list[Any], ...]: ...
 

@@ -1,7 +1,8 @@
-"""Arrays that have no slot of their own, and so cannot see a change made through another name.
+"""Tracks the aliases of arrays that have no slot, and so cannot see a change by another name.
 
-They are grids, arrays with no axes, which are traced as numbers, and the caller's arrays where a
-copy stands for a view. Each gets a slot that only says whether it has missed a change.
+There are three sorts: grids; arrays with no axes, which are traced as numbers; and the caller's
+arrays, where a copy stands for a view. Each gets a slot in `Tracer.identities` that only says
+whether it has missed a change.
 """
 
 import copy
@@ -27,7 +28,7 @@ def has_no_axes(t: Tracer, value: Any) -> bool:
 
 
 def as_scalar(t: Tracer, value: Any) -> Any:
-    """A result that is no array, although a built-in may have passed one on."""
+    """A result as a plain number, although a built-in may have passed on an array with no axes."""
     return copy.copy(value) if has_no_axes(t, value) else value
 
 
@@ -54,7 +55,7 @@ def link(t: Tracer, stand_in: Any, source: Any) -> None:
 
 
 def cached(t: Tracer, key: Hashable, value: Any) -> Any:
-    """A value that Python would keep, and that is made anew instead. It must not have changed."""
+    """Track a value that Python would cache but a kernel makes anew, so it must not change."""
     for own in merging.slots_of(value):
         t.read(kept := t.identities.setdefault(key, Slot(True, 0)))
         own.mirror(kept)
@@ -62,7 +63,7 @@ def cached(t: Tracer, key: Hashable, value: Any) -> Any:
 
 
 class Element(NamedTuple):
-    """What an array with no axes is a view of, as `y[..., 0]` is."""
+    """The element that an array with no axes is a view of, as `y[..., 0]` is."""
 
     array: Any
     key: Any

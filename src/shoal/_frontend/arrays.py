@@ -36,7 +36,7 @@ _MOST_AXES = 32  # that NumPy can iterate over
 
 
 class TruncationError(Exception):
-    """A float is being put into an array of integers. The argument is the error to show."""
+    """The signal that a float is being put into an array of integers, with the message to show."""
 
 
 def check_unrolled(t: Tracer, shape: tuple[int, ...]) -> None:
@@ -188,7 +188,10 @@ def elements_of(t: Tracer, value: Any) -> tuple[Elements, DType | None]:
 def elementwise(
     t: Tracer, function: Callable[..., Any], *operands: Any, is_pure: bool = True
 ) -> Any:
-    """A function that `is_pure` reads nothing but its operands, and changes nothing."""
+    """Apply a function of numbers to operands that broadcast together.
+
+    If it `is_pure`, it reads nothing but its operands, and changes nothing.
+    """
     if not any(isinstance(operand, ARRAY_LIKES) for operand in operands):
         return function(*operands)
     arrays = [as_array(t, operand) for operand in operands]
@@ -241,7 +244,7 @@ def stored_form(t: Tracer, value: Any, shape: tuple[int, ...], dtype: DType) -> 
 
 
 def _if_alike(t: Tracer, table: Table, shape: tuple[int, ...]) -> Any:
-    """Where a view has this shape. A sample for which it has not is failing, but runs on."""
+    """Whether a view is valid and has this shape. If not, the sample has failed, but runs on."""
     pairs = zip(shape_of(t, table), shape, strict=True)
     tests = (scalars.compare(t, operator.eq, *pair) for pair in pairs)
     return functools.reduce(functools.partial(t.b.emit, "and"), tests, table.valid)

@@ -68,7 +68,7 @@ def can_change(array: Any) -> bool:
 
 
 def depend_on(t: Tracer, data: NDArray[Any]) -> None:
-    """The kernel is compiled for what a global array holds now."""
+    """Make the trace depend on what a global array holds now."""
     if (id(data), "data") not in t.dependencies:
         t.dependencies[id(data), "data"] = Dependency(data.tobytes, data.tobytes())
 
@@ -107,7 +107,10 @@ def require_usable(t: Tracer, table: Table) -> None:
 
 @contextmanager
 def vouched_for(t: Tracer, table: Table) -> Iterator[None]:
-    """If an array is usable, so is what it reads of others, whatever has become of their names."""
+    """Check that an array is usable, and check no array that is read within this context.
+
+    If an array is usable, so is what it reads of others, whatever has become of their names.
+    """
     require_usable(t, table)
     outer, t.placing.is_vouched_for = t.placing.is_vouched_for, True
     try:
@@ -175,6 +178,6 @@ def note_change(t: Tracer, table: Table) -> None:
 
 
 def _has_own_copy(alias: Slot, changed: Slot) -> bool:
-    """An alias sees a change if it is in the very same memory, and not in a copy of that."""
+    """Whether an alias is a copy of the changed array, and so does not see the change."""
     cases = changed.cases or (changed,)
     return any(not each.aliases.isdisjoint(cases) for each in alias.cases or (alias,))

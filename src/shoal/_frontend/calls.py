@@ -49,7 +49,7 @@ from shoal._frontend.values import (
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-# The functions that first ask their argument's class.
+# The functions that first look for a special method of their argument's class.
 _PROTOCOLS: dict[Any, str] = {
     each: f"__{each.__name__}__"
     for each in (

@@ -37,7 +37,7 @@ _WITH_VALUES = (tuple, list, dict, set, frozenset, np.ndarray, np.generic, *PYTH
 
 
 class NotConstantError(Exception):
-    pass
+    """The signal that a traced value is known only at run time."""
 
 
 class Iterated(tuple[Any, ...]):
@@ -218,7 +218,10 @@ def is_intact(used: Any, fresh: Any) -> bool:
 
 
 def link_shared(t: Tracer, arguments: tuple[Any, Any], result: tuple[Any, Any]) -> None:
-    """Tie a result to the arguments that it is a view of. Each is a traced and a Python value."""
+    """Tie a result to the arguments that it is a view of.
+
+    `arguments` and `result` are each a pair of a traced value and the Python value for it.
+    """
     earlier = list(_containers(t, *arguments))
     for own, made in _containers(t, *result) if earlier else ():
         for source, given in earlier:

@@ -1,4 +1,4 @@
-"""What a trace needs of the whole process, and so has to itself."""
+"""Runs one trace at a time, since each raises the recursion limit of the whole process."""
 
 import sys
 from collections.abc import Callable

@@ -38,7 +38,7 @@ _REMEDIES = {
 
 
 class Expressions:
-    """Evaluates the expressions of one scope. Each method is named for its node."""
+    """The evaluator of one scope's expressions, with a method named for each type of node."""
 
     def __init__(self, t: Tracer, scope: Scope) -> None:
         self.t, self.scope = t, scope

@@ -73,7 +73,7 @@ def each_case(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def without_none(t: Tracer, value: Any) -> Any:
-    """Fail the samples for which a value that is None on some paths is so."""
+    """A value without its None case. The samples for which it is None fail."""
 
     def keep(case: Any) -> Any:
         return t.fail("TypeError", "a result is None") if case is None else case
@@ -150,8 +150,8 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         for slot in inner.journal
         if slot.born < horizon
     }
-    # Newer slots matter only if the value leads to them, or an older one that was written since
-    # the horizon. For a path that leaves a loop, that may have been before this pass.
+    # Newer slots matter only if the value leads to them, or if an older slot that was written since
+    # the cutoff does. For a path that leaves a loop, that write may have been before this pass.
     written = (slot for each in t.joins if each.opened >= horizon for slot in each.journal)
     pending = [value, *(s.value for s in written if s.born < horizon and not s.holds_numbers)]
     while pending:

@@ -187,7 +187,7 @@ _RUN_TIME_LENGTH = (
 
 
 def known_count(t: Tracer, count: Slot) -> int:
-    """A count in a slot stops being a constant if paths or passes disagree on it."""
+    """The count in a slot, which is refused if paths or passes disagree on it."""
     if not isinstance(count.value, int):
         t.refuse(_RUN_TIME_LENGTH)
     return count.value
@@ -229,7 +229,7 @@ def for_each(
 
 
 def repeat(t: Tracer, count: Any, body: Callable[[Any], Any]) -> None:
-    """A loop that is never unrolled, and whose passes are no steps."""
+    """A loop that is never unrolled, and whose passes do not count as steps."""
     if isinstance(count, Number) or count > 0:
         _roll(t, Indexed(count, lambda at: at, rolls=True), body, Trial(0), LoopKind.INTERNAL)
 

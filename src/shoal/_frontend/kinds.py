@@ -169,7 +169,7 @@ def _require_twin_to_fit(t: Tracer, x: Number, kind: Kind) -> None:
 
 
 def cast(t: Tracer, x: Any, kind: Kind) -> Number:
-    """`x` as a kind, with no test: an integer wraps. It comes from the twin, where one holds."""
+    """`x` as a kind, with no test: an integer wraps. Where a twin holds, that is converted."""
     if type(x) is int and kind.category in "iu":
         value = python_int(t, x) if kind == WEAK_INT else const(register_type(kind.dtype), x)
         return Number((value,), kind)

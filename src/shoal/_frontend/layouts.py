@@ -45,7 +45,7 @@ Reader: TypeAlias = Callable[[Slot], Any]
 
 
 class Form(NamedTuple):
-    """What holds a group's parts: a type, and whatever else must agree."""
+    """The container of a group's parts: a type, and whatever else must agree, such as a shape."""
 
     cls: type
     detail: Any = None
@@ -56,12 +56,16 @@ _MIXED_SEQUENCE = Form(List, "mixed")
 
 @dataclass(frozen=True, eq=False)
 class Same:
+    """The layout of a value that is the same on all paths. `read` gives its slots' contents."""
+
     value: Any
     read: Reader
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    """The layout of a tuple, a container or a view: its form, and a layout for each part."""
+
     form: Form
     parts: tuple["Layout", ...]
     description: str
@@ -70,14 +74,17 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Optional:
-    """A variable that is unbound on some paths."""
+    """The layout of a variable that is unbound on some paths."""
 
     bound: "Layout"
 
 
 @dataclass(frozen=True, eq=False)
 class Tagged:
-    """One of some `labels`, or else a value of the layout `other`."""
+    """The layout of a tagged union: one of some `labels`, or else a value of the layout `other`.
+
+    A label is a value with no form at run time, such as None, a string or a function.
+    """
 
     labels: tuple[Any, ...]
     other: "Layout"
@@ -181,7 +188,7 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
 
 
 def _widen_apart(t: Tracer, layout: Layout, value: Any, in_loop: bool) -> Outline | None:
-    """For arrays that are neither all in registers nor all views of one buffer."""
+    """The wider outline for arrays that are neither all in registers nor all of one buffer."""
     if isinstance(layout, Group) and layout.outline:
         detail = value.buffer if isinstance(value, Table) else getattr(value, "shape", None)
         if layout.form == Form(type(value), detail):
@@ -344,8 +351,10 @@ def _group(layout: Group, form: Form, parts: list[Layout]) -> Layout:
 
 @dataclass
 class Flat:
-    """Register values and large arrays, None where any will do, and for each container and view
-    among them the slots that it stands for."""
+    """A value taken apart into register values and large arrays, with None where any will do.
+
+    `slots` has, for each container and view in the value, the slots that it stands for.
+    """
 
     values: list[Value | None] = field(default_factory=list)
     arrays: list[Table | None] = field(default_factory=list)
@@ -354,7 +363,7 @@ class Flat:
 
 
 class Supply(NamedTuple):
-    """Where `assemble` gets its parts. The slots of the containers that it makes join `slots`."""
+    """The source of `assemble`'s parts. The slots of the containers that it makes join `slots`."""
 
     value: Callable[[Type], Value]
     array: Callable[[Outline], Table]
@@ -453,7 +462,7 @@ def links(sources: Sequence[tuple[Slot, ...]]) -> Iterator[Link]:
 
 
 def pooled(found: set[Link], indices: Sequence[int]) -> set[Link]:
-    """Links that let each of some be the same as any other of them, or as what that may be."""
+    """Links by which each container at `indices` may alias the others, and all that they may."""
     targets = {target for index, target in found if index in indices}.union(indices)
     return {(index, target) for index in indices for target in targets if target != index}
 

@@ -99,7 +99,7 @@ def check_size(t: Tracer, shape: Shape) -> None:
 
 
 def note_bound(t: Tracer, length: Any, *terms: Any) -> None:
-    """A length is at most the sum of some others."""
+    """Note that a length is at most the sum of some others."""
     if isinstance(length, Number) and all(
         getattr(x, "value", 0) is not length.value for x in terms
     ):

@@ -19,7 +19,8 @@ from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, LoopKind, Value, const
 from shoal._ir.types import Type
 
 _MAX_TRACES = 100
-# Links spread by one variable a trace. Those of views serve only `is`, so they are soon pooled.
+# Each trace finds the aliases of one more variable. After this many, all views are taken to alias
+# one another, since only `is` asks about them.
 _MOST_LINKING_TRACES = 4
 # The most operations that a loop is unrolled to for the sake of exact integers.
 _MAX_EXACT_SIZE = 20_000
@@ -32,7 +33,7 @@ class _Plan:
     layouts: dict[Slot, Layout]
     before: dict[Slot, Any] = field(default_factory=dict)
     links: set[Link] = field(default_factory=set)
-    linking_traces: int = 0  # that changed nothing else
+    linking_traces: int = 0  # the traces that found new aliases, and nothing else
 
     def read_before(self, slot: Slot) -> Any:
         return self.before.get(slot, slot.value)
@@ -72,6 +73,8 @@ def run_loop(
 
 
 class _LoopTracing:
+    """The tracing of one loop: attempts at its body, until the plan fits all passes."""
+
     def __init__(self, t: Tracer, body: Callable[[], Value], plan: _Plan) -> None:
         self._t, self._body, self._plan = t, body, plan
         self._outside = flow.new_join(t)

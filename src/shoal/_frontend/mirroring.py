@@ -1,4 +1,4 @@
-"""Rounds a shared float as the float32 that it is set against was rounded, if both have one form.
+"""Rounds a shared float like the float32 that it is compared with, if both have one formula.
 
 After `r = min(r, limit)`, Python finds `r * r` equal to `limit * limit`. Here the first is worked
 out in float32 and the second in float64, so their last digits would differ.
@@ -17,7 +17,8 @@ from shoal._ir.ops import OF_SHARED_FLOAT
 from shoal._ir.types import F32, F64
 
 _DEPTH = 10
-# Further from the float64, more than last digits have been lost, as by an overflow.
+# If the mirrored value is relatively further than this from the float64, it has lost more than its
+# last digits, as by an overflow.
 _NEAR = 2.0**-18
 
 
@@ -57,7 +58,7 @@ def _pair(t: Tracer, op: Operator, own: Number, shared: Number) -> tuple[Number,
 def _without_start(
     t: Tracer, op: Operator, own: Number, shared: Number, at: int
 ) -> tuple[Number, Number]:
-    """A clock such as `t0 + i * dt` must keep its steps, so `t0` is taken from both sides."""
+    """Take `t0` from both sides, so that a clock such as `t0 + i * dt` keeps its steps."""
     narrow, wide = own.value, _wide(shared)
     is_start = [_may_be(narrow.args[at], arg) for arg in wide.args] if wide else []
     if not (wide and any(is_start)) or narrow.op != "add" or op is operator.truediv:

@@ -15,7 +15,7 @@ from shoal._ir.types import BOOL, INT64, Type, register_type
 
 
 class Twinned(NamedTuple):
-    """Numbers with a `Twin`: a constant, or any number of a kind.
+    """The layout of numbers with a `Twin`. `twin` is that twin if it is constant, or its kind.
 
     With None for a twin, they have the type of Python's ints, but are NumPy's on some path.
     """
@@ -42,7 +42,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def example(layout: NumberLayout) -> Number:
-    """Stands for all the numbers that have a layout."""
+    """A number that stands for all those that have a layout."""
     if isinstance(layout, Kind):
         return Number((), layout)
     twin = Number((), layout.twin) if isinstance(layout.twin, Kind) else layout.twin
@@ -102,7 +102,7 @@ def assemble(t: Tracer, layout: NumberLayout, take: Callable[[Type], Value]) -> 
 
 
 def _twin_of(x: Any) -> Twin:
-    """A number without a twin is its own."""
+    """A number's twin, or the number itself if it has none."""
     return x.twin if isinstance(x, Number) and x.twin and x.twin.number is not None else Twin(x)
 
 

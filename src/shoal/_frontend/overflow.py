@@ -111,7 +111,7 @@ def _long_remainder(t: Tracer, dividend: int, divisor: Any) -> Any:
 
 
 def _prefer_constants(t: Tracer, *operands: Any) -> None:
-    """With a loop's counter a constant, Python itself works with numbers of any size."""
+    """Unroll a loop if an operand has over 64 bits, so that Python itself may do the work."""
     if any(isinstance(x, int) and x.bit_length() > 64 for x in operands):
         for trial in reversed(t.trials):
             if trial.can_unroll:

@@ -1,7 +1,8 @@
 """Decides where arrays live: in registers, in the lane's memory, or nowhere until they are read.
 
 An array starts in the cheapest place. A use that shows it to be the wrong one asks for the array to
-be stored, and the kernel is traced again. So a trace that has `wishes` is thrown away.
+be stored. The trace is then thrown away, and the kernel is traced again. An array's origin, the
+place where it is made, names it from one trace to the next.
 """
 
 from collections import Counter
@@ -20,7 +21,11 @@ _SELECTS_PER_ACCESS = 4
 
 
 class Limits(NamedTuple):
-    """The most elements of an array in registers, and of one that no run-time index moves."""
+    """The size limits of arrays in registers.
+
+    `whole` is the most elements that one can have. One of up to `indexed` stays in registers even
+    if it is indexed at run time.
+    """
 
     whole: int
     indexed: int
@@ -40,15 +45,17 @@ class OpenLoop(NamedTuple):
 
 
 class NeedsStoring(Exception):
-    """The trace cannot go on until the array of an origin is stored. That is the argument."""
+    """The signal that the trace cannot go on until an array is stored, with its origin."""
 
 
 class _Wish(NamedTuple):
+    """A request that the next trace store the array of an origin."""
+
     origin: Hashable
 
 
 class _Use(NamedTuple):
-    """Work on a small array within a loop. `gain` is what it saves by being in registers."""
+    """A use of a small array within a loop. `gain` is what it saves by being in registers."""
 
     slot: Slot
     loop: Loop | None
@@ -57,7 +64,7 @@ class _Use(NamedTuple):
 
 @dataclass
 class Placing:
-    """The state of one trace. An array's origin names it from one trace to the next.
+    """One trace's record of where its arrays live, and of those that should be stored instead.
 
     What happens in a part of the trace that is taken back, such as an attempt at a loop, is
     forgotten with it.
@@ -66,8 +73,10 @@ class Placing:
     limits: Limits
     stored: frozenset[Hashable] = frozenset()
     fuses: bool = True
-    has_left_registers: bool = False  # with an array that they could hold
-    may_crowd: bool = False  # whether they hold one too long for `CROWDED`, small matrices aside
+    # Whether an array that registers could hold is elsewhere.
+    has_left_registers: bool = False
+    # Whether registers hold an array too long for `CROWDED`, small matrices aside.
+    may_crowd: bool = False
     loops: list[OpenLoop] = field(default_factory=list)
     bounds: dict[Value, Any] = field(default_factory=dict)  # of lengths known only at run time
     constants: dict[Hashable, Any] = field(default_factory=dict)  # tables, by their bytes
@@ -91,6 +100,7 @@ class Placing:
         return self._counts[_Wish(origin)] > 0
 
     def wishes(self) -> set[Hashable]:
+        """The origins of the arrays that the next trace must store."""
         gains = Counter[tuple[Slot, Loop | None]]()
         for use in (event for event in self._events if type(event) is _Use):
             gains[use.slot, use.loop] += use.gain

@@ -26,7 +26,7 @@ from shoal._ir.types import F32, FLOAT64
 
 # These keep an integer's low bits right, so a narrow result is its twin's, wrapped.
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
-# What takes numbers, beside the ufuncs and the functions that Python folds.
+# The functions of numbers, other than the ufuncs and those that Python folds.
 _OF_SEQUENCES = (math.fsum, math.dist)
 _OF_NUMBERS = (
     *_OF_SEQUENCES,
@@ -39,7 +39,7 @@ _OF_NUMBERS = (
     np.where,
     np.sinc,
 )
-# These tell of the working float itself.
+# These describe the working float's own spacing, so they are not worked out in float64.
 _OF_THE_FORMAT = (math.nextafter, math.ulp, np.nextafter, np.spacing)
 # The built-ins whose arithmetic is that of their caller's numbers.
 _TRANSPARENT = ("prod", "sumprod", "round_integer")
@@ -58,7 +58,7 @@ def unary(t: Tracer, op: Operator, x: Any) -> Any:
 def call(
     plain_call: Callable[..., Any], t: Tracer, function: Any, args: Any, kwargs: dict[str, Any]
 ) -> Any:
-    """A function of shared Python numbers is worked out in float64."""
+    """Make a call by `plain_call`, in float64 if it is a function of shared Python numbers."""
     operands = (*args, *kwargs.values())
     if any(function is each for each in _OF_SEQUENCES):
         args = tuple(t.read(x.slot) if isinstance(x, List) else x for x in args)
@@ -146,7 +146,10 @@ def _apply(t: Tracer, op: Operator, work: Callable[..., Any], *operands: Any) ->
 def _on_either_path(
     t: Tracer, op: Operator, work: Callable[..., Any], operands: Any, twinned: list[Number]
 ) -> Any:
-    """Where all twins hold, the result is Python's. Elsewhere they meet NumPy's number."""
+    """Apply an operator to numbers that are Python's on some paths and NumPy's on others.
+
+    Where all twins hold, the result is Python's. Elsewhere it is NumPy's.
+    """
     b, holds = t.b, TRUE
     for x in twinned:
         assert x.twin

@@ -11,6 +11,8 @@ _is_quiet = ContextVar("is_quiet", default=False)
 
 
 class _MatchesWhileQuiet(type):
+    """A metaclass whose classes have every class as a subclass, within `quietly`."""
+
     def __subclasscheck__(cls, subclass: type) -> bool:
         return _is_quiet.get()
 

@@ -23,12 +23,12 @@ _MAY_SHARE = """array asanyarray asarray ascontiguousarray astype atleast_1d atl
 _MAKING = "copy empty full ones zeros empty_like full_like ones_like zeros_like where select"
 _VIEWS, _MAKERS = frozenset(_MAY_SHARE.split()), frozenset(f"{_MAY_SHARE} {_MAKING}".split())
 _PASSING_ON = (min, max, next, getattr, operator.getitem, copy.copy, typing.cast, functools.reduce)
-# Their results are in C order, and take long to find.
+# Their results are always in C order, and NumPy would take long to compute them.
 _PRODUCTS = frozenset(("matmul", "dot", "inner", "kron", "solve", "inv", "cholesky"))
 
 
 def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A call that is written in the source."""
+    """Make a call that is written in the source. Its result shares memory as NumPy's would."""
     result = t.call(function, *args, **kwargs)
     if t.in_builtin:
         return result
@@ -55,7 +55,7 @@ def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> A
 def _as_in_numpy(
     t: Tracer, native: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> Any:
-    """`result` is the kernel's for the call `native(*args, **kwargs)`."""
+    """The kernel's `result` for `native(*args, **kwargs)`, as a view or a copy as NumPy's is."""
     if t.has_subclasses and subclasses.holds_derived(t, args):
         return result
     result = aliasing.as_scalar(t, result)

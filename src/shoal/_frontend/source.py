@@ -31,7 +31,10 @@ _MOST_RECEIVED = 4096
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """An `internal` function is part of a built-in: errors point at its caller."""
+    """A function's syntax tree, with the name and the lines of its file.
+
+    An `internal` function is part of a built-in: errors point at its caller.
+    """
 
     node: ast.FunctionDef | ast.Lambda
     filename: str

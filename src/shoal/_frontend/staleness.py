@@ -73,7 +73,7 @@ def is_settled(value: Any) -> bool:
 
 
 class _Contents(pickle.Pickler):
-    """Writes out all that an object holds. Code counts by identity, since a name can be reused."""
+    """A pickler of all that an object holds. Code counts by identity, as a name can be reused."""
 
     def persistent_id(self, obj: Any) -> int | None:
         return id(obj) if isinstance(obj, FunctionType | type | ModuleType) else None
@@ -89,7 +89,7 @@ def fingerprint(value: Any) -> Any:
 
 
 def changes_first_argument(function: Any, first: Any, /, *rest: Any) -> bool:
-    """Found out on a copy. True if there can be none, or if the call fails."""
+    """Whether a call changes its first argument, as tried on a copy. True if the try fails."""
     try:
         before = fingerprint(twin := copy.deepcopy(first))
         quietly(function, twin, *rest)

@@ -19,7 +19,7 @@ _ANY_LENGTH = 2
 
 
 class NoAnswerError(Exception):
-    """A call has no stand-ins, or fails on them."""
+    """The signal that a call has no stand-ins, or fails on them."""
 
 
 def result_of(

@@ -33,7 +33,7 @@ from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
 
 class Statements(Expressions):
-    """Executes the body of one call. Each method is named for its node."""
+    """The executor of one call's body, with a method named for each type of node."""
 
     def __init__(self, t: Tracer, scope: Scope, returns: Join) -> None:
         super().__init__(t, scope)

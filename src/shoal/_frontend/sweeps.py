@@ -1,6 +1,7 @@
-"""Finds reductions over an argument of a solver's function that is one number for each sample.
+"""Catches a solver's function that reduces an argument of which each sample sees one number.
 
-SciPy passes an array in `args` whole, so `np.sum(k)` is a sum over it. Here it would be `k` itself.
+Such an argument is a parameter sweep: an array in `args`, with an element for each sample. SciPy
+passes the array whole, so `np.sum(k)` is a sum over it. Here it would be `k` itself.
 """
 
 import math
@@ -17,7 +18,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import ARRAY_HINT, Array, Number
 from shoal._ir.nodes import Value
 
-# They are meant for whole arrays, but take one number too.
+# Functions of one operand, and of two, that are meant for whole arrays but take a number too.
 _OF_ONE = (
     *(np.sum, np.prod, np.min, np.amin, np.max, np.amax, np.ptp, np.argmin, np.argmax),
     *(np.mean, np.average, np.median, np.var, np.std, np.count_nonzero, np.linalg.norm),
@@ -33,9 +34,9 @@ _watched: ContextVar[dict[Value, int] | None] = ContextVar("watched", default=No
 
 
 def watching(swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-    """`run()`, in which no single number that comes from the `swept` ones of `args` may be reduced.
+    """Call `run`, refusing to reduce one number that comes from `args` at the places `swept`.
 
-    The state that `run` works on must not have been computed from them.
+    The state that `run` works on must not have been computed from those arguments.
     """
     return run()
 

@@ -30,7 +30,7 @@ ALIASED = Unusable(
 
 
 class DeadEnd(Exception):
-    """No sample gets past this point. It unwinds to where other paths join."""
+    """The signal that no sample gets past this point. It unwinds to where other paths join."""
 
 
 class Dependency(NamedTuple):
@@ -42,6 +42,8 @@ class Dependency(NamedTuple):
 
 @dataclass
 class Frame:
+    """A call that is being traced, and the line that it has reached."""
+
     source: Source
     name: str
     line: int
@@ -49,8 +51,11 @@ class Frame:
 
 
 class Arrival(NamedTuple):
-    """A path that has reached a join. Of the slots that it left alone, it vouches only for those
-    born before `horizon`. The only path to a join has no `contents`: its writes stay."""
+    """A path that has reached a join, with its value and the `contents` of the slots it wrote.
+
+    Any other slot has its present value on this path, if it was born before `cutoff`, and otherwise
+    does not matter. The only path to a join has no `contents`: its writes stay.
+    """
 
     path: Value
     value: Any
@@ -91,13 +96,15 @@ class Trial:
 
 
 class NeedsUnrolling(Exception):
-    """A rolled loop would be far cheaper, or more exact, with its counter a constant."""
+    """The signal to unroll a trial's loop, which is far cheaper or more exact that way."""
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
 
 
 class Tracer:
+    """The state of one trace, which every part of the front end takes as `t`."""
+
     def __init__(self, working: DType, call: Callable[..., Any], placing: Placing) -> None:
         self.b = Builder()
         self.placing = placing
@@ -187,7 +194,7 @@ class Tracer:
         raise CompileError(f"{message}\n{self.where()}")
 
     def refuse_name(self, message: str) -> NoReturn:
-        """For a name that does not exist, wherever the arrays are."""
+        """Refuse a name that does not exist. No other placing of the arrays is then tried."""
         self.placing.has_left_registers = False
         self.refuse(message)
 

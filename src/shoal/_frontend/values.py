@@ -22,7 +22,7 @@ from shoal._ir.types import DType, category
 Positions: TypeAlias = NDArray[np.intp]
 Elements: TypeAlias = NDArray[np.object_]
 
-tick = itertools.count(1).__next__  # tells only what came first, so all traces share it
+tick = itertools.count(1).__next__  # a clock that only orders events, so all traces share it
 
 
 class Kind(NamedTuple):
@@ -89,6 +89,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Marker:
+    """A named sentinel."""
+
     name: str
 
 
@@ -99,13 +101,15 @@ IRRELEVANT = Marker("irrelevant")  # on a path where nothing will read it
 
 @dataclass(frozen=True)
 class Unusable:
-    """Stands for a value that has no form at run time. It is an error only if it is read."""
+    """A placeholder for a value that has no form at run time. It is an error only if it is read."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class MaybeBound:
+    """The value of a variable that is assigned on some paths only: where `bound` holds."""
+
     value: Any
     bound: Value
 
@@ -120,22 +124,24 @@ class Choice:
 
 @dataclass(eq=False)
 class Container:
+    """A mutable object, whose contents are in a slot."""
+
     slot: Slot
 
 
 @dataclass(eq=False)
 class List(Container):
-    """The slot holds a tuple. A `mixed` one is a list, a tuple or an array, by the path taken."""
+    """A list, whose slot holds a tuple. A `mixed` one is a list, a tuple or an array by path."""
 
     mixed: bool = False
 
 
 class Dict(Container):
-    """The slot holds a dict with constant keys."""
+    """A dict with constant keys, which its slot holds."""
 
 
 class DictView(tuple[Any, ...]):
-    """A dict's values or items when they were asked for. `now` gives them as they are now."""
+    """A dict's keys, values or items when they were asked for. `now` gives them as they are now."""
 
     now: Callable[[], tuple[Any, ...]] | None = None
 
@@ -163,7 +169,7 @@ class Derived:
 
 
 class Formula(NamedTuple):
-    """Computes a vector's element from its index, for as long as its slot holds `contents`."""
+    """A way to compute a vector's element from its index, while its slot holds `contents`."""
 
     contents: tuple[Number, ...]
     element: Callable[[Any], Any]
@@ -204,7 +210,7 @@ class Buffer:
 class Own(Buffer):
     """An array that the sample made, under `guard`, and that is not in registers.
 
-    Its slot holds nothing, but becomes unusable as a small array's would.
+    Its slot holds no elements, but becomes unusable as a small array's would.
     """
 
     extents: tuple[Any, ...]
@@ -272,6 +278,8 @@ class Closure:
 
 @dataclass(eq=False)
 class Method:
+    """A function with its first argument bound."""
+
     function: Any
     receiver: Any
     name: str = ""  # of a number's or an array's method
@@ -287,16 +295,18 @@ class Super:
 
 @dataclass(eq=False)
 class Builtin:
-    """An implementation that takes the tracer first."""
+    """A built-in's implementation, which takes the tracer as its first argument."""
 
     run: Callable[..., Any]
 
 
 @dataclass(eq=False)
 class Indexed:
-    """An iterable with a length, which may be a `Number`. A `rolls` one takes run-time indices.
+    """An iterable with a length, which may be a `Number`, and a function for the item at an index.
 
-    One that does not roll has at most `limit` items. An iterator's `used` says that it was.
+    If it `rolls`, that function takes run-time indices, so a loop over it need not be unrolled.
+    Otherwise it has at most `limit` items. An iterator has a slot, `used`, that says whether it has
+    been used up.
     """
 
     length: Any
@@ -314,7 +324,7 @@ class Grid(Indexed):
 
 @dataclass(eq=False)
 class Generator:
-    """A generator expression: `run` passes each item to a function. The slot says it was used."""
+    """A generator expression: `run` passes each item to a function. `used` says if it has run."""
 
     run: Callable[[Callable[[Any], None]], None]
     used: Slot

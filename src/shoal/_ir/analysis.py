@@ -8,7 +8,7 @@ from shoal._ir.nodes import Block, Loop, Value, const, definitions, guard_of, op
 from shoal._ir.ops import MEMORY_OPS, OPS
 from shoal._ir.types import I64, Type
 
-_DIVISION_BY_CONSTANT = 10  # it is a product with the inverse
+_DIVISION_BY_CONSTANT = 10  # its cost, as a product with the inverse
 _ALWAYS_VARYING = ("position", "load_written", "load_local")
 
 
@@ -28,7 +28,7 @@ def pass_cost(loop: Loop) -> int:
 
 
 def is_rare(guard: Value, depth: int = 6) -> bool:
-    """Whether a guard was built by narrowing a `rarely`."""
+    """Whether a guard is a `rarely`, or an `and` that has one among its terms."""
     if guard.op == "and" and depth:
         return any(is_rare(arg, depth - 1) for arg in guard.args)
     return guard.op == "rarely"
@@ -48,7 +48,7 @@ def accessed_type(access: Value) -> Type:
 
 
 def is_in_row(value: Value) -> bool:
-    """Whether it is an access to a row whose elements are adjacent."""
+    """Whether a value is an access to a row whose elements are adjacent."""
     return value.op in MEMORY_OPS and value.args[0].op == "in_row"
 
 
@@ -85,7 +85,8 @@ def varying_values(
 ) -> set[Value]:
     """The values that can differ between samples, given some that are `known` to.
 
-    A loop is never moved, so unless `pins_loops` is false, its results stay with the samples.
+    No pass moves a loop out of the per-sample code, so every loop's results count as varying,
+    unless `pins_loops` is false.
     """
     varying = set(known)
     _spread(block, varying, pins_loops)

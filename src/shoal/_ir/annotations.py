@@ -1,4 +1,4 @@
-"""The annotations that say what is not one number per sample."""
+"""The annotations for parameters that are something other than one number per sample."""
 
 import enum
 import operator
@@ -11,6 +11,8 @@ MAX_ARRAY_SIZE = 2**24
 
 
 class Role(enum.Enum):
+    """The kind of thing that a kernel's parameter stands for."""
+
     NUMBER = "number"
     ARRAY = "array"
     TABLE = "Table"
@@ -25,7 +27,8 @@ PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 
 @dataclass(frozen=True)
 class Annotation:
-    """A parameter's role, an array's `shape`, and `float` or `int` if it converts."""
+    """What a parameter's annotation says: its role, an array's `shape`, and the type, `float` or
+    `int`, that a number is converted to."""
 
     role: Role
     shape: tuple[int, ...] = ()
@@ -56,21 +59,21 @@ def _array(name: str, sizes: Any, rank: int) -> Annotation:
 
 
 class Vec:
-    """`Vec[n]`: each sample gets a vector of `n` numbers, from the argument's last axis."""
+    """The annotation `Vec[n]`: each sample gets `n` numbers, from the argument's last axis."""
 
     def __class_getitem__(cls, size: int) -> Annotation:
         return _array("Vec", size, 1)
 
 
 class Mat:
-    """`Mat[m, n]`: each sample gets an `m` by `n` matrix, from the argument's last two axes."""
+    """The annotation `Mat[m, n]`: each sample gets a matrix, from the argument's last two axes."""
 
     def __class_getitem__(cls, shape: tuple[int, int]) -> Annotation:
         return _array("Mat", shape, 2)
 
 
 class _Unchecked(Any):  # type: ignore[misc]
-    """A type checker lets a kernel do anything with these."""
+    """A base of annotations whose values a type checker lets a kernel do anything with."""
 
 
 class Table(_Unchecked):

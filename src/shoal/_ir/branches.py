@@ -1,7 +1,8 @@
 """Finds the `if`s in a block of guarded values, so that a back end can jump over each as a whole.
 
-Among the nodes of an `if` stand joints: the guards of its inner `if`s and the record of failures,
-which must be right for every sample. A branch takes them in, and says what they are if skipped.
+Among the nodes of an `if` stand some that must be right for every sample, such as the guards of its
+inner `if`s and the record of failures. These are called joints. A branch includes its joints, and
+gives the values that they have when it is skipped.
 """
 
 from collections import Counter
@@ -20,10 +21,10 @@ _JOINTS = frozenset({"and", "or", "not", "eq", "ne", "lt", "le", "add", "sub", "
 
 
 class Branch(NamedTuple):
-    """Nodes that only the samples of `guard` need.
+    """A recovered `if`: a stretch of nodes that only the samples of `guard` need.
 
-    `fallbacks` has the values that are used after it, each with what it is where the guard does
-    not hold. `before` computes those.
+    `fallbacks` maps each value that is used after the branch to what it is where the guard does not
+    hold. The operations in `before` compute the fallbacks.
     """
 
     guard: Value
@@ -94,7 +95,10 @@ def _extent(
 
 
 def _can_join(value: Value, guard: Value) -> bool:
-    """A cheap `else` joins too, so that the choice between the two arms falls within the branch."""
+    """Whether a value with another guard may stand inside the branch of `guard`, as a joint.
+
+    A cheap `else` may too, so that the choice between the two arms falls within the branch.
+    """
     if value.op == "select" or (value.op in _JOINTS and value.type.kind != "f"):
         return True
     is_elsewhere = not implies(guard, value.guard)
@@ -104,6 +108,7 @@ def _can_join(value: Value, guard: Value) -> bool:
 def _when_skipped(
     nodes: Block, joints: set[Node], guard: Value, uses: Counter[Value]
 ) -> tuple[list[Value], dict[Value, Value]]:
+    """A branch's `before` and `fallbacks`."""
     b, known = Builder(), dict[Value, Value]()
 
     def then(value: Value) -> Value:

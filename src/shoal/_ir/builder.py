@@ -16,13 +16,18 @@ _IMPLICATION_DEPTH = 32
 
 @dataclass
 class _Scope:
+    """A block being built, its entry guard, and the operations in it that can be reused."""
+
     block: Block
     enter: Value
     known: dict[tuple[Any, ...], Value] = field(default_factory=dict)
 
 
 class Builder:
-    """Appends operations, under the current `guard`, to `block` or to the open loop's body."""
+    """The writer of new IR, which folds constants and reuses equal operations.
+
+    It appends operations, under the current `guard`, to `block` or to the open loop's body.
+    """
 
     def __init__(self) -> None:
         self.block: Block = []
@@ -134,7 +139,7 @@ class Builder:
 
 
 def implies(premise: Value, conclusion: Value) -> bool:
-    """Whether `premise` was built by narrowing `conclusion`."""
+    """Whether `premise` is `conclusion`, or was built from it by `and`ing further conditions."""
     for _ in range(_IMPLICATION_DEPTH):
         if conclusion is TRUE or premise is conclusion:
             return True

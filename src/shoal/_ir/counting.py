@@ -12,7 +12,10 @@ _GUESSED_PASSES = 16
 
 
 class Counting(NamedTuple):
-    """The loop ends when `counter`, rising by one, reaches `bound`: if `is_exact`, no sooner."""
+    """A loop's counter, which rises by one, and the `bound` at which `test` ends the loop.
+
+    If `is_exact`, nothing else ends it sooner.
+    """
 
     counter: Carried
     bound: Value

@@ -10,7 +10,7 @@ from shoal._ir.types import BOOL
 def most_live_words(
     block: Block, after: Iterable[Value] = (), shared: Set[Value] = frozenset()
 ) -> int:
-    """In words of 32 bits. What all samples share takes no register."""
+    """The most 32-bit words that are live at once. The `shared` values take no register."""
     live = set(after)
     most = now = sum(map(_words, live))
     for node in reversed(block):

@@ -65,6 +65,8 @@ def const(type: Type, number: Any) -> Value:
 
 
 class LoopKind(enum.Enum):
+    """The origin of a loop, which decides whether its passes count as steps."""
+
     COUNTED = "counted"  # each pass is a step of the sample
     FIXED = "fixed"  # the number of passes is known at compile time
     INTERNAL = "internal"  # part of a built-in
@@ -87,7 +89,7 @@ class Carried:
 
 @dataclass(eq=False)
 class Loop:
-    """Runs `body` once if `enter` holds, and again for as long as `again` does.
+    """A loop that runs `body` once if `enter` holds, and again for as long as `again` does.
 
     Guards in the body are relative to the pass. Values of the body leave it only through `carried`.
     """
@@ -97,7 +99,7 @@ class Loop:
     carried: list[Carried] = field(default_factory=list)
     body: "Block" = field(default_factory=list)
     again: Value = FALSE
-    site: int = 0  # where a sample is when it runs out of steps here
+    site: int = 0  # the site to report if a sample runs out of steps here
     divergent: bool = True  # whether samples can differ in their number of passes
     counts: bool = False  # whether nothing but its counter, or a failure, ends it
 

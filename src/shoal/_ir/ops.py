@@ -6,8 +6,12 @@ from shoal._ir.nodes import Value
 
 
 class Op(NamedTuple):
-    """`operands` has a letter for each: T a type shared with the others, B a boolean, I an int64,
-    ? anything. `result` is T, B, I, V for none, or ? for stated. T is one of the `kinds`.
+    """An operation's signature, its cost, and whether it must keep its place.
+
+    `operands` has a letter for each operand: T for a type shared with the other Ts, B for a
+    boolean, I for an int64, and ? for any type. `result` is T, B, I, V for none, or ? if it is
+    given when the operation is emitted. `kinds` has NumPy's letters for the kinds that T may be.
+
     `cost` is in additions. An `ordered` operation is never moved, merged or dropped.
     """
 
@@ -98,7 +102,7 @@ OPS: dict[str, Op] = {
     "load_written": Op("IB", "?", cost=4, ordered=True),
     "store": Op("IB?", "V", cost=4, ordered=True),
     **_each("atomic_add atomic_max", Op("IB?", "V", cost=20, ordered=True)),
-    # The same for the lane's own memory, where `attr` is a `Local`.
+    # Loads and stores of the lane's own memory, where `attr` is a `Local`.
     "load_local": Op("IB", "?", cost=4, ordered=True),
     "store_local": Op("IB?", "V", cost=4, ordered=True),
     # An element of the result that `attr` numbers: its offset, whether to go ahead, and its real
@@ -116,7 +120,7 @@ LOCAL_OPS = frozenset({"load_local", "store_local"})
 MEMORY_OPS = OPERAND_OPS | LOCAL_OPS
 # The `attr` of an approximation that is not to use the hardware's instruction.
 AS_POLYNOMIAL = "as_polynomial"
-# The `attr` of a cast that is no mask: a Python int must fit int64 before it.
+# The `attr` of a cast that must not just keep the low bits: a Python int must first fit int64.
 OF_WHOLE_VALUE = "of_whole_value"
 # The `attr` of a cast to float32 of a shared Python float, which has yet to meet NumPy's numbers.
 OF_SHARED_FLOAT = "of_shared_float"
@@ -126,5 +130,8 @@ _UNBOUNDED = frozenset(
 
 
 def is_pythons(value: Value) -> bool:
-    """Whether it is an operation on Python's ints, which do not wrap. Its `attr` has a site."""
+    """Whether a value is an operation on Python's ints, which do not wrap.
+
+    Its `attr` then holds the site to blame for an overflow.
+    """
     return value.attr is not None and value.op in _UNBOUNDED

@@ -28,6 +28,8 @@ def _indented(lines: Iterator[str]) -> Iterator[str]:
 
 
 class _Printer:
+    """A formatter of blocks, which numbers values in the order that it meets them."""
+
     def __init__(self) -> None:
         self._numbers: dict[Value, int] = {}
 

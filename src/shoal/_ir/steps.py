@@ -43,7 +43,7 @@ def as_sum(value: Value, depth: int = _SEARCH_DEPTH) -> Sum:
     itself = Sum(frozenset({(value, 1)}), 0)
     if not depth or not value.type.is_integer:
         return itself
-    if value.op in ("rem", "and", "cast"):  # a ring is walked along too
+    if value.op in ("rem", "and", "cast"):  # an index that wraps round still moves in steps
         return as_sum(value.args[0], depth - 1) if value.args[0].type.is_integer else itself
     if value.op not in ("add", "sub", "mul", "select"):
         return itself

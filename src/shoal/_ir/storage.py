@@ -22,7 +22,7 @@ def part_offset(b: Builder, dtype: DType, offset: Value, part: int) -> Value:
 def load_part(
     b: Builder, op: str, buffer: Param | Local, dtype: DType, offset: Value, ok: Value, part: int
 ) -> Value:
-    """Load an element, or one part of a complex one, with one of the loads."""
+    """Load an element, or one part of a complex one. `op` says which kind of load."""
     if is_short_float(dtype):
         bits = b.emit(op, offset, ok, type=U16, attr=buffer)
         return b.emit(f"from_{dtype.name}", bits, type=F32)

@@ -79,7 +79,7 @@ NUMPY_DTYPES = frozenset(_REGISTER_TYPES)
 
 
 class _SupportedDTypes(Collection[DType]):
-    """NumPy's types and bfloat16. Iterating imports ml_dtypes, and `in` does not."""
+    """The set of NumPy's types and bfloat16. Iterating imports ml_dtypes, and `in` does not."""
 
     def __contains__(self, dtype: Any) -> bool:
         return dtype in NUMPY_DTYPES or (isinstance(dtype, np.dtype) and is_bfloat16(dtype))

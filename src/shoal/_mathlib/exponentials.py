@@ -53,12 +53,12 @@ def exp_parts(high: float, low: float) -> tuple[float, float]:
 
 
 def scaled_within_range(near_one: float, shifted: float) -> float:
-    """The product with 2**n, if that is a normal number."""
+    """near_one * 2**n, if that is a normal number. `shifted` is n plus the rounding shift."""
     return from_bits(to_bits(near_one) + (to_bits(shifted) << format_of(shifted).fraction))
 
 
 def scaled(near_one: float, shifted: float, x: float, limit: float) -> float:
-    """The product with 2**n, or zero or infinity where the argument x is beyond a limit."""
+    """near_one * 2**n for any n, or zero or infinity where the argument x is beyond a limit."""
     first, second = _factors(to_bits(shifted) + 2 * format_of(x).bias, x)
     return select(fabs(x) < limit, near_one * first * second, select(x < 0.0, 0.0, x * inf))
 

@@ -22,6 +22,6 @@ def negated_if_odd(n: int, x: float) -> float:
 
 
 def clamp(x: float, low: float, high: float) -> float:
-    """NaN passes through."""
+    """x, kept between two bounds. NaN passes through."""
     x = select(x > high, high, x)
     return select(x < low, low, x)

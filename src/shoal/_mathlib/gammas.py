@@ -111,7 +111,10 @@ def lgamma(x: float) -> float:
 
 
 def _lgamma(x: float, otherwise: Callable[[float, float], float] | None) -> float:
-    """`otherwise` takes an x that is not positive and normal and, if |x| is large, lgamma(|x|)."""
+    """lgamma(x). For an x that is not positive and normal, it is `otherwise(x, found)`.
+
+    If |x| is large, `found` is lgamma(|x|).
+    """
     f, a = format_of(x), fabs(x)
     is_small, is_large = x < _QUOTIENT_FROM, not a <= _STIRLING_FROM
     result = x
@@ -134,7 +137,7 @@ def _lgamma(x: float, otherwise: Callable[[float, float], float] | None) -> floa
 
 
 def _widened_lgamma(x: float, _: float) -> float:
-    """Beside a zero the two terms cancel, but float64 has the digits to spare."""
+    """A float32 lgamma by reflection. Beside a zero its terms cancel, so it works in float64."""
     wide = as_float(x, np.float64)
     result = _lgamma(fabs(wide), None)
     if x < 0.0:

@@ -99,7 +99,7 @@ def log_reduced(e: float, f: float) -> float:
 
 
 def log_rest(e: float, f: float) -> float:
-    """What that has beyond the exact product of e and the first part of ln 2."""
+    """What `log_reduced` has beyond the exact product of e and the first part of ln 2."""
     return f + fma(*_log_terms(f), e * LN2[format_of(f).bits][1])
 
 

@@ -25,6 +25,8 @@ def approximate(function: Function) -> Function:
 
 
 class _Approximate(Rewriter):
+    """The rewriter that approximates float32 operations, except those in `keep_exact`."""
+
     def __init__(self, keep_exact: set[Value]) -> None:
         super().__init__()
         self._keep_exact = keep_exact
@@ -97,7 +99,7 @@ class _Approximate(Rewriter):
         b = self.b
         exponent = b.emit("mul", self._rough("log2", x), y)
         power = self._rough("exp2", exponent)
-        # NaN comes of a negative base, of 0**0 and the like, which the whole routine knows.
+        # A negative base, 0**0 and the like give NaN here, and go to the full routine.
         return b.unless_rarely(power, b.emit("ne", exponent, exponent), "approximate_pow", x, y)
 
     def _product(self, x: Value, count: int) -> Value:

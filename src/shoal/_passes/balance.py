@@ -26,7 +26,7 @@ _NEEDS = {
     }.items()
     for name in names.split()
 }
-# The instructions of the polynomials.
+# How many instructions each takes as a polynomial.
 _LENGTHS = {"approximate_sin": 9, "approximate_cos": 9, "approximate_exp2": 12}
 _FREE = ("neg", "abs")
 # With both kinds of unit busy, a pass takes about a sixth longer than its instructions alone.

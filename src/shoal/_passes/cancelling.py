@@ -14,8 +14,11 @@ _ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "div", "fast_div"})
 
 
 def cancelling_sums(function: Function) -> set[Value]:
-    """Two sorts are left out, since they are common and no more exact in Python: the start of a
-    longer sum of products, and a term of a recurrence, which rounds anew in every pass."""
+    """The sums that must not become fused multiply-adds.
+
+    Two sorts are left out, since they are common and no more exact in Python: the start of a longer
+    sum of products, and a term of a recurrence, which rounds anew in every pass.
+    """
     sums = {value for value in values(function.body) if _may_cancel(value)}
     errors = {value for value in values(function.body) if _takes_back_a_product(value)}
     if not sums:

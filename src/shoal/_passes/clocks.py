@@ -1,7 +1,8 @@
 """Keeps a float32 clock apart from the shared Python float that it starts at.
 
-At t = 1.7e9, `t += 1` would change nothing. So the time since the start goes round the loop, and
-`t - t0` or `t < t1` set it against a difference that is worked out once, in float64.
+A clock is a loop's variable that moves only by steps which all samples share, as in `t += dt`. At t
+= 1.7e9, `t += 1` would change nothing. So the loop carries the time since the start, and `t - t0`
+or `t < t1` compare that with a difference that is worked out once, in float64.
 """
 
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ _SUMS = ("add", "sub")
 
 
 class _Time(NamedTuple):
-    """A float64 that all samples share, plus a float32."""
+    """A clock's value, as a float64 start that all samples share plus a float32 time since then."""
 
     start: Value
     since: Value
@@ -30,6 +31,7 @@ def rebase_clocks(function: Function) -> Function:
 
 
 def is_shared(value: Value) -> bool:
+    """Whether a value is the float32 rounding of a Python float that all samples share."""
     return value.op == "cast" and value.attr == OF_SHARED_FLOAT
 
 
@@ -38,6 +40,7 @@ def is_fixed(value: Value) -> bool:
 
 
 def wide_of(fixed: Value) -> Value:
+    """The float64 behind a constant or a shared float."""
     return fixed.args[0] if fixed.args else const(F64, fixed.attr)
 
 
@@ -67,6 +70,8 @@ def _ticks(c: Carried, owners: Mapping[Value, Carried]) -> set[Value]:
 
 
 class _Rebase(Rewriter):
+    """The rewriter that gives each clock a second variable, the time since its start."""
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._owners = {c.result: c for loop in loops(function.body) for c in loop.carried}
@@ -93,7 +98,10 @@ class _Rebase(Rewriter):
         return super().value(old, args)
 
     def _against(self, op: str, time: _Time, fixed: Value, is_first: bool) -> Value:
-        """Both sides are measured from the start if they are near, and otherwise from zero."""
+        """Compare or subtract a time and a shared float64.
+
+        Both are measured from the clock's start if `fixed` is near it, and otherwise from zero.
+        """
         b = self.b
         origin = b.emit("select", is_near(b, fixed, time.start), time.start, const(F64, 0))
         start, fixed = (b.cast(b.emit("sub", x, origin), F32) for x in (time.start, fixed))
@@ -125,7 +133,7 @@ class _Rebase(Rewriter):
             since.next = self._times[c.next].since
             loop.carried.append(since)
         self.close_loop(old, loop)
-        with b.under(TRUE):  # those who do not enter have results too
+        with b.under(TRUE):  # samples that skip the loop have results too
             for c, (start, since) in clocks.items():
                 end = since.initial if loop.enter is FALSE else since.result
                 self._note(c.result, _Time(start, end))

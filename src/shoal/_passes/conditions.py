@@ -49,7 +49,7 @@ def following_from(condition: Value, outcome: Value) -> Outcomes:
 
 
 def in_a_pass(loop: Loop, again: Value, flags: Outcomes | None = None) -> Outcomes:
-    """What holds in a pass that starts with these flags, and is the last unless `again`."""
+    """The booleans known in a pass that starts with `flags`, and whose `again` has this outcome."""
     found = following_from(loop.again, again) | (flags or {})
     for value in values(loop.body):
         if value.type is BOOL and (outcome := outcome_of(value.op, *map(found.get, value.args))):

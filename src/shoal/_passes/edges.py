@@ -20,12 +20,12 @@ _MOST_STEPS = 20
 
 
 def rounded_values(block: Block) -> set[Value]:
-    """Those that go on to become whole numbers."""
+    """The values from which arithmetic leads to a rounding to a whole number."""
     return _sources((v.args[0] for v in values(block) if _rounds(v)), _ARITHMETIC)
 
 
 def near_edges(block: Block) -> set[Value]:
-    """The last steps to a whole number, a comparison, or a function at the end of its domain."""
+    """The last operations before a rounding, a comparison, or a function whose domain ends."""
     ending, compared = list[Value](), list[Value]()
     # The last digit is all that a maximum or a minimum loses by a wrong choice.
     extremes = {v.args[0] for v in values(block) if v.op == "select" and _is_extreme(*v.args)}
@@ -39,7 +39,8 @@ def near_edges(block: Block) -> set[Value]:
         elif value.op in ("lt", "le") and value not in extremes:
             compared += value.args
     found = {step for value in set(ending) for step in _last_steps(value)}
-    # Of what a loop hands on, only the last step counts. All that it comes from would be too much.
+    # For a loop's variable, take only the last operation that sets it. Taking all that it comes
+    # from would leave too little to fast math.
     edges = found.union(_sources(compared, _SIGNS))
     for c in (c for loop in loops(block) for c in loop.carried):
         compared += (c.initial, c.next) if c.inside in edges or c.result in edges else ()
@@ -48,7 +49,10 @@ def near_edges(block: Block) -> set[Value]:
 
 
 def is_whole(value: Value, depth: int = _DEPTH) -> bool:
-    """People expect i / 10 and round(x * 10) / 10 to equal the decimal that they would type."""
+    """Whether a float is made of whole numbers, so that dividing it must round correctly.
+
+    People expect i / 10 and round(x * 10) / 10 to equal the decimal that they would type.
+    """
     if value.op == "cast":
         return value.args[0].type.is_integer
     if depth and value.op == "select":

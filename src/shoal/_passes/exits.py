@@ -26,10 +26,11 @@ def lighten_exits(function: Function) -> Function:
 
 
 class _Ending:
-    """What is known after a loop of the values of its last pass.
+    """What is known, after a loop, about the values of its last pass.
 
-    `onward` has, for each variable, what the next pass starts with. A variable is `steady` if that
-    is what this one started with, and among the `counters` if it differs by a constant.
+    `onward` maps each variable to the value that it would start another pass with. A variable is
+    `steady` if that value never changes, one of the `counters` if it changes by a constant, and
+    otherwise `plain`. `at_hand` has the values of the last pass that leave the loop anyway.
     """
 
     def __init__(self, loop: Loop, uses: Counter[Value]) -> None:
@@ -69,6 +70,8 @@ def _is_stride(value: Value, inside: Value) -> bool:
 
 
 class _Lighten(Rewriter):
+    """The rewriter that simplifies a loop's selects, and computes results after the loop."""
+
     def __init__(self, uses: Counter[Value]) -> None:
         super().__init__()
         self._uses = uses
@@ -82,7 +85,7 @@ class _Lighten(Rewriter):
             return b.emit("not", condition) if at else condition
 
         for at, (arm, other) in enumerate((arms, arms[::-1])):
-            # As `and` or `or`, a choice with a constant arm shows a counter's test.
+            # Written as `and` or `or`, the select no longer hides a counter's test.
             if arm is TRUE:
                 return b.emit("or", picks(condition, at), other)
             if arm is FALSE:
@@ -103,7 +106,7 @@ class _Lighten(Rewriter):
         variables = dict(zip(old.carried, loop.carried, strict=True))
         self.copies.update((v, self.new(c.initial)) for v, c in ending.steady.items())
         with b.inside(loop):
-            # Counting in every pass, whoever leaves in it, costs less than a guard.
+            # Advancing a counter in every pass, even the last, costs less than guarding it.
             for c in ending.counters.values():
                 stride = ending.onward[c]
                 variables[c].next = b.emit(stride.op, *self.all_new(stride.args))

@@ -17,6 +17,8 @@ def expand(block: Block, roots: list[Value], routines: Routines) -> tuple[Block,
 
 
 class _Expand(Rewriter):
+    """The rewriter that inlines routines. Each call gets one of its own, with the call's `args`."""
+
     def __init__(self, routines: Routines, caller: Rewriter | None = None, *args: Value) -> None:
         super().__init__(caller.b if caller else None)
         self._routines, self._args = routines, args

@@ -12,7 +12,7 @@ from shoal._passes.rewriter import Rewriter
 
 # Each multiplication adds at most one ulp.
 _MAX_PRODUCT_POWER = 5
-# Beyond it, the general routine is hardly dearer.
+# Beyond this exponent, the general routine costs hardly more.
 _MAX_COMPENSATED_POWER = 32
 _SEARCH_DEPTH = 6
 
@@ -22,6 +22,8 @@ def relax(function: Function) -> Function:
 
 
 class _Relax(Rewriter):
+    """The rewriter that substitutes the faster operations, except where `edges` forbids it."""
+
     def __init__(self, body: Block) -> None:
         super().__init__()
         self._keep_exact, self._near_edges = rounded_values(body), near_edges(body)
@@ -105,7 +107,7 @@ class _Relax(Rewriter):
         return b.emit("select", is_finer, b.emit("add", high, low), high)
 
     def _reciprocal_root_cubed(self, x: Value) -> Value:
-        """Scaled, since x * sqrt(x) overflows where its reciprocal is still a subnormal."""
+        """x ** -1.5, with x scaled, since x * sqrt(x) overflows where the result is subnormal."""
         b, is_large = self.b, self.b.emit("lt", const(x.type, 1), x)
         before, after = (
             b.emit("select", is_large, const(x.type, 2.0**-n), const(x.type, 2.0**n))

@@ -1,4 +1,4 @@
-"""Spares the loads of local elements that are at hand, and the stores that nothing can read."""
+"""Forwards local elements from earlier loads and stores, and drops stores that nothing reads."""
 
 from collections import defaultdict
 
@@ -9,7 +9,8 @@ from shoal._ir.ops import LOCAL_OPS
 from shoal._ir.program import Function, Local
 from shoal._passes.rewriter import Rewriter
 
-# Of each array. Remembering more would take time, and keep too many values in registers.
+# How many accesses to each array are remembered. More would take time, and keep too many values in
+# registers.
 _MOST_AT_HAND = 16
 
 
@@ -54,6 +55,8 @@ def forward_elements(function: Function) -> Function:
 
 
 class _Forward(Rewriter):
+    """The rewriter that replaces redundant loads, and collects the `overwritten` stores."""
+
     def __init__(self) -> None:
         super().__init__()
         self.overwritten: set[Value] = set()
@@ -94,7 +97,7 @@ def _newest(accesses: dict[Value, Value]) -> dict[Value, Value]:
 
 
 def _covers(guard: Value, ok: Value, other_guard: Value, other_ok: Value) -> bool:
-    """Whether one access is made wherever another is."""
+    """Whether the first access is made wherever the other is, given the guard and `ok` of each."""
     return implies(other_guard, guard) and ok in (TRUE, other_ok)
 
 

@@ -1,4 +1,4 @@
-"""Makes one loop of neighbours that go through a local array together, so that it is read once."""
+"""Fuses neighbouring loops that go through a local array together, so that it is read once."""
 
 import itertools
 from dataclasses import replace
@@ -11,7 +11,7 @@ from shoal._ir.ops import LOCAL_OPS, OPS
 from shoal._ir.program import Function
 from shoal._passes.rewriter import Rewriter
 
-# A dearer pass hardly notices its loads, and would need more registers.
+# A costlier pass hardly notices its loads, and would need more registers.
 _DEAREST_PASS = 400
 
 
@@ -20,9 +20,11 @@ def join_loops(function: Function) -> Function:
 
 
 class _Join(Rewriter):
+    """The rewriter that fuses each run of compatible loops, at the place of its last."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._members: dict[Loop, list[Loop]] = {}  # by the last of them, where all will stand
+        self._members: dict[Loop, list[Loop]] = {}  # each run of loops, keyed by its last
 
     def block(self, block: Block) -> None:
         kept: Block = []
@@ -62,7 +64,7 @@ def _counter(loop: Loop) -> Value:
 
 
 def _passes(loop: Loop) -> tuple[Value, ...] | None:
-    """What settles the passes of a loop that does nothing but go through arrays."""
+    """The guard, start and bound of a counting loop that can be fused, or else None."""
     counting = counting_of(loop)
     if (
         loop.kind is LoopKind.COUNTED

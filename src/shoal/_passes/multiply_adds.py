@@ -41,6 +41,8 @@ def _choose(
 
 
 class _Fuse(Rewriter):
+    """The rewriter that turns each chosen sum and its product into an `fma`."""
+
     def __init__(self, chosen: dict[Value, int]) -> None:
         super().__init__()
         self._chosen = chosen

@@ -1,7 +1,7 @@
-"""Removes the tests of flags that every pass of a loop restores, or turns over.
+"""Removes the tests of flags that every pass of a loop restores, or toggles.
 
-A random stream has such flags for its spare word and its spare normal. Left in, they put lanes
-that started at different times out of step, so that each pass pays for both sides of the test.
+A random stream has such flags for its spare word and its spare normal. Left in, they put lanes that
+started at different times out of step, so that each pass pays for both sides of the test.
 """
 
 from shoal._ir.analysis import cost, use_counts
@@ -44,6 +44,8 @@ def _following(loop: Loop, flags: Outcomes) -> Outcomes:
 
 
 class _Unroll(Rewriter):
+    """The rewriter that makes such flags constants, doubling a loop's body if they alternate."""
+
     def loop(self, old: Loop) -> None:
         phases = _phases(old)
         if not phases:

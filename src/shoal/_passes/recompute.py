@@ -92,6 +92,8 @@ def _holds_until(formula: _Formula, reads: set[Value], later: Block) -> bool:
 
 
 class _Recompute(Rewriter):
+    """The rewriter that drops such an array's store, and puts its formula in place of each load."""
+
     def __init__(self, formulas: dict[Local, _Formula]) -> None:
         super().__init__()
         self._formulas = formulas

@@ -28,7 +28,7 @@ def _is_worth_keeping(value: Value) -> bool:
 
 
 def _twins(loop: Loop) -> dict[Value, Value]:
-    """For values of a pass, the value of the pass before that equals each, or its outcome."""
+    """Map each value that the pass before has computed too to that value, or its known outcome."""
     going_on, inner = in_a_pass(loop, TRUE), defined_in([loop])
     checks = (node for node in loop.body if isinstance(node, Value) and node.op == "check")
     # A sample that fails a check makes no further pass.
@@ -46,10 +46,13 @@ def _twins(loop: Loop) -> dict[Value, Value]:
 
 
 class _Reuse(Rewriter):
+    """The rewriter that computes such values once before the loop, and then carries them."""
+
     def __init__(self, twins: dict[Loop, dict[Value, Value]]) -> None:
         super().__init__()
         self._twins, self._reused = twins, dict[Value, Value]()
-        self._checks: list[tuple[Value, Value]] = []  # the guards and conditions of this pass's
+        # The guard and condition of each check so far in this pass.
+        self._checks: list[tuple[Value, Value]] = []
 
     def value(self, old: Value, args: list[Value]) -> Value:
         if old.op == "check":

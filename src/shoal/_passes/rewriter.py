@@ -9,7 +9,7 @@ from shoal._ir.program import Function
 
 
 class Rewriter:
-    """Copies nodes into a builder. A pass overrides `value` or `loop`."""
+    """A copier of nodes into a builder, whose `value` or `loop` a pass overrides."""
 
     def __init__(self, builder: Builder | None = None) -> None:
         self.b = builder or Builder()

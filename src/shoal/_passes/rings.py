@@ -24,7 +24,7 @@ def shorten_rings(function: Function) -> Function:
 
 
 class _Reach:
-    """Guesses between which multiples of a divisor an integer lies."""
+    """An estimator of the multiples of a divisor between which an integer lies."""
 
     def __init__(self, block: Block) -> None:
         self._nexts = {c.inside: c.next for loop in loops(block) for c in loop.carried}
@@ -63,13 +63,15 @@ def _is_rest(value: Value, divisor: Value, depth: int = _SEARCH_DEPTH) -> bool:
 
 
 def _bare(value: Value) -> Value:
-    """Without the casts that narrow a division."""
+    """A value without the casts that `ranges` adds to narrow a division."""
     while value.op == "cast" and value.args[0].type.is_integer:
         value = value.args[0]
     return value
 
 
 class _Shorten(Rewriter):
+    """The rewriter that replaces the chosen remainders by one addition or subtraction."""
+
     def __init__(self, may_be_negative: dict[Value, bool]) -> None:
         super().__init__()
         self._may_be_negative = may_be_negative

@@ -1,6 +1,6 @@
 """Lets arrays change places by their offsets, where each pass of a loop would copy them.
 
-That takes a loop that all samples leave together, or their offsets would differ.
+All samples must leave the loop together, or their offsets would differ.
 """
 
 from collections import Counter
@@ -32,7 +32,10 @@ def _accesses(block: Block) -> Counter[Local]:
 
 
 def _rotate(body: Block, block: Block, loop: Loop, copy: Loop) -> None:
-    """An array that only one block touches starts afresh each time that the block runs."""
+    """Replace the loop `copy` in the body of `loop` by a swap of offsets, if that is safe.
+
+    An array that only one block touches starts afresh each time that the block runs.
+    """
     if not (sources := _sources(copy)):
         return
     arrays = list(dict.fromkeys([*sources, *sources.values()]))
@@ -59,7 +62,7 @@ def _rotate(body: Block, block: Block, loop: Loop, copy: Loop) -> None:
 
 
 def _sources(copy: Loop) -> dict[Local, Local]:
-    """For each array that a nest of loops fills, the one that it copies, if it does no more."""
+    """If a nest of loops only copies whole arrays, the source of each array that it fills."""
     strides, nest, size = dict[Value, int](), list(loops([copy])), 1
     for loop in reversed(nest):
         counting = counting_of(loop) if loop.kind is LoopKind.INTERNAL else None

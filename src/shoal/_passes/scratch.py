@@ -13,7 +13,7 @@ _ALIGNMENT = 8
 
 @dataclass
 class _Life:
-    """The places of the first and the last node during which an array holds anything."""
+    """A local array's live range: the first and the last node at which it holds anything."""
 
     type: Type
     first: int
@@ -22,6 +22,8 @@ class _Life:
 
 @dataclass
 class _Region:
+    """A stretch of scratch memory that arrays of one type use in turn, until node `last`."""
+
     type: Type
     length: int
     last: int
@@ -45,9 +47,12 @@ def lay_out(body: Block) -> Scratch:
 
 
 def _lives(body: Block) -> dict[Local, _Life]:
-    """An array's first access is a store where it is made, so one that only a loop touches starts
-    afresh in each pass, unless the passes themselves make it. Any other that the loop touches must
-    last through all of it."""
+    """The live range of each local array.
+
+    An array's first access is a store where it is made. So an array that only one loop touches
+    starts afresh in each pass, unless the loop is innermost, and may fill it an element at a time.
+    Any other array that a loop touches must last through the whole loop.
+    """
     lives: dict[Local, _Life] = {}
     spans = []
     for at, node in enumerate(walk(body)):

@@ -1,7 +1,7 @@
 """Compares a float32 clock that a loop sets, as in `t = t0 + i * dt`, with shared floats.
 
-At t0 = 1.7e9 that sum has lost its second term, so the term goes round the loop beside it. And the
-clock must reach `t0 + n * dt`, so for it that end is worked out in float32 too.
+At t0 = 1.7e9 that sum has lost its second term, so the loop also carries the term by itself. The
+clock must also be able to equal `t0 + n * dt`, so that end is worked out in float32 too.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ _DEPTH = 4
 
 
 class _Setting(NamedTuple):
-    """A float64 argument, and the float32 formula of a count that is added to it, if any."""
+    """The value that a clock is set to: a float64 argument, plus a float32 formula if any."""
 
     start: Value
     since: Value | None = None
@@ -43,7 +43,7 @@ def _shared_terms(value: Value, depth: int = _DEPTH) -> set[Value] | None:
 
 
 def _is_exact(value: Value) -> bool:
-    """Whether its float64 is known. A constant such as 0.1 has been rounded."""
+    """Whether a value's float64 is known. A constant such as 0.1 has been rounded."""
     return is_shared(value) or (value.op == "const" and not value.attr % 1 > 0)
 
 
@@ -77,6 +77,8 @@ def _last_set(c: Carried) -> Value:
 
 
 class _Compare(Rewriter):
+    """The rewriter of comparisons and differences between such a clock and a shared float."""
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         carried = (c for loop in loops(function.body) for c in loop.carried)

@@ -67,6 +67,8 @@ def _keep(block: Block, live: set[Any]) -> Block:
 
 
 class _DropUnchanged(Rewriter):
+    """The rewriter that replaces a variable which no pass changes by its initial value."""
+
     def loop(self, old: Loop) -> None:
         changing = []
         for c in old.carried:

@@ -12,7 +12,7 @@ from shoal._ir.program import Function
 from shoal._ir.types import I64
 from shoal._passes.rewriter import Rewriter
 
-# Each takes a register for all of the loop.
+# Each element that is handed on takes a register for all of the loop.
 _MOST_HANDED_ON = 12
 
 
@@ -21,6 +21,8 @@ def slide_elements(function: Function) -> Function:
 
 
 class _Slide(Rewriter):
+    """The rewriter that turns such loads into variables of the loop."""
+
     def __init__(self) -> None:
         super().__init__()
         self._handed: dict[Value, Carried] = {}
@@ -68,7 +70,7 @@ def _sources(loop: Loop) -> dict[Value, Value]:
         return access.guard is TRUE and inner.isdisjoint(others)
 
     def latest(load: Value, earlier: list[Value], passes: int) -> Value | None:
-        """The last that has been, or may have written, where a load goes so many passes on."""
+        """The last access that touched, or may have written, what `load` reads `passes` later."""
         terms, place = forms[load][0], forms[load][1] + passes * forms[load][0].get(counter, 0)
         for access in reversed([each for each in earlier if each.attr == load.attr]):
             may_write = access.op == "store_local" and forms[access][0] != terms

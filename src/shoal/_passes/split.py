@@ -13,7 +13,8 @@ from shoal._passes.simplify import prune
 
 # A loop that costs no more than this in all cannot make up for a refill.
 _BRIEF_LOOP = 1000
-# A counted pass this cheap takes thrice as long merged, which is more than its lanes would wait.
+# A counting loop with a pass this cheap takes three times as long when merged, which is more than
+# its lanes would lose by waiting.
 _CHEAPER_UNMERGED = 20
 
 
@@ -98,8 +99,11 @@ def _loop_to_merge(outer: Loop) -> Loop | None:
 
 
 class _Merge(Rewriter):
-    """Makes one loop of two. A pass starts an outer pass if none is under way, runs one inner
-    pass, and ends the outer pass if that was the last."""
+    """The rewriter that merges a loop and its inner loop into one.
+
+    Each new pass starts an outer pass if none is under way, runs one inner pass, and ends the outer
+    pass if that was the last.
+    """
 
     def __init__(self, outer: Loop, inner: Loop) -> None:
         super().__init__()

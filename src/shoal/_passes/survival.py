@@ -1,6 +1,6 @@
 """Works out before a counting loop in which pass its checks will first fail.
 
-That takes checks that no pass changes, or that compare an index which follows the counter with a
+Each check must be the same in every pass, or compare an index that follows the counter with a
 length. The loop can then end at that pass by its bound, and need not test for failure in each.
 """
 
@@ -15,7 +15,7 @@ _NONE, _ONE, _ALL = (const(U64, count) for count in (0, 1, -1))
 def safe_passes(rewriter: Rewriter, loop: Loop, counter: Carried) -> list[Value] | None:
     """For each check, how many passes get through it. None if that cannot be told for all.
 
-    The rewriter has copied what comes before the loop, and gets the operations for this.
+    `rewriter` must have copied what comes before the loop. The counts are emitted into its builder.
     """
     b, inner = rewriter.b, defined_in([loop])
 

@@ -31,14 +31,14 @@ _Ordered = dict[Value, None]  # a set, in which operands come first
 
 
 class _Table(NamedTuple):
-    """A value in each pass, from the one in which `counter` has its initial value."""
+    """A value's constant in each pass, from the pass in which `counter` has its initial value."""
 
     entries: tuple[Value, ...]
     counter: Carried
 
 
 def tabulate(function: Function, keeps_bits: bool) -> Function:
-    """With `keeps_bits`, only what is rounded correctly everywhere is worked out."""
+    """Turn such values into tables. With `keeps_bits`, only correctly rounded operations are."""
     tables: dict[Value, _Table] = {}
     for loop in loops(function.body):
         if loop.kind is not LoopKind.INTERNAL:
@@ -56,7 +56,8 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
     read = {v for node in walk([loop]) if node not in body for v in operands(node)}
     floats = [value for value in body if value in read and value.type.kind == "f"]
     dear = {v for v in floats if cost(pure_slice(loop.body, [v]) or []) >= OPS["lookup"].cost}
-    # A cheap value too, if the kernel could round it otherwise. It may be in the test for a pole.
+    # Tabulate a cheap value too, if the kernel could round it differently: it may be part of a test
+    # that keeps a costly value from its pole.
     kept = [value for value in floats if value in dear or value not in repeatable]
     if not dear or len(kept) > _MOST_TABLES:
         return {}
@@ -65,9 +66,10 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
 
 
 def _variables(loop: Loop) -> tuple[dict[Carried, Value], _Ordered]:
-    """Those that can be followed bit for bit, each with its next value; and all values that can.
+    """The variables that can be followed bit for bit, with their next values; and all values that
+    can be.
 
-    The kernel still computes them, and a difference of one rounding could grow or add a pass.
+    The kernel still computes these, and a difference of one rounding could grow or add a pass.
     """
     going_on = in_a_pass(loop, TRUE)
     nexts = {c: chosen(c.next, going_on) for c in loop.carried if c.initial.op == "const"}
@@ -93,7 +95,7 @@ def _are_among(args: Iterable[Value], known: _Ordered) -> bool:
 
 
 def _is_repeatable(value: Value) -> bool:
-    """Whether fast math leaves it as it is, with nothing to fuse it with."""
+    """Whether the kernel will get the same bits: fast math neither changes nor fuses it."""
     if value.type.kind != "f" or value.op == "cast":
         return _folds(value)
     is_plain = all(arg.op in ("carried", "const", "cast") for arg in value.args)
@@ -101,7 +103,10 @@ def _is_repeatable(value: Value) -> bool:
 
 
 def _is_smooth(value: Value, keeps_bits: bool) -> bool:
-    """Comparisons and roundings stay in the kernel, which must agree with its own branches."""
+    """Whether a value may be tabulated.
+
+    Comparisons and roundings stay in the kernel, which must agree with its own branches.
+    """
     is_function = not keeps_bits and value.type is F32 and _plain_name(value) in _FUNCTIONS
     return value.type.kind == "f" and (is_function or value.op in _ARITHMETIC)
 
@@ -143,6 +148,8 @@ def _plain_name(value: Value) -> str:
 
 
 class _LookUp(Rewriter):
+    """The rewriter that replaces each tabulated value by a `lookup` at the pass's number."""
+
     def __init__(self, tables: dict[Value, _Table]) -> None:
         super().__init__()
         self._tables = tables

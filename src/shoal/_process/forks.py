@@ -17,13 +17,13 @@ _barriers: list[Any] = []
 
 
 def new_lock() -> threading.RLock:
-    """For state that is whole between any two steps. In a child, no other thread holds it."""
+    """A lock for state that is whole between any two steps. A child process finds it free."""
     _locks.add(lock := threading.RLock())
     return lock
 
 
 def as_barrier(lock: threading.RLock) -> threading.RLock:
-    """For work that a child could not finish, such as an import. A fork waits for this lock.
+    """Make a fork wait for this lock, for work that a child could not finish, such as an import.
 
     Barriers are taken in the order in which they were declared.
     """
@@ -38,7 +38,10 @@ def on_fork(**hooks: Callable[[], object]) -> None:
 
 
 class cached_property(functools.cached_property[_T]):
-    """Python 3.11's holds a lock, one for all instances, while it computes."""
+    """A `functools.cached_property` whose lock a forked child can take.
+
+    Python 3.11's holds a lock, one for all instances, while it computes.
+    """
 
     def __init__(self, function: Callable[[Any], _T]) -> None:
         super().__init__(function)

@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 
 
 class Finalizer:
-    """Calls a function that is written in C, such as a list's `append`, when it is dropped."""
+    """An object that calls a C function, such as a list's `append`, when it is dropped."""
 
     # Python looks `__del__` up on the class, where it finds this slot and reads the instance's.
     __slots__ = ("__del__", "__weakref__")
@@ -19,7 +19,7 @@ class Finalizer:
 
 
 class WeakSet(Generic[_T]):
-    """Objects, for as long as something else holds them."""
+    """A set that keeps each object for as long as something else holds it."""
 
     def __init__(self) -> None:
         self._references: set[weakref.ref[_T]] = set()
@@ -38,7 +38,7 @@ class WeakSet(Generic[_T]):
 
 
 class WeakValues(Generic[_T]):
-    """Objects by key, for as long as something else holds them."""
+    """A mapping that keeps each value for as long as something else holds it."""
 
     def __init__(self) -> None:
         self._references: dict[Any, weakref.ref[_T]] = {}

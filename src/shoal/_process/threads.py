@@ -52,6 +52,8 @@ class Latch:
 
 
 class _Stack(threading.local):
+    """The size of the present thread's stack."""
+
     def __init__(self) -> None:
         self.size = _stack_size()
 
@@ -92,7 +94,10 @@ def _with_stack(function: Callable[[], object], stack: int) -> None:
 
 
 def start_with_stack(starter: Callable[[], object], stack: int = _USUAL_STACK) -> None:
-    """`threading.stack_size` is a setting of the whole process, which the program may have cut."""
+    """Call `starter`, giving the threads that it starts a stack of at least this size.
+
+    `threading.stack_size` is a setting of the whole process, which the program may have cut.
+    """
     with _sizing:
         before = threading.stack_size(_MEBIBYTE * (4 + stack // _MEBIBYTE))
         try:
@@ -102,7 +107,10 @@ def start_with_stack(starter: Callable[[], object], stack: int = _USUAL_STACK) -
 
 
 def aside(function: Callable[[], _T]) -> _T:
-    """Call a function that an interrupt must not cut short. One ends the wait, and not the work."""
+    """Call a function on a thread where no interrupt can cut it short, and wait for its result.
+
+    An interrupt ends the wait, and not the work.
+    """
     if threading.get_ident() != threading.main_thread().ident and this_stack.size >= _USUAL_STACK:
         return function()
     done = Latch()
@@ -140,7 +148,7 @@ def with_room(function: Callable[[], _T]) -> _T:
 
 @atexit.register
 def _finish() -> None:
-    """LLVM would crash if it were still at work when the process destroys its globals."""
+    """Wait for work that runs aside. LLVM would crash if its globals were destroyed first."""
     for done in _running_aside.copy():
         done.wait()
 

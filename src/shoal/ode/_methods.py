@@ -36,6 +36,7 @@ class System(NamedTuple):
     ignored: Any = None
 
     def tolerance(self, size: Any) -> Any:
+        """The error that is allowed in each component of a state of this `size`."""
         tolerance = self.atol + self.rtol * size
         return tolerance if self.floor is None else np.maximum(tolerance, self.floor)
 
@@ -62,7 +63,7 @@ class TimeStep(NamedTuple):
     h: Any
 
     def time_at(self, theta: Any) -> Any:
-        """`t + h` may round to beyond the target, and so to beyond the span."""
+        """The time at a fraction of the step. At 1 it is the target, which `t + h` may pass."""
         return self.target if theta == 1 else self.t + theta * self.h
 
 
@@ -80,7 +81,10 @@ class Trial(NamedTuple):
 
 
 class Interpolant(NamedTuple):
-    """The state `at` a fraction of a step. `error` is as in `Trial`, or None if that covers it."""
+    """A step's dense output: `at` gives the state at a fraction of the step.
+
+    `error` is as in `Trial`, or None if the step's own error covers the interpolant too.
+    """
 
     at: Callable[[Any], Any]
     error: Any
@@ -131,7 +135,10 @@ class RungeKutta:
         return system.norm(h * combine(self.errors, stages), _size(y, following))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
-        """It has the order of the solution whose error the step measures, and an error like it."""
+        """The dense output, of the same order as the solution whose error the step measures.
+
+        So its error is like the step's, and needs no test of its own.
+        """
         terms = _shrunken_terms(self.dense, trial.stages)
 
         def at(theta: Any) -> Any:
@@ -144,6 +151,8 @@ class RungeKutta:
 
 
 class Dop853(RungeKutta):
+    """Dormand and Prince's method of order 8, with its own error estimate and dense output."""
+
     def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
         size = _size(y, following)
         fifth = system.norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages), size)
@@ -158,7 +167,7 @@ class Dop853(RungeKutta):
         terms = [rise, h * stages[0] - rise, 2 * rise - h * (trial.slope + stages[0])]
         terms += [(_HEADROOM * h) * term for term in _shrunken_terms(dop853.DENSE, stages)]
         error = system.norm(terms[-1] * _DOP853_LAST_TERM, _size(y, trial.y))
-        # One that passes has no say in the next step, which is then SciPy's.
+        # An interpolant that passes does not affect the next step's size, which is then SciPy's.
         return Interpolant(_alternating(y, terms), 0.0 if error < 1 else error)
 
 
@@ -211,6 +220,8 @@ _RODAS_PROBES, _RODAS_ALLOWANCE = (0.27, 0.71), 2
 
 
 class Rodas:
+    """A Rosenbrock method for stiff equations, which solves with one Jacobian for each step."""
+
     errors = True
     error_order = 3
     dense_evaluations = len(_RODAS_PROBES)
@@ -238,7 +249,7 @@ class Rodas:
         return Trial(following, system.f(step.target, following), error, stages, solve)
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
-        """Its error is what an implicit step would add to it to make it obey the equation."""
+        """The dense output, whose error is what an implicit step would add to obey the ODE."""
         rise, (bend, twist) = trial.y - y, [combine(row, trial.stages) for row in _RODAS_DENSE]
         at, errors = _alternating(y, [rise, bend, twist]), []
         # No step is short enough to remove what the rounding of time does to f. A share
@@ -279,7 +290,10 @@ def _real_parts(v: Any) -> Any:
 
 
 def _shifts(system: System, y: Any, slope: Any, h: Any) -> Any:
-    """For differences. A component near 0 is still moved enough to show above the rounding of f."""
+    """How far to move each component for a Jacobian by finite differences.
+
+    A component near 0 is still moved enough to show above the rounding of f.
+    """
     size, root = _size(y, h * slope), math.sqrt(system.epsilon)
     if system.floor is not None:  # nothing else says how large a component that is 0 may be
         size = np.where(size > 0, size, np.max(size))

@@ -24,7 +24,10 @@ _BYTES_AHEAD, _BYTES_AHEAD_IN_ROW = 6144, 128
 
 
 class Accesses:
-    """The memory operations of a group. `tiles` has the rows that its lanes go through in step."""
+    """The emitter of a group's loads, stores and atomics on the launch's arrays.
+
+    `tiles` has the caches of the rows that its lanes go through in step.
+    """
 
     def __init__(self, r: Registers) -> None:
         self._r, self._asm, self._memory = r, r.asm, r.frame.memory
@@ -34,7 +37,7 @@ class Accesses:
     def one(self, access: Value, mask: Regs) -> Regs:
         r, offset = self._r, access.args[0]
         if tiles := self.tiles.get(access.attr):
-            # Of an offset that an earlier branch has worked out, the parts are gone.
+            # An offset that an earlier branch has worked out no longer has its operands at hand.
             if is_in_step(access, r.varying) and all(map(r.has, offset.args)):
                 return self._through(tiles, access, mask)
             if tiles.is_written:
@@ -42,7 +45,8 @@ class Accesses:
         if access.op.startswith("atomic"):
             self._add(access, mask)
         elif offset in r.firsts:
-            if self.looks_ahead:  # only those that are reached were proved to stay in the row
+            # Only passes that are reached were proved to stay in the row.
+            if self.looks_ahead:
                 place, length = (r.vectors(arg)[0] for arg in offset.args[1:])
                 mask = r.each("and", mask, (self._asm.compare("ult", place, length),))
             return self._packed([access], r.firsts[offset], mask)[0]
@@ -57,7 +61,10 @@ class Accesses:
         return ()
 
     def together(self, record: Record, reached: Value, mask: Regs) -> list[Regs]:
-        """The offset of the member `reached` is known, and so are all the values to store."""
+        """Make all of a record's accesses at once, at the place of its member `reached`.
+
+        That member's offset must be known by now, and so must all the values to store.
+        """
         asm, back = self._asm, record.members.index(reached)
         offsets = tuple(asm.binary("sub", each, back) for each in self._r.get(reached.args[0]))
         if record.is_packed:
@@ -100,7 +107,7 @@ class Accesses:
         return self._by_member(record.members, list(map(read, loaded)))
 
     def _by_lane(self, record: Record, copy: int, offsets: Reg, mask: Reg) -> Regs:
-        """The hardware does not foresee these addresses, so what comes next is prefetched."""
+        """Go to each lane's own address, and prefetch, since the hardware foresees none of them."""
         asm, memory, (members, step, place) = self._asm, self._memory, record
         access, element = members[0], _element(members[0])
         base, is_row = self._r.frame.pointer(access.attr), is_in_row(access)
@@ -136,7 +143,7 @@ class Accesses:
                 self._memory.atomic(access.op, r.frame.pointer(access.attr), *row)
 
     def _if_needed(self, access: Value, mask: Regs) -> AbstractContextManager[None]:
-        """Going to each lane's own address costs as much with no lanes as with all."""
+        """Skip an access that no lane needs, since it costs as much with no lanes as with all."""
         if access.guard is TRUE:
             return contextlib.nullcontext()
         return self._asm.when(self._r.any_of(mask, access.guard))

@@ -1,4 +1,7 @@
-"""Emits a map for one sample after another, with a pass in each lane. Nothing is transposed."""
+"""Emits a loop along a row for one sample after another, with a pass in each lane.
+
+`maps` finds the loops that allow this. Nothing is transposed.
+"""
 
 import functools
 from collections.abc import Callable
@@ -35,7 +38,10 @@ class Along:
         }
 
     def emit(self, entered: Regs, across: Callable[[], None]) -> None:
-        """`across` emits the loop with a sample in each lane, which suits a few passes better."""
+        """Emit the loop, with a run-time fallback to `across` if it has too few passes.
+
+        `across` emits the loop in the usual way, with a sample in each lane.
+        """
         group, asm = self._group, self._asm
         if not self._map.fewest:
             return self._each_sample(entered)
@@ -82,8 +88,11 @@ class Along:
         group.known.update((value, columns.read(value, index(0), group.lanes)) for value in own)
 
     def _passes(self, width: int) -> None:
-        """A load waits for a masked store that it overlaps, as the next row's would, even where
-        the mask is off. So if the end can be foreseen, the vectors get narrower instead."""
+        """Emit all the passes of one sample.
+
+        A load waits for a masked store that it overlaps, as the next row's would, even where the
+        mask is off. So if the end can be foreseen, the last vectors get narrower instead.
+        """
         asm, is_even, final = self._asm, self._map.is_even, self._map.final
         sure = most = self._most_passes()
         places = [value.args[0].args[1:] for value in self._map.test if is_in_row(value)]
@@ -150,7 +159,7 @@ class Along:
             r.known[value] = r.consecutive(value, first)
 
     def _test(self) -> Reg:
-        """A bit for each pass that another would follow."""
+        """A bit for each pass in the lanes, set if another pass would follow it."""
         self._r.block([*self._map.test], self._r.everyone())
         return self._asm.bits(self._r.vectors(self._loop.again))
 

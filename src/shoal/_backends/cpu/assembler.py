@@ -63,6 +63,8 @@ def index(number: int) -> Reg:
 
 
 class Variable(NamedTuple):
+    """A stack slot that holds a scalar or a vector, and can be assigned to."""
+
     asm: "Assembler"
     slot: Reg
     element: str
@@ -85,6 +87,8 @@ def assign(variables: Iterable[Variable], regs: Regs) -> None:
 
 
 class Assembler:
+    """The text of one LLVM function, with methods that append instructions and control flow."""
+
     def __init__(self, vector_bits: int) -> None:
         self._vector_bits = vector_bits
         self._globals: dict[str, str] = {}
@@ -211,7 +215,7 @@ class Assembler:
             self.store(self.address(address, reg.element, index(at * reg.width)), reg)
 
     def prefetch(self, address: Reg, ahead: Reg | int = 0, level: int = 1) -> None:
-        """Into the cache of a `level`, from some bytes further on. Harmless at any address."""
+        """Prefetch from `ahead` bytes further on, into cache `level`. Any address is harmless."""
         address = self.address(address, "i8", index(ahead) if isinstance(ahead, int) else ahead)
         self.do(f"call void @llvm.prefetch.p0({address}, i32 0, i32 {4 - level}, i32 1)")
 

@@ -28,7 +28,10 @@ _WORTH_PACKING, _PACKED_VALUE = 100, 4
 
 
 class Blocks(Registers):
-    """The code of a group of lanes. If they hold consecutive samples, `first` is lane 0's."""
+    """The emitter of IR blocks for a group of lanes.
+
+    If the lanes hold consecutive samples, `first` is the position of lane 0's.
+    """
 
     def __init__(
         self,
@@ -136,7 +139,7 @@ class Blocks(Registers):
         records, reached = records_of(run, self), Counter[Value]()
         for value in run:
             if record := records.get(value):
-                # Its loads go with the first of them, and its stores with the last.
+                # A record's loads are all made at the first of them, and its stores at the last.
                 reached[leader := record.members[0]] += 1
                 if reached[leader] == (len(record.members) if value.op == "store" else 1):
                     loaded = self.accesses.together(record, value, mask)

@@ -13,7 +13,7 @@ _ONE = Lanes(0, 1)
 
 
 class Columns:
-    """An array on the stack for each of some values."""
+    """A table on the stack, with an array for each of some values and an entry for each sample."""
 
     def __init__(
         self, asm: Assembler, values: Iterable[Value], length: int, is_zeroed: bool = True
@@ -52,7 +52,7 @@ class Pool:
             self._columns.write(value, self.count.get(), r.vectors(value))
 
     def keep(self, mask: Regs) -> None:
-        """Of the lanes that were pushed. The last ones move into the gaps that the others leave."""
+        """Keep the pushed lanes that are in `mask`. The last ones move into the others' gaps."""
         asm, first = self._asm, self.count.get()
         bits, count = asm.bits(mask), asm.count(mask)
         self.count.set(asm.binary("add", first, count))
@@ -63,7 +63,7 @@ class Pool:
             self._columns.fill(asm.binary("add", first, gap), self._columns, source, _ONE)
 
     def take(self, other: "Pool", mask: Regs) -> None:
-        """Some of the lanes that were pushed on another pool."""
+        """Add the lanes of `mask`, from those that were last pushed on another pool."""
         asm, first = self._asm, other.count.get()
         with asm.each_bit(asm.bits(mask)) as lane:
             top = self.count.get()
@@ -80,7 +80,7 @@ class Pool:
 
 
 class Packing:
-    """Moves the inputs of some lanes of a group into one vector, and its outputs back."""
+    """Stack space through which some lanes of a group move into one vector, and back."""
 
     def __init__(
         self, asm: Assembler, lanes: Lanes, inputs: dict[Value, Regs], outputs: dict[Value, Regs]
@@ -95,7 +95,10 @@ class Packing:
 
     @contextmanager
     def each_vector(self, bits: Reg, r: Registers) -> Iterator[Regs]:
-        """A loop in which `r` knows the inputs, and must come to know the outputs."""
+        """A loop over the lanes of `bits`, a vector of them at a time. It yields their mask.
+
+        The body finds the inputs in `r`, and must leave the outputs there.
+        """
         asm, left = self._asm, self._asm.variable(bits)
         with asm.loop() as go_on_if:
             # Spare lanes repeat the first, so that they take no branches of their own.

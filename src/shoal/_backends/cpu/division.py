@@ -53,7 +53,7 @@ def _scalar(asm: Assembler, type: Type, a: Reg, b: Reg) -> tuple[Reg, Reg]:
 
 
 def _floored(asm: Assembler, q: Reg, r: Reg, b: Reg, is_positive: bool) -> tuple[Reg, Reg]:
-    """From a remainder that is smaller than the divisor, but may have the other sign."""
+    """Python's quotient and remainder, from a pair whose remainder may have the wrong sign."""
     if is_positive:
         is_over = asm.compare("slt", r, 0)
     else:
@@ -64,7 +64,7 @@ def _floored(asm: Assembler, q: Reg, r: Reg, b: Reg, is_positive: bool) -> tuple
 
 
 class _Division:
-    """Divides vectors by one divisor for all lanes, or by one for each."""
+    """The emitter of one division of vectors, by a divisor for all lanes or one for each."""
 
     def __init__(
         self, asm: Assembler, target: Target, type: Type, b: Regs, a: Regs, known: int | None
@@ -80,7 +80,10 @@ class _Division:
         self._pairs = list(zip(a, b, strict=True))
 
     def narrow(self) -> list[tuple[Reg, Reg]]:
-        """Half a unit towards the divisor's sign keeps a quotient clear of every integer."""
+        """Divide integers of up to 32 bits.
+
+        Adding half a unit, with the divisor's sign, keeps the quotient clear of every integer.
+        """
         asm, half, results = self._asm, self._number(0.5), []
         for a, b in self._pairs:
             factor = self._factor(b)
@@ -93,7 +96,7 @@ class _Division:
         return results
 
     def wide(self, mask: Regs) -> list[tuple[Reg, Reg]]:
-        """By the shortest of three ways that suits all lanes."""
+        """Divide 64-bit integers, by the shortest of three ways that suits all lanes."""
         asm, known = self._asm, self._known
         results = [[asm.variable(a), asm.variable(a)] for a, _ in self._pairs]
 
@@ -126,7 +129,7 @@ class _Division:
         return [(q.get(), r.get()) for q, r in results]
 
     def _is_big(self, a: Reg, b: Reg) -> Reg:
-        """Negative numbers are too."""
+        """Whether the operands are too large for `_small`. Negative ones count as too large."""
         asm = self._asm
         if self._inverse:  # the limit is then worked out on the side, as a scalar
             fits = asm.compare("ult", asm.lane(b, index(0)), 2**_SMALL_DIVISOR_BITS)
@@ -136,7 +139,7 @@ class _Division:
         return asm.compare("uge", both, 2**_SMALL_DIVISOR_BITS)
 
     def _small(self, a: Reg, b: Reg) -> tuple[Reg, Reg]:
-        """As for narrow types. The remainder needs only the low half of a product."""
+        """Divide as `narrow` does. The remainder needs only the low half of a product."""
         asm, half, low = self._asm, self._number(0.5), 2**_SMALL_DIVISOR_BITS - 1
         if self._inverse:
             offset = asm.binary("fmul", self._inverse, half)

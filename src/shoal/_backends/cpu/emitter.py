@@ -62,7 +62,10 @@ def _prepare_sums(shared: Blocks, spans: dict[Param, Span], body: Block) -> None
 
 
 def _bytes_ahead_on_zen(program: Program) -> int:
-    """Its own prefetcher does better alone, unless sums or long records keep it from working."""
+    """How far to prefetch on AMD's Zen.
+
+    Its own prefetcher does better alone, unless sums or long records keep it from working.
+    """
     bits = Counter[Param]()
     for access in (v for v in values(program.body) if v.op in ("load", "store")):
         bits[access.attr] += accessed_type(access).bits

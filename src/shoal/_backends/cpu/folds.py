@@ -47,6 +47,8 @@ def _entries(types: Sequence[Type]) -> int:
 
 
 class _Emitter:
+    """The writer of a fold's function, in which each thread takes segments until none is left."""
+
     def __init__(self, fold: Fold, target: Target) -> None:
         self._fold, self._parts = fold, fold.combine.arguments[: len(fold.types)]
         by_lane = [*fold.read.arguments[1:], *fold.combine.arguments, *fold.write.arguments[1:]]
@@ -201,7 +203,7 @@ class _Emitter:
             self._stage(pick.finish, _ONE, one, [(asm.lane(rank.get(), index(0)),)])
 
     def _prefix(self, item: Reg, segment: Reg, segments: Reg, count: Reg, own: State) -> State:
-        """The state before a segment. It passes on that after it, which is `own` further."""
+        """The state before a segment. That combined with `own` is left for the next segment."""
         asm, fold, one = self._asm, self._fold, self._everyone(_ONE)
         prefix = [list(map(asm.variable, regs)) for regs in self._stage(fold.start, _ONE, one, [])]
         with asm.when(asm.compare("sgt", segments, 1)), self._in_turn(item):
@@ -251,7 +253,7 @@ class _Emitter:
         return [blocks.vectors(value) for value in stage.results]
 
     def _combine(self, a: State, b: State, lanes: Lanes, mask: Regs) -> State:
-        """Lanes outside the mask keep `a`."""
+        """Combine two states. Lanes outside the mask keep `a`."""
         both = self._stage(self._fold.combine, lanes, mask, a + b)
         blend = Blocks(self.frame, lanes, {}).blend
         return [blend(mask, new, old) for new, old in zip(both, a, strict=True)]

@@ -45,9 +45,10 @@ attributes #0 = {{
 
 
 def _rest(target: Target) -> str:
-    """A call that may overwrite registers makes LLVM spill in the loop around it, however rare.
+    """The text after the function: `refuel`, and the attributes.
 
-    So `refuel` saves them all. Left to itself, LLVM would clear their upper halves on return.
+    A call that may overwrite registers makes LLVM spill in the loop around it, however rare the
+    call. So `refuel` saves them all. Left to itself, LLVM would clear their upper halves on return.
     """
     if not target.triple.startswith("x86"):
         return _REST.format(saving="", clearing="")
@@ -59,6 +60,8 @@ def _rest(target: Target) -> str:
 
 
 class Frame:
+    """The state that all emitters of one function share, from its assembler to its fuel."""
+
     def __init__(
         self, target: Target, params: Iterable[Param], uses: Counter[Value], varying: set[Value]
     ) -> None:

@@ -16,7 +16,7 @@ _LIGHT_GROUP = 800
 
 
 class Groups:
-    """Runs `block` for one group after another."""
+    """The code around a block that runs for one group after another: its tiles and its fuel."""
 
     def __init__(self, shared: Blocks, lanes: Lanes, block: Block) -> None:
         self._shared, self._lanes = shared, lanes

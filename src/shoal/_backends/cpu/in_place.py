@@ -17,7 +17,7 @@ _DEAREST = 2**40
 
 
 class InPlace:
-    """Emits a program with a step."""
+    """The emitter of a refilling program whose samples never change lanes."""
 
     def __init__(self, shared: Blocks, program: Program, step: Loop) -> None:
         self._shared, self._program, self._step = shared, program, step

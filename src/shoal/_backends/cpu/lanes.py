@@ -25,7 +25,7 @@ _STACK_BYTES, _BYTES_OF_A_VALUE = 2**17, 16
 
 
 class Lanes(NamedTuple):
-    """`copies` vectors of `width` lanes, whose operations are interleaved to hide latency."""
+    """A group's shape: `copies` vectors of `width` lanes, interleaved to hide latency."""
 
     width: int
     copies: int
@@ -51,7 +51,8 @@ def choose_lanes(hot: Block, varying: set[Value], target: Target) -> Lanes:
     bodies = [loop.body for loop in loops(hot)] or [hot]
     if 2 * live > target.registers and all(_is_wide(body, varying) for body in bodies):
         return Lanes(width, 1)
-    # More rows than a cache has ways put one another out of it, if they are a power of two apart.
+    # Rows that are a power of two apart evict one another, if there are more of them than the cache
+    # has ways.
     walks = sum(v.op == "in_row" and v.args[1] in varying for body in bodies for v in values(body))
     if walks:
         work = sum(vector_cost(body, varying, width) for body in bodies)

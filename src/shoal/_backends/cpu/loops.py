@@ -10,13 +10,14 @@ from shoal._ir.analysis import pass_cost
 from shoal._ir.counting import Counting, counting_of
 from shoal._ir.nodes import Block, Carried, Loop, Value, loops
 
-# A counted loop of up to this cost makes its sure passes with no test, if there are enough.
+# A counted loop of up to this cost runs without tests for the passes that every lane is sure to
+# make, if there are at least so many.
 _LIGHT_PASS, _FEWEST_SURE = 128, 16
-_MOST_AT_ONCE = 1024  # between two looks at the fuel
+_MOST_AT_ONCE = 1024  # passes between two checks of the fuel
 
 
 class Patience(Protocol):
-    """Says whether a loop goes on, where it may stop with some lanes still in it."""
+    """A rule that may stop a loop while some lanes are still in it."""
 
     waits: bool  # whether it may go on after a lane has left
 
@@ -24,7 +25,10 @@ class Patience(Protocol):
 
 
 class Looping:
-    """One loop's code. A lane that has left runs on in vain, and keeps only what is used later."""
+    """The emitter of one loop, with a sample in each lane.
+
+    A lane that has left runs on in vain, and keeps only what is used later.
+    """
 
     def __init__(
         self,
@@ -44,7 +48,10 @@ class Looping:
         self._fuel = pass_cost(loop) * r.lanes.copies
 
     def emit(self, patience: Patience | None = None) -> Regs:
-        """Returns the lanes that are still in it, whose results are their next pass's start."""
+        """Emit the loop, and return the lanes that were still in it when `rule` stopped it.
+
+        For those lanes, the loop's results are the values that their next pass starts with.
+        """
         r, asm, loop = self._r, self._asm, self._loop
         if loop.again in r.varying:
             if patience is None or patience.waits:
@@ -90,7 +97,7 @@ class Looping:
             elif c.inside in r.varying:
                 self._kept[c] = self._state[c]
             else:
-                # A scalar moves on, so each lane keeps where it left.
+                # The scalar changes in later passes, so each lane keeps its value on leaving.
                 self._kept[c] = r.variables(r.spread(self._initial[c]))
 
     def _pass(self, active: Regs) -> None:

@@ -7,15 +7,17 @@ from shoal._ir.nodes import Loop, Value, loops, operands, values
 from shoal._ir.ops import LOCAL_OPS, MEMORY_OPS
 from shoal._ir.types import BOOL, I64, U64
 
-_DEAR_PASS = 96  # hardly notices the tiles
+_DEAR_PASS = 96  # beside a costlier pass, the tiles cost little
 # More arithmetic than this would waste too many lanes on a few passes.
 _LIGHT_WORK, _FEW_PASSES = 8, 16
-_SHORT_ROW = 32  # in which samples that leave early do not wait long for the others
-_HELD_BY_TILES = 256  # elements, which a loop within another need not fetch again
+# Elements; in so short a row, samples that leave early do not wait long for the others.
+_SHORT_ROW = 32
+# Elements that tiles hold, and an inner loop need not fetch again.
+_HELD_BY_TILES = 256
 
 
 class Map(NamedTuple):
-    """A loop's body in parts.
+    """The body of a loop whose passes are independent, sorted into parts.
 
     The `rising` values grow by one a pass, and the `limits` compare one of them with a bound. The
     `final` limit does nothing but end the loop. `test` works out whether the loop goes on, and
@@ -28,7 +30,8 @@ class Map(NamedTuple):
     test: list[Value]
     work: list[Value]
     is_even: bool  # whether it counts to a bound that all samples share
-    fewest: int  # the passes, or if uneven the length of a row, that it takes to beat the tiles
+    # The fewest passes, or if uneven the shortest row, for which this beats tiles.
+    fewest: int
 
 
 def map_of(loop: Loop, varying: set[Value], is_nested: bool) -> Map | None:

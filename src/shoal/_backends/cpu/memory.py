@@ -17,7 +17,10 @@ SHORT_RECORD = 128  # bytes; a longer one moves in pieces
 
 
 class Memory:
-    """The ways to memory. A record is some adjacent elements of a lane, with a vector for each."""
+    """The emitter of masked loads, stores, gathers and atomics for one target.
+
+    A record is some adjacent elements of each lane, held as one vector for each element.
+    """
 
     def __init__(self, asm: Assembler, target: Target) -> None:
         self._asm, self._masks_are_free = asm, target.vector_bits == 512
@@ -51,7 +54,7 @@ class Memory:
         )
 
     def load_packed(self, element: str, first: Reg, mask: Reg, size: int) -> Regs:
-        """Records that follow one another."""
+        """Load records that follow one another in memory, from lane to lane."""
         asm, parts = self._asm, self._packed_parts(element, first, mask, size)
         whole = asm.joined(tuple(self.load_adjacent(element, *part) for part in parts))
         return tuple(

@@ -12,14 +12,14 @@ from shoal._backends.cpu.groups import Groups
 from shoal._backends.cpu.lanes import vector_cost
 from shoal._ir.nodes import Block, Loop, LoopKind, Value, loops
 
-# After a group that would have done better merged, so many are merged for each time that it took
-# too long. Then one is tried as written again.
+# After a group that would have been cheaper merged, `_PAUSE` groups are merged for each time the
+# merged cost that it lost. Then one is tried as written again.
 _PAUSE, _LONGEST_PAUSE = 64, 4096
 _MOST_CREDIT = 4  # in groups' worth of work, so that one odd group changes nothing
 
 
 class Nest:
-    """Runs groups through the loops as written, and counts what they would have cost merged."""
+    """The code that runs a group through the loops as written, and counts its cost if merged."""
 
     def __init__(self, shared: Blocks, body: Block, merged_pass: int) -> None:
         asm, self._lanes = shared.asm, shared.lanes
@@ -32,7 +32,8 @@ class Nest:
             for loop in loops(body)
             if loop.kind is not LoopKind.INTERNAL
         }
-        self._passes = {loop: asm.variable(index(0)) for loop in self._costs}  # of single lanes
+        # Summed over the lanes.
+        self._passes = {loop: asm.variable(index(0)) for loop in self._costs}
         self._spent, self._credit, self._pause = (asm.variable(index(0)) for _ in range(3))
 
     def is_paused(self) -> Reg:

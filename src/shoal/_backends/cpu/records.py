@@ -14,7 +14,7 @@ from shoal._ir.ops import MEMORY_OPS
 
 
 class Record(NamedTuple):
-    """Accesses that are made at once, in the order of their elements.
+    """A set of accesses to adjacent elements that are made at once, in the order of those.
 
     `step` is how many elements lie from one lane's to the next one's, or 0 if that is not known.
     """
@@ -56,7 +56,7 @@ def records_of(run: Sequence[Value], r: Registers) -> dict[Value, Record]:
 
 
 def grows_by_one(value: Value, varying: set[Value]) -> Value | None:
-    """The operand whose steps from lane to lane a sum shares, if the other is the same in all."""
+    """The one operand of a sum that varies. If it grows by one a lane, so does the sum."""
     own = [arg for arg in value.args if arg in varying]
     return own[0] if value.op == "add" and len(own) == 1 else None
 

@@ -33,7 +33,11 @@ def held_values(program: Program, step: Loop, shared: Blocks) -> tuple[list[Valu
 
 
 class Refill:
-    """Emits a program with a step. The columns of its pools are named for what finish reads."""
+    """The emitter of a refilling program that regroups its samples through two pools.
+
+    One holds the samples that wait to go on with the loop, and the other those that wait for
+    finish. Both keep a loop's variable under its `result`, which is what finish reads.
+    """
 
     def __init__(self, shared: Blocks, program: Program, step: Loop, nest: Block) -> None:
         self._shared, self._program, self._step = shared, program, step
@@ -134,10 +138,11 @@ class Refill:
 
 
 class Patience:
-    """Lets a group go on until it has wasted `fixed`, and `each` for every lane that still runs.
+    """The rule that stops a group once its idle lanes have cost as much as breaking it up.
 
-    A pass costs a vector `here`, and would cost it `pooled` once the group was broken up. Lanes
-    that had no sample from the start waste nothing, since there is none to give them.
+    That cost is `fixed`, plus `each` for every lane that still runs. A pass costs a vector `here`,
+    and would cost it `pooled` once the group was broken up. Lanes that had no sample from the start
+    waste nothing, since there is none to give them.
     """
 
     def __init__(

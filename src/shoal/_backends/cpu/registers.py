@@ -20,7 +20,7 @@ class Registers:
         self.frame, self.asm, self.lanes = frame, frame.asm, lanes
         self.known = dict(known)
         self.varying = frame.varying if varying is None else varying
-        self.on_pass: Callable[[Loop, Regs], None] | None = None  # told of each loop's lanes
+        self.on_pass: Callable[[Loop, Regs], None] | None = None  # called in each pass
         # Whether the lanes outside the present mask hold no sample, so that nothing there matters.
         self.has_all_samples = False
         self.firsts: dict[Value, Reg] = {}  # lane 0 of the values that grow by one a lane

@@ -88,7 +88,7 @@ class Shared:
         return self.asm.address(self.base, self.element, self.asm.binary("add", place, self.lowest))
 
     def add(self, place: Reg, total: Reg) -> None:
-        """A sum that nothing was added to is zero, and its place may not exist."""
+        """Add a sum atomically, unless it is zero: then its place may not even exist."""
         asm = self.asm
         with asm.when(asm.compare("une" if self.is_float else "ne", total, 0)):
             address = self.address(place)
@@ -196,7 +196,7 @@ class Copy:
 
 
 def _found_in_table(shared: Shared, table: Reg, place: Reg, misses: Reg) -> Reg:
-    """The address of a place's sum. Another place that held the entry is put out."""
+    """The address of a place's sum. Another place that held the entry is evicted."""
     asm = shared.asm
     hashed = asm.binary("lshr", asm.binary("mul", place, _GOLDEN_RATIO), 64 - _TABLE_BITS)
     entry = asm.address(table, _ENTRY, hashed)
@@ -205,7 +205,7 @@ def _found_in_table(shared: Shared, table: Reg, place: Reg, misses: Reg) -> Reg:
         shared.add_entry(entry)
         asm.store(entry, place)
         asm.store(total, constant(shared.wide, 0))
-        asm.prefetch(shared.address(place))  # for when it is put out in turn
+        asm.prefetch(shared.address(place))  # for when this entry is evicted in turn
         asm.store(misses, asm.binary("add", asm.load(misses, "i64"), 1))
     return total
 
@@ -215,7 +215,7 @@ def _zeroed(asm: Assembler, words: Reg) -> Reg:
 
 
 def _ask_for_huge_pages(asm: Assembler, copy: Reg, words: Reg) -> None:
-    """Otherwise most additions to a large copy would miss the cache of addresses as well."""
+    """Without huge pages, most additions to a large copy would miss the TLB as well."""
     start, end = (
         asm.convert("ptrtoint", x, "i64") for x in (copy, asm.address(copy, "i64", words))
     )

@@ -12,6 +12,8 @@ _AVX512 = f"{_AVX2},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
 
 
 class Target(NamedTuple):
+    """A CPU to compile for, as LLVM names it: a triple, a model and a list of features."""
+
     triple: str
     cpu: str
     features: str
@@ -33,7 +35,7 @@ class Target(NamedTuple):
 
     @property
     def converts_int64(self) -> bool:
-        """Whether one instruction turns a vector of them into floats."""
+        """Whether one instruction turns a vector of int64s into floats."""
         return not self.triple.startswith("x86") or "+avx512dq" in self.features.split(",")
 
     @property
@@ -57,7 +59,7 @@ def _ask_llvm() -> Target:
 
 
 def common_targets() -> list[Target]:
-    """For all CPUs of this architecture, the widest first. The last one runs on any of them."""
+    """Targets that cover this architecture's CPUs, the widest first. The last runs on all."""
     triple = host_target().triple
     if triple.startswith("x86_64"):
         return [Target(triple, "x86-64", features) for features in (_AVX512, _AVX2, "")]

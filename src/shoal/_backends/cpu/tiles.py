@@ -179,7 +179,7 @@ class Tiles:
 
 
 class _Mover:
-    """Writes the code that moves a tile, in squares of as many elements as a vector has lanes."""
+    """The emitter of a tile's fetch and write-back, in squares as wide as a vector."""
 
     def __init__(self, memory: Memory, asm: Assembler, lanes: Lanes, type: Type, span: int) -> None:
         self._memory, self._asm, self._lanes = memory, asm, lanes

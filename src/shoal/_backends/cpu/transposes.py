@@ -1,4 +1,4 @@
-"""Between vectors that hold one element of each lane, and memory that holds each lane's together.
+"""Transposes between a vector for each element of a record, and a vector for each lane.
 
 The number of elements is a power of two.
 """
@@ -17,7 +17,7 @@ def pieces(size: int, width: int) -> Iterator[slice]:
 
 
 def by_element(asm: Assembler, records: Sequence[Reg]) -> Regs:
-    """From a short vector for each lane."""
+    """A vector for each element, from a short vector for each lane."""
     width, vectors = len(records), list(records)
     while vectors[0].width < width:
         vectors = [asm.shuffle(a, b, range(2 * a.width)) for a, b in _neighbours(vectors)]

@@ -30,7 +30,10 @@ _INSTRUCTIONS = {"exp2", "log2", "sin", "cos", "tanh"}
 
 
 class CudaCompiler(Compiler):
-    """By default NVRTC may not fuse multiplies and adds, since the IR has placed them all."""
+    """The compiler for one compute capability, from IR to CUDA C++ and on to a cubin.
+
+    By default NVRTC may not fuse multiplies and adds, since the IR has placed them all.
+    """
 
     def __init__(
         self, capability: tuple[int, int], options: Sequence[str] = ("--fmad=false",)

@@ -30,10 +30,11 @@ MOST_MERGED, MERGED_TILE = 64, 4096
 _MAX_WORDS = 512
 _C_WORDS = {"q": "long long", "Q": "unsigned long long", "d": "double"}
 _LIGHT_COST = 200
-# What a block may have without asking, less a little for odds and ends; and the part of it for rows
-# and vectors if there are accumulators too.
+# The shared memory that a block gets without opting in to more, less a little for small uses; and
+# the part of it for rows and vectors if there are accumulators too.
 _SHARED_BYTES, _BYTES_BESIDE_SUMS = 48 * 1024 - 256, 14 * 1024
-# Each block merges its sums, so there are few; but blocks with loops need some to end together.
+# With accumulators, a grid has only as many blocks as run at once, since each must merge its sums.
+# With loops it has this many times more, which evens out their lengths.
 _WAVES_OF_LOOPS = 4
 
 
@@ -79,7 +80,7 @@ def generate(program: Program) -> Code:
 
 @contextlib.contextmanager
 def _shared_memory(out: Statements, program: Program) -> Iterator[list[str]]:
-    """Shares it out around the samples' code, and gives the headers that its users need."""
+    """Share out shared memory around the samples' code, and yield the headers that it needs."""
     room = _SHARED_BYTES - shared_bytes(program)
     for_rows = _BYTES_BESIDE_SUMS if program.sums else room
     windows = Windows(program, for_rows)

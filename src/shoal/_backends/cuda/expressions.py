@@ -48,7 +48,7 @@ def literal(value: Value) -> str:
 
 
 def expression(value: Value, *args: str) -> str:
-    """The caller converts the result to the value's type."""
+    """The C++ for a value, given its operands' names. The caller converts it to its type."""
     op, type, (a, b) = value.op, value.args[-1].type, (args[0], args[-1])
     if shorter := on_high_words(value, a, b):
         return shorter

@@ -14,7 +14,7 @@ from shoal._ir.types import Type
 _BLOCK = 256
 # A block waits for memory and for its neighbours, so a multiprocessor needs several.
 _RESIDENT_BLOCKS = {"reduce": 6, "scan": 5, "pick": 8}
-# The states of 8 bytes or less that a thread holds.
+# How many states of 8 bytes or less a thread holds, in a reduction and in a scan.
 _REDUCED, _SCANNED = 16, 20
 # Bytes. Unrolled, a state of four times this takes a minute to compile.
 _WIDEST_UNROLLED = 128
@@ -23,7 +23,7 @@ _FEW_TILES = 4
 # A block adds its tiles one after another, so more would cost accuracy.
 _MOST_TILES = 16
 _SEGMENTS_WANTED = 4096
-# The nodes of a tree over that many tiles, with one to spare at each level.
+# How many nodes a tree over `n` tiles has, with one to spare at each level.
 _CARRIES_IN_ROW = "((n) + (n) / 16 + 16)"
 
 
@@ -90,7 +90,7 @@ def generate(fold: Fold) -> Code:
 
 
 def _size(types: Sequence[Type]) -> int:
-    """That of the C++ struct."""
+    """The size in bytes of a C++ struct with members of these types."""
     size = 0
     for width in (*(type.bits // 8 for type in types), 0):
         alignment = width or max(type.bits // 8 for type in types)

@@ -31,7 +31,7 @@ def fetched(out: Statements, inputs: list[Value]) -> Iterator[None]:
 
 
 def _first_loads(block: Block) -> Iterator[Value]:
-    """Those that every sample makes, where nothing but its position points."""
+    """The loads that every sample makes, at offsets that follow from its position alone."""
     later: set[Value] = set()
     for node in block:
         if isinstance(node, Loop) or OPS[node.op].ordered or not later.isdisjoint(operands(node)):

@@ -19,6 +19,8 @@ _DECISION = struct.Struct("=9Q")
 
 
 class Mode(enum.IntEnum):
+    """The kind of a decision: an `if` with one arm or two, or a loop's first or next pass."""
+
     ONLY = 0
     EITHER = 1
     ENTER = 2
@@ -26,6 +28,8 @@ class Mode(enum.IntEnum):
 
 
 class Decision(NamedTuple):
+    """A deciding kernel's job: its mode, and the handles of the conditionals that it sets."""
+
     mode: Mode
     handle: int
     other: int = 0
@@ -39,7 +43,7 @@ class Slot(NamedTuple):
 
 
 class Parameters:
-    """Writes what a kernel node is given. The driver copies it, so one set of buffers does."""
+    """The buffers for a kernel node's parameters. The driver copies them, so one set does."""
 
     def __init__(self, context: Context, decide: Any, control: int) -> None:
         self.context, self._decide, self._control = context, decide, control
@@ -69,12 +73,15 @@ class Parameters:
 
 
 def is_library_call(item: Item) -> bool:
-    """Its kernels are captured, so a change to it needs a new graph."""
+    """Whether an item calls a library. Its kernels are captured, so a change needs a new graph."""
     return isinstance(item, Kernel) and isinstance(item.executable, LibraryCall)
 
 
 class Lowering:
-    """With `omits_disabled`, the graph has the switches built in, and cannot be updated."""
+    """The CUDA graph of a schedule, with the kernel nodes that each item has become.
+
+    With `omits_disabled`, disabled items are left out, and the graph cannot be updated.
+    """
 
     def __init__(
         self,
@@ -95,7 +102,7 @@ class Lowering:
             raise
 
     def _block(self, graph: Any, block: list[Item], before: list[Any]) -> list[Any]:
-        """Returns the nodes that end it."""
+        """Add a block's nodes after `before`, and return the nodes that end it."""
         ends: list[list[Any]] = []
         for item in block:
             after = [node for at in item.after for node in ends[at]] or before

@@ -30,9 +30,10 @@ _MAX_ROUND = 32
 _SHORT_ROUND = 8
 # Beside more work than this, dealing is no great part even of the briefest sample.
 _SMALL_KERNEL = 400
-_MOST_INPUTS = 3  # that are loaded a sample ahead
-_TINY_PASS = 16  # a whole round of them is unrolled
-# Of 32 lanes, if the whole pass is in branches; and in addition, if they go by the pass alone.
+_MOST_INPUTS = 3  # loads that are made one sample ahead
+_TINY_PASS = 16  # a round of passes this cheap is unrolled in full
+# How many of 32 lanes may be idle if the whole pass is in branches, and how many more if those
+# branches depend on the pass alone.
 _IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 22
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
@@ -42,7 +43,7 @@ _SORTING_ROOM = 8704
 
 
 def refill(out: Statements, program: Program, step: Loop) -> bool:
-    """Returns whether the samples are sorted by their lengths."""
+    """Write the refilling loop, and return whether it sorts the samples by their lengths."""
     refill_cost = _DEALING_COST + cost(usual([*program.setup, *program.finish]))
     length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost(usual([step])))))
     length += -length % UNROLLED if length > _SHORT_ROUND else 0
@@ -123,7 +124,7 @@ def _start(out: Statements, program: Program, step: Loop) -> None:
 def _brief_samples(
     out: Statements, program: Program, step: Loop, length: int, inputs: list[Value]
 ) -> None:
-    """While whole warps end in one round, they need none of the dealing lane by lane."""
+    """Write the fast path that deals whole warps, for as long as they end in one round."""
     with out.braces("if (!__any_sync(~0u, occupied) && dealer.can_deal_to_all(launch, true))"):
         out.write("Inputs following = fetch(dealer.next_for_all());")
         with out.scope("for (bool has_more = true; has_more;)"):
@@ -142,7 +143,10 @@ def _brief_samples(
 
 
 def _plain_round(out: Statements, step: Loop, length: int) -> None:
-    """Once no sample is left to deal out, a short round goes on for as long as the fuel lasts."""
+    """Write a round of passes of a loop whose length is not known.
+
+    Once no sample is left to deal out, a short round goes on for as long as the fuel lasts.
+    """
     longest = max(length, most_passes(step))
     passes = f"dealer.is_spent() ? {longest} : {length}" if length <= _SHORT_ROUND else length
     out.write(f"const int passes = {passes};")
@@ -172,9 +176,9 @@ def _round_of(out: Statements, step: Loop, length: int, unrolled: int) -> None:
 
 
 def _idle_lanes_to_spare(program: Program, step: Loop) -> int:
-    """How many a warp can afford, for the sake of keeping its samples at the same pass.
+    """How many idle lanes a warp can afford, to keep its samples at the same pass.
 
-    Those would all take or all skip a branch that depends on nothing but the pass.
+    Samples at the same pass all take, or all skip, a branch that depends on nothing but the pass.
     """
     varying, body = varying_values(program.body), usual(step.body)
     guarded = [v for v in values(body) if v.guard is not TRUE]
@@ -186,7 +190,10 @@ def _idle_lanes_to_spare(program: Program, step: Loop) -> int:
 
 
 def _counted_round(out: Statements, step: Loop, counting: Counting, overrun: int) -> None:
-    """No sample ends before the shortest does, so until then there is nothing to deal out."""
+    """Write a round of passes of a counting loop.
+
+    No sample ends before the shortest does, so until then there is nothing to deal out.
+    """
     out.write(f"const int left = running ? {out.passes_left(counting, most_passes(step))} : 0;")
     shortest = f"warp_min(occupied ? left : {most_passes(step)})"
     out.write(f"const int shortest = dealer.is_spent() ? left : {shortest};")

@@ -9,8 +9,8 @@ from shoal._ir.types import F32
 # A thread can have 255. The compiler finds a good number for a kernel that fits, and a bound only
 # slows that. But it gives one that must spill as few as 32.
 _CROWDED = 200
-# Windows add registers and waits for memory. Around these, it pays to keep to four blocks' 128.
-# Tiles alone lose by it.
+# Windows add registers and waits for memory. With about this many live words, it pays to keep to
+# 128 registers, so that four blocks fit. A kernel with tiles alone loses by that.
 _NEAR_A_QUARTER = range(64, 160)
 _MOST_SHARED = 16
 
@@ -24,7 +24,7 @@ def factors_to_share(program: Program) -> list[Value]:
 
 
 def blocks_to_fit(program: Program, has_windows: bool) -> tuple[int, ...]:
-    """The second of the launch bounds, if there is to be one."""
+    """The second launch bound, the fewest blocks on a multiprocessor, if there is to be one."""
     live = most_live_words(program.body, shared=defined_in(program.prologue))
     if live > _CROWDED:
         return (1,)

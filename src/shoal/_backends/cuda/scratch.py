@@ -64,7 +64,10 @@ def _streams(program: Program) -> dict[Value, int]:
 
 @contextmanager
 def local_arrays(out: Writer, program: Program) -> Iterator[None]:
-    """Code that can reach them. As parameters, their addresses tell NVRTC that they lie apart."""
+    """Wrap the code that uses local arrays in a lambda that takes their addresses.
+
+    As `__restrict__` parameters, they tell NVRTC that the arrays do not overlap.
+    """
     starts, size = program.scratch
     if not size:
         yield

@@ -13,10 +13,11 @@ from shoal._ir.nodes import TRUE, Block, Loop, Node, Value, loops, values
 
 # Cheaper stretches are computed in vain, since a branch would cost more.
 _WORTH_SKIPPING = 12
-# Fuel for one round of passes: paid before it where their number is known, and else after it.
+# The most fuel that a round of passes may burn: if it is paid before the round, if it is paid
+# after, and if all passes are paid for although the loop may end sooner.
 _MAX_SPENDING, _MAX_UNPAID, _MAX_OVERPAID = 1 << 18, 1 << 15, 1 << 11
-# Up to these costs, counting a pass is a good part of it: if it is all that ends the loop, and if
-# it is not.
+# Up to these costs, counting a pass is a good part of its work: the first for a loop that only its
+# counter ends, and the second for any other.
 _CHEAP_PASS, _CHEAPEST_PASS = 100, 32
 UNROLLED, _BURST = 4, 8
 _MOST_UNROLLED_WALKS = 3  # each is long code, though little of it runs
@@ -27,13 +28,13 @@ class Statements(Writer):
 
     def __init__(self, uses: Counter[Value], depth: int = 1, loads_are_pure: bool = False) -> None:
         super().__init__(depth, loads_are_pure)
-        # What a warp's lanes reach together, even those that have no need to: some accesses, and
-        # the loops around them.
+        # The accesses that all lanes of a warp make together, idle ones too, and the loops around
+        # them.
         self.gatherings: set[Node] = set()
         self._uses = uses
 
     def block(self, block: Block, needed: Sequence[str] = ()) -> None:
-        """Lanes for which `needed` does not hold go through it without any effect."""
+        """Write a block. Lanes for which `needed` does not hold go through it without effect."""
         self._parts(branched(block, self._uses, _WORTH_SKIPPING, self.gatherings), TRUE, needed)
 
     def one_pass(self, loop: Loop, again: str) -> None:
@@ -43,7 +44,7 @@ class Statements(Writer):
         self._carry_on(loop, again)
 
     def gathered_pass(self, loop: Loop, again: str) -> None:
-        """The same, for lanes that have left the loop too."""
+        """As `one_pass`, but lanes that have left the loop go through it too, without effect."""
         self.assign([(c.inside, c.result) for c in loop.carried])
         self.block(loop.body, [again])
         with self.braces(f"if ({again})"):
@@ -55,9 +56,9 @@ class Statements(Writer):
             self.one_pass(loop, again)
 
     def burst(self, loop: Loop, again: str, most: int | str, unrolled: int) -> None:
-        """Up to `most` passes of a running loop. Their 32-bit number does its counter's work.
+        """Write up to `most` passes of a running loop, counted in 32 bits instead of its own 64.
 
-        If that is not a constant, they go in groups of `unrolled`, and `made` counts those begun.
+        If `most` is not a constant, they go in groups of `unrolled`, and `made` counts those begun.
         """
         if counting := counting_of(loop):
             counter = self.name(counting.counter.result)
@@ -80,7 +81,7 @@ class Statements(Writer):
             del self.expressions[counting.test]
 
     def passes_left(self, counting: Counting, most: int | str) -> str:
-        """How many a running loop has yet to make, if nothing else ends it."""
+        """How many passes a running loop has yet to make, if nothing else ends it."""
         counter, bound = self.name(counting.counter.result), self.name(counting.bound)
         return f"passes_left({counter}, {bound}, {most})"
 
@@ -146,7 +147,8 @@ class Statements(Writer):
         elif counting and is_tight(loop) and counting.most_passes <= most_passes(loop, _MAX_UNPAID):
             with self.braces(f"if ({start})"):
                 self.burst(loop, again, int(counting.most_passes), UNROLLED)
-                # Paying for a bound that is seldom reached would soon have all look at the flag.
+                # Paying for a bound that is seldom reached would use up the fuel, and have all
+                # threads poll the cancel flag too often.
                 is_short = counting.most_passes <= most_passes(loop, _MAX_OVERPAID)
                 made = f"(int)({self.name(counting.counter.result)} - start)"
                 self.spend(loop, int(counting.most_passes) if is_short else made)

@@ -7,7 +7,7 @@ from shoal._ir.types import DType
 
 _BLOCK, _WARP = 256, 32
 _C_TYPES = {"float16": "Half", "bfloat16": "Brain", "float32": "float", "float64": "double"}
-# What follows the header in each one's launch.
+# The words that follow the header in each operation's launch.
 _WORDS = {
     "matmul": "batch a b out inner columns a_batch a_row a_column b_batch b_row b_column",
     "gemv": "a b out length a_row a_column",

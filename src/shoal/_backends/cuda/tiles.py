@@ -13,13 +13,14 @@ from shoal._ir.ops import MEMORY_OPS
 from shoal._ir.program import Param, Program
 
 LINE_BYTES, QUAD_BYTES, ERRAND_BYTES = 128, 16, 16
-# The cache makes up for a few bytes of each sample, and for more in loads than in stores.
+# The fewest bytes of a sample that are worth a tile. The cache serves fewer well enough, and serves
+# loads better than stores.
 _FEWEST_BYTES = {"load": 64, "load_written": 64, "store": 32}
-_COST_TO_HIDE = 30  # in a pass, for each element
+_COST_TO_HIDE = 30  # the cost of a pass that hides one element's access
 
 
 class _Stretch(NamedTuple):
-    """Accesses that follow one another, each with its slot: its distance from the first."""
+    """A run of accesses to nearby elements, each with its slot: its distance from the first."""
 
     slots: dict[Value, int]
 
@@ -37,9 +38,9 @@ class _Stretch(NamedTuple):
 
 
 class Tiles:
-    """A kernel's stretches of vectors, matrices and rows that are used whole.
+    """The shared-memory tile for a kernel's vectors, matrices and rows that are used whole.
 
-    They all use the same tile, since each is over before the next begins.
+    All stretches use the same tile, since each is over before the next begins.
     """
 
     def __init__(self, program: Program, room: int) -> None:
@@ -61,7 +62,7 @@ class Tiles:
 
     @property
     def _pitch(self) -> int:
-        """Bytes of the tile for each thread: its widest stretch and one more quad."""
+        """Bytes of the tile for each thread: its widest stretch, and 16 to spread the banks."""
         widths = (max(2 * QUAD_BYTES, each.width * each.itemsize) for each in self._stretches)
         return max((width + QUAD_BYTES for width in widths), default=0)
 

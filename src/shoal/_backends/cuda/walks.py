@@ -22,8 +22,10 @@ _MOST_IN_A_PASS = 24
 
 @dataclass(eq=False)
 class Walk:
-    """An access that goes through its row's window number `way`. Others of the same pass come up to
-    `behind` elements before it and `ahead` after it."""
+    """The mark on an access that goes through one of its row's windows, the one numbered `way`.
+
+    Other accesses of the same pass come up to `behind` elements before it and `ahead` after it.
+    """
 
     way: int
     behind: int
@@ -31,9 +33,10 @@ class Walk:
 
 
 def with_walks(program: Program) -> Program:
-    """Each walking access is changed in place, to use an `in_row` whose `attr` is a `Walk`.
+    """The program with each walking access changed, in place, to use a marked `in_row`.
 
-    That stands just before it, so that its operands are at hand under every schedule.
+    The mark is a `Walk` in its `attr`. It stands just before the access, so that its operands are
+    at hand under every schedule.
     """
     if not any(value.op == "in_row" for value in values(program.setup)):
         return program
@@ -73,7 +76,7 @@ def _marked(block: Block, loop: Loop | None) -> Block:
 
 
 def _is_in_own_row(value: Value) -> bool:
-    """A row that all samples share is best left to the cache."""
+    """Whether it accesses the sample's own row. One that all share is best left to the cache."""
     return is_in_row(value) and value.args[0].args[0].op != "const"
 
 

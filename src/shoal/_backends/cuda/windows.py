@@ -39,7 +39,7 @@ class _Row:
 
 
 class Windows:
-    """A kernel's windows."""
+    """A kernel's windows: for each walk, a stretch of its row that is kept in shared memory."""
 
     def __init__(self, program: Program, room: int) -> None:
         rows: dict[Param, _Row] = {}
@@ -112,7 +112,10 @@ def _names(row: _Row) -> list[str]:
 
 
 def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
-    """A few lanes are slow to move their windows, so those that are idle come along to help."""
+    """The loops and accesses that idle lanes go through too, to help move the windows.
+
+    A few lanes would be slow to move theirs alone.
+    """
     accesses = [value for value in values([loop]) if value in walking]
     around = [each for each in loops([loop]) if not walking.isdisjoint(values([each]))]
     is_apart = any(each.divergent for each in around) or any(a.guard is not TRUE for a in accesses)

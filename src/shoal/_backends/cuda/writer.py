@@ -18,7 +18,7 @@ _MOST_NUMBERS = 256
 
 
 class Writer:
-    """Lines of C++, and the names of the values in them."""
+    """The lines of C++ written so far, and the names of the values in them."""
 
     def __init__(self, depth: int, loads_are_pure: bool) -> None:
         """With `loads_are_pure`, the compiler may move a load past any store."""
@@ -80,14 +80,14 @@ class Writer:
 
     @contextmanager
     def scope(self, heading: str, ending: str = "") -> Iterator[None]:
-        """For values that are emitted again later."""
+        """Braces whose declarations are forgotten at the end, for values that are emitted again."""
         declared = self._declared.copy()
         with self.braces(heading, ending):
             yield
         self._declared = declared
 
     def value(self, value: Value, conditions: Sequence[str] = ()) -> None:
-        """An access goes ahead only where the conditions hold."""
+        """Write one value's statement. An access goes ahead only where the conditions hold."""
         args = [self.name(arg) for arg in value.args]
         if value.op in MEMORY_OPS:
             needed = (each for each in (*conditions, args[1]) if each != "true")
@@ -131,13 +131,13 @@ class Writer:
 
 
 def _is_long(constant: Value) -> bool:
-    """An instruction holds 32 bits of a number. For more, one load beats two moves."""
+    """Whether a constant outgrows an instruction's 32 bits. One load then beats two moves."""
     is_finite = constant.type is F64 and math.isfinite(constant.attr)
     return is_finite and any(struct.pack("<d", constant.attr)[:4])
 
 
 def _table_definition(name: str, entries: tuple[Value, ...]) -> str:
-    """Floats are kept as bits, since infinities and NaN have no constant expression."""
+    """A `lookup`'s table. Floats are kept as bits, since infinities and NaN have no literal."""
     type = entries[0].type
     words = (type.dtype.type(entry.attr).view(f"u{type.bits // 8}") for entry in entries)
     word = "unsigned long long" if type.bits == 64 else "unsigned"

@@ -134,7 +134,7 @@ def polynomial(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
 
 @_gives(float)
 def horner(t: Tracer, x: Number, coefficients: tuple[float, ...]) -> Number:
-    """The same sum in the fewest operations, each with one constant, which is what a GPU needs.
+    """`polynomial`'s sum in the fewest operations, each with one constant, as a GPU needs.
 
     A long one is cut into its even and odd terms, so that a CPU has two chains to work on.
     """

@@ -130,7 +130,10 @@ def _fixed_element(base: Any, key: Any) -> tuple[int, ...]:
 
 
 def _needs_memory(t: Tracer, key: Any) -> bool:
-    """Registers take few indices: constant ones, or one list of them for the first axis."""
+    """Whether a key needs the array in memory.
+
+    In registers, an array takes only constant lists of indices, or one list for its first axis.
+    """
     lists = [each for each in parts_of(key) if isinstance(each, arrays.ARRAY_LIKES)]
     if any(arrays.is_large(t, each) for each in lists):
         return True

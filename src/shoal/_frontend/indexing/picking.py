@@ -19,7 +19,10 @@ from shoal._frontend.views import boxed
 
 
 class _Picks:
-    """The elements that a key picks: `view` is what its slices leave, and its indices go there."""
+    """The elements that a key with arrays of indices picks.
+
+    `view` is what the key's slices leave of the array, and `indices` index that view, by axis.
+    """
 
     def __init__(self, t: Tracer, table: Table, key: Any) -> None:
         given = _without_masks(t, table, parts_of(key))
@@ -72,7 +75,10 @@ def place(t: Tracer, table: Table, key: Any, value: Any) -> None:
 
 
 def _picked_constants(t: Tracer, table: Table, key: Any) -> Any:
-    """A few constants stay such, so that they can still set a shape or the bound of a loop."""
+    """What a constant key picks from a small constant array, or else None.
+
+    The result stays a constant, so that it can still set a shape or the bound of a loop.
+    """
     if table.buffer.data is None or math.prod(table.buffer.data.shape) > MAX_UNROLLED:
         return None
     try:

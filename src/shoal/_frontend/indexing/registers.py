@@ -100,7 +100,7 @@ def _conditions_in(t: Tracer, array: Array, index: Number, length: int) -> list[
 
 
 def _require_constant_bounds(t: Tracer, array: Array, key: slice) -> None:
-    """Only an array in memory can do without."""
+    """Make a slice's bounds constants by unrolling, or else move the array to memory."""
     for bound in map(kinds.known, (key.start, key.stop, key.step)):
         if isinstance(bound, Number):
             prefer_unrolled(t, bound, len(t.read(array.slot)))

@@ -17,7 +17,7 @@ Conversion = Callable[[Number], Number]
 
 
 def copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str = "store") -> None:
-    """The source must broadcast to the target's shape."""
+    """Copy `source`, which must broadcast to the target's shape, converting each element."""
     if not is_same_view(target, source):
         _copy(t, target, source, convert, op)
         buffers.note_change(t, target)
@@ -52,7 +52,7 @@ def _sweep(
     op: str,
     shared: set[Buffer],
 ) -> bool:
-    """Returns whether each load from `shared` is sure to come before the store to its place."""
+    """Copy in C order. Returns whether each load from `shared` precedes the store to its place."""
     shape, is_safe = lengths.shape_of(t, target), True
 
     def move(index: Index) -> None:
@@ -88,7 +88,7 @@ def _is_intact(t: Tracer, target: Table, read: Value, written: Value) -> bool:
 
 
 def cases_of(t: Tracer, array: Table) -> list[tuple[Value, Table]]:
-    """The same view of each array that one may be, by the path taken."""
+    """For a view of an `Either`, the same view of each of its arrays, with that array's guard."""
 
     def view_of(case: Table) -> Table:
         still = replace(case, offset=buffers.scaled(t, case.offset, 0))
@@ -130,13 +130,13 @@ def copy_together(t: Tracer, moves: list[tuple[Table, Table]]) -> None:
 
 
 def _where_made(t: Tracer, array: Table) -> AbstractContextManager[None]:
-    """Only the samples that made an array can have it."""
+    """Narrow the guard to the samples that made an array, since no others can have it."""
     assert isinstance(array.buffer, Own)
     return t.b.under(t.b.both(t.b.guard, array.buffer.guard))
 
 
 def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:
-    """Arrays that only change places, as in `u, v = v, u`, do that in one loop."""
+    """Swap arrays in one loop if they only change places, as in `u, v = v, u`. Says if it did."""
     targets, first = [target for target, _ in moves], moves[0][0]
     for target, source in moves:
         is_alike = isinstance(source.buffer, Stored) and target.dtype == source.dtype

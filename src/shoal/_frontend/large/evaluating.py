@@ -35,7 +35,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 class UnknownError(Exception):
-    """Only a running kernel can tell."""
+    """The signal that a value cannot be worked out at compile time."""
 
 
 def evaluator(given: dict[Value, Any]) -> Callable[[Value], Any]:

@@ -46,8 +46,8 @@ class Deferred(Own):
     """An array whose elements are computed where they are read, which is what fuses loops.
 
     It asks to be stored instead if it is written, if it is read after its `sources` have changed,
-    or if an element would be computed again and again. That is no loss for a free one, which only
-    passes on others' elements. `data` has the elements if they are constants.
+    or if an element would be computed again and again. One that `is_free` only passes on others'
+    elements, so repeating it costs nothing. `data` has the elements if they are constants.
     """
 
     formula: Callable[[Index], Number]
@@ -69,7 +69,8 @@ class Deferred(Own):
             return found
         if self.is_stale or placing.is_asked_for(self.origin) or self._is_repeated(t, place):
             placing.ask_to_store(self.origin)
-            return _loaded(t, Local(-1, 1), self.dtype, const(I64, 0), TRUE)  # in a lost trace
+            # The trace is discarded.
+            return _loaded(t, Local(-1, 1), self.dtype, const(I64, 0), TRUE)
         self._read_in = next(iter(placing.loops[self.depth :]), self._read_in)
         outer = placing.elements, t.weak_float
         placing.elements, t.weak_float = known, self.weak_float

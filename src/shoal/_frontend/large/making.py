@@ -88,7 +88,7 @@ def built(t: Tracer, shape: Shape, dtype: DType, formula: Callable[[Index], Any]
 
 
 def collected(t: Tracer, shape: Shape, formula: Callable[[Index], Any]) -> Table:
-    """The same, with the type that the elements turn out to have."""
+    """As `built`, with the type that the elements turn out to have."""
     made = []
 
     def store(index: Index) -> None:
@@ -265,7 +265,7 @@ def _as_data(elements: Elements, dtype: DType) -> NDArray[Any] | None:
 
 
 def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) -> Table:
-    """An array that is not in registers, of numbers that are."""
+    """A large array of these numbers, which are in registers."""
     data = _as_data(elements, dtype)
     if array := _as_argument(t, elements, dtype) if data is None else constant(t, data, dtype):
         read = reader(t, array, elements.shape)

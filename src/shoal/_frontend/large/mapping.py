@@ -32,7 +32,10 @@ class _Trial(NamedTuple):
 def mapped(
     t: Tracer, function: Callable[..., Any], operands: Sequence[Any], shape: Shape, is_pure: bool
 ) -> Table:
-    """A function that `is_pure` reads nothing but its operands, and changes nothing."""
+    """The array of a function's results for operands that broadcast to `shape`.
+
+    If the function `is_pure`, it reads nothing but its operands, and changes nothing.
+    """
     placed = [x if isinstance(x, NUMBERS) else making.in_memory(t, x) for x in operands]
     readers = [making.reader(t, x, shape) if isinstance(x, Table) else x for x in placed]
 
@@ -45,7 +48,7 @@ def mapped(
     dtype = trial.result.kind.dtype
     with suppress(evaluating.UnknownError), np.errstate(all="ignore"):
         return making.constant(t, _worked_out(t, trial, placed, shape), dtype)
-    if trial.effects:  # a sample fails here, whoever reads it
+    if trial.effects:  # its checks must run here, even if nothing reads the result
         return making.built(t, shape, dtype, formula)
     arrays = [x for x in placed if isinstance(x, Table)]
     return making.deferred(t, shape, dtype, formula, arrays, trial.is_free)

@@ -23,9 +23,10 @@ UNBOUNDED = (
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """What some arrays of a sample's own have in common. `origin` is that of a small one.
+    """The layout of a sample's arrays that meet under one name: their common shape and type.
 
-    Along the `uneven` axes, `shape` has only the most that a length can be.
+    Along the `uneven` axes, `shape` has only the most that a length can be. If the first of the
+    arrays is in registers, `origin` is that array's.
     """
 
     shape: tuple[int, ...]

@@ -29,7 +29,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 def _within_reach(limit: Any, bound: Any, dtype: Any) -> Any:
-    """A Python int beyond all that a type holds is no bound, and so no mistake."""
+    """A bound for `clip`. A Python int beyond the type's range clips nothing, and is no error."""
     if dtype.kind not in "iu" or dtype == np.int64 or not is_python_int(bound):
         return bound
     if limit is np.maximum:
@@ -134,7 +134,7 @@ def _standardised(x: Any, loc: Any, scale: Any) -> Any:
 
 
 def _unwrapped_difference(a: Any, b: Any) -> Any:
-    """Of two integers, as a float64."""
+    """The difference of two integers, as a float64, even where int64 would wrap."""
     rough = np.float64(a) - np.float64(b)
     return np.where(np.abs(rough) < 2.0**62, np.int64(a) - np.int64(b), rough)
 

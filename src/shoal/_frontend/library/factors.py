@@ -10,6 +10,8 @@ from shoal._frontend.library.support import blank, inexact, is_large, require
 
 
 class _SignedLog(NamedTuple):
+    """The result of `slogdet`, with NumPy's names for its fields."""
+
     sign: Any
     logabsdet: Any
 
@@ -159,7 +161,7 @@ def _swap_rows(a: Any, i: Any, other: Any) -> None:
 
 
 def _divisor(pivot: Any) -> Any:
-    """Under a zero pivot there are only zeros, and nothing to eliminate."""
+    """A pivot to divide by: 1 for a zero, under which there is nothing to eliminate."""
     return np.where(pivot == 0, 1, pivot)
 
 

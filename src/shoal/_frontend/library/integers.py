@@ -116,7 +116,7 @@ def _ones(bits: Any) -> int:
 
 
 def _size(n: int) -> int:
-    """The least int64 has no negative."""
+    """abs(n), which fails for the least int64."""
     if n == -_LARGEST - 1:
         raise OverflowError(_TOO_LARGE)
     return abs(n)

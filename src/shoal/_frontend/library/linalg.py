@@ -89,5 +89,8 @@ def matrix_power(a: Any, n: int) -> Any:
 
 
 def _beside(other: Any, x: Any) -> Any:
-    """Unlike a ufunc, these functions make int64 of Python's integers. float32 stays float32."""
+    """`x` as an operand beside `other`.
+
+    Unlike a ufunc, these functions make int64 of Python's integers. float32 stays float32.
+    """
     return np.asarray(x) if np.result_type(other).kind in "biu" else x

@@ -24,7 +24,7 @@ def sort(a: Any) -> Any:
 
 
 def argsort(a: Any) -> Any:
-    """Ties go by index, so the sort is stable."""
+    """The indices that sort a vector. Ties go by index, so the sort is stable."""
     items, order = _copied(a), blank(len(a), np.int64) if is_large(a) else [0] * len(a)
     for at in range(len(a)) if is_large(a) else tuple(range(len(a))):
         order[at] = at

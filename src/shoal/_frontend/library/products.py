@@ -61,7 +61,7 @@ def sparse(starts: Any, columns: Any, weights: Any, x: Any, type: Any) -> Any:
     """A matrix in compressed rows times a vector. Tuples of places are written out."""
     out = _row_sums(starts, lambda at: weights[at] * x[columns[at]], type(0))
     if np.dtype(type).kind not in "iu" and rarely(not np.isfinite(np.sum(x))):
-        # Zero times such a number is NaN, so a row that skips one is.
+        # Zero times an infinity or NaN is NaN, so a row that has skipped one must be NaN.
         met = _row_sums(starts, lambda at: not np.isfinite(x[columns[at]]), np.int32(0))
         out[:] = np.where(met < np.count_nonzero(~np.isfinite(x)), math.nan, out)
     return out

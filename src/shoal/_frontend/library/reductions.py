@@ -180,7 +180,7 @@ def _accumulated(step: Combiner, a: Any, dtype: Any, initial: Any) -> Any:
 
 
 def _converted(convert: Any, x: Any) -> Any:
-    """With the test that a built-in's own conversions do without."""
+    """`convert(x)`, with the test that a float fits, which a built-in's conversions skip."""
     converted = convert(x)
     if converted.dtype.kind in "iu" and x.dtype.kind not in "biu":
         require(np.all(converted == np.trunc(x)), "a float is NaN or does not fit dtype=")
@@ -195,7 +195,11 @@ def _start(convert: Any, initial: Any) -> Any:
 
 
 def _extreme_start(a: Any, initial: Any, beaten: float) -> Any:
-    """Every element beats `beaten`, so for integers it stands for the end of their range."""
+    """The start for a minimum or a maximum.
+
+    `beaten` is the infinity that every element beats. For integers it stands for the end of their
+    range.
+    """
     if initial is None:
         return _first(a)
     if a.dtype.kind in "iu" and not varies(initial) and initial == beaten:

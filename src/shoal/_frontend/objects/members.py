@@ -49,7 +49,7 @@ def find(t: Tracer, cls: type, name: str, after: type | None = None) -> tuple[ty
 
 
 def watch_class(t: Tracer, instance: Any) -> None:
-    """`__class__` can be assigned to."""
+    """Make the trace depend on an instance's class, since `__class__` can be assigned to."""
     if not isinstance(instance, (*TRACED, tuple, type)) and _is_the_users(type(instance)):
         constants.watch(t, (id(instance), type), functools.partial(type, instance))
 
@@ -87,7 +87,10 @@ def special(t: Tracer, owner: Any, name: str) -> Any:
 
 
 def _override(t: Tracer, found: tuple[Any, Any], /, *args: Any) -> Any:
-    """On constants Python can run what a kernel cannot, unless that changes the object."""
+    """Call a subclass's special method.
+
+    On constants Python can run what a kernel cannot, unless that changes the object.
+    """
     owner, member = found
     is_function = isinstance(member, (FunctionType, *SLOT_METHODS))
     if not (is_function and constants.is_constant(t, owner, *args)):

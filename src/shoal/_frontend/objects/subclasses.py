@@ -1,4 +1,4 @@
-"""Numbers and containers whose classes override some of what they do, in what they leave alone."""
+"""The inherited behaviour of numbers and containers whose classes override some of it."""
 
 import math
 import operator
@@ -94,7 +94,10 @@ def apply(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: Any)
 
 
 def _apply(t: Tracer, native: Any, traced: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """`native` is the operation in Python, and `traced` the same on plain values in a kernel."""
+    """Apply an operation to derived operands, and give the result the class that NumPy would.
+
+    `native` is the operation in Python, and `traced` the same on plain values in a kernel.
+    """
     given = (*args, *kwargs.values())
     classes_given = set(_derived_classes(given))
     # NumPy's functions hand over to a method of their name.

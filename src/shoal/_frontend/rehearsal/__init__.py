@@ -33,9 +33,11 @@ _PLAIN_MODULES = ("math", "cmath", "_operator")
 _PLAIN = (int, float, complex, Fraction, str, repr)
 _GROWING = (math.factorial, math.comb, math.perm, operator.pow, operator.lshift)
 
-_passed: set[bytes] = set()  # a kernel is traced several times
+# Digests of harmless calls, since a kernel is traced several times.
+_passed: set[bytes] = set()
 _MOST_PASSED = 4096
-# By process, so that a fork starts its own. A worker that has met a limit leaves that in words.
+# The worker of each process id, so that a fork starts its own. Once a worker has met a limit, the
+# words for that limit stand in its place.
 _workers: dict[int, "subprocess.Popen[bytes] | str"] = {}
 
 

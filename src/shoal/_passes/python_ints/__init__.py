@@ -32,7 +32,8 @@ from shoal._passes.python_ints.wide import SHARP_BITS, Integer, Wide
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import pruned
 
-# Each use works through what its integer was made of, so a long chain is cut by an estimate.
+# Each use of an integer goes back through the operations that made it, so a chain longer than this
+# is cut, and replaced by an estimate.
 _MAX_DEPTH = 24
 
 
@@ -43,7 +44,10 @@ def may_overflow(function: Function) -> bool:
 
 
 def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Function:
-    """It must be the first pass to rebuild a function, since constants wrap as they are folded."""
+    """Lower the operations on Python's ints to ones on 64 bits.
+
+    This must be the first pass to rebuild a function, since constants wrap as they are folded.
+    """
     if not any(map(is_pythons, values(function.body))):
         return function
     function = pruned(function)
@@ -56,12 +60,15 @@ def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Fu
 
 
 class _Lowering(Rewriter):
+    """The rewriter that gives each Python int its low word, and overflow tests where needed."""
+
     def __init__(self, function: Function, intervals: Intervals) -> None:
         super().__init__()
         self._intervals, self._needs = intervals, needs_of(function, intervals)
         self.reports, self._outermost = Reports(self.b, function, intervals), set(function.body)
         self._doubtful: dict[Value, Integer] = {}
-        self._flagged: set[Value] = set()  # of which only a flag says that they do not fit
+        # Variables that carry an overflow flag, and no estimate.
+        self._flagged: set[Value] = set()
         self._must_be_finite = finite_floats(function, intervals)
         variables = (c.inside for loop in loops(function.body) for c in loop.carried)
         has_flags = any(self._needs[v] == ALL and intervals.is_oversized(v) for v in variables)
@@ -161,7 +168,7 @@ class _Lowering(Rewriter):
         return usual
 
     def _plain(self, old: Value, args: list[Value]) -> Value:
-        """What is right for operands that fit."""
+        """The operation as it is for operands that fit int64."""
         b, type = self.b, args[0].type
         if not is_pythons(old):
             return b.emit(old.op, *args, type=None if type is U64 else old.type, attr=old.attr)
@@ -180,7 +187,7 @@ class _Lowering(Rewriter):
         if large and large.is_sure and (op in ("eq", "ne") or large.interval.low >= INT64.low):
             holds = getattr(operator, op)(large is x, large is y)
             return b.emit("select", doubt, const(BOOL, holds), usual)
-        if op in ("eq", "ne"):  # which unequal low words settle
+        if op in ("eq", "ne"):  # if the low words differ, so do the integers
             doubt = b.emit("and", doubt, b.emit("eq", x.low, y.low))
 
         def by_difference(wide: Wide) -> Value:
@@ -192,7 +199,7 @@ class _Lowering(Rewriter):
 
     def _size(self, wide: Wide, user: Value, x: Integer) -> Value:
         size = wide.size(x)
-        # Terms beyond the floats have no difference.
+        # Two terms that are too large for a float have NaN as their difference.
         if wide.may_fail or any(each.interval.bits >= 1024 for each in x.operands):
             self.reports.unless(is_known := self.b.emit("eq", size, size), user)
             return self.b.emit("select", is_known, size, self.b.cast(x.low, F64))
@@ -225,7 +232,7 @@ class _Lowering(Rewriter):
                 low, interval, b.emit("lt", low, const(I64, 0)), "unsigned"
             )
             return
-        if old.op == "rem":  # which is less than a divisor that fits
+        if old.op == "rem":  # a remainder is smaller than its divisor, which fits
             return
         if old.op == "big":
             self._doubtful[old] = Integer(low, interval, TRUE, "big", (), old.attr.number)
@@ -247,7 +254,7 @@ class _Lowering(Rewriter):
         self._doubtful[old] = x
 
     def _unless(self, doubt: Value, usual: Value, work: Callable[[Wide], Value]) -> Value:
-        """`usual`, or the result of some work in a rare branch for the samples in doubt."""
+        """`usual`, or the result of `work` in a rare branch where an overflow is suspected."""
         b = self.b
         if doubt is FALSE:
             return usual
@@ -280,7 +287,7 @@ class _Lowering(Rewriter):
             self._one_loop(old)
 
     def _two_loops(self, old: Loop, calm: Calm) -> None:
-        """One without tests, and one in a rare branch for the samples that need them."""
+        """Copy a loop twice: without overflow tests, and with them in a rare branch."""
         b, intervals, doubtful = self.b, self._intervals, self._doubtful
         with b.under(TRUE):
             wild = any_outside(b, [(self._integer(v), bound) for v, bound in calm.bounds.items()])
@@ -304,8 +311,11 @@ class _Lowering(Rewriter):
                     )
 
     def _one_loop(self, old: Loop) -> None:
-        """An estimate goes round with a variable that may outgrow 64 bits. If a pass needs all of
-        it, that is of no use, and a flag goes instead."""
+        """Copy a loop, giving a companion to each variable that may outgrow 64 bits.
+
+        The companion is a float estimate of the variable. If a pass needs the exact value, an
+        estimate is of no use, and the companion is an overflow flag instead.
+        """
         b, intervals = self.b, self._intervals
         large = [c for c in old.carried if intervals.is_oversized(c.result)]
         large = [c for c in large if self._needs[c.inside] > WORD]
@@ -325,7 +335,7 @@ class _Lowering(Rewriter):
         loop.carried += companions.values()
         self.close_loop(old, loop)
         ends = {c: x.initial if loop.enter is FALSE else x.result for c, x in companions.items()}
-        with b.under(TRUE):  # those who do not enter have results too
+        with b.under(TRUE):  # samples that skip the loop have results too
             for c in large:
                 self._note_variable(c.result, ends.get(c))
 
@@ -355,7 +365,7 @@ class _Lowering(Rewriter):
 
 
 def _settled(op: str, a: Interval, b: Interval) -> Value | None:
-    """The outcome of a comparison whose sides lie apart."""
+    """The outcome of a comparison, if the intervals of its sides do not overlap."""
     if (a.high < b.low or b.high < a.low) and min(a.bits, b.bits) < 1024:
         return const(BOOL, getattr(operator, op)(a.low, b.low))
     return None

@@ -19,7 +19,7 @@ _MOST_COST = 150
 
 
 class Calm(NamedTuple):
-    """The `intervals` in a loop, given `bounds` on some values from before it."""
+    """Bounds on values from before a loop that rule out overflow, and the intervals under them."""
 
     bounds: dict[Value, Interval]
     intervals: Intervals
@@ -28,7 +28,7 @@ class Calm(NamedTuple):
 def calm_form(loop: Loop, intervals: Intervals, needs: Mapping[Value, int]) -> Calm | None:
     if cost(loop.body) > _MOST_COST or any(value.op in MEMORY_OPS for value in values(loop.body)):
         return None
-    # The rare copy is not refilled, which loops that do not count need most.
+    # The copy in the rare branch is never refilled, which would hurt a loop that does not count.
     if not any(limit.counts for _, limit in limits_of(loop)):
         return None
     given = {value: intervals[value] for value in free_values([loop]) if value.type.is_integer}

@@ -10,17 +10,21 @@ from shoal._ir.types import F64, I64, U64
 from shoal._passes.python_ints.intervals import INT64, Interval, result_of
 from shoal._passes.python_ints.wide import Integer
 
-# Beside a factor of no more bits, the other is seldom large enough to raise a needless doubt.
+# If one factor has no more bits than this, only the other is tested, with few false alarms.
 _SMALL_BITS = 21
-# Few terms are beyond these sizes, so a test of the terms seldom raises a needless doubt either.
+# Few terms have more bits than these, so testing a formula's terms gives few false alarms too.
 _TERM_BITS = (56, 48, 40)
-# A test of each of fewer steps costs no more, and raises no doubt of a difference of large terms.
+# A formula with fewer operations has each one tested. That costs no more, and gives no false alarm
+# for a small difference of large terms.
 _LEAST_STEPS = 5
 _OF_FORMULAS = ("add", "sub", "mul", "neg")
 
 
 class Doubt(NamedTuple):
-    """Unless `holds` does, the result fits. If the test `is_sure`, it fits in no other case."""
+    """A run-time test for overflow: the result fits int64 unless `holds` is true.
+
+    If the test `is_sure` it gives no false alarms, so the result does not fit where it holds.
+    """
 
     holds: Value
     is_sure: bool = True
@@ -67,7 +71,7 @@ def _safe_terms(op: str, operands: Sequence[Integer]) -> list[tuple[Integer, Int
 def _given(
     bound: Interval, op: str, operands: Sequence[Integer], found: dict[Integer, Interval]
 ) -> Interval:
-    """A formula's interval, given a bound on its terms. Those of its parts go into `found`."""
+    """A formula's interval, given a bound on its terms. Its parts' intervals go into `found`."""
     for x in (x for x in operands if x not in found):
         if x.op in _OF_FORMULAS:
             found[x] = _given(bound, x.op, x.operands, found)
@@ -96,7 +100,7 @@ def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] |
 
 
 def _may_wrap(b: Builder, op: str, low: Value, x: Integer, y: Integer) -> Doubt:
-    """For operands that fit."""
+    """The test for one operation whose operands fit int64."""
     if op in ("add", "sub"):
         term = y.low if op == "add" else b.emit("not", y.low)
         flips = b.emit("and", b.emit("xor", x.low, low), b.emit("xor", term, low))

@@ -1,4 +1,4 @@
-"""The least and the greatest value of each integer. Those of Python's may lie beyond int64."""
+"""The least and the greatest value of each integer. A Python int's may lie beyond int64."""
 
 import math
 import operator
@@ -15,6 +15,7 @@ from shoal._passes.conditions import chosen, following_from, in_a_pass
 _MOST = 2**48
 # Stands for no bound. It is beyond any float, and keeps the arithmetic here short.
 _ENDLESS = 2**1030
+# The thresholds to which a growing interval is widened.
 _RUNGS = (0, 1, 2**32 - 1, 2**50 - 1, 2**63 - 1, 2**64 - 1, _ENDLESS)
 _NARROWINGS = 4
 # A limit that moves with its variable would let it creep upwards for ever.
@@ -23,6 +24,8 @@ _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
 class Interval(NamedTuple):
+    """The least and the greatest value that an integer can have."""
+
     low: int
     high: int
 
@@ -41,7 +44,7 @@ class Interval(NamedTuple):
 
     @property
     def bits(self) -> int:
-        """How many it takes, apart from the sign."""
+        """How many bits its values take, apart from the sign."""
         return max(self.high, ~self.low, 0).bit_length()
 
     @property
@@ -61,9 +64,9 @@ INT64 = Interval.of_type(I64)
 
 
 class Limit(NamedTuple):
-    """What a variable must not pass for another pass to follow. One that `counts` rises in each.
+    """A bound that a loop's variable must not pass if another pass is to follow.
 
-    One that `is_square` limits the variable's square.
+    If `counts`, the variable rises in every pass. If `is_square`, the bound is on its square.
     """
 
     value: Value
@@ -73,7 +76,9 @@ class Limit(NamedTuple):
 
 
 class Intervals:
-    """`integer_bits` has the size of some Python ints that the call shares, by operand.
+    """The interval of every integer in a block, found by widening and then narrowing.
+
+    `integer_bits` has the size of some Python ints that the call shares, by operand.
 
     `given` has the intervals of the values that the block does not define.
     """
@@ -91,7 +96,7 @@ class Intervals:
         self._limits: dict[Carried, list[Limit]] = defaultdict(list)
         self._tallies: dict[Carried, tuple[list[Value], list[tuple[Value, Value]]]] = {}
         self._order = list(self._in_order(block, ()))
-        # Upwards until every loop's variables are held, and then down, which keeps them so.
+        # Widen until the intervals hold every loop's variables. Narrowing keeps that true.
         sweeps = 0
         while self._sweep(widens=True, obeys_limits=sweeps < _MOST_LIMITED_SWEEPS):
             sweeps += 1
@@ -215,7 +220,7 @@ class Intervals:
         return starts, strides
 
     def _terms(self, value: Value) -> tuple[Value, ...]:
-        """What a value is, or is more or less than by some stride."""
+        """The values that this one may equal, or differ from by a stride."""
         if c := self._variables.get(value):
             return c.initial, c.next
         return {"add": value.args, "sub": value.args[:1], "select": value.args[1:]}.get(

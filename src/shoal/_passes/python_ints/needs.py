@@ -38,7 +38,10 @@ def needs_of(function: Function, intervals: Intervals) -> dict[Value, int]:
 
 
 def finite_floats(function: Function, intervals: Intervals) -> set[Value]:
-    """All values but those that only divide something small, as in 1 / 2**k, which gives zero."""
+    """The values that must be finite: all but mere divisors of something small.
+
+    In 1 / 2**k, an infinite divisor gives the right result, zero.
+    """
     used = set(function.results)
     for node in walk(function.body):
         if isinstance(node, Value) and node.op == "div":
@@ -55,6 +58,7 @@ def is_to_float(value: Value) -> bool:
 
 
 def of_operands(value: Value, need: int, intervals: Intervals) -> Iterator[tuple[Value, int]]:
+    """How much of each operand is needed, if `need` of the result is."""
     op, args = value.op, value.args
     first = rest = ALL
     if op in COMPARISONS or is_to_float(value):

@@ -1,7 +1,8 @@
 """What becomes of a sample whose Python int is too large for its use.
 
-It fails if the int comes from a running product or from a constant beyond int64. Any other wraps,
-and the launch says so with a first failure that counts as none: one more than the site.
+The sample fails if the int comes from a running product or from a constant beyond int64. Any other
+int wraps. The launch reports that by writing the site's number plus one as its first failure,
+without raising the failure count.
 """
 
 from collections import defaultdict
@@ -21,6 +22,8 @@ _NONE = const(I32, 0)
 
 
 class Reports:
+    """The emitter of the checks that fail a sample, and of the record of where an int wrapped."""
+
     def __init__(self, b: Builder, function: Function, intervals: Intervals) -> None:
         self._b, self._sites, self._wrapped = b, function.sites, _NONE
         sources = {value: value.args for value in values(function.body)}
@@ -55,14 +58,14 @@ class Reports:
             self._wrapped = b.emit("select", wraps, site, self._wrapped)
 
     def refuse_if_all_fail(self, culprit: Value) -> None:
-        """For an int that is sure not to fit."""
+        """Refuse the kernel if every sample would fail on this int, which is sure not to fit."""
         if self._b.is_unconditional and culprit in self._may_not_wrap:
             _, message, where = self._sites[self._blame(culprit)]
             raise CompileError(f"{message[0].upper()}{message[1:]}.\n{where}")
 
     @contextmanager
     def through(self, loop: Loop) -> Iterator[None]:
-        """Around the building of a loop, out of which it carries what has wrapped."""
+        """Make the loop that is built within this context carry the record of what has wrapped."""
         carried = Carried.starting_at(self._wrapped)
         self._wrapped = carried.inside
         yield

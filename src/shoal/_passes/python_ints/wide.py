@@ -14,18 +14,19 @@ from shoal._passes.python_ints.intervals import Interval
 from shoal._passes.python_ints.needs import BITWISE
 
 _HALF = 2**32
-# Below so many bits an estimate is off by much less than 2**63: after a few operations, and after
-# the passes of a loop.
+# An estimate's error is far below 2**63 if the integer has at most this many bits: the first after
+# a few operations, and the second after all the passes of a loop.
 SHARP_BITS, _LASTING_BITS = 108, 90
 
 
 @dataclass(frozen=True, eq=False)
 class Integer:
-    """An integer's low 64 bits, and how to find the rest. Unless `doubt` holds, there is none;
-    where it does there is some, if it `is_sure`.
+    """A Python int as its low 64 bits, with what is needed to recover the rest.
 
-    It is the result of `op` on the `operands`, or else a "fitting", "unsigned", "big", "estimated"
-    or "lost" number. `detail` is a select's condition, a big number, or the estimate.
+    It fits int64 unless `may_overflow` holds. If `is_sure`, it does not fit where that holds.
+
+    It is the result of `op` on the `operands`, or else `op` is "fitting", "unsigned", "big",
+    "estimated" or "lost". `detail` is a select's condition, a big number, or the estimate.
     """
 
     low: Value
@@ -39,9 +40,10 @@ class Integer:
 
 
 class Wide:
-    """Emits the arithmetic for one use, in one branch. `may_fail` says if a size could be NaN.
+    """The emitter of arithmetic beyond 64 bits, for one use of an integer in one branch.
 
-    It `trusts_estimates` from elsewhere if nothing in the function can make one NaN.
+    `may_fail` says whether a size could be NaN. `trusts_estimates` says that nothing in the
+    function can make an estimate NaN.
     """
 
     def __init__(self, b: Builder, trusts_estimates: bool) -> None:
@@ -51,7 +53,7 @@ class Wide:
         self._highs: dict[Integer, tuple[Value, Value]] = {}
 
     def size(self, x: Integer) -> Value:
-        """The estimate need only tell how often the low word has wrapped."""
+        """The integer as a float. The estimate need only tell how often the low word wrapped."""
         e, low = self._e, self._float(x.low)
         if x.op in ("fitting", "unsigned", "big"):
             return self.estimate(x)
@@ -59,7 +61,7 @@ class Wide:
         return e("add", e("mul", wraps, const(F64, 2.0**64)), low)
 
     def fits(self, x: Integer) -> Value:
-        """After a wrap the low word is off by 2**64 at least, which no rounding can hide."""
+        """Whether it fits int64. A wrapped low word is off by 2**64, which no rounding can hide."""
         if x.is_sure:
             return self._e("not", x.doubt)
         return self._is_below(self._e("sub", self.estimate(x), self._float(x.low)), 63)
@@ -105,7 +107,7 @@ class Wide:
                 return e("mul", self.size(operands[0]), factor)
         high, is_known = self.high(x)
         is_known = e("and", is_known, self._fit_two_words(*operands))
-        if x.op == "and":  # a mask may have left nothing in doubt
+        if x.op == "and":  # a mask may have removed the overflow
             high = e("select", x.doubt, high, e("shr", x.low, 63))
             is_known = e("or", is_known, e("not", x.doubt))
         return self._if_known(is_known, self._joined(high, x.low))
@@ -213,7 +215,7 @@ class Wide:
         return e("and", e("shr", word, 32), _HALF - 1), e("and", word, _HALF - 1)
 
     def _funnel(self, high: Value, low: Value, count: Value) -> Value:
-        """The low word of two that are shifted right by less than 64."""
+        """The low word of the pair `high`, `low`, shifted right by less than 64."""
         b, e = self._b, self._e
         kept = b.cast(e("shr", b.cast(low, U64), b.cast(count, U64)), I64)
         return e("or", kept, e("shl", e("shl", high, 1), e("sub", 63, count)))
@@ -228,7 +230,7 @@ class Wide:
         return self._e("select", is_known, size, const(F64, math.nan))
 
     def _is_less(self, a: Value, b: Value) -> Value:
-        """1 or 0, for unsigned words."""
+        """1 if `a < b` as unsigned words, and otherwise 0."""
         cast = self._b.cast
         return cast(self._e("lt", cast(a, U64), cast(b, U64)), I64)
 

@@ -17,6 +17,8 @@ def use_ranges(function: Function) -> Function:
 
 
 class _Apply(Rewriter):
+    """The rewriter that acts on a survey's findings."""
+
     def __init__(self, findings: Findings) -> None:
         super().__init__()
         self._findings, self._bounds = findings, dict[Value, Value]()
@@ -24,7 +26,7 @@ class _Apply(Rewriter):
 
     def loop(self, old: Loop) -> None:
         if test := self._findings.inclusive.get(old):
-            # A counting loop is one whose counter stays below a bound.
+            # Turn `counter <= last` into `counter < last + 1`, which `counting_of` knows.
             b, last = self.b, self.new(test.args[1])
             has_next = b.emit("ne", last, const(I64, 2**63 - 1))
             self._bounds[test] = b.emit("add", last, b.cast(has_next, I64))

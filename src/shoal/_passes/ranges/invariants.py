@@ -14,10 +14,11 @@ _MAX_PASSES, _MAX_STRIDE = 2**58, 16
 
 
 class Guess(NamedTuple):
-    """A claim on a loop's variables, and on values from before it.
+    """A candidate invariant: a claim on a loop's variables, and on values from before it.
 
-    It is proved by induction, or else from `stride`, a claim on how one pass changes a variable.
-    If it `lasts`, it holds of the initial values by its form, and so may of the results too.
+    It is proved by induction, or else from `stride`, a claim on how one pass changes a variable. If
+    it `lasts`, it is trivially true of the initial values, and so may hold after the loop too,
+    whether or not a sample enters.
     """
 
     claim: Linear

@@ -33,7 +33,10 @@ class Known(NamedTuple):
 
 @dataclass
 class Premises:
-    """What a guard, a loop or passed checks say. A fact is listed under each of its values."""
+    """The outcomes and facts that follow from a guard, a loop or passed checks.
+
+    A fact is listed under each of its values.
+    """
 
     outcomes: Outcomes = field(default_factory=dict)
     facts: dict[Value, list[Linear]] = field(default_factory=dict)
@@ -54,7 +57,7 @@ def compares_integers(value: Value) -> bool:
 
 
 class Prover:
-    """Answers questions under its `premises`, which its user sets for each place."""
+    """A bounded search for proofs from `premises`, which the caller sets for each place."""
 
     def __init__(self) -> None:
         self.premises: list[Premises] = []
@@ -105,7 +108,7 @@ class Prover:
         return self._compare(condition) if compares_integers(condition) else None
 
     def assume(self, condition: Value, outcome: Value, into: Premises) -> None:
-        """Add what follows from a condition to premises that are among the present ones."""
+        """Add what follows from a condition to `into`, which must be among `self.premises`."""
         self._steps = _STEPS
         self._assume(condition, outcome, into)
 

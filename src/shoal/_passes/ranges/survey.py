@@ -22,12 +22,12 @@ _MAX_SURVEYS = 8
 
 @dataclass
 class Findings:
-    """What a survey found, for each operation at its own place.
+    """What a survey has proved about each operation, at the place where it stands.
 
     `outcomes` has a comparison's result, or the condition of a select, a check or an access.
     `narrower` has a type that holds the operands. `inclusive` has a loop's test of the form
-    `counter <= bound`, if the counter stays below its type's limit. What is in `after_checks` may
-    be wrong for a sample that has failed, and runs on to the end of its pass.
+    `counter <= bound`, if the counter stays below its type's limit. The values in `after_checks`
+    may be wrong for a sample that has failed, since it still runs on to the end of its pass.
     """
 
     outcomes: Outcomes = field(default_factory=dict)
@@ -139,7 +139,7 @@ class _Survey:
         if value.op == "select":
             condition = value.args[0]
         if condition and value.op == "load":
-            # Unlike other accesses, a failed sample makes it: so its own check proves nothing.
+            # Even a failed sample makes a `load`, so passed checks prove nothing about it.
             self._go_under(value.guard, with_checks=False)
             if prover.decide(condition) is TRUE:
                 findings.outcomes[value] = TRUE

@@ -164,7 +164,7 @@ def _are_large(t: Tracer, pieces: list[Any]) -> bool:
 
 
 def _with_typed_numbers(t: Tracer, pieces: list[Any]) -> tuple[Any, ...]:
-    """Python's numbers yield to the arrays beside them, as they do in registers."""
+    """The pieces, with Python's numbers converted to the type of the arrays beside them."""
     common = kinds.promote_all(t, (kind_of(t, x) for x in pieces))
     kind = Kind(kinds.default_dtype(common))
     return tuple(kinds.coerce(t, x, kind) if isinstance(x, NUMBERS) else x for x in pieces)

@@ -36,7 +36,7 @@ def kind_of(t: Tracer, a: Any) -> Kind:
 
 
 def fixed(t: Tracer, value: Any, subject: str) -> Any:
-    """A constant. The kernel is compiled for a table's length or a shared integer in it."""
+    """A value as a constant. The kernel is then compiled for any length or shared integer in it."""
     if isinstance(value, tuple | List):
         return tuple(fixed(t, item, subject) for item in iteration.items_of(t, value))
     if isinstance(value, Number) and value.kind.category in "iu":
@@ -133,7 +133,7 @@ FOREIGN["ml_dtypes", "bfloat16"] = Builtin(lambda t, x=0, /: _construct(t, bfloa
 
 
 def new_shape(t: Tracer, shape: Any) -> tuple[Any, ...]:
-    """The extents are constants, or else the lengths of slices."""
+    """The shape for a new array. Its extents are constants, or else the lengths of slices."""
     given = iteration.items_of(t, shape) if isinstance(shape, ARRAY_LIKES) else (shape,)
     extents = []
     for extent in given:

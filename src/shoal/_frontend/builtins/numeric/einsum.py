@@ -16,7 +16,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Kind
 from shoal._frontend.views import boxed
 
-_MOST_TERMS = 2048  # that are written out
+_MOST_TERMS = 2048  # with more terms, the sums are loops
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]*)(?:->([a-zA-Z]*))?")
 
 

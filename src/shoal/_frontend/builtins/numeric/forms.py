@@ -16,7 +16,7 @@ from shoal._ir.types import register_type
 
 
 class Forms(NamedTuple):
-    """What to do for each sort of number: an IR operation's name, or a function to call.
+    """A function's implementation for each sort of number: an IR operation's name, or a function.
 
     With no form of their own, bools count as integers and integers as floats.
     """

@@ -33,7 +33,7 @@ def _arange(t: Tracer, start: Any = 0, stop: Any = None, step: Any = 1, dtype: A
         whole = iteration.indexed(t, t.call(range, *bounds))
         length, point = whole.length, whole.item
         if (start, step) == (0, 1) and isinstance(stop, Number) and lengths.is_bounded(t, stop):
-            length = stop  # that of a slice
+            length = stop  # a slice's length, whose bound is known
     is_constant = not any(isinstance(kinds.known(x), Number) for x in (length, *bounds))
     if dtype is not None or (is_constant and kinds.known(length) <= MAX_UNROLLED):
         lengths.check_size(t, (lengths.constant_length(t, kinds.known(length), True) or 0,))

@@ -45,8 +45,11 @@ FUNCTIONS.update(
 
 
 def refuse_single_numbers(t: Tracer, function: Any, *operands: Any) -> None:
-    """NumPy reduces one number to itself. In a kernel's own body, that hides a missing annotation
-    or a wish to reduce the batch. Helpers may well be written for numbers and arrays alike."""
+    """Refuse a reduction of one number in the kernel's own body.
+
+    NumPy gives the number back, which would hide a missing annotation or an attempt to reduce the
+    batch. Functions that the kernel calls may well be written for numbers and arrays alike.
+    """
     is_single = all(isinstance(kinds.known(x), Number) for x in operands)
     if is_single and len(t.frames) == 1 and function not in (np.any, np.all):
         t.refuse(

@@ -90,7 +90,8 @@ def _iter(t: Tracer, iterable: Any, /) -> Any:
 
 @implements(reversed)
 def _reversed(t: Tracer, sequence: Any, /) -> Indexed:
-    if isinstance(sequence, tuple) and not isinstance(sequence, DictView):  # it asks __getitem__
+    # Reversed() goes through __getitem__.
+    if isinstance(sequence, tuple) and not isinstance(sequence, DictView):
         sequence = tuple(
             t.call(operator.getitem, sequence, at) for at in range(t.call(len, sequence))
         )
@@ -131,7 +132,7 @@ def _zip(t: Tracer, *iterables: Any, strict: Any = False) -> Any:
 
 
 def _zip_in_step(t: Tracer, generator: Generator, place: int, columns: list[Indexed]) -> Generator:
-    """Each item of the generator is made only when its row is asked for."""
+    """`zip` with one generator, each of whose items is made only when its row is asked for."""
     rows = min((column.length for column in columns), default=None)
 
     def run(consume: Consumer) -> None:
@@ -171,14 +172,17 @@ def _filter(t: Tracer, function: Any, iterable: Any, /) -> Generator:
 
 
 class _Place(NamedTuple):
-    """Stands for an item that has not been read yet."""
+    """A placeholder for an item that has not been read yet."""
 
     sequence: Indexed
     at: int
 
 
 def _register_rearranging(function: Callable[..., Any], iterables: int | None) -> None:
-    """A function that never looks into its first `iterables` arguments' items runs as it is."""
+    """Register an itertools function that only rearranges items, and so can run as it is.
+
+    Its first `iterables` arguments are the iterables, or all of them are if that is None.
+    """
 
     @implements(function)
     def run(t: Tracer, *args: Any, **kwargs: Any) -> Indexed:

@@ -14,7 +14,7 @@ from shoal._ir.nodes import FALSE, TRUE, Value
 
 
 def _fold(t: Tracer, iterable: Any, combine: Callable[[Any, Any], Any], start: Any) -> Any:
-    """Combine the items from left to right. With no `start`, also says whether there was one."""
+    """Combine the items from left to right. Returns the total, and whether there is one."""
     total, started = t.slot(IRRELEVANT if start is MISSING else start), t.slot(start is not MISSING)
 
     def each(item: Any) -> None:

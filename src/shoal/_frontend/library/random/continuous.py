@@ -1,4 +1,4 @@
-"""Laws of floats. Each check is written so that NaN fails it."""
+"""Continuous distributions. Each check is written so that NaN fails it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Laws of integers. They compute in float64 whatever the working float, since counts are exact."""
+"""Discrete distributions. They always compute in float64, since counts are exact."""
 
 import math
 from collections.abc import Callable

@@ -34,7 +34,7 @@ def _open_unit(word: int) -> float:
 
 
 def minus_log(u: float) -> float:
-    """For a normal number below 1."""
+    """-log(u), for a normal number below 1."""
     return -math.log(u)
 
 

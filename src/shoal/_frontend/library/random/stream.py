@@ -11,9 +11,10 @@ from shoal._frontend.library.random.intrinsics import digits, signed, unsigned
 
 
 class Stream:
-    """Block `n` is Philox of the counter (n, index). Words and normals are made two at a time.
+    """One sample's random bits, in which block `n` is Philox of the counter (n, index).
 
-    Each spare has a flag of its own, so that a kernel which never needs it does not carry it.
+    Words and normals are made two at a time, and the second is kept as a spare. Each spare has a
+    flag of its own, so that a kernel which never needs it does not carry it.
     """
 
     def __init__(self, seed: int, epoch: int, index: int) -> None:
@@ -55,7 +56,7 @@ def as_float(x: Any, dtype: Any) -> Any:
 
 
 def exponential(word: int) -> float:
-    """Positive and finite. A float32 is made from 53 bits too, so that its tail is as long."""
+    """A positive, finite exponential draw. A float32 uses 53 bits too, so its tail is as long."""
     u = float(open_unit(word))
     return minus_log(u if digits() == 53 else min(u, 1 - 2.0**-24))
 
