@@ -32,7 +32,6 @@ class Accesses:
     def __init__(self, r: Registers) -> None:
         self._r, self._asm, self._memory = r, r.asm, r.frame.memory
         self.tiles: dict[Param, Tiles] = {}
-        self.looks_ahead = False  # whether lanes may hold passes that are never reached
 
     def one(self, access: Value, mask: Regs) -> Regs:
         r, offset = self._r, access.args[0]
@@ -46,7 +45,7 @@ class Accesses:
             self._add(access, mask)
         elif offset in r.firsts:
             # Only passes that are reached were proved to stay in the row.
-            if self.looks_ahead:
+            if r.looks_ahead:
                 place, length = (r.vectors(arg)[0] for arg in offset.args[1:])
                 mask = r.each("and", mask, (self._asm.compare("ult", place, length),))
             return self._packed([access], r.firsts[offset], mask)[0]

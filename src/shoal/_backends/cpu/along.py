@@ -4,31 +4,40 @@
 """
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Reg, Regs, assign, constant, index, read
 from shoal._backends.cpu.columns import Columns
 from shoal._backends.cpu.lanes import Lanes
-from shoal._ir.analysis import is_in_row, pass_cost, read_by_passes, varying_values
-from shoal._ir.nodes import Loop, Value, values
+from shoal._backends.cpu.registers import Registers
+from shoal._backends.cpu.tiles import Tiles
+from shoal._ir.analysis import is_in_row, pass_cost, read_by_passes
+from shoal._ir.nodes import Block, Loop, Value, values
+from shoal._ir.program import Param
 from shoal._ir.types import U64
-
-if TYPE_CHECKING:
-    from shoal._backends.cpu.blocks import Blocks
 
 _SCALAR, _ONE = Lanes(0, 1), Lanes(1, 1)
 
 
 class Along:
-    """One loop's code, for the samples of a group."""
+    """The emitter of one loop that runs along the row of each sample of a group in turn.
 
-    def __init__(self, group: "Blocks", loop: Loop) -> None:
+    `group` has a sample in each lane, and its rows' `tiles`. `passes` has a pass in each lane, and
+    `emit_block` emits a block for those.
+    """
+
+    def __init__(
+        self,
+        group: Registers,
+        tiles: Mapping[Param, Tiles],
+        loop: Loop,
+        passes: Registers,
+        emit_block: Callable[[Block, Regs], None],
+    ) -> None:
         asm, frame = group.asm, group.frame
         self._group, self._asm, self._loop, self._map = group, asm, loop, frame.maps[loop]
-        varying = varying_values(loop.body, self._map.rising, pins_loops=False)
-        self._r = type(group)(frame, _ONE, group.known, varying=varying)
+        self._tiles, self._r, self._emit_block = tiles, passes, emit_block
         self._initial = {c.inside: c.initial for c in loop.carried}
         self._made = asm.variable(index(0))
         self._results = {
@@ -70,7 +79,7 @@ class Along:
 
     def _each_sample(self, entered: Regs) -> None:
         group, asm, inputs = self._group, self._asm, self._inputs()
-        for buffer, tiles in group.accesses.tiles.items():
+        for buffer, tiles in self._tiles.items():
             if any(is_in_row(v) and v.attr == buffer for v in values(self._loop.body)):
                 tiles.empty()
         own = {c.result: c for c in self._results if c.result in group.varying}
@@ -138,9 +147,9 @@ class Along:
             for limit in self._map.limits:
                 args = (r.vectors(arg)[0] for arg in limit.args)
                 r.known[limit] = (arithmetic.compute(asm, r.frame.target, limit, *args),)
-            r.accesses.looks_ahead = True
+            r.looks_ahead = True
             again = self._test()
-            r.accesses.looks_ahead = False
+            r.looks_ahead = False
             ends = asm.binary("or", asm.binary("xor", again, -1), 1 << width - 1)
             last = asm.intrinsic("cttz", ends, ends, "i1 true")
             self._work(r.first_lanes(asm.binary("add", last, 1)), last)
@@ -160,12 +169,12 @@ class Along:
 
     def _test(self) -> Reg:
         """A bit for each pass in the lanes, set if another pass would follow it."""
-        self._r.block([*self._map.test], self._r.everyone())
+        self._emit_block([*self._map.test], self._r.everyone())
         return self._asm.bits(self._r.vectors(self._loop.again))
 
     def _work(self, mask: Regs, last: Reg) -> None:
         r, asm = self._r, self._asm
-        r.block([*self._map.work], mask)
+        self._emit_block([*self._map.work], mask)
         self._made.set(asm.binary("add", self._made.get(), r.lanes.total))
         for c, result in self._results.items():
             # To pick a lane at run time, LLVM takes the whole vector through memory.

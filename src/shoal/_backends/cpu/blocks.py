@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 
-from shoal._backends.cpu import arithmetic, division
+from shoal._backends.cpu import arithmetic, division, scratch
 from shoal._backends.cpu.accesses import Accesses
 from shoal._backends.cpu.along import Along
 from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, read
@@ -14,7 +14,7 @@ from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.loops import Looping
 from shoal._backends.cpu.records import grows_by_one, records_of
 from shoal._backends.cpu.registers import Registers
-from shoal._ir.analysis import cost, free_values, is_rare, usual
+from shoal._ir.analysis import cost, free_values, is_rare, usual, varying_values
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.builder import implies
 from shoal._ir.nodes import Block, Loop, Value, values
@@ -64,8 +64,10 @@ class Blocks(Registers):
 
         outside = self.has_all_samples
         self.has_all_samples &= self.varying.isdisjoint((loop.enter, loop.again))
-        if loop in self.frame.maps:
-            Along(self, loop).emit(entered, across)
+        if parts := self.frame.maps.get(loop):
+            varying = varying_values(loop.body, parts.rising, pins_loops=False)
+            passes = Blocks(self.frame, Lanes(1, 1), self.known, varying=varying)
+            Along(self, self.accesses.tiles, loop, passes, passes.block).emit(entered, across)
         else:
             across()
         self.has_all_samples = outside
@@ -170,8 +172,7 @@ class Blocks(Registers):
             assert self._first is not None
             return self.consecutive(value, self._first)
         if value.op in LOCAL_OPS:
-            assert self.frame.scratch is not None
-            return self.frame.scratch.access(self, value, mask)
+            return scratch.access(self, value, mask)
         if value.op in MEMORY_OPS:
             return self.accesses.one(value, mask)
         if (growing := grows_by_one(value, self.varying)) in self.firsts:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from shoal._backends.cpu import scratch
 from shoal._backends.cpu.assembler import element_of
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.frame import Frame
@@ -11,7 +12,6 @@ from shoal._backends.cpu.lanes import can_pool, choose_lanes, within_memory
 from shoal._backends.cpu.maps import map_of
 from shoal._backends.cpu.memory import PAGE, SHORT_RECORD
 from shoal._backends.cpu.refill import LIGHT_KERNEL, Refill
-from shoal._backends.cpu.scratch import ThreadScratch
 from shoal._backends.cpu.sums import Copy, Shared, Sums
 from shoal._backends.cpu.target import Target
 from shoal._backends.interface import Code, word_format
@@ -34,7 +34,7 @@ def generate(program: Program, target: Target) -> Code:
     lanes = choose_lanes([step] if step else program.body, varying, target)
     lanes = within_memory(lanes, program, varying)
     if program.scratch.size:
-        frame.scratch = ThreadScratch(frame, program.scratch, lanes)
+        frame.scratch = scratch.claim(frame, program.scratch, lanes)
     shared = Blocks(frame, lanes, {})
     shared.block(program.prologue, ())
     _prepare_sums(shared, program.sums, [*program.body, *nest])

@@ -6,17 +6,17 @@ gone the thread calls `poll`, if it has one, for more, and returns if the launch
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from shoal._backends.cpu import arithmetic
 from shoal._backends.cpu.assembler import Assembler, Reg, element_of, index
 from shoal._backends.cpu.maps import Map
 from shoal._backends.cpu.memory import Memory
-from shoal._backends.cpu.scratch import ThreadScratch
 from shoal._backends.cpu.sums import Sums
 from shoal._backends.cpu.target import Target
 from shoal._ir import program as header
 from shoal._ir.nodes import Loop, Value
-from shoal._ir.program import HEADER, Control, Param
+from shoal._ir.program import HEADER, Control, Param, Scratch
 from shoal._ir.types import F64, I64, Type
 
 ENTRY = "run"
@@ -57,6 +57,15 @@ def _rest(target: Target) -> str:
         saving=f'"no_caller_saved_registers" "target-features"="{features}"',
         clearing="call void @llvm.x86.avx.vzeroupper()" * (target.vector_bits > 128),
     )
+
+
+class ThreadScratch(NamedTuple):
+    """A thread's part of the launch's scratch: `size` bytes, for the arrays of so many `lanes`."""
+
+    start: Reg  # the first address in it that is aligned to a cache line
+    size: int
+    layout: Scratch
+    lanes: int
 
 
 class Frame:

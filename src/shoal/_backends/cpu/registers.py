@@ -23,6 +23,7 @@ class Registers:
         self.on_pass: Callable[[Loop, Regs], None] | None = None  # called in each pass
         # Whether the lanes outside the present mask hold no sample, so that nothing there matters.
         self.has_all_samples = False
+        self.looks_ahead = False  # whether lanes may hold passes that are never reached
         self.firsts: dict[Value, Reg] = {}  # lane 0 of the values that grow by one a lane
 
     def get(self, value: Value) -> Regs:
