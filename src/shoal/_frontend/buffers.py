@@ -101,22 +101,22 @@ def place_of(t: Tracer, table: Table, index: tuple[Any, ...]) -> Any:
 
 
 def require_usable(t: Tracer, table: Table) -> None:
-    if isinstance(table.buffer, Own) and not t.placing.is_vouched_for:
+    if isinstance(table.buffer, Own) and not t.placing.is_checked:
         t.read(table.buffer.identity())
 
 
 @contextmanager
-def vouched_for(t: Tracer, table: Table) -> Iterator[None]:
+def checked_once(t: Tracer, table: Table) -> Iterator[None]:
     """Check that an array is usable, and check no array that is read within this context.
 
     If an array is usable, so is what it reads of others, whatever has become of their names.
     """
     require_usable(t, table)
-    outer, t.placing.is_vouched_for = t.placing.is_vouched_for, True
+    outer, t.placing.is_checked = t.placing.is_checked, True
     try:
         yield
     finally:
-        t.placing.is_vouched_for = outer
+        t.placing.is_checked = outer
 
 
 def element(t: Tracer, table: Table, index: tuple[Any, ...]) -> Number:
@@ -124,7 +124,7 @@ def element(t: Tracer, table: Table, index: tuple[Any, ...]) -> Number:
     if t.placing.loads is not None:
         t.placing.loads.append((buffer, offset))
     if isinstance(buffer, Own):
-        with vouched_for(t, table):
+        with checked_once(t, table):
             return buffer.read(t, offset, table.valid)
     if buffer.role is Role.ACCUMULATOR:
         t.refuse(f"The Accumulator {buffer.name!r} cannot be read. Only add to it, with +=.")

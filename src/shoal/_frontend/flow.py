@@ -139,21 +139,21 @@ def _keep_writes(t: Tracer, join: Join) -> None:
     join.journal.clear()
 
 
-def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
+def _arrive(t: Tracer, join: Join, value: Any, cutoff: int) -> None:
     if join.is_last_path and join is t.joins[-1] and not join.arrivals:
         _keep_writes(t, join)
-        join.arrivals.append(Arrival(t.b.guard, value, {}, horizon))
+        join.arrivals.append(Arrival(t.b.guard, value, {}, cutoff))
         return
     contents = {
         slot: slot.value
         for inner in t.joins[t.joins.index(join) :]
         for slot in inner.journal
-        if slot.born < horizon
+        if slot.born < cutoff
     }
     # Newer slots matter only if the value leads to them, or if an older slot that was written since
     # the cutoff does. For a path that leaves a loop, that write may have been before this pass.
-    written = (slot for each in t.joins if each.opened >= horizon for slot in each.journal)
-    pending = [value, *(s.value for s in written if s.born < horizon and not s.holds_numbers)]
+    written = (slot for each in t.joins if each.opened >= cutoff for slot in each.journal)
+    pending = [value, *(s.value for s in written if s.born < cutoff and not s.holds_numbers)]
     while pending:
         item = pending.pop()
         if isinstance(item, tuple | dict):
@@ -162,11 +162,11 @@ def _arrive(t: Tracer, join: Join, value: Any, horizon: int) -> None:
         elif isinstance(item, MaybeBound | Method | Choice):
             pending += vars(item).values()
         for slot in _slots_of(item):
-            if slot.born >= horizon and slot not in contents:
+            if slot.born >= cutoff and slot not in contents:
                 contents[slot] = slot.value
                 if not slot.holds_numbers:
                     pending.append(slot.value)
-    join.arrivals.append(Arrival(t.b.guard, value, contents, horizon))
+    join.arrivals.append(Arrival(t.b.guard, value, contents, cutoff))
 
 
 def _slots_of(item: Any) -> list[Slot]:
@@ -197,7 +197,7 @@ def meet(t: Tracer, join: Join) -> Any:
     slots = list({slot: None for arrival in arrivals for slot in arrival.contents})
     columns = [[arrival.value for arrival in arrivals]] + [
         [
-            a.read(slot) if slot in a.contents or slot.born < a.horizon else IRRELEVANT
+            a.read(slot) if slot in a.contents or slot.born < a.cutoff else IRRELEVANT
             for a in arrivals
         ]
         for slot in slots

@@ -48,7 +48,7 @@ class NeedsStoring(Exception):
     """The signal that the trace cannot go on until an array is stored, with its origin."""
 
 
-class _Wish(NamedTuple):
+class _StoreRequest(NamedTuple):
     """A request that the next trace store the array of an origin."""
 
     origin: Hashable
@@ -83,7 +83,7 @@ class Placing:
     # While a deferred element is computed: the elements so far, and the offsets read from memory.
     elements: dict[Hashable, tuple[Value, Any]] | None = None
     loads: list[tuple[Any, Value]] | None = None
-    is_vouched_for: bool = False  # whether what is read belongs to an array found to be usable
+    is_checked: bool = False  # whether what is read belongs to an array found to be usable
     _events: list[Hashable] = field(default_factory=list)
     _counts: Counter[Hashable] = field(default_factory=Counter)
 
@@ -94,10 +94,10 @@ class Placing:
         return self._counts[event] - 1
 
     def ask_to_store(self, origin: Hashable) -> None:
-        self.count(_Wish(origin))
+        self.count(_StoreRequest(origin))
 
     def is_asked_for(self, origin: Hashable) -> bool:
-        return self._counts[_Wish(origin)] > 0
+        return self._counts[_StoreRequest(origin)] > 0
 
     def wishes(self) -> set[Hashable]:
         """The origins of the arrays that the next trace must store."""
@@ -105,7 +105,7 @@ class Placing:
         for use in (event for event in self._events if type(event) is _Use):
             gains[use.slot, use.loop] += use.gain
         indexed = {slot.origin for (slot, _), gain in gains.items() if gain < 0}
-        return indexed | {event.origin for event in self._events if type(event) is _Wish}
+        return indexed | {event.origin for event in self._events if type(event) is _StoreRequest}
 
     def note_use(self, slot: Slot, elements: int = 0, selects: int = 0) -> None:
         """Weigh a small array's elements at known places against the selects for other places."""

@@ -60,7 +60,7 @@ class Arrival(NamedTuple):
     path: Value
     value: Any
     contents: dict[Slot, Any]
-    horizon: int
+    cutoff: int
 
     def read(self, slot: Slot) -> Any:
         return self.contents.get(slot, slot.value)

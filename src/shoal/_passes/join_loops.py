@@ -12,7 +12,7 @@ from shoal._ir.program import Function
 from shoal._passes.rewriter import Rewriter
 
 # A costlier pass hardly notices its loads, and would need more registers.
-_DEAREST_PASS = 400
+_COSTLIEST_PASS = 400
 
 
 def join_loops(function: Function) -> Function:
@@ -93,7 +93,7 @@ def _can_join(earlier: list[Loop], between: Block, loop: Loop) -> bool:
         if a.attr == b.attr
     ]
     is_useful = (
-        any(a.op in LOCAL_OPS for _, a, _ in pairs) and cost([*earlier, loop]) <= _DEAREST_PASS
+        any(a.op in LOCAL_OPS for _, a, _ in pairs) and cost([*earlier, loop]) <= _COSTLIEST_PASS
     )
     return is_useful and all(_keeps_order(member, a, loop, b) for member, a, b in pairs)
 

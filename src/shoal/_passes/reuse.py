@@ -16,10 +16,10 @@ from shoal._passes.rewriter import Rewriter
 
 
 def reuse_across_passes(function: Function) -> Function:
-    twins = {loop: _twins(loop) for loop in loops(function.body)}
-    if not any(v.type is BOOL or _is_worth_keeping(v) for found in twins.values() for v in found):
+    repeats = {loop: _repeats(loop) for loop in loops(function.body)}
+    if not any(v.type is BOOL or _is_worth_keeping(v) for found in repeats.values() for v in found):
         return function
-    return _Reuse(twins).function(function)
+    return _Reuse(repeats).function(function)
 
 
 def _is_worth_keeping(value: Value) -> bool:
@@ -27,7 +27,7 @@ def _is_worth_keeping(value: Value) -> bool:
     return value.type.kind == "f" or value.op == "load"
 
 
-def _twins(loop: Loop) -> dict[Value, Value]:
+def _repeats(loop: Loop) -> dict[Value, Value]:
     """Map each value that the pass before has computed too to that value, or its known outcome."""
     going_on, inner = in_a_pass(loop, TRUE), defined_in([loop])
     checks = (node for node in loop.body if isinstance(node, Value) and node.op == "check")
@@ -35,22 +35,23 @@ def _twins(loop: Loop) -> dict[Value, Value]:
     passed = {check.args[0]: TRUE for check in checks if going_on.get(check.guard) is TRUE}
     pure = [node for node in loop.body if isinstance(node, Value) and not OPS[node.op].ordered]
     computed = {(v.op, v.type, v.args, v.attr): v for v in pure if going_on.get(v.guard) is TRUE}
-    earlier, twins = {c.inside: chosen(c.next, going_on) for c in loop.carried}, {}
+    earlier, repeats = {c.inside: chosen(c.next, going_on) for c in loop.carried}, {}
     for value in pure:
         if value.guard is TRUE and all(arg in earlier or arg not in inner for arg in value.args):
             args = tuple(earlier.get(arg, arg) for arg in value.args)
-            twin = computed.get((value.op, value.type, args, value.attr))
-            if twin and twin is not value:
-                earlier[value], twins[value] = twin, going_on.get(twin, passed.get(twin, twin))
-    return twins
+            repeat = computed.get((value.op, value.type, args, value.attr))
+            if repeat and repeat is not value:
+                earlier[value] = repeat
+                repeats[value] = going_on.get(repeat, passed.get(repeat, repeat))
+    return repeats
 
 
 class _Reuse(Rewriter):
     """The rewriter that computes such values once before the loop, and then carries them."""
 
-    def __init__(self, twins: dict[Loop, dict[Value, Value]]) -> None:
+    def __init__(self, repeats: dict[Loop, dict[Value, Value]]) -> None:
         super().__init__()
-        self._twins, self._reused = twins, dict[Value, Value]()
+        self._repeats, self._reused = repeats, dict[Value, Value]()
         # The guard and condition of each check so far in this pass.
         self._checks: list[tuple[Value, Value]] = []
 
@@ -60,30 +61,30 @@ class _Reuse(Rewriter):
         return self._reused.get(old) or super().value(old, args)
 
     def loop(self, old: Loop) -> None:
-        twins, entering = self._twins[old], following_from(self.b.guard, TRUE)
+        repeats, entering = self._repeats[old], following_from(self.b.guard, TRUE)
         outer, self._checks = self._checks, []
         entering |= {test: TRUE for guard, test in outer if implies(self.b.guard, guard)}
         self.copies.update((c.inside, self.new(c.initial)) for c in old.carried)
-        for value in twins:
+        for value in repeats:
             self.copies[value] = super().value(value, self.all_new(value.args))
-        kept = self._keep(twins, entering)
+        kept = self._keep(repeats, entering)
         loop = self.open_loop(old)
         with self.b.inside(loop):
             self.block(old.body)
         loop.again = self.new(old.again)
         self.close_loop(old, loop)
         self._checks = outer
-        for twin, carried in kept:
-            carried.next = self.new(twin)
+        for repeat, carried in kept:
+            carried.next = self.new(repeat)
             loop.carried.append(carried)
 
-    def _keep(self, twins: dict[Value, Value], entering: Outcomes) -> list[tuple[Value, Carried]]:
+    def _keep(self, repeats: dict[Value, Value], entering: Outcomes) -> list[tuple[Value, Carried]]:
         kept = []
-        for value, twin in twins.items():
+        for value, repeat in repeats.items():
             first = self.new(value)
             if _is_worth_keeping(value):
-                kept.append((twin, carried := Carried.starting_at(first)))
+                kept.append((repeat, carried := Carried.starting_at(first)))
                 self._reused[value] = carried.inside
-            elif value.type is BOOL and twin in (TRUE, FALSE) and entering.get(first) is twin:
-                self._reused[value] = twin
+            elif value.type is BOOL and repeat in (TRUE, FALSE) and entering.get(first) is repeat:
+                self._reused[value] = repeat
         return kept

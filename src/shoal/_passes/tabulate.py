@@ -1,4 +1,4 @@
-"""Works out at compile time the dear values of a short loop that depend on the pass alone.
+"""Works out at compile time the costly values of a short loop that depend on the pass alone.
 
 Every sample would compute the same wave numbers, weights or coefficients. They become tables.
 """
@@ -55,11 +55,11 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
     body = _following(loop, repeatable, lambda value: _is_smooth(value, keeps_bits))
     read = {v for node in walk([loop]) if node not in body for v in operands(node)}
     floats = [value for value in body if value in read and value.type.kind == "f"]
-    dear = {v for v in floats if cost(pure_slice(loop.body, [v]) or []) >= OPS["lookup"].cost}
+    costly = {v for v in floats if cost(pure_slice(loop.body, [v]) or []) >= OPS["lookup"].cost}
     # Tabulate a cheap value too, if the kernel could round it differently: it may be part of a test
     # that keeps a costly value from its pole.
-    kept = [value for value in floats if value in dear or value not in repeatable]
-    if not dear or len(kept) > _MOST_TABLES:
+    kept = [value for value in floats if value in costly or value not in repeatable]
+    if not costly or len(kept) > _MOST_TABLES:
         return {}
     passes = _passes([value for value in body if value.args], nexts, tests)
     return {v: _Table(tuple(each[v] for each in passes), counter) for v in kept if passes}

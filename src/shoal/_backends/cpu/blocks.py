@@ -23,7 +23,7 @@ from shoal._ir.program import Param
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
-# If few lanes of a group take a dearer branch, they move into one vector for it.
+# If few lanes of a group take a costlier branch, they move into one vector for it.
 _WORTH_PACKING, _PACKED_VALUE = 100, 4
 
 

@@ -7,13 +7,13 @@ come to the lanes that have fallen idle, and setup and finish run under a mask.
 from shoal._backends.cpu.assembler import Regs, assign, constant, element_of, index, read
 from shoal._backends.cpu.blocks import Blocks
 from shoal._backends.cpu.loops import Looping
-from shoal._backends.cpu.refill import BREAK, Patience, held_values
+from shoal._backends.cpu.refill import BREAK, WasteLimit, held_values
 from shoal._ir.analysis import cost, varying_values
 from shoal._ir.counting import running_cost
 from shoal._ir.nodes import FALSE, Loop, Value
 from shoal._ir.program import Program
 
-_DEAREST = 2**40
+_COSTLIEST = 2**40
 
 
 class InPlace:
@@ -74,10 +74,10 @@ class InPlace:
     def _run(self, running: Regs) -> None:
         blocks, step, program = self._resumed(), self._step, self._program
         refill = BREAK + running_cost([*program.setup, *program.finish]) * blocks.lanes.copies
-        each, refill = (int(min(x, _DEAREST)) for x in (1 + running_cost(step.body), refill))
-        patience = Patience(blocks, running, each, each, refill, 0)
+        each, refill = (int(min(x, _COSTLIEST)) for x in (1 + running_cost(step.body), refill))
+        rule = WasteLimit(blocks, running, each, each, refill, 0)
         initial = {c: blocks.get(c.result) for c in step.carried}
-        assign(self._running, Looping(blocks, blocks.block, step, running, initial).emit(patience))
+        assign(self._running, Looping(blocks, blocks.block, step, running, initial).emit(rule))
         self._keep(blocks, running, [c.result for c in step.carried])
 
     def _keep(self, blocks: Blocks, mask: Regs, values: list[Value]) -> None:

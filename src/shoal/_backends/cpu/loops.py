@@ -16,7 +16,7 @@ _LIGHT_PASS, _FEWEST_SURE = 128, 16
 _MOST_AT_ONCE = 1024  # passes between two checks of the fuel
 
 
-class Patience(Protocol):
+class StopRule(Protocol):
     """A rule that may stop a loop while some lanes are still in it."""
 
     waits: bool  # whether it may go on after a lane has left
@@ -47,14 +47,14 @@ class Looping:
         self._count: _Count | None = None
         self._fuel = pass_cost(loop) * r.lanes.copies
 
-    def emit(self, patience: Patience | None = None) -> Regs:
+    def emit(self, rule: StopRule | None = None) -> Regs:
         """Emit the loop, and return the lanes that were still in it when `rule` stopped it.
 
         For those lanes, the loop's results are the values that their next pass starts with.
         """
         r, asm, loop = self._r, self._asm, self._loop
         if loop.again in r.varying:
-            if patience is None or patience.waits:
+            if rule is None or rule.waits:
                 self._keep_results()
             if (counting := counting_of(loop)) and counting.is_exact:
                 self._count = _Count(r, counting, read(self._state[counting.counter]))
@@ -70,8 +70,8 @@ class Looping:
                 still = running.narrow(own)
                 is_unfinished.set(shared)
                 go_on_if(shared)
-                if patience or loop.again in r.varying:
-                    go_on_if(patience.goes_on(still) if patience else asm.any(still))
+                if rule or loop.again in r.varying:
+                    go_on_if(rule.goes_on(still) if rule else asm.any(still))
         r.known.update((c.result, self._result(c)) for c in loop.carried)
         return r.each("and", running.get(), r.spread((is_unfinished.get(),)))
 

@@ -7,7 +7,7 @@ from shoal._ir.nodes import Loop, Value, loops, operands, values
 from shoal._ir.ops import LOCAL_OPS, MEMORY_OPS
 from shoal._ir.types import BOOL, I64, U64
 
-_DEAR_PASS = 96  # beside a costlier pass, the tiles cost little
+_COSTLY_PASS = 96  # beside a costlier pass, the tiles cost little
 # More arithmetic than this would waste too many lanes on a few passes.
 _LIGHT_WORK, _FEW_PASSES = 8, 16
 # Elements; in so short a row, samples that leave early do not wait long for the others.
@@ -36,7 +36,7 @@ class Map(NamedTuple):
 
 def map_of(loop: Loop, varying: set[Value], is_nested: bool) -> Map | None:
     is_local = any(value.op in LOCAL_OPS for value in values(loop.body))
-    if is_local or any(loops(loop.body)) or cost(loop.body) > _DEAR_PASS:
+    if is_local or any(loops(loop.body)) or cost(loop.body) > _COSTLY_PASS:
         return None
     body, uses, again = list(values(loop.body)), use_counts([loop]), loop.again
     counters = [c for c in loop.carried if uses[c.inside]]

@@ -19,8 +19,8 @@ from shoal._ir.program import Program
 # Costs are in operations on one vector. Breaking up a group costs some wrong guesses of branches,
 # and a little for each vector that goes through the pool. A sample then has its results scattered.
 BREAK, _POOLED_VECTOR, _POOLED_SAMPLE = 80, 4, 4
-# A second copy of a kernel's code doubles LLVM's time. A dear pass hardly notices the pool, unless
-# it reads memory that is cheaper to read in step.
+# A second copy of a kernel's code doubles LLVM's time. A costly pass hardly notices the pool,
+# unless it reads memory that is cheaper to read in step.
 _LIGHT_PASS, LIGHT_KERNEL, _LARGE_KERNEL = 400, 1000, 3000
 
 
@@ -100,10 +100,10 @@ class Refill:
             self._waiting.push(blocks, self._waiting.values)
             return self._break_up(blocks, mask, running)
         each = _POOLED_SAMPLE + cost(usual(finish)) // self._lanes.width
-        patience = Patience(
+        rule = WasteLimit(
             blocks, running, self._pass_in_step, self._pass_staggered, self._break, each
         )
-        running = Looping(blocks, blocks.block, step, running, initial).emit(patience)
+        running = Looping(blocks, blocks.block, step, running, initial).emit(rule)
         with asm.when(asm.any(running)):
             self._waiting.push(blocks, self._waiting.values)
             self._waiting.keep(running)
@@ -111,12 +111,12 @@ class Refill:
             blocks.block(finish, ended)
 
     def _resume(self) -> None:
-        step, dear = self._step, self._pass_staggered
+        step, each_pass = self._step, self._pass_staggered
         blocks = Blocks(self._frame, self._lanes, self._shared.known, varying=self._staggered)
         mask = self._waiting.pop(blocks)
-        patience = Patience(blocks, mask, dear, dear, self._break, 0)
+        rule = WasteLimit(blocks, mask, each_pass, each_pass, self._break, 0)
         initial = {c: blocks.get(c.result) for c in step.carried}
-        running = Looping(blocks, blocks.block, step, mask, initial).emit(patience)
+        running = Looping(blocks, blocks.block, step, mask, initial).emit(rule)
         self._waiting.push(blocks, (c.result for c in step.carried))
         self._break_up(blocks, mask, running)
 
@@ -137,7 +137,7 @@ class Refill:
         return Blocks(self._frame, lanes, self._shared.known, varying=self._staggered)
 
 
-class Patience:
+class WasteLimit:
     """The rule that stops a group once its idle lanes have cost as much as breaking it up.
 
     That cost is `fixed`, plus `each` for every lane that still runs. A pass costs a vector `here`,

@@ -1,4 +1,4 @@
-"""Moves a dear rare branch into a function, which all branches with the same text share.
+"""Moves a costly rare branch into a function, which all branches with the same text share.
 
 A solver may have a hundred sines, and NVRTC would compile the reduction of huge angles for each.
 It may also predicate a short branch, whose instructions then take their time in every pass.
@@ -14,7 +14,7 @@ from shoal._ir.nodes import Block, Node, Value
 from shoal._ir.ops import MEMORY_OPS
 
 # For plain arithmetic, and for a branch with a division, a root or a function in it.
-_WORTH_A_CALL, _WORTH_IF_DEAR = 80, 20
+_WORTH_A_CALL, _WORTH_IF_COSTLY = 80, 20
 
 
 def inputs_of(branch: Branch) -> list[Value] | None:
@@ -23,8 +23,8 @@ def inputs_of(branch: Branch) -> list[Value] | None:
         return None
     nodes: Block = list(_nodes(branch))
     is_pure = all(isinstance(v, Value) and v.args and v.op not in MEMORY_OPS for v in nodes)
-    is_dear = any(cost([node]) > 1 for node in nodes)
-    if not is_pure or cost(nodes) < (_WORTH_IF_DEAR if is_dear else _WORTH_A_CALL):
+    is_costly = any(cost([node]) > 1 for node in nodes)
+    if not is_pure or cost(nodes) < (_WORTH_IF_COSTLY if is_costly else _WORTH_A_CALL):
         return None
     return [value for value in free_values(nodes) if value is not branch.guard]
 

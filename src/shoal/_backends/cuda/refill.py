@@ -37,7 +37,7 @@ _TINY_PASS = 16  # a round of passes this cheap is unrolled in full
 _IDLE_FOR_BRANCHES, _IDLE_IN_STEP = 7, 22
 # How long a round of a counted loop goes on after its first sample has ended.
 _MAX_OVERRUN = 16
-_DEAREST_FORECAST = 400
+_COSTLIEST_FORECAST = 400
 # Bytes of shared memory that `LongestFirst` takes.
 _SORTING_ROOM = 8704
 
@@ -47,7 +47,7 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
     refill_cost = _DEALING_COST + cost(usual([*program.setup, *program.finish]))
     length = max(1, min(_MAX_ROUND, _WORK_PER_REFILL * refill_cost // (1 + cost(usual([step])))))
     length += -length % UNROLLED if length > _SHORT_ROUND else 0
-    is_plain = step in out.gatherings
+    is_plain = step in out.collective
     counting = counting_of(step) if step.counts and not is_plain else None
     sorts = counting is not None and _forecast(out, program, step, counting, length)
     if sorts:
@@ -71,9 +71,10 @@ def refill(out: Statements, program: Program, step: Loop) -> bool:
     with out.braces("while (true)"):
         with out.braces(f"if ({asks})"):
             out.write("const bool has_ended = occupied && !running;")
-            gathers = not out.gatherings.isdisjoint(program.finish)
-            with out.scope("if (__any_sync(~0u, has_ended))" if gathers else "if (has_ended)"):
-                out.block(program.finish, ["has_ended"] * gathers)
+            is_collective = not out.collective.isdisjoint(program.finish)
+            test = "__any_sync(~0u, has_ended)" if is_collective else "has_ended"
+            with out.scope(f"if ({test})"):
+                out.block(program.finish, ["has_ended"] * is_collective)
                 out.write("occupied = running;")
             if is_small:
                 _brief_samples(out, program, step, length, inputs)
@@ -101,7 +102,7 @@ def _forecast(
     """Defines a function that tells a sample's number of passes, if that is cheap to work out."""
     roots = [counting.counter.initial, counting.bound, step.enter]
     block = pure_slice(program.setup, roots)
-    if not block or cost(block) > _DEAREST_FORECAST:
+    if not block or cost(block) > _COSTLIEST_FORECAST:
         return False
     start, bound, enters = map(out.name, roots)
     with out.scope("auto forecast = [&](const long long position)", ";"):
@@ -150,9 +151,9 @@ def _plain_round(out: Statements, step: Loop, length: int) -> None:
     longest = max(length, most_passes(step))
     passes = f"dealer.is_spent() ? {longest} : {length}" if length <= _SHORT_ROUND else length
     out.write(f"const int passes = {passes};")
-    if step in out.gatherings:
+    if step in out.collective:
         with out.scope("for (int pass = 0; pass < passes && __any_sync(~0u, running); ++pass)"):
-            out.gathered_pass(step, "running")
+            out.collective_pass(step, "running")
     elif length > _SHORT_ROUND:
         _round_of(out, step, length, length if pass_cost(step) <= _TINY_PASS else UNROLLED)
     else:

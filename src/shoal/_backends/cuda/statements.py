@@ -30,12 +30,12 @@ class Statements(Writer):
         super().__init__(depth, loads_are_pure)
         # The accesses that all lanes of a warp make together, idle ones too, and the loops around
         # them.
-        self.gatherings: set[Node] = set()
+        self.collective: set[Node] = set()
         self._uses = uses
 
     def block(self, block: Block, needed: Sequence[str] = ()) -> None:
         """Write a block. Lanes for which `needed` does not hold go through it without effect."""
-        self._parts(branched(block, self._uses, _WORTH_SKIPPING, self.gatherings), TRUE, needed)
+        self._parts(branched(block, self._uses, _WORTH_SKIPPING, self.collective), TRUE, needed)
 
     def one_pass(self, loop: Loop, again: str) -> None:
         """A pass of a loop whose variables are held under the names of its results."""
@@ -43,7 +43,7 @@ class Statements(Writer):
         self.block(loop.body)
         self._carry_on(loop, again)
 
-    def gathered_pass(self, loop: Loop, again: str) -> None:
+    def collective_pass(self, loop: Loop, again: str) -> None:
         """As `one_pass`, but lanes that have left the loop go through it too, without effect."""
         self.assign([(c.inside, c.result) for c in loop.carried])
         self.block(loop.body, [again])
@@ -129,9 +129,9 @@ class Statements(Writer):
         self.assign([(c.result, c.initial) for c in loop.carried])
         again, counting = f"again{self._depth}", counting_of(loop)
         start = f"bool {again} = {' & '.join([*needed, self.name(loop.enter)])}"
-        if loop in self.gatherings:
+        if loop in self.collective:
             with self.braces(f"for ({start}; __any_sync(__activemask(), {again});)"):
-                self.gathered_pass(loop, again)
+                self.collective_pass(loop, again)
                 self.spend(loop)
         elif counting and counting.is_exact:
             most, unrolled = most_passes(loop), UNROLLED if is_unrollable(loop, counting) else 1

@@ -50,7 +50,7 @@ class Tiles:
         found = (*_stretches(program.setup, own), *_stretches(program.finish, own))
         self._stretches = [each for each in found if each.first.attr not in walked]
         elements = sum(len(each.slots) for each in self._stretches)
-        # A dear loop hides the accesses, and has better uses for the registers.
+        # A costly loop hides the accesses, and has better uses for the registers.
         is_hidden = program.step and cost(usual([program.step])) > _COST_TO_HIDE * elements
         if self.size > room or is_hidden:
             self._stretches = []
@@ -140,4 +140,4 @@ def _route(out: Statements, stretch: _Stretch, pitch: int) -> None:
         else:
             out.accesses[access] = f"is_tiled ? {held} : $ok ? {plain} : 0"
     if not is_load:
-        out.gatherings.update(stretch.slots)
+        out.collective.update(stretch.slots)

@@ -68,11 +68,11 @@ class Windows:
         walking = {access for row in self._rows for access in row.accesses if row.walk(access)}
         for loop in self._body:
             if isinstance(loop, Loop):
-                out.gatherings.update(_gatherings(loop, walking))
+                out.collective.update(_collective_nodes(loop, walking))
         for row in self._rows:
             type, width = stored_type(accessed_type(row.accesses[0])), self._width(row)
             array, names = f"({type}*)launch.{row.accesses[0].attr}", _names(row)
-            is_outbox = row.use == "WRITE" and not out.gatherings.isdisjoint(row.accesses)
+            is_outbox = row.use == "WRITE" and not out.collective.isdisjoint(row.accesses)
             kind = (
                 f"Outbox<{type}, {width}>"
                 if is_outbox
@@ -111,7 +111,7 @@ def _names(row: _Row) -> list[str]:
     return [f"window{row.accesses[0].attr.operand}_{way}" for way in range(row.ways)]
 
 
-def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
+def _collective_nodes(loop: Loop, walking: set[Value]) -> list[Node]:
     """The loops and accesses that idle lanes go through too, to help move the windows.
 
     A few lanes would be slow to move theirs alone.

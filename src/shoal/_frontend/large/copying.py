@@ -28,15 +28,15 @@ def _copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str)
         return
     if cases := cases_of(t, source):
         for chosen, case in cases:
-            with t.b.under(t.b.both(t.b.guard, chosen)), buffers.vouched_for(t, source):
+            with t.b.under(t.b.both(t.b.guard, chosen)), buffers.checked_once(t, source):
                 _copy(t, target, case, convert, op)
         return
     shape, marks = lengths.shape_of(t, target), (t.b.mark(), t.placing.mark())
     shared = memory_of(source).intersection(buffers.parts_of(target.buffer))
-    if not _sweep(t, target, making.reader(t, source, shape), convert, op, shared):
+    if not _copy_in_order(t, target, making.reader(t, source, shape), convert, op, shared):
         t.b.rewind(marks[0])
         t.placing.rewind(marks[1])
-        _sweep(t, target, making.reader(t, snapshot(t, source), shape), convert, op, set())
+        _copy_in_order(t, target, making.reader(t, snapshot(t, source), shape), convert, op, set())
 
 
 def snapshot(t: Tracer, array: Table) -> Table:
@@ -44,7 +44,7 @@ def snapshot(t: Tracer, array: Table) -> Table:
     return making.built(t, shape, array.dtype, making.reader(t, array, shape))
 
 
-def _sweep(
+def _copy_in_order(
     t: Tracer,
     target: Table,
     read: Callable[[Index], Number],

@@ -124,7 +124,7 @@ def deferred(
     for each in operands:
         buffers.require_usable(t, each)
     sources = list(set().union(*map(memory_of, operands)))
-    # Rows lie far apart, so they are dearer to read again than the lane's own memory is.
+    # Rows lie far apart, so they are costlier to read again than the lane's own memory is.
     is_near = all(isinstance(each, Own) or each.role is Role.TABLE for each in sources)
     buffer = _deferred(t, shape, dtype, formula, origin, sources, is_free and is_near)
     for source in sources:

@@ -14,8 +14,6 @@ from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loo
 from shoal._ir.ops import COMPARISONS, is_pythons
 from shoal._ir.program import Function
 from shoal._ir.types import BOOL, F64, I64, U64
-from shoal._passes.python_ints.calm import Calm, calm_form
-from shoal._passes.python_ints.doubts import any_doubt, any_outside, doubt_of
 from shoal._passes.python_ints.intervals import INT64, Interval, Intervals
 from shoal._passes.python_ints.needs import (
     ALL,
@@ -27,7 +25,9 @@ from shoal._passes.python_ints.needs import (
     needs_of,
     of_operands,
 )
+from shoal._passes.python_ints.overflow_tests import any_may_wrap, any_outside, overflow_test
 from shoal._passes.python_ints.reports import Reports
+from shoal._passes.python_ints.safe_bounds import SafeBounds, safe_bounds_of
 from shoal._passes.python_ints.wide import SHARP_BITS, Integer, Wide
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import pruned
@@ -66,7 +66,7 @@ class _Lowering(Rewriter):
         super().__init__()
         self._intervals, self._needs = intervals, needs_of(function, intervals)
         self.reports, self._outermost = Reports(self.b, function, intervals), set(function.body)
-        self._doubtful: dict[Value, Integer] = {}
+        self._oversized: dict[Value, Integer] = {}
         # Variables that carry an overflow flag, and no estimate.
         self._flagged: set[Value] = set()
         self._must_be_finite = finite_floats(function, intervals)
@@ -110,13 +110,15 @@ class _Lowering(Rewriter):
         )
 
     def _integer(self, old: Value) -> Integer:
-        return self._doubtful.get(old) or Integer(self.new(old), self._intervals[old].within(INT64))
+        if x := self._oversized.get(old):
+            return x
+        return Integer(self.new(old), self._intervals[old].within(INT64))
 
     def value(self, old: Value, args: list[Value]) -> Value:
         for arg in self._fitting_operands(old):
             self.require_fit(arg)
         is_oversized = self._intervals.is_oversized(old)
-        if not (is_oversized or is_pythons(old)) and self._doubtful.keys().isdisjoint(old.args):
+        if not (is_oversized or is_pythons(old)) and self._oversized.keys().isdisjoint(old.args):
             return super().value(old, args)
         operands = [self._operand(old, arg) for arg in old.args if arg.type is I64]
         new = self._result(old, args, operands)
@@ -139,31 +141,31 @@ class _Lowering(Rewriter):
             return const(I64, old.attr.number)
         if op in COMPARISONS and (outcome := _settled(op, *(x.interval for x in operands))):
             return outcome
-        doubt = any_doubt(b, operands)
-        if doubt is not FALSE and self._is_unsigned(old):
+        may_wrap = any_may_wrap(b, operands)
+        if may_wrap is not FALSE and self._is_unsigned(old):
             words = [b.cast(arg, U64) for arg in args]
             result = words[0] if op == "cast" else self._plain(old, words)
             return b.cast(result, old.type)
         usual, x = self._plain(old, args), operands[0]
-        if doubt is FALSE:
+        if may_wrap is FALSE:
             return usual
         if op in COMPARISONS:
             return self._comparison(old, usual, *operands)
         if is_to_float(old):
             if not implies(old.guard, old.args[0].guard):  # where paths meet, all are converted
-                doubt = b.both(self.new(old.args[0].guard), doubt)
-            return self._unless(doubt, usual, lambda wide: self._as_float(wide, old, x))
+                may_wrap = b.both(self.new(old.args[0].guard), may_wrap)
+            return self._unless(may_wrap, usual, lambda wide: self._as_float(wide, old, x))
         if op == "abs":
 
             def magnitude(wide: Wide) -> Value:
                 is_negative = b.emit("lt", self._size(wide, old, x), const(F64, 0))
                 return b.emit("select", is_negative, b.emit("neg", x.low), x.low)
 
-            return self._unless(doubt, usual, magnitude)
+            return self._unless(may_wrap, usual, magnitude)
         needs_all = next(of_operands(old, self._needs[old], self._intervals))[1] == ALL
         if op in ("shr", "quot", "rem") and needs_all:
             return self._unless(
-                doubt, usual, lambda wide: self._divide(wide, old, x, args[1], usual)
+                may_wrap, usual, lambda wide: self._divide(wide, old, x, args[1], usual)
             )
         return usual
 
@@ -182,20 +184,20 @@ class _Lowering(Rewriter):
         return b.emit("select", b.emit("lt", args[1], const(type, 64)), result, beyond)
 
     def _comparison(self, old: Value, usual: Value, x: Integer, y: Integer) -> Value:
-        b, op, doubt = self.b, old.op, any_doubt(self.b, (x, y))
-        large = x if y.doubt is FALSE else y if x.doubt is FALSE else None
+        b, op, may_wrap = self.b, old.op, any_may_wrap(self.b, (x, y))
+        large = x if y.may_wrap is FALSE else y if x.may_wrap is FALSE else None
         if large and large.is_sure and (op in ("eq", "ne") or large.interval.low >= INT64.low):
             holds = getattr(operator, op)(large is x, large is y)
-            return b.emit("select", doubt, const(BOOL, holds), usual)
+            return b.emit("select", may_wrap, const(BOOL, holds), usual)
         if op in ("eq", "ne"):  # if the low words differ, so do the integers
-            doubt = b.emit("and", doubt, b.emit("eq", x.low, y.low))
+            may_wrap = b.emit("and", may_wrap, b.emit("eq", x.low, y.low))
 
         def by_difference(wide: Wide) -> Value:
             low, interval = b.emit("sub", x.low, y.low), Interval.of_bits(1024)
             difference = Integer(low, interval, TRUE, "sub", (x, y), is_sure=False)
             return b.emit(op, self._size(wide, old, difference), const(F64, 0))
 
-        return self._unless(doubt, usual, by_difference)
+        return self._unless(may_wrap, usual, by_difference)
 
     def _size(self, wide: Wide, user: Value, x: Integer) -> Value:
         size = wide.size(x)
@@ -228,44 +230,44 @@ class _Lowering(Rewriter):
     def _note(self, old: Value, low: Value, operands: list[Integer]) -> None:
         b, interval = self.b, self._intervals[old]
         if interval.is_unsigned:
-            self._doubtful[old] = Integer(
+            self._oversized[old] = Integer(
                 low, interval, b.emit("lt", low, const(I64, 0)), "unsigned"
             )
             return
         if old.op == "rem":  # a remainder is smaller than its divisor, which fits
             return
         if old.op == "big":
-            self._doubtful[old] = Integer(low, interval, TRUE, "big", (), old.attr.number)
+            self._oversized[old] = Integer(low, interval, TRUE, "big", (), old.attr.number)
             return
         detail: Value | int = 0
         if old.op == "select":
             detail, is_sure = self.new(old.args[0]), all(x.is_sure for x in operands)
-            doubt = b.emit("select", detail, *(x.doubt for x in operands))
+            may_wrap = b.emit("select", detail, *(x.may_wrap for x in operands))
         else:
             operands = operands[1:] if old.op == "power" else operands
-            doubt, is_sure = doubt_of(b, old.op, low, operands)
-        if doubt is FALSE:
+            may_wrap, is_sure = overflow_test(b, old.op, low, operands)
+        if may_wrap is FALSE:
             return
         depth = 1 + max(x.depth for x in operands)
-        x = Integer(low, interval, doubt, old.op, tuple(operands), detail, depth, is_sure)
+        x = Integer(low, interval, may_wrap, old.op, tuple(operands), detail, depth, is_sure)
         if depth > _MAX_DEPTH:
-            estimate = self._unless(doubt, b.cast(low, F64), lambda wide: wide.size(x))
-            x = Integer(low, interval, doubt, "estimated", (), estimate, is_sure=is_sure)
-        self._doubtful[old] = x
+            estimate = self._unless(may_wrap, b.cast(low, F64), lambda wide: wide.size(x))
+            x = Integer(low, interval, may_wrap, "estimated", (), estimate, is_sure=is_sure)
+        self._oversized[old] = x
 
-    def _unless(self, doubt: Value, usual: Value, work: Callable[[Wide], Value]) -> Value:
+    def _unless(self, may_wrap: Value, usual: Value, work: Callable[[Wide], Value]) -> Value:
         """`usual`, or the result of `work` in a rare branch where an overflow is suspected."""
         b = self.b
-        if doubt is FALSE:
+        if may_wrap is FALSE:
             return usual
-        is_special = b.both(b.guard, b.emit("rarely", doubt))
+        is_special = b.both(b.guard, b.emit("rarely", may_wrap))
         with b.under(is_special):
             special = work(self._wide())
-        return special if doubt is TRUE else b.emit("select", is_special, special, usual)
+        return special if may_wrap is TRUE else b.emit("select", is_special, special, usual)
 
     def require_fit(self, old: Value) -> None:
         """Report the samples under the present guard for which an integer does not fit."""
-        if (x := self._doubtful.get(old)) is None:
+        if (x := self._oversized.get(old)) is None:
             return
         if x.interval.low > INT64.high or x.interval.high < INT64.low:
             self.reports.refuse_if_all_fail(old)
@@ -275,39 +277,41 @@ class _Lowering(Rewriter):
             return TRUE
 
         if x.is_sure:
-            self.reports.unless(self.b.emit("not", x.doubt), old)
+            self.reports.unless(self.b.emit("not", x.may_wrap), old)
         else:
-            self._unless(x.doubt, TRUE, test)
+            self._unless(x.may_wrap, TRUE, test)
 
     def loop(self, old: Loop) -> None:
-        calm = calm_form(old, self._intervals, self._needs) if old in self._outermost else None
-        if calm:
-            self._two_loops(old, calm)
+        safe = safe_bounds_of(old, self._intervals, self._needs) if old in self._outermost else None
+        if safe:
+            self._two_loops(old, safe)
         else:
             self._one_loop(old)
 
-    def _two_loops(self, old: Loop, calm: Calm) -> None:
+    def _two_loops(self, old: Loop, safe: SafeBounds) -> None:
         """Copy a loop twice: without overflow tests, and with them in a rare branch."""
-        b, intervals, doubtful = self.b, self._intervals, self._doubtful
+        b, intervals, oversized = self.b, self._intervals, self._oversized
         with b.under(TRUE):
-            wild = any_outside(b, [(self._integer(v), bound) for v, bound in calm.bounds.items()])
-        self._intervals = calm.intervals
-        self._doubtful = {v: x for v, x in doubtful.items() if v not in calm.bounds}
-        with b.under(b.both(b.guard, b.negation(wild))):
+            bounds = [(self._integer(v), bound) for v, bound in safe.bounds.items()]
+            unsafe = any_outside(b, bounds)
+        self._intervals = safe.intervals
+        self._oversized = {v: x for v, x in oversized.items() if v not in safe.bounds}
+        with b.under(b.both(b.guard, b.negation(unsafe))):
             self._one_loop(old)
         usual = [self.new(c.result) for c in old.carried]
-        self._intervals, self._doubtful = intervals, doubtful
-        with b.under(b.both(b.guard, b.emit("rarely", wild))):
+        self._intervals, self._oversized = intervals, oversized
+        with b.under(b.both(b.guard, b.emit("rarely", unsafe))):
             self._one_loop(old)
         with b.under(TRUE):
             for c, result in zip(old.carried, usual, strict=True):
-                low = b.emit("select", wild, self.new(c.result), result)
+                low = b.emit("select", unsafe, self.new(c.result), result)
                 self.copies[c.result] = low
                 self._flagged.discard(c.result)
-                if x := doubtful.get(c.result):
-                    doubt, either = b.emit("and", wild, x.doubt), (x, Integer(result, INT64))
-                    doubtful[c.result] = replace(
-                        x, low=low, doubt=doubt, op="select", operands=either, detail=wild
+                if x := oversized.get(c.result):
+                    may_wrap = b.emit("and", unsafe, x.may_wrap)
+                    either = x, Integer(result, INT64)
+                    oversized[c.result] = replace(
+                        x, low=low, may_wrap=may_wrap, op="select", operands=either, detail=unsafe
                     )
 
     def _one_loop(self, old: Loop) -> None:
@@ -345,8 +349,8 @@ class _Lowering(Rewriter):
             if self._needs[variable.inside] == SIZE:
                 return self._wide().estimate(x)
             if x.is_sure:
-                return x.doubt
-            return self._unless(x.doubt, FALSE, lambda wide: b.emit("not", wide.fits(x)))
+                return x.may_wrap
+            return self._unless(x.may_wrap, FALSE, lambda wide: b.emit("not", wide.fits(x)))
 
     def _note_variable(self, old: Value, companion: Value | None) -> None:
         b, low, interval = self.b, self.new(old), self._intervals[old]
@@ -355,12 +359,12 @@ class _Lowering(Rewriter):
         if companion is None:
             self._note(old, low, [])
         elif companion.type is F64:
-            doubt = b.emit("not", b.emit("lt", b.emit("abs", companion), const(F64, 2.0**62)))
-            self._doubtful[old] = Integer(
-                low, interval, doubt, "estimated", (), companion, is_sure=False
+            may_wrap = b.emit("not", b.emit("lt", b.emit("abs", companion), const(F64, 2.0**62)))
+            self._oversized[old] = Integer(
+                low, interval, may_wrap, "estimated", (), companion, is_sure=False
             )
         else:
-            self._doubtful[old] = Integer(low, interval, companion, "lost")
+            self._oversized[old] = Integer(low, interval, companion, "lost")
             self._flagged.add(old)
 
 

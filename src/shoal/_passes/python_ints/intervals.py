@@ -16,10 +16,10 @@ _MOST = 2**48
 # Stands for no bound. It is beyond any float, and keeps the arithmetic here short.
 _ENDLESS = 2**1030
 # The thresholds to which a growing interval is widened.
-_RUNGS = (0, 1, 2**32 - 1, 2**50 - 1, 2**63 - 1, 2**64 - 1, _ENDLESS)
+_THRESHOLDS = (0, 1, 2**32 - 1, 2**50 - 1, 2**63 - 1, 2**64 - 1, _ENDLESS)
 _NARROWINGS = 4
 # A limit that moves with its variable would let it creep upwards for ever.
-_MOST_LIMITED_SWEEPS = 16
+_MOST_LIMITED_ROUNDS = 16
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
@@ -97,11 +97,11 @@ class Intervals:
         self._tallies: dict[Carried, tuple[list[Value], list[tuple[Value, Value]]]] = {}
         self._order = list(self._in_order(block, ()))
         # Widen until the intervals hold every loop's variables. Narrowing keeps that true.
-        sweeps = 0
-        while self._sweep(widens=True, obeys_limits=sweeps < _MOST_LIMITED_SWEEPS):
-            sweeps += 1
+        rounds = 0
+        while self._update_all(widens=True, obeys_limits=rounds < _MOST_LIMITED_ROUNDS):
+            rounds += 1
         for _ in range(_NARROWINGS):
-            if not self._sweep(widens=False):
+            if not self._update_all(widens=False):
                 break
 
     def __getitem__(self, value: Value) -> Interval:
@@ -131,7 +131,7 @@ class Intervals:
                 self._around[node] = around
                 yield node
 
-    def _sweep(self, widens: bool, obeys_limits: bool = True) -> bool:
+    def _update_all(self, widens: bool, obeys_limits: bool = True) -> bool:
         found, has_changed = self._found, False
         for value in self._order:
             before = found.get(value)
@@ -164,9 +164,9 @@ class Intervals:
         before = self[c.inside]
         low, high = Interval.around(*before, *self[c.initial], *self[c.next])
         if high > before.high:
-            high = next(rung for rung in _RUNGS if rung >= high)
+            high = next(threshold for threshold in _THRESHOLDS if threshold >= high)
         if low < before.low:
-            low = next(~rung for rung in (-1, *_RUNGS) if ~rung <= low)
+            low = next(~threshold for threshold in (-1, *_THRESHOLDS) if ~threshold <= low)
         return Interval.around(low, high)
 
     def _narrowed(self, c: Carried) -> Interval:

@@ -38,10 +38,10 @@ class Reports:
         pending += (
             value for loop in (loops(function.body) if users else ()) for value in growing(loop)
         )
-        self._may_not_wrap: set[Value] = set()
+        self._must_not_wrap: set[Value] = set()
         while pending:
-            if (value := pending.pop()) not in self._may_not_wrap:
-                self._may_not_wrap.add(value)
+            if (value := pending.pop()) not in self._must_not_wrap:
+                self._must_not_wrap.add(value)
                 pending += users[value]
 
     def unless(self, holds: Value, culprit: Value) -> None:
@@ -49,7 +49,7 @@ class Reports:
         b = self._b
         if holds is TRUE:
             return
-        if culprit in self._may_not_wrap:
+        if culprit in self._must_not_wrap:
             b.emit("check", holds, attr=self._blame(culprit))
             return
         wraps = b.both(b.guard, b.negation(holds))
@@ -59,7 +59,7 @@ class Reports:
 
     def refuse_if_all_fail(self, culprit: Value) -> None:
         """Refuse the kernel if every sample would fail on this int, which is sure not to fit."""
-        if self._b.is_unconditional and culprit in self._may_not_wrap:
+        if self._b.is_unconditional and culprit in self._must_not_wrap:
             _, message, where = self._sites[self._blame(culprit)]
             raise CompileError(f"{message[0].upper()}{message[1:]}.\n{where}")
 

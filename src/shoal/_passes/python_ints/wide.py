@@ -23,7 +23,7 @@ SHARP_BITS, _LASTING_BITS = 108, 90
 class Integer:
     """A Python int as its low 64 bits, with what is needed to recover the rest.
 
-    It fits int64 unless `may_overflow` holds. If `is_sure`, it does not fit where that holds.
+    It fits int64 unless `may_wrap` holds. If `is_sure`, it does not fit where that holds.
 
     It is the result of `op` on the `operands`, or else `op` is "fitting", "unsigned", "big",
     "estimated" or "lost". `detail` is a select's condition, a big number, or the estimate.
@@ -31,7 +31,7 @@ class Integer:
 
     low: Value
     interval: Interval
-    doubt: Value = FALSE
+    may_wrap: Value = FALSE
     op: str = "fitting"
     operands: tuple["Integer", ...] = ()
     detail: Value | int = 0
@@ -63,7 +63,7 @@ class Wide:
     def fits(self, x: Integer) -> Value:
         """Whether it fits int64. A wrapped low word is off by 2**64, which no rounding can hide."""
         if x.is_sure:
-            return self._e("not", x.doubt)
+            return self._e("not", x.may_wrap)
         return self._is_below(self._e("sub", self.estimate(x), self._float(x.low)), 63)
 
     def estimate(self, x: Integer) -> Value:
@@ -88,7 +88,7 @@ class Wide:
                 self.may_fail |= not self._trusts_estimates
                 return x.detail
             case "lost":
-                return self._if_known(e("not", x.doubt), self._float(x.low))
+                return self._if_known(e("not", x.may_wrap), self._float(x.low))
             case "select":
                 return e("select", x.detail, *map(self.estimate, operands))
             case "add" | "sub":
@@ -108,8 +108,8 @@ class Wide:
         high, is_known = self.high(x)
         is_known = e("and", is_known, self._fit_two_words(*operands))
         if x.op == "and":  # a mask may have removed the overflow
-            high = e("select", x.doubt, high, e("shr", x.low, 63))
-            is_known = e("or", is_known, e("not", x.doubt))
+            high = e("select", x.may_wrap, high, e("shr", x.low, 63))
+            is_known = e("or", is_known, e("not", x.may_wrap))
         return self._if_known(is_known, self._joined(high, x.low))
 
     def _sum(self, x: Integer) -> Value:

@@ -39,16 +39,16 @@ class Findings:
 def survey(block: Block) -> Findings:
     """Assume every guess about the loops, and drop those that fail until the rest hold up."""
     wanted = _wanted(block)
-    hopes = {
+    assumed = {
         loop: guesses(loop, [c for c in loop.carried if c.inside in wanted])
         for loop in loops(block)
     }
     for _ in range(_MAX_SURVEYS):
-        attempt = _Survey(wanted, hopes)
+        attempt = _Survey(wanted, assumed)
         attempt.block(block)
         if attempt.is_sound:
             return attempt.findings
-    attempt = _Survey(wanted, {loop: [] for loop in hopes})
+    attempt = _Survey(wanted, {loop: [] for loop in assumed})
     attempt.block(block)
     return attempt.findings
 
@@ -98,9 +98,9 @@ class _Pass:
 class _Survey:
     """One walk over a function. Its findings hold if it `is_sound`: no guess was refuted."""
 
-    def __init__(self, wanted: set[Value], hopes: dict[Loop, list[Guess]]) -> None:
+    def __init__(self, wanted: set[Value], assumed: dict[Loop, list[Guess]]) -> None:
         self.findings, self.is_sound = Findings(), True
-        self._wanted, self._hopes = wanted, hopes
+        self._wanted, self._assumed = wanted, assumed
         self._prover, self._pass = Prover(), _Pass([])
 
     def block(self, block: Block) -> None:
@@ -192,17 +192,17 @@ class _Survey:
 
         # No failed sample starts a pass, so every check before it counts.
         self._go_under(loop.enter)
-        hopes = [each for each in self._hopes[loop] if holds(each.claim, lambda c: c.initial)]
-        self._pass = _Pass([*prover.premises, self._start(list(variables), hopes)])
+        assumed = [each for each in self._assumed[loop] if holds(each.claim, lambda c: c.initial)]
+        self._pass = _Pass([*prover.premises, self._start(list(variables), assumed)])
         self.block(loop.body)
 
         self._find_inclusive_test(loop)
         self._go_under(TRUE)
-        lasting = [each for each in hopes if each.lasts and holds(each.claim, lambda c: c.next)]
+        lasting = [each for each in assumed if each.lasts and holds(each.claim, lambda c: c.next)]
         self._go_under(loop.again)
-        self._hopes[loop] = [
+        self._assumed[loop] = [
             each
-            for each in hopes
+            for each in assumed
             if each in lasting
             or (
                 prover.proves(each.stride.mapped(prover.form))
@@ -210,7 +210,7 @@ class _Survey:
                 else holds(each.claim, lambda c: c.next)
             )
         ]
-        self.is_sound &= len(self._hopes[loop]) == len(hopes)
+        self.is_sound &= len(self._assumed[loop]) == len(assumed)
         outer.can_fail |= self._pass.can_fail
         self._pass = outer
         self._finish(loop, lasting)
@@ -224,9 +224,9 @@ class _Survey:
                 if test.args[1] not in defined_in([loop]) and self._prover.proves(room):
                     self.findings.inclusive[loop] = test
 
-    def _start(self, variables: list[Value], hopes: list[Guess]) -> Premises:
+    def _start(self, variables: list[Value], assumed: list[Guess]) -> Premises:
         prover, premises = self._prover, Premises()
-        facts = [each.claim.mapped(prover.form) for each in hopes]
+        facts = [each.claim.mapped(prover.form) for each in assumed]
         for fact in reversed(facts):
             premises.add(fact)
         for value in variables:

@@ -18,14 +18,16 @@ _SIZES = (30, 20, 14)
 _MOST_COST = 150
 
 
-class Calm(NamedTuple):
+class SafeBounds(NamedTuple):
     """Bounds on values from before a loop that rule out overflow, and the intervals under them."""
 
     bounds: dict[Value, Interval]
     intervals: Intervals
 
 
-def calm_form(loop: Loop, intervals: Intervals, needs: Mapping[Value, int]) -> Calm | None:
+def safe_bounds_of(
+    loop: Loop, intervals: Intervals, needs: Mapping[Value, int]
+) -> SafeBounds | None:
     if cost(loop.body) > _MOST_COST or any(value.op in MEMORY_OPS for value in values(loop.body)):
         return None
     # The copy in the rare branch is never refilled, which would hurt a loop that does not count.
@@ -41,7 +43,7 @@ def calm_form(loop: Loop, intervals: Intervals, needs: Mapping[Value, int]) -> C
         bounds = {v: bound for v, bound in small.items() if bound != given[v] and v.type is I64}
         within = Intervals([loop], {}, given | bounds)
         if not any(map(within.is_oversized, large)):
-            return Calm(bounds, within)
+            return SafeBounds(bounds, within)
     return None
 
 

@@ -20,7 +20,7 @@ _LEAST_STEPS = 5
 _OF_FORMULAS = ("add", "sub", "mul", "neg")
 
 
-class Doubt(NamedTuple):
+class OverflowTest(NamedTuple):
     """A run-time test for overflow: the result fits int64 unless `holds` is true.
 
     If the test `is_sure` it gives no false alarms, so the result does not fit where it holds.
@@ -30,29 +30,31 @@ class Doubt(NamedTuple):
     is_sure: bool = True
 
 
-def any_doubt(b: Builder, operands: Sequence[Integer]) -> Value:
-    doubt = FALSE
+def any_may_wrap(b: Builder, operands: Sequence[Integer]) -> Value:
+    may_wrap = FALSE
     for x in operands:
-        doubt = b.emit("or", doubt, x.doubt)
-    return doubt
+        may_wrap = b.emit("or", may_wrap, x.may_wrap)
+    return may_wrap
 
 
-def doubt_of(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> Doubt:
+def overflow_test(b: Builder, op: str, low: Value, operands: Sequence[Integer]) -> OverflowTest:
     if line := _as_line(op, operands):
         x, slope, offset = line
         least, most = sorted((end - offset) * (1 if slope > 0 else -1) for end in INT64)
-        return Doubt(_is_outside(b, x, -(-least // abs(slope)), most // abs(slope)))
-    inherited = any_doubt(b, operands)
+        return OverflowTest(_is_outside(b, x, -(-least // abs(slope)), most // abs(slope)))
+    inherited = any_may_wrap(b, operands)
     if inherited is not FALSE and op in _OF_FORMULAS and (bounds := _safe_terms(op, operands)):
-        return Doubt(any_outside(b, bounds), is_sure=False)
-    own = _may_wrap(b, op, low, operands[0], operands[-1])
-    if op == "and" and (masks := [x.low for x in operands if x.doubt is FALSE]):
+        return OverflowTest(any_outside(b, bounds), is_sure=False)
+    own = _test_of_step(b, op, low, operands[0], operands[-1])
+    if op == "and" and (masks := [x.low for x in operands if x.may_wrap is FALSE]):
         inherited = b.emit("and", inherited, b.emit("lt", masks[0], const(I64, 0)))
-    return own if inherited is FALSE else Doubt(b.emit("or", inherited, own.holds), is_sure=False)
+    if inherited is FALSE:
+        return own
+    return OverflowTest(b.emit("or", inherited, own.holds), is_sure=False)
 
 
 def any_outside(b: Builder, bounds: Sequence[tuple[Integer, Interval]]) -> Value:
-    found = any_doubt(b, [x for x, _ in bounds])
+    found = any_may_wrap(b, [x for x, _ in bounds])
     for x, interval in bounds:
         found = b.emit("or", found, _is_outside(b, x, *interval))
     return found
@@ -76,7 +78,7 @@ def _given(
         if x.op in _OF_FORMULAS:
             found[x] = _given(bound, x.op, x.operands, found)
         else:
-            is_constant = x.low.op == "const" and x.doubt is FALSE
+            is_constant = x.low.op == "const" and x.may_wrap is FALSE
             found[x] = x.interval if is_constant else x.interval.within(bound)
     result = result_of(op, found[operands[0]], found[operands[-1]])
     assert result is not None
@@ -85,11 +87,11 @@ def _given(
 
 def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] | None:
     """`(x, slope, offset)`, if the result is `slope * x + offset` for an `x` that fits."""
-    known = [each.low.op == "const" and each.doubt is FALSE for each in operands]
+    known = [each.low.op == "const" and each.may_wrap is FALSE for each in operands]
     if op not in ("add", "sub", "mul") or sum(known) != 1:
         return None
     x, number = operands[known.index(False)], operands[known.index(True)].low.attr
-    if not (line := (x, 1, 0) if x.doubt is FALSE else _as_line(x.op, x.operands)):
+    if not (line := (x, 1, 0) if x.may_wrap is FALSE else _as_line(x.op, x.operands)):
         return None
     x, slope, offset = line
     if op == "mul":
@@ -99,24 +101,24 @@ def _as_line(op: str, operands: Sequence[Integer]) -> tuple[Integer, int, int] |
     return x, slope, offset + (number if op == "add" else -number)
 
 
-def _may_wrap(b: Builder, op: str, low: Value, x: Integer, y: Integer) -> Doubt:
+def _test_of_step(b: Builder, op: str, low: Value, x: Integer, y: Integer) -> OverflowTest:
     """The test for one operation whose operands fit int64."""
     if op in ("add", "sub"):
         term = y.low if op == "add" else b.emit("not", y.low)
         flips = b.emit("and", b.emit("xor", x.low, low), b.emit("xor", term, low))
-        return Doubt(b.emit("lt", flips, const(I64, 0)))
+        return OverflowTest(b.emit("lt", flips, const(I64, 0)))
     if op in ("neg", "abs") or (op == "quot" and y.interval.low < 0):
-        return Doubt(_is_outside(b, x, -INT64.high, INT64.high), op != "quot")
+        return OverflowTest(_is_outside(b, x, -INT64.high, INT64.high), op != "quot")
     if op == "mul" and x.low is y.low:
-        return Doubt(_is_outside(b, x, -(most := math.isqrt(INT64.high)), most))
+        return OverflowTest(_is_outside(b, x, -(most := math.isqrt(INT64.high)), most))
     if op == "shl" and x.low.op == "const" and x.low.attr > 0:
-        return Doubt(_is_outside(b, y, INT64.low, 63 - x.low.attr.bit_length()))
+        return OverflowTest(_is_outside(b, y, INT64.low, 63 - x.low.attr.bit_length()))
     if op == "shl":
         is_lost = b.emit("ne", b.emit("shr", low, y.low), x.low)
-        return Doubt(b.emit("or", is_lost, _is_outside(b, y, INT64.low, 63)), is_sure=False)
+        return OverflowTest(b.emit("or", is_lost, _is_outside(b, y, INT64.low, 63)), is_sure=False)
     if op in ("mul", "power"):
-        return Doubt((_is_large_product if op == "mul" else _is_large_power)(b, x, y), False)
-    return Doubt(FALSE)
+        return OverflowTest((_is_large_product if op == "mul" else _is_large_power)(b, x, y), False)
+    return OverflowTest(FALSE)
 
 
 def _is_large_product(b: Builder, x: Integer, y: Integer) -> Value:
