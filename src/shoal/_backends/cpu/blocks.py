@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 
-from shoal._backends.cpu import arithmetic, division
+from shoal._backends.cpu import arithmetic, division, scratch
 from shoal._backends.cpu.accesses import Accesses
 from shoal._backends.cpu.along import Along
 from shoal._backends.cpu.assembler import Reg, Regs, Variable, assign, read
@@ -14,7 +14,7 @@ from shoal._backends.cpu.lanes import Lanes
 from shoal._backends.cpu.loops import Looping
 from shoal._backends.cpu.records import grows_by_one, records_of
 from shoal._backends.cpu.registers import Registers
-from shoal._ir.analysis import cost, free_values, is_rare, usual
+from shoal._ir.analysis import cost, free_values, is_rare, usual, varying_values
 from shoal._ir.branches import Branch, Part, branched
 from shoal._ir.builder import implies
 from shoal._ir.nodes import Block, Loop, Value, values
@@ -23,12 +23,15 @@ from shoal._ir.program import Param
 
 # Cheaper stretches are computed in vain, since a mispredicted branch would cost more.
 _WORTH_SKIPPING = 24
-# If few lanes of a group take a dearer branch, they move into one vector for it.
+# If few lanes of a group take a costlier branch, they move into one vector for it.
 _WORTH_PACKING, _PACKED_VALUE = 100, 4
 
 
 class Blocks(Registers):
-    """The code of a group of lanes. If they hold consecutive samples, `first` is lane 0's."""
+    """The emitter of IR blocks for a group of lanes.
+
+    If the lanes hold consecutive samples, `first` is the position of lane 0's.
+    """
 
     def __init__(
         self,
@@ -61,8 +64,10 @@ class Blocks(Registers):
 
         outside = self.has_all_samples
         self.has_all_samples &= self.varying.isdisjoint((loop.enter, loop.again))
-        if loop in self.frame.maps:
-            Along(self, loop).emit(entered, across)
+        if parts := self.frame.maps.get(loop):
+            varying = varying_values(loop.body, parts.rising, pins_loops=False)
+            passes = Blocks(self.frame, Lanes(1, 1), self.known, varying=varying)
+            Along(self, self.accesses.tiles, loop, passes, passes.block).emit(entered, across)
         else:
             across()
         self.has_all_samples = outside
@@ -136,7 +141,7 @@ class Blocks(Registers):
         records, reached = records_of(run, self), Counter[Value]()
         for value in run:
             if record := records.get(value):
-                # Its loads go with the first of them, and its stores with the last.
+                # A record's loads are all made at the first of them, and its stores at the last.
                 reached[leader := record.members[0]] += 1
                 if reached[leader] == (len(record.members) if value.op == "store" else 1):
                     loaded = self.accesses.together(record, value, mask)
@@ -167,8 +172,7 @@ class Blocks(Registers):
             assert self._first is not None
             return self.consecutive(value, self._first)
         if value.op in LOCAL_OPS:
-            assert self.frame.scratch is not None
-            return self.frame.scratch.access(self, value, mask)
+            return scratch.access(self, value, mask)
         if value.op in MEMORY_OPS:
             return self.accesses.one(value, mask)
         if (growing := grows_by_one(value, self.varying)) in self.firsts:

@@ -39,7 +39,7 @@ class _Row:
 
 
 class Windows:
-    """A kernel's windows."""
+    """A kernel's windows: for each walk, a stretch of its row that is kept in shared memory."""
 
     def __init__(self, program: Program, room: int) -> None:
         rows: dict[Param, _Row] = {}
@@ -68,11 +68,11 @@ class Windows:
         walking = {access for row in self._rows for access in row.accesses if row.walk(access)}
         for loop in self._body:
             if isinstance(loop, Loop):
-                out.gatherings.update(_gatherings(loop, walking))
+                out.collective.update(_collective_nodes(loop, walking))
         for row in self._rows:
             type, width = stored_type(accessed_type(row.accesses[0])), self._width(row)
             array, names = f"({type}*)launch.{row.accesses[0].attr}", _names(row)
-            is_outbox = row.use == "WRITE" and not out.gatherings.isdisjoint(row.accesses)
+            is_outbox = row.use == "WRITE" and not out.collective.isdisjoint(row.accesses)
             kind = (
                 f"Outbox<{type}, {width}>"
                 if is_outbox
@@ -111,8 +111,11 @@ def _names(row: _Row) -> list[str]:
     return [f"window{row.accesses[0].attr.operand}_{way}" for way in range(row.ways)]
 
 
-def _gatherings(loop: Loop, walking: set[Value]) -> list[Node]:
-    """A few lanes are slow to move their windows, so those that are idle come along to help."""
+def _collective_nodes(loop: Loop, walking: set[Value]) -> list[Node]:
+    """The loops and accesses that idle lanes go through too, to help move the windows.
+
+    A few lanes would be slow to move theirs alone.
+    """
     accesses = [value for value in values([loop]) if value in walking]
     around = [each for each in loops([loop]) if not walking.isdisjoint(values([each]))]
     is_apart = any(each.divergent for each in around) or any(a.guard is not TRUE for a in accesses)

@@ -88,7 +88,7 @@ def built(t: Tracer, shape: Shape, dtype: DType, formula: Callable[[Index], Any]
 
 
 def collected(t: Tracer, shape: Shape, formula: Callable[[Index], Any]) -> Table:
-    """The same, with the type that the elements turn out to have."""
+    """As `built`, with the type that the elements turn out to have."""
     made = []
 
     def store(index: Index) -> None:
@@ -124,7 +124,7 @@ def deferred(
     for each in operands:
         buffers.require_usable(t, each)
     sources = list(set().union(*map(memory_of, operands)))
-    # Rows lie far apart, so they are dearer to read again than the lane's own memory is.
+    # Rows lie far apart, so they are costlier to read again than the lane's own memory is.
     is_near = all(isinstance(each, Own) or each.role is Role.TABLE for each in sources)
     buffer = _deferred(t, shape, dtype, formula, origin, sources, is_free and is_near)
     for source in sources:
@@ -265,7 +265,7 @@ def _as_data(elements: Elements, dtype: DType) -> NDArray[Any] | None:
 
 
 def held(t: Tracer, elements: Elements, dtype: DType, must_store: bool = False) -> Table:
-    """An array that is not in registers, of numbers that are."""
+    """A large array of these numbers, which are in registers."""
     data = _as_data(elements, dtype)
     if array := _as_argument(t, elements, dtype) if data is None else constant(t, data, dtype):
         read = reader(t, array, elements.shape)
