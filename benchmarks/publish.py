@@ -25,6 +25,7 @@ SECTIONS = {
             "arrays": "benchmarks.broad --device {} --arrays --schedules",
             "bandwidth": "benchmarks.bandwidth --device {}",
             "peers": "benchmarks --device {} --without threads",
+            "calls": "benchmarks.calls {}",
             "growth": "benchmarks.growth {}",
             "ode": "benchmarks.ode {}",
             "graphs": "benchmarks.graphs {}",
@@ -34,6 +35,7 @@ SECTIONS = {
     },
     "cuda-tensors": ["benchmarks.tensors"],
     "cuda-transfers": ["benchmarks.transfers"],
+    "cuda-host-data": ["benchmarks.host_data"],
     "cpu-threads": ["benchmarks", "--device", "cpu", "threads"],
 }
 

@@ -1,4 +1,4 @@
-"""Copies between ordinary host memory and the GPU, beside the driver's own, and a call's cost.
+"""Copies between ordinary host memory and the GPU, beside the driver's own.
 
 Run with `python -m benchmarks.transfers`.
 """
@@ -9,8 +9,7 @@ from cuda.bindings import driver
 import shoal
 from benchmarks.timing import checked, seconds
 
-SIZES = (2**23, 2**26, 2**30)
-CALLS = 500
+SIZES = (2**20, 2**22, 2**23, 2**26, 2**30)
 
 
 def compare(size: int) -> str:
@@ -38,25 +37,12 @@ def compare(size: int) -> str:
     )
 
 
-def call_cost() -> float:
-    line = shoal.kernel(lambda x, a, b: a * x + b)
-    x = shoal.zeros(32, stream=shoal.Stream("cuda"))
-
-    def calls():
-        for _ in range(CALLS):
-            line(x, 2.0, 1.0)
-        x.stream.synchronize()
-
-    return seconds(calls) / CALLS
-
-
 def main() -> None:
     print(shoal.Device("cuda").properties.name)
     checked(*driver.cuCtxSetCurrent(*checked(*driver.cuDevicePrimaryCtxRetain(0))))
     print("\n| GB/s | upload | driver | ratio | download | driver | ratio |\n" + "|---" * 7 + "|")
     for size in SIZES:
         print(compare(size), flush=True)
-    print(f"\nA warm call on a created stream takes {1e6 * call_cost():.1f} µs of the host.")
 
 
 if __name__ == "__main__":

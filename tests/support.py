@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import shoal
 from shoal._ir.annotations import Role
@@ -102,3 +103,19 @@ def run_python(folder, source, *args, **environment):
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 0, output
     return output
+
+
+def maker(library, device):
+    """What makes a library's array from NumPy's. The "native" library is NumPy or CuPy."""
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        return lambda x: torch.from_numpy(x).to(device)
+    if library == "shoal":
+        return lambda x: shoal.asarray(x, device)
+    return np.asarray if device == "cpu" else pytest.importorskip("cupy").asarray
+
+
+def target_of(device):
+    """The name under which plugins are exported for it."""
+    capability = shoal.Device(device).properties.compute_capability
+    return "sm_{}{}".format(*capability) if capability else "cpu"

@@ -67,7 +67,7 @@ def test_arrays_on_a_device_get_their_results_there(device, processes):
 def test_the_caller_needs_no_gpu_of_its_own():
     class Refusing(Wire):
         def submit(self, function, job, part):
-            raise LookupError(job.options["device"])
+            raise LookupError(job.options.device)
 
     options = {"device": "cuda:77", "executor": Refusing()}
     with pytest.raises(LookupError, match="cuda:77"):

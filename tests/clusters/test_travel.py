@@ -8,6 +8,7 @@ import pytest
 
 import shoal
 from shoal._backends.cpu import threads
+from shoal._backends.cpu.runner import Runner
 from shoal._kernel.tracing import TracedSpecialization
 from tests.clusters.support import Wire, run_walk, walk
 from tests.support import assert_identical, run_python
@@ -102,12 +103,12 @@ def test_from_a_script_that_never_imports_dask(tmp_path):
 
 
 def test_a_task_of_another_process_takes_one_thread_and_leaves_no_trace(monkeypatch):
-    seen, launch = set(), threads.Runner.launch
+    seen, launch = set(), Runner.launch
     monkeypatch.delenv("SHOAL_NUM_THREADS", raising=False)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr("shoal._kernel.cluster.preparing.this_process", lambda: "another")
     monkeypatch.setattr(
-        threads.Runner,
+        Runner,
         "launch",
         lambda *a, **k: seen.add(threads.thread_count()) or launch(*a, **k),
     )

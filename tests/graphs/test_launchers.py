@@ -105,7 +105,7 @@ def test_a_change_outlasts_a_launch_that_fails_to_start(device, monkeypatch):
     (run := graph.launcher()).launch()
     run.enable("add", False)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(shoal.Stream, "_submit", lambda *_: 1 / 0)
+        patch.setattr("shoal._runtime.submitting.run_in_order", lambda *_: 1 / 0)
         run.launch()
     run.launch()
     assert x.item() == 1

@@ -1,4 +1,4 @@
-"""A repeated call takes a shortcut, which must notice all that has changed."""
+"""A repeated call is a warm one, which must notice all that has changed."""
 
 import operator
 
@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._kernel.call import Call
-from shoal._primitives import folds
-from tests.support import assert_identical
+from shoal._kernel.submission import Submission
+from tests.support import assert_identical, maker
 
-GAIN = 2.0
+GAIN, TABLE = 2.0, np.arange(3.0)
 
 
 def line(x, a, b=1):
@@ -24,15 +23,44 @@ def halvings(x):
     return count
 
 
-def test_a_repeat_plans_nothing_and_has_results_of_its_own(device, monkeypatch):
-    kernel, x = shoal.kernel(line), shoal.asarray(np.arange(5.0), device)
-    first, total = kernel(x, 1.0), shoal.sum(x)
-    monkeypatch.setattr(Call, "run", None)
-    monkeypatch.setattr(folds, "Task", None)
-    other = shoal.asarray(np.arange(5.0) + 1, device)
-    assert_identical(kernel(other, b=-7, a=0.5)["y"], np.arange(5.0) - 6)
-    assert_identical(first["y"], 2 * np.arange(5.0) + 1)
-    assert (float(shoal.sum(other)), float(total)) == (15, 10)
+def decay(t, y, rate):
+    return -rate * y
+
+
+@shoal.kernel
+def everything(x, a, power: shoal.Static, rng: shoal.Rng):
+    return (a * x) ** power + TABLE[1] + 0 * rng.random()
+
+
+@pytest.mark.parametrize("library", ["shoal", "native", "torch"])
+def test_repeats_plan_nothing_and_have_results_of_their_own(device, library, monkeypatch):
+    make = maker(library, device)
+    generator, weights, kernel = shoal.rng(0), make(np.zeros(4)), shoal.kernel(line)
+    optimizer = shoal.optim.SGD([weights], 1.0)
+    calls = [
+        (lambda x, a: kernel(x, b=-7, a=a)["y"], lambda x, a: 2 * a * x - 7),
+        (lambda x, a: kernel.run(x, np.float32(a)).value["y"], lambda x, a: 2 * a * x + 1),
+        (lambda x, a: everything(x, a, 2, generator, out=x), lambda x, a: (a * x) ** 2 + 1),
+        (lambda x, a: everything(x, a, 1, int(a)), lambda x, a: a * x + 1),
+        (lambda x, a: shoal.sum(x), lambda x, a: x.sum()),
+        (lambda x, a: shoal.compact(x, x > 2 * a), lambda x, a: x[x > 2 * a]),
+        (lambda x, a: shoal.asarray(x) * a, lambda x, a: x * a),
+        (lambda x, a: shoal.ops.matmul(x, x), lambda x, a: x @ x),
+        (
+            lambda x, a: shoal.ode.solve_ivp(decay, (0, 1 / a), x, args=(a,), rtol=1e-9).y_final,
+            lambda x, a: x / np.e,
+        ),
+    ]
+    found = []
+    for a in (1.0, 1.0, 1.5, 2.0, 1.0):
+        if a == 1.5:
+            monkeypatch.setattr(Submission, "__init__", None)
+        x = np.arange(4.0) + a + 0.75
+        found += [(ours(make(x.copy()), a), theirs(x, a)) for ours, theirs in calls]
+        optimizer.step([make(x)])
+    for ours, theirs in [*found, (weights, -5 * np.arange(4.0) - 10.25)]:
+        np.testing.assert_allclose(shoal.asarray(ours).numpy(), theirs, rtol=1e-5)
+    assert generator.epoch == 5
 
 
 def test_other_types_shapes_and_strides(device):

@@ -108,6 +108,8 @@ class _Writer:
                 home = _Home(text.constant(default), default is self._channel)
             else:
                 home = _Home(text.let(f"{text.constant(find)}()"), find() is self._channel)
+                if home.is_used:  # before any array is read in a mode that needs care
+                    text.require(f"{home.channel} is not None")
             self._homes[library] = home
         return library if self._homes[library].is_used else None
 
@@ -169,7 +171,7 @@ class _Writer:
         for _, library in self._new_arrays():
             self._at_home(library)
         for home, is_used in self._homes.values():
-            text.require(f"channel is {home} is not None" if is_used else f"channel is not {home}")
+            text.require(f"channel is {home}" if is_used else f"channel is not {home}")
 
     def _new_arrays(self) -> list[tuple[Tracked, Library]]:
         """Each with the library that makes it. NumPy's are the cheapest temporaries."""
