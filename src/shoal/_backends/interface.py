@@ -53,6 +53,7 @@ class Code(NamedTuple):
     waves: int = 0  # if workers are dear to start: at most this many times those that fit at once
     scratch: int = 0  # bytes for each worker
     resident: int = 0  # the most workers on one processor, if more would crowd its cache
+    stack_arrays: int | None = None  # the bytes of arrays on a thread's stack, if they are known
 
 
 def word_format(program: Program | Fold) -> str:

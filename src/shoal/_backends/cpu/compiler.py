@@ -62,8 +62,10 @@ class CpuCompiler(Compiler):
 
     def generate(self, program: Program | Fold) -> Code:
         if isinstance(program, Fold):
-            return folds.generate(program, self.target)
-        return emitter.generate(program, self.target)
+            code = folds.generate(program, self.target)
+        else:
+            code = emitter.generate(program, self.target)
+        return code._replace(stack_arrays=_array_bytes(code.source))
 
     def tiling(self, kind: FoldKind, types: Sequence[Type], rows: int, length: int) -> Tiling:
         return folds.tiling(kind, types)
@@ -96,7 +98,8 @@ class Executable:
         _libraries[number] = library, linker
         self._finalizer = Finalizer(_dropped.append, number)
         self.run = _RUN(library[ENTRY])
-        self.stack = _SPARE_STACK + _STACK_PER_CODE_BYTE * len(binary) + _array_bytes(code.source)
+        arrays = _UNKNOWN_ARRAYS if code.stack_arrays is None else code.stack_arrays
+        self.stack = _SPARE_STACK + _STACK_PER_CODE_BYTE * len(binary) + arrays
         self._pack = struct.Struct(code.word_format).pack
         self._lanes, self._takes_turns = code.lanes, code.takes_turns
         self.scratch = code.scratch
@@ -128,8 +131,6 @@ def _unload() -> None:
 
 
 def _array_bytes(source: str) -> int:
-    if ENTRY not in source:
-        return _UNKNOWN_ARRAYS
     return sum(64 + 8 * int(length) for length in re.findall(r"alloca \[(\d+) x", source))
 
 
