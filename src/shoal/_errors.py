@@ -6,6 +6,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -94,8 +95,13 @@ class AccuracyWarning(UserWarning):
     """A result follows a documented rule, but may differ from what Python would give."""
 
 
+# Collects the messages, for work that may be skipped another time only if it gave none.
+accuracy_warnings: ContextVar[list[str]] = ContextVar("accuracy_warnings")
+
+
 def warn_of_accuracy(message: str) -> None:
     """Give an `AccuracyWarning` at the line that called into shoal."""
+    accuracy_warnings.get([]).append(message)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "shoal":
         frame, level = frame.f_back, level + 1

@@ -39,7 +39,7 @@ class Contract:
         return all(numbers[at] == number for at, number in self.pinned_numbers.items())
 
     def is_current(self) -> bool:
-        for read, before in self.dependencies:
+        for read, before, _ in self.dependencies:
             if (now := read()) is not before and not is_unchanged(now, before):
                 return False
         return True

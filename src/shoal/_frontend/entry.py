@@ -196,7 +196,7 @@ class _Entry:
             output_names=names,
             captured=t.captured,
             pinned_extents=t.pinned_extents,
-            dependencies=list(t.dependencies.values()),
+            dependencies=[each._replace(key=key) for key, each in t.dependencies.items()],
             narrowings=t.narrowings,
             pinned_numbers=t.pinned_numbers,
             streamed=frozenset(t.shares.keys() & loaded),

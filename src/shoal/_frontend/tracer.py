@@ -38,6 +38,7 @@ class Dependency(NamedTuple):
 
     read: Callable[[], Any]
     value: Any
+    key: Any = None  # what was read, as `Tracer.dependencies` names it
 
 
 @dataclass
