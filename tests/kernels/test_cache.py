@@ -18,6 +18,7 @@ from tests.support import run_python, start_python
 FACTOR = 2.0
 SCRIPT = """
     import sys, shoal
+    shoal._kernel.kept.traces.LEAST_SECONDS = 0
     triple = shoal.kernel(lambda x: 3 * x, device=sys.argv[1])
     print(triple([1.0, 2.0]).tolist())
 """
@@ -64,17 +65,19 @@ def test_sixteen_processes_compile_at_once(device, tmp_path):
         start_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder)) for _ in range(16)
     ]
     assert [process.communicate()[0] for process in processes] == ["[3.0, 6.0]\n"] * 16
-    assert [path.suffix for path in folder.iterdir()] == [".kernel"]
+    assert {path.suffix for path in folder.iterdir()} == {".kernel"}
+    assert sum(b"\x7fELF" in path.read_bytes() for path in folder.iterdir()) == 1
 
 
 def test_a_truncated_entry_is_rebuilt(device, tmp_path):
     folder = tmp_path / "cache"
     run_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder))
-    (entry,) = folder.iterdir()
-    size = entry.stat().st_size
-    entry.write_bytes(entry.read_bytes()[: size // 2])
-    assert run_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder)) == "[3.0, 6.0]\n"
-    assert entry.stat().st_size == size
+    sizes = {entry: entry.stat().st_size for entry in folder.iterdir()}
+    assert len(sizes) == 4  # the reads, the trace, the record of its code, and the binary
+    for entry, size in sizes.items():
+        entry.write_bytes(entry.read_bytes()[: size // 2])
+        assert run_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder)) == "[3.0, 6.0]\n"
+        assert entry.stat().st_size == size
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1] + b"?", lambda b: b + b"\0"])

@@ -14,12 +14,14 @@ from shoal._frontend.source import remember
 from shoal._frontend.values import Kind
 from shoal._ir.annotations import PER_SAMPLE, Role
 from shoal._ir.checker import check_program
+from shoal._ir.flat import digest_of
 from shoal._ir.liveness import most_live_words
 from shoal._ir.nodes import values
-from shoal._ir.program import Function, Program
-from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, category, register_type
+from shoal._ir.program import Function, Param, Program
+from shoal._ir.types import BOOLEAN, FLOAT32, FLOAT64, INT64, DType, Type, category, register_type
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.code import CodeSource, Compiled, Specialization
+from shoal._kernel.kept.traces import Request, found_or_made
 from shoal._kernel.magnitudes import bits_for
 from shoal._kernel.recent import Recent
 from shoal._kernel.signature import Signature
@@ -29,9 +31,11 @@ from shoal._passes.pipeline import lower, optimize
 from shoal._passes.python_ints import may_overflow
 from shoal._passes.simplify import pruned
 from shoal._passes.split import is_worth_refilling, split
-from shoal._runtime import compiled
+from shoal._process.forks import cached_property
+from shoal._runtime.compiled import Generated, Job, executable_for
 from shoal._runtime.devices import Device, backend_of
 from shoal._runtime.log import logger
+from shoal._runtime.notice import Notice
 from shoal._runtime.views import View
 
 # A schedule of the library's own, for kernels without loops.
@@ -49,11 +53,12 @@ class TracedSpecialization(Specialization):
 
     contract: Trace
 
-    def __init__(self, name: str, traced: Trace) -> None:
+    def __init__(self, name: str, traced: Trace, notice: Notice | None = None) -> None:
         accesses = (v for v in values(traced.function.body) if v.op in ("store", "atomic_add"))
         written = frozenset(value.attr.operand for value in accesses)
         super().__init__(name, traced, traced.function.sites, written)
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
+        self._notice = notice or Notice(name)  # the first compile goes on with the trace's clock
         self._optimized = functools.cache(
             lambda math, integer_bits: optimize(traced.function, math, dict(integer_bits))
         )
@@ -66,7 +71,7 @@ class TracedSpecialization(Specialization):
         ]
         return tuple(sizes) if sizes and self._may_overflow else ()
 
-    @functools.cached_property
+    @cached_property
     def _may_overflow(self) -> bool:
         return may_overflow(self.contract.function)
 
@@ -86,12 +91,40 @@ class TracedSpecialization(Specialization):
     ) -> Compiled:
         key = device, convention, math, schedule
         if key not in self._compiled:
-            compiler, label = backend_of(device).compiler, f"{self.name} on {device}"
-            program = self.program(compiler, convention, math, schedule)
-            logger.debug("%s: schedule is %s", label, "refill" if program.step else "static")
-            executable = compiled.executable(compiler.generate(program), device, label)
-            self._compiled[key] = Compiled(executable, tuple(program.params()), program.can_fail)
+            notice, self._notice = self._notice, Notice(self.name)
+            self._compiled[key] = notice.during(lambda: self._load(*key))
         return self._compiled[key]
+
+    def job(
+        self,
+        compiler: Compiler,
+        convention: Convention,
+        math: str,
+        schedule: str,
+        label: str,
+        fixed_params: dict[Param, Type | None] | None = None,
+    ) -> Job:
+        """The work of the passes and the emitter, in a form that the cache can spare."""
+
+        def generate() -> Generated:
+            program = self.program(compiler, convention, math, schedule)
+            program.fixed_params = fixed_params
+            code, params = compiler.generate(program), tuple(program.params())
+            return Generated(code, params, program.can_fail, program.step is not None)
+
+        key = self._digest, repr(convention), math, schedule, repr(fixed_params)
+        return Job(key, generate, label)
+
+    @cached_property
+    def _digest(self) -> str:
+        return digest_of(self.contract.function)
+
+    def _load(self, device: Device, convention: Convention, math: str, schedule: str) -> Compiled:
+        label = f"{self.name} on {device}"
+        job = self.job(backend_of(device).compiler, convention, math, schedule, label)
+        executable, generated = executable_for(job, device)
+        logger.debug("%s: schedule is %s", label, "refill" if generated.is_split else "static")
+        return Compiled(executable, generated.params, generated.can_fail)
 
 
 class TracedSource(CodeSource):
@@ -113,16 +146,20 @@ class TracedSource(CodeSource):
             has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)
             if has_shapes and each.contract.suits(arguments.operands):
                 return each
-        trace_with = functools.partial(
-            trace, self.function, arguments.for_trace(), operands, working
-        )
-        traced = trace_with()
-        if traced.may_crowd and _is_crowded(traced.function):
-            with suppress(CompileError):
-                traced = trace_with(CROWDED)
-        found = TracedSpecialization(self.name, traced)
+        request = Request(self.function, arguments.for_trace(), operands, working)
+        notice = Notice(self.name)
+        traced = notice.during(lambda: found_or_made(request, lambda: _traced(request)))
+        found = TracedSpecialization(self.name, traced, notice)
         self._known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
         return found
+
+
+def _traced(request: Request) -> Trace:
+    traced = trace(*request)
+    if traced.may_crowd and _is_crowded(traced.function):
+        with suppress(CompileError):
+            return trace(*request, CROWDED)
+    return traced
 
 
 def _is_crowded(function: Function) -> bool:

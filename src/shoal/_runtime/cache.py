@@ -2,18 +2,26 @@
 
 An entry is named for the hash of its key. It holds the SHA-256 of its name and payload, then the
 payload, and appears by a rename, so that readers never see half of one.
+
+A *record* is an entry in JSON, of something that shoal's own code has worked out. So its key
+includes all of that code, and no other version of shoal ever reads it.
 """
 
 import contextlib
 import hashlib
+import json
+import operator
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from shoal._errors import ArgumentValueError
+from shoal._runtime import own_source
 from shoal._runtime.log import logger
 
 _DEFAULT_MEGABYTES = 512
@@ -77,6 +85,19 @@ def write(name: str, payload: bytes) -> None:
             trim(limit - spare)
     except OSError as error:
         logger.warning("compiled code is kept in memory only: %s", error)
+
+
+def read_record(key: Sequence[str]) -> Any:
+    """What was written under a key, with lists for its tuples, or None."""
+    identity = own_source.identity()
+    payload = None if identity is None else read(name_of(identity, *key))
+    return None if payload is None else json.loads(payload)
+
+
+def write_record(key: Sequence[str], record: Any) -> None:
+    if (identity := own_source.identity()) is not None and own_source.is_as_imported():
+        text = json.dumps(record, separators=(",", ":"), default=operator.index)
+        write(name_of(identity, *key), text.encode())
 
 
 def entries() -> list[tuple[float, int, str]]:

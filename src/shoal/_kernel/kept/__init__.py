@@ -1,0 +1,1 @@
+"""Traces that are kept on disk, so that another process need not make them."""

@@ -1,0 +1,205 @@
+"""Finds a trace in the cache on disk, or makes it and puts it there.
+
+A trace takes two records. The first, under a portrait of the function and its arguments, lists what
+the trace went on to read. The second is under the portrait with those values too. So a process
+finds a trace only if it would have read all the same things.
+"""
+
+import builtins
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import copy_context
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._errors import accuracy_warnings
+from shoal._frontend.contract import OutputForm
+from shoal._frontend.entry import Argument, Operand, Trace
+from shoal._frontend.exclusive import run_alone
+from shoal._frontend.quiet import quietly
+from shoal._frontend.staleness import is_unchanged
+from shoal._ir import flat
+from shoal._ir.program import Site
+from shoal._ir.types import DType
+from shoal._kernel.kept.portrait import Portrait, Unportrayable
+from shoal._kernel.kept.reads import Read, read_of, repeated
+from shoal._runtime import cache
+from shoal._runtime.log import logger
+
+# A quicker trace is made again, which costs little more than finding it.
+LEAST_SECONDS = 0.02
+# Other values of the globals may lead to other reads, and a miss repeats each list of them.
+_MOST_INQUIRIES = 4
+# An object that is unlike its class may fail in any of these ways as it is looked into.
+_REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+class Request(NamedTuple):
+    """What the front end is given."""
+
+    function: FunctionType
+    arguments: Sequence[Argument]
+    operands: Sequence[Operand]
+    working: DType
+
+
+class _Inquiry(NamedTuple):
+    """What a trace has read beyond its request's types: objects, extents and numbers."""
+
+    reads: list[Read]
+    extents: list[tuple[int, int]]
+    numbers: list[int]
+
+
+def found_or_made(request: Request, make: Callable[[], Trace]) -> Trace:
+    name = request.function.__name__
+    with suppress(*_REFUSALS):
+        found: Trace | None = run_alone(quietly, _find, request)
+        if found is not None:
+            logger.debug("%s: its trace is in the cache", name)
+            return found
+    context, warnings = copy_context(), list[str]()
+    context.run(accuracy_warnings.set, warnings)
+    started = time.perf_counter()
+    traced = context.run(make)
+    if time.perf_counter() - started >= LEAST_SECONDS and not warnings:
+        try:
+            records = run_alone(quietly, _records, request, traced)
+        except _REFUSALS as error:
+            logger.debug("%s: its trace is not kept, because of %s", name, error)
+        else:
+            for key, record in records:
+                cache.write_record(key, record)
+    return traced
+
+
+def _find(request: Request) -> Trace | None:
+    for inquiry in _inquiries(_portrait_of(request)):
+        with suppress(Unportrayable):
+            if (found := _answer(inquiry, request)) is not None:
+                return found
+    return None
+
+
+def _inquiries(portrait: Portrait) -> list[_Inquiry]:
+    """Those of the latest traces of a request."""
+    return [
+        _Inquiry([Read(*each) for each in reads], [(at, axis) for at, axis in extents], numbers)
+        for reads, extents, numbers in cache.read_record(("reads", portrait.digest)) or ()
+    ]
+
+
+def _answer(inquiry: _Inquiry, request: Request) -> Trace | None:
+    """The trace that made these reads and got what they give now."""
+    portrait, dependencies = _portrait_of(request), []
+    for read in inquiry.reads:
+        dependencies.append(repeated(read, portrait))
+        portrait.add(dependencies[-1].value)
+    if (record := cache.read_record(_key(portrait, inquiry, request))) is None:
+        return None
+    extents, numbers = _pinned(inquiry, request)
+    sites = [Site(a, b, _renamed(where, portrait, back=True)) for a, b, where in record["sites"]]
+    function, form = flat.restore(record["function"], sites), record["form"]
+    classes = {at: portrait.objects[at] for at in record["classes"]}
+    return Trace(
+        outputs=[OutputForm(output.shape, output.dtype) for output in function.outputs],
+        rebuild=lambda arrays: _rebuilt(form, classes, arrays),
+        output_names=record["output_names"],
+        captured=[portrait.objects[at] for at in record["captured"]],
+        pinned_extents=extents,
+        dependencies=dependencies,
+        narrowings={(at, np.dtype(name)) for at, name in record["narrowings"]},
+        pinned_numbers=numbers,
+        streamed=frozenset(record["streamed"]),
+        function=function,
+        as_floats=frozenset(record["as_floats"]),
+        may_crowd=record["may_crowd"],
+    )
+
+
+def _records(request: Request, traced: Trace) -> list[tuple[Sequence[str], Any]]:
+    portrait = _portrait_of(request)
+    first, earlier = ("reads", portrait.digest), _inquiries(portrait)
+    inquiry = _Inquiry([], list(traced.pinned_extents), list(traced.pinned_numbers))
+    for dependency in traced.dependencies:
+        if (read := read_of(dependency, portrait)) is not None:
+            portrait.add(dependency.value)
+            if not is_unchanged(repeated(read, portrait).value, dependency.value):
+                raise Unportrayable(f"a change to {read.name or 'an object'}")
+            inquiry.reads.append(read)
+    classes: list[int] = []
+    record = {
+        "function": flat.flatten(traced.function),
+        "sites": [(a, b, _renamed(where, portrait)) for a, b, where in traced.function.sites],
+        "form": _form(traced.rebuild(itertools.count()), portrait, classes),
+        "classes": classes,
+        "output_names": traced.output_names,
+        "captured": [_number(array, portrait) for array in traced.captured],
+        "narrowings": [(at, dtype.name) for at, dtype in traced.narrowings],
+        "streamed": list(traced.streamed),
+        "as_floats": list(traced.as_floats),
+        "may_crowd": traced.may_crowd,
+    }
+    latest = [inquiry, *(each for each in earlier if each != inquiry)][:_MOST_INQUIRIES]
+    return [(_key(portrait, inquiry, request), record), (first, latest)]
+
+
+def _portrait_of(request: Request) -> Portrait:
+    function, arguments, operands, working = request
+    portrait = Portrait()
+    types = [(*kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
+    declared = [(name, [*vars(marks).values()], *rest) for name, marks, *rest in arguments]
+    portrait.add((function, declared, types, working, builtins))
+    return portrait
+
+
+def _pinned(
+    inquiry: _Inquiry, request: Request
+) -> tuple[dict[tuple[int, int], int], dict[int, int]]:
+    extents = {(at, axis): request.operands[at].shape[axis] for at, axis in inquiry.extents}
+    return extents, {at: int(request.operands[at].number) for at in inquiry.numbers}
+
+
+def _key(portrait: Portrait, inquiry: _Inquiry, request: Request) -> Sequence[str]:
+    return "trace", portrait.digest, repr(inquiry.reads), repr(_pinned(inquiry, request))
+
+
+def _number(value: Any, portrait: Portrait) -> int:
+    if id(value) not in portrait.numbers:
+        raise Unportrayable(f"a {type(value).__name__} that was made while compiling")
+    return portrait.numbers[id(value)]
+
+
+def _renamed(where: str, portrait: Portrait, back: bool = False) -> str:
+    """A site's place, with the portrait's numbers for the names of files, or the other way."""
+    for at, name in enumerate(portrait.files):
+        named, numbered = f'  File "{name}", line ', f"\0{at}\0"
+        where = where.replace(numbered, named) if back else where.replace(named, numbered)
+    return where
+
+
+def _form(value: Any, portrait: Portrait, classes: list[int]) -> Any:
+    """A return value that has numbers for its arrays, as JSON. Notes its classes in `classes`."""
+    if value is None or type(value) in (int, str):
+        return value
+    if type(value) is dict and all(type(key) in (int, str) for key in value):
+        return ["dict", *([key, _form(x, portrait, classes)] for key, x in value.items())]
+    if not isinstance(value, tuple):
+        raise Unportrayable(f"the {type(value).__name__} that it returns")
+    if type(value) is not tuple:
+        classes.append(_number(type(value), portrait))
+    head = "tuple" if type(value) is tuple else classes[-1]
+    return [head, *(_form(x, portrait, classes) for x in tuple.__iter__(value))]
+
+
+def _rebuilt(form: Any, classes: dict[int, Any], arrays: Iterator[Any]) -> Any:
+    if not isinstance(form, list):
+        return next(arrays) if isinstance(form, int) else form
+    head, *items = form
+    if head == "dict":
+        return {key: _rebuilt(item, classes, arrays) for key, item in items}
+    return tuple.__new__(classes.get(head, tuple), [_rebuilt(x, classes, arrays) for x in items])
