@@ -6,9 +6,10 @@ import pytest
 
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
+from shoal._kernel.kept import traces
 from shoal._kernel.tracing import TracedSpecialization
 from shoal._primitives import steps
-from shoal._runtime import compiled
+from shoal._runtime import cache, compiled
 from shoal._runtime.devices import cuda_compiler
 from tests.passes.watching import watch_passes
 
@@ -25,6 +26,21 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def records(request, monkeypatch):
+    """Tests watch and patch the front end and the passes, which a cached record would skip."""
+    if "shared_records" not in request.fixturenames:
+        monkeypatch.setattr(cache, "read_record", lambda key: None)
+
+
+@pytest.fixture
+def shared_records(tmp_path, monkeypatch):
+    """An empty cache that works in full, and keeps even the quickest traces."""
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(traces, "LEAST_SECONDS", 0)
+    return tmp_path / "cache"
 
 
 @pytest.fixture
