@@ -5,6 +5,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from shoal._kernel.rng import EPOCH_DTYPE, rng
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._passes.python_ints import lower_python_ints
+from shoal._runtime.notice import Notice
 from shoal._runtime.views import View
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import default_for, static_text
@@ -57,7 +59,7 @@ def export(
     for target in names:
         next(_targets.compilers(target))
     entries = [
-        _entry(name, given, order, list(dict.fromkeys(names)))
+        Notice(name).during(partial(_entry, name, given, order, list(dict.fromkeys(names))))
         for order, (name, given) in enumerate(plugins.items())
     ]
     write_bundle(path, entries)
@@ -90,11 +92,11 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
     convention, code = _convention(described, plan.first_output), []
     for target in targets:
         for compiler in _targets.compilers(target):
-            program = plan.specialization.program(
-                compiler, convention, options.math, options.schedule
+            label, words = f"{name} for {target}", _abi.words(described)
+            job = plan.specialization.job(
+                compiler, convention, options.math, options.schedule, label, words
             )
-            program.fixed_params = _abi.words(described)
-            code.append(_targets.binary_of(program, compiler, target, f"{name} for {target}"))
+            code.append(_targets.binary_of(job, compiler, target))
     function = lower_python_ints(plan.trace.function, {})
     return Entry(
         name,

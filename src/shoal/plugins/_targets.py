@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from shoal._backends.interface import Code, Compiler
 from shoal._errors import ArgumentValueError, BundleError
-from shoal._ir.program import Program
 from shoal._runtime import compiled
 from shoal._runtime.devices import CPU, Device
 from shoal.plugins._model import Binary, Entry
@@ -30,9 +29,8 @@ def compilers(target: str) -> Iterator[Compiler]:
         yield CudaCompiler((int(found[1]), int(found[2])))
 
 
-def binary_of(program: Program, compiler: Compiler, target: str, label: str) -> Binary:
-    code = compiler.generate(program)
-    data = compiled.binary(code.source, compiler, label)
+def binary_of(job: compiled.Job, compiler: Compiler, target: str) -> Binary:
+    data, (code, *_) = compiled.binary_for(job, compiler)
     if (cpu := getattr(compiler, "target", None)) is not None:
         return Binary(target, data, cpu.platform, cpu.enabled, code.lanes, scratch=code.scratch)
     schedule = "refill" if code.refills else "strided" if code.strides else "static"
