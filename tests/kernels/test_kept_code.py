@@ -17,6 +17,7 @@ from shoal._ir.checker import check_block
 from shoal._ir.nodes import FALSE, Loop, LoopKind, Value, const, loops, values
 from shoal._ir.program import Function, Output
 from shoal._ir.types import F64, FLOAT64
+from shoal._kernel import tracing
 from shoal._kernel.arguments import Arguments
 from shoal._kernel.tracing import TracedSpecialization
 from shoal._process.lifetimes import WeakValues
@@ -48,6 +49,19 @@ def function_of(function, *args):
 
 
 @pytest.fixture
+def executables(monkeypatch):
+    """The loaded code that each compile ends with."""
+    found, find = [], tracing.executable_for
+
+    def keep(*arguments):
+        found.append((result := find(*arguments))[0])
+        return result
+
+    monkeypatch.setattr(tracing, "executable_for", keep)
+    return found
+
+
+@pytest.fixture
 def start_afresh(monkeypatch):
     """Forgets the loaded code, and makes the passes and LLVM raise."""
 
@@ -61,7 +75,7 @@ def start_afresh(monkeypatch):
 
 
 @pytest.mark.parametrize("schedule", ["static", "refill"])
-def test_a_hit_runs_no_pass_and_gives_the_same(start_afresh, schedule):
+def test_a_hit_runs_no_pass_and_gives_the_same(start_afresh, executables, schedule):
     first, second = (shoal.kernel(varied, schedule=schedule) for _ in range(2))
     expected = first(*arguments())
     start_afresh()
@@ -69,8 +83,8 @@ def test_a_hit_runs_no_pass_and_gives_the_same(start_afresh, schedule):
     assert expected[1].tolist() == [2, 4, 6]
     with pytest.raises(AssertionError, match=r"(?s)Sample 1 of varied failed.*assert k != 7"):
         second(*arguments((1, 7, 3)))
-    (a,), (b,) = (k._definition._plans.values() for k in (first, second))
-    assert a.executable is not b.executable and a.executable.stack == b.executable.stack
+    a, b = executables
+    assert a is not b and a.stack == b.stack
 
 
 def test_a_moved_kernel_hits_and_fails_at_its_own_line(start_afresh):
@@ -88,13 +102,12 @@ def test_a_moved_kernel_hits_and_fails_at_its_own_line(start_afresh):
         shoal.kernel(second)([-1.0])
 
 
-def test_equal_kernels_share_their_loaded_code_with_or_without_a_cache(monkeypatch):
+def test_equal_kernels_share_their_loaded_code_with_or_without_a_cache(monkeypatch, executables):
     for megabytes in ("0", "512"):
         monkeypatch.setenv("SHOAL_CACHE_MB", megabytes)
         kernels = [shoal.kernel(lambda x: x * 0.4375) for _ in range(3)]
         assert [k([16.0]).tolist() for k in kernels] == [[7]] * 3
-        plans = [plan for k in kernels for plan in k._definition._plans.values()]
-        assert len({id(plan.executable) for plan in plans}) == 1
+    assert executables == executables[:1] * 6
 
 
 def test_each_option_and_layout_has_its_own_code():

@@ -80,12 +80,13 @@ KEPT = {
     "identity": "A = [1]\nB = (A, [1])[@@ - 2]\ndef f(x): return (3 - (A is B)) * x",
     "ufunc": "g = (np.floor, np.ceil)[@@ - 2]\ndef f(x): return g(2.5 * x)",
     "sign of zero": "A = (-0.0, 0.0)[@@ - 2]\ndef f(x): return 2.5 + math.copysign(x / 2, A)",
+    "annotation": "@shoal.kernel\ndef g(x: (int, float)[@@ - 2]): return x\n"
+    "def f(x): return g(2) * (1 + isinstance(g(2), float) / 2) * x",
+    "kernel": "A = @@\ng = shoal.kernel(lambda x, a=A: a * x)\ndef f(x): return g(x)",
 }
 NOT_KEPT = {
     "call": "p = np.poly1d([@@, 0])\ndef f(x): return p(1.0) * x",
     "subclass": "class L(list): pass\nA = L([@@])\ndef f(x): return A[0] * x",
-    "kernel": "@shoal.kernel\ndef g(x: (int, float)[@@ - 2]): return x\n"
-    "def f(x): return g(2) * (1 + isinstance(g(2), float) / 2) * x",
     "impostor": "A = @@\ndef g(): return A\ng.__module__ = 'numpy'\ndef f(x): return g() * x",
 }
 
@@ -206,8 +207,9 @@ SOLVING = """
     if sys.argv[2] == "warm":
         tracing.trace = tracing.optimize = tracing.lower = None
     RATES = {"decay": 2.0}
+    product = shoal.kernel(lambda rate, amount, sign=-1: sign * rate * amount)
     def f(t, y):
-        return -RATES["decay"] * y if "a" in {"a", "b", "c"} else y
+        return product(RATES["decay"], y) if "a" in {"a", "b", "c"} else y
     def half(t, y):
         return y[0] - 0.5
     half.terminal = True

@@ -7,12 +7,13 @@ for a module's names, a function's globals and an array's elements, which count 
 import dataclasses
 import functools
 import hashlib
+import inspect
 import os
 import struct
 import sys
 import types
 from collections import namedtuple
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import EnumType
 from typing import Any
@@ -61,6 +62,12 @@ _ATTRIBUTES: dict[type, Sequence[str]] = {
     np.iinfo: ("dtype",),
     **dict.fromkeys(SLOT_METHODS, ("__objclass__", "__name__")),
 }
+# For other kinds, what gives all the parts that a trace may use.
+PARTS: dict[type, Callable[[Any], Sequence[Any]]] = {
+    inspect.Signature: lambda signature: [
+        (p.name, int(p.kind), p.default) for p in signature.parameters.values()
+    ]
+}
 _TUPLE_FIELD = type(vars(namedtuple("_", "field"))["field"])
 
 
@@ -103,8 +110,12 @@ class Portrait:
     def _opened(self, value: Any) -> tuple[Any, Sequence[Any]]:
         """A label, which `repr` spells out, and the objects within."""
         cls = type(value)
-        if cls in (tuple, list, set, frozenset):
+        if cls in (tuple, list, frozenset):
             return cls.__name__, tuple(value)
+        if cls is set:  # whose order follows the hash seed, and counts only if it is read
+            return "set", sorted(value, key=lambda each: _word_for(each) or "")
+        if cls in PARTS:
+            return cls.__name__, PARTS[cls](value)
         if cls is dict:
             return "dict", (*value, *value.values())
         if cls is np.ndarray:
@@ -253,8 +264,6 @@ def _instance(value: Any) -> tuple[Any, Sequence[Any]]:
     cls = type(value)
     if cls is type(sys.float_info):
         return "float_info", ()
-    if hasattr(cls, "_traced_call"):
-        raise Unportrayable("another kernel")
     base: Any = next(each for each in cls.__mro__ if not can_change(each))
     for each in cls.__mro__:
         package = str(each.__module__).partition(".")[0]
