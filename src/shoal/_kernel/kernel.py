@@ -18,6 +18,7 @@ from shoal._kernel.call import Call, targets_of
 from shoal._kernel.cluster.pickling import teach_cloudpickle
 from shoal._kernel.definition import Definition
 from shoal._kernel.interpreter import interpret, is_interpreting
+from shoal._kernel.kept import portrait
 from shoal._kernel.launching import warn_of_fraction
 from shoal._kernel.options import Options
 from shoal._passes.failures import Report
@@ -164,6 +165,10 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<shoal.kernel {self.__qualname__}>"
+
+
+# All that `_traced_call` uses, so that a kernel which calls another can keep its trace.
+portrait.PARTS[Kernel] = lambda k: (k.__name__, k._definition.function, k._definition.signature)
 
 
 def _may_have_fraction(value: Any) -> bool:
