@@ -1,11 +1,12 @@
-"""Times a first call and its stages, for large kernels: `python -m benchmarks.compile_time`.
+"""Times the first call of large kernels, cold and on a hit: `python -m benchmarks.compile_time`.
 
-They are a step of Lorenz 96 under classical Runge-Kutta, and `np.linalg.solve`. Calls are timed on
-the wall clock, in a new process with an empty cache and the arguments on the device. Stages are in
-CPU seconds. Without a GPU, CUDA has only its stages.
+Each case runs in a new process with an empty cache, and then in another with the cache that the
+first has left. Calls are timed on the wall clock, with the arguments on the device. The stages of
+the cold call are in CPU seconds. Without a GPU, a call for CUDA ends before it loads its code.
 """
 
 import argparse
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -16,8 +17,10 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import shoal
+import shoal.ode
 from benchmarks import machine
 from shoal._kernel import tracing
+from shoal._runtime import compiled
 from shoal._runtime.devices import CPU, backend_of, cuda_compiler
 
 SAMPLES = 8
@@ -61,55 +64,134 @@ def linear_system(size):
     return solve, (matrices, np.ones((SAMPLES, size)))
 
 
-def calls(kernel, args, device):
-    """The seconds of the first call, and of the second, which shows how much of that is running."""
-    wait, seconds = machine.synchronizer(device), {}
-    args = [shoal.asarray(each, device) if np.ndim(each) else each for each in args]
-    with tempfile.TemporaryDirectory() as os.environ["SHOAL_CACHE_DIR"]:
-        for name in ("first call", "second call"):
-            start = time.perf_counter()
-            kernel(*args)
-            wait()
-            seconds[name] = time.perf_counter() - start
-    return seconds
+def solver(slope, method):
+    return lambda y: shoal.ode.solve_ivp(slope, (0, 1e-3), y, method)
 
 
-def stages(kernel, args, device):
-    """The seconds of each stage, by name. The passes include writing the source."""
+def kinetics(species):
+    rng = np.random.default_rng(0)
+    partners, rates = rng.integers(0, species, (2 * species, 3)), rng.uniform(-1, 3, 2 * species)
+    reactions = list(zip(partners.tolist(), (10**rates).tolist(), strict=True))
+
+    def slope(t, y):
+        change = np.zeros(species)
+        for (a, b, c), rate in reactions:
+            flow = rate * y[a] * y[b]
+            change[a] -= flow
+            change[b] -= flow
+            change[c] += 2 * flow
+        return change
+
+    return solver(slope, "Rodas"), (np.ones((SAMPLES, species)),)
+
+
+def gravity(bodies):
+    def slope(t, y):
+        places, pulls = y[: 3 * bodies].reshape(bodies, 3), np.zeros((bodies, 3))
+        for i in range(bodies):
+            for j in range(i):
+                gap = places[j] - places[i]
+                pull = gap / (gap @ gap + 1e-3) ** 1.5
+                pulls[i] += pull
+                pulls[j] -= pull
+        return np.concatenate((y[3 * bodies :], pulls.ravel()))
+
+    return solver(slope, "DOP853"), (np.random.default_rng(0).normal(size=(SAMPLES, 6 * bodies)),)
+
+
+def formula(length):
+    terms = np.random.default_rng(0).normal(size=(length, 3)).tolist()
+
+    @shoal.kernel
+    def evaluate(x, y):
+        total = 0.0
+        for a, b, c in terms:
+            total = 0.5 * total + a * x * y + (b - x) * (c + y) / (1 + total * total)
+        return total
+
+    return evaluate, (np.ones(SAMPLES), np.ones(SAMPLES))
+
+
+def congruences(length):
+    terms = np.random.default_rng(0).integers(1, 10**6, (length, 2)).tolist()
+
+    @shoal.kernel
+    def mix(x: int, modulus):
+        state = x
+        for a, b in terms:
+            state = (state * a + b * x) % modulus + (state >> 3)
+        return state
+
+    return mix, (np.arange(SAMPLES), 1_000_003)
+
+
+CASES = {
+    "Rodas, 20 species": functools.partial(kinetics, 20),
+    "Rodas, 40 species": functools.partial(kinetics, 40),
+    "DOP853, 8 bodies": functools.partial(gravity, 8),
+    "a formula of 2,000 terms": functools.partial(formula, 2000),
+    "200 steps on Python ints": functools.partial(congruences, 200),
+}
+
+
+class Compiled(BaseException):
+    """Ends a call whose code has no GPU to run on."""
+
+
+def compile_for_cuda(specialization, device, *settings):
+    compiled.binary_for(specialization.job(cuda_compiler(), *settings, "CUDA"), cuda_compiler())
+    raise Compiled
+
+
+def time_stages(compiler):
+    """From now on, the dict that this returns has the seconds of each stage."""
     seconds = {}
 
-    def timed(stage, function, *args, **kwargs):
-        start = time.process_time()
-        result = function(*args, **kwargs)
-        seconds[stage] = seconds.get(stage, 0) + time.process_time() - start
-        return result
+    def watch(stage, owner, name):
+        function = getattr(owner, name)
 
-    target, trace = "llvm" if device == "cpu" else "cuda", tracing.trace
-    tracing.trace = lambda *given: timed("front end", trace, *given)
-    try:
-        source = timed("passes", kernel.source, *args, target=target)
-    finally:
-        tracing.trace = trace
-    seconds["passes"] -= seconds["front end"]
-    if device == "cpu":
-        timed("LLVM", backend_of(CPU).compiler.compile, source)
-    else:
-        timed("NVRTC", cuda_compiler().compile, source)
+        def timed(*args):
+            start = time.process_time()
+            result = function(*args)
+            seconds[stage] = seconds.get(stage, 0) + time.process_time() - start
+            return result
+
+        setattr(owner, name, timed)
+
+    watch("front end", tracing, "trace")
+    watch("passes", tracing.TracedSpecialization, "program")
+    watch("emitter", type(compiler), "generate")
+    watch("compiler", type(compiler), "compile")
     return seconds
 
 
-def measure(make, device):
-    is_present = device == "cpu" or not machine.why_no_gpu()
-    seconds = calls(*make(), device) if is_present else {}
-    stages(*lorenz96(by_arrays, 4), device)  # loads the compiler, if no call has
-    return seconds | stages(*make(), device)
+def measure(make, device, folder):
+    """The seconds of a process's first call, and of its stages."""
+    os.environ["SHOAL_CACHE_DIR"] = folder
+    function, args = make()
+    stages = time_stages(backend_of(CPU).compiler if device == "cpu" else cuda_compiler())
+    if device == "cuda" and machine.why_no_gpu():
+        tracing.TracedSpecialization.compiled, device = compile_for_cuda, "cpu"
+    wait = machine.synchronizer(device)
+    args = [shoal.asarray(each, device) if np.ndim(each) else each for each in args]
+    start = time.perf_counter()
+    with contextlib.suppress(Compiled):
+        function(*args)
+        wait()
+    return time.perf_counter() - start, stages
+
+
+def in_new_process(*arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, *arguments).result()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("equations", type=int, nargs="*", default=[100, 1000, 100_000])
-    add("--solve", type=int, nargs="*", default=[100], metavar="SIZE", help="of the matrices")
+    add("equations", type=int, nargs="*", default=[100, 1000, 100_000], help="of Lorenz 96")
+    add("--solve", type=int, nargs="*", default=[16, 100], metavar="SIZE", help="of the matrices")
+    add("--only", default="", metavar="TEXT", help="the cases whose names have this text")
     add("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu", "cuda"])
     options = parser.parse_args()
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC keeps its results in the driver's cache
@@ -118,13 +200,16 @@ def main():
         for slope in (by_arrays, by_elements):
             name = f"{n:,} equations {slope.__name__.replace('_', ' ')}"
             cases[name] = functools.partial(lorenz96, slope, n)
+    cases = {name: make for name, make in (cases | CASES).items() if options.only in name}
     for device in options.devices:
         for name, make in cases.items():
-            # A process keeps the code that it has loaded, and two cases may give the same code.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                seconds = process.submit(measure, make, device).result()
-            times = ", ".join(f"{what} {each:.2f} s" for what, each in seconds.items())
-            print(f"{device}, {name}: {times}", flush=True)
+            with tempfile.TemporaryDirectory() as folder:
+                (cold, stages), (hit, _) = (in_new_process(make, device, folder) for _ in range(2))
+            times = ", ".join(f"{what} {each:.2f}" for what, each in stages.items())
+            print(
+                f"{device}, {name}: cold {cold:.2f} s ({times}), hit {hit:.3f} s, {hit / cold:.0%}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
