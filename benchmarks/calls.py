@@ -36,7 +36,13 @@ def jitter(x, rng: shoal.Rng):
 
 @shoal.kernel
 def looked_up(x):
-    return TABLE[int(x) % 100] if 0 <= x < 1e6 else 0.0
+    return x * TABLE[shoal.sample_index() % 100]
+
+
+@shoal.kernel
+def checked(x):
+    assert x > 0
+    return x
 
 
 def decay(t, y, rate):
@@ -65,6 +71,7 @@ def calls_on(x, out, plugin) -> dict:
         "a generator": lambda: jitter(x, generator),
         "a NumPy scalar": lambda: line(x, scalar),
         "a global table": lambda: looked_up(x),
+        "a kernel that can fail": lambda: checked(x),
         "a plugin": lambda: plugin(x, 2.0),
         "`solve_ivp`": lambda: shoal.ode.solve_ivp(decay, (0, 1e-6), y0, args=(2.0,)),
     }

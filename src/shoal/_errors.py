@@ -94,7 +94,7 @@ class AccuracyWarning(UserWarning):
     """A result follows a documented rule, but may differ from what Python would give."""
 
 
-# A call that has raised this count must go the same way next time, to warn again.
+# Work that has raised this count may not be skipped another time, or it would not warn again.
 warnings_given = [0]
 
 

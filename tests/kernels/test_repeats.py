@@ -52,15 +52,15 @@ def test_repeats_plan_nothing_and_have_results_of_their_own(device, library, mon
         ),
     ]
     found = []
-    for a in (1.0, 1.0, 1.5, 2.0, 1.0):
+    for a in (1.0, 1.0, 1.0, 1.5, 2.0, 1.0):
         if a == 1.5:
             monkeypatch.setattr(Submission, "__init__", None)
         x = np.arange(4.0) + a + 0.75
         found += [(ours(make(x.copy()), a), theirs(x, a)) for ours, theirs in calls]
         optimizer.step([make(x)])
-    for ours, theirs in [*found, (weights, -5 * np.arange(4.0) - 10.25)]:
+    for ours, theirs in [*found, (weights, -6 * np.arange(4.0) - 12)]:
         np.testing.assert_allclose(shoal.asarray(ours).numpy(), theirs, rtol=1e-5)
-    assert generator.epoch == 5
+    assert generator.epoch == 6
 
 
 def test_other_types_shapes_and_strides(device):

@@ -11,6 +11,7 @@ from shoal._errors import OutOfMemoryError
 from shoal._kernel import scratch
 from shoal._runtime import allocation
 from shoal._runtime.devices import backend_of
+from shoal._runtime.pools import pools
 from tests.support import assert_identical, interpreted, plugin_target, run_python, to_numpy
 
 
@@ -84,7 +85,7 @@ def test_a_strided_result_of_another_type(device, dtype):
 
 def test_scratch_follows_the_lanes_and_not_the_batch(device, leases):
     for n in (1, 10**6, 4 * 10**6):
-        tally.options(device=device)(np.ones(n), 200)
+        tally(shoal.asarray(np.ones(n), device), 200)
     one, many, more = leases
     assert one <= 129 * 200 * 8
     assert one <= many <= 1.1 * more <= 1.3 * many
@@ -96,7 +97,7 @@ def test_scratch_returns_to_the_pool(gpu):
     free = backend_of(x.device).free_memory()
     for _ in range(20):
         tally(x, 400).numpy()
-    pool = allocation._pools[x.device, False]
+    pool = pools[x.device, "device"]
     assert max(size for size, idle in pool._idle.items() if idle) >= 400 * 8 * 128
     assert free - backend_of(x.device).free_memory() < 2**30  # other processes may share the GPU
 

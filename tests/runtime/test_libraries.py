@@ -11,6 +11,7 @@ import pytest
 
 import shoal
 from shoal._runtime.launch import Launch
+from shoal._runtime.streams import channel_of
 from tests.runtime.work import double, positive, slowly
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -214,7 +215,7 @@ def test_cupys_capture_records_a_first_call(cupy, non_blocking):
     cupy.cuda.Device().synchronize()
     with stream:
         stream.begin_capture()
-        assert legacy._is_capturing() != non_blocking
+        assert channel_of(legacy).timeline.is_capturing() != non_blocking
         shoal.kernel(lambda x: x + 0.28125 + non_blocking)(x, out=y)
         graph = stream.end_capture()
         x.fill(2)

@@ -101,6 +101,7 @@ def test_unloading_spoils_no_capture_of_another_thread(gpu, tmp_path):
     script = """
     import threading, torch, shoal
     from shoal._runtime import compiled
+    from shoal._runtime.devices import backend_of
     from tests.runtime.test_lifetimes import free_dropped_code, scaling
 
     x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._runtime import allocation
 from shoal._runtime.devices import backend_of
+from shoal._runtime.pools import Pool, pools
 from tests.runtime.work import double, held, slowly
 from tests.support import assert_identical
 
@@ -59,7 +59,7 @@ def test_out_of_memory_frees_the_pool_and_tries_again(gpu, monkeypatch):
         live[found := allocate(size, pinned)] = size
         return found
 
-    monkeypatch.setattr(allocation, "_pools", {})
+    monkeypatch.setitem(pools, (shoal.Device(gpu), "device"), Pool(shoal.Device(gpu), False))
     monkeypatch.setattr(backend, "allocate", allocate_within_100_megabytes)
     monkeypatch.setattr(backend, "free", lambda at, pinned: (live.pop(at), free(at, pinned)))
     slowly(shoal.zeros(7_000_000, stream=shoal.Stream(gpu))[:4])

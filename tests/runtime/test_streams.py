@@ -6,7 +6,8 @@ import pytest
 
 import shoal
 from shoal import Stream
-from shoal._kernel import rng as generators
+from shoal._kernel import epochs
+from shoal._kernel.rng import epochs_of
 from tests.runtime.work import double, held, positive, slowly
 
 
@@ -214,10 +215,11 @@ def test_a_generator_that_two_threads_move_at_once_loses_no_epoch(gpu, monkeypat
         monkeypatch.undo()
         stream.call(lambda: drawn.append(draw(0.0, rng)))
         stream.synchronize()
-        return generators.allocate(*args)
+        return epochs.uploaded(*args)
 
     stream, rng, drawn = Stream(gpu), shoal.rng(1), []
-    monkeypatch.setattr(generators, "allocate", overtaken)
+    epochs_of(rng).view_on(shoal.Device("cpu"))
+    monkeypatch.setattr(epochs, "uploaded", overtaken)
     drawn.append(draw(0.0, rng))
     alone = shoal.rng(1)
     assert drawn == [draw(0.0, alone), draw(0.0, alone)]

@@ -13,7 +13,7 @@ from shoal._frontend import aliasing, arrays, buffers, kinds
 from shoal._frontend.large import making
 from shoal._frontend.objects import classes
 from shoal._frontend.quiet import quietly
-from shoal._frontend.staleness import fingerprint, is_settled, is_unchanged
+from shoal._frontend.staleness import array_form, fingerprint, is_settled, is_unchanged
 from shoal._frontend.tracer import MAX_UNROLLING, Dependency, Tracer
 from shoal._frontend.values import (
     BASE,
@@ -110,7 +110,7 @@ def _as_built_in(t: Tracer, value: Any, name: str) -> Any:
     if isinstance(value, PYTHON_NUMBERS):
         return base.__pos__(value)
     if isinstance(value, np.ndarray):
-        watch(t, (id(value), "form"), lambda: (value.shape, value.dtype, value.strides))
+        watch(t, (id(value), "form"), partial(array_form, value))
         is_masked = isinstance(value, np.ma.MaskedArray)
         table = buffers.global_table(t, value if is_masked else np.asarray(value), name)
         return table if value.ndim else aliasing.without_axes(t, table)

@@ -21,6 +21,10 @@ _READS_FILES = re.compile(r"numpy\.lib\._?(npyio|format|datasource)")
 _ARRAY_FUNCTION = type(np.sum)
 
 
+# Of a global array. Plain equality tells whether it has changed.
+array_form = operator.attrgetter("shape", "dtype", "strides")
+
+
 def is_unchanged(now: Any, before: Any) -> bool:
     """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0. A subclass's own is not asked."""
     if now is before:

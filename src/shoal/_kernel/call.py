@@ -85,7 +85,7 @@ class Call:
         """The caller's object for each result."""
         plan, submission, operands = self.plan, self._submission, self._operands
         operands += map(self._table, plan.specialization.tables)
-        for shape, _, dtype, given in plan.results:
+        for shape, dtype, given in plan.results:
             operands.append(
                 submission.result(shape, dtype, None if given is None else self._targets[given])
             )

@@ -21,6 +21,7 @@ from shoal._kernel.definition import Configured, Definition
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.fractions import warn_of_fraction
 from shoal._kernel.interpreter import interpret, is_interpreting
+from shoal._kernel.kept import portrait
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.tracing import TracedSource
@@ -204,6 +205,14 @@ def _require_unbound(options: Options, subject: str) -> None:
     refuse_if_recording(f"{subject} cannot be used", "Make the call outside the recording.")
     options.require_unbound(subject)
     unrepeatable()
+
+
+# All that `_traced_call` uses, so that a kernel which calls another can keep its trace.
+portrait.PARTS[Kernel] = lambda kernel: (
+    kernel.__name__,
+    kernel._traced().function,
+    kernel._traced().signature.declared(),
+)
 
 
 def _may_have_fraction(value: Any) -> bool:

@@ -19,24 +19,25 @@ from shoal._kernel.plan import Plan
 from shoal._kernel.slabs import Slab, slabs
 from shoal._kernel.submission import Submission
 from shoal._kernel.templates import Prepared
-from shoal._kernel.transfer import copying
 from shoal._process.threads import aside
 from shoal._runtime import cancelling
 from shoal._runtime.allocation import allocate
 from shoal._runtime.bridges.host import NUMPY
-from shoal._runtime.channels import Channel, default_channel, running
+from shoal._runtime.channels import Channel, running
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.operations import Operation
+from shoal._runtime.operations import Copy, Download, Operation, Upload
 from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.timeline import Chore, chores
-from shoal._runtime.views import Memory, View, dense_strides
+from shoal._runtime.views import View
 
 # A part has at least so many bytes and samples, or it would cost more than it hides.
 _FEWEST_BYTES, _FEWEST_SAMPLES = 4 << 20, 2**17
 # There are more parts than streams only while each keeps this many bytes and samples.
 _USUAL_BYTES, _USUAL_SAMPLES = 64 << 20, 2**20
 _MOST_STREAMS, _STREAMS_WITH_SCRATCH = 4, 2
+_WORTH_A_THREAD = 1 << 20  # bytes to upload
+_ALIGNMENT, _BYTE = 256, np.dtype(np.uint8)
 _OFFSET_WORD = HEADER.index(OFFSET)
 
 _idle_channels: defaultdict[Device, list[Channel]] = defaultdict(list)
@@ -66,33 +67,33 @@ def operands_to_cut(plan: Plan, operands: list[Any], submission: Submission) -> 
     return cut if is_large and blocks_anyway and is_possible else []
 
 
-class _Claim(Operation):
-    """An operation with no work, which stands for the parts' use of the caller's arrays."""
+class _Copies(Operation):
+    """Copies that are ordered as one, by the views that it reads and writes."""
 
-    __slots__ = ()
+    __slots__ = ("_copies", "blocks")
 
-    def __init__(self, reads: Sequence[View], writes: Sequence[View]) -> None:
-        self.reads, self.writes = reads, writes
+    def __init__(
+        self, copies: Sequence[Copy], reads: Sequence[View], writes: Sequence[View]
+    ) -> None:
+        self._copies, self.reads, self.writes = copies, reads, writes
+        self.blocks = sum(c.reads[0].nbytes for c in copies if type(c) is Upload) >= _WORTH_A_THREAD
 
     def run(self, queue: Queue) -> None:
-        pass
+        for copy in self._copies:
+            copy.run(queue)
 
 
 class _Slot:
     """A stream with room for one part. `downloads` are the last part's copies that have to wait."""
 
-    def __init__(self, channel: Channel, prepared: Prepared, sizes: dict[int, int]) -> None:
-        self.channel = channel
-        self.buffers = {at: allocate((size,), _BYTE, channel) for at, size in sizes.items()}
+    def __init__(self, channel: Channel, prepared: Prepared, size: int) -> None:
+        self.channel, self.buffer = channel, allocate((size,), _BYTE, channel)
         self.template, self.scratch = prepared.with_scratch(channel)
-        self.downloads: list[Operation] = []
+        self.downloads: list[Copy] = []
 
     def finish(self) -> None:
         downloads, self.downloads = self.downloads, []
-        submit(self.channel, downloads, wait=True)
-
-
-_BYTE = np.dtype(np.uint8)
+        submit(self.channel, [_Copies(downloads, [self.buffer], ())], wait=True)
 
 
 def run(
@@ -105,8 +106,8 @@ def run(
     """The operands that are not cut are on the device, or will be once the submission begins."""
     plan, idle = prepared.plan, _idle_channels[prepared.plan.device]
     written = [at for at in cut if at in plan.writes]
-    claim = _Claim(
-        [operands[at] for at in cut if at in plan.reads], [operands[at] for at in written]
+    claim = _Copies(
+        [], [operands[at] for at in cut if at in plan.reads], [operands[at] for at in written]
     )
     submission.begin()
     submit(submission.channel, [claim], wait=True)
@@ -154,7 +155,6 @@ class _Parts:
         self, prepared: Prepared, operands: list[Any], cut: Collection[int], watcher: Watcher | None
     ) -> None:
         self._prepared, self._plan, self._operands = prepared, prepared.plan, operands
-        self._arrays = {at: operands[at].as_numpy() for at in cut}
         self._watcher, count = watcher, prepared.plan.count
         self._sample_bytes = {at: operands[at].nbytes // count for at in cut}
         size = count * sum(self._sample_bytes.values())
@@ -178,34 +178,33 @@ class _Parts:
     def _slots(self, channels: list[Channel]) -> list[_Slot]:
         """The parts shrink until there is room for one on each stream."""
         while True:
-            sizes = {at: self._length * size for at, size in self._sample_bytes.items()}
+            size = self._length * sum(self._sample_bytes.values()) + _ALIGNMENT * len(
+                self._sample_bytes
+            )
             try:
-                return [_Slot(channel, self._prepared, sizes) for channel in channels]
+                return [_Slot(channel, self._prepared, size) for channel in channels]
             except OutOfMemoryError:
                 if self._length == 1:
                     raise
             self._length //= 2
 
     def _start(self, slab: Slab, slot: _Slot) -> None:
-        plan, channel, operands = self._plan, slot.channel, [*self._operands, *slot.scratch]
-        uploads: list[Operation] = []
-        downloads: list[Operation] = []
-        for at, buffer in slot.buffers.items():
-            share = operands[at].like(slab.of(self._arrays[at], plan.layouts[at].own))
-            # Memory of its own, or else each part would wait for the one before.
-            share.memory = Memory(default_channel(CPU))
-            share.memory.is_pinned, shape = operands[at].memory.is_pinned, share.shape
+        plan, buffer, operands = self._plan, slot.buffer, [*self._operands, *slot.scratch]
+        uploads: list[Copy] = []
+        downloads: list[Copy] = []
+        address = buffer.pointer
+        for at, size in self._sample_bytes.items():
+            share, is_direct = self._share(at, slab)
             operands[at] = here = View(
-                plan.device,
-                buffer.pointer,
-                shape,
-                dense_strides(shape),
-                share.dtype,
-                buffer.memory,
-                buffer.owner,
+                plan.device, address, (slab.size * size,), (1,), _BYTE, buffer.memory, buffer.owner
             )
-            uploads += copying(here, share, channel) if at in plan.reads else ()
-            downloads += copying(share, here, channel) if at in plan.writes else ()
+            address += -(-slab.size * size // _ALIGNMENT) * _ALIGNMENT
+            if at in plan.reads:
+                uploads.append((Copy if is_direct else Upload)(here, share))
+            if at in plan.writes:
+                (downloads if is_direct else slot.downloads).append(
+                    (Copy if is_direct else Download)(share, here)
+                )
         words = {_OFFSET_WORD: slab.offset, COUNT_WORD: slab.size}
         for word, at in slot.template.pointers:
             words[word] = -slab.offset * self._sample_bytes.get(at, 0)
@@ -213,9 +212,18 @@ class _Parts:
         launch = slot.template.with_words(words, explain=explain).fill(operands)
         if watcher := self._watcher:
             launch.watcher = lambda finished: watcher(slab.offset + finished)
-        slot.downloads = [each for each in downloads if each.is_immediate]
-        queued = [each for each in downloads if not each.is_immediate]
-        submit(channel, [*uploads, launch, *queued], wait=watcher is not None)
+        operations = [_Copies(uploads, (), [buffer]), launch, _Copies(downloads, [buffer], ())]
+        submit(slot.channel, operations, wait=watcher is not None)
+
+    def _share(self, at: int, slab: Slab) -> tuple[View, bool]:
+        """A part's share of an array, and whether the GPU can reach that directly."""
+        whole, size = self._operands[at], self._sample_bytes[at]
+        if not whole.is_contiguous:
+            return whole.like(slab.of(whole.as_numpy(), self._plan.layouts[at].own)), False
+        start, shape = whole.pointer + slab.offset * size, (slab.size * size,)
+        return View(
+            CPU, start, shape, (1,), _BYTE, whole.memory, whole.owner
+        ), whole.memory.is_pinned
 
     def _count_failures(self, count: int, first: int) -> None:
         self.failed, self.first = self.failed + count, max(self.first, first)

@@ -31,7 +31,6 @@ class Result(NamedTuple):
     """The form of a result. `given` is its place in `out=`, if it is not to be allocated."""
 
     shape: Shape
-    strides: Shape
     dtype: DType
     given: int | None
 
@@ -257,7 +256,7 @@ class Plan:
                 dtype = target.view.dtype
             else:
                 self.layouts[operand] = Layout("", shape, dense_strides(shape), len(own))
-            results.append(Result(shape, dense_strides(shape), dtype, at))
+            results.append(Result(shape, dtype, at))
         return results
 
     def _convention(self, arguments: Arguments, options: Options) -> Convention:

@@ -27,7 +27,7 @@ class Scratch(NamedTuple):
     def allocate(self, channel: Channel) -> View:
         """Where there is no room for all, fewer workers run."""
         try:
-            return allocate((self.words,), INT64, channel, (1,))
+            return allocate((self.words,), INT64, channel)
         except OutOfMemoryError as error:
             if self.workers == 1:
                 raise _no_room(self, channel.device) from error

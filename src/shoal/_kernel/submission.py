@@ -19,7 +19,7 @@ from shoal._runtime.streams import named_channel
 from shoal._runtime.submitting import is_unwatched, submit
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.transcript import Result
-from shoal._runtime.views import Shape, View, channel_for, dense_strides
+from shoal._runtime.views import Shape, View, channel_for
 
 
 class Submission:
@@ -75,7 +75,7 @@ class Submission:
             view = self.library.empty_for_download(shape, dtype, self.device)
         else:
             home = self.channel if self.home is self.device else default_channel(self.home)
-            view = self.library.empty(shape, dtype, home, dense_strides(shape))
+            view = self.library.empty(shape, dtype, home)
         if (transcript := this_thread.transcript) is not None:
             transcript.temporaries.append(view)
         self._results.append(view)

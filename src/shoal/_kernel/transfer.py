@@ -18,7 +18,7 @@ from shoal._runtime.launch import Launch
 from shoal._runtime.operations import Copy, Download, HostCopy, Operation, Touch, Upload
 from shoal._runtime.submitting import submit
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
-from shoal._runtime.views import View, channel_for
+from shoal._runtime.views import View, address_of, channel_for
 
 _OPTIONS = Options()
 
@@ -76,8 +76,23 @@ def to_numpy(view: View) -> NDArray[Any]:
         submit(channel, [Touch(view)], wait=True)
         return view.as_numpy()
     array = np.empty(view.shape, view.dtype)
-    submit(channel, copying(NUMPY.view(array), view, channel), wait=True)
+    is_plain = view.is_contiguous and array.size
+    copies = [_Read(array, view)] if is_plain else copying(NUMPY.view(array), view, channel)
+    submit(channel, copies, wait=True)
     return array
+
+
+class _Read(Operation):
+    """A download into a new array, which no other work knows of."""
+
+    __slots__ = ("_array",)
+    is_immediate = True
+
+    def __init__(self, array: NDArray[Any], source: View) -> None:
+        self._array, self.reads, self.writes = array, (source,), ()
+
+    def run(self, queue: Queue) -> None:
+        queue.download(address_of(self._array), self.reads[0].pointer, self._array.nbytes)
 
 
 class _Elsewhere(Copy):

@@ -5,6 +5,7 @@ import math
 import platform
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,27 @@ _BYTE = np.dtype(np.uint8)
 _SMALLEST_LOCKED = 1 << 19
 
 
-def allocate(shape: Shape, dtype: DType, channel: Channel, strides: Shape | None = None) -> View:
-    """An array in C order on the channel's device. `strides`, if known, save working them out."""
-    device, size = channel.device, math.prod(shape) * dtype.itemsize
-    strides = dense_strides(shape) if strides is None else strides
-    if device is CPU:
+def allocator(shape: Shape, dtype: DType, device: Device) -> Callable[[Channel], View]:
+    """What makes arrays in C order, each for a channel of the device."""
+    size, strides = math.prod(shape) * dtype.itemsize, dense_strides(shape)
+
+    def on_host(channel: Channel) -> View:
         owner = host_array((size,), _BYTE)
-        view = View(device, address_of(owner), shape, strides, dtype, Memory(channel), owner)
-    else:
-        lease = pools[device, "device"].lease(size, channel)
-        address, memory = lease.block
-        view = View(device, address, shape, strides, dtype, memory, lease)
+        return View(device, address_of(owner), shape, strides, dtype, Memory(channel), owner)
+
+    def on_gpu(channel: Channel) -> View:
+        address, memory = (lease := pool.lease(size, channel)).block
+        return View(device, address, shape, strides, dtype, memory, lease)
+
+    if device is CPU:
+        return on_host
+    pool = pools[device, "device"]
+    return on_gpu
+
+
+def allocate(shape: Shape, dtype: DType, channel: Channel) -> View:
+    """An array in C order on the channel's device."""
+    view = allocator(shape, dtype, channel.device)(channel)
     if (recorder := this_thread.recorder) is not None:
         recorder.adopt(view)
     elif (transcript := this_thread.transcript) is not None:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shoal._backends.interface import PER_THREAD_DEFAULT, Marker
+from shoal._backends.interface import LEGACY_DEFAULT, PER_THREAD_DEFAULT, Marker
 from shoal._errors import StreamError
 from shoal._process.lifetimes import Finalizer, WeakValues
 from shoal._process.threads import Latch
@@ -181,19 +181,36 @@ def _keep_alive(channel: Channel) -> None:
     """A library's stream is asked for on every call, and wrapping it anew would be slow."""
 
 
-def wrapped(device: Device, handle: int) -> Channel | None:
+def _wrapped(device: Device, handle: int) -> Channel | None:
     return _by_handle.get(_key(device, handle))
 
 
 def wrapping(device: Device, handle: int, foreign: Any) -> Channel:
-    if (channel := wrapped(device, handle)) is None:
+    if (channel := _wrapped(device, handle)) is None:
         channel = Channel(device, handle, foreign)
         if foreign is not None and not isinstance(foreign, int):
             _keep_alive(channel)
     return channel
 
 
+def following(
+    device: Device, current: Callable[[], Any], handle_of: Callable[[], int]
+) -> Callable[[], Channel]:
+    """What gives the channel of a library's `current` stream, quickly while that stays the same."""
+    last: tuple[int, Any] = -1, None
+
+    def find() -> Channel:
+        nonlocal last
+        known, channel = last
+        if (handle := handle_of()) != known or channel.is_closed:
+            channel = wrapping(device, handle or LEGACY_DEFAULT, current())
+            last = (-1, None) if handle == PER_THREAD_DEFAULT else (handle, channel)
+        return channel  # type: ignore[no-any-return]
+
+    return find
+
+
 def named_by_protocol(device: Device, handle: int) -> tuple[Channel, bool]:
     """The channel of a bare handle, and whether it is sure to outlive this moment."""
     channel = wrapping(device, handle, foreign_streams.owner_of(device, handle))
-    return channel, wrapped(device, handle) is channel
+    return channel, _wrapped(device, handle) is channel

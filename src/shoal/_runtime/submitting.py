@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shoal._backends.interface import ControlBlock
+from shoal._backends.interface import LEGACY_DEFAULT, ControlBlock
 from shoal._errors import Error
 from shoal._runtime import cancelling, capture, spoiling, watch
 from shoal._runtime.channels import Channel, default_channel, running
@@ -95,55 +95,51 @@ class WarmLaunches:
         if not wait:
             wait = self._waits or (explain is not None and is_unwatched(channel, is_named))
             is_plain = (wait or explain is None) and not (channel.is_closed or channel.defers)
+            # No launch on the legacy stream can be captured, so nothing is lost by not asking.
+            is_plain = is_plain and not (queue.handle != LEGACY_DEFAULT and timeline.is_capturing())
+        elif timeline.is_exposed:
+            is_plain = not queue.is_capturing()
         if (
             not (is_plain and self._shares_control)
             or timeline.interruptions
             or running.callback is not None
             or ((reads or writes) and not needs_no_order(channel, reads, writes))
-            or (timeline.is_exposed and queue.is_capturing())
         ):
             return self._submit_in_order(channel, wait, words, kept, reads, writes)
-        control = _spare_control(timeline) if wait else _shared_control(timeline)
+        if not wait:
+            control = timeline.shared_control or _shared_control(timeline)
+        else:
+            try:
+                control = timeline.spare_controls.pop()
+            except IndexError:
+                control = backend_of(channel.device).new_control()
         try:
             if timeline.has_checkpoints and timeline.last > timeline.completed:
                 timeline.checkpoint(self._lends)
             # Work on the host has ended when its launch returns, so only its views need a ticket.
-            is_ticketed = reads or writes or queue.handle is not None
-            ticket = note_use(channel, reads, writes) if is_ticketed else 0
+            ticket = note_use(channel, reads, writes) if reads or writes or queue.handle else 0
             for at, executable, layout, reports in self._steps:
                 queue.launch(executable, layout, words[at], control, reports)
-            if ticket:
-                self._end(channel, wait, ticket, reads, writes)
+            if not wait:
+                if next_ticket() > ticket + 1:  # another thread may have taken it to be done
+                    note_use(channel, reads, writes)
+                if self._lends or timeline.shared >= ticket:
+                    timeline.promised = timeline.shared = timeline.last
+            elif ticket:
+                timeline.drain()
         except Error:
             raise
         except BaseException as error:
             timeline.interruptions.append(((), (control,) * wait, wait, error.__class__, kept))
             cancelling.recover(timeline)
             raise
+        if ticket and watch.last_cancel[0] > ticket:
+            cancelling.refuse_if_overtaken(timeline, ticket)
         if wait:
             failure = explain and _failure_in(control, explain)
             timeline.spare_controls.append(control)
-            if failure or chores or not channel.is_default or (ticket and capture.failures):
+            if failure or chores or not channel.is_default or (queue.handle and capture.failures):
                 _raise_failures(channel, (), failure)
-
-    def _end(
-        self,
-        channel: Channel,
-        wait: bool,
-        ticket: int,
-        reads: Sequence[View],
-        writes: Sequence[View],
-    ) -> None:
-        timeline = channel.timeline
-        if wait:
-            timeline.drain()
-        else:
-            if next_ticket() > ticket + 1:  # another thread may have taken it to be done
-                note_use(channel, reads, writes)
-            if self._lends or timeline.shared >= ticket:
-                timeline.promised = timeline.shared = timeline.last
-        if watch.last_cancel[0] > ticket:
-            cancelling.refuse_if_overtaken(timeline, ticket)
 
     def _submit_in_order(
         self,
@@ -181,13 +177,6 @@ def _shared_control(timeline: Timeline) -> ControlBlock:
     if (control := timeline.shared_control) is None:
         control = timeline.shared_control = backend_of(timeline.device).new_control()
     return control
-
-
-def _spare_control(timeline: Timeline) -> ControlBlock:
-    try:
-        return timeline.spare_controls.pop()
-    except IndexError:
-        return backend_of(timeline.device).new_control()
 
 
 def _failure_in(control: ControlBlock, explain: Explain) -> Exception | None:

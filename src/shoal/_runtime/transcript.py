@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal._frontend.tracer import Dependency
 from shoal._ir.types import DType
 from shoal._runtime.channels import Channel
 from shoal._runtime.launch import Launch
@@ -82,7 +83,7 @@ class Transcript:
         self.read_on_host: list[NDArray[Any]] = []
         self.inspected: list[Any] = []  # arrays among the arguments of which only the form counts
         self.constants: list[Any] = []  # NumPy arrays that every call returns a copy of
-        self.dependencies: list[tuple[Callable[[], Any], Any]] = []  # as a trace's
+        self.dependencies: list[Dependency] = []
 
     def note_read_on_host(self, value: Any) -> None:
         if type(value) is np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
+from shoal._frontend.tracer import Dependency
 from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, this_thread
@@ -142,7 +143,7 @@ def _attribute(event: Any, name: str) -> Any:
     """It may be set anew between two calls."""
     value = (read := functools.partial(getattr, event, name, 0))()
     if (transcript := this_thread.transcript) is not None:
-        transcript.dependencies.append((read, value))
+        transcript.dependencies.append(Dependency(read, value))
     return value
 
 

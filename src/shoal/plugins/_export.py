@@ -5,6 +5,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
@@ -26,6 +27,7 @@ from shoal._kernel.tracing import TracedSource
 from shoal._passes.convention import Access, Convention, Placement
 from shoal._passes.failures import Report
 from shoal._passes.python_ints import lower_python_ints
+from shoal._runtime.notice import Notice
 from shoal._runtime.views import View
 from shoal.plugins import _abi, _returns, _targets
 from shoal.plugins._binding import default_for, static_text
@@ -62,7 +64,7 @@ def export(
     for target in names:
         next(_targets.compilers(target))
     entries = [
-        _entry(name, given, order, list(dict.fromkeys(names)))
+        Notice(name).during(partial(_entry, name, given, order, list(dict.fromkeys(names))))
         for order, (name, given) in enumerate(plugins.items())
     ]
     write_bundle(path, entries)
@@ -97,9 +99,9 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
     convention, code = _convention(described, plan.first_output), []
     for target in targets:
         for compiler in _targets.compilers(target):
-            program = traced.program(compiler, convention, options.math, options.schedule)
-            program.fixed_params = _abi.words(described)
-            code.append(_targets.binary_of(program, compiler, target, f"{name} for {target}"))
+            label, words = f"{name} for {target}", _abi.words(described)
+            job = traced.job(compiler, convention, options.math, options.schedule, label, words)
+            code.append(_targets.binary_of(job, compiler, target))
     function = lower_python_ints(traced.contract.function, {})
     return Entry(
         name,

@@ -129,14 +129,10 @@ class Context:
         call(self.api.cuCtxSetCurrent, self.handle)
 
     def launch(self, function: Any, layout: tuple[int, ...], stream: Any, arguments: Any) -> None:
-        """`call` for a kernel, spelt out since a small call spends much of its time here."""
-        launch, given = (
-            self.api.cuLaunchKernel,
-            (function, *layout, stream, addressof(arguments), 0),
-        )
-        (status,) = launch(*given) if self._is_current() else self._entered(launch, given)
-        if status:
-            raise _error(launch, status)
+        """`call` for a kernel. The driver refuses one in another context, so that is asked last."""
+        launch, address = self.api.cuLaunchKernel, addressof(arguments)
+        if _was_forked or launch(function, *layout, stream, address, 0)[0]:
+            self.call(launch, function, *layout, stream, address, 0)
 
     def is_ready(self, query: Callable[..., Any], handle: Any, tries: int = 1) -> bool:
         if not self._is_current():

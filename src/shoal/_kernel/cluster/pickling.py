@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from shoal._errors import MissingNameError
 from shoal._frontend.source import Texts, receive, texts_for
-from shoal._kernel.binding.signature import FunctionSignature
 from shoal._kernel.definition import Definition, definition_of
 from shoal._kernel.tracing import TracedSource
 
@@ -36,7 +35,7 @@ def _by_value(definition: Definition) -> tuple[Any, ...]:
     if is_named and not any(f"{module}.".startswith(f"{each}.") for each in unimportable):
         return _by_name(definition)
     # Annotations that are kept as text may use names that the body does not, which stay behind.
-    signature = cast(FunctionSignature, definition.signature).declared()
+    signature = _source(definition).signature.declared()
     return _received, (function, signature, texts_for(function))
 
 

@@ -42,8 +42,8 @@ def spread(
     given = [None if r.given is None else targets[r.given] for r in plan.results]
     home = default_channel(plan.home)
     results = [
-        target.view if target else plan.library.empty(shape, dtype, home, strides)
-        for target, (shape, strides, dtype, _) in zip(given, plan.results, strict=True)
+        target.view if target else plan.library.empty(shape, dtype, home)
+        for target, (shape, dtype, _) in zip(given, plan.results, strict=True)
     ]
     written = plan.written_views(arguments.operands, targets)
     written |= dict(enumerate(results, plan.first_output))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._errors import Error
-from shoal._frontend.staleness import is_unchanged
+from shoal._frontend.staleness import array_form, is_unchanged
 from shoal._kernel.live_samples import LiveSamples, words_of
 from shoal._kernel.warm.arrays import Arrays, Tracked
 from shoal._kernel.warm.text import Text, Unrepeatable, tuple_of
@@ -146,9 +146,12 @@ class _Writer:
 
     def _check_dependencies(self) -> None:
         text = self._text
-        for read, before in {id(each): each for each in self._transcript.dependencies}.values():
+        for read, before, *_ in {id(each): each for each in self._transcript.dependencies}.values():
             now, known = text.let(f"{text.constant(read)}()"), text.constant(before)
-            text.require(f"{now} is {known} or {text.constant(is_unchanged)}({now}, {known})")
+            if type(before) is bytes or getattr(read, "func", None) is array_form:
+                text.require(f"type({now}) is {text.constant(type(before))} and {now} == {known}")
+            else:
+                text.require(f"{now} is {known} or {text.constant(is_unchanged)}({now}, {known})")
 
     def _choose_channel(self) -> None:
         """As a `Submission` does. A bare array on a GPU speaks for its library's stream."""
@@ -188,22 +191,18 @@ class _Writer:
         for array, library in self._new_arrays():
             if (view := array.view).device is not self._device:
                 raise Unrepeatable
-            shape, dtype, strides = map(text.constant, (view.shape, view.dtype, view.strides))
+            array.bare = bare = self._at_home(library)
+            maker = bare.array_maker if bare else library.view_maker
             origin = self._transcript.lengths.get(view)
             if length := origin and self._values.varying.get(origin.path):
-                shape = f"({length}, *{text.constant(view.shape[1:])})"
-            array.bare = bare = self._at_home(library)
-            if bare is None:
-                empty = text.constant(library.empty)
-                array.held = text.let(f"{empty}({shape}, {dtype}, channel, {strides})")
-                array.address = f"{array.held}.pointer"
-                continue
-            if length:
-                make = f"{text.constant(bare.array_maker)}({shape}, {dtype}, channel.device)"
+                rest, dtype = map(text.constant, (view.shape[1:], view.dtype))
+                make = f"{text.constant(maker)}(({length}, *{rest}), {dtype}, channel.device)"
             else:
-                make = text.constant(bare.array_maker(view.shape, view.dtype, self._device))
-            array.held = text.let(f"{make}()")
-            array.address = text.let(f"{text.constant(bare.address)}({array.held})")
+                make = text.constant(maker(view.shape, view.dtype, self._device))
+            array.held = held = text.let(f"{make}()" if bare else f"{make}(channel)")
+            array.address = text.let(
+                f"{text.constant(bare.address)}({held})" if bare else f"{held}.pointer"
+            )
 
     def _ask_for_supplies(self) -> None:
         """An argument's goes last, since asking a generator for its epoch uses that up."""

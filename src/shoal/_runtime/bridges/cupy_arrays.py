@@ -10,7 +10,7 @@ from shoal._backends.interface import LEGACY_DEFAULT
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime.bridges.library import Addressable, lent_memory, not_numbers
 from shoal._runtime.bridges.protocols import in_elements
-from shoal._runtime.channels import Channel, wrapping
+from shoal._runtime.channels import Channel, following, wrapping
 from shoal._runtime.devices import Device, ordinal_of
 from shoal._runtime.views import Shape, View
 
@@ -32,7 +32,7 @@ class CuPy(Addressable):
         strides = in_elements(array.strides, array.dtype)
         return View(device, array.data.ptr, array.shape, strides, array.dtype, memory, array)
 
-    def empty(self, shape: Shape, dtype: DType, channel: Channel, strides: Shape) -> View:
+    def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
         with self._cupy.cuda.Device(ordinal_of(channel.device)):
             return self.view(self._cupy.empty(shape, dtype))
 
@@ -44,15 +44,13 @@ class CuPy(Addressable):
 
     def channel_finder(self, device: Device) -> Callable[[], Channel | None]:
         ordinal, cuda = ordinal_of(device), self._cupy.cuda
-        current_device, current_stream = cuda.runtime.getDevice, cuda.get_current_stream
-
-        def find() -> Channel | None:
-            if current_device() != ordinal:  # on which it would make the results
-                return None
-            theirs = current_stream(ordinal)
-            return wrapping(device, theirs.ptr or LEGACY_DEFAULT, theirs)
-
-        return find
+        current_device, current = (
+            cuda.runtime.getDevice,
+            functools.partial(cuda.get_current_stream, ordinal),
+        )
+        channel = following(device, current, lambda: current().ptr)
+        # It makes the results on its current device.
+        return lambda: channel() if current_device() == ordinal else None
 
     def address_reader(self, like: Any, is_written: bool) -> Callable[[Any], int]:
         form_of = operator.attrgetter("shape", "strides", "dtype", "data.device_id")

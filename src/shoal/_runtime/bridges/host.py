@@ -15,7 +15,7 @@ from shoal._runtime.bridges.library import Addressable, not_numbers
 from shoal._runtime.bridges.meanings import UFUNCS, warn_if_redefined, warn_of_units
 from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import CPU, Device
-from shoal._runtime.views import FIRST_FIELDS, Memory, Shape, View, address_of
+from shoal._runtime.views import FIRST_FIELDS, Memory, Shape, View, address_of, dense_strides
 
 _MASKED = "it is a masked array, or holds one. Fill that first, with .filled(value)"
 
@@ -53,9 +53,9 @@ class NumPy(Addressable):
         (view := NUMPY.view(copy)).memory.is_copy = True
         return view
 
-    def empty(self, shape: Shape, dtype: DType, channel: Channel, strides: Shape) -> View:
+    def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
         array, memory = host_array(shape, dtype), Memory(default_channel(CPU))
-        return View(CPU, address_of(array), shape, strides, dtype, memory, array)
+        return View(CPU, address_of(array), shape, dense_strides(shape), dtype, memory, array)
 
     def empty_for_download(self, shape: Shape, dtype: DType, gpu: Device) -> View:
         if (view := allocate_locked(shape, dtype, gpu)) is None:

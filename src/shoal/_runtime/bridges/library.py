@@ -13,12 +13,12 @@ from shoal._errors import (
     OutOfMemoryError,
 )
 from shoal._ir.types import DType
-from shoal._runtime.allocation import allocate
+from shoal._runtime.allocation import allocate, allocator
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.channels import Channel, default_channel
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.timeline import next_ticket
-from shoal._runtime.views import Memory, Shape, View, dense_strides
+from shoal._runtime.views import Memory, Shape, View
 
 # What an unfit array may raise. Anything else, such as a signal handler's TimeoutError, passes.
 FAULTS = (
@@ -37,7 +37,6 @@ class Library:
     returns_on_host = False  # whether its results can be read at once, so that a call must wait
     has_labels = False
     is_protocol = False  # whether it goes by an attribute, which others of the class may lack
-    empty: Callable[[Shape, DType, Channel, Shape], View] = staticmethod(allocate)
 
     def view(self, array: Any) -> View:
         raise NotImplementedError
@@ -50,13 +49,21 @@ class Library:
         """`view_of` for the argument of this name."""
         return functools.partial(view_of, self, name=name)
 
+    def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
+        """Memory for a result."""
+        return allocate(shape, dtype, channel)
+
+    def view_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[Channel], View]:
+        """`empty`, for a warm call."""
+        return allocator(shape, dtype, device)
+
     def result(self, view: View) -> Any:
         """The caller's object for a view that `empty` gave."""
         return own().result(view)
 
     def empty_for_download(self, shape: Shape, dtype: DType, gpu: Device) -> View:
         """`empty`, for a result on the host that a GPU computes."""
-        return self.empty(shape, dtype, default_channel(CPU), dense_strides(shape))
+        return self.empty(shape, dtype, default_channel(CPU))
 
 
 class Addressable(Library):
@@ -64,6 +71,9 @@ class Addressable(Library):
 
     That holds while the call runs on the library's own stream, whose order then is all it needs.
     """
+
+    def view_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[Channel], View]:
+        return functools.partial(self.empty, shape, dtype)
 
     def is_bare(self, array: Any) -> bool:
         """Whether an array is of a class that adds nothing to its numbers."""

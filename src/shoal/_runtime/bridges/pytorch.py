@@ -9,7 +9,7 @@ from typing import Any
 from shoal._errors import ArgumentTypeError, ExchangeError, OutOfMemoryError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._runtime.bridges.library import Addressable, lent_memory, not_numbers
-from shoal._runtime.channels import Channel, default_channel, wrapped, wrapping
+from shoal._runtime.channels import Channel, default_channel, following, wrapping
 from shoal._runtime.devices import CPU, Device, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.views import Shape, View, dense_strides, require_axes
@@ -73,7 +73,7 @@ class Torch(Addressable):
         if is_traced or (self._has_mode() and _is_making_fx()):
             raise ArgumentTypeError(_TRACING)
 
-    def empty(self, shape: Shape, dtype: DType, channel: Channel, strides: Shape) -> View:
+    def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
         theirs = self._their_dtypes[dtype]
         try:
             array = self._torch.empty(shape, dtype=theirs, device=str(channel.device))
@@ -82,7 +82,7 @@ class Torch(Addressable):
             if channel.device is not CPU:
                 raise
             raise _no_room(shape) from error
-        if (view := self._described(array, shape, strides, dtype)) is None:
+        if (view := self._described(array, shape, dense_strides(shape), dtype)) is None:
             raise ExchangeError(
                 "A result cannot be made inside this torch.func transform or fake mode, where a "
                 f"new tensor has no memory. {_AS_CUSTOM_OP}."
@@ -99,17 +99,17 @@ class Torch(Addressable):
         torch, ordinal, forward_ad = self._torch, ordinal_of(device), self._forward_ad
         is_tracing, has_mode = self._is_tracing, self._has_mode
         is_transformed = torch._C._are_functorch_transforms_active
-        default = default_channel(device)
+        default, channel = default_channel(device), None
+        if ordinal is not None:
+            asks = torch.cuda.current_stream, torch._C._cuda_getCurrentRawStream
+            channel = following(device, *(functools.partial(ask, ordinal) for ask in asks))
 
         def find() -> Channel | None:
             if is_tracing() or has_mode() or is_transformed() or forward_ad._current_level >= 0:
                 return None
             if not self._is_hidden and _COMPILER in sys.modules:
                 return None
-            if ordinal is None:
-                return default
-            handle = torch._C._cuda_getCurrentRawStream(ordinal) or LEGACY_DEFAULT
-            return wrapped(device, handle)
+            return channel() if channel else default
 
         return find
 
