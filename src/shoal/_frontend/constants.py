@@ -56,8 +56,8 @@ def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
 
 def observe_attribute(t: Tracer, owner: Any, name: str) -> Any:
     read = partial(getattr, owner, name, MISSING)
-    if isinstance(owner, ModuleType):
-        return observe(t, (id(owner), ".", name), read)
+    if isinstance(owner, ModuleType) and not t.in_users_code:
+        return read()  # shoal's own Python means the library's function, whatever replaces it
     return watch(t, (id(owner), ".", name), read)
 
 

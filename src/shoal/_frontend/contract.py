@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from shoal._frontend.staleness import is_unchanged
+from shoal._frontend.staleness import is_unchanged, reads_shoal
 from shoal._frontend.tracer import Dependency
 from shoal._ir.types import DType
+from shoal._process.forks import cached_property
 
 Rebuild = Callable[[Iterator[Any]], Any]
 
@@ -34,12 +35,17 @@ class Contract:
     pinned_numbers: dict[int, int] = field(default_factory=dict)  # that sizes come from
     streamed: frozenset[int] = frozenset()  # operands that are read while results are written
 
+    @cached_property
+    def watched(self) -> list[Dependency]:
+        """The dependencies that a program can change. A solver has a hundred others."""
+        return [each for each in self.dependencies if not reads_shoal(each.read)]
+
     def suits(self, numbers: Sequence[Any]) -> bool:
         """Whether the operands give its arrays the sizes that they have."""
         return all(numbers[at] == number for at, number in self.pinned_numbers.items())
 
     def is_current(self) -> bool:
-        for read, before, _ in self.dependencies:
+        for read, before, _ in self.watched:
             if (now := read()) is not before and not is_unchanged(now, before):
                 return False
         return True

@@ -5,9 +5,11 @@ import io
 import operator
 import pickle
 import re
+from collections.abc import Callable
 from enum import Enum, EnumType
 from fractions import Fraction
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from shoal._frontend.quiet import quietly
 _IMMUTABLE = {type(None), type(...), bool, int, float, complex, str, bytes, range, Fraction}
 _TRUSTED_PACKAGES = ("numpy", "scipy", "shoal", "statistics", "fractions")
 _READS_FILES = re.compile(r"numpy\.lib\._?(npyio|format|datasource)")
+_OWN_MODULE = re.compile(r"shoal\.(\w+\.)?_(?!demo)")
 _ARRAY_FUNCTION = type(np.sum)
 
 
@@ -42,6 +45,19 @@ def is_unchanged(now: Any, before: Any) -> bool:
         cls, np.dtype
     )
     return is_plain and bool(now == before)
+
+
+def reads_shoal(read: Callable[[], Any]) -> bool:
+    """Whether a dependency looks into a private module, function, class or tuple of shoal's."""
+    function, args = (read.func, read.args) if isinstance(read, partial) else (read, ())
+    owner = args[0] if function is getattr else getattr(function, "__self__", None)
+    owner = type(owner) if isinstance(owner, tuple) else owner
+    if isinstance(owner, FunctionType | type):
+        owner = owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)
+    if type(owner) not in (dict, MappingProxyType):
+        return False
+    home = owner.get("__name__" if type(owner) is dict else "__module__")
+    return type(home) is str and _OWN_MODULE.match(home) is not None
 
 
 def is_settled(value: Any) -> bool:

@@ -201,7 +201,7 @@ class Call:
     def _explain_to(self, transcript: Transcript, launch: Launch) -> None:
         """Say what else the launch depends on, and which of its numbers may change."""
         plan, arguments = self.plan, self._arguments
-        transcript.dependencies += plan.contract.dependencies
+        transcript.dependencies += plan.contract.watched
         for at, place in enumerate(arguments.places):
             if (origin := self._origins.get(place)) is None:
                 continue

@@ -73,7 +73,7 @@ def _general(
     is_weak = is_listed and not isinstance(init, np.generic)
     found = algebra.of_function(name, op, shape, _state_dtype(source.view, start.view, is_weak))
     if (transcript := this_thread.transcript) is not None:
-        transcript.dependencies += found.traced.dependencies
+        transcript.dependencies += found.traced.watched
     if not is_listed and (start.library is not NUMPY or this_thread.recorder is not None):
         return fold(found, kind, source, start.view, axis, out, over)
     note_read_on_host(init)
