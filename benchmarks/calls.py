@@ -4,6 +4,9 @@ Run with `python -m benchmarks.calls cpu` or `cuda`. A time is that of one call 
 and ends when the device has finished the last of them.
 """
 
+import functools
+import importlib
+import itertools
 import statistics
 import sys
 import tempfile
@@ -16,7 +19,7 @@ import shoal
 
 SAMPLES, ELEMENTS = 32, 10_000
 TABLE = np.linspace(0, 1, 100)
-CALLS, ROUNDS = 300, 9
+CALLS, ROUNDS = 300, 15
 
 
 @shoal.kernel
@@ -49,15 +52,17 @@ def decay(t, y, rate):
     return -rate * y
 
 
-def microseconds(call, finish) -> float:
-    times = []
+def microseconds(arms: dict, finish) -> dict:
+    """The arms take turns, so that a busy moment of the machine does not favour one."""
+    times = {name: [] for name in arms}
     for _ in range(1 + ROUNDS):
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
-        finish()
-        times.append(time.perf_counter() - start)
-    return 1e6 * statistics.median(times[1:]) / CALLS
+        for name, call in arms.items():
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                call()
+            finish()
+            times[name].append(time.perf_counter() - start)
+    return {name: 1e6 * statistics.median(each[1:]) / CALLS for name, each in times.items()}
 
 
 def calls_on(x, out, plugin) -> dict:
@@ -78,70 +83,68 @@ def calls_on(x, out, plugin) -> dict:
     return calls | ({"`a + 1`": lambda: x + 1} if isinstance(x, shoal.Array) else {})
 
 
-def table(heading: list[str], rows: dict[str, list[float | None]]) -> None:
-    print(f"\n| {' | '.join(heading)} |\n|---{'|--:' * (len(heading) - 1)}|")
-    for name, cells in rows.items():
-        print(f"| {name} | {' | '.join('' if x is None else f'{x:.1f}' for x in cells)} |")
+def primitives_on(name: str, make) -> dict:
+    values = np.random.default_rng(0).random(ELEMENTS)
+    x = make(values)
+    masks = itertools.cycle([make(values < 0.5 + at / 1000) for at in range(30)])
+    return {
+        ("sum", f"shoal on {name}"): lambda: shoal.sum(x),
+        ("sum", name): x.sum,
+        ("cumsum", f"shoal on {name}"): lambda: shoal.cumsum(x),
+        ("cumsum", name): lambda: x.cumsum(0),
+        ("compact", f"shoal on {name}"): lambda: shoal.compact(x, next(masks)),
+        ("compact", name): lambda: x[next(masks)],
+    }
+
+
+def peers_on(device: str) -> dict:
+    tensor = torch.ones(SAMPLES, dtype=torch.float64, device=device)
+    if device == "cpu":
+        return {("the library's own", "PyTorch"): lambda: tensor + 1}
+    import cupy
+
+    x, out, wait = cupy.ones(SAMPLES), cupy.ones(SAMPLES), cupy.cuda.runtime.deviceSynchronize
+    theirs = cupy.ElementwiseKernel("T x, T a", "T y", "y = a * x + 1", "line")
+    return {
+        ("the library's own", "CuPy"): lambda: theirs(x, 2.0),
+        ("the library's own", "PyTorch"): lambda: tensor + 1,
+        ("the same, with `out`", "CuPy"): lambda: theirs(x, 2.0, out),
+        ("the same, with a wait for each", "CuPy"): lambda: (theirs(x, 2.0), wait()),
+    }
+
+
+def table(title: str, cells: dict) -> None:
+    rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    for row in rows:
+        shown = (f"{cells[row, each]:.1f}" if (row, each) in cells else "" for each in columns)
+        print(f"| {row} | {' | '.join(shown)} |")
 
 
 def main(device: str) -> None:
     is_gpu = device != "cpu"
-    xp = __import__("cupy") if is_gpu else np
     finish = torch.cuda.synchronize if is_gpu else lambda: None
-    makers = {
-        "`shoal.Array`": lambda x: shoal.asarray(x, device),
-        "CuPy" if is_gpu else "NumPy": xp.asarray,
-        "PyTorch": lambda x: torch.from_numpy(x).to(device),
-    }
+    others = {"CuPy": importlib.import_module("cupy").asarray} if is_gpu else {"NumPy": np.asarray}
+    others["PyTorch"] = lambda x: torch.from_numpy(x).to(device)
+    makers = {**others, "`Array`": lambda x: shoal.asarray(x, device)}
     if is_gpu:
-        stream = shoal.Stream(device)
-        makers["`Array` on a stream"] = lambda x: shoal.asarray(x, stream=stream)
+        makers["`Array` on a stream"] = functools.partial(
+            shoal.asarray, stream=shoal.Stream(device)
+        )
     capability = shoal.Device(device).properties.compute_capability
     with tempfile.TemporaryDirectory() as folder:
         target = "sm_{}{}".format(*capability) if is_gpu else "cpu"
         shoal.plugins.export(folder, {"line": (line, (np.ones(1), 2.0))}, target)
         plugin = shoal.plugins.Registry.load(folder)["line"]
-    columns = []
-    for make in makers.values():
-        calls = calls_on(make(np.ones(SAMPLES)), make(np.ones(SAMPLES)), plugin)
-        columns.append({name: microseconds(call, finish) for name, call in calls.items()})
+    calls, primitives = {}, {}
+    for name, make in makers.items():
+        arms = calls_on(make(np.ones(SAMPLES)), make(np.ones(SAMPLES)), plugin)
+        calls |= {(row, name): arm for row, arm in arms.items()}
+    for name, make in others.items():
+        primitives |= primitives_on(name, make)
     print(shoal.Device(device).properties.name)
-    table(["µs", *makers], {name: [each.get(name) for each in columns] for name in columns[0]})
-
-    x, out, tensor = xp.ones(SAMPLES), xp.ones(SAMPLES), makers["PyTorch"](np.ones(SAMPLES))
-    peers = {"PyTorch's `t + 1`": lambda: tensor + 1}
-    if is_gpu:
-        theirs = xp.ElementwiseKernel("T x, T a", "T y", "y = a * x + 1", "line")
-        peers["CuPy's `ElementwiseKernel`"] = lambda: theirs(x, 2.0)
-        peers["the same, with `out`"] = lambda: theirs(x, 2.0, out)
-        peers["the same, with a wait for each"] = lambda: (
-            theirs(x, 2.0),
-            xp.cuda.runtime.deviceSynchronize(),
-        )
-    table(["peer", "µs"], {name: [microseconds(call, finish)] for name, call in peers.items()})
-
-    rows: dict[str, list[float | None]] = {"sum": [], "cumsum": [], "compact": []}
-    values = np.random.default_rng(0).random(ELEMENTS)
-    heading = [f"µs, {ELEMENTS:,} elements"]
-    for name, make in list(makers.items())[1:3]:
-        x, masks = make(values), [make(values < 0.5 + at / 1000) for at in range(CALLS // 10)]
-
-        def masked(keep, masks=masks):
-            masks.append(masks.pop(0))  # so that the count changes
-            return keep(masks[0])
-
-        heading += [f"shoal on {name}", name]
-        for row, *arms in (
-            ("sum", lambda x=x: shoal.sum(x), x.sum),
-            ("cumsum", lambda x=x: shoal.cumsum(x), lambda x=x: x.cumsum(0)),
-            (
-                "compact",
-                lambda x=x, f=masked: f(lambda m: shoal.compact(x, m)),
-                lambda x=x, f=masked: f(x.__getitem__),
-            ),
-        ):
-            rows[row] += [microseconds(arm, finish) for arm in arms]
-    table(heading, rows)
+    table("µs", microseconds(calls | peers_on(device), finish))
+    table(f"µs, {ELEMENTS:,} elements", microseconds(primitives, finish))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from shoal._primitives.compaction import compact
 from shoal._primitives.general import reduce, scan
 from shoal._primitives.named import all, any, argmax, argmin, cumsum, max, mean, min, sum
 from shoal._runtime.devices import Device, devices
-from shoal._runtime.streams import Stream
+from shoal._runtime.streams import Event, Stream
 
 _ON_DEMAND = ("cuda", "ode", "ops", "optim", "plugins")
 

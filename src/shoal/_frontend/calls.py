@@ -20,7 +20,7 @@ from shoal._frontend import (
     flow,
     foreign,
     recursion,
-    sweeps,
+    swept_arguments,
 )
 from shoal._frontend.constants import name_of
 from shoal._frontend.objects import classes, instances, members, subclasses
@@ -128,7 +128,7 @@ def _is_numeric(function: Any) -> bool:
 
 
 def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwargs) -> Any:
-    sweeps.check_call(t, function, args)
+    swept_arguments.check_call(t, function, args)
     is_traced = not isinstance(meaning, Builtin)
     run = meaning if is_traced else meaning.run
     if problem := _mismatch(run, len(args) + (not is_traced), tuple(kwargs)):

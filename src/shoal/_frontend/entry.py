@@ -118,18 +118,18 @@ def _placed(entry: Callable[[placing.Placing], "_Entry"], limits: placing.Limits
         places = placing.Placing(limits, stored, fuses=attempt < _MOST_FUSING_TRACES)
         try:
             traced = entry(places).trace()
-            if places.wishes() <= stored:
+            if places.to_store() <= stored:
                 return traced
         except placing.NeedsStoring as need:
             places.ask_to_store(*need.args)
         except CompileError:
-            if places.wishes() <= stored:
+            if places.to_store() <= stored:
                 # In registers more is known at compile time, such as what an element holds.
                 if places.has_left_registers and limits not in (placing.UNROLLED, placing.CROWDED):
                     with suppress(CompileError):
                         return _placed(entry, placing.UNROLLED)
                 raise
-        stored |= places.wishes()
+        stored |= places.to_store()
     raise AssertionError
 
 
@@ -316,5 +316,5 @@ class _Entry:
             place = buffers.place_of(t, result, index)
             t.b.emit("store_result", place, TRUE, real, *imaginary or [real], attr=number)
 
-        making.sweep(t, shape, store)
+        making.for_each_index(t, shape, store)
         self._outputs.append(Output(array.dtype, shape, (), is_streamed=True))

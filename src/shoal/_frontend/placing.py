@@ -99,7 +99,7 @@ class Placing:
     def is_asked_for(self, origin: Hashable) -> bool:
         return self._counts[_StoreRequest(origin)] > 0
 
-    def wishes(self) -> set[Hashable]:
+    def to_store(self) -> set[Hashable]:
         """The origins of the arrays that the next trace must store."""
         gains = Counter[tuple[Slot, Loop | None]]()
         for use in (event for event in self._events if type(event) is _Use):

@@ -5,7 +5,6 @@ import io
 import operator
 import pickle
 import re
-from collections.abc import Callable
 from enum import Enum, EnumType
 from fractions import Fraction
 from functools import partial
@@ -47,10 +46,10 @@ def is_unchanged(now: Any, before: Any) -> bool:
     return is_plain and bool(now == before)
 
 
-def reads_shoal(read: Callable[[], Any]) -> bool:
+def reads_shoal(read: Any) -> bool:
     """Whether a dependency looks into a private module, function, class or tuple of shoal's."""
     function, args = (read.func, read.args) if isinstance(read, partial) else (read, ())
-    owner = args[0] if function is getattr else getattr(function, "__self__", None)
+    owner: Any = args[0] if function is getattr else getattr(function, "__self__", None)
     owner = type(owner) if isinstance(owner, tuple) else owner
     if isinstance(owner, FunctionType | type):
         owner = owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)

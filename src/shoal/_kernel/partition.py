@@ -12,7 +12,7 @@ _MOST_PARTS = 10**6
 
 @dataclass(frozen=True)
 class Partition:
-    """`count` samples from the flat index `offset` on, of a batch of `total`.
+    """A range of a batch: `count` samples from the flat index `offset` on, of `total`.
 
     `kernel.options(over=partition)` runs just those, with their true indices and random streams.
     """

@@ -17,13 +17,14 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.program import HEADER, OFFSET
 from shoal._kernel.plan import Plan
 from shoal._kernel.slabs import Slab, slabs
+from shoal._kernel.staging import Pair, Staging
 from shoal._kernel.submission import Submission
 from shoal._kernel.templates import Prepared
 from shoal._process.threads import aside
 from shoal._runtime import cancelling
-from shoal._runtime.allocation import allocate
+from shoal._runtime.allocation import allocate, allocate_pinned
 from shoal._runtime.bridges.host import NUMPY
-from shoal._runtime.channels import Channel, running
+from shoal._runtime.channels import Channel, default_channel, running
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.operations import Copy, Download, Operation, Upload
 from shoal._runtime.submitting import submit
@@ -36,7 +37,8 @@ _FEWEST_BYTES, _FEWEST_SAMPLES = 4 << 20, 2**17
 # There are more parts than streams only while each keeps this many bytes and samples.
 _USUAL_BYTES, _USUAL_SAMPLES = 64 << 20, 2**20
 _MOST_STREAMS, _STREAMS_WITH_SCRATCH = 4, 2
-_WORTH_A_THREAD = 1 << 20  # bytes to upload
+# Larger inputs are copied by threads in any case, a piece at a time.
+_MOST_STAGED = 64 << 20
 _ALIGNMENT, _BYTE = 256, np.dtype(np.uint8)
 _OFFSET_WORD = HEADER.index(OFFSET)
 
@@ -70,13 +72,12 @@ def operands_to_cut(plan: Plan, operands: list[Any], submission: Submission) -> 
 class _Copies(Operation):
     """Copies that are ordered as one, by the views that it reads and writes."""
 
-    __slots__ = ("_copies", "blocks")
+    __slots__ = ("_copies",)
 
     def __init__(
         self, copies: Sequence[Copy], reads: Sequence[View], writes: Sequence[View]
     ) -> None:
         self._copies, self.reads, self.writes = copies, reads, writes
-        self.blocks = sum(c.reads[0].nbytes for c in copies if type(c) is Upload) >= _WORTH_A_THREAD
 
     def run(self, queue: Queue) -> None:
         for copy in self._copies:
@@ -167,13 +168,35 @@ class _Parts:
 
     def run_on(self, channels: list[Channel]) -> None:
         slots, plan = deque(self._slots(channels)), self._plan
-        for number, slab in enumerate(slabs(plan.shape, 0, plan.count, self._length)):
+        every = list(slabs(plan.shape, 0, plan.count, self._length))
+        staging = self._staged(every)
+        for number, slab in enumerate(every):
             if number >= len(slots):
                 slots[0].finish()
+            staging.wait_for(number)
             self._start(slab, slots[0])
             slots.rotate(-1)
         for slot in slots:
             slot.finish()
+
+    def _staged(self, every: list[Slab]) -> Staging:
+        """Put pinned copies, which are yet to be filled, in the place of some inputs."""
+        plan, operands = self._plan, self._operands
+        inputs = [
+            at
+            for at in self._sample_bytes
+            if at not in plan.writes and not operands[at].memory.is_pinned
+        ]
+        pairs: list[list[Pair]] = [[] for _ in every]
+        for at in inputs if sum(operands[at].nbytes for at in inputs) <= _MOST_STAGED else ():
+            source, own = operands[at].as_numpy(), plan.layouts[at].own
+            operands[at] = allocate_pinned(
+                source.shape, source.dtype, default_channel(CPU), plan.device
+            )
+            target = operands[at].as_numpy()
+            for part, slab in zip(pairs, every, strict=True):
+                part.append((slab.of(target, own), slab.of(source, own)))
+        return Staging(pairs)
 
     def _slots(self, channels: list[Channel]) -> list[_Slot]:
         """The parts shrink until there is room for one on each stream."""

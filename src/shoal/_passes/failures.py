@@ -28,7 +28,7 @@ from shoal._ir.ops import OPS
 from shoal._ir.program import Control, Output, Site, Status
 from shoal._ir.types import I8, I32, I64, INT64, U64
 from shoal._passes.rewriter import Rewriter
-from shoal._passes.survival import safe_passes
+from shoal._passes.safe_passes import safe_passes
 
 
 class Report(enum.Enum):

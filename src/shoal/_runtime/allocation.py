@@ -69,9 +69,11 @@ def host_array(shape: Shape, dtype: DType) -> NDArray[Any]:
         raise no_room(CPU, math.prod(shape) * dtype.itemsize) from error
 
 
-def allocate_pinned(shape: Shape, dtype: DType, channel: Channel) -> View:
+def allocate_pinned(
+    shape: Shape, dtype: DType, channel: Channel, gpu: Device | None = None
+) -> View:
     """Host memory that a GPU can copy to and from while the program goes on."""
-    return _leased(pools[Device("cuda"), "pinned"], shape, dtype, channel)
+    return _leased(pools[gpu or Device("cuda"), "pinned"], shape, dtype, channel)
 
 
 def allocate_locked(shape: Shape, dtype: DType, gpu: Device) -> View | None:

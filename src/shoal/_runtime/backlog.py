@@ -12,7 +12,10 @@ Job = Callable[[], object]
 
 
 class Backlog:
-    """Each job bears a ticket, and stays listed until it has ended. `failed` hears of errors."""
+    """Jobs that a stream's thread has yet to run.
+
+    Each bears a ticket, and stays listed until it has ended. `failed` hears of errors.
+    """
 
     def __init__(self, failed: Callable[[BaseException], None]) -> None:
         self.is_busy = False

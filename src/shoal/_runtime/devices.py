@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import re
 import threading
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from shoal import _mathlib
 from shoal._backends.interface import Backend, Compiler, Properties
@@ -18,9 +18,10 @@ _starting = as_barrier(threading.RLock())
 
 
 class Device:
-    """`Device("cpu")`, `Device("cuda")` or `Device("cuda:1")`. Equal names give the same object.
+    """A CPU or a GPU: `Device("cpu")`, `Device("cuda")` or `Device("cuda:1")`.
 
-    Naming a GPU starts nothing; using one that is not there raises `DeviceError`.
+    Equal names give the same object. Naming a GPU starts nothing; using one that is not there
+    raises `DeviceError`.
     """
 
     _known: ClassVar[dict[str, "Device"]] = {}
@@ -46,6 +47,11 @@ class Device:
     def properties(self) -> Properties:
         """The name, compute capability, processor count, memory and peak rates."""
         return backend_of(self).properties
+
+    if not TYPE_CHECKING:  # or else a misspelt name would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"A Device has no attribute {name!r}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self._name,)

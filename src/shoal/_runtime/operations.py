@@ -14,11 +14,10 @@ class Operation:
     """A unit of work for a queue.
 
     An `is_immediate` one uses host memory that the caller may change once it is submitted.
-    One that `blocks` keeps a thread busy, which on a created stream is not the caller's.
     """
 
     __slots__ = ("reads", "writes")
-    is_immediate = blocks = may_be_long = False
+    is_immediate = may_be_long = False
     changes_values = True
     reads: Sequence[View]
     writes: Sequence[View]

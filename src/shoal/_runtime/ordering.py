@@ -49,7 +49,7 @@ def run_in_order(channel: Channel, operation: Operation, since: int) -> bool:
     if operation.is_immediate:
         channel.backlog.join()
         operation.run(channel.queue)
-    elif channel.defers or (operation.blocks and channel.may_defer):
+    elif channel.defers:
         channel.backlog.add(since, functools.partial(operation.run, channel.queue))
     else:
         operation.run(channel.queue)

@@ -9,7 +9,7 @@ import numpy as np
 from shoal._errors import CompileError
 from shoal._frontend.library.support import put
 from shoal._frontend.registry import implements
-from shoal._frontend.sweeps import watching
+from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal.ode._methods import TimeStep
 
@@ -181,7 +181,7 @@ class Outputs:
     ) -> None:
         self._epsilon = float(np.finfo(setup.real).eps)
         self._saver = saver = None if times is None else Saver(setup, times, saved, t, end)
-        self._watchers = watching(
+        self._watchers = watching_reductions(
             setup.swept, args, lambda: [Watcher(event, args, t, y) for event in events]
         )
         while saver is not None and saver.is_due(t):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import ArgumentValueError
-from shoal._frontend.sweeps import watching
+from shoal._frontend.swept_arguments import watching_reductions
 from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
@@ -142,9 +142,11 @@ def _rise(problem: _Problem, setup: Setup, t: Any, y: Any, h: Any, rng: Any, arg
         return checked(value + 0 * y if np.isscalar(value) else value, y, "diffusion")
 
     root, normal = math.sqrt(h), rng.standard_normal(len(y))
-    slope = watching(setup.swept, args, lambda: called(problem.drift, t, y.copy(), *args))
+    slope = watching_reductions(
+        setup.swept, args, lambda: called(problem.drift, t, y.copy(), *args)
+    )
     drift = h * checked(slope, y, "drift")
-    spread = watching(setup.swept, args, lambda: spread_at(y))
+    spread = watching_reductions(setup.swept, args, lambda: spread_at(y))
     rise = drift + spread * (root * normal)
     if problem.is_milstein:
         # Platen's form, with a difference in place of the derivative.

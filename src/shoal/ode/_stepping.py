@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.sweeps import watching
+from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._methods import System, TimeStep
 from shoal.ode._outputs import Event, Outputs, Setup, called, checked
 from shoal.ode._solution import Status
@@ -43,7 +43,7 @@ def integrate(
     method, start, tiny = problem.method, t, float(np.finfo(setup.real).tiny)
     system = _system(problem, setup, y, rtol, atol, end - t, args)
     direction = 1.0 if end >= t else -1.0
-    slope, evaluations = watching(setup.swept, args, lambda: system.f(t, y)), 1
+    slope, evaluations = watching_reductions(setup.swept, args, lambda: system.f(t, y)), 1
     size = first_step
     if not method.errors:
         count = np.ceil(abs(end - t) / min(size, max_step) * (1 - 8 * system.epsilon))
@@ -123,7 +123,9 @@ def _system(
 
     def jacobian(t: Any, y: Any) -> Any:
         assert problem.jacobian is not None
-        found = watching(setup.swept, args, lambda: called(problem.jacobian, t, y.copy(), *args))
+        found = watching_reductions(
+            setup.swept, args, lambda: called(problem.jacobian, t, y.copy(), *args)
+        )
         return checked(found, np.outer(like, like), "jac")
 
     limits, floor = np.finfo(setup.real), None

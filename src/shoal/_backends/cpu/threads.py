@@ -39,10 +39,10 @@ class _Pool:
         on_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._size, self.process = 0, object()
 
-    def post(self, job: Callable[[], None], copies: int) -> None:
+    def post(self, job: Callable[[], object], copies: int) -> None:
         if self._size < copies:
             aside(lambda: start_with_stack(lambda: self._grow(copies)))
         for _ in range(copies):
@@ -59,6 +59,7 @@ class _Pool:
 
 
 _pool = _Pool()
+post = _pool.post
 
 
 class Helpers:

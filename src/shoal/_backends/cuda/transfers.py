@@ -20,9 +20,9 @@ from shoal._process.threads import Latch, aside, start
 
 # The driver stages a smaller upload as quickly by itself.
 _SMALLEST_STAGED = 1 << 20
-_BUFFER, _MOST_BUFFERS = 1 << 19, 64
+_BUFFER, _MOST_BUFFERS = 1 << 20, 32
 # Waking a thread takes long, and each of its steps needs the GIL, so its pieces are larger.
-_SMALLEST_STRIPED, _SHORTEST_STRIPE, _PIECE = 6 << 20, 2 << 20, 4 << 20
+_SMALLEST_STRIPED, _SHORTEST_STRIPE, _PIECE = 8 << 20, 1 << 20, 4 << 20
 _MAX_STRIPES = 8
 
 

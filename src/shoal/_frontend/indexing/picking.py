@@ -71,7 +71,7 @@ def place(t: Tracer, table: Table, key: Any, value: Any) -> None:
         element = _element(t, source, picks.shape, index)
         t.call(support.set_item, picks.view, picks.key(t, index), element)
 
-    making.sweep(t, picks.shape, move)
+    making.for_each_index(t, picks.shape, move)
 
 
 def _picked_constants(t: Tracer, table: Table, key: Any) -> Any:

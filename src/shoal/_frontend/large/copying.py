@@ -69,7 +69,7 @@ def _copy_in_order(
                 is_safe &= buffer is target.buffer and _is_intact(t, target, place, written)
         buffers.write(t, op, target, index, convert(number))
 
-    making.sweep(t, shape, move)
+    making.for_each_index(t, shape, move)
     return is_safe
 
 
@@ -150,5 +150,5 @@ def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:
         for target, number in zip(targets, numbers, strict=True):
             buffers.write(t, "store", target, index, number)
 
-    making.sweep(t, first.shape, exchange)
+    making.for_each_index(t, first.shape, exchange)
     return True

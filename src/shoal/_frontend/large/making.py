@@ -34,7 +34,9 @@ from shoal._ir.types import BOOLEAN, U8, DType, register_type
 _SHORT_AXIS = 4
 
 
-def sweep(t: Tracer, shape: Shape, body: Callable[[Index], None], unrolls: bool = True) -> None:
+def for_each_index(
+    t: Tracer, shape: Shape, body: Callable[[Index], None], unrolls: bool = True
+) -> None:
     """Run `body` for each index, in C order."""
 
     def along(*index: Any) -> None:
@@ -83,7 +85,7 @@ def built(t: Tracer, shape: Shape, dtype: DType, formula: Callable[[Index], Any]
     def store(index: Index) -> None:
         buffers.write(t, "store", array, index, kinds.coerce(t, formula(index), Kind(dtype)))
 
-    sweep(t, shape, store)
+    for_each_index(t, shape, store)
     return array
 
 
@@ -97,7 +99,7 @@ def collected(t: Tracer, shape: Shape, formula: Callable[[Index], Any]) -> Table
         made.append(stored(t, shape, kind.dtype))
         buffers.write(t, "store", made[-1], index, kinds.coerce(t, number, kind))
 
-    sweep(t, shape, store, unrolls=False)
+    for_each_index(t, shape, store, unrolls=False)
     array = made[-1] if made else stored(t, shape, kinds.default_dtype(t.weak_float))
     return renewed(t, array)
 

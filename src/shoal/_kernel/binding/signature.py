@@ -56,7 +56,7 @@ class Signature:
 
 
 class FunctionSignature(Signature):
-    """That of a function. `scope` has the names beside its globals that annotations may use."""
+    """A function's parameters. Annotations may use its globals, and the names in `scope`."""
 
     def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
         self._name = function.__name__

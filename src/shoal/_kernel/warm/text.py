@@ -12,7 +12,7 @@ MISSED: Any = object()
 
 
 class Unrepeatable(Exception):
-    """No warm call could be sure to do what full planning would."""
+    """The sign that no warm call could be sure to do what full planning would."""
 
 
 class Text:

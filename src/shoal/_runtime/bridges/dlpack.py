@@ -20,6 +20,8 @@ _BFLOAT16 = (_TYPE_CODES["V"], 16, 1)
 
 
 class _Tensor(ctypes.Structure):
+    """DLPack's `DLTensor`."""
+
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -35,6 +37,8 @@ class _Tensor(ctypes.Structure):
 
 
 class _Versioned(ctypes.Structure):
+    """DLPack's `DLManagedTensorVersioned`."""
+
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),

@@ -31,6 +31,8 @@ Axes = tuple[Axis, ...]
 
 
 class Labelled(Sequences):
+    """Arrays whose axes have labels, which must agree."""
+
     has_labels = True
     names_axes: bool  # whether axes are paired by name, and not by place
     remedy: str
@@ -45,6 +47,8 @@ class Labelled(Sequences):
 
 
 class Pandas(Labelled):
+    """Series and data frames."""
+
     names_axes = False
     remedy = "Align them first, with .align() or .reindex(), or pass .to_numpy() to pair by place."
 
@@ -80,6 +84,8 @@ class Pandas(Labelled):
 
 
 class Xarray(Labelled):
+    """xarray's data arrays and variables."""
+
     names_axes = True
     remedy = (
         "Call xarray.apply_ufunc(kernel, ...), which aligns them and labels the result, or pass "

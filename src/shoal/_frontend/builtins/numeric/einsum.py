@@ -74,7 +74,7 @@ def _in_loops(
             product = functools.reduce(multiply, terms)
             t.write(so_far, arrays.ufunc(t, operator.add, so_far.value, product))
 
-        making.sweep(t, tuple(extents[letter] for letter in summed), add)
+        making.for_each_index(t, tuple(extents[letter] for letter in summed), add)
         return so_far.value
 
     shape = tuple(extents[letter] for letter in kept)

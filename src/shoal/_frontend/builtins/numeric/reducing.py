@@ -164,7 +164,7 @@ def _along_large(t: Tracer, routine: Any, a: Table, axis: Any, options: dict[str
         made.append(making.stored(t, shape, vector.dtype))
         arrays.assign(t, _part(t, transposed(t, made[-1], order), at), vector)
 
-    making.sweep(t, tuple(shape[each] for each in order[:-1]), one_vector, unrolls=False)
+    making.for_each_index(t, tuple(shape[each] for each in order[:-1]), one_vector, unrolls=False)
     return making.renewed(t, made[-1])
 
 

@@ -33,7 +33,9 @@ _OPERAND_COUNTS: dict[Any, int] = dict.fromkeys((*_OF_ONE, *_TESTS), 1) | dict.f
 _watched: ContextVar[dict[Value, int] | None] = ContextVar("watched", default=None)
 
 
-def watching(swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+def watching_reductions(
+    swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], Any]
+) -> Any:
     """Call `run`, refusing to reduce one number that comes from `args` at the places `swept`.
 
     The state that `run` works on must not have been computed from those arguments.
@@ -41,7 +43,7 @@ def watching(swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], An
     return run()
 
 
-@implements(watching)
+@implements(watching_reductions)
 def _traced_watch(t: Tracer, swept: tuple[int, ...], args: tuple[Any, ...], run: Any) -> Any:
     token = _watched.set({part: at for at in swept for part in args[at].parts})
     try:
