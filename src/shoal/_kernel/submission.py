@@ -76,8 +76,6 @@ class Submission:
         else:
             home = self.channel if self.home is self.device else default_channel(self.home)
             view = self.library.empty(shape, dtype, home)
-        if (transcript := this_thread.transcript) is not None:
-            transcript.temporaries.append(view)
         self._results.append(view)
         return view
 

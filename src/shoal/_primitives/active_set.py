@@ -131,7 +131,7 @@ def _narrow(words: View, mask: Any) -> None:
             f"set's {capacity_of(words):,} samples, live or not."
         )
     call = submission_for([chooser], [Given(words, words, VIEWS)], words.device)
-    compaction.find(call, chooser.view, words, narrows=True)
+    compaction.find(call, chooser.view, words)
 
 
 @dispatched

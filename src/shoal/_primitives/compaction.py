@@ -1,7 +1,8 @@
 """Plans and runs the finding of a mask's indices, and moves by them."""
 
+import ctypes
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,14 +12,16 @@ from shoal._ir.types import INT64, DType, category
 from shoal._kernel.dispatch import Dispatcher, dispatched
 from shoal._kernel.live_samples import NOT_BATCHED
 from shoal._kernel.recent import Recent
-from shoal._kernel.submission import Submission, require_paired, submission_for
-from shoal._kernel.transfer import to_numpy
+from shoal._kernel.submission import Submission, handed_over, require_paired, submission_for
 from shoal._kernel.warm.text import MISSED
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.selecting import CopySetBack, FindIndices, Move, MoveEntries
 from shoal._primitives.sequences import LaunchSequence
+from shoal._runtime.allocation import allocate, allocate_pinned
 from shoal._runtime.bridges import VIEWS, Given, given
-from shoal._runtime.devices import Device
+from shoal._runtime.bridges.library import Library
+from shoal._runtime.channels import Channel
+from shoal._runtime.devices import CPU, Device
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
 from shoal._runtime.transcript import Origin
 from shoal._runtime.views import Shape, View, dense_strides, form_of
@@ -37,8 +40,7 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
     the result is the part of `out` that was filled.
     """
     refuse_if_recording("compact cannot learn its length", "Use a shoal.ActiveSet.")
-    words = _indices_of(mask)
-    values = x, mask, words, int(to_numpy(words.first_element())), out
+    values = x, mask, *_indices_of(mask), out
     result = _GATHERS.latest(None, None, *values)
     if result is MISSED:
         return _GATHERS.run(partial(_gathered, *values), None, None, *values)
@@ -46,13 +48,38 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
 
 
 @dispatched
-def _indices_of(mask: Any) -> View:
-    """The words of the set of a mask's indices."""
+def _indices_of(mask: Any) -> tuple[View, int]:
+    """The words of the set of a mask's indices, and how many those are."""
     chooser = checked_mask(mask)
     call = submission_for([chooser._replace(library=VIEWS)])
-    words = call.result((1 + chooser.view.size,), INT64)
-    find(call, chooser.view, words, narrows=False)
-    return words
+    words, count = (
+        call.result((1 + chooser.view.size,), INT64),
+        _COUNTS.empty((), INT64, call.channel),
+    )
+    call.waits = True
+    find(call, chooser.view, words, count)
+    return words, handed_over(count, _COUNTS)
+
+
+class _Counts(Library):
+    """Whole numbers that a kernel writes straight to the host's memory, which saves a copy."""
+
+    def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
+        channel.refuse_if_capturing("asked for the length of a compaction")
+        if channel.device is CPU:
+            return allocate(shape, dtype, channel)
+        view = allocate_pinned(shape, dtype, channel, channel.device)
+        view.device = channel.device
+        return view
+
+    def view_maker(self, shape: Shape, dtype: DType, device: Device) -> Callable[[Channel], View]:
+        return partial(self.empty, shape, dtype)
+
+    def result(self, view: View) -> int:
+        return ctypes.c_int64.from_address(view.pointer).value
+
+
+_COUNTS = _Counts()
 
 
 def _gathered(x: Any, mask: Any, words: View, count: int, out: Any, is_noted: bool) -> Any:
@@ -89,10 +116,10 @@ def checked_mask(mask: Any) -> Given:
     return found
 
 
-def find(call: Submission, mask: View, words: View, narrows: bool) -> None:
-    """Write the set of a mask's indices, or narrow the set that `words` hold to them."""
+def find(call: Submission, mask: View, words: View, count: View | None = None) -> None:
+    """Narrow the set in `words` by a mask. With `count`, write a new set and its size."""
     mask = call.input(mask)
-    _finding(*form_of(mask), narrows).run(call, [mask, None, None, words])
+    _finding(*form_of(mask), count is None).run(call, [mask, count, None, words])
 
 
 @lru_cache(maxsize=1024)

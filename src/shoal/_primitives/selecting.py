@@ -16,6 +16,7 @@ from shoal._primitives.addressing import (
     ROWS,
     SCRATCH,
     SET,
+    TARGET,
     Walk,
     load_whole,
     set_count,
@@ -83,7 +84,8 @@ class FindIndices(CooperativeCode):
 
     def _finish(self, b: Builder, count: Value) -> None:
         if not self.is_over_set:
-            _store(b, TRUE, SET, _ZERO, count)
+            for operand in (SET, TARGET):
+                _store(b, TRUE, operand, _ZERO, count)
             return
         is_full = b.emit("ne", word(b, KNOWN), _ZERO)
         _store(b, TRUE, SCRATCH, _ZERO, b.emit("select", is_full, _ONE, b.emit("add", count, _ONE)))

@@ -193,21 +193,19 @@ def wrapping(device: Device, handle: int, foreign: Any) -> Channel:
     return channel
 
 
-def following(
-    device: Device, current: Callable[[], Any], handle_of: Callable[[], int]
-) -> Callable[[], Channel]:
-    """What gives the channel of a library's `current` stream, quickly while that stays the same."""
+def following(device: Device, current: Callable[[], Any]) -> Callable[[int], Channel]:
+    """What gives the channel of a library's `current` stream from its handle. It keeps the last."""
     last: tuple[int, Any] = -1, None
 
-    def find() -> Channel:
+    def channel_of(handle: int) -> Channel:
         nonlocal last
         known, channel = last
-        if (handle := handle_of()) != known or channel.is_closed:
+        if handle != known or channel.is_closed:
             channel = wrapping(device, handle or LEGACY_DEFAULT, current())
             last = (-1, None) if handle == PER_THREAD_DEFAULT else (handle, channel)
         return channel  # type: ignore[no-any-return]
 
-    return find
+    return channel_of
 
 
 def named_by_protocol(device: Device, handle: int) -> tuple[Channel, bool]:

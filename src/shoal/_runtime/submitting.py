@@ -116,8 +116,11 @@ class WarmLaunches:
         try:
             if timeline.has_checkpoints and timeline.last > timeline.completed:
                 timeline.checkpoint(self._lends)
-            # Work on the host has ended when its launch returns, so only its views need a ticket.
-            ticket = note_use(channel, reads, writes) if reads or writes or queue.handle else 0
+            ticket = 0  # work on the host has ended when its launch returns
+            if reads or writes:
+                ticket = note_use(channel, reads, writes)
+            elif queue.handle:
+                ticket = timeline.last = next_ticket()
             for at, executable, layout, reports in self._steps:
                 queue.launch(executable, layout, words[at], control, reports)
             if not wait:

@@ -140,14 +140,8 @@ class View:
             return True
 
     def span(self) -> tuple[int, int]:
-        size = self.dtype.itemsize
-        start, end = self.pointer, self.pointer + size
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                start += (extent - 1) * stride * size
-            else:
-                end += (extent - 1) * stride * size
-        return start, end
+        size, (lowest, highest) = self.dtype.itemsize, _reach(self.shape, self.strides)
+        return self.pointer + lowest * size, self.pointer + (highest + 1) * size
 
 
 class Viewing:
@@ -202,6 +196,13 @@ def dense_strides(shape: Shape) -> Shape:
     """Every new array is laid out here, so this is where one of too many axes is refused."""
     require_axes(len(shape))
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The least and the greatest offset of an element."""
+    steps = [(extent - 1, stride) for extent, stride in zip(shape, strides, strict=True)]
+    return sum(n * s for n, s in steps if s < 0), sum(n * s for n, s in steps if s >= 0)
 
 
 @functools.lru_cache(maxsize=1024)

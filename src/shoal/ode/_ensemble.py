@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from shoal._frontend.entry import OrIfFailed
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.binding import batch
-from shoal._kernel.binding.signature import FunctionSignature, Parameter
+from shoal._kernel.binding.signature import FunctionSignature, Parameter, Signature
 from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import call, kernel
@@ -351,8 +352,16 @@ def _annotations(function: Any, args: tuple[Any, ...]) -> list[Annotation]:
             function = function.__call__
         else:
             return [NUMBER] * len(args)
-    parameters = FunctionSignature(function, {}).bind((*[None] * leading, *args), keywords)[0]
+    parameters = _signature(function, function.__code__).bind((*[None] * leading, *args), keywords)[
+        0
+    ]
     return [parameter.annotation for parameter in parameters[leading:]]
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(function: FunctionType, code: object) -> Signature:
+    """A notebook that reloads a module gives the same function other `code`."""
+    return FunctionSignature(function, {})
 
 
 @functools.lru_cache(maxsize=256)

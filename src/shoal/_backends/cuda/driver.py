@@ -128,11 +128,11 @@ class Context:
     def make_current(self) -> None:
         call(self.api.cuCtxSetCurrent, self.handle)
 
-    def launch(self, function: Any, layout: tuple[int, ...], stream: Any, arguments: Any) -> None:
+    def launch(self, configuration: Any, function: Any, arguments: Any) -> None:
         """`call` for a kernel. The driver refuses one in another context, so that is asked last."""
-        launch, address = self.api.cuLaunchKernel, addressof(arguments)
-        if _was_forked or launch(function, *layout, stream, address, 0)[0]:
-            self.call(launch, function, *layout, stream, address, 0)
+        launch, address = self.api.cuLaunchKernelEx, addressof(arguments)
+        if _was_forked or launch(configuration, function, address, 0)[0]:
+            self.call(launch, configuration, function, address, 0)
 
     def is_ready(self, query: Callable[..., Any], handle: Any, tries: int = 1) -> bool:
         if not self._is_current():

@@ -17,6 +17,7 @@ _QUICK_TRIES = 1000  # a few milliseconds of nothing but asking
 # The driver queues about a thousand entries, and then blocks, deaf to Ctrl-C. So a queue is marked
 # after each batch of them, and waits by itself when it has this many batches.
 _BATCH, _MOST_BATCHES = 128, 6
+_MOST_CONFIGURATIONS = 256
 
 
 class Queue(interface.Queue):
@@ -30,6 +31,7 @@ class Queue(interface.Queue):
         self.handles_to_reuse = reused = [self.handle] if handle is None else []
         self._finalizer = Finalizer(handles.idle_streams.extend, reused)
         self._is_copying = False  # whether an interrupt has left threads at a copy
+        self._configurations: dict[tuple[int, ...], tuple[Any, Any]] = {}  # each with its stream
         self._entries = 0
         self._batches: deque[Marker] = deque()
 
@@ -69,12 +71,26 @@ class Queue(interface.Queue):
         if layout is None:
             executable.call(words, self)
             return
-        arguments = executable.arguments(words, control.address)
-        self._context.launch(executable.function, layout, self.next_entry(), arguments)
+        stream, known = self.next_entry(), self._configurations.get(layout)
+        if known is None or known[0] is not stream:
+            known = self._configure(layout, stream)
+        self._context.launch(
+            known[1], executable.function, executable.arguments(words, control.address)
+        )
         if reports:
             control.report_after(self.next_entry())
         if watcher:
             wait_until(self.is_idle, lambda: watcher(control.finished()))
+
+    def _configure(self, layout: tuple[int, ...], stream: Any) -> tuple[Any, Any]:
+        """The driver's form of a layout, which is quicker to pass than its numbers."""
+        c = self._api.CUlaunchConfig()
+        c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY, c.blockDimZ = layout[:6]
+        c.sharedMemBytes, c.hStream = layout[6], stream
+        if len(self._configurations) >= _MOST_CONFIGURATIONS:
+            self._configurations.clear()
+        self._configurations[layout] = known = stream, c
+        return known
 
     def copy(self, target: int, source: int, size: int) -> None:
         self._context.call(self._api.cuMemcpyAsync, target, source, size, self.next_entry())

@@ -54,7 +54,8 @@ class Arrays:
     def __init__(self, transcript: Transcript, device: Device, given: list[Tracked]) -> None:
         self.given, self._device = given, device
         self.kept = [Tracked(view) for view in dict.fromkeys(transcript.kept)]
-        self.new = {view.memory: Tracked(view) for view in transcript.temporaries}
+        made = (*transcript.temporaries, *(result.view for result in transcript.results))
+        self.new = {view.memory: Tracked(view) for view in made}
         self.supplied = {supply.view: Tracked(supply.view) for supply in transcript.supplies}
         self._groups: list[_Group] = []
         for array in sorted([*given, *self.kept], key=lambda each: each.view.span()):

@@ -44,13 +44,10 @@ class CuPy(Addressable):
 
     def channel_finder(self, device: Device) -> Callable[[], Channel | None]:
         ordinal, cuda = ordinal_of(device), self._cupy.cuda
-        current_device, current = (
-            cuda.runtime.getDevice,
-            functools.partial(cuda.get_current_stream, ordinal),
-        )
-        channel = following(device, current, lambda: current().ptr)
+        current_device, current_stream = cuda.runtime.getDevice, cuda.get_current_stream
+        channel = following(device, current_stream)
         # It makes the results on its current device.
-        return lambda: channel() if current_device() == ordinal else None
+        return lambda: channel(current_stream().ptr) if current_device() == ordinal else None
 
     def address_reader(self, like: Any, is_written: bool) -> Callable[[Any], int]:
         form_of = operator.attrgetter("shape", "strides", "dtype", "data.device_id")

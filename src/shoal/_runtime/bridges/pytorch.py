@@ -99,17 +99,17 @@ class Torch(Addressable):
         torch, ordinal, forward_ad = self._torch, ordinal_of(device), self._forward_ad
         is_tracing, has_mode = self._is_tracing, self._has_mode
         is_transformed = torch._C._are_functorch_transforms_active
-        default, channel = default_channel(device), None
-        if ordinal is not None:
-            asks = torch.cuda.current_stream, torch._C._cuda_getCurrentRawStream
-            channel = following(device, *(functools.partial(ask, ordinal) for ask in asks))
+        default = default_channel(device)
+        channel = following(device, functools.partial(torch.cuda.current_stream, ordinal))
 
         def find() -> Channel | None:
             if is_tracing() or has_mode() or is_transformed() or forward_ad._current_level >= 0:
                 return None
             if not self._is_hidden and _COMPILER in sys.modules:
                 return None
-            return channel() if channel else default
+            return (
+                default if ordinal is None else channel(torch._C._cuda_getCurrentRawStream(ordinal))
+            )
 
         return find
 
