@@ -99,3 +99,11 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
     }
     assert [link for link in links if not link.exists()] == []
     assert [page for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_architectures_kernel_has_the_ir_that_it_shows(tmp_path, capsys):
+    page = ROOT / "docs/architecture.md"
+    (script := tmp_path / "kernel.py").write_text(examples(page)[0])
+    runpy.run_path(str(script))
+    shown = re.search(r"```text\n(.*?)```", page.read_text(), re.DOTALL)[1]
+    assert capsys.readouterr().out.split() == shown.split()
