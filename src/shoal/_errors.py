@@ -94,7 +94,8 @@ class AccuracyWarning(UserWarning):
     """A result follows a documented rule, but may differ from what Python would give."""
 
 
-# Work that has raised this count may not be skipped another time, or it would not warn again.
+# How many warnings have been given. A trace or a call that adds to this is not cached, or else it
+# would not warn again.
 warnings_given = [0]
 
 
@@ -108,7 +109,7 @@ def warn_of_accuracy(message: str) -> None:
 
 
 def error_from(warn: Callable[..., None], *args: Any) -> AccuracyWarning | None:
-    """Warn where a failure would be explained. It is one only if warnings are errors."""
+    """Call `warn`, and return its warning if a filter has made that an error, or else None."""
     try:
         warn(*args)
     except AccuracyWarning as error:

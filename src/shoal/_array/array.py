@@ -89,7 +89,7 @@ class Array(Viewing):
 
     @property
     def strides(self) -> Shape:
-        """In bytes, as in NumPy."""
+        """The step along each axis, in bytes, as in NumPy."""
         return tuple(stride * self.dtype.itemsize for stride in self._view.strides)
 
     @property
@@ -294,13 +294,13 @@ def _unpickle(values: NDArray[Any], device: Device) -> Array:
 
 
 class _Library(bridges.Library):
-    """shoal's own arrays."""
+    """The bridge by which a call takes and returns shoal's own arrays."""
 
     def view(self, array: Array) -> View:
         return array._view
 
     def viewer(self, name: str) -> Callable[[Array], View]:
-        return view_in  # it was checked when the Array was made
+        return view_in  # the view was checked when the Array was made
 
     result = staticmethod(array_of)
 

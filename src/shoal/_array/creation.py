@@ -47,13 +47,13 @@ def asarray(
         library = library_of(x)
     view = view_of(library, x, "x")
     target = _device(device, stream, view.device)
-    # A DLPack producer's copy is read-only, but an Array of it may be written, as one of a list.
+    # A DLPack producer's copy is read-only, so it is copied again to make the Array writable.
     is_exported_copy = view.memory.is_copy and isinstance(library, DLPack)
     is_converted = wanted is not None and wanted != view.dtype
     if target is not view.device or is_converted or is_exported_copy:
         return array_of(moving.copied(view, target, stream, wanted))
     if view.device is CPU and not isinstance(x, Array):
-        view.memory.take_over()  # from now on it is read through the Array, which waits
+        view.memory.take_over()  # later reads go through the Array, which waits for work
     if stream is not None and this_thread.recorder is None:
         submit(moving.carrier_for(target, stream), [Touch(view)])
     return x if isinstance(x, Array) else array_of(view)
@@ -143,7 +143,7 @@ def arange(
 
 
 def _from_sequence(library: Library, x: Any, dtype: Any) -> Any:
-    """A list or a column as an array of its own, which may be written."""
+    """A writable NumPy copy of a list, or of anything else that NumPy can make an array of."""
     require_bare(library, x, "x")
     try:
         values = np.array(x, dtype, subok=True)

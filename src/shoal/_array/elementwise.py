@@ -28,13 +28,13 @@ def _apply(op: Static, types: Static, *operands: Any) -> Any:
 
 
 class Operator:
-    """One of NumPy's ufuncs on whole arrays, with its warm calls."""
+    """One of NumPy's ufuncs as a kernel on whole arrays, with a cache of its warm calls."""
 
     def __init__(self, op: np.ufunc) -> None:
         self._op, self._dispatcher = op, Dispatcher()
 
     def apply(self, operands: tuple[Any, ...], out: Any = None) -> Any:
-        """Gives `out`, or else a new Array."""
+        """Apply the ufunc, and return `out`, or else a new Array."""
         result = self._dispatcher.latest(None, None, operands, out)
         if result is MISSED:
             planned = functools.partial(self._planned, operands, out)
@@ -42,7 +42,11 @@ class Operator:
         return result
 
     def _planned(self, operands: tuple[Any, ...], out: Any, is_noted: bool) -> Any:
-        """The types are NumPy's own choice. Python numbers yield to the arrays' types."""
+        """Plan and run a call in full.
+
+        NumPy chooses the types, so Python numbers yield to the arrays' types. `is_noted` says that
+        a transcript is being taken, which must know where each converted number came from.
+        """
         op, target = self._op, None if out is None else given(out, "out").view
         values = [x if _is_number(x) else given(x, "operand").view for x in operands]
         kinds = [
@@ -90,7 +94,7 @@ def _is_number(operand: Any) -> bool:
 
 
 def _resolved(op: np.ufunc, kinds: list[Any]) -> tuple[DType, ...]:
-    # NumPy knows no weak floats for bfloat16, so float16 stands in for it.
+    # NumPy would not let a Python float yield to bfloat16, so float16 stands in for that type.
     has_bfloat16 = any(isinstance(each, np.dtype) and is_bfloat16(each) for each in kinds)
     stands_in = has_bfloat16 and np.float16 not in kinds
     asked = [np.dtype(np.float16) if stands_in and each == bfloat16() else each for each in kinds]

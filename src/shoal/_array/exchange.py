@@ -26,14 +26,14 @@ _USE_FOREIGN = "Use other libraries inside `with shoal.foreign(reads=, writes=):
 
 
 def _loan(view: View, channel: Channel) -> Finalizer:
-    """Keeps a view alive for a consumer, whose stream may use it until this is dropped."""
+    """An owner for an exported view, which counts the consumer's stream as a user until dropped."""
     memory = view.memory
     memory.shared_with.append(channel)
-    last_use = zip([channel], iter(next_ticket, None), strict=False)  # drawn when it is read
+    last_use = zip([channel], iter(next_ticket, None), strict=False)  # drawn when the loan ends
     steps: list[Any] = [
         partial(memory.readers.update, last_use),
         partial(memory.shared_with.remove, channel),
-        partial(id, view),  # which holds it
+        partial(id, view),  # keeps the view alive until then
     ]
     return Finalizer(list, map(operator.call, steps))
 
@@ -56,11 +56,11 @@ def to_dlpack(
         if tuple(dl_device) != dlpack.device_code(CPU) or copy is False:
             raise ExchangeError(f"The array is on {device}. Move it first, with .to(device).")
         device = CPU
-    # PyTorch would abort the process.
+    # Negative strides would make PyTorch abort the process.
     is_reversed = any(s < 0 and n > 1 for s, n in zip(view.strides, view.shape, strict=True))
     if is_reversed and copy is False:
         raise ExchangeError("A view with negative strides can be exported only as a copy.")
-    # It would also write to a read-only array.
+    # PyTorch would also write to a read-only array.
     is_at_risk = is_reversed or not (view.is_writable or copy is False)
     if is_copy := bool(copy or is_at_risk or device is not view.device):
         view = moving.copied(view, device)
@@ -85,7 +85,7 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     submit(channel_for(view.device, [view]), [Touch(view)], wait=True)
     view.memory.has_untracked_users = True
     if cupy := sys.modules.get("cupy"):
-        # The loan's end is not known, so this lasts as long as the memory.
+        # Nothing tells when CuPy is done, so its stream counts as a user for the memory's life.
         handle = cupy.cuda.get_current_stream(ordinal_of(view.device)).ptr or LEGACY_DEFAULT
         if (theirs := named_by_protocol(view.device, handle)[0]) not in view.memory.shared_with:
             view.memory.shared_with.append(theirs)

@@ -40,6 +40,10 @@ def checked_dtype(dtype: DTypeLike) -> DType:
 
 
 def carrier_for(device: Device, stream: Any, *views: View) -> Channel:
+    """The channel for a copy: the named or current one, or else one that suits the views.
+
+    Here and below, `stream` is what a user gave as `stream=`, or a `Channel`, or None.
+    """
     return named_channel(stream, device) or channel_for(device, views)
 
 
@@ -120,7 +124,10 @@ def _write(target: View, source: View, channel: Channel, wait: bool = False) -> 
 
 
 def edges(view: View, count: int) -> NDArray[Any]:
-    """The first and last few along each long axis, and one between, which a summary leaves out."""
+    """The entries that a summary shows: the first and last `count` along each long axis.
+
+    One more lies between them, for NumPy to replace with an ellipsis.
+    """
     for axis, extent in enumerate(view.shape):
         if extent > 2 * count + 1:
             spans = (slice(count + 1), slice(-count, None))

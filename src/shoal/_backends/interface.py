@@ -15,18 +15,18 @@ from shoal._ir.types import U64, DType, Type
 COUNT_WORD, CONTROL_WORD, CHUNK_WORD = map(HEADER.index, (COUNT, CONTROL, CHUNK))
 # The handles of CUDA's default streams. The second names a different stream on each thread.
 LEGACY_DEFAULT, PER_THREAD_DEFAULT = 1, 2
-# The side of the square of a product that one block computes, where there is no library for it.
+# The side of the square tile of a matrix product that one block computes, if no library does.
 PRODUCT_TILE = 64
 # Interrupted work has this long to end by itself, so that a short call is never left half done.
 SECONDS_OF_GRACE = 0.1
 
-# Is told now and then how many samples have finished.
+# A function that is told now and then how many samples have finished.
 Watcher = Callable[[int], None]
 
 
 @dataclass(frozen=True)
 class Properties:
-    """What a device is. The peaks are theoretical, and None where the hardware does not tell."""
+    """A device's name and figures. The peaks are theoretical, and None where they are unknown."""
 
     name: str
     compute_capability: tuple[int, int] | None
@@ -39,18 +39,21 @@ class Properties:
 
 
 class Code(NamedTuple):
-    """Generated source, and what a launch must know of it."""
+    """Generated source, and what a launch must know of it.
+
+    A worker is a CPU thread or a GPU block.
+    """
 
     source: str
     word_format: str  # for `struct`
     lanes: int  # how many samples a worker runs at once
-    refills: bool = False
+    refills: bool = False  # whether a lane takes a new sample as soon as its own ends
     threads: int = 1  # how many threads a worker has
     strides: bool = False  # whether any number of workers gets through all samples
     takes_turns: bool = False  # whether a sample waits for the one before it
-    merges: bool = False
+    merges: bool = False  # whether one launch holds the words of many
     sorts: bool = False  # whether workers take equal shares of the samples, and sort them
-    waves: int = 0  # if workers are dear to start: at most this many times those that fit at once
+    waves: int = 0  # if workers are costly to start: at most this many times those that fit at once
     scratch: int = 0  # bytes for each worker
     resident: int = 0  # the most workers on one processor, if more would crowd its cache
     stack_arrays: int | None = None  # the bytes of arrays on a thread's stack, if they are known
@@ -69,7 +72,7 @@ def format_of(types: Iterable[Type | None]) -> str:
 
 
 class Compiler(ABC):
-    """Makes machine code for one target. It needs no device."""
+    """A maker of machine code for one target. It needs no device."""
 
     @property
     @abstractmethod
@@ -98,7 +101,7 @@ class Compiler(ABC):
         return program
 
     def can_merge(self, program: Program) -> bool:
-        """Whether it can make many launches of a program as one."""
+        """Whether it can merge many launches of a program into one."""
         return False
 
     def cooperative(self, name: str, dtypes: tuple[DType, ...], length: int) -> Code | None:
@@ -125,7 +128,7 @@ class Cancellable(ABC):
 
 
 class ControlBlock(Cancellable):
-    """The words of `Control`, for launches that never run at the same time."""
+    """The memory for the words of `Control`. Launches may share one if they never overlap."""
 
     @abstractmethod
     def reset(self) -> None:
@@ -155,7 +158,7 @@ class Marker(ABC):
 class Executable(ABC):
     """Code that a queue can launch. `scratch` is the bytes that each of its workers needs."""
 
-    needs_own_control = False  # whether launches that overlap would disturb each other's
+    needs_own_control = False  # whether launches that overlap cannot share a control block
     most_merged, scratch = 1, 0
 
     @abstractmethod
@@ -171,7 +174,10 @@ class Executable(ABC):
 
 
 class Queue(ABC):
-    """Runs work in order. A method may return before its work is done unless it says otherwise."""
+    """A device's queue, which runs work in order.
+
+    A method may return before its work is done unless it says otherwise.
+    """
 
     handle: int | None = None
 
@@ -233,7 +239,7 @@ class Queue(ABC):
 class LibraryCall(Executable):
     """Work that a library does, in the place of compiled code. Its layout is None."""
 
-    alignment = 1  # what it needs any other arrays to share with those that it was made for
+    alignment = 1  # the bytes by a multiple of which its arrays may move when they are rebound
     workspace = 0  # bytes
 
     def layout(self, words: list[Any]) -> None:
@@ -244,7 +250,10 @@ class LibraryCall(Executable):
 
 
 class Product(NamedTuple):
-    """Batches of matrix products. Each of `strides` is for the batch, the rows and the columns.
+    """A description of a batch of matrix products.
+
+    `dtypes`, `strides` and `alignments` are for a, b and the result. Each of `strides` is for the
+    batch, the rows and the columns.
 
     A launch's words are the header, whose count is the rows of all products, the batch's length,
     and the addresses of a, b, the result, the bias and the work space.
@@ -274,7 +283,7 @@ class Replayable(ABC):
 
 
 class Backend(ABC):
-    """One device."""
+    """One device: its compiler, its queues and its control blocks."""
 
     compiler: Compiler
 
@@ -295,15 +304,15 @@ class Backend(ABC):
 
     @abstractmethod
     def multiplier(self, product: Product) -> LibraryCall | None:
-        """The library's call for a product, if it can do all of that."""
+        """A library's call for a product, or None if no library can do all that it asks."""
 
     @abstractmethod
     def lower(self, schedule: list[Item], control: Any) -> Replayable:
-        """Cancelling `control` stops the schedule's loops."""
+        """Make a schedule ready to replay. Cancelling `control` stops its loops."""
 
     @abstractmethod
     def collect(self, controls: Sequence[Any]) -> None:
-        """Bring their `failures` up to date after a schedule's launches, which do not report."""
+        """Update the blocks' `failures` after a schedule's launches, which do not report them."""
 
     @abstractmethod
     def new_control(self) -> ControlBlock: ...
@@ -326,7 +335,7 @@ class Accelerator(Backend):
 
     @abstractmethod
     def lock_pages(self, address: int, size: int) -> bool:
-        """Let it copy to and from some ordinary host memory directly. False if that is refused."""
+        """Let the device copy to and from ordinary host memory directly. False if refused."""
 
     @abstractmethod
     def unlock_pages(self, address: int) -> None: ...

@@ -1,4 +1,4 @@
-"""The front end's door: traces a function for given argument types."""
+"""The front end's entry point, which traces a function for given argument types."""
 
 import functools
 import math
@@ -53,12 +53,12 @@ from shoal._ir.program import Function, Input, Output
 from shoal._ir.storage import part_count
 from shoal._ir.types import I64, DType, Type, category, register_type
 
-# After so many traces, every array that could be deferred is stored instead.
+# After this many traces of a kernel, every array that could be deferred is stored instead.
 _MOST_FUSING_TRACES = 24
 
 
 class Operand(NamedTuple):
-    """What a trace may know of an array or a number. `shape` is that of one sample's share."""
+    """An array or a number, as far as a trace may know it. `shape` is one sample's share."""
 
     kind: Kind
     shape: tuple[int, ...] = ()
@@ -67,7 +67,10 @@ class Operand(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """A parameter's value: fixed if static, or else the next operand (two for a generator)."""
+    """An argument of the traced function.
+
+    A static one has a `value`. Any other takes the next operand, or the next two for a generator.
+    """
 
     name: str
     annotation: Annotation
@@ -88,7 +91,7 @@ class Trace(Contract):
 
     function: Function
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
-    may_crowd: bool  # as in `Placing`
+    may_crowd: bool  # whether registers hold an array too long for `placing.CROWDED`
 
 
 def trace(
@@ -192,7 +195,7 @@ class _Entry:
         with t.in_frames(heading):
             aliasing.require_all_current(t, result)
             rebuild = self._result(result)
-        # Keys can stand for results only if each has exactly one.
+        # A dict's keys can name the results only if each key has exactly one result.
         form = rebuild(count())
         is_flat = isinstance(form, dict) and all(type(at) is int for at in form.values())
         names = list(form) if is_flat else []
@@ -299,7 +302,10 @@ class _Entry:
         return arrays.as_array(self._t, value) if isinstance(value, Grid) else value
 
     def _is_streamed(self, array: Table) -> bool:
-        """A result that is stored already gains nothing from a trip through registers."""
+        """Whether a loop should copy a result out, instead of its passing through registers.
+
+        That is so if it does not fit them, or is large and in the lane's memory already.
+        """
         shape = lengths.constant_shape(self._t, array)
         if isinstance(array.buffer, Stored) and math.prod(shape) > self._t.placing.limits.indexed:
             return True

@@ -1,7 +1,8 @@
-"""Plans where a graph's temporaries lie in a launcher's one allocation.
+"""Plans where a graph's temporaries lie in a launcher's one allocation, its arena.
 
-Two share bytes only if every use of one is an ancestor of every use of the other, so sharing adds
-no edge. One whose value must outlast its block, or whose producer can be skipped, shares nothing.
+Two temporaries share bytes only if every use of one is an ancestor of every use of the other, so
+sharing adds no edge. One whose value must outlast its block, or whose producer can be skipped, is
+called lasting, and shares nothing.
 """
 
 import functools
@@ -18,7 +19,7 @@ _SLOTS_TRIED = 32
 
 
 class Arena(NamedTuple):
-    """The first `lasting` bytes start as zero."""
+    """The layout of a graph's temporaries. The first `lasting` bytes start as zero."""
 
     offsets: dict[Buffer, int]
     size: int
@@ -26,6 +27,12 @@ class Arena(NamedTuple):
 
 
 class _Home(NamedTuple):
+    """The block that a temporary lives in, which is that of the node that first fills it.
+
+    `depth` is how deeply the block is nested, `members` are those of that node, and `users` are the
+    places in the block of the nodes that use the temporary.
+    """
+
     depth: int
     block: list[Node]
     members: frozenset[str]
@@ -34,6 +41,8 @@ class _Home(NamedTuple):
 
 @dataclass
 class _Slot:
+    """A range of the arena that temporaries use one after another."""
+
     offset: int
     size: int
     users: int = 0  # a bit for each node of the block
@@ -57,6 +66,8 @@ def _rounded(size: int) -> int:
 
 
 class _Planner:
+    """A walk over a graph that finds each temporary's home, if it has one, and then its offset."""
+
     def __init__(self) -> None:
         self.homes: dict[Buffer, _Home] = {}
         self.lasting: dict[Buffer, None] = {}

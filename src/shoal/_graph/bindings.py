@@ -13,16 +13,21 @@ from shoal._runtime.views import View
 
 
 class _Binding(NamedTuple):
+    """An array that was recorded, and the one that a launcher uses instead."""
+
     old: View
     new: View
 
 
 class Bindings:
+    """The arrays that one launcher has rebound, by the regions that they replace."""
+
     def __init__(self, recorded: Recorded) -> None:
         self._recorded = recorded
         self._bindings: dict[Region, _Binding] = {}
 
     def shift(self, region: Region) -> int:
+        """How many bytes a region has moved from its recorded address."""
         binding = self._bindings.get(region)
         return binding.new.pointer - binding.old.pointer if binding else 0
 
@@ -63,7 +68,7 @@ class Bindings:
         self._bindings.update(dict.fromkeys(regions, _Binding(old, new)))
 
     def refuse_aliases(self) -> None:
-        """The edges were worked out for arrays that did not overlap."""
+        """Refuse overlaps that rebinding has made, since the graph's edges do not order them."""
         if not self._bindings:
             return
         index, origins = RegionIndex(), {}

@@ -23,7 +23,7 @@ class Node(ABC):
         """Do the work with the library's calls. `space` is what `reserve` returned."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Call `reserve` and then `record`, and return what that returns."""
+        """Call `reserve` and then `record`, and return the result of `record`."""
         values = [*args, *kwargs.values()]
         arrays = [given(x, "argument") for x in values if library_of(x).names_results]
         stream = stream_for(submission_for(arrays).channel)

@@ -11,7 +11,10 @@ from shoal._graph.nodes import Buffer, Line, Node, Path, Region
 
 
 class RegionIndex:
-    """Finds the regions that overlap one. Those of about the same length are sorted together."""
+    """A set of regions that can be searched for overlaps.
+
+    Regions of about the same length share a sorted list, which bounds how far back a search looks.
+    """
 
     def __init__(self) -> None:
         self._sorted: dict[Buffer | None, dict[int, list[Region]]] = defaultdict(dict)
@@ -32,13 +35,19 @@ def _start(region: Region) -> int:
 
 
 class _Use(NamedTuple):
+    """A read or a write of a region: its node's place, its forks and its source line."""
+
     place: int
     path: Path
     line: Line
 
 
 class _History:
-    """A region's last write and the reads since, of which each writer has followed `seen`."""
+    """A region's last write, and the reads since.
+
+    `neighbours` are the histories of the regions that overlap it, its own included. `seen` says how
+    many of the reads each neighbour's last write already follows.
+    """
 
     def __init__(self) -> None:
         self.neighbours: list[_History] = [self]
@@ -48,9 +57,11 @@ class _History:
 
 
 class Dependencies:
+    """The reads and writes of one block so far, from which each new node's edges follow."""
+
     def __init__(self) -> None:
         self._index = RegionIndex()
-        self._ancestors: dict[int, int] = {}  # a bit for each place
+        self._ancestors: dict[int, int] = {}  # by place, a bit for each place that it follows
         self._histories: dict[Region, _History] = {}
 
     def place(self, node: Node, at: int) -> set[int]:
@@ -77,7 +88,7 @@ class Dependencies:
         return earlier - {at}
 
     def nearest(self, at: int, earlier: set[int]) -> list[int]:
-        """The fewest places to follow in order to follow all the earlier ones."""
+        """The fewest of the `earlier` places from which all the others are reached by edges."""
         kept, covered = [], 0
         for place in sorted(earlier, reverse=True):
             if not covered & (bit := 1 << place):

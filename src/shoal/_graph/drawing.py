@@ -51,13 +51,15 @@ def dot(recorded: Recorded) -> str:
 
 
 class _Picture(NamedTuple):
+    """A fragment of SVG and its size."""
+
     width: float
     height: float
     body: str
 
 
 def svg(recorded: Recorded) -> str | None:
-    """Laid out here, so that a notebook needs no Graphviz. A large graph is left to the outline."""
+    """A picture, or None for a large graph. It is laid out here, so as to need no Graphviz."""
     if len(recorded.nodes) > _MOST_PICTURED:
         return None
     width, height, body = _block_picture(recorded.root, recorded.numbers)

@@ -21,9 +21,9 @@ from shoal._runtime.threading_state import not_recording
 
 @contextmanager
 def foreign(*, reads: Any = (), writes: Any = ()) -> Iterator[Stream]:
-    """Record the CUDA work that goes to the yielded stream, which is PyTorch's and CuPy's current.
+    """Record the CUDA work that goes to the yielded stream, which is current in PyTorch and CuPy.
 
-    `reads` and `writes` list the arrays that it uses. What it allocates stays with the graph.
+    `reads` and `writes` list the arrays that the work uses. What it allocates stays with the graph.
     """
     recording, line = current("foreign"), calling_line()
     graphs, node = _graphs(recording), _node(recording, reads, writes)
@@ -65,8 +65,9 @@ def _graphs(recording: Recording) -> Graphs:
 
 
 def _node(recording: Recording, reads: Any, writes: Any) -> ForeignWork:
-    # All launchers share the work's own memory, so this stands for that. Holding the arrays keeps
-    # them out of the arena, at the addresses that the work has.
+    # All launchers share the memory that the work allocates, so each writes `private` to be ordered
+    # after the others. Holding the arrays keeps them out of the arena, at the addresses that the
+    # work has captured.
     private = empty(1)
     kept = [private, *(list(x) if isinstance(x, list) else x for x in (reads, writes))]
     node = ForeignWork(name="foreign", graph=None, kept=kept)
@@ -77,7 +78,10 @@ def _node(recording: Recording, reads: Any, writes: Any) -> ForeignWork:
 
 
 def _redirect(stream: Stream, stack: ExitStack) -> Iterator[Any]:
-    """Give the libraries in use the stream, and pools of their own, which it yields."""
+    """Make a stream current in PyTorch and CuPy, and give each a memory pool of its own.
+
+    It yields what keeps those pools alive.
+    """
     handle, ordinal = stream.handle, ordinal_of(stream.device)
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
         stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(handle, ordinal)))
@@ -92,7 +96,7 @@ def _redirect(stream: Stream, stack: ExitStack) -> Iterator[Any]:
 
 
 def _deferred(pool: Any) -> Finalizer:
-    """Freeing a pool calls the driver, so it waits for `release_pools`."""
+    """An owner for a pool. Freeing one calls the driver, so that is left to `release_pools`."""
     _pools[id(pool)] = pool
     return Finalizer(_dropped.append, id(pool))
 

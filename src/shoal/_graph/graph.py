@@ -24,7 +24,7 @@ class Graph:
     """Work that is recorded once and replayed. Inside `with Graph():`, calls do not run.
 
     `batched` lists the arrays and active sets whose first axis a launcher can `resize`. With no
-    `device`, it is theirs, or else the CPU.
+    `device`, the graph runs where those are, or else on the CPU.
     """
 
     def __init__(self, device: str | Device | None = None, *, batched: Any = ()) -> None:

@@ -26,12 +26,12 @@ from shoal._runtime.timeline import latest, next_ticket
 from shoal._runtime.views import View
 
 _NEVER = -1
-# Those whose raw handles other code may hold, until they are closed.
+# Launchers that have given out a raw handle. They are kept alive until they are closed.
 _exposed: set["Launcher"] = set()
 
 
 class Launcher:
-    """Replays a graph on a stream, with its own switches, size, arrays and temporaries.
+    """A graph made ready to replay on a stream, with its own switches, size, arrays and memory.
 
     Make one with `graph.launcher()`. A change applies to later launches, not to those under way.
     """
@@ -56,7 +56,7 @@ class Launcher:
 
     @property
     def scratch_bytes(self) -> int:
-        """The size of its arena."""
+        """The size of its arena, the one allocation that holds the graph's temporaries."""
         return self._open().recorded.arena.size
 
     def launch(self) -> None:
@@ -68,7 +68,8 @@ class Launcher:
         if self._ticket == latest[0] and is_plain and controls is not None:
             if controls.failing:
                 timeline.watch.replays.add(controls)
-            # First in case of an interrupt, and again in case another thread has asked since.
+            # The floor is raised before the launch in case of an interrupt, and after it in case
+            # another thread has meanwhile taken the stream's work to be done.
             timeline.floor = controls.launched_at = next_ticket()
             self._again.launch(channel.queue)  # type: ignore[union-attr]
             timeline.floor = next_ticket()
@@ -200,7 +201,10 @@ def launch_on(launcher: Launcher, channel: Channel) -> None:
 
 
 def _run_all(steps: list[partial[None]]) -> None:
-    """A default stream raises at once, but a failure is to stop no other node."""
+    """Run every step, and then raise the first error.
+
+    On a default stream a step raises its failure at once, which must not stop the later nodes.
+    """
     errors = []
     for step in steps:
         try:
@@ -212,7 +216,10 @@ def _run_all(steps: list[partial[None]]) -> None:
 
 
 class _State:
-    """An open launcher's switches, length, bindings and arena. `stale` nodes need new words."""
+    """An open launcher's switches, length, bindings and arena.
+
+    `stale` has the nodes whose words or switches must be worked out again before the next launch.
+    """
 
     def __init__(self, recorded: Recorded) -> None:
         self.recorded, self.bindings = recorded, Bindings(recorded)
@@ -236,7 +243,7 @@ class _State:
             written = (
                 views[region] for region, is_written in recorded.shared.items() if is_written
             )
-            # Whatever was wrong with their last values does not spoil the launch.
+            # Overwritten arrays do not count as read, so an earlier failure in one spoils nothing.
             unread = recorded.overwritten if self.length is None else ()
             read = (view for region, view in views.items() if region not in unread)
             self.views = _distinct(read), [*_distinct(written), self._arena]
@@ -257,7 +264,7 @@ class _State:
                 words[at] += arena + offsets[buffer] - buffer.start
             else:
                 words[at] += self.bindings.shift(region)
-            words[at] %= 2**64  # that of a partition's slice may lie far before the array
+            words[at] %= 2**64  # a partition's pointer may lie far before its array, and wrap
         if self.length is not None:
             for at, factor in self.recorded.resizable.factors.get(node, ()):
                 words[at] = factor * self.length

@@ -12,8 +12,11 @@ from shoal._runtime.watch import Explain
 
 
 class Buffer:
-    """Memory that was allocated while recording. It is `kept` if the program still holds it at the
-    end. Otherwise it lives in each launcher's arena, and `start` only anchors its regions."""
+    """Memory that was allocated while recording.
+
+    It is `kept` if the program still holds it when the recording ends. Otherwise it lives in each
+    launcher's arena, and `start` serves only to find its regions' offsets.
+    """
 
     __slots__ = ("kept", "owner", "size", "start")
 
@@ -27,7 +30,7 @@ class Buffer:
 
 
 class Region:
-    """An array as a graph knows it. In a `buffer`, its view keeps nothing alive.
+    """An array as a graph knows it. If it lies in a `buffer`, its view keeps no memory alive.
 
     A recording makes one for each address, type, shape and strides.
     """
@@ -48,6 +51,8 @@ class Region:
 
 
 class Line(NamedTuple):
+    """The line of the user's source that recorded a node."""
+
     file: str
     number: int
 
@@ -63,9 +68,11 @@ Path = tuple[tuple[object, int], ...]
 
 @dataclass(eq=False, kw_only=True)
 class Node:
-    """`after` has places in its own block. `reads` and `writes` leave out its `blocks`'.
+    """One step of a graph. A block is a list of nodes, and a node's place is its index there.
 
-    `addresses` says which of its `words` is that of which region.
+    `after` has the places of the nodes that it follows. `reads` and `writes` leave out those of the
+    nodes in its `blocks`. Each of `addresses` is an index into `words`, and the region that the
+    word points into.
     """
 
     name: str
@@ -82,6 +89,8 @@ class Node:
 
 @dataclass(eq=False, kw_only=True)
 class LaunchNode(Node):
+    """A recorded launch. `operands` has the region of each operand that is an array."""
+
     template: LaunchTemplate
     operands: dict[int, Region]
     explain: Explain | None
@@ -89,21 +98,29 @@ class LaunchNode(Node):
 
 @dataclass(eq=False, kw_only=True)
 class When(Node):
+    """A branch that the device decides. Its blocks are the body and the `otherwise`."""
+
     guard: Guard
 
 
 @dataclass(eq=False, kw_only=True)
 class Loop(Node):
+    """A loop of at most `limit` passes. Its blocks are the guard's computation and the body."""
+
     guard: Guard | None
     limit: int
 
 
 @dataclass(eq=False, kw_only=True)
 class HostCall(Node):
+    """A call of a Python function, at which the graph is cut into segments."""
+
     function: Callable[[], object]
 
 
 @dataclass(eq=False, kw_only=True)
 class ForeignWork(Node):
+    """A CUDA graph that another library made. `kept` holds the memory that it uses."""
+
     graph: Any
     kept: Any

@@ -10,6 +10,8 @@ from shoal._process.forks import cached_property
 
 
 class Recorded:
+    """A finished recording: its nodes, and the plans that are made from them at first need."""
+
     def __init__(self, recording: Recording) -> None:
         self.device, self.root = recording.device, recording.root.nodes
         self.batched, self.sets = recording.batched, recording.sets
@@ -37,7 +39,7 @@ class Recorded:
 
     @cached_property
     def numbers(self) -> dict[Node, int]:
-        """As `print(graph)` shows them."""
+        """Each node's number, as `print(graph)` shows it."""
         return {node: at for at, node in enumerate(self.nodes)}
 
     @cached_property

@@ -19,6 +19,8 @@ from shoal._runtime.views import View
 
 
 class Block:
+    """The nodes recorded so far at one level: the graph's top, or inside a `when` or a `loop`."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.key = object()
@@ -36,7 +38,7 @@ class Recording:
         self.path: Path = ()
         self.open_scopes = 0
         self.is_torn = False  # whether an interrupt has left a call half recorded
-        self.inside: Callable[[], object] | None = None  # its `with` block
+        self.inside: Callable[[], object] | None = None  # a weak reference to its `with` block
         self.batched: list[Region] = []
         self.sets: list[Region] = []
         self.member_names: dict[str, None] = {}
@@ -111,6 +113,7 @@ class Recording:
         return [self.region(view) for view in views]
 
     def keep_what_is_held(self) -> list[View]:
+        """Mark the buffers that the program still holds as kept, and return their views."""
         for buffer, view in self._by_owner.values():
             if (owner := buffer.owner()) is not None:
                 buffer.kept = _with_owner(view, owner)
@@ -173,7 +176,7 @@ def current(what: str) -> Recording:
 
 
 def live_view(region: Region) -> View:
-    """That of a region which is not in the arena."""
+    """The view of a region outside the arena, with an owner that keeps its memory alive."""
     kept = region.buffer and region.buffer.kept
     return _with_owner(region.view, kept.owner) if kept else region.view
 

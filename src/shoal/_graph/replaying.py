@@ -23,9 +23,10 @@ Changes = dict[schedule.Item, tuple[list[Any], bool]]
 
 
 class Controls(PendingFailure, Cancellable):
-    """A launcher's control blocks. Failures stay there, launch after launch, until someone asks.
+    """A launcher's control blocks, where failures stay, launch after launch, until someone asks.
 
-    A cancel lasts until its launches have stopped. The next launch sees to that, if no chore has.
+    A cancel stays set until the cancelled launches have stopped. A chore then undoes it, or else
+    the next launch does.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -72,7 +73,7 @@ class Controls(PendingFailure, Cancellable):
             chores.add(Chore(self._streams.copy(), undo, self.blocks))
 
     def undo(self, cancels: int, queue: Queue | None = None) -> None:
-        """Reset the blocks after so many cancels, unless that is done or another has come."""
+        """Reset the blocks after cancel number `cancels`, unless that is done or another came."""
         if self._undone < cancels:
             if queue is not None:
                 queue.synchronize()
@@ -103,7 +104,10 @@ class Segment:
             return self._applied + len(self.pending)
 
     def ready(self, version: int = 0) -> Replayable:
-        """With the changes up to a version, and not those made since its launch was asked for."""
+        """The lowered segment, with the changes up to `version`.
+
+        Later changes were made after this launch was asked for, and wait for the next.
+        """
         with self._lock:
             while self._applied < version:
                 for item, state in self.pending[0].items():
@@ -118,7 +122,7 @@ class Segment:
 
 
 class Replay(Operation):
-    """The launch of a segment. Unless it `launches`, it only orders the stream after the arrays."""
+    """The launch of a segment. With `launches` off, it only orders the stream after the arrays."""
 
     __slots__ = ("_cancels", "_launches", "_segment", "_version")
     may_be_long = True

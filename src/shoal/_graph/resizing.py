@@ -8,8 +8,11 @@ from shoal._graph.nodes import ForeignWork, HostCall, LaunchNode, Node, Region
 
 
 class Resizable(NamedTuple):
-    """For each node, its words that are the length times a factor, and the last single entry of a
-    batched array that it uses."""
+    """A plan for resizing a graph.
+
+    `factors` has each node's words that are the batch's length times a factor. `entries` has the
+    highest entry of a batched array that a node uses singly, as in `x[5]`.
+    """
 
     factors: dict[Node, list[tuple[int, int]]]
     entries: dict[Node, int]
@@ -25,7 +28,10 @@ class Resizable(NamedTuple):
 
 
 def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) -> Resizable:
-    """`sets` are the words of the batched active sets, whose indices are among `batched`."""
+    """Find the words that follow the batch's length, or raise why the graph cannot be resized.
+
+    `sets` are the whole memory of the batched active sets, whose indices are among `batched`.
+    """
     analysis = _Analysis(batched, sets)
     while True:
         known, factors = analysis.count, {}
@@ -43,6 +49,8 @@ def plan_resizing(nodes: list[Node], batched: list[Region], sets: list[Region]) 
 
 
 class _Analysis:
+    """A search for the batched regions: those that the user named, and results made from them."""
+
     def __init__(self, batched: list[Region], sets: list[Region]) -> None:
         self._length, self._roots, self._sets = batched[0].view.shape[0], RegionIndex(), set(sets)
         self.count = 0

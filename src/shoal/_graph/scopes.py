@@ -18,7 +18,7 @@ from shoal._runtime.views import view_in
 
 
 class Part:
-    """What a scope has recorded. `shoal.after` takes one."""
+    """The work that a scope has recorded. `shoal.after` takes one."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording, self._block = recording, recording.block
@@ -73,7 +73,10 @@ class Choice(Part):
 
 
 class Passes(Part):
-    """`index` is 0 in a loop's first pass. After the loop, `count` is how many passes ran."""
+    """The work of a `loop`, and its counter.
+
+    `index` is 0 in the first pass. After the loop, `count` is how many passes ran.
+    """
 
     index: Array
     count: Array
@@ -116,8 +119,8 @@ def when(guard: Any) -> Iterator[Choice]:
 def loop(guard: Any = None, *, max_iterations: int) -> Iterator[Passes]:
     """Work that repeats while the guard holds, at most `max_iterations` times.
 
-    The guard is as for `when`, and a function is evaluated before every pass. With none, the loop
-    makes exactly that many. State passes from one to the next through `out=`.
+    The guard is as for `when`, and a function is evaluated before every pass. With no guard, the
+    loop makes exactly `max_iterations` passes. State goes from one pass to the next through `out=`.
     """
     recording, line = current("loop"), calling_line()
     limit = whole_number(max_iterations, "max_iterations", 1, 2**63 - 1)
@@ -141,7 +144,7 @@ def loop(guard: Any = None, *, max_iterations: int) -> Iterator[Passes]:
 def after(*earlier: Any) -> None:
     """Make all that is recorded from here to the end of the scope follow some earlier work.
 
-    That is given as scopes (from `with ... as scope`), or as the arrays that it uses.
+    Name that work by its scopes (from `with ... as scope`), or by the arrays that it uses.
     """
     recording = current("after")
     block = recording.block
@@ -175,6 +178,8 @@ def refuse_on_device(recording: Recording, nodes: list[Node]) -> None:
 
 
 class _Guard(NamedTuple):
+    """The test of a `when` or a `loop`, and the one-element array that it reads."""
+
     test: Guard
     region: Region
 
@@ -192,7 +197,7 @@ def _guard(recording: Recording, guard: Any) -> _Guard:
         raise ArgumentValueError(
             f"A guard is one real number, not {region}. Reduce it, with shoal.any or shoal.max."
         )
-    # Without its sign, so that -0.0 is zero.
+    # The mask leaves out a float's sign bit, so that -0.0 is zero.
     return _Guard(Guard(size, (1 << 8 * size - (kind == "f")) - 1), region)
 
 

@@ -19,13 +19,17 @@ KNOWN = Param("known")
 
 
 class FoldKind(enum.Enum):
-    REDUCE = "reduce"  # writes one state for each segment that has elements, and for the first
+    """What a fold computes: a reduction, either kind of scan, or a `Pick`."""
+
+    REDUCE = "reduce"  # writes one state for each segment with elements, and always the first's
     INCLUSIVE = "inclusive"
     EXCLUSIVE = "exclusive"
     PICK = "pick"
 
 
 class Stage(NamedTuple):
+    """One of a fold's small functions, as IR."""
+
     arguments: list[Value]
     body: Block
     results: list[Value]
@@ -33,7 +37,10 @@ class Stage(NamedTuple):
 
 @dataclass
 class Fold:
-    """A state is a list of values. `combine` must meet only real ones, in order unless it commutes.
+    """A reduction or a scan, as the stages that a back end calls.
+
+    A state is a list of values. `combine` must never be given padding, and must be given states in
+    their order unless it `commutes`.
 
     sizes:   () -> a row's length, a segment's length, the segments in a row, `KNOWN`
     read:    (row, position) -> state
@@ -82,7 +89,11 @@ class Pick(Fold):
 
 
 class Tiling(NamedTuple):
-    """How a back end cuts rows: the length of a segment, and the words of `CARRIES`."""
+    """A back end's way of cutting rows into segments.
+
+    `span` is a segment's length, `carries` how many words `CARRIES` needs, and `must_clear` whether
+    they must be zero before the launch.
+    """
 
     span: int
     carries: int = 0

@@ -29,8 +29,10 @@ class Site(NamedTuple):
 class Param(NamedTuple):
     """One 8-byte word of a launch.
 
-    Per operand: `pointer`, `scalar` (`axis` 1 is an imaginary part), and `batch_stride`, `extent`
-    and `stride` for an axis. `batch_extent` has an axis alone. The rest are the `HEADER`.
+    A kernel's operand has the roles `pointer`, `scalar` (`axis` 1 is an imaginary part), and for
+    each axis `batch_stride`, `extent` and `stride`. `batch_extent` has an axis but no operand. The
+    words of the `HEADER` have neither.
+
     Until a function is bound, the operand of its result number `n` is `~n`.
     """
 
@@ -86,7 +88,7 @@ class Control(enum.IntEnum):
     """The words that a launch shares with the host. All are zero before it."""
 
     FAILURES = 0  # how many samples failed
-    FIRST_FAILURE = 1  # the greatest `FAILURE_LIMIT - (index << SITE_BITS | site)`
+    FIRST_FAILURE = 1  # the greatest `FAILURE_LIMIT - (index << SITE_BITS | failure's code)`
     CANCEL = 2
     FINISHED = 8  # how many samples have ended, if the kernel counts them
     QUEUE = 16  # positions handed out; on a cache line of its own
@@ -103,7 +105,7 @@ MAX_SAMPLES = 2 ** (63 - SITE_BITS) - 1
 class Output(NamedTuple):
     """One array of results. `parts` are its elements in C order, complex ones as two values.
 
-    One that `is_streamed` has none: a loop stores its elements, with `store_result`.
+    One that `is_streamed` has no parts: a loop stores its elements, with `store_result`.
     """
 
     dtype: DType
@@ -123,7 +125,7 @@ class Input(NamedTuple):
 
 @dataclass
 class Function:
-    """One sample's computation, with no word yet on where its inputs and outputs live."""
+    """One sample's computation, before it is known where its inputs and outputs lie."""
 
     body: Block
     outputs: list[Output]
@@ -135,7 +137,7 @@ class Function:
 
 
 class Span(NamedTuple):
-    """The offsets that an array's elements lie among, whatever its strides."""
+    """The range of offsets that holds all of an array's elements, whatever its strides."""
 
     lowest: Value
     length: Value
@@ -155,7 +157,7 @@ class Program:
     setup: Block
     step: Loop | None = None
     finish: Block = field(default_factory=list)
-    nest: Block = field(default_factory=list)  # the body as it was, if loops merged into the step
+    nest: Block = field(default_factory=list)  # the body before its loops merged into `step`
     sums: dict[Param, Span] = field(default_factory=dict)  # accumulators; spans are the prologue's
     scratch: Scratch = field(default_factory=lambda: Scratch({}, 0))
     is_merged: bool = False  # whether a launch holds the words of many, after an empty header
@@ -175,7 +177,7 @@ class Program:
 
     @property
     def roots(self) -> list[Value]:
-        """What a back end itself reads of the prologue."""
+        """The values of the prologue that a back end itself reads."""
         return [self.count, *(value for span in self.sums.values() for value in span)]
 
     def params(self) -> dict[Param, Type | None]:
@@ -184,7 +186,7 @@ class Program:
 
 
 def reports_failures(block: Block) -> bool:
-    """Whether lowered code may write the failure words, which alone are raised to a maximum."""
+    """Whether lowered code may write the failure words. Nothing else uses `atomic_max`."""
     return any(value.op == "atomic_max" for value in values(block))
 
 

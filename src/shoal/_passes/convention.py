@@ -21,6 +21,8 @@ from shoal._passes.simplify import prune
 
 
 class Access(enum.Enum):
+    """The way in which a sample finds its part of an operand."""
+
     SCALAR = "scalar"  # a number in the launch itself
     SHARED = "shared"  # the same memory for every sample
     DENSE = "dense"  # C order over the whole batch
@@ -28,13 +30,15 @@ class Access(enum.Enum):
 
 
 class Placement(NamedTuple):
-    """How an operand lies in memory. `shape` is that of one sample's elements, with 0 for an
-    extent that is given at run time."""
+    """An operand's layout in memory.
+
+    `shape` is that of one sample's elements, with 0 for an extent that is given at run time.
+    """
 
     access: Access
     dtype: DType
     shape: tuple[int, ...] = ()
-    is_adjacent: bool = False  # whether the last of such axes has a stride of 1
+    is_adjacent: bool = False  # whether the last axis of `shape` is known to have a stride of 1
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,12 @@ class Convention:
     indexed: bool = False  # samples come from the launch's index list
     counted: bool = False  # the count is capped by a word on the device
     is_plugin: bool = False  # all arrays are in C order, and the launch says what to report
-    integer_bits: tuple[tuple[int, int], ...] = ()  # operands that are ints of at most so many
+    integer_bits: tuple[tuple[int, int], ...] = ()  # Python ints: each operand and its most bits
 
 
 class Bound(NamedTuple):
+    """A function's body with its loads and stores, and the number of samples to run."""
+
     body: Block
     length: Value
 
@@ -161,6 +167,8 @@ def _store_blanks(
 
 
 class _BindInputs(Rewriter):
+    """A rewriter that turns inputs, the sample's index and streamed results into accesses."""
+
     def __init__(self, convention: Convention) -> None:
         super().__init__()
         self._convention = convention

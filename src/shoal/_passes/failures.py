@@ -51,15 +51,15 @@ def decode_failure(word: int) -> tuple[int, int, bool]:
 
 
 def warn_of_wrap(name: str, site: Site) -> Exception | None:
-    """For a first failure that counts as none."""
+    """Warn that a Python int wrapped, which a launch reports as a first failure with no count."""
     message = f"An integer of {name} has wrapped: {site.message}.\n{site.where}"
     return error_from(warn_of_accuracy, message)
 
 
 class _Fate(NamedTuple):
-    """Whether a sample is `alive`, and if not, the `code` of its failure.
+    """A sample's state so far: whether it is `alive`, and if not, the `code` of its failure.
 
-    A code is 1 + 2 * site, plus 1 for running out of steps. That of a living sample means nothing,
+    A code is 1 + 2 * site, plus 1 for running out of steps. A living sample's code means nothing,
     so a pass with one check needs no code of its own, and each further check costs one select.
     """
 
@@ -68,6 +68,8 @@ class _Fate(NamedTuple):
 
 
 class FailureLowering(Rewriter):
+    """A rewriter that turns checks and step limits into values that each sample carries along."""
+
     def __init__(self, block: Block, limits_steps: bool) -> None:
         super().__init__()
         self._varying = varying_values(block)
@@ -106,8 +108,11 @@ class FailureLowering(Rewriter):
         b.guard = entry_guard
 
     def _counting_loop(self, old: Loop, loop: Loop, counting: Counting) -> None:
-        """Its counter tells the steps, and its bound takes in their limit and what checks it can,
-        at no cost to a pass."""
+        """Lower a loop that counts up to a bound, at no cost to a pass.
+
+        The counter gives the steps. The step limit, and any check whose failing pass can be
+        foreseen, cut the bound instead of being tested in each pass.
+        """
         b, counter = self.b, loop.carried[old.carried.index(counting.counter)]
         bound, has_steps = self.new(counting.bound), old.kind is LoopKind.COUNTED
         with b.under(TRUE):
@@ -133,7 +138,7 @@ class FailureLowering(Rewriter):
                     self._require(loop.enter, is_through, 2 + 2 * old.site)
 
     def _cut(self, start: Value, bound: Value, further: list[Value]) -> Value:
-        """A bound that lets no more passes follow the first than each of `further` does."""
+        """The bound, cut so that no more passes follow the first than the least of `further`."""
         b = self.b
         # The first test follows the first pass, in which the counter may have wrapped.
         second = b.emit("add", start, const(I64, 1))
@@ -209,7 +214,7 @@ class FailureLowering(Rewriter):
             self._fate = _Fate(b.both(self.alive(), passes), blamed)
 
     def _code_for(self, guard: Value, code: Value) -> Value:
-        """The code, given that the living samples of a guard may be about to fail with this one."""
+        """The next failure code: `code` for a guard's living samples, and else the old one."""
         if self.alive() is TRUE:
             return code
         with self.b.under(TRUE):

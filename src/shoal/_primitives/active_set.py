@@ -46,7 +46,7 @@ def _count_below_length(indices: Table, count: int) -> int:
 class ActiveSet(LiveSamples):
     """The samples, out of `n`, that are still at work. It starts with `indices`, or with all.
 
-    It lives on its device, and no method waits for that.
+    It lives on its device, and no method waits for the device.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class ActiveSet(LiveSamples):
 
     @property
     def indices(self) -> Array:
-        """Read-only, of length `n`. The first `count` entries are its samples, ascending."""
+        """A read-only array of length `n`. The first `count` entries are its samples, ascending."""
         return _read_only(self._array[1:])
 
     def reset(self) -> None:
@@ -99,7 +99,10 @@ class ActiveSet(LiveSamples):
         _narrow(self._words, mask)
 
     def gather(self, x: Any, *, out: Any = None) -> Any:
-        """Like `x`, with its samples' entries first. The rest are 0, or untouched in `out`."""
+        """An array like `x`, with the entries of the set's samples first.
+
+        The rest are 0, or untouched in `out`.
+        """
         return _move(
             self._words, Move.GATHER_AND_CLEAR if out is None else Move.GATHER, x, "x", out
         )

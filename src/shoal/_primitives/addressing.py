@@ -1,4 +1,4 @@
-"""Arrays as rows of elements: what the code knows of that, and the words that tell the rest."""
+"""Arrays as rows of elements: what is compiled into the code, and what a launch's words tell."""
 
 import math
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ from shoal._ir.types import I64, DType
 from shoal._kernel.binding.batch import merged_axes
 from shoal._runtime.views import Shape
 
-# The operands of every primitive's launches. LaunchCode space follows them.
+# The operands of every primitive's launches. Work space starts at `SCRATCH`.
 SOURCE, TARGET, INIT, SET, SCRATCH = range(5)
 LENGTH, ROWS = Param("length"), Param("rows")
 
 
 class Strides(NamedTuple):
-    """An array's strides across the rows, along them, and within an element."""
+    """An array's strides across the rows, along a row (the line), and within an element."""
 
     dtype: DType
     row: Shape
@@ -30,7 +30,11 @@ class Strides(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """For the rows and the line, how many axes each has, and whether the last has a stride of 1."""
+    """What compiled code knows of an operand's layout, which is enough to address its elements.
+
+    `ranks` and `is_unit` are each for the axes across the rows and for those along a row: how many
+    there are, and whether the last has a stride of 1. `shape` is that of one element.
+    """
 
     operand: int
     dtype: DType
@@ -82,7 +86,7 @@ _GROUPS = ("row", "line")
 def walks(
     rows: Shape, line: Shape, element: Shape, arrays: dict[int, Strides]
 ) -> tuple[list[Walk], dict[Param, int]]:
-    """A walk for each array, by the fewest axes that suit them all, and their words."""
+    """A walk for each array, with axes merged wherever all allow it, and the launch's words."""
     words = {ROWS: math.prod(rows), LENGTH: math.prod(line)}
     ranks, units = [], []
     for name, shape in zip(_GROUPS, (rows, line), strict=True):
@@ -108,11 +112,11 @@ def load_whole(b: Builder, operand: int, at: Value) -> Value:
 
 
 class KnowingCount(Builder):
-    """For the stages of a fold that run after the set's count has been read."""
+    """A builder for the stages of a fold that find the active set's count in the word `KNOWN`."""
 
 
 def set_count(b: Builder) -> Value:
-    """A set lies in memory as its count, and then its indices."""
+    """The active set's count. A set lies in memory as its count, and then its indices."""
     return word(b, KNOWN) if isinstance(b, KnowingCount) else load_whole(b, SET, const(I64, 0))
 
 

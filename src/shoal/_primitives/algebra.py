@@ -43,7 +43,10 @@ MAX_STATE = 64
 
 @dataclass(frozen=True, eq=False)
 class Algebra:
-    """A state is an element of `shape` and `dtype`, and then its index if `finds_index`."""
+    """The function that a fold combines states with, and the form of those states.
+
+    A state is an element of `shape` and `dtype`, and then its index if `finds_index`.
+    """
 
     name: str
     dtype: DType
@@ -73,6 +76,8 @@ class Algebra:
 
 
 class _Inliner(Rewriter):
+    """A rewriter that copies an algebra's function into a stage, with given states as inputs."""
+
     def __init__(self, b: Builder, given: list[Sequence[Value]], algebra: Algebra) -> None:
         super().__init__(b)
         self._given, self._algebra = given, algebra
@@ -110,6 +115,8 @@ def _earlier_greatest(a: Any, i: Any, b: Any, j: Any) -> Any:
 
 
 class Named(NamedTuple):
+    """A named reduction's function, and its value for no elements if it has one."""
+
     op: Any
     identity: Any = None
 
@@ -129,7 +136,7 @@ NAMED = {
 
 @functools.cache
 def named(name: str, source: DType) -> Algebra:
-    """With NumPy's result type."""
+    """The algebra of a named reduction, with NumPy's result type."""
     op, kind, finds_index = NAMED[name].op, category(source), name.startswith("arg")
     if NAMED[name].identity is None and kind == "c":
         raise ArgumentTypeError(f"Complex numbers have no order for {name}. Take abs() first.")
@@ -146,7 +153,7 @@ _known: Recent[Algebra] = Recent(256)
 
 
 def of_function(name: str, op: Any, shape: Shape, dtype: DType) -> Algebra:
-    """The state widens until the function's result fits it."""
+    """The algebra of a user's function. The state's type widens until the result fits it."""
     if not callable(op):
         raise ArgumentTypeError(f"{name} takes a function of two arguments first, not {op!r}.")
     key = name, static_key(op, "op"), shape, dtype

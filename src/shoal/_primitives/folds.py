@@ -37,7 +37,7 @@ def fold(
     out: Any,
     over: Any,
 ) -> Any:
-    """`init` is in memory, or else the numbers of a state."""
+    """Run a reduction or a scan. `init` is a view, the numbers of a state, or None for none."""
     source, name = x.view, algebra.name
     is_scan = kind is not FoldKind.REDUCE
     axis = tuple(axis) if isinstance(axis, list) else axis
@@ -149,7 +149,7 @@ def _plan(
     cut = _Cut(source.shape, axes, is_scan, is_over_set)
     plan = LaunchSequence(algebra.name, call.device, cut)
     if is_scan and not length:
-        return plan  # however many rows of nothing there are
+        return plan  # empty rows need no launch
     if backend_of(call.device).compiler.prefers_rows(rows, length, reading.is_unit[0]):
         plan.add(dataclasses.replace(code, by_rows=True), rows, words)
     elif is_scan:
@@ -177,7 +177,7 @@ def add_levels(
 
 @dataclasses.dataclass
 class _Cut:
-    """How a fold's launches follow when a graph cuts the first axis of its input."""
+    """The rule by which a fold's words change when a graph cuts the first axis of its input."""
 
     shape: Shape
     axes: Shape

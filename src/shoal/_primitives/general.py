@@ -52,7 +52,7 @@ def scan(
     out: Any = None,
     over: ActiveSet | None = None,
 ) -> Any:
-    """For each element, `reduce` of those up to it, or if not `inclusive`, of those before it."""
+    """For each element, the `reduce` of the elements up to it, or before it if not `inclusive`."""
     kind = FoldKind.INCLUSIVE if inclusive else FoldKind.EXCLUSIVE
     return _general("scan", kind, op, x, init, axis, out, over)
 

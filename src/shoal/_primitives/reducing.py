@@ -20,8 +20,9 @@ COVERED, ROOM = Param("covered"), Param("room")
 
 @dataclass(frozen=True)
 class ReduceOrScan(FoldCode):
-    """A reduction takes several levels, each of which leaves its segments' states for the next.
+    """The code of one launch of a reduction or a scan.
 
+    A long reduction takes several levels, each of which leaves its segments' states for the next.
     `init` is a walk if it is in memory, True if it is in the launch, and False if there is none.
     """
 
@@ -113,7 +114,7 @@ class ReduceOrScan(FoldCode):
         return set_index(b, position) if self.is_over_set else position
 
     def _slots(self, b: Builder, row: Value, position: Value, room: Param) -> list[Value]:
-        """Each part of a state has an 8-byte word."""
+        """The offsets of a state's parts in the work space, where each has an 8-byte word."""
         at = b.emit("add", b.emit("mul", row, word(b, room)), position)
         first = b.emit("mul", at, const(I64, len(self.types)))
         return [

@@ -38,10 +38,11 @@ _ZERO, _ONE = const(I64, 0), const(I64, 1)
 
 @dataclass(frozen=True)
 class FindIndices(CooperativeCode):
-    """Writes the indices at which a mask is true as a set.
+    """The code that writes the indices at which a mask is true, as an active set.
 
-    Over a set, that is still being read, so its successor goes to scratch, after the number of
-    words that `CopySetBack` must copy back. A full one needs no reading, and is written in place.
+    A set that is being narrowed is still being read, so the new one goes to scratch, after the
+    number of words that `CopySetBack` must copy back. A set that holds every sample needs no
+    reading, and is narrowed in place.
     """
 
     mask: Walk
@@ -95,7 +96,7 @@ class FindIndices(CooperativeCode):
 
 @dataclass(frozen=True)
 class CopySetBack(LaunchCode):
-    """Copies a narrowed set back from scratch."""
+    """The code that copies a narrowed set back from scratch."""
 
     def lowered(self, routines: Routines) -> Program:
         def copy(b: Builder, at: Value) -> Value:
@@ -107,6 +108,8 @@ class CopySetBack(LaunchCode):
 
 @dataclass(frozen=True)
 class ClearScratch(LaunchCode):
+    """The code that zeroes a scan's work space."""
+
     operand: int
 
     def lowered(self, routines: Routines) -> Program:
@@ -118,6 +121,8 @@ class ClearScratch(LaunchCode):
 
 
 class Move(enum.Enum):
+    """A way of moving entries. `GATHER_AND_CLEAR` also zeroes those past the set's count."""
+
     GATHER = enum.auto()
     GATHER_AND_CLEAR = enum.auto()
     SCATTER = enum.auto()
@@ -125,7 +130,10 @@ class Move(enum.Enum):
 
 @dataclass(frozen=True)
 class MoveEntries(LaunchCode):
-    """Moves the entries of a set's samples. Here the "rows" are the numbers of one entry."""
+    """The code that gathers or scatters the entries of a set's samples.
+
+    Its walks take the numbers within one entry as their rows, and the samples as their line.
+    """
 
     source: Walk
     target: Walk

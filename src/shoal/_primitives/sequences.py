@@ -33,15 +33,16 @@ class _Compiled(NamedTuple):
 
 _compiled: Recent[_Compiled] = Recent(1024)
 
-# For batched operands: each word's value for one entry of their leading axis, and the operands
-# that are then batched too.
+# How a graph resizes a launch. Given the batched operands and the words, it returns each changing
+# word's value for a batch of one, and the operands that become batched too.
 Cut = Callable[[Collection[int], Mapping[Param, int]], tuple[dict[Param, int], list[int]]]
 
 
 class LaunchSequence:
     """The launches of one primitive.
 
-    Its operands are those of `addressing`, the work space, and last the numbers of a fold's start.
+    Its operands are those that `addressing` numbers, then the work space, and last the numbers of a
+    fold's initial state.
     """
 
     def __init__(self, name: str, device: Device, cut: Cut) -> None:
@@ -61,7 +62,7 @@ class LaunchSequence:
     def add(
         self, code: LaunchCode, count: int, words: Mapping[Param, int], carries: int | None = None
     ) -> None:
-        """`carries` is the operand that serves as a scan's work space."""
+        """Append a launch. `carries` is the operand that serves as a scan's work space."""
         if not count:
             return
         given, found = {**words, COUNT: count}, _compile(code, self._device, self._name)

@@ -1,4 +1,4 @@
-"""Turns what a fold reads, combines and writes into IR for either way of running it."""
+"""Turns a fold's stages into IR, for threads that cooperate or for a plain kernel over rows."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -24,7 +24,7 @@ _GROUP = 32
 
 
 class LaunchCode(ABC):
-    """One launch's code. Equal ones share it, so a subclass is a frozen dataclass."""
+    """A description of one launch's code. It is a cache key, so subclasses are frozen."""
 
     @abstractmethod
     def lowered(self, routines: Routines) -> Program | Fold: ...
@@ -35,11 +35,13 @@ class LaunchCode(ABC):
 
     @property
     def skips_some(self) -> bool:
-        """Whether entries of its target keep their values."""
+        """Whether it leaves some entries of its target as they were."""
         return False
 
 
 class CooperativeCode(LaunchCode):
+    """Code whose threads combine states of some `types`, in a way that the back end supplies."""
+
     kind: FoldKind
 
     @property
@@ -48,7 +50,10 @@ class CooperativeCode(LaunchCode):
 
 
 class FoldCode(CooperativeCode):
-    """With `by_rows`, each row is one sample of an ordinary kernel, and nothing cooperates."""
+    """The code of a fold, given as methods that emit its stages.
+
+    With `by_rows`, each row is one sample of an ordinary kernel, and no threads cooperate.
+    """
 
     by_rows: bool
     is_over_set: bool

@@ -64,11 +64,11 @@ class Bound:
         self._refuse_shared_host_memory()
 
     def words(self) -> list[int | bytes]:
-        """With 0 for each address."""
+        """The arguments as a launch's words, with 0 in place of each address."""
         return [0 if isinstance(value, Use) else value for value in self._values]
 
     def pointers(self) -> list[tuple[int, int]]:
-        """For each address, its place among the words and among the uses."""
+        """For each address, its index in `words()` and its array's index in `uses`."""
         places = (at for at, value in enumerate(self._values) if isinstance(value, Use))
         return list(zip(places, itertools.count(len(self._listed)), strict=False))
 

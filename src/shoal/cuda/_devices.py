@@ -61,7 +61,7 @@ def launch_shape(
 ) -> executable.Shape:
     """The `grid` and `block` for `n` threads.
 
-    The block is the largest, in whole warps, that gives each multiprocessor `blocks_per_sm`.
+    The block is the largest, in whole warps, that gives each multiprocessor `blocks_per_sm` blocks.
     """
     n = whole_number(n, "n", 0, MAX_SAMPLES)
     max_block = whole_number(max_block, "max_block", WARP, MAX_BLOCK)
@@ -81,8 +81,8 @@ def from_pointer(
 ) -> Array:
     """An Array over GPU memory that something else allocated, and that shoal never frees.
 
-    `strides` are in bytes. The array and its views keep `owner` alive. `stream` is the one that
-    may still be writing the memory; it then also waits for shoal's work on it.
+    `strides` are in bytes. The array and its views keep `owner` alive. `stream` is the one that may
+    still be writing the memory; that stream then also waits for shoal's work on the array.
     """
     pointer = whole_number(pointer, "pointer", 0, 2**64 - 1)
     shape, element = checked_shape(shape), checked_dtype(dtype)

@@ -165,7 +165,7 @@ class Function:
             executable,
             [geometry, count, *bound.words()],
             pointers,
-            range(len(bound.uses)),  # it may write only a part of an array
+            range(len(bound.uses)),  # all count as read, since a write may be partial
             list(written),
             functools.partial(_resizing, written, takes_count and count),
             explain=functools.partial(_explain, self._name, self._module._source)
@@ -196,7 +196,11 @@ def _explain(name: str, source: str, count: int, first: int) -> SampleError:
 def _resizing(
     written: dict[int, Shape], bound: int, batched: Collection[int], length: int
 ) -> Resizing:
-    """`written` has the shapes of those operands, and `bound` is the `shoal::Count`, or 0."""
+    """How a graph resizes a launch.
+
+    `written` has the shape of each written operand. `bound` is the value of the function's
+    `shoal::Count`, or 0 if it has none.
+    """
     if not bound or bound % length:
         raise GraphError(
             "its bound cannot change. Give it a parameter of type shoal::Count, and launch it "
@@ -209,7 +213,7 @@ def _resizing(
 def _geometry(
     executable: handwritten.Executable, n: Any, max_block: Any, grid: Any, block: Any, shared: Any
 ) -> tuple[Geometry, int]:
-    """With it comes a count, which is 0 if there is nothing to launch."""
+    """A launch's geometry and its count, which is 0 if there is nothing to launch."""
     shared = whole_number(shared, "shared", 0, executable.max_shared)
     if n is not None and grid is None and block is None:
         most = whole_number(256 if max_block is None else max_block, "max_block", 32, MAX_BLOCK)

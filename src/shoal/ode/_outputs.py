@@ -15,7 +15,10 @@ from shoal.ode._methods import TimeStep
 
 
 class Setup(NamedTuple):
-    """The types of a solve, and the places in `args` of the arrays that are taken as sweeps."""
+    """The types of a solve, and which of its `args` are swept.
+
+    `swept` has the places in `args` of the arrays of which each sample sees one number.
+    """
 
     real: Any
     state: Any
@@ -31,7 +34,7 @@ class Setup(NamedTuple):
 
 
 def refuse(message: str) -> None:
-    """In a kernel this is a `CompileError`, where a `raise` would only fail each sample."""
+    """Raise an error. In a kernel it is a `CompileError`, while `raise` would fail each sample."""
     raise ValueError(message)
 
 
@@ -74,7 +77,10 @@ def checked(value: Any, like: Any, name: str) -> Any:
 
 
 class Saver:
-    """Goes through the times of `t_eval`, which may run either way, in a sample's direction."""
+    """A cursor that saves one sample's states at the times of `t_eval`.
+
+    It goes through them in the sample's direction, whichever way they are sorted.
+    """
 
     def __init__(self, setup: Setup, times: Any, saved: Any, start: Any, end: Any) -> None:
         self._direction = direction = 1.0 if end >= start else -1.0
@@ -109,7 +115,10 @@ class Saver:
 
 
 class Event(NamedTuple):
-    """`limit` is the number of the crossing that ends the integration, or 0 for none."""
+    """An event's function and its settings.
+
+    `limit` is the number of the crossing that ends the integration, or 0 for none.
+    """
 
     function: Callable[..., Any]
     direction: int
@@ -117,7 +126,7 @@ class Event(NamedTuple):
 
 
 class Watcher:
-    """Follows one event along a sample's steps."""
+    """The tracker of one event's crossings along a sample's steps."""
 
     def __init__(self, event: Event, args: tuple[Any, ...], t: Any, y: Any) -> None:
         self._event, self._args = event, args
@@ -138,14 +147,15 @@ class Watcher:
         return self._is_first | self.is_terminal
 
     def advance(self) -> None:
-        """Take the step that it last looked at."""
+        """Accept the step that `look_at` last saw."""
         self._before = self._value
         self._crossings += self._crosses
 
     def locate(self, step: TimeStep, state_at: Any, epsilon: float) -> Any:
-        """The fraction of the step at which it crosses, by the Illinois method."""
+        """The fraction of the step at which the event crosses zero, by the Illinois method."""
         low, high, at_low, at_high = 0.0, 1.0, self._before, self._value
-        # From a zero, it may first go against the event's direction, and cross only on its return.
+        # From a zero, the value may first go against the event's direction, and cross on its
+        # return.
         direction = self._event.direction
         is_above = at_low > 0 if at_low != 0 else direction < 0
         high = low if at_low == 0 and not direction else high
@@ -174,7 +184,7 @@ class Watcher:
 
 
 class Outputs:
-    """What a sample keeps of its steps: the states at `t_eval`, and the crossings of events."""
+    """The record of a sample's steps: its states at `t_eval`, and the crossings of events."""
 
     def __init__(
         self, setup: Setup, events: Any, args: Any, times: Any, saved: Any, t: Any, end: Any, y: Any
@@ -188,7 +198,7 @@ class Outputs:
             saver.save(y)
 
     def look_at(self, t: Any, y: Any, events_need_all: bool) -> tuple[Any, Any]:
-        """Whether a step that ends here must be recorded, and whether its inside must be right."""
+        """Whether a step that ends here must be recorded, and its interpolant be accurate."""
         crosses = [watcher.look_at(t, y) for watcher in self._watchers]
         for_events, saver = any(crosses) | bool(crosses and events_need_all), self._saver
         if saver is None:

@@ -1,4 +1,4 @@
-"""Whether float32 is enough for a solve. Only what the host knows without a device has a say."""
+"""Decides whether float32 is enough for a solve, from the values that are on the host."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,10 @@ _NO_SPAN = 0.0, 0.0
 
 
 class Accuracy(NamedTuple):
-    """What the caller asks for: the least tolerances, the longest step and the kind of method."""
+    """The accuracy that a caller asks for: the least tolerances and the longest step.
+
+    `is_stiff` says that the method is one for stiff systems.
+    """
 
     rtol: float
     atol: float
@@ -23,11 +26,11 @@ class Accuracy(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """The times of a solve.
+    """A summary of the times of a solve.
 
-    `longest` is the length of the longest finite span, or 0, for which `length` has that of
-    `t_eval`. `narrowest` is the span that is shortest for its distance from 0. `blur` is the
-    relative error that rounding the times to float32 may cause.
+    `longest` is the length of the longest finite span, or 0 if none is known. `length` is the same,
+    but falls back on the length of `t_eval`. `narrowest` is the span that is shortest for its
+    distance from 0. `blur` is the relative error that rounding the times to float32 may cause.
     """
 
     longest: float
@@ -37,12 +40,12 @@ class Extent(NamedTuple):
 
 
 def least_rtol(real: DType) -> float:
-    """As in SciPy, it leaves two digits for rounding."""
+    """The smallest `rtol` that a type can meet. As in SciPy, it leaves two digits for rounding."""
     return 100 * float(np.finfo(real).eps)
 
 
 def extent_of(t0: Any, t1: Any, t_eval: np.ndarray[Any, Any] | None) -> Extent:
-    """An end is a NumPy array, or None if only a device knows it."""
+    """The extent of a solve. `t0` and `t1` are NumPy arrays, or None if they are on a device."""
     known = [each for each in (t0, t1, t_eval) if each is not None]
     longest, (start, end) = (0.0, _NO_SPAN) if t0 is None or t1 is None else _spans(t0, t1)
     length, blur = longest, 0.0
@@ -57,7 +60,7 @@ def extent_of(t0: Any, t1: Any, t_eval: np.ndarray[Any, Any] | None) -> Extent:
 
 
 def _spans(t0: Any, t1: Any) -> tuple[float, tuple[float, float]]:
-    """Of those that are finite and not empty: the longest's length, and the narrowest."""
+    """Among the finite spans that are not empty: the longest's length, and the narrowest's ends."""
     if not (t0.ndim or t1.ndim):
         length = abs(float(t1) - float(t0))
         return (length, (float(t0), float(t1))) if 0 < length < math.inf else (0.0, _NO_SPAN)
@@ -72,7 +75,10 @@ def _spans(t0: Any, t1: Any) -> tuple[float, tuple[float, float]]:
 
 
 def _blur_of(times: np.ndarray[Any, Any], start: float) -> float:
-    """A solution seldom changes by all of its size between two times, so a tenth is counted."""
+    """The relative error in a solution from rounding its output times to float32.
+
+    A solution seldom changes by all of its size between two times, so a tenth is counted.
+    """
     with np.errstate(all="ignore"):
         steps = np.abs(times - np.append(start, times[:-1]))
         shares = np.abs(times - times.astype(np.float32)) / steps
@@ -88,7 +94,8 @@ def _largest_finite(values: Any) -> float:
 
 def float32_meets(accuracy: Accuracy, extent: Extent, flushes_subnormals: bool) -> bool:
     (rtol, atol, max_step, is_stiff), length = accuracy, extent.length or 1.0
-    # A stiff system's terms nearly cancel. Numbers of the size of this `atol` have no product.
+    # A stiff system's terms nearly cancel, and products of numbers as small as this `atol`
+    # underflow.
     if is_stiff or 0 < atol < math.sqrt(_TINY):
         return False
     roundings = (
@@ -115,12 +122,12 @@ def float32_holds(values: Sequence[Any]) -> bool:
 
 
 def single_range(number: float) -> tuple[float, float]:
-    """The numbers of the same sign that `float32_holds`."""
+    """The range of normal float32 numbers that have the sign of `number`."""
     return (_TINY, _LARGEST) if number > 0 else (-_LARGEST, -_TINY)
 
 
 def lost_span(start: float, end: float) -> str:
-    """A sentence that says so, if rounding to float32 changes the length of a span."""
+    """A sentence for a message if rounding to float32 changes a span's length, or else nothing."""
     with np.errstate(over="ignore"):
         kept = float(np.float32(end)) - float(np.float32(start))
     if math.isclose(end - start, kept, rel_tol=1e-3):

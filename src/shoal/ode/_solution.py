@@ -16,10 +16,11 @@ class Status(enum.IntEnum):
 
 
 class Solution(NamedTuple):
-    """All but `t` have the batch's axes first, and come in the caller's array type.
+    """The result of a solve, for all samples.
 
-    `y[i]` has a row for each component and a column for each time of `t_eval`, or else one for the
-    end. `t_events[k]` and `y_events[k]` are each sample's first crossing of event k, or NaN.
+    All fields but `t` have the batch's axes first, and come in the caller's array type. `y[i]` has
+    a row for each component and a column for each time of `t_eval`, or else one for the end.
+    `t_events[k]` and `y_events[k]` are each sample's first crossing of event k, or NaN.
     """
 
     t: Any

@@ -16,7 +16,10 @@ _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 
 
 class Problem(NamedTuple):
-    """What is fixed at compile time. `is_relative` says that an `atol` is 0, or nearly so."""
+    """The parts of a solve that are fixed at compile time.
+
+    `is_relative` says that an `atol` is 0, or nearly so.
+    """
 
     method: Any
     f: Callable[..., Any]
@@ -69,7 +72,7 @@ def integrate(
         step = TimeStep(t, target, target - t)
         judge = system
         if problem.is_relative:
-            # A component that leaves 0 has a large relative error in even the least of steps.
+            # A component that leaves 0 has a large relative error in even the smallest step.
             last_zero = np.where(y == 0, t, last_zero)
             judge = system.ignoring(is_least & (np.abs(t - last_zero) <= 1000 * least))
         trial = method.attempt(judge, step, y, slope)
@@ -86,7 +89,7 @@ def integrate(
                 evaluations += method.dense_evaluations
                 if dense_error is not None and must_hold:
                     is_finite = dense_error < math.inf
-                    # In the least of steps, an event's time is right wherever it is found.
+                    # Within the smallest step, any time is close enough for an event.
                     is_waived = is_least and not outputs.saves_before(target)
                     dense_error = 0.0 if is_waived else dense_error
                     error = max(error, dense_error) if is_finite else math.inf
@@ -98,7 +101,7 @@ def integrate(
                 status = np.int8(Status.FINISHED) if t == end else status
                 status = np.int8(Status.EVENT) if is_stopped else status
                 outputs.advance()
-        del trial  # or else the loop is traced once more, to find that it cannot carry it
+        del trial  # or the loop is traced again, only to find that it cannot carry `trial`
         if method.errors:
             factor = _factor(error, method.error_order)
             size = abs(step.h) * (min(factor, 1.0) if was_rejected else factor)
@@ -131,7 +134,7 @@ def _system(
     limits, floor = np.finfo(setup.real), None
     epsilon = float(limits.eps)
     if problem.is_relative:
-        # A slope that underflows is off by the least of floats, and a step multiplies that.
+        # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
     return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor)
 
@@ -160,7 +163,7 @@ def _first_step(system: System, order: int, t: Any, end: Any, y: Any, slope: Any
 
 
 def _factor(squared_error: Any, order: int) -> Any:
-    # It needs no more digits than float32 has, in which a power is several times cheaper.
+    # The factor needs no more digits than float32 has, where a power is several times cheaper.
     bounded = np.float32(min(max(squared_error, 1e-30), 1e30))
     power = float(np.exp(np.log(bounded) * (-0.5 / (order + 1))))
     return min(_MOST_FACTOR, max(_LEAST_FACTOR, _SAFETY * power))

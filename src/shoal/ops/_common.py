@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 
 def floats(array: Any, name: str) -> Given:
-    """Integers become float64, as they would in NumPy."""
+    """An argument as real floats. Integers become float64, as they would in NumPy."""
     found = given(array, name)
     if category(found.view.dtype) == "c":
         raise ArgumentTypeError(f"{name} is complex, and this takes real numbers. Use a kernel.")
@@ -41,7 +41,7 @@ def computed_in(*dtypes: DType) -> DType:
 
 
 def reshaped(view: View, shape: Shape) -> View | None:
-    """None if that would need a copy."""
+    """The view in another shape, or None if that would need a copy."""
     try:
         return view.reshaped(shape)
     except ValueError:
@@ -74,10 +74,11 @@ def launch(
     may_cut: Collection[int] = (0, 2),
     total: int = 0,
 ) -> Launch:
-    """Each view among the words, which follow the header, is an operand. The third is the result.
+    """A launch of a back end's own code, whose `words` follow the header.
 
-    `scaled` has the words that follow when a graph cuts the operands in `may_cut`, with their
-    present values.
+    Each view among the words is an operand, and operand 2 is the result. A graph may cut the first
+    axis of the operands in `may_cut`. `scaled` has the words that then shrink in proportion, by
+    index, with their present values.
     """
 
     def resizing(batched: Collection[int], length: int) -> Resizing:

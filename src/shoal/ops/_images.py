@@ -79,7 +79,7 @@ def _image(x: Any) -> Given:
     found = floats(x, "x")
     if len(found.view.shape) < 2:
         raise ArgumentValueError(f"x needs a height and a width, but has shape {found.view.shape}.")
-    require_axes(len(found.view.shape) + 2)  # for a window's or a block's own
+    require_axes(len(found.view.shape) + 2)  # a window or a block adds two axes
     return found
 
 

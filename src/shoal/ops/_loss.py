@@ -1,4 +1,4 @@
-"""`mse_grad`: a sum whose reading also writes the gradient."""
+"""`mse_grad`: a sum that writes the gradient as it reads its elements."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -52,7 +52,10 @@ class _SquaredError(ReduceOrScan):
 
 @dispatched
 def mse_grad(y: Any, target: Any, *, out: Any = None) -> Any:
-    """`2 * (y - target)` and the float32 sum of the squared differences, in one pass."""
+    """`2 * (y - target)` and the sum of the squared differences, in one pass.
+
+    The sum is float32, unless an input is float64.
+    """
     arrays = [floats(y, "y"), floats(target, "target")]
     shape, dtypes = arrays[0].view.shape, [each.view.dtype for each in arrays]
     if arrays[1].view.shape != shape:

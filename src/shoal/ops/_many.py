@@ -53,7 +53,7 @@ def tensors_of(arrays: Any, name: str) -> list[Given]:
 def cast_many(
     tensors: Sequence[Any], dtype: DTypeLike | None = None, *, out: Any = None
 ) -> list[Any]:
-    """A list of the tensors in another float type: `dtype`, or those of the arrays in `out`."""
+    """A list of the tensors in another float type: `dtype`, or the types of the arrays in `out`."""
     sources = tensors_of(tensors, "tensors")
     if (dtype is None) == (out is None) or (
         dtype is not None and category(moving.checked_dtype(dtype)) != "f"
@@ -78,8 +78,8 @@ def cast_many(
 def unscale_many(tensors: Sequence[Any], scale: Any, flag: Any = None, *, out: Any = None) -> Any:
     """Divides each tensor by `scale`, in place or into `out`, and returns a flag on the device.
 
-    That is true if a quotient is infinite or NaN. A `flag` that is given is set then, and never
-    cleared. `scale` is a number, or an array without axes.
+    The flag is true if a quotient is infinite or NaN. If a `flag` is given, it is set in that case,
+    and never cleared. `scale` is a number, or an array without axes.
     """
     sources, divisor = tensors_of(tensors, "tensors"), given(scale, "scale")
     targets, flags = sources if out is None else _matching(out, sources), optional(flag)

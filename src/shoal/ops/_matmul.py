@@ -31,7 +31,7 @@ from shoal.ops._common import (
 )
 from shoal.ops._elementwise import ACTIVATIONS, activated
 
-_ALIGNMENT = 16  # that of the widest access
+_ALIGNMENT = 16  # the bytes of the widest access
 
 
 @dispatched
@@ -108,7 +108,7 @@ def multiply(
     activation: str | None = None,
     tf32: bool = False,
 ) -> None:
-    """In one call if the library can do it all, or else as a plain product and a kernel."""
+    """Submit a product: as one library call if possible, or as a plain product and a kernel."""
     inputs = [view for view in (a, b, bias) if view]
     a, b = (_operand(call, view, batch, dtype) for view in (a, b))
     # For 16-bit results, a library would round a wider bias, and its GELU is not rounded once.
@@ -139,7 +139,7 @@ def multiply(
 
 
 def _as_batch(view: View, batch: Shape) -> View | None:
-    """With at most one batch axis, and strides that BLAS takes, if that needs no copy."""
+    """The view with at most one batch axis and strides that BLAS takes, or None if it cannot be."""
     if len(view.shape) > 2:
         whole = view.like(np.broadcast_to(view.as_numpy(), (*batch, *view.shape[-2:])))
         flat = reshaped(whole, (math.prod(batch), *view.shape[-2:]))
@@ -156,7 +156,10 @@ def _as_batch(view: View, batch: Shape) -> View | None:
 
 
 def _layout(view: View) -> tuple[int, int, int]:
-    """The three strides. That of an axis of one is free, and chosen to suit BLAS."""
+    """The strides of the batch, the rows and the columns.
+
+    An axis of length 1 may have any stride, so it gets one that suits BLAS.
+    """
     (rows, columns), (down, along) = view.shape[-2:], view.strides[-2:]
     along = along if columns > 1 else 1
     down = down if rows > 1 else max(1, columns) if along == 1 else 1

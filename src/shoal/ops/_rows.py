@@ -1,4 +1,4 @@
-"""Operations that reduce each row. A device without code of its own builds them from others."""
+"""Operations that reduce each row. Where a device has no code for one, it is built from others."""
 
 import math
 from typing import Any
@@ -31,7 +31,7 @@ from shoal.ops._matmul import multiply
 
 @dispatched
 def gemv(w: Any, x: Any, *, out: Any = None) -> Any:
-    """`w @ x` in float32, for a matrix of 16-bit weights and a vector that keeps all its bits."""
+    """`w @ x` in float32, for a matrix of 16-bit weights. The vector is not rounded to 16 bits."""
     matrix, vector, target = floats(w, "w"), floats(x, "x"), optional(out)
     shape = matrix.view.shape
     if len(shape) != 2 or vector.view.shape != shape[1:]:

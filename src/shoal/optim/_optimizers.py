@@ -35,7 +35,7 @@ def _prepare(step: Any, lr: Any, skip: Any, beta1: float, beta2: float) -> Any:
 
 
 def _current(master: Any, visible: Any) -> Any:
-    """A 16-bit weight that something else has changed overrides its master."""
+    """The weight to update: its master copy, unless something else has changed the 16-bit one."""
     if visible is None:
         return master
     return (
@@ -95,7 +95,7 @@ def _adam(
 
 
 class _Optimizer(Stateful):
-    """What all optimizers share: their state on the device, and a step of a few launches."""
+    """The base of all optimizers: their state on the device, and a step of a few launches."""
 
     _update: Kernel
     _betas = (0.0, 0.0)
@@ -274,7 +274,7 @@ class SGD(_Optimizer):
 
 
 class Adam(_Optimizer):
-    """Kingma and Ba's method. `copies` are 16-bit arrays that follow the parameters."""
+    """Kingma and Ba's optimizer. `copies` are 16-bit arrays that follow the parameters."""
 
     _update = _adam
     _decouples = False
@@ -321,6 +321,6 @@ class Adam(_Optimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay, 0.01 by default, is apart from the gradient."""
+    """Adam with decoupled weight decay, 0.01 by default, which is not added to the gradient."""
 
     _decouples = True

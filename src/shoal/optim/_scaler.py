@@ -30,10 +30,10 @@ def _adjust(
 
 
 class LossScaler(Stateful):
-    """Keeps float16 gradients in range.
+    """A factor for the loss, adjusted on the device, that keeps float16 gradients in range.
 
-    The scale shrinks after a step that overflowed, and grows after `growth_interval` in a row that
-    did not.
+    The scale shrinks after a step that overflowed, and grows after `growth_interval` steps in a row
+    that did not.
     """
 
     def __init__(

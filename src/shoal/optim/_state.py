@@ -14,11 +14,13 @@ from shoal._errors import ArgumentValueError, Error
 FORMAT = 1
 
 Values = dict[str, NDArray[Any]]
-# The name of an entry, which of its elements are possible, and what they must be, in words.
+# The name of an entry, a mask of its valid elements, and the rule in words for an error message.
 Rule = tuple[str, Any, str]
 
 
 class Stateful:
+    """An object whose arrays and settings can be saved, checked and restored."""
+
     _arrays: dict[str, Array]
     _settings: dict[str, float]
 
@@ -67,7 +69,7 @@ class Stateful:
         return values
 
     def _rules(self, values: Values) -> Iterator[Rule]:
-        """What every state that steps can lead to has in common."""
+        """The conditions that every reachable state meets, and so a loaded one must."""
         raise NotImplementedError
 
 

@@ -28,7 +28,7 @@ def operands(arguments: Sequence[Argument]) -> Iterator[tuple[int, Argument]]:
 
 
 def words(arguments: Sequence[Argument]) -> dict[Param, Type | None]:
-    """Those after a kernel's usual header, each with its type or None for a pointer."""
+    """The words after a kernel's usual header, each with its type or None for a pointer."""
     found: dict[Param, Type | None] = dict.fromkeys(PLUGIN_HEADER)
     for at, argument in operands(arguments):
         if argument.role == "number":

@@ -1,4 +1,4 @@
-"""Holds a call's arguments to what a plugin was compiled for."""
+"""Checks a call's arguments against what a plugin was compiled for, and converts them."""
 
 import math
 import numbers
@@ -28,7 +28,7 @@ _LARGEST_DEFAULT = 4096
 
 
 class PluginSignature(Signature):
-    """A plugin's arguments. Its static ones may be given, but are no parameters."""
+    """The signature of a plugin. A static argument may be passed, but is only checked."""
 
     def __init__(self, entry: Entry) -> None:
         self._name = entry.name
@@ -67,7 +67,7 @@ class PluginSignature(Signature):
 
 
 def static_text(value: Any) -> str | None:
-    """The repr of a value that it describes in full."""
+    """A value's repr, or None if the repr might not tell it from other values."""
     if isinstance(value, tuple):
         return repr(value) if all(map(static_text, value)) else None
     return repr(value) if isinstance(value, str | numbers.Number | None) else None
@@ -91,7 +91,7 @@ def number_for(argument: Argument, value: Any) -> Any:
 
 
 def default_for(argument: Argument, value: Any) -> Any:
-    """As a Python number, or as nested lists of them."""
+    """An argument's default, checked, as a Python number or as nested lists of them."""
     if argument.role != "table" and not argument.shape:
         return number_for(argument, value).item()
     values = _values_for(argument, view_of(library_of(value), value, argument.name).as_numpy())
@@ -126,7 +126,7 @@ def _fits(shape: tuple[int, ...], argument: Argument) -> bool:
 
 
 class _Listed:
-    """Converted values that, like the list they were, do not decide the results' array type."""
+    """A list or a number after conversion. Like a list, it does not decide the results' library."""
 
     def __init__(self, values: NDArray[Any]) -> None:
         self._values = values

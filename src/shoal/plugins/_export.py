@@ -1,4 +1,4 @@
-"""Kernels to a bundle."""
+"""Compiles kernels into a bundle."""
 
 import dataclasses
 import inspect

@@ -28,8 +28,11 @@ def read_bundle(path: str | os.PathLike[str]) -> list[Entry]:
 
 
 def write_bundle(path: str | os.PathLike[str], entries: Sequence[Entry]) -> None:
-    """Files are named by their content and the manifest is replaced last, so until that one step
-    the old bundle is whole."""
+    """Write a bundle in place of any that is there.
+
+    Files are named by their content and the manifest is replaced last, so until that one step the
+    old bundle is whole.
+    """
     folder, files = Path(path).expanduser(), dict[str, bytes]()
 
     def store(data: bytes, suffix: str) -> dict[str, str]:
@@ -92,7 +95,7 @@ def _file(folder: Path, name: str, wanted: str) -> bytes:
 
 
 def _replaced_files(folder: Path) -> set[str]:
-    """Those that an earlier export wrote. Another program's manifest is not overwritten."""
+    """The files that an earlier export wrote. Another program's manifest is refused."""
     if folder.exists() and not folder.is_dir():
         raise BundleError(f"{folder} is a file. A bundle needs a folder.")
     if not (folder / MANIFEST).exists():

@@ -27,7 +27,10 @@ DEFAULT_ROLES = ("number", "input", "table", "rng")
 
 @dataclass(frozen=True)
 class Argument:
-    """`shape` is one sample's share, with None for an extent that each call may choose."""
+    """An argument, a constant or a result of a plugin, as its manifest describes it.
+
+    `shape` is one sample's share, with None for an extent that each call may choose.
+    """
 
     name: str
     role: str
@@ -35,9 +38,9 @@ class Argument:
     shape: tuple[int | None, ...] = ()
     is_written: bool = False
     default: Any = None
-    limits: tuple[int, int] | None = None  # of an integer that meets narrower types
+    limits: tuple[int, int] | None = None  # an integer's range, if its code needs one
     value: str | None = None  # a static's repr, if that tells it from all others
-    data: bytes = b""  # a constant's
+    data: bytes = b""  # a constant's contents
 
     @property
     def annotation(self) -> Annotation:
@@ -52,10 +55,11 @@ class Argument:
 
 @dataclass(frozen=True)
 class Binary:
-    """Machine code. `platform`, `features` and `lanes` are a CPU's, and `schedule` is a GPU's.
+    """A plugin's machine code for one target.
 
-    `scratch` is the bytes that each CPU thread or GPU block needs for its samples' arrays, and
-    `resident` the most such blocks that should share a multiprocessor.
+    `platform`, `features` and `lanes` are for a CPU, and `schedule` is for a GPU. `scratch` is the
+    bytes that each CPU thread or GPU block needs for its samples' arrays, and `resident` the most
+    such blocks that should share a multiprocessor.
     """
 
     target: str
@@ -70,7 +74,10 @@ class Binary:
 
 @dataclass(frozen=True)
 class Entry:
-    """One plugin. `failures` has an exception's name and a message for each place that can fail."""
+    """One plugin, as its manifest describes it.
+
+    `failures` has an exception's name and a message for each place that can fail.
+    """
 
     name: str
     arguments: tuple[Argument, ...]
@@ -89,7 +96,7 @@ class Entry:
         return [argument for argument in self.arguments if argument.role in roles]
 
     def interface_checksum(self) -> str:
-        """Of all that the code has built in. Names, defaults and switches are free to change."""
+        """A checksum of what the code has built in. Names, defaults and switches may change."""
         arguments = [
             (a.role, a.dtype.name, a.shape, a.is_written, a.limits, a.value) for a in self.arguments
         ]

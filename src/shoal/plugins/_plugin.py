@@ -17,7 +17,7 @@ _MOST_CHECKED = 512
 
 
 class Plugin(Kernel):
-    """A compiled kernel from a bundle. It is called like one, with the types it was made for."""
+    """A compiled kernel from a bundle. It is called like any kernel, but its types are fixed."""
 
     def __init__(self, definition: Definition, options: Options) -> None:
         super().__init__(definition, options)
@@ -44,7 +44,7 @@ def entry_of(plugin: Kernel) -> Entry:
 
 
 class Checker:
-    """What raises the errors of plugins' calls beforehand, but loads and runs nothing."""
+    """A dry run of plugins' calls, which raises their arguments' errors but loads no code."""
 
     def __init__(self) -> None:
         self._plans: Recent[Plan] = Recent(_MOST_CHECKED)

@@ -1,4 +1,4 @@
-"""A manifest to plugins, with every field checked."""
+"""Reads plugins from a manifest, and checks every field."""
 
 import builtins
 import dataclasses
@@ -45,7 +45,7 @@ _MOST_AXES, _MOST_LANES, _MOST_WORDS = 32, 4096, 500
 
 
 class _Fields:
-    """One JSON object. A key that nobody asks for is a mistake, unless it is a "comment"."""
+    """A reader of one JSON object. It refuses any key that was not asked for, except "comment"."""
 
     def __init__(self, fields: Any, where: str) -> None:
         self._fields, self.where, self._asked = fields, where, {"comment"}
@@ -128,7 +128,8 @@ def _entry(fields: _Fields, at: int, fetch: Fetch) -> Entry:
     if not entry.code:
         fields.refuse("has no code for any target")
     if (wanted := fields.get("interface_sha256", str, None)) is None:
-        # A report that nobody collects would be blamed on the next kernel.
+        # With no checksum, `can_fail` may be wrong, and a failure that nobody collects would be
+        # blamed on the next kernel.
         entry = dataclasses.replace(entry, can_fail=True)
     elif wanted != entry.interface_checksum():
         fields.refuse(

@@ -22,7 +22,7 @@ def plain_form(count: int) -> Any:
 
 
 def results(form: Any, path: str = "") -> Iterator[tuple[str, int]]:
-    """The name and the number of each."""
+    """The name and the number of each result in a form."""
     if isinstance(form, int):
         yield path or "out", form
     elif form is not None:
@@ -33,7 +33,7 @@ def results(form: Any, path: str = "") -> Iterator[tuple[str, int]]:
 
 
 def rebuilder(form: Any) -> Rebuild:
-    """Raises a TypeError or a ValueError for a form that is none."""
+    """The function that builds a return value. An invalid form raises TypeError or ValueError."""
     if isinstance(form, dict) and len(form.keys() - {"comment"}) != 1 + ("namedtuple" in form):
         raise ValueError(form)
     match form:

@@ -119,7 +119,7 @@ class _Bundled(Specialization):
 
 
 class BundledSource(CodeSource):
-    """A plugin, whose one specialization refuses arrays of other types."""
+    """A plugin as a source of code. Its one specialization refuses arrays of other types."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry, self.name, self.signature = entry, entry.name, PluginSignature(entry)

@@ -1,4 +1,4 @@
-"""Plugins to a manifest."""
+"""Writes the manifest of some plugins."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from typing import Any
 from shoal.plugins._abi import ABI_VERSION
 from shoal.plugins._model import FORMAT_VERSION, Argument, Binary, Entry
 
-# Keeps some bytes under a file suffix, and gives the fields that lead to them.
+# Stores some bytes in a file with a given suffix, and returns the manifest's fields for that file.
 Store = Callable[[bytes, str], dict[str, str]]
 
 

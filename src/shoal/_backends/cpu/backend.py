@@ -26,6 +26,8 @@ from shoal._process.threads import aside
 
 
 class Marker(interface.Marker):
+    """A point in the CPU's queue, which is reached as soon as it is made."""
+
     def __init__(self) -> None:
         self._time = time.perf_counter()
 
@@ -40,6 +42,8 @@ class Marker(interface.Marker):
 
 
 class Queue(interface.Queue):
+    """A queue that runs each piece of work before the method returns."""
+
     _running: ControlBlock | None = None
 
     @property
@@ -84,6 +88,8 @@ class Queue(interface.Queue):
 
 
 class CpuBackend(interface.Backend):
+    """The host's processors as a device."""
+
     def __init__(self) -> None:
         self.compiler = CpuCompiler(host_target())
         self._idle_controls: list[ControlBlock] = []

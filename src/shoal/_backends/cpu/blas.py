@@ -15,6 +15,8 @@ def multiplier(product: Product) -> LibraryCall | None:
 
 
 class _Multiply(LibraryCall):
+    """A matrix product of fixed types and strides, done by `np.matmul`."""
+
     def __init__(self, product: Product) -> None:
         self._product = product
 

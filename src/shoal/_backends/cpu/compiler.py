@@ -30,29 +30,32 @@ from shoal._process.forks import as_barrier
 from shoal._process.lifetimes import Finalizer
 from shoal._process.threads import aside
 
-# It takes the words as bytes, a poll or None, and a c_int64 of fuel. Declaring those is slower.
+# A kernel's entry point takes the words as bytes, a poll or None, and a c_int64 of fuel. The
+# argument types are left out, since declaring them makes a call slower.
 _RUN = ctypes.CFUNCTYPE(None)
-# Enough for threads to end together, and few enough that they seldom meet at the queue.
+# Chunks in a launch: enough for threads to end together, but so few that they seldom contend.
 _CHUNKS = 2048
-# Samples of equal cost need fewer, and then less of what a thread prefetches is another's.
+# Samples of equal cost need fewer chunks, so that a thread prefetches less of another's data.
 _EVEN_CHUNKS = min(_CHUNKS, 32 * max(8, os.cpu_count() or 1))
-# For the interpreter below a launch and in its polls, and for the arrays of code without source.
+# Stack for Python's frames below a launch and in its polls, and for the arrays of a plugin's code,
+# whose size is not known.
 _SPARE_STACK, _UNKNOWN_ARRAYS = 64 << 10, 256 << 10
 # An instruction that spills a vector is at least an eighth as long as the vector.
 _STACK_PER_CODE_BYTE = 8
 _SPARE_MAPS = 64
-# A linker keeps some kilobytes of each library for as long as it lives.
+# A linker keeps some kilobytes of each library until it is dropped, so it is replaced in time.
 _LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
 _libraries: dict[int, tuple[Any, Any]] = {}  # what owns the code, and its linker
 _dropped: list[int] = []
 
-# llvmlite takes this around each call, in Python. So it is called only `aside`.
+# llvmlite takes this lock around each call, in Python, where an interrupt could leave it held. So
+# llvmlite is called only through `aside`.
 as_barrier(llvm.ffi.lib._lock._lock)
 
 
 class CpuCompiler(Compiler):
-    """LLVM, for one kind of CPU."""
+    """A compiler for one kind of CPU, built on LLVM."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -136,7 +139,7 @@ def _array_bytes(source: str) -> int:
 
 
 def _require_maps() -> None:
-    """Linked code takes memory maps, of which a process has a fixed number. LLVM would abort."""
+    """Raise if the process has no memory maps left for linked code, where LLVM would abort."""
     if not _has_maps():
         gc.collect()
         _unload()
@@ -186,6 +189,6 @@ def _optimised(source: str, machine: Any) -> Any:
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
-    llvm.NewPassManager._dispose(passes)  # its `close` finds another, which does nothing
+    llvm.NewPassManager._dispose(passes)  # `close` would call an inherited one that does nothing
     passes.detach()
     return module

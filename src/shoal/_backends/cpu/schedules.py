@@ -14,6 +14,8 @@ _CANCEL = Control.CANCEL.value
 
 
 class Schedule(Replayable):
+    """A graph's schedule on the CPU, which runs its items one after another."""
+
     def __init__(self, schedule: list[Item], control: Any) -> None:
         self._schedule, self._control = schedule, control
         self._launches: dict[Item, tuple[Any, ...]] = {}

@@ -50,7 +50,7 @@ def _call(name: str, *args: Any) -> tuple[int]:
 
 
 class _Object:
-    """One of cuBLASLt's descriptors. They are in host memory, so a finalizer may destroy them."""
+    """One of cuBLASLt's descriptors. It is in host memory, so a finalizer may destroy it."""
 
     def __init__(self, kind: str, *args: Any) -> None:
         self._kind, self._as_parameter_ = kind, c_void_p()
@@ -63,6 +63,8 @@ class _Object:
 
 
 class Blas:
+    """cuBLASLt on one GPU: its handle, and the products that have been planned."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.multiplier = functools.lru_cache(maxsize=1024)(self._multiplier)
@@ -94,6 +96,8 @@ class Blas:
 
 
 class _Multiply(LibraryCall):
+    """A matrix product of fixed types and strides, planned again when a graph resizes it."""
+
     def __init__(self, blas: Blas, product: Product) -> None:
         self._blas, self._product, self._lock = blas, product, new_lock()
         self.alignment = max(16 * product.has_bias, *product.alignments)

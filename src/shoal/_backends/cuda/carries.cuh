@@ -1,4 +1,4 @@
-// How a block of a scan learns the total of all before it.
+// How a block of a scan learns the total of all the blocks before it.
 
 // A state for other blocks to read. Each word has its own flag, so that no fence is needed.
 struct Carry {
@@ -45,7 +45,8 @@ struct Level {
         return shoal::shuffle(reduce_lanes(launch, state, count), 0);
     }
 
-    // Publishes a full tile's total and the ancestors that it completes, and gives its elders'.
+    // Publishes a full tile's total and the ancestors that it completes, and returns the total of
+    // its elder siblings.
     __device__ __forceinline__ State publish(const Launch& launch, State own) {
         if (threadIdx.x == 0) nodes[at].publish(own);
         const State first = elders(launch);
@@ -61,6 +62,8 @@ struct Level {
 
 constexpr int LEVELS = 7;  // enough for any grid
 
+// A block's partial results, in shared memory: each warp's total, the running totals through each
+// warp, and the total of the elder siblings at each level of the tree.
 struct Totals { State of_warps[WARPS], through[WARPS], elders[LEVELS]; };
 
 // From the totals of the tile's first `warps` warps, fills in `through`. Returns `carry` combined

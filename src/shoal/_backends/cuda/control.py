@@ -16,6 +16,8 @@ _NOT_YET = -1
 
 
 class ControlBlock(interface.ControlBlock):
+    """A control block in GPU memory, which the host reads through a pinned mirror."""
+
     def __init__(self, pool: "ControlPool", address: int, mirror: int) -> None:
         self.address = address
         self._pool, self._mirror_address = pool, mirror
@@ -45,7 +47,7 @@ class ControlBlock(interface.ControlBlock):
         self._pool.fill(self.address + 8 * Control.CANCEL, 8, is_one=True)
 
     def forget_failures(self) -> None:
-        # The mirror goes last, so that after an interrupt it still asks for this.
+        # The mirror is cleared last, so that after an interrupt the failure is still seen.
         self._pool.fill(self.address, _FAILURE_BYTES)
         self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = 0
 
@@ -55,6 +57,8 @@ class ControlBlock(interface.ControlBlock):
 
 
 class ControlPool:
+    """One GPU's supply of control blocks, with a stream of its own to read and write them."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.idle: list[ControlBlock] = []
@@ -81,7 +85,7 @@ class ControlPool:
             self.context.call(self.context.api.cuStreamSynchronize, self._stream)
 
     def fill(self, address: int, size: int, is_one: bool = False) -> None:
-        """With zeros, or one word with 1."""
+        """Fill device memory with zeros, or if `is_one`, set one word to 1."""
         # A copy needs no multiprocessor, so it gets past a kernel that fills them all.
         source = self._constants + (0 if is_one else 8)
         self.copy_now(self.context.api.cuMemcpyHtoDAsync, address, source, size)

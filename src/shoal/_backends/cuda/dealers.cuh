@@ -5,11 +5,11 @@ constexpr int WARPS = BLOCK / 32;
 
 static __device__ __forceinline__ int64 warp_count() { return gridDim.x * WARPS; }
 
-// Says when to refill, for a loop with branches.
+// A warp's policy on when to refill, for a loop with branches.
 //
-// Samples that start together tend to take the same ones. So a warp keeps them together for as long
-// as that leaves no more than IDLE lanes idle on average. After that it refills at once, until all
-// its samples happen to end in one round.
+// Samples that start together tend to take the same branches. So a warp keeps them together for as
+// long as that leaves no more than IDLE lanes idle on average. After that it refills at once, until
+// all its samples happen to end in one round.
 template <int IDLE> struct Pace {
     // Refilling at once would leave a lane idle for half a round too.
     static constexpr int AT_FIRST = 16 + IDLE, MOST = 1 << 24;
@@ -23,13 +23,13 @@ template <int IDLE> struct Pace {
     }
 };
 
-// Whether most lanes left a round within its first passes. The next should then be short, or it too
-// would run on for a few long samples.
+// Whether most lanes left a round within its first passes. The next round should then be short, or
+// it too would run on for a few long samples.
 static __device__ __forceinline__ bool were_most_brief(unsigned made, unsigned passes) {
     return __popc(__ballot_sync(~0u, made - 1 < passes)) >= 16;
 }
 
-// A chunk is a range of samples.
+// Chunks that are ranges of consecutive samples.
 struct InOrder {
     static constexpr bool IS_DEAR_TO_OPEN = false;
     const int64 count, size;
@@ -40,7 +40,7 @@ struct InOrder {
 
     __device__ __forceinline__ bool has(int64 chunk) const { return chunk * size < count; }
 
-    // Returns how many samples it holds.
+    // Moves to a chunk, and returns how many samples it holds.
     __device__ __forceinline__ int open(int64 chunk, bool) {
         first = chunk * size;
         return (int)max(0ll, min(size, count - first));
@@ -49,9 +49,9 @@ struct InOrder {
     __device__ __forceinline__ int64 position(int at) const { return first + at; }
 };
 
-// A chunk is sorted by its samples' forecast lengths. Those that start together then end together,
-// and the last to start are short. Its rows of 32 are spread over the batch, so that chunks cost
-// about the same even if the lengths rise along it.
+// Chunks that are each sorted by their samples' forecast lengths. Samples that start together then
+// end together, and the last to start are short. A chunk's rows of 32 are spread over the batch, so
+// that chunks cost about the same even if the lengths rise along the batch.
 template <class Forecast> struct LongestFirst {
     static constexpr bool IS_DEAR_TO_OPEN = true;
     static constexpr int MOST_ROWS = 16;
@@ -94,7 +94,7 @@ template <class Forecast> struct LongestFirst {
         return 32 * (chunk + at / 32 * chunks) + at % 32;
     }
 
-    // A counting sort into 32 classes, evenly spaced in the logarithm that a float's bits are.
+    // A counting sort into 32 classes, evenly spaced in a float's bits, and so in its logarithm.
     __device__ __forceinline__ void sort(int size) {
         Shared& own = shared();
         const int lane = threadIdx.x % 32;
@@ -134,7 +134,8 @@ template <class Forecast> struct LongestFirst {
     }
 };
 
-// Each warp starts with a chunk of its own, and takes the later ones from the queue.
+// A warp's supply of samples. It starts with a chunk of its own, and takes later ones from the
+// queue. A ticket is a chunk's number, drawn from that queue.
 template <class Chunks> struct Dealer {
     Chunks chunks;
     int next, left;
@@ -163,7 +164,7 @@ template <class Chunks> struct Dealer {
     }
 
     __device__ __forceinline__ void open_next(const Launch& launch) {
-        // If chunks are fewer than warps, the idle ones are spread over all schedulers.
+        // If chunks are fewer than warps, the idle warps are spread over all schedulers.
         const unsigned turn = (threadIdx.x / 32 + blockIdx.x) % WARPS;
         int64 chunk = turn * gridDim.x + blockIdx.x;
         if (!is_first) {
@@ -196,7 +197,7 @@ template <class Chunks> struct Dealer {
         return position;
     }
 
-    // Brief samples would wait for the queue for a good part of their time.
+    // Draws the next ticket ahead of need, or brief samples would spend much of their time waiting.
     __device__ __forceinline__ void queue_early(const Launch& launch) {
         if (!has_ticket && !is_last) draw_ticket(launch), has_ticket = true;
     }

@@ -29,7 +29,7 @@ template <class T> static __device__ __forceinline__ Division<T> in_32_bits(T a,
     return {(T)quot, (T)((unsigned)a - quot * (unsigned)b)};
 }
 
-// From a quotient that may be 1 short.
+// The exact division, from a quotient that may be 1 short.
 template <class T>
 static __device__ __forceinline__ Division<T> corrected(uint64 quot, uint64 a, uint64 b) {
     const uint64 rem = a - quot * b;

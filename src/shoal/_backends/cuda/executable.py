@@ -19,10 +19,11 @@ from shoal._process.lifetimes import Finalizer
 _MAX_BLOCKS = 2**31 - 1
 _MAX_CHUNK = 1024
 _CHUNKS_PER_WARP = 16
-# Blocks on a multiprocessor. More hide more latency, but lengthen the tail, in which a few long
-# samples share it. So there are more only when each thread still gets this many samples.
+# Blocks on a multiprocessor, for a kernel that refills. More blocks hide more latency, but slow the
+# last few long samples, which share the multiprocessor. So it gets more than the fewest only while
+# each thread still has `_SAMPLES_PER_THREAD`.
 _FEWEST_BLOCKS, _USUAL_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
-# More still, which short samples need to hide their loads, when each thread gets this many.
+# It gets more than the usual while each thread has this many, to hide short samples' loads.
 _SAMPLES_FOR_MORE = 60
 # One block fewer is used if that cuts the busiest multiprocessor's work to this share or less.
 _WORTH_A_BLOCK = 0.92
@@ -107,8 +108,10 @@ def _layout(code: Code, processors: int, fitting: int, count: int) -> tuple[tupl
 
 
 def _evenly(work: int, processors: int, resident: int) -> int:
-    """Blocks that share some blocks' worth of work so that no multiprocessor gets much more than
-    the rest. None is idle, since the idle ones could all land on the same few."""
+    """How many blocks should share `work` blocks' worth of samples, to load multiprocessors evenly.
+
+    No block is left idle, since the idle ones could all land on the same few multiprocessors.
+    """
     each = -(-work // processors)
     rounds = -(-each // resident)
     if rounds > 1 and resident == _FEWEST_BLOCKS:
@@ -140,7 +143,7 @@ class Merged(Executable):
 
 
 class Shape(NamedTuple):
-    """A launch along one axis: how many blocks, and how many threads in each."""
+    """The size of a launch along one axis: how many blocks, and how many threads in each."""
 
     grid: int
     block: int

@@ -59,12 +59,13 @@ SHOAL_INLINE float normal_sqrtf(float x) {
     return fmaf(fmaf(-root, root, x), 0.5f * r, root);
 }
 
-// A correction factor is about 1, or else infinite or NaN because the estimate is already final.
+// Clamps a correction factor to about 1. It is infinite or NaN where the estimate is already final.
 SHOAL_INLINE double about_one(double factor) {
     return __hiloint2double(min(high_word(factor), 0x3ff00100u), __double2loint(factor));
 }
 
-// Read as a float, a high word can be tested in one instruction. From 2**1017 up it is NaN.
+// A double's high word read as a float, which can be tested in one instruction. For a double of
+// 2**1017 or more it is NaN.
 SHOAL_INLINE float rough_size(double x) { return fabsf(__uint_as_float(high_word(x))); }
 
 SHOAL_INLINE double any_quotient(double a, double b) {

@@ -1,8 +1,8 @@
 // Loops burn fuel, so that an endless one still looks at the cancel flag every few milliseconds.
 // `Launch` and the `Control` words are generated above.
 
-// A thread starts with little, so that a cancelled grid soon drains, but not with none: short
-// samples would all queue up at the flag.
+// A thread starts with little fuel, so that a cancelled grid soon drains. With none, short samples
+// would all queue up to read the flag.
 #define FIRST_TANK (1 << 13)
 #define FULL_TANK (1 << 18)
 
@@ -17,7 +17,8 @@ static __device__ __forceinline__ void spend(const Launch& launch, int& fuel, in
     }
 }
 
-// For a loop that is about to make a pass, and goes on while its counter is then below the bound.
+// How many passes a loop will make, up to `most`. It is about to make one, and goes on while its
+// counter, once advanced, is below the bound.
 static __device__ __forceinline__ int passes_left(int64 counter, int64 bound, int most) {
     const int64 following = (uint64)counter + 1;
     const uint64 more = (uint64)bound - following;

@@ -27,7 +27,11 @@ _CHILD_NODE = 4
 
 @dataclass(eq=False)
 class _Instance:
-    """`slots` has a list for each item, in the order of `walk`."""
+    """An instantiated CUDA graph, which another schedule of the same `shape` can reuse.
+
+    `slots` has each item's kernel nodes and `switches` whether it is enabled, by its index in
+    `walk`. A `shape` of None rules out reuse.
+    """
 
     shape: Any
     graph: Any
@@ -37,14 +41,14 @@ class _Instance:
 
 
 class _Held(NamedTuple):
-    """What a replay gives up when it is dropped."""
+    """The driver's objects that a replay owns, which are retired when it is dropped."""
 
     instances: list[_Instance]
     snapshots: list[Any]
 
 
 class Foreign:
-    """Our own copy of a graph from elsewhere. `is_plain` ones may stand in a conditional."""
+    """A CUDA graph of captured or cloned work. Only one that `is_plain` may be in a conditional."""
 
     def __init__(self, graphs: "Graphs", handle: Any) -> None:
         self.handle, self._finalizer = handle, Finalizer(graphs.doomed.append, handle)
@@ -52,7 +56,11 @@ class Foreign:
 
 
 class Graphs:
-    """What is let go waits in `retired` or `doomed`, since a finalizer must not call the driver."""
+    """The owner of one GPU's CUDA graphs.
+
+    A finalizer must not call the driver. So a dropped replay's objects wait in `retired`, to be
+    reused or destroyed, and a dropped graph waits in `doomed`.
+    """
 
     def __init__(self, handles: Handles, compiler: CudaCompiler, transfers: Transfers) -> None:
         self._handles, self._compiler, self._transfers = handles, compiler, transfers
@@ -60,7 +68,7 @@ class Graphs:
         self._idle: list[_Instance] = []
         self.retired: list[_Held] = []
         self.doomed: list[Any] = []
-        self.kept_for_good: set[Any] = set()  # code of which others may have copied a graph
+        self.kept_for_good: set[Any] = set()  # code that copies of a raw graph may still launch
         self._lock = new_lock()
 
     @cached_property
@@ -79,7 +87,7 @@ class Graphs:
         return instance
 
     def trim(self, most_idle: int = _MOST_IDLE) -> None:
-        """Destroy what has been let go, but for some instances that may be used again."""
+        """Destroy what has been dropped, except up to `most_idle` instances that may be reused."""
         context, api = self.context, self._api
         with self._lock, context.beside_capture():
             self._take_retired()
@@ -148,6 +156,8 @@ class Graphs:
 
 
 class Replay(Replayable):
+    """A schedule as a CUDA graph, which is instantiated at first need and updated in place."""
+
     def __init__(self, graphs: Graphs, schedule: list[Item], control: int) -> None:
         self._graphs, self._schedule = graphs, schedule
         self._context, self._api = graphs.context, graphs.context.api
@@ -164,7 +174,7 @@ class Replay(Replayable):
             return
         if any(map(is_library_call, items := list(items))):
             is_exposed, self._instance, self._is_exposed = self._is_exposed, None, False
-            if not is_exposed:  # or else other code may hold it
+            if not is_exposed:  # other code may hold an exposed instance's handle
                 self._held.instances.remove(instance)
                 self._graphs.retired.append(_Held([instance], []))
         else:

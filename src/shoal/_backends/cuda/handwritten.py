@@ -21,7 +21,10 @@ _SHARED_WITHOUT_ASKING = 48 * 1024
 
 
 class Parameter(NamedTuple):
-    """For a pointer, the rest is about its target. `dtype` is None unless that is a number."""
+    """A parameter of a hand-written function.
+
+    For a pointer, the other fields describe its target. `dtype` is None unless that is a number.
+    """
 
     is_pointer: bool
     is_const: bool
@@ -38,6 +41,8 @@ class Parameter(NamedTuple):
 
 
 class Description(NamedTuple):
+    """A hand-written function's mangled name and its parameters."""
+
     symbol: str
     parameters: tuple[Parameter, ...]
 
@@ -51,7 +56,10 @@ class Description(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """With no `grid`, the shape follows from the count, and `block` has the largest size."""
+    """The grid, the block and the dynamic shared memory that a launch asks for.
+
+    With an empty `grid`, the shape follows from the count, and `block` is the largest allowed.
+    """
 
     grid: tuple[int, ...]
     block: tuple[int, ...]
@@ -59,8 +67,11 @@ class Geometry(NamedTuple):
 
 
 class Describer(CudaCompiler):
-    """Compiles not to code, but to two mangled names: a function's, and one that has the types of
-    its parameters as template arguments."""
+    """A compiler that finds out a function's parameters.
+
+    Its output is not code but two mangled names: the function's, and one that has the types of its
+    parameters as template arguments.
+    """
 
     def __init__(self, capability: tuple[int, int], options: Sequence[str], name: str) -> None:
         super().__init__(capability, options)

@@ -1,4 +1,4 @@
-// Many launches of one kernel as one. A block finds its launch, and takes a tile of that.
+// Many launches of one kernel as one. A block finds its launch, and takes a tile of its samples.
 
 struct Merged {
     long long first_block[MOST_MERGED];

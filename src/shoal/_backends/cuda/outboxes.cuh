@@ -1,15 +1,15 @@
 // A thread's outbox for a row that it only writes, in a loop where lanes are out of step.
 //
-// It holds one aligned stretch of memory, and sends that when its lane moves on. Windows would all
-// slide at the pace of the fastest lane.
+// It buffers one aligned stretch of memory, and writes that out when its lane moves on. Windows
+// (windows.cuh) would all slide at the pace of the fastest lane.
 
-// No two outboxes on a row hold the same stretch: `rivals` give up what one takes.
+// No two outboxes on a row hold the same stretch: the others, its `rivals`, give up what one takes.
 template <class T, int WIDTH> struct Outbox {
     static constexpr unsigned BYTES = WIDTH * sizeof(T), FEW_LANES = 8;
     using Ring = Part<T, WIDTH>;
     T* const array;
     const Ring ring;
-    uint64 stretch = 0;    // its address
+    uint64 stretch = 0;    // the address of the stretch that it holds
     unsigned written = 0;  // a bit for each of its elements
 
     __device__ __forceinline__ Outbox(T* array, void* tile) : array(array), ring(Ring::own(tile)) {}
@@ -34,7 +34,7 @@ template <class T, int WIDTH> struct Outbox {
         written |= (unsigned)ok << slot;
     }
 
-    // Before an element is reached in another way.
+    // Writes out the stretch if it holds an element that is about to be reached in another way.
     __device__ __forceinline__ void give_up(bool does, int64 offset) {
         does = does && stretch_of(offset) == stretch;
         const unsigned active = __activemask();
@@ -46,7 +46,8 @@ template <class T, int WIDTH> struct Outbox {
         if (does) stretch = written = 0;
     }
 
-    // All lanes call this together. For one or two that ask, `move` would take long to set up.
+    // Writes out the stretches of the few lanes in `asking`, for which `move` would take too long
+    // to set up. All lanes call this together.
     __device__ __forceinline__ void send(unsigned asking) {
         const unsigned place = threadIdx.x % WIDTH;
         unsigned left = asking >> (threadIdx.x % 32 - place) & ~0u >> 32 - WIDTH;

@@ -1,4 +1,5 @@
-// A block picks from one segment. A thread holds a bit for each element, and ballots rank them.
+// Compaction: a block picks the true elements of one segment. A thread holds a bit for each
+// element, and ballots rank them.
 
 #ifndef HAS_OTHERWISE
 #define read_otherwise read
@@ -30,7 +31,7 @@ static __device__ __forceinline__ State pick_tile(
     unsigned short* places = shared.places[warp];
     int total = 0;
     __syncwarp();
-    // Unrolled in full, it would keep each bit in a register of its own.
+    // Unrolled in full, this loop would keep each bit in a register of its own.
     _Pragma("unroll 8") for (int k = 0; k < ITEMS; ++k) {
         const bool is_picked = picked >> k & 1;
         const unsigned ballot = __ballot_sync(~0u, is_picked);

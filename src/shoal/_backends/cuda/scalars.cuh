@@ -59,7 +59,7 @@ static __device__ __forceinline__ unsigned short to_bfloat16(float x) {
 #endif
 }
 
-// All lanes call this together.
+// The least value in the warp. All lanes call this together.
 static __device__ __forceinline__ int warp_min(int value) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_min_sync(~0u, value);
@@ -79,7 +79,8 @@ static __device__ __forceinline__ float shared_by_warp(float x) {
 #endif
 }
 
-// Gives the value back. Without a result the asm would count as a write to all of memory.
+// Prefetches, and returns `value` unchanged. Without a result the asm would count as a write to all
+// of memory.
 static __device__ __forceinline__ double prefetching(double value, const double* address) {
     asm("prefetch.global.L2 [%1];" : "+d"(value) : "l"(address));
     return value;

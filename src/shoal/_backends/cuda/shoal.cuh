@@ -3,7 +3,8 @@
 
 namespace shoal {
 
-// Declare a parameter of this type, and leave it out of the call: shoal supplies it.
+// The means to report failures. Declare a parameter of this type, and leave it out of the call:
+// shoal supplies it.
 class Failures {
   public:
     // Makes the launch raise SampleError, which names the lowest index and its line.
@@ -20,7 +21,7 @@ class Failures {
     unsigned long long* words;
 };
 
-// Likewise supplied: the launch's `n=`, which follows a graph's resize.
+// The launch's `n=`, which follows a graph's resize. Like `Failures`, it is supplied by shoal.
 class Count {
   public:
     __device__ operator long long() const { return n; }

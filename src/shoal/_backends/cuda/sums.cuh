@@ -8,7 +8,8 @@ static __device__ __forceinline__ bool is_nothing(double sum) {
     return (uint64)__double_as_longlong(sum) == 1ull << 63;
 }
 
-// For a sum that each thread has kept in a register. Any thread may have left on Ctrl-C.
+// Adds to `place` the sums that the block's threads kept in registers. Any thread may have left on
+// Ctrl-C.
 template <class T, class S> static __device__ __noinline__ void merge_sum(T* place, S sum) {
     __shared__ S of_warps[BLOCK / 32];
     for (S& each : of_warps) each = nothing<S>();
@@ -26,10 +27,10 @@ template <class T, class S> static __device__ __noinline__ void merge_sum(T* pla
 
 // Sums of type S in shared memory, for an array of T.
 //
-// If the array fits the cells, each element has as many as there is room for, so that threads seldom
-// meet. If not, half the cells go to the elements that come first, as the crowded ones tend to, and
-// the other half say which those are. With COUNTS, amounts are small and whole, and a cell has 32
-// bits, which is the only width that shared memory adds without a loop.
+// If the array fits the cells, each element has as many cells as there is room for, so that threads
+// seldom contend. If not, half the cells go to the elements that are added to first, which tend to
+// be the busiest, and the other half say which element owns each. With COUNTS, amounts are small
+// and whole, and a cell has 32 bits, the only width that shared memory adds without a loop.
 template <class T, class S, int CELLS, bool COUNTS> struct Bins {
     static constexpr int CLAIMED = CELLS / 2;
     T* const array;

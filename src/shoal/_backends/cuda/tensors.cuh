@@ -11,6 +11,7 @@ struct Half {
     __device__ operator float() const { return from_float16(bits); }
 };
 
+// A bfloat16.
 struct Brain {
     unsigned short bits;
     Brain() = default;
@@ -101,7 +102,8 @@ template <class A, class B, class Out, class L> INLINE void rmsnorm(const L& p) 
     }
 }
 
-// Without cuBLAS. A block makes a tile of the contiguous result, and a thread 4 by 4 of that.
+// A product without cuBLAS. A block makes a tile of the contiguous result, and a thread 4 by 4
+// elements of the tile.
 // The launch's count is the number of blocks, and its total the number of rows.
 template <class A, class B, class Real, class L> INLINE void matmul(const L& p) {
     constexpr int DEPTH = 16, SIDE = 16, OWN = TILE / SIDE;

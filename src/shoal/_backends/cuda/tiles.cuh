@@ -5,7 +5,7 @@
 // neighbouring lanes move each stretch together. Whichever lanes are active help, so this works
 // anywhere, and best where all are.
 
-// The most bytes that one instruction moves.
+// A quad: the most bytes that one instruction moves.
 constexpr int QUAD = 16;
 
 // A thread's part of a tile. Parts are PITCH bytes apart, an odd number of quads, to spread the banks.
@@ -19,7 +19,7 @@ template <class T, int WIDTH, int PITCH = WIDTH * sizeof(T) + QUAD> struct Part 
         return {__shfl_sync(__activemask(), address, threadIdx.x)};
     }
 
-    // That of the lane so many further on.
+    // The part of the lane so many further on.
     __device__ __forceinline__ Part operator+(int lanes) const { return {address + lanes * PITCH}; }
 
     __device__ __forceinline__ unsigned address_of(unsigned slot) const {
@@ -31,7 +31,8 @@ template <class T, int WIDTH, int PITCH = WIDTH * sizeof(T) + QUAD> struct Part 
     }
 };
 
-// The stretch starts at `first` in memory, and `turn` places into the thread's part of the tile.
+// A lane's request to move a stretch, which starts at `first` in memory, and `turn` places into the
+// thread's part of the tile. `slots` has a bit for each element to move.
 struct __align__(16) Errand { void* first; unsigned slots, turn; };
 
 // Where a lane leaves its errand for the others.
@@ -40,7 +41,7 @@ static __device__ __forceinline__ Errand* errands() {
     return all + (threadIdx.x & -32);
 }
 
-// One element or a quad, if it is wanted. A fetch has arrived after `finish_fetching`.
+// Moves one element or a quad, if it is wanted. A fetch has arrived after `finish_fetching`.
 template <bool FETCHES, class T>
 static __device__ __forceinline__ void carry(bool is_wanted, unsigned address, T* place) {
     T* const held = (T*)__cvta_shared_to_generic(address);
@@ -69,8 +70,9 @@ static __device__ __forceinline__ void finish_fetching() {
 #endif
 }
 
-// All lanes call this together. Returns false, having done nothing, unless their stretches come in
-// quads. A fetch may have a few loose elements at its ends, which each lane gets for itself.
+// Moves the warp's stretches a quad at a time. All lanes call this together. It returns false,
+// having done nothing, unless the stretches consist of aligned quads. A fetch may have a few loose
+// elements at its ends, which each lane gets for itself.
 template <bool FETCHES, class T, int WIDTH, int PITCH>
 static __device__ __forceinline__ bool move_quads(
     Part<T, WIDTH, PITCH> own, T* first, unsigned slots, unsigned turn
@@ -103,7 +105,7 @@ static __device__ __forceinline__ bool move_quads(
     }
 }
 
-// `asking` has the lanes that want any slots.
+// Moves the warp's stretches an element at a time. `asking` has the lanes that want any moved.
 template <bool FETCHES, class T, int WIDTH, int PITCH>
 static __device__ __forceinline__ void move_elements(
     unsigned active, unsigned asking, Part<T, WIDTH, PITCH> own, T* first, unsigned slots, unsigned turn
@@ -139,7 +141,7 @@ static __device__ __forceinline__ void move_elements(
     }
 }
 
-// Each of the `active` lanes names the slots that it wants moved, if any.
+// Fetches or stores stretches. Each of the `active` lanes names the slots that it wants moved.
 template <bool FETCHES, class Own, class T>
 static __device__ __noinline__ void move(
     unsigned active, Own own, T* first, unsigned slots, unsigned turn = 0

@@ -8,7 +8,8 @@ struct Place { int64 offset, start, length; int behind, ahead; };
 // What a window holds. `written` has a bit for each element, from `first` on.
 struct Span { int64 first; unsigned size, written, descends; };
 
-// No two windows on a row that is written hold the same element: `rivals` give up what one takes.
+// No two windows on a row that is written hold the same element: the others, its `rivals`, give up
+// what one takes.
 template <class T, int WIDTH, Use USE> struct Window {
     static constexpr int SECTOR = 32 / sizeof(T);
     static constexpr int UNIT = USE == Use::WRITE && WIDTH >= 4 * SECTOR ? 2 * SECTOR : SECTOR;
@@ -34,7 +35,7 @@ template <class T, int WIDTH, Use USE> struct Window {
         span.written |= 1u << (unsigned)(place.offset - span.first);
     }
 
-    // Before some elements are reached in another way.
+    // Closes the window if it holds any elements that are about to be reached in another way.
     __device__ __forceinline__ void give_up(bool does, int64 offset, unsigned count = 1) {
         does = does && span.size && (uint64)(offset + count - 1 - span.first) < span.size + count - 1;
         const unsigned active = __activemask();
@@ -64,7 +65,7 @@ template <class T, int WIDTH, Use USE> struct Window {
         return true;
     }
 
-    // A copy at each access would crowd the loop out of the cache of instructions.
+    // Not inlined, since a copy at each access would crowd the loop out of the instruction cache.
     static __device__ __noinline__ Span slid(
         Span old, unsigned active, T* array, Ring ring, bool ok, Place place
     ) {
@@ -98,7 +99,7 @@ template <class T, int WIDTH, Use USE> struct Window {
         return {start, (unsigned)(end - start), 0, descends};
     }
 
-    // An element's place in the ring follows its address, so that quads of both coincide.
+    // An element's place in the ring follows its address, so that aligned quads stay aligned.
     static __device__ __forceinline__ unsigned turn(const T* array, int64 offset) {
         return (unsigned)((uint64)array / sizeof(T)) + (unsigned)offset;
     }
