@@ -128,6 +128,7 @@ CALLS = [
     (lambda w, x, y, out: mix(w.array(x), w.array(y), out=w.array(out)), FLOATS, FLOATS, OUT),
     (lambda w, x: mix(same := w.array(x), same, out=same), FLOATS),
     (lambda w, x: mix(w.array(x), w.host), FLOATS),
+    (lambda w, x, a: mix(w.array(x), [a, 1, 2, 3]), FLOATS, NUMBERS),
     (lambda w, x, most: bounded(w.array(x), most), FLOATS, [1, 3, 9, 2**31, 2**62]),
     (lambda w, x, n: bounded.options(max_steps=n).run(w.array(x), 2), FLOATS, [1, 2, 9]),
     (lambda w, x, law: shaped(w.array(x), law), FLOATS, [1, 1.0, 0.0, -0.0, (2,), Law(2), Law(3)]),

@@ -1,6 +1,9 @@
 """A repeated call is a warm one, which must notice all that has changed."""
 
+import array
+import gc
 import operator
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +13,8 @@ from shoal._kernel.submission import Submission
 from tests.support import assert_identical, maker
 
 GAIN, TABLE = 2.0, np.arange(3.0)
+REBOUND = None
+add = shoal.kernel(lambda x, y: x + y)
 
 
 def line(x, a, b=1):
@@ -162,3 +167,66 @@ def test_compactions_to_every_length(device):
     for count in (*range(71), 0):
         mask = np.random.default_rng(count).permutation(70) < count
         assert_identical(shoal.compact(x, shoal.asarray(mask, device)), host[mask])
+
+
+def test_objects_that_give_other_numbers_or_data_each_time():
+    class Counter:
+        count = -1
+
+        def __index__(self):
+            self.count += 1
+            return self.count
+
+    @shoal.kernel(n=1)
+    def draw(rng: shoal.Rng):
+        return rng.random()
+
+    seed = Counter()
+    assert [draw(seed)[0] for _ in range(5)] == [draw(each)[0] for each in range(5)]
+    data, total = array.array("d", [1, 2]), np.zeros(2)
+    for step in range(5):
+        data[0] = step
+        add(total, memoryview(data), out=total)
+    assert total.tolist() == [10, 10]
+
+
+def test_columns_and_short_lists_are_warm_and_current(device, monkeypatch):
+    host = np.arange(12.0).reshape(3, 4)
+    matrix, listed = shoal.asarray(host, device), [1.0, 2.0, 3.0]
+    columns = [matrix[:, at] for at in range(4)]
+    for _ in range(2):
+        add(columns[0], columns[1]), add(columns[0], listed)
+    with monkeypatch.context() as patch:
+        patch.setattr(Submission, "__init__", None)
+        assert_identical(add(columns[3], columns[1]), host[:, 3] + host[:, 1])
+        assert_identical(add(columns[2], listed), host[:, 2] + listed)
+    listed[1] = -2.0
+    assert_identical(add(columns[2], listed), host[:, 2] + listed)
+
+
+def test_only_a_written_tensor_gets_a_new_version():
+    torch, both = pytest.importorskip("torch"), np.ones((4, 2))
+    read, written = map(torch.from_numpy, both.T)
+    for _ in range(5):
+        add(read, 1.0, out=written)
+    assert (read._version, written._version) == (0, 5)
+
+
+def test_an_old_global_table_is_let_go():
+    kernel, tables = shoal.kernel(lambda at: REBOUND[at]), []
+    for value in range(6):
+        globals()["REBOUND"] = np.full(3, value)
+        tables.append(weakref.ref(REBOUND))
+        assert [kernel(1) for _ in range(3)] == [value] * 3
+    gc.collect()
+    assert [each() is None for each in tables[:-1]] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    "overflow", [lambda x: x * 1e300, lambda x: shoal.reduce(operator.add, x, 1e300)]
+)
+def test_numpys_warning_comes_every_time(overflow):
+    x = shoal.zeros(2, np.float32)
+    for _ in range(4):
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            overflow(x)

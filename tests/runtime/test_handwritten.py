@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._kernel.submission import Submission
 from shoal.cuda import Module, launch_shape
 from tests.runtime.work import double, slowly
 
@@ -168,3 +169,16 @@ def test_launch_shape_fills_the_gpu_in_whole_warps(gpu, n):
     assert 0 <= grid * block - n < block
     assert block == 32 or grid >= 4 * shoal.Device(gpu).properties.processors
     assert block == 192 or n < 10**9
+
+
+def test_a_repeated_launch_takes_new_numbers_and_arrays(gpu, monkeypatch):
+    source = "__global__ void put(double* x, float a, short b, bool c) { x[0] = c ? a + b : 0; }"
+    put, arrays = shoal.cuda.Module(source).put, [shoal.zeros(1, device=gpu) for _ in range(5)]
+    with monkeypatch.context() as patch:
+        for at, x in enumerate(arrays):
+            put(x, at + 0.1, -at, True, n=1)
+            if at == 1:
+                patch.setattr(Submission, "__init__", None)
+    assert [x.item() for x in arrays] == [np.float32(at + 0.1) - np.float32(at) for at in range(5)]
+    with pytest.raises(OverflowError):
+        put(arrays[0], 0.1, 2**15, True, n=1)

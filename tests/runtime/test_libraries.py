@@ -301,3 +301,22 @@ def test_jax_in_and_out(device, jax, dtype):
 def test_jax_tracers_are_refused(jax):
     with pytest.raises(TypeError, match="jit"):
         jax.jit(lambda x: double(x))(1.0)
+
+
+def test_a_generator_that_was_used_before_a_capture_draws_afresh_at_each_replay(gpu):
+    torch = pytest.importorskip("torch")
+
+    @shoal.kernel
+    def draw(x, rng: shoal.Rng):
+        return x + rng.random()
+
+    x, rng, graph = torch.zeros(4, device=gpu), shoal.rng(1), torch.cuda.CUDAGraph()
+    found = [draw(x, rng).tolist() for _ in range(3)]
+    with torch.cuda.graph(graph):
+        y = draw(x, rng)
+    for _ in range(2):
+        graph.replay()
+        found.append(y.tolist())
+    found.append(draw(x, rng).tolist())
+    alone = shoal.rng(1)
+    assert found == [draw(x, alone).tolist() for _ in range(6)]

@@ -45,7 +45,11 @@ class Contract:
         return all(numbers[at] == number for at, number in self.pinned_numbers.items())
 
     def is_current(self) -> bool:
-        for read, before, _ in self.watched:
-            if (now := read()) is not before and not is_unchanged(now, before):
-                return False
-        return True
+        return are_unchanged(self.watched)
+
+
+def are_unchanged(dependencies: Sequence[Dependency]) -> bool:
+    for read, before, _ in dependencies:
+        if (now := read()) is not before and not is_unchanged(now, before):
+            return False
+    return True

@@ -76,7 +76,8 @@ class Call:
         views += filter(None, [options.live])
         self._submission = Submission(self.plan.destination, views, options.stream)
         self._submission.waits = self.plan.library.returns_on_host and recorder is None
-        self._written = self.plan.written_views(self._operands, self._targets)
+        is_writing = self._targets or self.plan.written
+        self._written = self.plan.written_views(self._operands, self._targets) if is_writing else {}
         if self._written and self._copy_overlapping_inputs():
             self._prepared = prepare()
             self.plan = self._prepared.plan
@@ -92,9 +93,12 @@ class Call:
         if plan.count:
             cut = parts.operands_to_cut(plan, operands, submission)
             self._stage(cut)
-            with_epochs(
-                plan, self._arguments, submission, self._definition, lambda: self._launch(cut)
-            )
+            if self._arguments.states:
+                with_epochs(
+                    plan, self._arguments, submission, self._definition, lambda: self._launch(cut)
+                )
+            else:
+                self._launch(cut)
         return submission.results()
 
     def _copy_overlapping_inputs(self) -> bool:
@@ -130,8 +134,9 @@ class Call:
         plan, submission, operands = self.plan, self._submission, self._operands
         for at in plan.staged:
             if at not in cut:
-                bring = submission.changed if at in plan.written else self._brought
-                operands[at] = bring(operands[at])
+                operands[at] = (
+                    submission.changed(operands[at]) if at in plan.written else self._brought(at)
+                )
         live = self._options.live
         for at, result in enumerate(plan.results, plan.first_output):
             if at not in cut:
@@ -148,18 +153,22 @@ class Call:
             if at not in cut and at not in self._arguments.states:
                 operands[at] = self._conformed(at, *form)
 
-    def _brought(self, view: View) -> View:
+    def _brought(self, at: int) -> View:
         """A copy of an input. For warm calls, that of a small one is kept while it is the same."""
-        submission, transcript, array = self._submission, this_thread.transcript, view.owner
-        is_small = type(array) is np.ndarray and 0 < array.nbytes <= _LARGEST_KEPT
-        is_whole = is_small and view.memory.is_lent and view.is_same(NUMPY.view(array))
-        is_in_order = submission.home is submission.device and runs_in_call_order(
-            submission.channel
-        )
-        if not (transcript and is_whole and is_in_order):
+        submission, transcript, view = self._submission, this_thread.transcript, self._operands[at]
+        if (
+            transcript is None
+            or submission.home is CPU
+            or not runs_in_call_order(submission.channel)
+        ):
             return submission.input(view)
-        copy = unobserved(uploaded, array.copy(), submission.device)
-        transcript.note_read_on_host(array)
+        if at not in self._arguments.listed:
+            # The transcript comes to nothing unless this is an argument, whose values it compares.
+            is_small = type(array := view.owner) is np.ndarray and array.nbytes <= _LARGEST_KEPT
+            if not (is_small and view.memory.is_lent and view.is_same(NUMPY.view(array))):
+                return submission.input(view)
+            transcript.note_read_on_host(array)
+        copy = unobserved(uploaded, view.as_numpy().copy(), submission.device)
         transcript.supplies.append(
             Supply(copy, lambda on: copy if runs_in_call_order(on) else None)
         )
@@ -201,6 +210,8 @@ class Call:
     def _explain_to(self, transcript: Transcript, launch: Launch) -> None:
         """Say what else the launch depends on, and which of its numbers may change."""
         plan, arguments = self.plan, self._arguments
+        transcript.statics += arguments.statics.values()
+        transcript.kept += (self._operands[at] for at in arguments.listed if at not in plan.staged)
         transcript.dependencies += plan.contract.watched
         for at, place in enumerate(arguments.places):
             if (origin := self._origins.get(place)) is None:

@@ -6,11 +6,13 @@ are not, it says `MISSED` before it has changed anything, and the call is planne
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from shoal._errors import warnings_given
+from shoal._frontend.contract import are_unchanged
+from shoal._frontend.tracer import Dependency
 from shoal._kernel.recent import Recent
 from shoal._kernel.warm.text import MISSED
 from shoal._kernel.warm.writer import WarmCall, warm_call
@@ -24,7 +26,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 _MOST_KINDS, _MOST_OF_A_KIND = 512, 16
 # A kind that goes on missing is seldom learnt, since that costs several calls.
-_EAGER_MISSES, _MISSES_PER_TRY = 24, 64
+_EAGER_MISSES, _MISSES_PER_TRY, _MISSES_FOR_A_FAILED_TRY = 24, 64, 7
 _LONGEST_SORTED, _DEEPEST_SORTED = 32, 3
 
 
@@ -32,7 +34,7 @@ class _Kind:
     """Calls that look alike at a glance: their warm calls, newest first, and their misses."""
 
     def __init__(self) -> None:
-        self.calls: list[WarmCall] = []
+        self.calls: dict[WarmCall, Sequence[Dependency]] = {}
         self.misses = 0
 
 
@@ -75,9 +77,22 @@ class Dispatcher:
             result = planned(True)
         finally:
             this_thread.transcript = None
-        if warnings == warnings_given[0] and (made := warm_call(transcript, key, values, result)):
-            kind.calls = [made, *kind.calls[: _MOST_OF_A_KIND - 1]]
-            self.latest, self._previous = made, latest
+        made = warm_call(transcript, key, values, result) if warnings == warnings_given[0] else None
+        if made is None:
+            kind.misses += _MISSES_FOR_A_FAILED_TRY
+            return result
+        # A stale call would keep the old values of globals alive.
+        current = [pair for pair in kind.calls.items() if are_unchanged(pair[1])]
+        stale = kind.calls.keys() - dict(current).keys()
+        kind.calls = dict([(made, transcript.dependencies), *current][:_MOST_OF_A_KIND])
+        self.latest, self._previous = made, _miss if latest in stale else latest
+        return result
+
+    def __call__(self, planned: Callable[..., Any], stream: Any, *values: Any) -> Any:
+        """Both steps, with no key. `planned` takes the values, and then what `run` tells it."""
+        result = self.latest(None, stream, *values)
+        if result is MISSED:
+            return self.run(functools.partial(planned, *values), None, stream, *values)
         return result
 
 

@@ -13,7 +13,6 @@ from shoal._kernel.dispatch import Dispatcher, dispatched
 from shoal._kernel.live_samples import NOT_BATCHED
 from shoal._kernel.recent import Recent
 from shoal._kernel.submission import Submission, handed_over, require_paired, submission_for
-from shoal._kernel.warm.text import MISSED
 from shoal._primitives.addressing import ROWS, SET, SOURCE, TARGET, Strides, walks
 from shoal._primitives.selecting import CopySetBack, FindIndices, Move, MoveEntries
 from shoal._primitives.sequences import LaunchSequence
@@ -40,11 +39,7 @@ def compact(x: Any, mask: Any, *, out: Any = None) -> Any:
     the result is the part of `out` that was filled.
     """
     refuse_if_recording("compact cannot learn its length", "Use a shoal.ActiveSet.")
-    values = x, mask, *_indices_of(mask), out
-    result = _GATHERS.latest(None, None, *values)
-    if result is MISSED:
-        return _GATHERS.run(partial(_gathered, *values), None, None, *values)
-    return result
+    return _GATHERS(_gathered, None, x, mask, *_indices_of(mask), out)
 
 
 @dispatched

@@ -18,7 +18,7 @@ from shoal._primitives.active_set import ActiveSet
 from shoal._primitives.folds import fold
 from shoal._runtime.bridges import NUMPY, axes_of, given
 from shoal._runtime.bridges.labelled import require_same_order
-from shoal._runtime.threading_state import note_read_on_host, this_thread
+from shoal._runtime.threading_state import note_read_on_host, this_thread, unrepeatable
 from shoal._runtime.views import Shape, View
 
 Op = Callable[[Any, Any], Any]
@@ -79,6 +79,8 @@ def _general(
     note_read_on_host(init)
     values = np.broadcast_to(start.view.as_numpy(), shape).ravel()
     state = values.astype(found.dtype)
+    if (np.isinf(state) & ~np.isinf(values)).any():
+        unrepeatable()  # so that NumPy warns again
     if state.dtype.kind in "iu" and state.tolist() != values.tolist():
         raise ArgumentOverflowError(f"init, {init}, does not fit {state.dtype}. Pass a wider one.")
     return fold(found, kind, source, state.view(state.real.dtype).tolist(), axis, out, over)

@@ -4,7 +4,6 @@ import functools
 import math
 import platform
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -81,13 +80,9 @@ def allocate_locked(shape: Shape, dtype: DType, gpu: Device) -> View | None:
     if math.prod(shape) * dtype.itemsize < _SMALLEST_LOCKED or not _do_locks_survive_forks():
         return None
     try:
-        view = _leased(pools[gpu, "locked"], shape, dtype, default_channel(CPU))
+        return _leased(pools[gpu, "locked"], shape, dtype, default_channel(CPU))
     except MemoryError:
         return None
-    # PyTorch may be told not to wait for a copy from it, and does not hold it meanwhile.
-    torch = sys.modules.get("torch")
-    view.memory.has_untracked_users = torch is not None and torch.cuda.is_initialized()
-    return view
 
 
 def _leased(pool: Pool, shape: Shape, dtype: DType, channel: Channel) -> View:

@@ -20,14 +20,19 @@ def owner_of(device: Device, handle: int) -> Any:
     """An object that keeps a handle valid, or None if its owner may destroy it at any time."""
     if handle in (LEGACY_DEFAULT, PER_THREAD_DEFAULT):
         return device
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    return current_streams(device).get(handle)
+
+
+def current_streams(device: Device) -> dict[int, Any]:
+    """Those of PyTorch and CuPy, by handle, if they are in use."""
+    torch, cupy, found = sys.modules.get("torch"), sys.modules.get("cupy"), {}
+    if cupy:
+        theirs = cupy.cuda.get_current_stream(ordinal_of(device))
+        found[theirs.ptr or LEGACY_DEFAULT] = theirs
     if torch and torch.cuda.is_initialized():
         theirs = torch.cuda.current_stream(ordinal_of(device))
-        if theirs.cuda_stream == handle:
-            return theirs
-    if cupy and (theirs := cupy.cuda.get_current_stream(ordinal_of(device))).ptr == handle:
-        return theirs
-    return None
+        found[theirs.cuda_stream or LEGACY_DEFAULT] = theirs
+    return found
 
 
 def identify(foreign: Any, device: str | Device | None) -> tuple[Device, int]:

@@ -12,9 +12,10 @@ from shoal._backends.interface import Accelerator
 from shoal._errors import OutOfMemoryError
 from shoal._process.forks import new_lock
 from shoal._process.lifetimes import Finalizer
-from shoal._runtime.channels import Channel, running
+from shoal._runtime import foreign_streams
+from shoal._runtime.channels import Channel, running, wrapping
 from shoal._runtime.devices import CPU, Device, backend_of
-from shoal._runtime.timeline import is_any_capturing, is_idle, wait_for_queues
+from shoal._runtime.timeline import is_any_capturing, is_idle, next_ticket, wait_for_queues
 from shoal._runtime.views import Memory, address_of
 
 _SMALLEST_BLOCK = 512
@@ -146,6 +147,19 @@ class LockedPool(Pool):
         super().__init__(device, is_pinned=True)
         self._arrays: dict[int, NDArray[Any]] = {}
         self._room = min(_MOST_LOCKED, CPU.properties.memory // 8)
+
+    def _reused(self, idle: list[_Block], channel: Channel) -> _Block | None:
+        return super()._reused(idle, channel) if self._are_others_idle() else None
+
+    def _give_back(self) -> None:
+        if self._are_others_idle():
+            super()._give_back()
+
+    def _are_others_idle(self) -> bool:
+        """A library that was told not to wait may still be copying from a dropped result."""
+        streams = foreign_streams.current_streams(self._device).items()
+        channels = (wrapping(self._device, handle, theirs) for handle, theirs in streams)
+        return all(each.timeline.has_reached(next_ticket()) for each in channels)
 
     def _obtain(self, size: int) -> int | None:
         if size + sum(each.size for each in self._arrays.values()) > self._room:

@@ -82,6 +82,7 @@ class Transcript:
         self.supplies: list[Supply] = []
         self.read_on_host: list[NDArray[Any]] = []
         self.inspected: list[Any] = []  # arrays among the arguments of which only the form counts
+        self.statics: list[Any] = []  # arguments that are compiled in, and watched by a trace
         self.constants: list[Any] = []  # NumPy arrays that every call returns a copy of
         self.dependencies: list[Dependency] = []
 

@@ -61,6 +61,15 @@ class Bound:
                 wanted, args, (f"{name}'s #{at}" for at in itertools.count(1)), strict=False
             )
         ]
+        # The real numbers among them, each with its place and its type.
+        self.numbers = [
+            (at, p.dtype, np.frombuffer(value, p.dtype).item())
+            for at, (p, value) in enumerate(zip(wanted, self._values, strict=True))
+            if isinstance(value, bytes)
+            and not p.is_pointer
+            and p.dtype is not None
+            and p.dtype.kind in "iuf"
+        ]
         self._refuse_shared_host_memory()
 
     def words(self) -> list[int | bytes]:

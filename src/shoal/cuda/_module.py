@@ -23,13 +23,14 @@ from shoal._errors import (
 )
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.submission import submission_for
-from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import index_and_code
 from shoal._runtime import compiled
 from shoal._runtime.bridges import Given
 from shoal._runtime.devices import Device, usual_capability
 from shoal._runtime.launch import LaunchTemplate, Resizing
 from shoal._runtime.streams import Stream, channel_of
+from shoal._runtime.threading_state import this_thread
+from shoal._runtime.transcript import Origin
 from shoal._runtime.views import Shape, View
 from shoal.cuda._arguments import Bound
 from shoal.cuda._devices import MAX_BLOCK, cuda_backend
@@ -132,12 +133,20 @@ class Function:
         `writes` lists it. They may also list arrays that the code reaches in other ways. `shared`
         is the dynamic shared memory of a block, in bytes.
         """
-        values = args, (n, max_block, grid, block, shared), reads, writes
-        if self._dispatcher.latest(None, stream, *values) is MISSED:
-            self._dispatcher.run(lambda _: self._launch(stream, *values), None, stream, *values)
+        sizes, planned = (
+            (n, max_block, grid, block, shared),
+            functools.partial(self._launch, stream),
+        )
+        self._dispatcher(planned, stream, args, sizes, reads, writes)
 
     def _launch(
-        self, stream: Any, args: Any, sizes: tuple[Any, ...], reads: Any, writes: Any
+        self,
+        stream: Any,
+        args: Any,
+        sizes: tuple[Any, ...],
+        reads: Any,
+        writes: Any,
+        is_noted: bool,
     ) -> None:
         bound = Bound(self._name, self._description.parameters, args, reads, writes)
         chosen = None if stream is None else channel_of(stream)
@@ -168,12 +177,19 @@ class Function:
             range(len(bound.uses)),  # all count as read, since a write may be partial
             list(written),
             functools.partial(_resizing, written, takes_count and count),
+            [(2 + at, len(bound.uses) + n, 0) for n, (at, _, _) in enumerate(bound.numbers)],
             explain=functools.partial(_explain, self._name, self._module._source)
             if self._description.can_fail
             else None,
             alignment=alignment,
         )
-        call.run([template.fill([use.view for use in bound.uses])])
+        launch = template.fill(
+            [*(use.view for use in bound.uses), *(x for _, _, x in bound.numbers)]
+        )
+        if is_noted and (transcript := this_thread.transcript) is not None:
+            for operand, (at, dtype, _) in enumerate(bound.numbers, len(bound.uses)):
+                transcript.origins[launch, operand] = Origin((0, at)).as_type(dtype)
+        call.run([launch])
 
     def __repr__(self) -> str:
         return f"<shoal.cuda.Function {self._name}>"

@@ -18,11 +18,9 @@ from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.binding import batch
 from shoal._kernel.binding.signature import FunctionSignature, Parameter, Signature
 from shoal._kernel.definition import Definition
-from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import call, kernel
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.submission import submission_for
-from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import uploaded
 from shoal._runtime.bridges import given
@@ -398,15 +396,3 @@ def _solver(
 @kernel
 def _not_a_number() -> float:
     return math.nan
-
-
-def solution(
-    dispatcher: Dispatcher, planned: Callable[..., Solution], options: dict[str, Any], *values: Any
-) -> Solution:
-    """By a warm call, or else by `planned(*values, options, is_noted)`."""
-    stream = options.pop("stream", None)
-    found: Solution = dispatcher.latest(None, stream, *values, options)
-    if found is MISSED:
-        run = functools.partial(planned, *values, {**options, "stream": stream})
-        found = dispatcher.run(run, None, stream, *values, options)
-    return found

@@ -15,7 +15,7 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble, Input, checked_function, solution
+from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Event
 from shoal.ode._precision import Accuracy, least_rtol
@@ -49,12 +49,26 @@ def solve_ivp(
     those of a kernel; `max_steps` counts attempted steps.
     """
     settings = rtol, atol, first_step, max_step
-    return solution(
-        _SOLVES, _planned, options, t_span, args, fun, y0, method, t_eval, events, jac, *settings
+    stream = options.pop("stream", None)
+    solution: Solution = _SOLVES(
+        functools.partial(_planned, stream),
+        stream,
+        t_span,
+        args,
+        fun,
+        y0,
+        method,
+        t_eval,
+        events,
+        jac,
+        *settings,
+        options,
     )
+    return solution
 
 
 def _planned(
+    stream: Any,
     t_span: Any,
     args: Any,
     fun: Any,
@@ -93,7 +107,9 @@ def _planned(
     functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
     longest = first_step if method == "RK4" and first_step else max_step
     accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method == "Rodas")
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, accuracy, options, is_noted)
+    ensemble = Ensemble(
+        functions, t_span, y0, t_eval, args, accuracy, {**options, "stream": stream}, is_noted
+    )
     if accuracy.rtol < (least := least_rtol(ensemble.real)):
         warn_of_accuracy(f"rtol is below what {ensemble.real} can meet, so {least:.2g} is used.")
     is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)

@@ -1,5 +1,6 @@
 """`solve_sde`."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble, Input, checked_function, solution
+from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._ivp import positive
 from shoal.ode._outputs import Saver, Setup, called, checked
 from shoal.ode._precision import Accuracy
@@ -52,12 +53,26 @@ def solve_sde(
     Each component has its own Wiener process. The method is "Euler" or "Milstein". `seed` is an
     integer or a `shoal.rng`, and the rest is as for `solve_ivp`.
     """
-    return solution(
-        _SOLVES, _planned, options, t_span, args, seed, drift, diffusion, y0, method, t_eval, dt
+    stream = options.pop("stream", None)
+    solution: Solution = _SOLVES(
+        functools.partial(_planned, stream),
+        stream,
+        t_span,
+        args,
+        seed,
+        drift,
+        diffusion,
+        y0,
+        method,
+        t_eval,
+        dt,
+        options,
     )
+    return solution
 
 
 def _planned(
+    stream: Any,
     t_span: Any,
     args: Any,
     seed: Any,
@@ -74,7 +89,9 @@ def _planned(
         raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
     seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
     functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
-    ensemble = Ensemble(functions, t_span, y0, t_eval, args, _ACCURACY, options, is_noted)
+    ensemble = Ensemble(
+        functions, t_span, y0, t_eval, args, _ACCURACY, {**options, "stream": stream}, is_noted
+    )
     if ensemble.is_complex:
         raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
     if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:

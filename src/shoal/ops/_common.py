@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from shoal._array import moving
 from shoal._backends.interface import Code, Executable, LibraryCall
 from shoal._errors import ArgumentTypeError, GraphError
-from shoal._ir.program import HEADER
+from shoal._ir.program import COUNT, HEADER, TOTAL
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.submission import Submission
 from shoal._runtime import compiled
@@ -92,7 +92,10 @@ def launch(
     template = LaunchTemplate(
         name,
         executable,
-        [0, count, total, 0, 0, 0, 0, 0, *(0 if isinstance(x, View) else x for x in words)],
+        [
+            *({COUNT: count, TOTAL: total}.get(word, 0) for word in HEADER),
+            *(0 if isinstance(x, View) else x for x in words),
+        ],
         [(len(HEADER) + word, at) for at, word in enumerate(places)],
         [at for at in range(len(operands)) if at not in written],
         written,

@@ -14,7 +14,6 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import Kernel, kernel
 from shoal._kernel.merging import Row, merged, refuse_overlap
 from shoal._kernel.submission import submission_for
-from shoal._kernel.warm.text import MISSED
 from shoal._process.forks import cached_property
 from shoal._runtime.bridges import Given, given
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
@@ -156,15 +155,13 @@ class _Optimizer(Stateful):
 
     def step(self, grads: Sequence[Any], skip: Any = None) -> None:
         """Update the parameters and their copies, unless the one-element array `skip` is set."""
-        values = self._params, self._copies, grads, skip
-        if self._steps.latest(None, None, *values) is MISSED:
-            self._steps.run(lambda _: self._planned_step(grads, skip), None, None, *values)
+        self._dispatcher(self._planned_step, None, self._params, self._copies, grads, skip)
 
     @cached_property
-    def _steps(self) -> Dispatcher:
+    def _dispatcher(self) -> Dispatcher:
         return Dispatcher()
 
-    def _planned_step(self, grads: Sequence[Any], skip: Any) -> None:
+    def _planned_step(self, _params: Any, _copies: Any, grads: Any, skip: Any, _: bool) -> None:
         if (transcript := this_thread.transcript) is not None:
             rates = [each for some in self._rates.values() for each in some]
             transcript.kept += map(view_in, (*self._arrays.values(), self._goes, *rates))

@@ -31,7 +31,7 @@ static __device__ __forceinline__ bool were_most_brief(unsigned made, unsigned p
 
 // Chunks that are ranges of consecutive samples.
 struct InOrder {
-    static constexpr bool IS_DEAR_TO_OPEN = false;
+    static constexpr bool IS_COSTLY_TO_OPEN = false;
     const int64 count, size;
     int64 first;
 
@@ -53,7 +53,7 @@ struct InOrder {
 // end together, and the last to start are short. A chunk's rows of 32 are spread over the batch, so
 // that chunks cost about the same even if the lengths rise along the batch.
 template <class Forecast> struct LongestFirst {
-    static constexpr bool IS_DEAR_TO_OPEN = true;
+    static constexpr bool IS_COSTLY_TO_OPEN = true;
     static constexpr int MOST_ROWS = 16;
     struct Shared { unsigned short keys[32 * MOST_ROWS], order[32 * MOST_ROWS]; int ends[32]; };
 
@@ -180,7 +180,7 @@ template <class Chunks> struct Dealer {
     // Whether there is a position for every lane, if need be after a wait for the queue.
     __device__ __forceinline__ bool can_deal_to_all(const Launch& launch, bool may_wait) {
         const bool were_brief = has_ticket;
-        if (!left && !Chunks::IS_DEAR_TO_OPEN && (were_brief || (may_wait && !is_last))) {
+        if (!left && !Chunks::IS_COSTLY_TO_OPEN && (were_brief || (may_wait && !is_last))) {
             open_next(launch);
             if (were_brief) queue_early(launch);
         }

@@ -106,7 +106,7 @@ def description(names: bytes) -> Description:
 class Executable(Launchable):
     """A hand-written kernel.
 
-    Its words are a `Geometry`, the count, and the address or bytes of each given argument.
+    Its words are a `Geometry`, the count, and the address, number or bytes of each given argument.
     """
 
     def __init__(self, context: Context, module: Module, described: Description) -> None:
@@ -137,9 +137,17 @@ class Executable(Launchable):
 
     def arguments(self, words: list[Any], control: int) -> Any:
         count, given = words[COUNT_WORD], iter(words[2:])
-        values = (
-            control if p.is_failures else count if p.is_count else next(given)
+        data = [
+            _bytes_of(p, control if p.is_failures else count if p.is_count else next(given))
             for p in self._parameters
-        )
-        data = [x.to_bytes(8, "little") if isinstance(x, int) else x for x in values]
+        ]
         return (ctypes.c_char_p * (1 + len(data)))(*data)
+
+
+def _bytes_of(parameter: Parameter, word: Any) -> bytes:
+    if type(word) is bytes:
+        return word
+    is_whole_word = parameter.is_pointer or parameter.is_failures or parameter.is_count
+    return bytes(
+        word.to_bytes(8, "little") if is_whole_word else np.array(word, parameter.dtype).data
+    )

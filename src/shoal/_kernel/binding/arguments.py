@@ -19,12 +19,14 @@ from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.bridges import NUMPY, Given, Library, axes_of, given, library_of, view_of
 from shoal._runtime.bridges.labelled import Axes, require_aligned, require_same_order
 from shoal._runtime.bridges.meanings import ARITHMETIC, OPERATORS, warn_if_redefined
+from shoal._runtime.threading_state import note_read_on_host
 from shoal._runtime.views import View
 
 _NUMBER, _STATIC, _RNG = Role.NUMBER, Role.STATIC, Role.RNG
 _WHOLE = (Role.TABLE, Role.ACCUMULATOR)
 _PLAIN_NUMBERS = (int, float, complex, bool)
 _NUMBERS = (int, np.generic, numbers.Number)
+_LONGEST_SHORT = 1024
 INT64_RANGE = range(-(2**63), 2**63)
 
 
@@ -46,6 +48,7 @@ class Arguments:
         self.static_key: tuple[Any, ...] = ()
         self.statics: dict[str, Any] = {}
         self.states: dict[int, RandomState] = {}  # by the place of their epoch among the operands
+        self.listed: list[int] = []  # the operands that were short lists or tuples
         self.places: list[int] = []  # for each operand, which of the values it comes from
         self._labelled: tuple[tuple[str, Axes, int], ...] = ()  # with how many axes are the batch's
         for place, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
@@ -94,7 +97,10 @@ class Arguments:
                 f"The argument {parameter.name!r} is a random generator. Annotate its parameter "
                 "as shoal.Rng, and pass shoal.rng(seed) or a plain seed."
             ) from None
-        if library is NUMPY:
+        if type(value) in (list, tuple) and view.size <= _LONGEST_SHORT:
+            self.listed.append(len(self.operands))
+            note_read_on_host(value)
+        elif library is NUMPY:
             # The kernel applies operators to such an argument, and not just to its numbers.
             if type(value) is not np.ndarray and parameter.annotation.role is not _NUMBER:
                 warn_if_redefined(value, np.ndarray, OPERATORS)

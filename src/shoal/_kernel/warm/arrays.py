@@ -1,8 +1,9 @@
 """Which of a transcript's arrays each operand is a part of, and how those may overlap."""
 
 import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shoal._kernel.warm.text import Text, Unrepeatable, tuple_of
 from shoal._runtime.bridges.library import Addressable
@@ -23,21 +24,27 @@ class Tracked:
     """
 
     view: View
+    value: Any = None  # the caller's array
     address: str = ""
     held: str = ""
     bare: Addressable | None = None
     is_used: bool = False
     is_read: bool = False
     is_written: bool = False
+    is_near_write: bool = False  # whether its span meets a written one
 
 
 @dataclass(eq=False)
 class _Group:
-    """Arrays that were there before the call, and whose spans meet. They must lie so again."""
+    """Arrays that were there before the call, and whose spans meet.
+
+    They are `tied`, and must lie so again, if one is written or an operand could be a part of any.
+    """
 
     start: int
     end: int
     arrays: list[Tracked]
+    is_tied: bool = False
 
 
 class _Span(NamedTuple):
@@ -57,6 +64,11 @@ class Arrays:
         made = (*transcript.temporaries, *(result.view for result in transcript.results))
         self.new = {view.memory: Tracked(view) for view in made}
         self.supplied = {supply.view: Tracked(supply.view) for supply in transcript.supplies}
+        self._lasting = {each.view: each for each in (*given, *self.kept)}
+        self._owners, self._memories = (
+            {id(a.value): a for a in given},
+            {v.memory for v in self._lasting},
+        )
         self._groups: list[_Group] = []
         for array in sorted([*given, *self.kept], key=lambda each: each.view.span()):
             if array.view.device is device and array.view.size:
@@ -67,6 +79,11 @@ class Arrays:
                 self._groups[-1].arrays.append(array)
         for launch in transcript.launches:
             self._note_uses(launch)
+        for group in self._groups:
+            if any(each.is_written for each in group.arrays):
+                group.is_tied = True
+                for array in group.arrays:
+                    array.is_near_write = True
 
     @property
     def used(self) -> list[Tracked]:
@@ -77,26 +94,34 @@ class Arrays:
         """The arrays that a view may be a part of. Any of them gives its address."""
         if array := self.supplied.get(view) or self.new.get(view.memory):
             return [array]
-        if view.device is not self._device or not view.size or view.memory.is_copy:
+        if view.device is not self._device or not view.size:
+            return []
+        if array := self._lasting.get(view):
+            return [array]
+        if view.memory.is_copy:
             return []
         start, end = view.span()
         at = bisect.bisect(self._groups, start, key=lambda group: group.start) - 1
-        return self._groups[at].arrays if at >= 0 and end <= self._groups[at].end else []
+        if at < 0 or end > (group := self._groups[at]).end:
+            return []
+        # Another library's array gets new memory with each view, and is that view's owner.
+        if view.memory not in self._memories and (array := self._owners.get(id(view.owner))):
+            return [array]
+        group.is_tied = True
+        return group.arrays
 
     def check_places(self, text: Text, modulus: int) -> None:
         """They must overlap as they did, and be aligned as they were up to a modulus."""
         spans: dict[str, _Span] = {}
-        for group in self._groups:
-            first, *others = group.arrays
-            if not first.is_used:
-                continue
-            base = first.view.pointer
+        for arrays in self._tied_sets():
+            first, *others = arrays
+            base, ends = first.view.pointer, [end for each in arrays for end in each.view.span()]
             if modulus > 1:
                 text.require(f"{first.address} % {modulus} == {text.constant(base % modulus)}")
             for other in others:
                 offset = text.constant(other.view.pointer - base)
                 text.require(f"{other.address} - {first.address} == {offset}")
-            spans[first.address] = _Span(group.start - base, group.end - base, first.is_written)
+            spans[first.address] = _Span(min(ends) - base, max(ends) - base, first.is_near_write)
         written = [address for address, span in spans.items() if span.is_written]
         if len(written) * (len(spans) - 1) > _MOST_PAIRS:
             text.require(f"{text.constant(_Apart([*spans.values()]))}({tuple_of(spans)})")
@@ -106,6 +131,11 @@ class Arrays:
             for b, theirs in spans.items():
                 least, most = map(text.constant, (ours.start - theirs.end, ours.end - theirs.start))
                 text.require(f"not {least} < {b} - {a} < {most}")
+
+    def _tied_sets(self) -> Iterator[list[Tracked]]:
+        for group in self._groups:
+            used = [each for each in group.arrays if each.is_used]
+            yield from [used] if group.is_tied and used else ([each] for each in used)
 
     def _note_uses(self, launch: Launch) -> None:
         for view in launch.operands:
@@ -119,7 +149,7 @@ class Arrays:
                 array.is_read = True
         for view in launch.writes:
             for array in self.behind(view):
-                array.is_written = True
+                array.is_written |= array.view.memory is view.memory or array.view.overlaps(view)
 
 
 class _Apart:

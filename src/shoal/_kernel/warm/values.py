@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from enum import Enum
+from fractions import Fraction
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from shoal._kernel.live_samples import LiveSamples
 from shoal._kernel.rng import RandomState
 from shoal._kernel.warm.text import Text, Unrepeatable
 from shoal._runtime.bridges import library_of
-from shoal._runtime.transcript import Origin, Path
+from shoal._runtime.devices import Device
+from shoal._runtime.transcript import Origin, Path, Transcript
 
-_MOST_VALUES = 8192
+_MOST_VALUES = 16384
 _COMPARED_AS_THEY_ARE = (int, str, bytes)
 _UNIQUE = (type(None), bool, FunctionType, type, np.ufunc, Enum)
+_IMMUTABLE, _IMMUTABLE_ELSEWHERE = (Fraction, Device), ("torch.dtype", "torch.device")
 _NUMBERS = (int, float, complex)
 
 
@@ -39,10 +42,11 @@ class Values:
     be the same.
     """
 
-    def __init__(self, text: Text, origins: Sequence[Origin], values: Sequence[Any]) -> None:
+    def __init__(self, text: Text, transcript: Transcript, values: Sequence[Any]) -> None:
+        self._statics = {*map(id, transcript.statics)}
         self._text, self._room = text, _MOST_VALUES
         self._origins: dict[Path, list[Origin]] = {}
-        for origin in origins:
+        for origin in (*transcript.origins.values(), *transcript.lengths.values()):
             self._origins.setdefault(origin.path, []).append(origin)
         self._branches = {path[:length] for path in self._origins for length in range(len(path))}
         self.arrays: list[Leaf] = []
@@ -51,8 +55,9 @@ class Values:
         for at, (name, value) in enumerate(zip(self.names, values, strict=True)):
             self._add(name, value, (at,))
 
-    def _add(self, name: str, value: Any, path: Path) -> None:
-        self._room -= 1
+    def _add(self, name: str, value: Any, path: Path, is_static: bool = False) -> None:
+        self._room -= 1 + (len(value) if type(value) in (tuple, list) else 0)
+        is_static |= id(value) in self._statics
         if self._room < 0:
             raise Unrepeatable
         cls, text = type(value), self._text
@@ -63,11 +68,17 @@ class Values:
         elif cls is list and path not in self._branches and _is_constant(items := tuple(value)):
             text.require(f"type({name}) is list and {_is_same(text, f'tuple({name})', items)}")
         elif cls in (list, dict) or (isinstance(value, tuple) and not cls.__dictoffset__):
-            self._add_items(name, value, path)
+            self._add_items(name, value, path, is_static)
         elif isinstance(value, LiveSamples) or library_of(value).names_results:
             self.arrays.append(Leaf(name, value))
-        else:
+        elif is_static or callable(value):
             text.require(f"{text.constant(_matcher(value))}({name})")
+        elif cls in _IMMUTABLE or f"{cls.__module__}.{cls.__name__}" in _IMMUTABLE_ELSEWHERE:
+            text.require(
+                f"type({name}) is {text.constant(cls)} and {name} == {text.constant(value)}"
+            )
+        else:
+            raise Unrepeatable  # it may give another number, or other data, each time it is asked
 
     def _add_varying(self, name: str, value: Any, path: Path) -> None:
         text, origins = self._text, self._origins[path]
@@ -81,10 +92,12 @@ class Values:
         if isinstance(value, numbers.Real) and least <= _plain(value) <= most:
             plain = f"{name}.item()" if isinstance(value, np.generic) else name
             text.require(f"{text.constant(least)} <= {plain} <= {text.constant(most)}")
+        elif any(each.convert for each in origins) and most < abs(value) < math.inf:
+            raise Unrepeatable  # NumPy may have warned of an overflow
         else:
             text.require(_is_same(text, name, value))
 
-    def _add_items(self, name: str, value: Any, path: Path) -> None:
+    def _add_items(self, name: str, value: Any, path: Path, is_static: bool) -> None:
         text, cls = self._text, type(value)
         text.require(f"type({name}) is {text.constant(cls)} and len({name}) == {len(value)}")
         if not value:
@@ -100,7 +113,7 @@ class Values:
         for each, (key, item) in zip(
             names, value.items() if cls is dict else enumerate(value), strict=True
         ):
-            self._add(each, item, (*path, key))
+            self._add(each, item, (*path, key), is_static)
 
 
 def _plain(number: Any) -> Any:

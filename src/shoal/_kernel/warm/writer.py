@@ -26,6 +26,7 @@ from shoal._runtime.views import View, home_among
 
 WarmCall = Callable[..., Any]
 
+_MOST_HELD = 1 << 18  # bytes of values that a warm call compares or returns
 _LIBRARY_ALIGNMENT = 16  # BLAS is told whether addresses are multiples of this
 
 
@@ -33,6 +34,10 @@ def warm_call(
     transcript: Transcript, key: object, values: Sequence[Any], result: Any
 ) -> WarmCall | None:
     if not (transcript.is_repeatable and transcript.launches and transcript.channel):
+        return None
+    copies = {view for each in transcript.launches for view in each.reads if view.memory.is_copy}
+    held = sum(array.nbytes for array in (*transcript.read_on_host, *transcript.constants))
+    if held > _MOST_HELD or not copies <= set(transcript.kept):
         return None
     try:
         return _Writer(transcript, transcript.channel, key, values).function(result)
@@ -69,16 +74,14 @@ class _Writer:
         text.require(
             f"key is {text.constant(key)} and {thread}.recorder is {thread}.transcript is None"
         )
-        self._values = Values(
-            text, [*transcript.origins.values(), *transcript.lengths.values()], values
-        )
+        self._values = Values(text, transcript, values)
         self._arguments: dict[int, _Argument] = {}  # by the `id` of the caller's array
         for name, value in self._values.arrays:
             if first := self._arguments.get(id(value)):
                 text.require(f"{name} is {first.name}")
             else:
                 library = _ACTIVE_SETS if isinstance(value, LiveSamples) else library_of(value)
-                array = Tracked(view_of(library, value, name))
+                array = Tracked(view_of(library, value, name), value)
                 self._arguments[id(value)] = _Argument(name, value, library, array)
         self._arrays = Arrays(transcript, self._device, [a.array for a in self._arguments.values()])
 
@@ -119,7 +122,7 @@ class _Writer:
         if not read <= self._arguments.keys():
             raise Unrepeatable
         for key, argument in self._arguments.items():
-            if key in read and not argument.array.is_written:
+            if key in read and not argument.array.is_near_write:
                 text.require(f"{text.constant(_content_matcher(argument.value))}({argument.name})")
             elif key in read or not (argument.array.is_used or key in inspected):
                 raise Unrepeatable  # the call has changed it, or had some unknown use for it
