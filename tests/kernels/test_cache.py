@@ -73,7 +73,7 @@ def test_a_truncated_entry_is_rebuilt(device, tmp_path):
     folder = tmp_path / "cache"
     run_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder))
     sizes = {entry: entry.stat().st_size for entry in folder.iterdir()}
-    assert len(sizes) == 4  # the reads, the trace, the record of its code, and the binary
+    assert len(sizes) == 5  # a marker, the reads, the trace, the record of its code, and the binary
     for entry, size in sizes.items():
         entry.write_bytes(entry.read_bytes()[: size // 2])
         assert run_python(tmp_path, SCRIPT, device, SHOAL_CACHE_DIR=str(folder)) == "[3.0, 6.0]\n"

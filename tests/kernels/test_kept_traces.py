@@ -82,12 +82,20 @@ KEPT = {
     "sign of zero": "A = (-0.0, 0.0)[@@ - 2]\ndef f(x): return 2.5 + math.copysign(x / 2, A)",
     "annotation": "@shoal.kernel\ndef g(x: (int, float)[@@ - 2]): return x\n"
     "def f(x): return g(2) * (1 + isinstance(g(2), float) / 2) * x",
+    "cached property": "class C:\n a = functools.cached_property(lambda _: @@)\nc = C()\n"
+    "def f(x): return c.a * x",
     "kernel": "A = @@\ng = shoal.kernel(lambda x, a=A: a * x)\ndef f(x): return g(x)",
 }
 NOT_KEPT = {
     "call": "p = np.poly1d([@@, 0])\ndef f(x): return p(1.0) * x",
     "subclass": "class L(list): pass\nA = L([@@])\ndef f(x): return A[0] * x",
     "impostor": "A = @@\ndef g(): return A\ng.__module__ = 'numpy'\ndef f(x): return g() * x",
+    "today": "def f(x): return np.busday_count('today', 'today') + @@ * x",
+    "enum's text": "A = @@\nclass M:\n def __str__(s): return str(A)\n"
+    "class E(M, enum.Enum):\n a = 1\ndef f(x): return int(f'{E.a}') * x",
+    "tuple's property": "A = @@\nclass P(typing.NamedTuple):\n b: int\n a = property(lambda _: A)\n"
+    "p = P(1)\ndef f(x): return int('{0.a}'.format(p)) * x",
+    "array's text": "A = np.array([@@])\ndef f(x): return int(str(A)[1]) * x",
 }
 
 
@@ -103,6 +111,57 @@ def test_what_cannot_be_compared_is_traced_again(cell, traced, name):
     for number in (2, 3, 2):
         assert shoal.kernel(cell(NOT_KEPT[name].replace("@@", str(number))).f)(1.0) == number
     assert len(traced) == 3
+
+
+def test_a_lookup_reads_nothing_that_the_front_end_would_not(cell):
+    text = """
+        class Reader:
+            rows = [1.0, 2.0]
+            def __getitem__(self, i):
+                return 7.0
+            def __iter__(self):
+                while self.rows:
+                    yield self.rows.pop()
+        DATA = {}
+        def f(x):
+            return x * DATA[0]
+    """
+    assert shoal.kernel(cell(text.format("[5.0]")).f)(1.0) == 5
+    assert shoal.kernel((module := cell(text.format("Reader()"))).f)(1.0) == 7
+    assert module.Reader.rows == [1, 2]
+
+
+def test_a_library_call_that_draws_is_refused():
+    linalg = pytest.importorskip("scipy.linalg")
+    table = np.sqrt(np.arange(120.0)).reshape(60, 2)
+    with pytest.raises(shoal.CompileError, match="another result each time"):
+        shoal.kernel(lambda x: x * linalg.clarkson_woodruff_transform(table, 1)[0, 1])(1.0)
+
+
+def test_a_patch_of_numpy_does_not_reach_the_built_ins(monkeypatch):
+    monkeypatch.setattr(np, "sqrt", np.cbrt)
+    assert shoal.kernel(lambda x: np.linalg.norm(np.array([3 * x, 4 * x])))(1.0) == 5
+
+
+def test_a_wrapper_of_shoals_function_is_the_users_code(cell):
+    module = cell("""
+        import cell
+        A = 2
+        @functools.wraps(shoal.sample_index)
+        def index():
+            return shoal.sample_index() + cell.A
+        k = shoal.kernel(lambda x: index())
+    """)
+    assert module.k([0, 0]).tolist() == [2, 3]
+    module.A = 10
+    assert module.k([0, 0]).tolist() == [10, 11]
+
+
+def test_a_limit_of_nothing_reads_no_cache(cell, traced, monkeypatch):
+    for limit in ("512", "512", "0"):
+        monkeypatch.setenv("SHOAL_CACHE_MB", limit)
+        assert shoal.kernel(cell("def f(x): return 2 * x").f)(1.0) == 2
+    assert len(traced) == 2
 
 
 def test_a_found_trace_follows_later_changes(cell, traced):

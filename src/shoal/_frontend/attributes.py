@@ -30,7 +30,7 @@ from shoal._frontend.values import (
     describe,
 )
 
-_FIELD = type(vars(namedtuple("_", "field"))["field"])
+TUPLE_FIELD = type(vars(namedtuple("_", "field"))["field"])
 _ANNOTATE = (
     " A parameter is one number unless it is annotated: as shoal.Rng for a random stream, or as "
     "shoal.Static for an object such as a NamedTuple."
@@ -115,7 +115,7 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
     """What `object.__getattribute__`, or else `__getattr__`, gives for what a kernel can make."""
     cls = owner.cls if isinstance(owner, Record) else type(owner)
     definer, member = members.find(t, cls, name)
-    if type(member) is _FIELD:
+    if type(member) is TUPLE_FIELD:
         return member.__get__(owner)
     if name == "__class__":
         return cls

@@ -1,6 +1,8 @@
 """Brings Python objects into a trace, noting what was read, and takes constants back out."""
 
+import cmath
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,6 +36,7 @@ from shoal._frontend.values import (
 from shoal._ir.types import SUPPORTED_DTYPES
 
 _WITH_VALUES = (tuple, list, dict, set, frozenset, np.ndarray, np.generic, *PYTHON_NUMBERS)
+_AS_IMPORTED = {each: vars(each).copy() for each in (np, np.linalg, math, cmath, operator)}
 
 
 class NotConstantError(Exception):
@@ -57,7 +60,8 @@ def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
 def observe_attribute(t: Tracer, owner: Any, name: str) -> Any:
     read = partial(getattr, owner, name, MISSING)
     if isinstance(owner, ModuleType) and not t.in_users_code:
-        return read()  # shoal's own Python means the library's function, whatever replaces it
+        # shoal's own Python means the library's function, whatever replaces it.
+        return _AS_IMPORTED.get(owner, {}).get(name, read())
     return watch(t, (id(owner), ".", name), read)
 
 
@@ -262,7 +266,7 @@ def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: A
         result = quietly(run)
     except Exception as error:
         t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}")
-    if not is_settled((function, args, kwargs)):
+    if not is_settled((function, args, kwargs), as_text=isinstance(result, str)):
         key = id(function), *map(id, (*args, *kwargs.values())), *kwargs
         if key not in t.dependencies:
             require_repeatable(t, name_of(function), fingerprint(result), watch(t, key, repeat))

@@ -32,9 +32,17 @@ def is_library_code(function: Any) -> bool:
     # Wrappers and made-up classes carry a library's name, but run the user's code.
     if package in ("builtins", "functools", "abc", "types") or inspect.isbuiltin(function):
         return False
-    if package in sys.stdlib_module_names:  # unless it is the user's own wave.py
-        return str(getattr(sys.modules.get(package), "__file__", "")).startswith(_STANDARD_LIBRARY)
+    if is_standard_library(package):
+        return hasattr(sys.modules[package], "__file__")
     return package in LIBRARIES
+
+
+def is_standard_library(package: str) -> bool:
+    """Whether an imported package is Python's, and not, say, the user's own wave.py."""
+    if package not in sys.stdlib_module_names or package not in sys.modules:
+        return False
+    path = getattr(sys.modules[package], "__file__", None) or _STANDARD_LIBRARY
+    return path.startswith(_STANDARD_LIBRARY)
 
 
 def full_name(function: Any) -> str:

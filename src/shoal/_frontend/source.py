@@ -107,7 +107,7 @@ def source_of(function: FunctionType) -> Source:
             f"{code.co_filename} has changed since {function.__name__} was imported, so the source "
             "of the imported definition is gone. Reload the module or restart Python."
         )
-    module = function.__module__ or ""
+    module = str(function.__globals__.get("__name__"))  # `functools.wraps` changes `__module__`
     internal, is_users = module.startswith(_INTERNAL_PACKAGES), not module.startswith("shoal.")
     return Source(node, _filename(code), lines, internal, is_users)
 

@@ -13,12 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.objects.classes import can_change, lookup, overrides
+from shoal._frontend.objects.classes import can_change, is_standard, lookup, overrides
 from shoal._frontend.quiet import quietly
 
-_IMMUTABLE = {type(None), type(...), bool, int, float, complex, str, bytes, range, Fraction}
+_IMMUTABLE = {type(None), type(...), bool, int, float, complex, bytes, range, Fraction}
 _TRUSTED_PACKAGES = ("numpy", "scipy", "shoal", "statistics", "fractions")
-_READS_FILES = re.compile(r"numpy\.lib\._?(npyio|format|datasource)")
+# These read files or draw from NumPy's global generator.
+_READS_OUTSIDE = re.compile(
+    r"numpy\.lib\._?(npyio|format|datasource)|scipy\.linalg\.(_sketches|interpolative)"
+)
+_CLOCKS = ("now", "today")  # as NumPy's dates
 _OWN_MODULE = re.compile(r"shoal\.(\w+\.)?_(?!demo)")
 _ARRAY_FUNCTION = type(np.sum)
 
@@ -59,25 +63,33 @@ def reads_shoal(read: Any) -> bool:
     return type(home) is str and _OWN_MODULE.match(home) is not None
 
 
-def is_settled(value: Any) -> bool:
+def is_settled(value: Any, as_text: bool = False) -> bool:
     """Whether a function or an argument of a compile-time call will always mean the same.
 
     Plain lists, dicts and arrays count, since a call is given copies of what the trace watches.
+    A call that makes text may also read properties, and NumPy's options for printing.
     """
-    cls = type(value)
-    if cls in _IMMUTABLE or isinstance(value, Enum | np.dtype):
+    cls, within = type(value), partial(is_settled, as_text=as_text)
+    if cls is str:
+        return value.lower() not in _CLOCKS
+    if cls in _IMMUTABLE or isinstance(value, np.dtype):
         return True
+    if isinstance(value, Enum):
+        return not _runs_users_python(cls, as_text)
     if isinstance(value, EnumType):
         return lookup(value, "_missing_")[0].__module__ == "enum"
     if cls in (tuple, list, frozenset):
-        return all(map(is_settled, value))
+        return all(map(within, value))
     if issubclass(cls, tuple):
-        return not (cls.__dictoffset__ or overrides(cls)) and all(map(is_settled, value))
+        is_plain = not (cls.__dictoffset__ or overrides(cls) or _runs_users_python(cls, as_text))
+        return is_plain and all(map(within, value))
     if cls is dict:
-        return is_settled((*value, *value.values()))
+        return within((*value, *value.values()))
     if cls is slice:
-        return is_settled((value.start, value.stop, value.step))
-    if cls is np.ndarray or (issubclass(cls, np.generic) and not can_change(cls)):
+        return within((value.start, value.stop, value.step))
+    if cls is np.ndarray:
+        return not as_text
+    if issubclass(cls, np.generic) and not can_change(cls):
         return True
     if cls is np.ufunc:  # unless it was made from a Python function
         return any("O" not in types for types in value.types)
@@ -88,7 +100,20 @@ def is_settled(value: Any) -> bool:
         return True
     is_code = cls in (FunctionType, _ARRAY_FUNCTION) or isinstance(value, type)
     module = (value.__module__ or "") if is_code else ""
-    return module.partition(".")[0] in _TRUSTED_PACKAGES and not _READS_FILES.match(module)
+    return module.partition(".")[0] in _TRUSTED_PACKAGES and not _READS_OUTSIDE.match(module)
+
+
+def _runs_users_python(cls: type, as_text: bool) -> bool:
+    """Whether a library that is given an instance may call a method that the user wrote."""
+    return any(
+        as_text
+        if isinstance(member, property)
+        else isinstance(member, FunctionType) and name.startswith("__") and not is_standard(member)
+        for each in cls.__mro__
+        if not is_standard(each)
+        for name, member in vars(each).items()
+        if name not in ("__new__", "__init__", "__annotate_func__")
+    )
 
 
 class _Contents(pickle.Pickler):

@@ -57,7 +57,7 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
     function = scope.function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     if name in cells:
-        value = constants.observe(t, id(cells[name]), partial(_contents, cells[name]))
+        value = constants.observe(t, id(cells[name]), partial(cell_contents, cells[name]))
     else:
         names = function.__globals__
         value = constants.observe(t, (id(names), name), partial(names.get, name, MISSING))
@@ -69,7 +69,7 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
     return value
 
 
-def _contents(cell: CellType) -> Any:
+def cell_contents(cell: CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:

@@ -52,6 +52,8 @@ def name_of(*key: str) -> str:
 
 
 def read(name: str) -> bytes | None:
+    if not size_limit():
+        return None
     path = directory() / f"{name}.kernel"
     try:
         data = path.read_bytes()

@@ -8,29 +8,28 @@ import dataclasses
 import functools
 import hashlib
 import inspect
-import os
 import struct
 import sys
 import types
-from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from enum import EnumType
 from typing import Any
 
 import numpy as np
 
 from shoal._errors import CompileError
+from shoal._frontend.attributes import TUPLE_FIELD
+from shoal._frontend.foreign import is_standard_library
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.objects.members import CACHED_FUNCTION, SLOT_METHODS
 from shoal._frontend.source import source_of
 from shoal._frontend.staleness import is_settled
 from shoal._frontend.values import MISSING
+from shoal._frontend.variables import cell_contents
 from shoal._ir.types import SUPPORTED_DTYPES
 
 # Beyond so many, tracing is likely to be quicker.
 _MOST_PARTS = 200_000
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _VERSIONED = ("numpy", "scipy", "ml_dtypes")
 # The classes of these keep all their state in a dict or in slots.
 _OPEN_PACKAGES = ("abc", "dataclasses", "enum", "fractions", "numbers", "types", "typing")
@@ -68,7 +67,6 @@ PARTS: dict[type, Callable[[Any], Sequence[Any]]] = {
         (p.name, int(p.kind), p.default, p.annotation) for p in signature.parameters.values()
     ]
 }
-_TUPLE_FIELD = type(vars(namedtuple("_", "field"))["field"])
 
 
 class Unportrayable(Exception):
@@ -128,7 +126,7 @@ class Portrait:
             return self._function(value)
         if cls is types.ModuleType and sys.modules.get(module := value.__name__) is value:
             return ("module", module, _version(module)), ()
-        if cls is _TUPLE_FIELD:
+        if cls is TUPLE_FIELD:
             return "field", value.__reduce__()[1]
         if cls in _ATTRIBUTES:
             return cls.__name__, [getattr(value, name) for name in _ATTRIBUTES[cls]]
@@ -172,13 +170,6 @@ class Portrait:
         return self.files.index(name)
 
 
-def cell_contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
-
-
 def is_plain(value: Any) -> bool:
     """Whether it is a value that never changes, and that has no identity to speak of."""
     return _word_for(value) is not None
@@ -217,13 +208,9 @@ def _code_label(constant: Any) -> Any:
 def _version(module: str) -> str | None:
     """That of the library which a module belongs to, or None if it is not a known library's."""
     package = module.partition(".")[0]
-    found = sys.modules.get(package)
     if package in _VERSIONED:
-        return getattr(found, "__version__", None)
-    if found is None or package not in sys.stdlib_module_names:
-        return None
-    path = getattr(found, "__file__", None) or _STANDARD_LIBRARY
-    return "standard" if path.startswith(_STANDARD_LIBRARY) else None  # not one's own wave.py
+        return getattr(sys.modules.get(package), "__version__", None)
+    return "standard" if is_standard_library(package) else None
 
 
 def _is_free(function: types.BuiltinFunctionType) -> bool:
@@ -250,12 +237,6 @@ def _library_name(value: Any) -> tuple[str, str, str] | None:
 
 def _class(cls: type) -> tuple[Any, Sequence[Any]]:
     members = {name: x for name, x in vars(cls).items() if not name.startswith(_BOOKKEEPING)}
-    if isinstance(cls, EnumType):
-        # Python runs these when a member is given to a call at compile time.
-        for name, member in members.items():
-            is_python = name.startswith("__") and isinstance(member, types.FunctionType)
-            if is_python and not _library_name(member):
-                raise Unportrayable(f"{cls.__name__}.{name}")
     label = "class", cls.__name__, cls.__qualname__, list(members)
     return label, (type(cls), *cls.__mro__[1:], *members.values())
 
@@ -288,4 +269,8 @@ def _state(value: Any) -> Iterator[Any]:
                 with suppress(AttributeError):  # an empty slot
                     yield from (name, member.__get__(value))
     if type(value).__dictoffset__:
-        yield object.__getattribute__(value, "__dict__")
+        names = object.__getattribute__(value, "__dict__")
+        # A trace fills in a cached property, whose value counts as it is read.
+        members = (each for cls in type(value).__mro__ for each in vars(cls).items())
+        cached = {name for name, member in members if type(member) is functools.cached_property}
+        yield {name: x for name, x in names.items() if name not in cached} if cached else names

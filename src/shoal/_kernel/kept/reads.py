@@ -11,7 +11,8 @@ from shoal._frontend.objects.classes import can_change
 from shoal._frontend.staleness import array_form
 from shoal._frontend.tracer import Dependency
 from shoal._frontend.values import MISSING
-from shoal._kernel.kept.portrait import Portrait, Unportrayable, cell_contents, is_plain
+from shoal._frontend.variables import cell_contents
+from shoal._kernel.kept.portrait import Portrait, Unportrayable, is_plain
 
 
 class Read(NamedTuple):
@@ -47,7 +48,7 @@ def read_of(dependency: Dependency, portrait: Portrait) -> Read | None:
 
 
 def repeated(read: Read, portrait: Portrait) -> Dependency:
-    """The read, made now. It may come from a trace of other objects, and so not suit these."""
+    """The read, made now. Should it fail, the front end reports that."""
     try:
         look = _reader(read, portrait)
         return Dependency(look, look())

@@ -1,12 +1,13 @@
 """Finds a trace in the cache on disk, or makes it and puts it there.
 
-A trace takes two records. The first, under a portrait of the function and its arguments, lists what
-the trace went on to read. The second is under the portrait with those values too. So a process
-finds a trace only if it would have read all the same things.
+Under a portrait of the function and its arguments, one record lists what the latest traces went on
+to read. Each trace is under the portrait with those values too. So a process finds a trace only if
+it would have read all the same things, and it reads nothing that the front end would not have.
 """
 
 import builtins
 import itertools
+import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from shoal._frontend.entry import Argument, Operand, Trace
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.quiet import quietly
 from shoal._frontend.staleness import is_unchanged
+from shoal._frontend.tracer import Dependency
 from shoal._ir import flat
 from shoal._ir.program import Site
 from shoal._ir.types import DType
@@ -31,8 +33,8 @@ from shoal._runtime.log import logger
 
 # A quicker trace is made again, which costs little more than finding it.
 LEAST_SECONDS = 0.02
-# Other values of the globals may lead to other reads, and a miss repeats each list of them.
-_MOST_INQUIRIES = 4
+_MOST_INQUIRIES = 16
+_CHECK_DIGITS = 8
 # An object that is unlike its class may fail in any of these ways as it is looked into.
 _REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
@@ -47,11 +49,11 @@ class Request(NamedTuple):
 
 
 class _Inquiry(NamedTuple):
-    """What a trace has read beyond its request's types: objects, extents and numbers."""
+    """What a trace has read beyond its request's types: extents, numbers and objects."""
 
-    reads: list[Read]
-    extents: list[tuple[int, int]]
-    numbers: list[int]
+    extents: dict[tuple[int, int], int]
+    numbers: dict[int, int]
+    reads: list[tuple[Read, str]]  # each with the start of the portrait's digest after it
 
 
 def found_or_made(request: Request, make: Callable[[], Trace]) -> Trace:
@@ -75,30 +77,43 @@ def found_or_made(request: Request, make: Callable[[], Trace]) -> Trace:
 
 
 def _find(request: Request) -> Trace | None:
-    for inquiry in _inquiries(_portrait_of(request)):
-        with suppress(Unportrayable):
-            if (found := _answer(inquiry, request)) is not None:
-                return found
-    return None
+    # A portrait may take longer than a trace, so first ask whether any was kept.
+    if not cache.read_record(_marker(request)):
+        return None
+    portrait, dependencies = _portrait_of(request), list[Dependency]()
+    alike = [each for each in _inquiries(portrait) if _has_sizes_of(request, each)]
+    while alike and (at := len(dependencies)) < len(alike[0].reads):
+        read, _ = alike[0].reads[at]
+        dependencies.append(repeated(read, portrait))
+        portrait.add(dependencies[-1].value)
+        step = read, portrait.digest[:_CHECK_DIGITS]
+        alike = [each for each in alike if each.reads[at : at + 1] == [step]]
+    record = cache.read_record(_key(portrait, alike[0])) if alike else None
+    return record and _restored(record, portrait, alike[0], dependencies)
 
 
 def _inquiries(portrait: Portrait) -> list[_Inquiry]:
     """Those of the latest traces of a request."""
     return [
-        _Inquiry([Read(*each) for each in reads], [(at, axis) for at, axis in extents], numbers)
-        for reads, extents, numbers in cache.read_record(("reads", portrait.digest)) or ()
+        _Inquiry(
+            {(at, axis): extent for (at, axis), extent in extents},
+            dict(numbers),
+            [(Read(*read), check) for read, check in reads],
+        )
+        for extents, numbers, reads in cache.read_record(("reads", portrait.digest)) or ()
     ]
 
 
-def _answer(inquiry: _Inquiry, request: Request) -> Trace | None:
-    """The trace that made these reads and got what they give now."""
-    portrait, dependencies = _portrait_of(request), []
-    for read in inquiry.reads:
-        dependencies.append(repeated(read, portrait))
-        portrait.add(dependencies[-1].value)
-    if (record := cache.read_record(_key(portrait, inquiry, request))) is None:
-        return None
-    extents, numbers = _pinned(inquiry, request)
+def _has_sizes_of(request: Request, inquiry: _Inquiry) -> bool:
+    operands = request.operands
+    extents = {(at, axis): operands[at].shape[axis] for at, axis in inquiry.extents}
+    numbers = {at: int(operands[at].number) for at in inquiry.numbers}
+    return (extents, numbers) == inquiry[:2]
+
+
+def _restored(
+    record: Any, portrait: Portrait, inquiry: _Inquiry, dependencies: list[Dependency]
+) -> Trace:
     sites = [Site(a, b, _renamed(where, portrait, back=True)) for a, b, where in record["sites"]]
     function, form = flat.restore(record["function"], sites), record["form"]
     classes = {at: portrait.objects[at] for at in record["classes"]}
@@ -107,10 +122,10 @@ def _answer(inquiry: _Inquiry, request: Request) -> Trace | None:
         rebuild=lambda arrays: _rebuilt(form, classes, arrays),
         output_names=record["output_names"],
         captured=[portrait.objects[at] for at in record["captured"]],
-        pinned_extents=extents,
+        pinned_extents=inquiry.extents,
         dependencies=dependencies,
         narrowings={(at, np.dtype(name)) for at, name in record["narrowings"]},
-        pinned_numbers=numbers,
+        pinned_numbers=inquiry.numbers,
         streamed=frozenset(record["streamed"]),
         function=function,
         as_floats=frozenset(record["as_floats"]),
@@ -121,13 +136,13 @@ def _answer(inquiry: _Inquiry, request: Request) -> Trace | None:
 def _records(request: Request, traced: Trace) -> list[tuple[Sequence[str], Any]]:
     portrait = _portrait_of(request)
     first, earlier = ("reads", portrait.digest), _inquiries(portrait)
-    inquiry = _Inquiry([], list(traced.pinned_extents), list(traced.pinned_numbers))
+    inquiry = _Inquiry(dict(traced.pinned_extents), dict(traced.pinned_numbers), [])
     for dependency in traced.dependencies:
         if (read := read_of(dependency, portrait)) is not None:
             portrait.add(dependency.value)
             if not is_unchanged(repeated(read, portrait).value, dependency.value):
                 raise Unportrayable(f"a change to {read.name or 'an object'}")
-            inquiry.reads.append(read)
+            inquiry.reads.append((read, portrait.digest[:_CHECK_DIGITS]))
     classes: list[int] = []
     record = {
         "function": flat.flatten(traced.function),
@@ -142,7 +157,8 @@ def _records(request: Request, traced: Trace) -> list[tuple[Sequence[str], Any]]
         "may_crowd": traced.may_crowd,
     }
     latest = [inquiry, *(each for each in earlier if each != inquiry)][:_MOST_INQUIRIES]
-    return [(_key(portrait, inquiry, request), record), (first, latest)]
+    listed = list(map(_listed, latest))
+    return [(_key(portrait, inquiry), record), (first, listed), (_marker(request), True)]
 
 
 def _portrait_of(request: Request) -> Portrait:
@@ -154,15 +170,17 @@ def _portrait_of(request: Request) -> Portrait:
     return portrait
 
 
-def _pinned(
-    inquiry: _Inquiry, request: Request
-) -> tuple[dict[tuple[int, int], int], dict[int, int]]:
-    extents = {(at, axis): request.operands[at].shape[axis] for at, axis in inquiry.extents}
-    return extents, {at: int(request.operands[at].number) for at in inquiry.numbers}
+def _marker(request: Request) -> Sequence[str]:
+    code = request.function.__code__
+    return "has traces", code.co_qualname, code.co_code.hex()
 
 
-def _key(portrait: Portrait, inquiry: _Inquiry, request: Request) -> Sequence[str]:
-    return "trace", portrait.digest, repr(inquiry.reads), repr(_pinned(inquiry, request))
+def _key(portrait: Portrait, inquiry: _Inquiry) -> Sequence[str]:
+    return "trace", portrait.digest, json.dumps(_listed(inquiry), default=int)
+
+
+def _listed(inquiry: _Inquiry) -> Any:
+    return [*inquiry.extents.items()], [*inquiry.numbers.items()], inquiry.reads
 
 
 def _number(value: Any, portrait: Portrait) -> int:
