@@ -55,6 +55,15 @@ def test_all_kinds_of_argument(started, shape, progress):
     assert len(started) > 12 and sum(started) == 3 * x.size
 
 
+def test_parts_that_are_too_large_to_stage(started, monkeypatch):
+    monkeypatch.setattr(parts, "_MOST_STAGED", 0)
+    x = np.arange(2.0 * N)
+    assert_identical(
+        shoal.kernel(lambda a, b: a - b, device="cuda")(x[::2], x[:N]), np.arange(float(N))
+    )
+    assert sum(started) == N
+
+
 def test_the_failures_of_all_parts_are_one_error(started):
     def root(x):
         assert x >= 0

@@ -5,8 +5,9 @@ only the parts that are under way. A part is a partition of the whole run, with 
 """
 
 import functools
+import itertools
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from shoal._errors import OutOfMemoryError
 from shoal._ir.program import HEADER, OFFSET
 from shoal._kernel.plan import Plan
 from shoal._kernel.slabs import Slab, slabs
-from shoal._kernel.staging import Pair, Staging
+from shoal._kernel.staging import Staging
 from shoal._kernel.submission import Submission
 from shoal._kernel.templates import Prepared
 from shoal._process.threads import aside
@@ -37,8 +38,8 @@ _FEWEST_BYTES, _FEWEST_SAMPLES = 4 << 20, 2**17
 # There are more parts than streams only while each keeps this many bytes and samples.
 _USUAL_BYTES, _USUAL_SAMPLES = 64 << 20, 2**20
 _MOST_STREAMS, _STREAMS_WITH_SCRATCH = 4, 2
-# Larger inputs are copied by threads in any case, a piece at a time.
-_MOST_STAGED = 64 << 20
+# A part with more input is uploaded a piece at a time, which takes less pinned memory.
+_MOST_STAGED = 128 << 20
 _ALIGNMENT, _BYTE = 256, np.dtype(np.uint8)
 _OFFSET_WORD = HEADER.index(OFFSET)
 
@@ -65,7 +66,7 @@ def operands_to_cut(plan: Plan, operands: list[Any], submission: Submission) -> 
         and all(operands[at].dtype == plan.forms[at][1] for at in cut if at in plan.forms)
         and not (this_thread.recorder or running.callback or channel.timeline.is_capturing())
     )
-    is_large = sum(view.nbytes for view in views) >= 2 * _FEWEST_BYTES
+    is_large = sum(view.nbytes for view in views) >= _MOST_STREAMS * _FEWEST_BYTES
     return cut if is_large and blocks_anyway and is_possible else []
 
 
@@ -85,11 +86,20 @@ class _Copies(Operation):
 
 
 class _Slot:
-    """A stream with room for one part. `downloads` are the last part's copies that have to wait."""
+    """A stream with room for one part. `downloads` are the last part's copies that have to wait.
 
-    def __init__(self, channel: Channel, prepared: Prepared, size: int) -> None:
+    `pinned` has a buffer on the host for each operand that is staged.
+    """
+
+    def __init__(
+        self, channel: Channel, prepared: Prepared, size: int, staged: dict[int, int]
+    ) -> None:
         self.channel, self.buffer = channel, allocate((size,), _BYTE, channel)
         self.template, self.scratch = prepared.with_scratch(channel)
+        self.pinned = {
+            at: allocate_pinned((length,), _BYTE, default_channel(CPU), channel.device)
+            for at, length in staged.items()
+        }
         self.downloads: list[Copy] = []
 
     def finish(self) -> None:
@@ -167,45 +177,41 @@ class _Parts:
         self.failed = self.first = 0
 
     def run_on(self, channels: list[Channel]) -> None:
-        slots, plan = deque(self._slots(channels)), self._plan
-        every = list(slabs(plan.shape, 0, plan.count, self._length))
-        staging = self._staged(every)
-        for number, slab in enumerate(every):
-            if number >= len(slots):
-                slots[0].finish()
-            staging.wait_for(number)
-            self._start(slab, slots[0])
-            slots.rotate(-1)
-        for slot in slots:
+        slots, plan = self._slots(channels), self._plan
+        parts = list(zip(slabs(plan.shape, 0, plan.count, self._length), itertools.cycle(slots)))
+        first = [self._staging(*part) for part in parts[: len(slots)]]
+        for staging, part in itertools.zip_longest(first, parts):
+            if staging is None:
+                part[1].finish()
+                staging = self._staging(*part)
+            staging.wait()
+            self._start(*part)
+        for _, slot in parts[-len(slots) :]:
             slot.finish()
 
-    def _staged(self, every: list[Slab]) -> Staging:
-        """Put pinned copies, which are yet to be filled, in the place of some inputs."""
-        plan, operands = self._plan, self._operands
-        inputs = [
-            at
-            for at in self._sample_bytes
-            if at not in plan.writes and not operands[at].memory.is_pinned
-        ]
-        pairs: list[list[Pair]] = [[] for _ in every]
-        for at in inputs if sum(operands[at].nbytes for at in inputs) <= _MOST_STAGED else ():
-            source, own = operands[at].as_numpy(), plan.layouts[at].own
-            operands[at] = allocate_pinned(
-                source.shape, source.dtype, default_channel(CPU), plan.device
-            )
-            target = operands[at].as_numpy()
-            for part, slab in zip(pairs, every, strict=True):
-                part.append((slab.of(target, own), slab.of(source, own)))
+    def _staging(self, slab: Slab, slot: _Slot) -> Staging:
+        pairs = []
+        for at, buffer in slot.pinned.items():
+            source = slab.of(self._operands[at].as_numpy(), self._plan.layouts[at].own)
+            target = buffer.as_numpy()[: source.nbytes].view(source.dtype).reshape(source.shape)
+            pairs.append((target, source))
         return Staging(pairs)
 
     def _slots(self, channels: list[Channel]) -> list[_Slot]:
         """The parts shrink until there is room for one on each stream."""
+        plan, operands = self._plan, self._operands
         while True:
-            size = self._length * sum(self._sample_bytes.values()) + _ALIGNMENT * len(
-                self._sample_bytes
-            )
+            sizes = {at: self._length * size for at, size in self._sample_bytes.items()}
+            staged = {
+                at: size
+                for at, size in sizes.items()
+                if at in plan.reads and not operands[at].memory.is_pinned
+            }
+            if sum(staged.values()) > _MOST_STAGED:
+                staged = {}
+            size = sum(sizes.values()) + _ALIGNMENT * len(sizes)
             try:
-                return [_Slot(channel, self._prepared, size) for channel in channels]
+                return [_Slot(channel, self._prepared, size, staged) for channel in channels]
             except OutOfMemoryError:
                 if self._length == 1:
                     raise
@@ -222,7 +228,9 @@ class _Parts:
                 plan.device, address, (slab.size * size,), (1,), _BYTE, buffer.memory, buffer.owner
             )
             address += -(-slab.size * size // _ALIGNMENT) * _ALIGNMENT
-            if at in plan.reads:
+            if at in slot.pinned:
+                uploads.append(Copy(here, slot.pinned[at].indexed(np.s_[: here.size])))
+            elif at in plan.reads:
                 uploads.append((Copy if is_direct else Upload)(here, share))
             if at in plan.writes:
                 (downloads if is_direct else slot.downloads).append(
@@ -235,7 +243,8 @@ class _Parts:
         launch = slot.template.with_words(words, explain=explain).fill(operands)
         if watcher := self._watcher:
             launch.watcher = lambda finished: watcher(slab.offset + finished)
-        operations = [_Copies(uploads, (), [buffer]), launch, _Copies(downloads, [buffer], ())]
+        upload = _Copies(uploads, [*slot.pinned.values()], [buffer])
+        operations = [upload, launch, _Copies(downloads, [buffer], ())]
         submit(slot.channel, operations, wait=watcher is not None)
 
     def _share(self, at: int, slab: Slab) -> tuple[View, bool]:

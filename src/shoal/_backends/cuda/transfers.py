@@ -18,7 +18,7 @@ from shoal._backends.interface import Marker, Queue
 from shoal._process.forks import new_lock
 from shoal._process.threads import Latch, aside, start
 
-# The driver stages a smaller upload as quickly by itself.
+# The driver stages an upload a little more quickly, but from here on it first waits for the stream.
 _SMALLEST_STAGED = 1 << 20
 _BUFFER, _MOST_BUFFERS = 1 << 20, 32
 # Waking a thread takes long, and each of its steps needs the GIL, so its pieces are larger.
@@ -96,7 +96,7 @@ class Transfers:
         if is_pinned(source):  # of which the driver takes no copy
             queue.copy(target, source, size)
             queue.synchronize()
-        elif size < _SMALLEST_STAGED:
+        elif size < _SMALLEST_STAGED or (size < _SMALLEST_STRIPED and queue.is_idle()):
             queue.copy(target, source, size)
         elif size < _SMALLEST_STRIPED:
             for at in range(0, size, _BUFFER):
@@ -108,20 +108,15 @@ class Transfers:
             self._in_stripes(_Stripe.upload, queue, target, source, size)
 
     def download(self, queue: Queue, target: int, source: int, size: int) -> None:
-        if size > _BUFFER and is_pinned(target):
+        if size <= _BUFFER:  # with one wait, not two
+            queue.copy(buffer := self._take_buffer(queue), source, size)
+            queue.synchronize()
+            ctypes.memmove(target, buffer, size)
+            self._buffers.appendleft((buffer, None))
+        elif size < _SMALLEST_STRIPED or is_pinned(target):
+            queue.synchronize()  # or else the driver would wait, deaf to Ctrl-C
             queue.copy(target, source, size)
             queue.synchronize()
-        elif size < _SMALLEST_STRIPED:
-            pieces = []
-            for at in range(0, size, _BUFFER):
-                buffer, length = self._take_buffer(queue), min(_BUFFER, size - at)
-                queue.copy(buffer, source + at, length)
-                end = queue if at + length == size else queue.mark(False)
-                pieces.append((end.synchronize, target + at, buffer, length))
-            for wait, place, buffer, length in pieces:
-                wait()
-                ctypes.memmove(place, buffer, length)
-                self._buffers.appendleft((buffer, None))
         else:
             self._in_stripes(_Stripe.download, queue, target, source, size)
 
