@@ -123,6 +123,7 @@ def table(title: str, cells: dict) -> None:
 
 def main(device: str) -> None:
     is_gpu = device != "cpu"
+    torch.set_num_threads(1)  # its threads only slow work of this size
     finish = torch.cuda.synchronize if is_gpu else lambda: None
     others = {"CuPy": importlib.import_module("cupy").asarray} if is_gpu else {"NumPy": np.asarray}
     others["PyTorch"] = lambda x: torch.from_numpy(x).to(device)
