@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._kernel import dispatch
 from shoal._kernel.submission import Submission
 from tests.support import assert_identical, maker
 
@@ -39,6 +40,8 @@ def everything(x, a, power: shoal.Static, rng: shoal.Rng):
 
 @pytest.mark.parametrize("library", ["shoal", "native", "torch"])
 def test_repeats_plan_nothing_and_have_results_of_their_own(device, library, monkeypatch):
+    # Earlier tests may have missed so often with these shapes that learning has slowed.
+    monkeypatch.setattr(dispatch, "_EAGER_MISSES", np.inf)
     make = maker(library, device)
     generator, weights, kernel = shoal.rng(0), make(np.zeros(4)), shoal.kernel(line)
     optimizer = shoal.optim.SGD([weights], 1.0)

@@ -10,7 +10,7 @@ import pytest
 
 import shoal
 from shoal import ops
-from shoal._runtime.bridges.dlpack import _opened
+from shoal._runtime.dlpack import _opened
 from shoal._runtime.views import broadcast_shapes
 from shoal.ode import solve_ivp
 from tests.runtime.work import double

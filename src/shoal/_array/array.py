@@ -10,8 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from shoal._array import elementwise, exchange, moving
 from shoal._errors import ArgumentTypeError, ArgumentValueError, ArrayIndexError
 from shoal._ir.types import DType
-from shoal._runtime import bridges
-from shoal._runtime.bridges import dlpack
+from shoal._runtime import bridges, dlpack
 from shoal._runtime.devices import CPU, Device
 from shoal._runtime.streams import Stream, stream_for
 from shoal._runtime.threading_state import this_thread

@@ -10,7 +10,7 @@ from shoal._array import moving
 from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import is_bfloat16
 from shoal._process.lifetimes import Finalizer
-from shoal._runtime.bridges import dlpack
+from shoal._runtime import dlpack
 from shoal._runtime.channels import Channel, default_channel, named_by_protocol
 from shoal._runtime.devices import CPU, ordinal_of
 from shoal._runtime.foreign_streams import LEGACY_DEFAULT

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ExchangeError, warn_of_accuracy
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._runtime.bridges import dlpack
+from shoal._runtime import dlpack
 from shoal._runtime.bridges.library import FAULTS, Library, not_numbers
 from shoal._runtime.devices import CPU
 from shoal._runtime.views import View

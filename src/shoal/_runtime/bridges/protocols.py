@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ExchangeError
 from shoal._ir.types import SUPPORTED_DTYPES, DType
-from shoal._runtime.bridges import dlpack
+from shoal._runtime import dlpack
 from shoal._runtime.bridges.library import Library, lent_memory, not_numbers
 from shoal._runtime.channels import default_channel, named_by_protocol
 from shoal._runtime.devices import Device, gpu_holding
