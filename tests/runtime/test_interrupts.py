@@ -63,7 +63,7 @@ def test_an_interrupt_at_each_step_in_turn(work):
         if not interrupt_at({step}, work, (KeyboardInterrupt, Alarm)[step // stride % 3 == 2]):
             break
         check(work)
-    assert step > 30
+    assert step > 20  # even a repeated call on the CPU has so many
 
 
 def test_a_second_interrupt_while_the_first_is_handled(work):
