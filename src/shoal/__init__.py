@@ -7,6 +7,15 @@ from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
 from shoal._errors import AccuracyWarning, CompileError, DeviceError, Error, GraphError, SampleError
 from shoal._frontend.builtins.sample import sample_index
+from shoal._gradients.transforms import (
+    custom_jvp,
+    grad,
+    jacfwd,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from shoal._graph.custom import Node
 from shoal._graph.foreign import foreign
 from shoal._graph.graph import Graph
@@ -76,12 +85,16 @@ __all__ = [
     "compact",
     "cuda",
     "cumsum",
+    "custom_jvp",
     "devices",
     "empty",
     "foreign",
     "fork",
     "full",
+    "grad",
     "host_call",
+    "jacfwd",
+    "jvp",
     "kernel",
     "loop",
     "max",
@@ -96,7 +109,10 @@ __all__ = [
     "rng",
     "sample_index",
     "scan",
+    "stop_gradient",
     "sum",
+    "value_and_grad",
+    "vjp",
     "when",
     "zeros",
 ]

@@ -74,6 +74,8 @@ def format_of(types: Iterable[Type | None]) -> str:
 class Compiler(ABC):
     """A maker of machine code for one target. It needs no device."""
 
+    is_gpu = False
+
     @property
     @abstractmethod
     def identity(self) -> str:

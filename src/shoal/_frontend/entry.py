@@ -19,32 +19,25 @@ from shoal._frontend import (
     buffers,
     calls,
     constants,
-    flow,
     kinds,
     lengths,
     placing,
     python_numbers,
+    results,
 )
-from shoal._frontend.contract import Contract, OutputForm, Rebuild
+from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import Stored
 from shoal._frontend.library.random import Generator
-from shoal._frontend.objects import subclasses
 from shoal._frontend.source import source_of
 from shoal._frontend.tracer import DeadEnd, Frame, Tracer
 from shoal._frontend.values import (
     NUMBERS,
-    Array,
     Buffer,
-    Choice,
-    Dict,
-    Grid,
     Kind,
-    List,
     Number,
     Table,
-    describe,
 )
 from shoal._frontend.views import boxed
 from shoal._ir.annotations import Annotation, Role
@@ -52,6 +45,7 @@ from shoal._ir.nodes import TRUE, values
 from shoal._ir.program import Function, Input, Output
 from shoal._ir.storage import part_count
 from shoal._ir.types import I64, DType, Type, category, register_type
+from shoal._passes.derivatives.marks import unmark
 
 # After this many traces of a kernel, every array that could be deferred is stored instead.
 _MOST_FUSING_TRACES = 24
@@ -76,13 +70,6 @@ class Argument(NamedTuple):
     annotation: Annotation
     by_keyword: bool = False
     value: Any = None
-
-
-class OrIfFailed(NamedTuple):
-    """A result of one of shoal's own kernels, with the constant that a failed sample gets."""
-
-    value: Any
-    code: int
 
 
 @dataclass(kw_only=True)
@@ -194,7 +181,7 @@ class _Entry:
             result = float("nan")  # no sample returns
         with t.in_frames(heading):
             aliasing.require_all_current(t, result)
-            rebuild = self._result(result)
+            rebuild = results.flattened(t, result, self._result)
         # A dict's keys can name the results only if each key has exactly one result.
         form = rebuild(count())
         is_flat = isinstance(form, dict) and all(type(at) is int for at in form.values())
@@ -210,7 +197,7 @@ class _Entry:
             narrowings=t.narrowings,
             pinned_numbers=t.pinned_numbers,
             streamed=frozenset(t.shares.keys() & loaded),
-            function=Function(t.b.block, self._outputs, list(t.sites)),
+            function=unmark(Function(t.b.block, self._outputs, list(t.sites))),
             as_floats=as_floats,
             may_crowd=t.placing.may_crowd,
         )
@@ -230,6 +217,7 @@ class _Entry:
         dtype = self._operands[at].kind.dtype
         if annotation.role is not Role.ARRAY:
             table = buffers.argument_table(t, name, annotation.role, at, dtype)
+            t.tables.append(table)
             return (
                 table
                 if table.shape or annotation.role is not Role.TABLE
@@ -255,51 +243,16 @@ class _Entry:
         number: Number = python_numbers.narrowed(self._t, Number(tuple(parts), kind))
         return number
 
-    def _result(self, value: Any) -> Rebuild:
+    def _result(self, value: Any, if_failed: int | None) -> None:
         t = self._t
-        if type(value) is OrIfFailed:
-            rebuild = self._result(value.value)
-            self._outputs[-1] = self._outputs[-1]._replace(if_failed=value.code)
-            return rebuild
-        if isinstance(value := subclasses.as_result(t, value), Choice):
-            t.refuse(
-                f"The kernel returns {describe(value)}. Return the same form on all paths; "
-                "math.nan can stand for a missing number, and an integer for a name."
-            )
-        value = self._as_array(value)
         if isinstance(value, Table) and self._is_streamed(value):
-            self._stream_out(value)
-            return next
-        if isinstance(value, (*NUMBERS, Array, Table)):
-            elements, dtype = arrays.elements_of(t, value)
-            kind = kinds.kind_of(t, value) if dtype is None else Kind(dtype)
-            parts = [part for x in elements.flat for part in kinds.coerce(t, x, kind).parts]
-            self._outputs.append(Output(kind.dtype, elements.shape, tuple(parts)))
-            return next
-        if isinstance(value, Dict):
-            entries = {
-                key: self._result(flow.without_none(t, item))
-                for key, item in t.read(value.slot).items()
-            }
-            return lambda arrays: {key: entry(arrays) for key, entry in entries.items()}
-        if isinstance(value, tuple | List):
-            cls = type(value) if isinstance(value, tuple) else tuple
-            items = [self._result(flow.without_none(t, item)) for item in t.call(tuple, value)]
-            return lambda arrays: tuple.__new__(cls, [item(arrays) for item in items])
-        if value is not None and not isinstance(value, str):
-            t.refuse(
-                f"A kernel cannot return {describe(value)}. Return numbers or arrays, alone "
-                "or in a tuple, a NamedTuple or a dict."
-            )
-        return lambda arrays: value
-
-    def _as_array(self, value: Any) -> Any:
-        """A list is an array if it is a vector or a matrix, and else a collection of results."""
-        if isinstance(value, List) and self._t.read(value.slot):
-            with suppress(CompileError):
-                array = arrays.as_array(self._t, value)
-                return array if 0 not in array.shape else value
-        return arrays.as_array(self._t, value) if isinstance(value, Grid) else value
+            return self._stream_out(value, if_failed)
+        elements, dtype = arrays.elements_of(t, value)
+        kind = kinds.kind_of(t, value) if dtype is None else Kind(dtype)
+        parts = [part for x in elements.flat for part in kinds.coerce(t, x, kind).parts]
+        return self._outputs.append(
+            Output(kind.dtype, elements.shape, tuple(parts), False, if_failed)
+        )
 
     def _is_streamed(self, array: Table) -> bool:
         """Whether a loop should copy a result out, instead of its passing through registers.
@@ -311,7 +264,7 @@ class _Entry:
             return True
         return not lengths.fits_registers(self._t, shape)
 
-    def _stream_out(self, array: Table) -> None:
+    def _stream_out(self, array: Table, if_failed: int | None) -> None:
         t, number = self._t, len(self._outputs)
         shape = lengths.constant_shape(t, array)
         lengths.check_size(t, shape)
@@ -323,4 +276,4 @@ class _Entry:
             t.b.emit("store_result", place, TRUE, real, *imaginary or [real], attr=number)
 
         making.for_each_index(t, shape, store)
-        self._outputs.append(Output(array.dtype, shape, (), is_streamed=True))
+        self._outputs.append(Output(array.dtype, shape, (), True, if_failed))

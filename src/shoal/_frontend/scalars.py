@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal._frontend import kinds
 from shoal._frontend.kinds import BOOL_KIND, WEAK_INT, boolean, coerce, kind_of, number
-from shoal._frontend.library import arithmetic, complexes
+from shoal._frontend.library import arithmetic, complexes, slopes, support
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import PYTHON_NUMBERS, Kind, Number
 from shoal._ir.nodes import FALSE, TRUE, Value, const
@@ -71,11 +71,11 @@ def _promoted(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
 def _of_one_kind(t: Tracer, op: Operator, x: Number, y: Number) -> Any:
     kind = x.kind
     if kind.category == "c" and op in _COMPLEX:
-        return coerce(t, t.call(_COMPLEX[op], x, y), kind)
+        return coerce(t, _by_routine(t, _COMPLEX[op], x, y), kind)
     if op in _PLAIN:
         return number(t.b.emit(_PLAIN[op], x.value, y.value), kind)
     if kind.category == "f" and op in (operator.floordiv, operator.mod):
-        return coerce(t, t.call(arithmetic.float_divmod, x, y)[op is operator.mod], kind)
+        return coerce(t, _by_routine(t, arithmetic.float_divmod, x, y)[op is operator.mod], kind)
     if kind.category == "f" and op is operator.pow:
         return power(t, x, y)
     if kind.category in "fc":
@@ -90,6 +90,12 @@ def _of_one_kind(t: Tracer, op: Operator, x: Number, y: Number) -> Any:
     check_right_operand(t, op, y.value)
     lower = _shift if op in (operator.lshift, operator.rshift) else _floor_divide
     return number(lower(t, op, x.value, y.value), kind)
+
+
+def _by_routine(t: Tracer, routine: Any, x: Number, y: Number) -> Any:
+    if t.levels and routine in slopes.RULES:
+        return t.call(support.sloped, routine, slopes.RULES[routine], x, y)
+    return t.call(routine, x, y)
 
 
 def check_right_operand(t: Tracer, op: Operator, y: Value) -> None:
@@ -239,7 +245,8 @@ def convert(t: Tracer, x: Any, dtype: DType) -> Number:
         return Number((kinds.float_to_integer(t, wide, type),), kind)
     if is_short:
         wide = x.value if isinstance(x, Number) else const(F64, x)
-        return Number((rounded(t.b, wide, dtype),), kind)
+        short = Number((rounded(t.b, wide, dtype),), kind)
+        return t.call(support.with_slope_of, short, x) if t.levels else short  # type: ignore[no-any-return]
     if isinstance(x, Number) and source == WEAK_INT and type.is_integer and t.in_builtin:
         return Number((t.b.emit("cast", x.value, type=type, attr=OF_WHOLE_VALUE),), kind)
     return coerce(t, x, kind, checked=False)

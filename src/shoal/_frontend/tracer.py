@@ -132,6 +132,8 @@ class Tracer:
         self.recursions: dict[Hashable, Any] = {}  # by the functions that are being traced
         self.identities: dict[Any, Slot] = {}  # of arrays that have no slot of their own
         self.local_numbers = itertools.count()
+        self.levels: tuple[int, ...] = ()  # the differentiations under way, the innermost last
+        self.tables: list[Table] = []  # the arguments that are in the caller's memory
         self._call = call
         self._evaluations = 0
 

@@ -28,11 +28,12 @@ PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 @dataclass(frozen=True)
 class Annotation:
     """What a parameter's annotation says: its role, an array's `shape`, and the type, `float` or
-    `int`, that a number is converted to."""
+    `int`, that a number is converted to. A tangent is one that never `sets_precision`."""
 
     role: Role
     shape: tuple[int, ...] = ()
     converts_to: type | None = None
+    sets_precision: bool = True
 
     def __repr__(self) -> str:
         if self.role is Role.ARRAY:

@@ -92,6 +92,17 @@ class Builder:
     def add(self, loop: Loop) -> None:
         self._scopes[-1].block.append(loop)
 
+    def put_back(self, value: Value) -> None:
+        """Append a value that `cut` has taken out."""
+        self._scopes[-1].block.append(value)
+        self._scopes[-1].known[value.op, value.type, value.args, value.attr] = value
+
+    def cut(self, mark: tuple[int, int]) -> Block:
+        """Take out what was built since `mark` was made in this same block."""
+        nodes = [node for node in self.since(mark) if isinstance(node, Loop) or node.args]
+        self.rewind((mark[0], self.emitted))
+        return nodes
+
     def mark(self) -> tuple[int, int]:
         return len(self._scopes[-1].block), self.emitted
 

@@ -112,6 +112,18 @@ OPS: dict[str, Op] = {
     "check": Op("B", "V", ordered=True),
     # The operand, or false for a sample that has failed by now.
     "if_alive": Op("B", "B", ordered=True),
+    # Marks for differentiation, which end with the trace. Each has its first operand's value. A
+    # `seed` is a fresh name for an argument. `stopped` has no slope, and `plus_slope` adds that of
+    # its second operand, in the differentiation that `attr` numbers, or in all if it is None.
+    # `no_slope` refuses to have one, for the reason in `attr`.
+    **_each("seed stopped no_slope", Op("T", "T", cost=0)),
+    "plus_slope": Op("TT", "T", "f", cost=0),
+    # Of an error, two states, an `atol` and an `rtol`: the greatest square of the error's tangent,
+    # in the tolerances of the states' tangents. It is 0 where there are no tangents.
+    "slope_error": Op("TTTTT", "T", "f", cost=0),
+    # Its operand, as a derivative reads it. This use has no say in how the operand is rounded.
+    "aside": Op("T", "T", "f", cost=0),
+    "on_gpu": Op("", "B", cost=0),
 }
 
 COMPARISONS = ("lt", "le", "eq", "ne")

@@ -112,7 +112,7 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     parts: tuple[Value, ...]
     is_streamed: bool = False
-    if_failed: int = 0  # what a failed sample gets, if not NaN or 0
+    if_failed: int | None = None  # what a failed sample gets, if not NaN or an integer's 0
 
 
 class Input(NamedTuple):

@@ -26,7 +26,10 @@ class Definition:
     """A source of code, with the plans and the warm calls that have been made from it.
 
     A function stands for its traced source. Its annotations may use the names in `scope`.
+    One that is made from another has a `recipe`: the function and the arguments that make it again.
     """
+
+    recipe: tuple[Any, ...] | None = None
 
     def __init__(
         self, source: CodeSource | FunctionType, scope: dict[str, Any] | None = None

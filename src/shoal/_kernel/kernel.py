@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, overload
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, ExchangeError
 from shoal._frontend.constants import import_value
 from shoal._frontend.entry import converted
 from shoal._frontend.kinds import known
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Number
 from shoal._ir.printer import format_program
+from shoal._kernel import hooks
 from shoal._kernel.binding.arguments import Arguments, targets_of
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.call import Call
@@ -27,7 +28,7 @@ from shoal._kernel.plan import Plan
 from shoal._kernel.tracing import TracedSource
 from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import Report
-from shoal._runtime.bridges import LazyArrayError
+from shoal._runtime.bridges import LazyArrayError, is_transformed
 from shoal._runtime.devices import CPU, backend_of, cuda_compiler
 from shoal._runtime.threading_state import refuse_if_recording, unrepeatable
 from shoal._runtime.transcript import Origin
@@ -142,7 +143,12 @@ class Kernel(Configured):
             origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
             return call(self._definition, self._options, parameters, values, out, report, origins)
 
-        return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)
+        try:
+            return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)
+        except (ArgumentTypeError, ExchangeError):
+            if not any(map(is_transformed, values)):
+                raise
+        return hooks.transformed(self._definition, self._options, parameters, values, out, report)
 
     def _traced_call(self, t: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Inside another kernel it is a helper, whose annotations still convert."""

@@ -26,6 +26,7 @@ from shoal._kernel.code import CodeSource, Compiled, Specialization
 from shoal._kernel.kept.traces import Request, found_or_made
 from shoal._kernel.recent import Recent
 from shoal._passes.convention import Convention
+from shoal._passes.derivatives.marks import has_op
 from shoal._passes.order import depth_first
 from shoal._passes.pipeline import lower, optimize
 from shoal._passes.python_ints import may_overflow
@@ -60,7 +61,7 @@ class TracedSpecialization(Specialization):
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
         self._notice = notice or Notice(name)  # the first compile goes on with the trace's clock
         self._optimized = functools.cache(
-            lambda math, integer_bits: optimize(traced.function, math, dict(integer_bits))
+            lambda math, bits, is_gpu: optimize(traced.function, math, dict(bits), is_gpu)
         )
 
     def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
@@ -78,7 +79,8 @@ class TracedSpecialization(Specialization):
     def program(
         self, compiler: Compiler, convention: Convention, math: str, schedule: str
     ) -> Program:
-        function: Function = self._optimized(math, convention.integer_bits)
+        is_gpu = compiler.is_gpu and has_op(self.contract.function.body, "on_gpu")
+        function: Function = self._optimized(math, convention.integer_bits, is_gpu)
         program = compiler.prepared(lower(function, convention, compiler.routine))
         if schedule == "refill" or (schedule == "auto" and is_worth_refilling(program)):
             program = split(program)
@@ -175,6 +177,7 @@ def _describe(arguments: Arguments) -> tuple[list[Operand], DType]:
         for view, (parameter, _, _) in pairs
         if isinstance(view, View)
         and parameter.annotation.role in PER_SAMPLE
+        and parameter.annotation.sets_precision
         and category(view.dtype) in "fc"
     ]
     working = max(floats, key=lambda dtype: dtype.itemsize, default=FLOAT64)

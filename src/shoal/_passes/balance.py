@@ -9,6 +9,7 @@ from shoal._ir.analysis import usual
 from shoal._ir.nodes import Value, loops
 from shoal._ir.ops import AS_POLYNOMIAL, OPS
 from shoal._ir.program import Function
+from shoal._passes.derivatives.marks import read_aside
 
 _UNIT_CYCLES = 8
 # For each approximation, how often it needs the unit, and how many instructions it is.
@@ -35,8 +36,9 @@ _WORTH_MOVING = 0.85
 
 def balance(function: Function) -> Function:
     """Marks values in place, so the function must be one that a pass has just built."""
+    derivatives = read_aside(function.body)
     for loop in loops(function.body):
-        _balance([node for node in usual(loop.body) if isinstance(node, Value)])
+        _balance([v for v in usual(loop.body) if isinstance(v, Value) and v not in derivatives])
     return function
 
 

@@ -27,6 +27,8 @@ def cancelling_sums(function: Function) -> set[Value]:
     for node in walk(function.body):
         for operand in sums.intersection(operands(node)):
             uses[operand].add(node.op if isinstance(node, Value) else "carried")
+    for kinds in uses.values():
+        kinds.discard("aside")
     sums -= {v for v in sums if uses[v] == {"add"} and not _shows_a_minus(v)}
     terms = {v for v in sums if uses[v] <= _ARITHMETIC}
     return errors | sums - (terms and terms & _on_cycles(_sources(function.body)))

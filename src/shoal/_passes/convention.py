@@ -134,16 +134,13 @@ def _report_as_asked(lowering: FailureLowering, index: Value) -> None:
 
 
 def _blanked(b: Builder, output: Output, alive: Value) -> Output:
-    blanks = (
-        const(p.type, output.if_failed) if output.if_failed else _blank(p.type)
-        for p in output.parts
-    )
-    parts = [b.emit("select", alive, *pair) for pair in zip(output.parts, blanks, strict=True)]
+    parts = [b.emit("select", alive, part, _blank(output, part.type)) for part in output.parts]
     return output._replace(parts=tuple(parts))
 
 
-def _blank(type: Type) -> Value:
-    return const(type, math.nan if type.kind == "f" else 0)
+def _blank(output: Output, type: Type) -> Value:
+    usual = math.nan if type.kind == "f" else 0
+    return const(type, usual if output.if_failed is None else output.if_failed)
 
 
 def _store_blanks(
@@ -153,7 +150,7 @@ def _store_blanks(
     if b.guard is FALSE:
         return
     if not axes:
-        parts = [_blank(register_type(output.dtype))] * part_count(output.dtype)
+        parts = [_blank(output, register_type(output.dtype))] * part_count(output.dtype)
         store_parts(b, "store", Param("pointer", at), dtype, offset, TRUE, parts)
         return
     (extent, stride), counter = axes[0], Carried.starting_at(const(I64, 0))

@@ -154,6 +154,8 @@ class FailureLowering(Rewriter):
         with b.inside(loop):
             if old.kind is LoopKind.COUNTED:
                 self._steps = b.emit("add", steps.inside, const(I64, 1))
+            elif old.kind is LoopKind.REPEATED:
+                self._steps = steps.initial
             self.block(old.body)
             loop.again = self._may_pass(old, self.new(old.again))
         self.close_loop(old, loop)

@@ -1,7 +1,7 @@
 """Places every fused multiply-add, so that no schedule or back end has a choice to make."""
 
 from shoal._ir.analysis import use_counts
-from shoal._ir.nodes import Block, Loop, Value
+from shoal._ir.nodes import Block, Loop, Value, values
 from shoal._ir.program import Function
 from shoal._passes.cancelling import cancelling_sums
 from shoal._passes.edges import near_edges
@@ -11,7 +11,9 @@ from shoal._passes.rewriter import Rewriter
 def place_multiply_adds(function: Function) -> Function:
     chosen: dict[Value, int] = {}
     unfused = near_edges(function.body) | cancelling_sums(function)
-    _choose(function.body, dict(use_counts(function.body, function.results)), unfused, chosen)
+    uses = use_counts(function.body, function.results)
+    uses.subtract(value.args[0] for value in values(function.body) if value.op == "aside")
+    _choose(function.body, dict(uses), unfused, chosen)
     return _Fuse(chosen).function(function)
 
 

@@ -10,6 +10,7 @@ from shoal._passes.approximate import approximate
 from shoal._passes.balance import balance
 from shoal._passes.clocks import rebase_clocks
 from shoal._passes.convention import Convention, accumulator_spans, bind
+from shoal._passes.derivatives.marks import choose_device, join_asides
 from shoal._passes.exits import lighten_exits
 from shoal._passes.expand import Routines, expand
 from shoal._passes.fast_math import relax
@@ -31,23 +32,29 @@ from shoal._passes.tabulate import tabulate
 
 
 def optimize(
-    function: Function, math: str, integer_bits: Mapping[int, int] | None = None
+    function: Function,
+    math: str,
+    integer_bits: Mapping[int, int] | None = None,
+    is_gpu: bool = False,
 ) -> Function:
-    """The passes that every convention, schedule and device shares."""
-    return tighten(settle_arithmetic(function, math, integer_bits))
+    """The passes that every convention and schedule shares."""
+    return tighten(settle_arithmetic(function, math, integer_bits, is_gpu))
 
 
 def settle_arithmetic(
-    function: Function, math: str, integer_bits: Mapping[int, int] | None = None
+    function: Function,
+    math: str,
+    integer_bits: Mapping[int, int] | None = None,
+    is_gpu: bool = False,
 ) -> Function:
     """Fix every rounding. Nothing later changes a result, whatever the batch or the schedule."""
-    function = lower_python_ints(function, integer_bits or {})
+    function = choose_device(lower_python_ints(function, integer_bits or {}), is_gpu)
     function = simplify(rebase_clocks(compare_set_clocks(function)))
     if math == "exact":
-        return pruned(tabulate(function, keeps_bits=True))
+        return join_asides(pruned(tabulate(function, keeps_bits=True)))
     if math == "fast":
-        return _fast(function)
-    return balance(_fast(simplify(approximate(function))))
+        return join_asides(_fast(function))
+    return join_asides(balance(_fast(simplify(approximate(function)))))
 
 
 def _fast(function: Function) -> Function:

@@ -21,7 +21,10 @@ _CHEAPER_UNMERGED = 20
 def is_worth_refilling(program: Program) -> bool:
     """Whether samples can leave the main loop at different times."""
     main = _main_loop(program.body)
-    if main is None or _indexes_by_pass(main):
+    if main is None or (main.kind is not LoopKind.REPEATED and _indexes_by_pass(main)):
+        return False
+    # Each lane that is refilled would go through such a loop while the others wait.
+    if any(isinstance(node, Loop) and node.kind is LoopKind.REPLAYED for node in program.body):
         return False
     if _loop_to_merge(main) is not None:
         return True

@@ -53,7 +53,8 @@ def _tables(loop: Loop, keeps_bits: bool) -> dict[Value, _Table]:
     if not tests or not counter:
         return {}
     body = _following(loop, repeatable, lambda value: _is_smooth(value, keeps_bits))
-    read = {v for node in walk([loop]) if node not in body for v in operands(node)}
+    readers = (n for n in walk([loop]) if n not in body and getattr(n, "op", "") != "aside")
+    read = {v for node in readers for v in operands(node)}
     floats = [value for value in body if value in read and value.type.kind == "f"]
     costly = {v for v in floats if cost(pure_slice(loop.body, [v]) or []) >= OPS["lookup"].cost}
     # Tabulate a cheap value too, if the kernel could round it differently: it may be part of a test

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
-from shoal._frontend.entry import OrIfFailed
+from shoal._frontend.results import OrIfFailed
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.binding import batch

@@ -35,6 +35,8 @@ class CudaCompiler(Compiler):
     By default NVRTC may not fuse multiplies and adds, since the IR has placed them all.
     """
 
+    is_gpu = True
+
     def __init__(
         self, capability: tuple[int, int], options: Sequence[str] = ("--fmad=false",)
     ) -> None:

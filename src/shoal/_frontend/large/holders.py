@@ -55,6 +55,7 @@ class Deferred(Own):
     origin: Hashable
     frames: list[Frame]
     weak_float: Kind
+    levels: tuple[int, ...]
     depth: int  # how many loops were open when it was made
     is_free: bool = False
     is_stale: bool = False
@@ -72,13 +73,13 @@ class Deferred(Own):
             # The trace is discarded.
             return _loaded(t, Local(-1, 1), self.dtype, const(I64, 0), TRUE)
         self._read_in = next(iter(placing.loops[self.depth :]), self._read_in)
-        outer = placing.elements, t.weak_float
-        placing.elements, t.weak_float = known, self.weak_float
+        outer = placing.elements, t.weak_float, t.levels
+        placing.elements, t.weak_float, t.levels = known, self.weak_float, self.levels
         try:
             with t.in_frames(*self.frames), t.b.under(guard):
                 found = kinds.coerce(t, self.formula(place), Kind(self.dtype))
         finally:
-            placing.elements, t.weak_float = outer
+            placing.elements, t.weak_float, t.levels = outer
         known[key] = guard, found
         return found
 

@@ -157,6 +157,7 @@ def _deferred(
         origin=origin,
         frames=[replace(frame) for frame in t.frames],
         weak_float=t.weak_float,
+        levels=t.levels,
         depth=len(t.placing.loops),
         is_free=is_free,
     )

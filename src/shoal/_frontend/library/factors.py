@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.library.products import subtract_product
-from shoal._frontend.library.support import blank, inexact, is_large, require
+from shoal._frontend.library.support import (
+    blank,
+    inexact,
+    is_large,
+    order,
+    require,
+    sloped,
+    stopped,
+    with_slope_of,
+)
 
 
 class _SignedLog(NamedTuple):
@@ -19,7 +28,11 @@ class _SignedLog(NamedTuple):
 def solve(a: Any, b: Any) -> Any:
     a, b = square(a), np.array(b)
     require(b.ndim in (1, 2) and len(b) == len(a), f"shapes {a.shape} and {b.shape} do not fit")
-    return solver(a, _refuse_zero)(inexact(b))
+    return sloped(lambda a, b: solver(a, _refuse_zero)(b), _solution_tangent, a, inexact(b))
+
+
+def _solution_tangent(x: Any, a: Any, b: Any, da: Any, db: Any) -> Any:
+    return sloped(lambda a, b: solver(a, lambda _: None)(b), _solution_tangent, a, db - da @ x)
 
 
 def solver(a: Any, check: Callable[[Any], None]) -> Callable[[Any], Any]:
@@ -40,9 +53,16 @@ def inv(a: Any) -> Any:
 
 
 def det(a: Any) -> Any:
-    pivots, is_odd = _pivots(square(a))
+    pivots, is_odd = _pivots(a := square(a))
     product = np.prod(pivots)
-    return np.where(is_odd & (product != 0), -product, product)
+    value = np.where(is_odd & (product != 0), -product, product)
+    if not order():
+        return value
+    # Elimination passes over a column of zeros, so the slope is that of a matrix just beside it.
+    least = 4 * float(np.finfo(np.abs(product).dtype).eps)
+    shift = stopped(least * max(np.max(np.abs(a)), least) * (product == 0))
+    pivots, is_odd = _pivots(a + shift * np.eye(len(a), dtype=a.dtype))
+    return with_slope_of(value, np.where(is_odd, -np.prod(pivots), np.prod(pivots)))
 
 
 def slogdet(a: Any) -> Any:

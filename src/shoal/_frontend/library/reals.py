@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import inexact, is_large, long_hypot, require
+from shoal._frontend.library.support import inexact, is_large, long_hypot, require, sloped
 
 
 def maximum(a: float, b: float) -> Any:
@@ -153,8 +153,13 @@ def length_of(sides: Any) -> Any:
     scale = back = 1.0
     if not 1 / edge <= longest <= edge:
         scale, back = (1 / factor, factor) if longest > 1 else (factor, 1 / factor)
-    length = math.sqrt(sum((side * scale) ** 2 for side in sides)) * back
+    length = root_of_squares(sum((side * scale) ** 2 for side in sides)) * back
     return longest if isinf(longest) else length
+
+
+def root_of_squares(total: Any) -> Any:
+    """A square root whose slope at 0 is 0, as that of a length is."""
+    return sloped(np.sqrt, lambda root, _, rise: (0.5 / root if root else root) * rise, total)
 
 
 def dist(p: Any, q: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.elementwise import difference
+from shoal._frontend.library.reals import root_of_squares
 from shoal._frontend.library.support import blank, inexact, is_large, require, varies
 
 Combiner = Callable[[Any, Any], Any]
@@ -117,7 +118,7 @@ def norm(a: Any, ord: Any = None) -> Any:
         sums = np.sum(np.abs(inexact(a)), axis=0 if abs(ord) == 1 else 1)
         return largest(sums) if ord > 0 else smallest(sums)
     if ord is None or ord == 2:
-        return np.sqrt(fold(lambda sum, x: sum + _square(inexact(x)), zero, a))
+        return root_of_squares(fold(lambda sum, x: sum + _square(inexact(x)), zero, a))
     if abs(ord) == math.inf:
         pick, start = (np.maximum, zero) if ord > 0 else (np.minimum, zero + math.inf)
         return fold(lambda best, x: pick(best, abs(inexact(x))), start, a)

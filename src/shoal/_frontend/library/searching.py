@@ -15,10 +15,12 @@ from shoal._frontend.library.support import (
     in_memory,
     inexact,
     item,
+    order,
     rarely,
     require,
     rough_quotient,
     varies,
+    with_slope_of,
 )
 
 # Up to this length, comparing with every register beats picking registers at run time.
@@ -90,7 +92,8 @@ def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
             value = slope * (x - x1) + f1
             if value != value and f0 == f1 and (x == x or last == 0):
                 value = f0
-        value = f1 if x == x1 else f0 if x == x0 else value
+        at_knot = f1 if x == x1 else f0 if x == x0 else value
+        value = with_slope_of(at_knot, value) if order() and x0 < x1 else at_knot
         if x < x0:
             value = f0 if left is None else left
         if x > x1:

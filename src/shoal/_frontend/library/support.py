@@ -102,3 +102,33 @@ def set_item(a: Any, key: Any, value: Any) -> None:
 def guessed_index(x: Any) -> Any:
     """A float without its fraction, or any integer if that needs more than 32 bits."""
     return int(x)
+
+
+def order() -> int:
+    """How many differentiations are under way."""
+    return 0
+
+
+def stopped(x: Any) -> Any:
+    """The same numbers, with no slope."""
+    return x
+
+
+def with_slope_of(value: Any, carrier: Any) -> Any:
+    """A value with the slope of another that is equal to it, but for rounding."""
+    return value
+
+
+def without_slope(x: Any, reason: str) -> Any:
+    """The same number. A derivative through it is refused."""
+    return x
+
+
+def sloped(function: Callable[..., Any], rule: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, whose tangent is `rule(value, *args, *tangents)`."""
+    return function(*args)
+
+
+def slope_error(error: Any, before: Any, after: Any, atol: Any, rtol: Any) -> Any:
+    """The greatest square of each error's tangent, in the tolerances of two states' tangents."""
+    return 0 * error

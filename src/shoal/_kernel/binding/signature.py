@@ -84,6 +84,13 @@ class FunctionSignature(Signature):
         parameters, pick = self._bindings.get(key) or self._bindings.put(key, self._binding(*key))
         return parameters, pick((*self._defaults, *args, *kwargs.values()))
 
+    @staticmethod
+    def annotated(function: FunctionType) -> inspect.Signature:
+        """A function's own, with the annotations that are kept as text evaluated if they can be."""
+        with contextlib.suppress(CompileError):
+            return FunctionSignature(function, {}).declared()
+        return inspect.signature(function, follow_wrapped=False)
+
     def declared(self) -> inspect.Signature:
         """Python's own, with the annotations as they were understood."""
         declared = self._python.parameters.values()

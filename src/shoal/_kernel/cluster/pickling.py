@@ -20,6 +20,8 @@ def teach_cloudpickle() -> None:
 
 
 def _by_name(definition: Definition) -> tuple[Any, ...]:
+    if definition.recipe:
+        return definition.recipe
     # Where the decorator has taken the function's name, pickle cannot find it by that name.
     function = _source(definition).function
     if definition_of(_lookup(*(name := _name(function)))) is definition:
@@ -28,6 +30,8 @@ def _by_name(definition: Definition) -> tuple[Any, ...]:
 
 
 def _by_value(definition: Definition) -> tuple[Any, ...]:
+    if definition.recipe:
+        return definition.recipe
     function = _source(definition).function
     module, found = function.__module__, _lookup(*_name(function))
     unimportable = "__main__", *sys.modules["cloudpickle"].list_registry_pickle_by_value()

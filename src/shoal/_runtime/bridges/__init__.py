@@ -36,6 +36,7 @@ __all__ = [
     "Library",
     "axes_of",
     "given",
+    "is_transformed",
     "lent_memory",
     "library_of",
     "own",
@@ -135,6 +136,10 @@ def library_of(array: Any) -> Library:
 def given(array: Any, name: str) -> Given:
     library = library_of(array)
     return Given(array, view_of(library, array, name), library)
+
+
+def is_transformed(array: Any) -> bool:
+    return library_of(array).is_transformed(array)
 
 
 def axes_of(array: Any) -> Axes:

@@ -34,11 +34,14 @@ class Jax(Library):
         return view
 
     def check(self, array: Any) -> None:
-        if isinstance(array, self._jax.core.Tracer):
+        if self.is_transformed(array):
             raise ArgumentTypeError(
-                "it is being traced by JAX. Call shoal outside jax.jit, grad and vmap, or through "
-                "jax.pure_callback"
+                "it is being traced by JAX, which only the data of a kernel or a solve may be. Make "
+                "this call outside jax.jit, grad and vmap, or through jax.pure_callback"
             )
+
+    def is_transformed(self, array: Any) -> bool:
+        return isinstance(array, self._jax.core.Tracer)
 
     def result(self, view: View) -> Any:
         jax, array = self._jax, super().result(view)

@@ -45,6 +45,10 @@ class Library:
         """Refuse, or warn of, what the array has beyond its bare numbers."""
         warn_of_units(array)
 
+    def is_transformed(self, array: Any) -> bool:
+        """Whether its library must see what is done with it, to differentiate, map or trace it."""
+        return False
+
     def viewer(self, name: str) -> Callable[[Any], View]:
         """`view_of` for the argument of this name."""
         return functools.partial(view_of, self, name=name)

@@ -1,4 +1,4 @@
-"""PyTorch, which sees nothing of what shoal does. Its modes that need to see it are refused."""
+"""PyTorch's tensors as bare memory. Its modes that must see an operation are refused here."""
 
 import functools
 import operator
@@ -16,6 +16,7 @@ from shoal._runtime.views import Shape, View, dense_strides, require_axes
 
 _COMPILER = "torch._dynamo.trace_rules"
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
+_ONLY_KERNELS = "gradients flow only through the data of kernels and solves"
 _TRACING = f"PyTorch is tracing, and its trace would leave out shoal's work. {_AS_CUSTOM_OP}"
 
 
@@ -60,18 +61,37 @@ class Torch(Addressable):
             raise ArgumentTypeError(_TRACING)
         if array.requires_grad and self._torch.is_grad_enabled():
             raise ArgumentTypeError(
-                "it requires grad, and no gradient flows through shoal. Pass tensor.detach(), or "
-                "make the call under torch.no_grad()"
+                f"it requires grad, and {_ONLY_KERNELS}. Pass tensor.detach(), or make the call "
+                "under torch.no_grad()"
             )
-        forward_ad = self._forward_ad
-        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
+        if self._has_tangent(array):
             raise ArgumentTypeError(
-                "it has a forward-mode tangent, and no gradient flows through shoal. Pass "
-                "tensor.detach()"
+                f"it has a forward-mode tangent, and {_ONLY_KERNELS}. Pass tensor.detach()"
             )
         is_traced = self._is_tracing() and not self._is_traced_whole()
         if is_traced or (self._has_mode() and _is_making_fx()):
             raise ArgumentTypeError(_TRACING)
+
+    def is_transformed(self, array: Any) -> bool:
+        torch = self._torch
+        if not isinstance(array, torch.Tensor) or self._is_tracing():
+            return False
+        return bool(
+            (array.requires_grad and torch.is_grad_enabled())
+            or torch._C._are_functorch_transforms_active()
+            or torch._C._functorch.is_legacy_batchedtensor(array)
+            or self._has_tangent(array)
+            or self.is_abstract(array)
+        )
+
+    def is_abstract(self, array: Any) -> bool:
+        """Whether PyTorch is making a graph of what is done with it."""
+        fakes = sys.modules.get("torch._subclasses.fake_tensor")
+        return (self._has_mode() and _is_making_fx()) or bool(fakes and fakes.is_fake(array))
+
+    def _has_tangent(self, array: Any) -> bool:
+        forward_ad = self._forward_ad
+        return forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None
 
     def empty(self, shape: Shape, dtype: DType, channel: Channel) -> View:
         theirs = self._their_dtypes[dtype]

@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal._frontend import kinds
 from shoal._frontend.kinds import WEAK_INT
+from shoal._frontend.library import slopes, support
 from shoal._frontend.quiet import quietly
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Builtin, Kind, Number
@@ -44,6 +45,14 @@ def apply(t: Tracer, name: str, forms: Forms, *operands: Any) -> Any:
 def evaluate(t: Tracer, form: Any, kind: Kind, *operands: Any, **options: Any) -> Any:
     """A form's result for operands converted to `kind`, in that kind's precision."""
     numbers = [kinds.coerce(t, x, kind) for x in operands]
+    if t.levels and kind.category in "fc" and form in slopes.RULES:
+        plain = (
+            Builtin(lambda t, *xs, op=form: _operation(t, op, [*xs]))
+            if isinstance(form, str)
+            else form
+        )
+        rule, extra = slopes.RULES[form], tuple(options.values())
+        form, options = Builtin(lambda t, *xs: t.call(support.sloped, plain, rule, *xs, *extra)), {}
     if isinstance(form, str):
         return _operation(t, form, numbers)
     if kind.category not in "fc":

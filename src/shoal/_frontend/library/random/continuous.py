@@ -2,7 +2,15 @@
 
 import math
 
+import numpy as np
+
+from shoal._frontend.library.random.intrinsics import double
 from shoal._frontend.library.random.stream import Stream, exponential, unit
+from shoal._frontend.library.slopes import digamma
+from shoal._frontend.library.support import sloped, stopped
+
+# Beyond this shape, the slope of a normal law's draw is within a millionth of a gamma law's.
+_NEARLY_NORMAL = 1e7
 
 
 def uniform(stream: Stream, low: float, high: float) -> float:
@@ -32,10 +40,24 @@ def gamma(stream: Stream, shape: float, scale: float) -> float:
         raise ValueError("shape is negative or NaN")
     if shape == 0:
         return 0.0
-    draw = _gamma_from_one(stream, shape + 1.0 if shape < 1 else shape)
-    if shape < 1:
-        draw *= math.exp(-exponential(stream.word()) / shape)
-    return scale * draw
+    fixed = stopped(shape)
+    draw = _gamma_from_one(stream, fixed + 1.0 if fixed < 1 else fixed)
+    if fixed < 1:
+        draw *= math.exp(-exponential(stream.word()) / fixed)
+    return scale * float(sloped(lambda _: draw, _gamma_tangent, shape))
+
+
+def _gamma_tangent(draw: float, shape: float, rise: float) -> float:
+    """How a draw moves with the shape if its probability stays, from that probability's series."""
+    x, a = double(draw), double(shape)
+    if a > _NEARLY_NORMAL:
+        return float(1 + (x - a) / (2 * a)) * rise
+    term, weight, total = x / a, digamma(a + 1) - np.log(x), double(0)
+    while term > 1e-20 * abs(total) or (a < x and term > 0):
+        total += term * weight
+        a += 1
+        term, weight = term * x / a, weight + 1 / a
+    return float(total) * rise
 
 
 def _gamma_from_one(stream: Stream, shape: float) -> float:

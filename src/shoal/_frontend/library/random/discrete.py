@@ -10,6 +10,7 @@ from shoal._frontend.library.random.elementary import open_unit
 from shoal._frontend.library.random.intrinsics import double, signed, unsigned
 from shoal._frontend.library.random.philox import LOW_32, LOW_64
 from shoal._frontend.library.random.stream import Stream
+from shoal._frontend.library.support import without_slope
 
 # Ten standard deviations short of overflow, as in NumPy.
 _MAX_LAM = 2.0**63 - 10 * 2.0**31.5
@@ -23,6 +24,10 @@ _SMALL_FACTORIALS: tuple[float, ...] = tuple(
     np.float64(math.log(math.factorial(k) / (k / math.e) ** k)) for k in range(16)
 )
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
+_NO_SLOPE = (
+    "A Poisson or a binomial draw is a whole number, so it has no slope by its mean. Draw with "
+    "shoal.stop_gradient of the mean, and weigh the sample by its likelihood."
+)
 
 
 def integers(stream: Stream, low: Any, high: Any, dtype: Any, endpoint: bool) -> Any:
@@ -59,7 +64,7 @@ def _high_product(a: int, b: int) -> int:
 
 
 def poisson(stream: Stream, lam: float) -> int:
-    lam = double(lam)
+    lam = double(without_slope(lam, _NO_SLOPE))
     if not 0 <= lam <= _MAX_LAM:
         raise ValueError("lam is negative, NaN or too large for int64")
     if lam < _LARGE_MEAN:
@@ -70,6 +75,7 @@ def poisson(stream: Stream, lam: float) -> int:
 
 
 def binomial(stream: Stream, n: int, p: float) -> int:
+    p = without_slope(p, _NO_SLOPE)
     if not 0 <= n < 2**63:
         raise ValueError("n is negative, NaN or too large for int64")
     if not 0 <= p <= 1:

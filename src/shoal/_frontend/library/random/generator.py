@@ -70,3 +70,11 @@ class Generator:
 
     def _draw(self, law: Any, size: Any, *parameters: Any) -> Any:
         return each(lambda *numbers: law(self._stream, *numbers), size, *parameters)
+
+
+def state_of(generator: Generator) -> tuple[Any, ...]:
+    return generator._stream.state()
+
+
+def set_state(generator: Generator, state: tuple[Any, ...]) -> None:
+    generator._stream.restore(*state)

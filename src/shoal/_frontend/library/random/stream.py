@@ -24,6 +24,14 @@ class Stream:
         self._spare_normal = 0.0
         self._has_word = self._has_normal = False
 
+    def state(self) -> tuple[Any, ...]:
+        words = self._key, self._index, self._blocks, self._spare_word
+        return *map(np.uint64, words), self._spare_normal, self._has_word, self._has_normal
+
+    def restore(self, *state: Any) -> None:
+        self._key, self._index, self._blocks, self._spare_word = map(unsigned, state[:4])
+        self._spare_normal, self._has_word, self._has_normal = state[4:]
+
     def block(self) -> tuple[int, int]:
         words = philox.block(self._key, self._blocks, self._index)
         self._blocks += 1

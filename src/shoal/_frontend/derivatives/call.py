@@ -1,0 +1,173 @@
+"""One call of a function that is being differentiated."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from shoal._errors import warn_of_accuracy
+from shoal._frontend import arrays, lengths
+from shoal._frontend.derivatives.leaves import NUMERIC, Leaf, is_inexact, mapped
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Array, Closure, Table, tick
+from shoal._ir.annotations import Role
+from shoal._ir.program import Local, Param
+from shoal._ir.storage import part_count
+from shoal._passes.derivatives.dependence import NoSlopeError
+from shoal._passes.derivatives.jumps import only_compared
+from shoal._passes.derivatives.memories import Memories, Memory, Row, written
+from shoal._passes.derivatives.regions import Region
+
+
+class Call:
+    """A function's trace, which is cut out of the kernel's until its region is put back.
+
+    `inputs` has each argument's leaves, and `outputs` those of the result. `arguments` and `result`
+    have the leaves in the place of the numbers and arrays, and None in that of anything else.
+    """
+
+    def __init__(self, t: Tracer, function: Any, args: Sequence[Any]) -> None:
+        self.t, self.function, self.memories = t, function, memories_of(t)
+        self._args = list(args)
+        self.inputs: list[list[Leaf]] = [[] for _ in args]
+        self.arguments: list[Any] = [None] * len(args)
+        self.operands: dict[int, Param] = {}  # arguments that are differentiated where they lie
+        self.outputs: list[Leaf] = []
+        self._sources: dict[Leaf, Any] = {}
+
+    def vary(self, at: int, wanted: Callable[..., bool], *others: Any) -> None:
+        """Differentiate by those numbers and arrays of an argument that are `wanted`."""
+        t = self.t
+
+        def leaf_for(x: Any, *beside: Any) -> Leaf | None:
+            if not wanted(x, *beside):
+                return None
+            self.inputs[at].append(leaf := Leaf.of_argument(t, x))
+            self._sources[leaf] = x
+            return leaf
+
+        given = self._args[at]
+        self.arguments[at] = mapped(t, leaf_for, given, *others)
+        if self.inputs[at]:
+            self._args[at] = mapped(
+                t, lambda x, leaf: leaf.value if leaf else x, given, self.arguments[at]
+            )
+
+    def vary_in_place(self, at: int) -> None:
+        self.operands[at] = Param("pointer", self._args[at].buffer.operand)
+
+    def run(self, kwargs: dict[str, Any], has_aux: bool = False) -> None:
+        t, level, mark = self.t, tick(), self.t.b.mark()
+        first_local, guard, outer = next(t.local_numbers), t.b.guard, t.levels
+        before = {leaf: _contents(leaf.value) for leaf in self._sources}
+        t.levels = (*outer, level)
+        try:
+            result = t.call(self.function, *self._args, **kwargs)
+            if has_aux and not (isinstance(result, tuple) and len(result) == 2):
+                t.refuse("With has_aux=True, the function must return a pair (result, aux).")
+            result, self.aux = result if has_aux else (result, None)
+            self.result = mapped(t, self._output, result)
+        finally:
+            t.levels = outer
+        self.value = mapped(
+            t, lambda x, leaf: leaf.value if is_inexact(t, x) else x, result, self.result
+        )
+        self._floats: list[Leaf] = []
+        mapped(
+            t, lambda x, leaf: self._floats.extend([leaf] * is_inexact(t, x)), result, self.result
+        )
+        self.region = Region(t.b.cut(mark), guard, level, first_local)
+        changed = written(self.region.nodes)
+        self._changed = [
+            leaf
+            for leaf, source in self._sources.items()
+            if isinstance(source, Array | Table)
+            and (
+                getattr(getattr(leaf.value, "buffer", None), "local", None) in changed
+                or _contents(leaf.value) is not before[leaf]
+            )
+        ]
+
+    def finish(self) -> None:
+        """What the function has changed in its copies, it has changed in the arguments."""
+        for leaf in self._changed:
+            arrays.assign(self.t, self._sources[leaf], leaf.value)
+
+    @property
+    def leaves(self) -> list[Leaf]:
+        return [leaf for leaves in self.inputs for leaf in leaves]
+
+    @property
+    def roots(self) -> list[Any]:
+        return [node for leaf in self.outputs for node in leaf.nodes]
+
+    @property
+    def seeds(self) -> list[Any]:
+        return [*(node for leaf in self.leaves for node in leaf.nodes), *self.operands.values()]
+
+    def may_lead(self) -> bool:
+        """Whether a copy can take over its checks and steps, so that it may be dropped."""
+        return not self.region.has_effects
+
+    def warn_of_jumps(
+        self, names: Sequence[str] = (), results: Sequence[Leaf] | None = None
+    ) -> None:
+        region, results = self.region, self._floats or self.outputs if results is None else results
+        arguments = [[node for leaf in leaves for node in leaf.nodes] for leaves in self.inputs]
+        for at, operand in self.operands.items():
+            arguments[at].append(operand)
+        found = only_compared(region.nodes, region.level, arguments, [x.nodes for x in results])
+        names = names or _parameters(self.function)
+        for at in found:
+            name = repr(names[at]) if at < len(names) else f"argument {at}"
+            where = self.t.where() if any(frame.source.is_users for frame in self.t.frames) else ""
+            warn_of_accuracy(
+                f"A result depends on {name} through comparisons alone, as that of a bisection or "
+                "a count of steps does, so its slope misses that. End with a step of Newton's "
+                "method or an interpolation, or give a rule with shoal.custom_jvp. If the slope "
+                f"is meant to be 0, apply shoal.stop_gradient to what is compared.\n{where}".strip()
+            )
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except NoSlopeError as error:
+            self.t.refuse(str(error))
+
+    def snapshots(self, of_all: bool = False) -> dict[Memory, Local]:
+        return self.region.snapshots(self.memories, of_all)
+
+    def _output(self, x: Any) -> Leaf | None:
+        if not isinstance(x, NUMERIC):
+            return None
+        self.outputs.append(Leaf.of_result(self.t, x))
+        return self.outputs[-1]
+
+
+def _contents(value: Any) -> Any:
+    return value.slot.value if isinstance(value, Array) else None
+
+
+def memories_of(t: Tracer) -> Memories:
+    def length(row: Table) -> int:
+        return lengths.constant_shape(t, row)[0] * part_count(row.dtype)
+
+    given = {Param("pointer", table.buffer.operand or 0): table for table in t.tables}
+    rows = {
+        key: Row(row.offset.value, row.strides[0].value, row.dtype, functools.partial(length, row))
+        for key, row in given.items()
+        if row.buffer.role is Role.ROW
+    }
+    sums = {key for key, table in given.items() if table.buffer.role is Role.ACCUMULATOR}
+    return Memories(t.b, rows, sums, t.local_numbers)
+
+
+def _parameters(function: Any) -> list[str]:
+    if isinstance(function, Closure):
+        return [each.arg for each in (*function.node.args.posonlyargs, *function.node.args.args)]
+    with suppress(TypeError, ValueError):
+        declared = inspect.signature(function).parameters.values()
+        return [each.name for each in declared if each.kind < inspect.Parameter.VAR_POSITIONAL]
+    return []

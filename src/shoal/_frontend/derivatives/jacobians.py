@@ -1,0 +1,171 @@
+"""All the slopes of a call by forward mode, in as many directions at once as registers allow."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import arrays, buffers, kinds
+from shoal._frontend.derivatives.call import Call
+from shoal._frontend.derivatives.leaves import Leaf
+from shoal._frontend.large import making
+from shoal._frontend.values import Table
+from shoal._frontend.views import boxed
+from shoal._ir.liveness import most_live_words
+from shoal._ir.nodes import TRUE, LoopKind, Value, const
+from shoal._ir.types import BOOL, I64
+from shoal._passes.derivatives.forward import Tangents, push_forward
+from shoal._passes.derivatives.marks import has_op
+from shoal._passes.derivatives.memories import ZERO, counting
+from shoal._passes.derivatives.regions import Replay, has_loops
+from shoal._passes.order import depth_first
+from shoal._passes.simplify import prune
+
+# More directions at once would share little more of the value's work, and take longer to compile.
+_MOST_AT_ONCE, _MOST_WITHOUT_LOOPS = 8, 24
+# A GPU thread has 255, and the estimate counts some that the compiler does not keep.
+_REGISTERS = 300
+
+
+def tangents_by_copy(
+    call: Call, tangents: Tangents, snapshots: Any, leads: bool, roots: list[Any]
+) -> Tangents:
+    """Forward mode on a copy of the call, which changes nothing but shadows."""
+    b, memories = call.t.b, call.memories
+    region, new = call.region.cloned()
+    mark, clones = b.mark(), [new(root) if isinstance(root, Value) else root for root in roots]
+    push_forward(memories, region, tangents, clones)
+    region = replace(region, nodes=b.cut(mark))
+    wanted = {root: tangents.values.get(new(root), {}) for root in roots if isinstance(root, Value)}
+    replay = Replay(memories, {}, leads)
+    replay.kept = {shadow for each in tangents.shadows.values() for shadow in each.values()}
+    replay.stand_apart(region, snapshots, (x for each in wanted.values() for x in each.values()))
+    replay.block(region.nodes)
+    copies = {root: {at: replay.new(x) for at, x in each.items()} for root, each in wanted.items()}
+    return Tangents(copies, tangents.shadows)
+
+
+def tangent_of(call: Call, leaf: Leaf, tangents: Tangents, direction: int) -> Any:
+    t = call.t
+    if leaf.local is None:
+        return leaf.made_of(t, (tangents.values.get(x, {}).get(direction) for x in leaf.parts))
+    shadow = tangents.shadows.get(leaf.local, {}).get(direction)
+    return leaf.held_in(t, shadow or call.memories.zeros(leaf.local, leaf.type))
+
+
+def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
+    """Put the call back, and give each result with a last axis for all the inputs' real numbers."""
+    t, b, region = call.t, call.t.b, call.region
+    count = sum(leaf.size(t) for leaf in call.leaves)
+    for_cpu, for_gpu = _directions_at_once(call, count)
+    keeps_value = not (gives_value and has_op(region.nodes, "slope_error"))
+    if for_gpu == count and keeps_value:
+        push_forward(call.memories, region, tangents := _units(call, ZERO, count), call.roots)
+        return {leaf: _stacked(call, leaf, tangents, count) for leaf in call.outputs}
+    room = max(-(-count // each) * each for each in (for_cpu, for_gpu))
+    found = {x: making.stored(t, (*x.fixed_shape(t), room), x.kind.dtype) for x in call.outputs}
+    snapshots, leads = call.snapshots(), call.may_lead() and not gives_value
+
+    def fill(first: Value, width: int) -> None:
+        tangents = tangents_by_copy(call, _units(call, first, width), snapshots, leads, call.roots)
+        for leaf, table in found.items():
+            for at in range(width):
+                column = b.emit("add", first, const(I64, at))
+                _store(call, table, column, tangent_of(call, leaf, tangents, at))
+
+    def fill_all(width: int) -> None:
+        if width == count:
+            return fill(ZERO, width)
+        kind = LoopKind.REPEATED if has_loops(region.nodes) else LoopKind.INTERNAL
+        with counting(b, const(I64, -(-count // width)), kind) as group:
+            return fill(b.emit("mul", group, const(I64, width)), width)
+
+    if not leads:
+        region.put_back(b)
+    is_gpu = TRUE if for_cpu == for_gpu else b.emit("on_gpu", type=BOOL)
+    for holds, width in ((is_gpu, for_gpu), (b.negation(is_gpu), for_cpu))[
+        : 1 + (is_gpu is not TRUE)
+    ]:
+        with b.under(b.both(b.guard, holds)):
+            fill_all(width)
+    if leads:
+        region.relieved().put_back(b)
+    return {leaf: t.call(operator.getitem, x, (..., slice(count))) for leaf, x in found.items()}
+
+
+def blocks(call: Call, matrix: Any, shape: tuple[int, ...]) -> dict[Leaf, Any]:
+    """One result's `columns`, for each input. That for a complex one has a last axis of two."""
+    t, first, found = call.t, 0, {}
+    for leaf in call.leaves:
+        own = leaf.fixed_shape(t) + (2,) * (leaf.kind.category == "c")
+        key = slice(first, first + math.prod(own)) if own else first
+        block = t.call(operator.getitem, matrix, (..., key) if shape else key)
+        found[leaf] = t.call(np.reshape, block, shape + own) if len(own) > 1 else block
+        first += math.prod(own)
+    return found
+
+
+def _directions_at_once(call: Call, count: int) -> tuple[int, int]:
+    """For a CPU, where a spill is cheap, and for a GPU."""
+
+    def evenly(most: int) -> int:
+        return -(-count // -(-count // max(1, most))) if count else 0
+
+    if any(leaf.local for leaf in call.leaves) and count > _MOST_AT_ONCE:
+        return 1, 1
+    if not has_loops(call.region.nodes):
+        return (count, count) if count <= _MOST_WITHOUT_LOOPS else (evenly(_MOST_AT_ONCE),) * 2
+    words = most_live_words(depth_first(prune(call.region.nodes, call.roots)))
+    return evenly(_MOST_AT_ONCE), evenly(min(_MOST_AT_ONCE, _REGISTERS // max(words, 1) - 1))
+
+
+def _units(call: Call, first: Value, width: int) -> Tangents:
+    """The directions along so many of the inputs' numbers, from a multiple of `width` on."""
+    b, memories, tangents, start = call.t.b, call.memories, Tangents(), 0
+    for leaf in call.leaves:
+        for at, part in enumerate(leaf.parts, start):
+            is_now = b.emit("eq", first, const(I64, at - at % width))
+            tangents.values[part] = {at % width: b.cast(is_now, part.type)}
+        for direction in range(width if leaf.local else 0):
+            assert leaf.local is not None
+            shadow = tangents.shadows.setdefault(leaf.local, {})[direction] = memories.like(
+                leaf.local
+            )
+            place = b.emit("add", first, const(I64, direction - start))
+            with counting(b, const(I64, shadow.length)) as position:
+                memories.write(
+                    shadow, position, TRUE, b.cast(b.emit("eq", position, place), leaf.type)
+                )
+        start += leaf.size(call.t)
+    return tangents
+
+
+def _stacked(call: Call, leaf: Leaf, tangents: Tangents, count: int) -> Any:
+    t, shape = call.t, (*leaf.fixed_shape(call.t), count)
+    found = [tangent_of(call, leaf, tangents, direction) for direction in range(count)]
+    if leaf.local is None:
+        rows = zip(*(arrays.elements_of(t, each)[0].flat for each in found), strict=True)
+        return arrays.new_array(t, boxed([x for row in rows for x in row], shape), leaf.kind.dtype)
+    table = making.stored(t, shape, leaf.kind.dtype)
+    for direction, tangent in enumerate(found):
+        _store(call, table, const(I64, direction), tangent)
+    return table
+
+
+def _store(call: Call, table: Table, column: Value, tangent: Any) -> None:
+    t, last = call.t, kinds.number(column, kinds.WEAK_INT)
+
+    def writer(read: Callable[[Any], Any]) -> Callable[[Any], None]:
+        return lambda index: buffers.write(t, "store", table, (*index, last), read(index))
+
+    if isinstance(tangent, Table):
+        making.for_each_index(
+            t, table.shape[:-1], writer(lambda at: buffers.element(t, tangent, at))
+        )
+        return
+    elements = arrays.elements_of(t, tangent)[0]
+    for index in np.ndindex(*elements.shape):
+        writer(elements.__getitem__)(index)

@@ -1,0 +1,1 @@
+"""The public derivatives, and kernels as operations of PyTorch and JAX."""

@@ -1,0 +1,209 @@
+"""A kernel's call as a pure function of its values, whose derivatives are such functions too."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._frontend.contract import Contract, OutputForm
+from shoal._frontend.derivatives import whole
+from shoal._frontend.values import Builtin
+from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
+from shoal._ir.types import INT64, DType
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.signature import Parameter, Parameters
+from shoal._kernel.definition import Definition
+from shoal._kernel.dispatch import Dispatcher
+from shoal._kernel.kernel import Run, call
+from shoal._kernel.options import Options
+from shoal._kernel.tracing import TracedSource, TracedSpecialization
+from shoal._passes.derivatives.marks import has_op
+from shoal._passes.failures import Report
+from shoal._runtime.transcript import Origin
+
+_REPORTS = [OutputForm((), np.dtype(np.int8)), OutputForm((), INT64)]
+_SHADOW_ROLES = {Role.ROW: Role.ROW, Role.ACCUMULATOR: Role.TABLE}
+
+
+class Form(NamedTuple):
+    """What a call gives: one sample's `results`, and the places of the values that it changes."""
+
+    results: list[OutputForm]
+    written: list[int]
+    contract: Contract
+    follows_index: bool  # whether a sample's place in the batch has a say
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A kernel with its options and parameters. Its outputs are its results, and then the final
+    contents of the arguments that it writes.
+
+    One that gives tangents has the operation that they are of as its `base`.
+    """
+
+    definition: Definition
+    options: Options
+    parameters: Parameters
+    report: Report
+    base: "Operation | None" = None
+
+    def form(self, stand_ins: Sequence[Any]) -> Form:
+        """For values in which any array may be a view of no memory."""
+        values, _ = self.definition.signature.converted(stand_ins, {})
+        found = self.definition.source.find(arguments := Arguments(self.parameters, values))
+        results = found.contract.outputs + _REPORTS * (self.report is Report.PER_SAMPLE)
+        written = sorted(arguments.places[at] for at in found.written)
+        is_plain = isinstance(found, TracedSpecialization) and not _has_index(found)
+        return Form(results, written, found.contract, not is_plain)
+
+    def own_rank(self, at: int) -> int | None:
+        """How many of a value's last axes are one sample's, or None if all samples share it."""
+        annotation = self.parameters[at].annotation
+        if annotation.role not in PER_SAMPLE:
+            return None
+        return 1 if annotation.role is Role.ROW else len(annotation.shape)
+
+    def batch(self, shapes: Sequence[Any], broadcast: Callable[..., Any]) -> tuple[Any, ...]:
+        """The batch's shape, from those of the values."""
+        ranks = ((shape, self.own_rank(at)) for at, shape in enumerate(shapes))
+        batches = [tuple(shape[: len(shape) - own]) for shape, own in ranks if own is not None]
+        try:
+            shape, n = tuple(broadcast((), *batches)), self.options.n
+        except (ValueError, RuntimeError):
+            raise ArgumentValueError(
+                f"The arguments' batch shapes do not broadcast: {[*filter(None, batches)]}. Make "
+                "them agree, or annotate an array that is not one number per sample as "
+                "shoal.Vec[n] or shoal.Table."
+            ) from None
+        return (n,) if n is not None and shape in ((), (1,)) else shape
+
+    def run(self, values: Sequence[Any], out: Any = None) -> list[Any]:
+        """The results for arrays that have memory. It writes its arguments in place."""
+        definition, options, parameters = self.definition, self.options, self.parameters
+
+        def planned(values: Any, out: Any, is_noted: bool) -> Any:
+            origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
+            return call(definition, options, parameters, values, out, self.report, origins)
+
+        return leaves_of(_dispatcher(self)(planned, options.stream, tuple(values), out))
+
+    def rebuilt(self, form: Form, results: Sequence[Any]) -> Any:
+        """Results in the form in which the kernel returns them."""
+        value = form.contract.rebuild(iter(results))
+        return Run(value, *results[-2:]) if self.report is Report.PER_SAMPLE else value
+
+    def tangents(self, gives_value: bool = False) -> "Operation":
+        """The operation of the values, and then a tangent or None for each."""
+        extra = tuple(
+            _unweighted(f"{p.name}'s tangent", p.annotation.role, p.annotation.shape)
+            for p in self.parameters
+        )
+        derived = self._derived(whole.tangents, gives_value, extra)
+        return dataclasses.replace(
+            derived, base=self, report=self.report if gives_value else derived.report
+        )
+
+    def cotangents(self, form: Form, wanted: tuple[int, ...], summed: Sequence[int]) -> "Operation":
+        """The operation of the values, a shadow or None for each, and the results' cotangents.
+
+        The shadows of the `summed` arguments are accumulators.
+        """
+        shadows = (
+            _unweighted(
+                f"{p.name}'s gradient",
+                Role.ACCUMULATOR
+                if at in summed
+                else _SHADOW_ROLES.get(p.annotation.role, Role.NUMBER),
+            )
+            for at, p in enumerate(self.parameters)
+        )
+        given = (
+            _unweighted(f"cotangent {at}", Role.ARRAY if shape else Role.NUMBER, shape)
+            for at, (shape, _) in enumerate(form.contract.outputs)
+        )
+        return self._derived(whole.cotangents, wanted, (*shadows, *given))
+
+    def _derived(self, body: Any, setting: Any, extra: Parameters) -> "Operation":
+        definition = _definition(self.definition, self.parameters, body, setting, extra)
+        # The call itself has reported the failures that it gives a status.
+        report = Report.FIRST_FAILURE if self.report is Report.FIRST_FAILURE else Report.NOTHING
+        options = (
+            dataclasses.replace(self.options, progress=False)
+            if self.options.progress
+            else self.options
+        )
+        return Operation(definition, options, _parameters(self.parameters, extra), report)
+
+
+def leaves_of(value: Any) -> list[Any]:
+    """The arrays of a kernel's result, in order."""
+    if isinstance(value, tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in leaves_of(item)]
+    return [] if value is None or isinstance(value, str) else [value]
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind in "fcV"
+
+
+def function_of(definition: Definition) -> Any:
+    if not isinstance(source := definition.source, TracedSource):
+        raise ArgumentTypeError(
+            f"The plugin {source.name!r} has no source, so it cannot be differentiated. Export "
+            "shoal.grad or shoal.jacfwd of its kernel too."
+        )
+    return source.function
+
+
+def with_parameters(function: Any, name: str, annotations: Sequence[Annotation]) -> Definition:
+    """The definition of a function of `*values`, as if each had one of these annotations."""
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    declared = [inspect.Parameter(f"x{at}", kind, annotation=x) for at, x in enumerate(annotations)]
+    function.__signature__, function.__name__ = inspect.Signature(declared), name
+    return Definition(function)
+
+
+def _unweighted(name: str, role: Role, shape: tuple[int, ...] = ()) -> Parameter:
+    return Parameter(name, Annotation(role, shape, sets_precision=False), False)
+
+
+@functools.lru_cache(maxsize=512)
+def _parameters(primals: Parameters, extra: Parameters) -> Parameters:
+    """Their names must differ, though a derivative's own derivative would repeat some."""
+    found: dict[str, Parameter] = {}
+    for p in (*primals, *extra):
+        name = p.name
+        while name in found:
+            name += "'"
+        found[name] = Parameter(name, p.annotation, False)
+    return tuple(found.values())
+
+
+@functools.lru_cache(maxsize=512)
+def _definition(
+    base: Definition, parameters: Parameters, body: Any, setting: Any, extra: Parameters
+) -> Definition:
+    function, emit = function_of(base), Builtin(body)
+
+    def derivative(*values: Any) -> Any:
+        return emit(function, parameters, setting, *values)  # type: ignore[operator]
+
+    annotations = [p.annotation for p in (*parameters, *extra)]
+    return with_parameters(derivative, base.source.name, annotations)
+
+
+@functools.lru_cache(maxsize=512)
+def _dispatcher(operation: Operation) -> Dispatcher:
+    return Dispatcher()
+
+
+@functools.lru_cache(maxsize=512)
+def _has_index(specialization: TracedSpecialization) -> bool:
+    return has_op(specialization.contract.function.body, "sample_index")

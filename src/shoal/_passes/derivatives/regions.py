@@ -1,0 +1,137 @@
+"""A stretch of IR that is differentiated, and ways to run it again that change nothing."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from shoal._ir.analysis import free_values
+from shoal._ir.builder import Builder
+from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, Value, loops
+from shoal._ir.program import Local
+from shoal._passes.derivatives.dependence import is_load, is_write
+from shoal._passes.derivatives.memories import Memories, Memory, loaded, written
+from shoal._passes.rewriter import Rewriter
+
+
+@dataclass
+class Region:
+    """The nodes of one call, cut out of their block, and the differentiation that they belong to.
+
+    The local arrays that it makes have numbers from `first_local` on.
+    """
+
+    nodes: Block
+    guard: Value
+    level: int
+    first_local: int
+
+    def is_older(self, memory: Memory) -> bool:
+        return not isinstance(memory, Local) or memory.number < self.first_local
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it writes to the caller's arrays."""
+        return not all(isinstance(memory, Local) for memory in written(self.nodes))
+
+    def put_back(self, b: Builder) -> None:
+        for node in self.nodes:
+            if isinstance(node, Loop):
+                b.add(node)
+            else:
+                b.put_back(node)
+
+    def relieved(self) -> "Region":
+        """The same values with no checks or steps, so that they are dropped if nobody uses them."""
+        return replace(self, nodes=_relieved(self.nodes))
+
+    def cloned(self) -> tuple["Region", Callable[[Value], Value]]:
+        """A copy that stands in no block, and what gives the copy of each value."""
+        copier = Rewriter()
+        copier.block(self.nodes)
+        return replace(self, nodes=copier.b.block), copier.new
+
+    def snapshots(self, memories: Memories, of_all: bool) -> dict[Memory, Local]:
+        """Copy the older arrays that it reads and writes, or all that it reads which can change."""
+        changed = written(self.nodes)
+        return {
+            memory: memories.copied(memory, type)
+            for memory, type in loaded(self.nodes).items()
+            if self.is_older(memory)
+            and (memory in changed or (of_all and memories.is_stored_to(memory)))
+        }
+
+
+def _relieved(block: Block) -> Block:
+    return [
+        replace(node, kind=replayed(node.kind), body=_relieved(node.body))
+        if isinstance(node, Loop)
+        else node
+        for node in block
+        if isinstance(node, Loop) or node.op != "check"
+    ]
+
+
+def replayed(kind: LoopKind) -> LoopKind:
+    return LoopKind.REPLAYED if kind is LoopKind.COUNTED else kind
+
+
+class Replay(Rewriter):
+    """A copier whose copy reads and writes the arrays that `renamed` gives, and writes no others.
+
+    Writes to the arrays in `kept` stay too. Only a copy that `leads` checks and takes steps.
+    """
+
+    def __init__(
+        self, memories: Memories, renamed: Mapping[Memory, Local], leads: bool = False
+    ) -> None:
+        super().__init__(memories.b)
+        self.memories, self.renamed, self.leads = memories, dict(renamed), leads
+        self.kept: set[Memory] = set()
+        # For some loads, a local array and the index at which to note, or to find, their value.
+        self.to_log: dict[Value, tuple[Local, Value]] = {}
+        self.from_log: dict[Value, tuple[Local, Value]] = {}
+
+    def stand_apart(
+        self, region: Region, snapshots: Mapping[Memory, Local], roots: Iterable[Value]
+    ) -> None:
+        """Get ready to copy a whole region, on arrays of its own."""
+        memories, read = self.memories, loaded(region.nodes)
+        self.renamed |= snapshots
+        for memory, type in written(region.nodes).items():
+            if memory in snapshots:
+                self.renamed[memory] = memories.copied(snapshots[memory], type)
+            elif memory not in self.kept and (isinstance(memory, Local) or memory in read):
+                self.renamed[memory] = memories.like(memory)
+        with self.b.under(TRUE):
+            for value in free_values(region.nodes, roots):
+                if value.type.kind == "f":
+                    self.copies[value] = self.b.emit("aside", value)
+
+    def value(self, old: Value, args: list[Value]) -> Value:
+        memories = self.memories
+        if old in self.from_log:
+            return memories.load(*self.from_log[old], TRUE, old.type)
+        if (is_load(old) or is_write(old)) and (local := self.renamed.get(old.attr)):
+            position = memories.position(old.attr, args[0])
+            if is_write(old):
+                memories.write(local, position, *args[1:])
+                return old
+            found = memories.load(local, position, args[1], old.type)
+            if old in self.to_log:
+                memories.write(*self.to_log[old], TRUE, found)
+            return found
+        if (is_write(old) and old.attr not in self.kept) or (old.op == "check" and not self.leads):
+            return old
+        copy = super().value(old, args)
+        # The region itself may have the very same value, and must not share its products.
+        is_source = old.op in ("load", "lookup", "cast") and copy.op != "const"
+        return self.b.emit("aside", copy) if is_source and copy.type.kind == "f" else copy
+
+    def open_loop(self, old: Loop) -> Loop:
+        loop = super().open_loop(old)
+        loop.kind = old.kind if self.leads else replayed(old.kind)
+        return loop
+
+
+def has_loops(block: Block) -> bool:
+    """Whether it has any loop of its own, beyond those of built-ins."""
+    return any(loop.kind is not LoopKind.INTERNAL for loop in loops(block))

@@ -1,0 +1,115 @@
+"""What reverse mode must keep of a loop's state, to go through its passes backwards."""
+
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from shoal._ir.nodes import TRUE, Carried, Loop, Value, const, loops, values, walk
+from shoal._ir.program import Local
+from shoal._ir.types import I64, Type
+from shoal._passes.conditions import chosen, in_a_pass
+from shoal._passes.derivatives.dependence import behind, influences, is_load, is_write
+from shoal._passes.derivatives.memories import Memories, Memory, written
+from shoal._passes.derivatives.partials import SIGNS
+from shoal._passes.derivatives.regions import Replay
+
+
+class State:
+    """The variables and arrays of a loop that its adjoint reads, in any way.
+
+    `strides` has what each pass adds to the variables that need no keeping, such as counters.
+    `logged` has the loads whose values are kept for each pass in place of whole arrays.
+    """
+
+    def __init__(self, loop: Loop, active: Container[Any], lasting: Container[Memory]) -> None:
+        """`lasting` has the arrays that anything but this loop touches."""
+        self.needed = behind(influences([loop]), _read_by_adjoint(loop, active))
+        going_on, has_inner = in_a_pass(loop, TRUE), any(loops(loop.body))
+        self.strides: dict[Carried, int] = {}
+        self.variables: list[Carried] = []
+        for c in (c for c in loop.carried if c.inside in self.needed):
+            if (stride := _stride(c, chosen(c.next, going_on))) is None:
+                self.variables.append(c)
+            else:
+                self.strides[c] = stride
+        self.changed = {
+            memory: type for memory, type in written([loop]).items() if memory in self.needed
+        }
+        # An array that only one loop touches starts afresh in each pass, unless it is innermost.
+        self.arrays: dict[Memory, Type] = {
+            memory: type
+            for memory, type in self.changed.items()
+            if memory in lasting or not has_inner
+        }
+        inner = [node for node in loop.body if isinstance(node, Loop)]
+        self.logged: list[Value] = []
+        if not any(value.attr in self.arrays for value in values(inner) if is_load(value)):
+            loads = (value for value in values(loop.body) if is_load(value))
+            self.logged = [v for v in loads if v.attr in self.arrays and v in self.needed]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.variables or self.arrays)
+
+
+def _stride(c: Carried, following: Value) -> int | None:
+    if following is c.inside or following is c.initial:
+        return 0
+    if following.op in ("add", "sub") and following.type is I64:
+        first, second = following.args
+        if first is c.inside and second.op == "const":
+            return int(second.attr) * (1 if following.op == "add" else -1)
+    return None
+
+
+def _read_by_adjoint(loop: Loop, active: Container[Any]) -> Iterator[Any]:
+    for node in walk(loop.body):
+        if isinstance(node, Loop):
+            yield from (node,) * is_active_loop(node, active)
+        elif node in active or (is_write(node) and node.attr in active):
+            yield node.guard
+            if is_load(node) or is_write(node):
+                yield from node.args[:2]
+            elif node.op == "select":
+                yield node.args[0]
+            elif node.op == "mul":
+                yield from (x for x, other in (node.args, node.args[::-1]) if other in active)
+            elif node.op not in SIGNS and node.op != "cast":
+                yield node
+
+
+def is_active_loop(loop: Loop, active: Container[Any]) -> bool:
+    return any(c.result in active for c in loop.carried) or any(
+        memory in active for memory in written([loop])
+    )
+
+
+class Shelf:
+    """Room for so many copies of some variables and arrays."""
+
+    def __init__(
+        self, memories: Memories, slots: int, variables: list[Carried], arrays: dict[Memory, Type]
+    ) -> None:
+        self._memories, self._types = memories, [c.inside.type for c in variables]
+        self._variables = [memories.new(slots) for _ in variables]
+        self._arrays = {
+            memory: (memories.new(slots * memories.length(memory)), type)
+            for memory, type in arrays.items()
+        }
+
+    def put(self, slot: Value, variables: Sequence[Value], copier: Replay) -> None:
+        for local, value in zip(self._variables, variables, strict=True):
+            self._memories.write(local, slot, TRUE, value)
+        for memory, (local, type) in self._arrays.items():
+            source = copier.renamed[memory]
+            self._memories.copy(local, source, type, to=self._start(slot, source))
+
+    def take(self, slot: Value, copier: Replay) -> list[Value]:
+        """The variables. The arrays go to those of `copier`."""
+        for memory, (local, type) in self._arrays.items():
+            target = copier.renamed[memory]
+            self._memories.copy(target, local, type, start=self._start(slot, target))
+        pairs = zip(self._variables, self._types, strict=True)
+        return [self._memories.load(local, slot, TRUE, type) for local, type in pairs]
+
+    def _start(self, slot: Value, array: Local) -> Value:
+        return self._memories.b.emit("mul", slot, const(I64, array.length))
