@@ -113,6 +113,10 @@ class Namespace:
     def conj(self, x: Any) -> Any:
         return self.module.conj(x)
 
+    def sloped_where(self, condition: Any, x: Any) -> Any:
+        """The same array, with a derivative only where a condition holds."""
+        return x
+
 
 class _OwnArrays(Namespace):
     """The operations on `shoal.Array`s that are like one."""

@@ -13,6 +13,8 @@ import numpy as np
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._frontend.results import OrIfFailed
+from shoal._gradients import batches
+from shoal._gradients.namespaces import Namespace
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.binding import batch
@@ -23,17 +25,21 @@ from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.submission import submission_for
 from shoal._passes.failures import Report
 from shoal._runtime.allocation import uploaded
-from shoal._runtime.bridges import given
+from shoal._runtime.bridges import Given, given, is_transformed
 from shoal._runtime.streams import stream_for
-from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved
+from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved, unrepeatable
 from shoal._runtime.transcript import Origin
 from shoal._runtime.views import Shape, View
 from shoal.ode import _precision as precision
 from shoal.ode._outputs import Setup
+from shoal.ode._sample import solved, solved_with_states
 from shoal.ode._solution import Solution, Status
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
+_TIMES = "t_eval is one list of finite times, which all samples share."
 _FAILED = int(Status.FAILED)
+# Where the states go: the end's alone to a result, or all to a row or to a result.
+_END, _IN_ROW, _AS_RESULT = "end", "in a row", "as a result"
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
@@ -53,6 +59,7 @@ class Ensemble:
         accuracy: precision.Accuracy,
         options: dict[str, Any],
         is_noted: bool,
+        seed: Any = None,
     ) -> None:
         """`is_noted` is as in `Dispatcher.run`, for values that start with `t_span` and `args`."""
         self._options, self._is_noted = Options().updated(options), is_noted
@@ -66,7 +73,10 @@ class Ensemble:
             t0 = t1 = None
         if t0 is None or t1 is None:
             raise ArgumentValueError("t_span is a pair (t0, t1), each a number or one per sample.")
-        state = given(y0, "y0").view
+        values = [t0, t1, y0, t_eval, seed, *(args if isinstance(args, tuple | list) else ())]
+        # Where a framework must see the solve, its arrays may have no memory to look at.
+        self._xp = batches.namespace(values) if any(map(is_transformed, values)) else None
+        state = self._given(y0, "y0").view
         if not state.shape or not state.shape[-1]:
             raise ArgumentValueError(
                 "y0 needs a last axis with the state's components, as in [1.0]."
@@ -81,7 +91,10 @@ class Ensemble:
         self._y0: Input = "y0", Vec[self.size], y0  # type: ignore[misc]
         self._bind([*self._ends, self._y0, *self._args])
         self.is_complex = state.dtype.kind == "c"
-        times = None if t_eval is None else _checked_times(t_eval)
+        self._unseen_times = t_eval if self._xp and self._xp.owns(t_eval) else None
+        if self._unseen_times is not None and len(t_eval.shape) != 1:
+            raise ArgumentValueError(_TIMES)
+        times = None if t_eval is self._unseen_times or t_eval is None else _checked_times(t_eval)
         # Times that are equal in the type `_grain` are meant to be the same.
         self.real = self._grain = self._result
         self.length = 0.0  # of the longest span, if that is known and the results are float32
@@ -101,6 +114,8 @@ class Ensemble:
 
         `origins` are those of the ends and settings that the solver itself has not looked at.
         """
+        if self._xp is not None:
+            return self._solve_transformed(self._xp, integrate, problem, settings, events)
         submission, state, options = self._submission, (self.size,), self._options
         dtype = _in_width(self._result, self.is_complex)
         point: list[tuple[Shape, DType]] = [((), self._result), (state, dtype)]
@@ -116,30 +131,11 @@ class Ensemble:
             )(out=y)
         if self._times is None:
             out.append(y.reshaped(out[1].shape))
-        is_wider = 0 < max(self._widths.values(), default=0) < self.real.itemsize
-        inputs: list[Input] = [
-            ("problem", STATIC, problem),
-            ("setup", STATIC, self._setup()),
-            ("repeats_state", STATIC, self._times is None),
-            ("widened", STATIC, tuple(map(self._widened, self._args))),
-            # The widest array sets the type of a kernel's Python floats.
-            ("width", NUMBER, self._constant(np.zeros((), self.real)) if is_wider else None),
-            *self._ends,
-            self._y0,
-            ("t_eval", Annotation(Role.TABLE), None if times is None else self._constant(times)),
-            (
-                "y",
-                Annotation(Role.ROW),
-                None if times is None else y.reshaped((*self._shape, self.size * columns)),
-            ),
-            (
-                "max_steps",
-                NUMBER,
-                NO_STEP_LIMIT if options.max_steps is None else options.max_steps,
-            ),
-            *settings,
-            *self._args,
-        ]
+        row = None if times is None else y.reshaped((*self._shape, self.size * columns))
+        kept = _END if self._times is None else _IN_ROW
+        inputs = self._inputs(
+            problem, settings, kept, None if times is None else self._constant(times), row
+        )
         definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
         # A call that must wait does so on the stream that has the work.
         stream = (
@@ -175,6 +171,51 @@ class Ensemble:
             transcript.constants.append(t)
         return Solution(t, y, t_final, y_final, status, success, steps, evaluations, *crossings)
 
+    def _solve_transformed(
+        self, xp: Namespace, integrate: Any, problem: Any, settings: list[Input], events: int | None
+    ) -> Solution:
+        unrepeatable()
+        times = self._times if self._unseen_times is None else self._unseen_times
+        inputs = self._inputs(problem, settings, _AS_RESULT, times, None)
+        definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
+        values = [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
+        options, parameters = (
+            dataclasses.replace(self._options, max_steps=None),
+            definition.signature.parameters,
+        )
+        t_final, y_final, status, success, steps, evaluations, *found = batches.transformed(
+            definition, options, parameters, values, None, Report.NOTHING
+        )
+        # A sample that has failed adds nothing to a gradient.
+        t_final, y_final, *found, y = (
+            xp.sloped_where(success[(..., *[None] * (x.ndim - success.ndim))], x)
+            for x in (t_final, y_final, *found)
+        )
+        crossings = (None, None) if events is None else (found[::2], found[1::2])
+        t = times if self._times is None else self._times.astype(self._result)
+        return Solution(t, y, t_final, y_final, status, success, steps, evaluations, *crossings)
+
+    def _inputs(
+        self, problem: Any, settings: list[Input], kept: str, times: Any, row: Any
+    ) -> list[Input]:
+        is_wider = 0 < max(self._widths.values(), default=0) < self.real.itemsize
+        max_steps = self._options.max_steps
+        return [
+            ("problem", STATIC, problem),
+            ("setup", STATIC, self._setup()),
+            ("kept", STATIC, kept),
+            ("widened", STATIC, tuple(map(self._widened, self._args))),
+            # The widest array sets the type of a kernel's Python floats.
+            ("width", NUMBER, self._constant(np.zeros((), self.real)) if is_wider else None),
+            *self._ends,
+            self._y0,
+            ("t_eval", Annotation(Role.TABLE), times),
+            ("y", Annotation(Role.ROW), row),
+            ("max_steps", NUMBER, NO_STEP_LIMIT if max_steps is None else max_steps),
+            *settings,
+            *self._args,
+        ]
+
     def _origins(self, given: Mapping[str, Origin]) -> dict[str, Origin]:
         """Of the numbers that may change with no change to the precision or to a check."""
         is_single, origins = self._result == FLOAT32, dict(given)
@@ -187,6 +228,9 @@ class Ensemble:
             origins[name] = origin
         return origins
 
+    def _given(self, value: Any, name: str) -> Given:
+        return given(value if self._xp is None else self._xp.stand_in(value), name)
+
     def _bind(self, inputs: Sequence[Input]) -> None:
         arrays, tables, layouts = [], [], []
         self._views: dict[str, View] = {}
@@ -194,7 +238,7 @@ class Ensemble:
         for name, annotation, value in inputs:
             if annotation.role in (Role.STATIC, Role.RNG) or value is None:
                 continue
-            array = given(value, name)
+            array = self._given(value, name)
             if annotation.role not in PER_SAMPLE:
                 tables.append(array)
                 continue
@@ -208,6 +252,8 @@ class Ensemble:
                 self._widths[name] = view.dtype.itemsize // (1 + (view.dtype.kind == "c"))
         self._result = FLOAT32 if 0 < max(self._widths.values(), default=0) <= 4 else FLOAT64
         self._shape = batch.batch_shape(layouts, self._options.n)
+        if self._xp is not None:
+            return
         # The workers' device need not exist here.
         device = self._options.target if self._options.executor is None else None
         self._submission = submission_for(arrays, tables, device, self._options.stream)
@@ -229,6 +275,8 @@ class Ensemble:
 
     def _constant(self, array: np.ndarray[Any, Any]) -> Any:
         """An array of the solver's own. A graph or a warm call needs it on the device."""
+        if self._xp is not None:
+            return array
         submission, transcript = self._submission, this_thread.transcript
         is_kept = transcript and submission.home is submission.device and not self._options.executor
         if not (is_kept or this_thread.recorder):
@@ -309,7 +357,7 @@ def _checked_times(t_eval: Any) -> np.ndarray[Any, Any]:
     view = given(t_eval, "t_eval").view
     times = view.as_numpy() if isinstance(t_eval, _PLAIN) else asarray(t_eval).numpy()
     if times.ndim != 1 or category(times.dtype) not in "iuf" or not np.isfinite(times).all():
-        raise ArgumentValueError("t_eval is one list of finite times, which all samples share.")
+        raise ArgumentValueError(_TIMES)
     times = times.astype(float)
     gaps = np.diff(times)
     if not ((gaps >= 0).all() or (gaps <= 0).all()):
@@ -369,12 +417,14 @@ def _solver(
     def solve(
         problem: Any,
         setup: Setup,
-        repeats_state: bool,
+        kept: str,
         widened: Any,
         width: Any,
         t0: Any,
         t1: Any,
         y0: Any,
+        times: Any,
+        row: Any,
         *rest: Any,
     ) -> Any:
         own = len(rest) - len(widened)
@@ -382,10 +432,13 @@ def _solver(
             x if wide is None else x.astype(wide)
             for x, wide in zip(rest[own:], widened, strict=True)
         ]
-        start = setup.real(t0), setup.real(t1), y0.astype(setup.state)
-        t, y, status, *others = integrate(problem, setup, *start, *rest[:own], *args)
+        start = integrate, problem, setup, t0, t1, y0, times
+        if kept == _AS_RESULT:
+            t, y, status, *others = solved_with_states(*start, *rest[:own], *args)
+        else:
+            t, y, status, *others = solved(*start, row, *rest[:own], *args)
         results = t, y, OrIfFailed(status, _FAILED), status >= 0, *others
-        return (*results, y) if repeats_state else results
+        return (*results, y) if kept == _END else results
 
     kind = inspect.Parameter.POSITIONAL_ONLY
     declared = [inspect.Parameter(name, kind, annotation=each) for name, each in parameters]

@@ -22,6 +22,7 @@ from shoal.ode._precision import Accuracy, least_rtol
 from shoal.ode._solution import Solution
 from shoal.ode._stepping import Problem, integrate
 
+NO_FIXED_STEP = "RK4 takes fixed steps. Give their size as max_step."
 _SOLVES = Dispatcher()
 _ENDS = {"t0": Origin((0, 0)), "t1": Origin((0, 1))}
 
@@ -85,24 +86,14 @@ def _planned(
     is_noted: bool,
 ) -> Solution:
     note_read_on_host(rtol, atol, None if callable(jac) else jac)
-    if not isinstance(method, str) or method not in METHODS:
-        advice = ' For a stiff system, use "Rodas".' * (method in ("Radau", "BDF", "LSODA"))
-        raise ArgumentValueError(
-            f"There is no method {method!r}.{advice or suggestion(str(method), METHODS)} The "
-            f"methods are {', '.join(METHODS)}."
-        )
-    if options.pop("dense_output", False):
-        raise ArgumentValueError("There is no dense_output. Give the times you need as t_eval.")
-    options.pop("vectorized", None)  # a function that takes columns of states also takes one
-    if jac is not None and method != "Rodas":
-        raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
+    require_method(method, jac, options)
     max_step = positive(max_step, "max_step")
     first_step = None if first_step is None else positive(first_step, "first_step")
     if method == "RK4" and (first_step := min(first_step or math.inf, max_step)) == math.inf:
-        raise ArgumentValueError("RK4 takes fixed steps. Give their size as max_step.")
+        raise ArgumentValueError(NO_FIXED_STEP)
     listed = None if events is None else _events(events)
     jac = None if jac is None else _jacobian(jac)
-    f, rtol, atol = checked_function(fun, "fun"), _tolerance(rtol, "rtol"), _tolerance(atol, "atol")
+    f, rtol, atol = checked_function(fun, "fun"), tolerance(rtol, "rtol"), tolerance(atol, "atol")
 
     functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
     longest = first_step if method == "RK4" and first_step else max_step
@@ -125,6 +116,21 @@ def _planned(
     )
 
 
+def require_method(method: Any, jac: Any, options: dict[str, Any]) -> None:
+    """It takes those of SciPy's keywords out of `options` that have no use here."""
+    if not isinstance(method, str) or method not in METHODS:
+        advice = ' For a stiff system, use "Rodas".' * (method in ("Radau", "BDF", "LSODA"))
+        raise ArgumentValueError(
+            f"There is no method {method!r}.{advice or suggestion(str(method), METHODS)} The "
+            f"methods are {', '.join(METHODS)}."
+        )
+    if options.pop("dense_output", False):
+        raise ArgumentValueError("There is no dense_output. Give the times you need as t_eval.")
+    options.pop("vectorized", None)  # a function that takes columns of states also takes one
+    if jac is not None and method != "Rodas":
+        raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
+
+
 def positive(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
         raise ArgumentValueError(f"{name} must be one positive number, not {value!r}.")
@@ -144,7 +150,7 @@ def _jacobian(jac: Any) -> Any:
     return checked_function(jac, "jac")
 
 
-def _tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
+def tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
     warn_of_units(value)
     with contextlib.suppress(ValueError, TypeError, RuntimeError):  # ragged, or being traced
         array = np.asarray(value)
@@ -164,20 +170,18 @@ def _attribute(event: Any, name: str) -> Any:
 
 
 def _events(events: Any) -> tuple[Event, ...]:
-    found = []
-    for event in events if isinstance(events, list | tuple) else [events]:
-        limit, direction = _attribute(event, "terminal") or 0, _attribute(event, "direction")
-        if not isinstance(direction, numbers.Real) or direction != direction:
-            raise ArgumentValueError(f"An event's direction is -1, 0 or 1, not {direction!r}.")
-        if not isinstance(limit, numbers.Real | np.bool_) or limit < 0 or limit % 1:
-            raise ArgumentValueError(
-                f"An event's terminal is True, False or a count, not {limit!r}."
-            )
-        found.append(
-            Event(
-                checked_function(event, "An event"),
-                int(np.sign(float(direction))),
-                int(float(limit)),
-            )
+    return tuple(
+        event_of(
+            checked_function(x, "An event"), _attribute(x, "terminal"), _attribute(x, "direction")
         )
-    return tuple(found)
+        for x in (events if isinstance(events, list | tuple) else [events])
+    )
+
+
+def event_of(function: Any, terminal: Any, direction: Any) -> Event:
+    limit = terminal or 0
+    if not isinstance(direction, numbers.Real) or direction != direction:
+        raise ArgumentValueError(f"An event's direction is -1, 0 or 1, not {direction!r}.")
+    if not isinstance(limit, numbers.Real | np.bool_) or limit < 0 or limit % 1:
+        raise ArgumentValueError(f"An event's terminal is True, False or a count, not {limit!r}.")
+    return Event(function, int(np.sign(float(direction))), int(float(limit)))

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.library.factors import solver
-from shoal._frontend.library.support import blank, repeat
+from shoal._frontend.library.support import (
+    blank,
+    order,
+    repeat,
+    slope_error,
+    stopped,
+    varies,
+    with_slope_of,
+)
+from shoal._gradients.transforms import jacfwd
 from shoal.ode import _dop853_coefficients as dop853
 
 Weights = Sequence[float]
@@ -23,6 +32,9 @@ _DOP853_LAST_TERM = 0.0012 / 100
 class System(NamedTuple):
     """One sample's equations and tolerances. `jacobian` may be None.
 
+    If `f` then `is_smooth`, it is differentiated. If the solve is, `judges_slopes` says whether the
+    errors of the state's tangents count too.
+
     With an `atol` near 0, `floor` is the rounding error of a state that underflows, and `ignored`
     marks the components whose error does not count. Otherwise they are None.
     """
@@ -33,17 +45,35 @@ class System(NamedTuple):
     atol: Any
     epsilon: float
     floor: Any
+    is_smooth: bool
     ignored: Any = None
+    judges_slopes: Any = False
 
     def tolerance(self, size: Any) -> Any:
         """The error that is allowed in each component of a state of this `size`."""
         tolerance = self.atol + self.rtol * size
         return tolerance if self.floor is None else np.maximum(tolerance, self.floor)
 
-    def ignoring(self, components: Any) -> "System":
-        return System(
-            self.f, self.jacobian, self.rtol, self.atol, self.epsilon, self.floor, components
-        )
+    def error(
+        self, estimate: Callable[[Any], Any], y: Any, following: Any, blur: Any = None
+    ) -> Any:
+        """The square of a step's error, from an `estimate` that takes the function for a norm."""
+        size = _size(y, following) if blur is None else _size(y, following) + blur
+        found = estimate(lambda error: self.norm(error, size))
+        if not order():
+            return found
+
+        def norm_of_slopes(error: Any) -> Any:
+            parts = (np.real, np.imag) if np.iscomplexobj(y) else (np.real,)
+            squares = [
+                slope_error(part(error), part(y), part(following), self.atol, self.rtol)
+                for part in parts
+            ]
+            return np.sum(sum(squares)) / len(y)
+
+        # Slopes that overflow must not stop the solve.
+        of_slopes = estimate(norm_of_slopes)
+        return stopped(of_slopes if self.judges_slopes & (found < of_slopes < math.inf) else found)
 
     def norm(self, error: Any, size: Any) -> Any:
         """The square of an error's norm, in the tolerances of a state of this `size`."""
@@ -64,7 +94,8 @@ class TimeStep(NamedTuple):
 
     def time_at(self, theta: Any) -> Any:
         """The time at a fraction of the step. At 1 it is the target, which `t + h` may pass."""
-        return self.target if theta == 1 else self.t + theta * self.h
+        time = self.target if theta == 1 else self.t + theta * self.h
+        return with_slope_of(time, self.t + theta * self.h) if order() and varies(theta) else time
 
 
 class Trial(NamedTuple):
@@ -117,7 +148,7 @@ class RungeKutta:
     dense: Sequence[Weights]
     error_order: int
     dense_evaluations: int = 0
-    outruns_solution = False
+    outruns_solution = is_implicit = False
 
     def evaluations(self, system: System, y: Any) -> int:
         return len(self.stages)
@@ -132,7 +163,7 @@ class RungeKutta:
     def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
         if not self.errors:
             return 0.0
-        return system.norm(h * combine(self.errors, stages), _size(y, following))
+        return system.error(lambda norm: norm(h * combine(self.errors, stages)), y, following)
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The dense output, of the same order as the solution whose error the step measures.
@@ -154,10 +185,13 @@ class Dop853(RungeKutta):
     """Dormand and Prince's method of order 8, with its own error estimate and dense output."""
 
     def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
-        size = _size(y, following)
-        fifth = system.norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages), size)
-        third = system.norm(h * combine(dop853.THIRD_ORDER_ERROR, stages), size)
-        return fifth * (fifth / (fifth + 0.01 * third)) if fifth > 0 and third < math.inf else fifth
+        def estimate(norm: Any) -> Any:
+            fifth = norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages))
+            third = norm(h * combine(dop853.THIRD_ORDER_ERROR, stages))
+            is_scaled = fifth > 0 and third < math.inf
+            return fifth * (fifth / (fifth + 0.01 * third)) if is_scaled else fifth
+
+        return system.error(estimate, y, following)
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         stages, h = list(trial.stages), step.h
@@ -166,7 +200,7 @@ class Dop853(RungeKutta):
         rise = trial.y - y
         terms = [rise, h * stages[0] - rise, 2 * rise - h * (trial.slope + stages[0])]
         terms += [(_HEADROOM * h) * term for term in _shrunken_terms(dop853.DENSE, stages)]
-        error = system.norm(terms[-1] * _DOP853_LAST_TERM, _size(y, trial.y))
+        error = system.error(lambda norm: norm(terms[-1] * _DOP853_LAST_TERM), y, trial.y)
         # An interpolant that passes does not affect the next step's size, which is then SciPy's.
         return Interpolant(_alternating(y, terms), 0.0 if error < 1 else error)
 
@@ -222,19 +256,19 @@ _RODAS_PROBES, _RODAS_ALLOWANCE = (0.27, 0.71), 2
 class Rodas:
     """A Rosenbrock method for stiff equations, which solves with one Jacobian for each step."""
 
-    errors = True
+    errors = is_implicit = True
     error_order = 3
     dense_evaluations = len(_RODAS_PROBES)
     # A stiff component is right at the end of a step of any length, whatever it does in between.
     outruns_solution = True
 
     def evaluations(self, system: System, y: Any) -> int:
-        return 7 + (len(_real_parts(y)) if system.jacobian is None else 0)
+        return 7 + (len(_real_parts(y)) if system.jacobian is None and not system.is_smooth else 0)
 
     def attempt(self, system: System, step: TimeStep, y: Any, slope: Any) -> Trial:
         t, h = step.t, step.h
         solve = _implicit_solver(system, t, y, slope, h)
-        later = step.time_at(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h)))))
+        later = step.time_at(stopped(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h))))))
         drift = (system.f(later, y) - slope) * (h / (later - t))
         stages = [solve(slope + _RODAS_TIME_WEIGHTS[0] * drift)]
         rows = zip(
@@ -245,7 +279,7 @@ class Rodas:
             side = system.f(step.time_at(node), point) + combine(coupling, stages) * (1 / h)
             stages.append(solve(side + time_weight * drift if time_weight else side))
         following = point + stages[-1]
-        error = system.norm(stages[-1], _size(y, following))
+        error = system.error(lambda norm: norm(stages[-1]), y, following)
         return Trial(following, system.f(step.target, following), error, stages, solve)
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
@@ -255,12 +289,12 @@ class Rodas:
         # No step is short enough to remove what the rounding of time does to f. A share
         # of the rise beyond 1% would hide a jump.
         blur = min(system.epsilon * abs(step.t / step.h), 0.01) * np.abs(rise) / system.rtol
-        size = _size(y, trial.y) + blur
         for theta in _RODAS_PROBES:
             slope = (rise + (1 - 2 * theta) * bend + theta * (2 - 3 * theta) * twist) * (1 / step.h)
             defect = system.f(step.time_at(theta), at(theta)) - slope
-            errors.append(system.norm(trial.solve(defect), size))
-        return Interpolant(at, sum(errors) / (len(errors) * _RODAS_ALLOWANCE**2))
+            errors.append(trial.solve(defect))
+        error = system.error(lambda norm: sum([norm(each) for each in errors]), y, trial.y, blur)
+        return Interpolant(at, error / (len(errors) * _RODAS_ALLOWANCE**2))
 
 
 def _implicit_solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> Callable[[Any], Any]:
@@ -268,11 +302,19 @@ def _implicit_solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> Call
         # A zero pivot fails no sample: the step is then not finite, and shrinks.
         return solver(np.eye(len(jacobian)) / (_GAMMA * h) - jacobian, lambda pivot: None)
 
+    def jacobian_of(f: Callable[[Any], Any], parts: Callable[[Any], Any]) -> Any:
+        if system.is_smooth:
+            # As that of sqrt(y) at 0, an infinite slope would allow no step at all.
+            exact = jacfwd(f)(parts(y))
+            return np.where(np.isfinite(exact), exact, 0)
+        shifts = stopped(_shifts(system, y, slope, h))
+        shifts = np.tile(shifts, 2) if np.iscomplexobj(y) else shifts
+        return _differences(f, parts(y), parts(slope), shifts)
+
     if system.jacobian is not None:
         return solver_for(system.jacobian(t, y))
-    shifts = _shifts(system, y, slope, h)
     if not np.iscomplexobj(y):
-        return solver_for(_differences(lambda v: system.f(t, v), y, slope, shifts))
+        return solver_for(jacobian_of(lambda v: system.f(t, v), lambda v: v))
 
     # A function such as abs(y) has no complex derivative, so the parts are taken separately.
     def joined(v: Any) -> Any:
@@ -281,7 +323,7 @@ def _implicit_solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> Call
     def f(v: Any) -> Any:
         return _real_parts(system.f(t, joined(v)))
 
-    solve = solver_for(_differences(f, _real_parts(y), _real_parts(slope), np.tile(shifts, 2)))
+    solve = solver_for(jacobian_of(f, _real_parts))
     return lambda side: joined(solve(_real_parts(side)))
 
 

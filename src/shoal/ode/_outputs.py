@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import CompileError
-from shoal._frontend.library.support import put
+from shoal._frontend.library.support import order, put, stopped, with_slope_of
 from shoal._frontend.registry import implements
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal._gradients.transforms import jvp
 from shoal.ode._methods import TimeStep
 
 
@@ -83,6 +84,7 @@ class Saver:
     """
 
     def __init__(self, setup: Setup, times: Any, saved: Any, start: Any, end: Any) -> None:
+        start, end = stopped((start, end))
         self._direction = direction = 1.0 if end >= start else -1.0
         self._setup, self._times, self._saved, self._span = setup, times, saved, (start, end)
         is_forward = direction * (times[-1] - times[0]) >= 0
@@ -92,10 +94,10 @@ class Saver:
             self._advance()
 
     def is_due(self, t: Any) -> Any:
-        return self._direction * (self.next - t) <= 0
+        return stopped(self._direction * (self.next - t) <= 0)
 
     def is_before(self, t: Any) -> Any:
-        return self._direction * (self.next - t) < 0
+        return stopped(self._direction * (self.next - t) < 0)
 
     def save(self, y: Any) -> None:
         for i in range(len(y)):
@@ -130,13 +132,13 @@ class Watcher:
 
     def __init__(self, event: Event, args: tuple[Any, ...], t: Any, y: Any) -> None:
         self._event, self._args = event, args
-        self._before = self._value = self._evaluate(t, y)
+        self._before = self._value = stopped(self._evaluate(t, y))
         self._crossings, self._crosses, self._is_first, self.is_terminal = 0, False, False, False
-        self.t, self.y = t * math.nan, y * math.nan
+        self.t, self.y = stopped((t * math.nan, y * math.nan))
 
     def look_at(self, t: Any, y: Any) -> Any:
         """Whether a step that ends here holds a crossing that must be located."""
-        before, now, event = self._before, self._evaluate(t, y), self._event
+        before, now, event = self._before, stopped(self._evaluate(t, y)), self._event
         rises, falls = (before <= 0) & (now >= 0), (before >= 0) & (now <= 0)
         crosses = rises if event.direction > 0 else falls if event.direction < 0 else rises | falls
         # A zero at the end of one step is not another crossing at the start of the next.
@@ -172,7 +174,19 @@ class Watcher:
                 low, at_low, at_high, side = theta, value, at_high * (0.5 if side < 0 else 1), -1
             else:
                 high, at_high, at_low, side = theta, value, at_low * (0.5 if side > 0 else 1), 1
-        return low if at_low == 0 else high
+        theta = stopped(low if at_low == 0 else high)
+        return self._with_slopes(theta, step, state_at) if order() and is_sought else theta
+
+    def _with_slopes(self, root: Any, step: TimeStep, state_at: Any) -> Any:
+        """A crossing moves so that the event stays 0. Each step of Newton's gains one order."""
+
+        def along(theta: Any) -> Any:
+            return self._evaluate(step.time_at(theta), state_at(theta))
+
+        rate = stopped(jvp(along, (root,), (1.0,))[1])
+        for _ in tuple(range(order())):
+            root = with_slope_of(root, root - along(root) / rate)
+        return root
 
     def keep(self, theta: Any, reached: Any, step: TimeStep, state_at: Any) -> None:
         if self._is_first and theta <= reached:
@@ -187,7 +201,16 @@ class Outputs:
     """The record of a sample's steps: its states at `t_eval`, and the crossings of events."""
 
     def __init__(
-        self, setup: Setup, events: Any, args: Any, times: Any, saved: Any, t: Any, end: Any, y: Any
+        self,
+        setup: Setup,
+        events: Any,
+        args: Any,
+        times: Any,
+        saved: Any,
+        t: Any,
+        end: Any,
+        y: Any,
+        slope: Any,
     ) -> None:
         self._epsilon = float(np.finfo(setup.real).eps)
         self._saver = saver = None if times is None else Saver(setup, times, saved, t, end)
@@ -195,7 +218,7 @@ class Outputs:
             setup.swept, args, lambda: [Watcher(event, args, t, y) for event in events]
         )
         while saver is not None and saver.is_due(t):
-            saver.save(y)
+            saver.save(with_slope_of(y, y + (saver.next - t) * slope) if order() else y)
 
     def look_at(self, t: Any, y: Any, events_need_all: bool) -> tuple[Any, Any]:
         """Whether a step that ends here must be recorded, and its interpolant be accurate."""
@@ -220,7 +243,7 @@ class Outputs:
             t, y = step.time_at(reached), state_at(reached)
         while saver is not None and saver.is_due(t):
             between = state_at((saver.next - step.t) / step.h)
-            saver.save(y if saver.next == t else between)
+            saver.save(with_slope_of(y if saver.next == t else between, between))
         return reached <= 1, t, y
 
     def advance(self) -> None:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import ArgumentValueError
+from shoal._frontend.library.support import stopped
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
+from shoal._runtime.bridges import is_transformed
 from shoal._runtime.transcript import Origin
 from shoal.ode._ensemble import Ensemble, Input, checked_function
 from shoal.ode._ivp import positive
@@ -20,13 +22,13 @@ from shoal.ode._precision import Accuracy
 from shoal.ode._solution import Solution, Status
 
 # There are no tolerances, but float32 must resolve the times as it would for solve_ivp's.
-_ACCURACY = Accuracy(rtol=1e-3, atol=math.inf, max_step=math.inf)
+ACCURACY = Accuracy(rtol=1e-3, atol=math.inf, max_step=math.inf)
 # The roundings of so many steps in float32 come to 0.01% at worst.
 _MOST_PLAIN_STEPS = 2000
 _SOLVES = Dispatcher()
 
 
-class _Problem(NamedTuple):
+class NoisyProblem(NamedTuple):
     """What is fixed at compile time."""
 
     drift: Callable[..., Any]
@@ -85,12 +87,12 @@ def _planned(
     options: dict[str, Any],
     is_noted: bool,
 ) -> Solution:
-    if method not in ("Euler", "Milstein"):
-        raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
-    seed = seed if isinstance(seed, RandomState) else checked_seed(seed, "The seed")
+    require_method(method)
+    if not (isinstance(seed, RandomState) or is_transformed(seed)):
+        seed = checked_seed(seed, "The seed")
     functions = checked_function(drift, "drift"), checked_function(diffusion, "diffusion")
     ensemble = Ensemble(
-        functions, t_span, y0, t_eval, args, _ACCURACY, {**options, "stream": stream}, is_noted
+        functions, t_span, y0, t_eval, args, ACCURACY, {**options, "stream": stream}, is_noted, seed
     )
     if ensemble.is_complex:
         raise ArgumentValueError("solve_sde needs a real y0. Split it into its two parts.")
@@ -100,15 +102,23 @@ def _planned(
         ensemble.setting("dt", positive(dt, "dt")),
         ("seed", Annotation(Role.RNG), seed),
     ]
-    is_compensated = (
-        ensemble.real == np.float32 and not 0 < ensemble.length <= _MOST_PLAIN_STEPS * dt
-    )
-    problem = _Problem(*functions, method == "Milstein", bool(is_compensated))
-    return ensemble.solve(_integrate, problem, settings, None, {"seed": Origin((2,))})
+    problem = noisy_problem(*functions, method, ensemble.real, ensemble.length / dt)
+    return ensemble.solve(integrate_noisy, problem, settings, None, {"seed": Origin((2,))})
 
 
-def _integrate(
-    problem: _Problem,
+def require_method(method: Any) -> None:
+    if method not in ("Euler", "Milstein"):
+        raise ArgumentValueError(f'method must be "Euler" or "Milstein", not {method!r}.')
+
+
+def noisy_problem(drift: Any, diffusion: Any, method: str, real: Any, steps: float) -> NoisyProblem:
+    """`steps` is 0 if their number is not known."""
+    is_compensated = real == np.float32 and not 0 < steps <= _MOST_PLAIN_STEPS
+    return NoisyProblem(drift, diffusion, method == "Milstein", bool(is_compensated))
+
+
+def integrate_noisy(
+    problem: NoisyProblem,
     setup: Setup,
     t: Any,
     end: Any,
@@ -126,23 +136,23 @@ def _integrate(
     saver = None if times is None else Saver(setup, times, saved, t, end)
     # The rounding of the times must not add a step.
     steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
-    is_finite, lost = setup.holds(y), np.zeros_like(y)
+    is_finite, lost = stopped(setup.holds(y)), np.zeros_like(y)
     while True:
         while saver is not None and saver.is_due(t):
             saver.save(y)
         if not is_finite or t == end or steps == max_steps:
             break
         start, stop = t, saver.next if saver is not None and saver.is_due(end) else end
-        count = max(1, math.ceil((stop - start - min(slack, (stop - start) / 16)) / dt))
+        count = max(1, math.ceil(stopped((stop - start - min(slack, (stop - start) / 16)) / dt)))
         h, taken = (stop - start) / count, 0
         while is_finite and taken < count and steps + taken < max_steps:
             rise = _rise(problem, setup, start + taken * h, y, h, rng, args)
             if problem.is_compensated:
                 # Kahan's sum, or else the drift of a short step would be rounded away.
                 rise += lost
-                lost = rise - ((y + rise) - y)
+                lost = stopped(rise - ((y + rise) - y))
             following = y + rise
-            if is_finite := setup.holds(following):
+            if is_finite := stopped(setup.holds(following)):
                 y, taken = following, taken + 1
         t, steps = stop if taken == count else start + taken * h, steps + taken
     status = (
@@ -151,7 +161,7 @@ def _integrate(
     return t, y, np.int8(status), steps, steps
 
 
-def _rise(problem: _Problem, setup: Setup, t: Any, y: Any, h: Any, rng: Any, args: Any) -> Any:
+def _rise(problem: NoisyProblem, setup: Setup, t: Any, y: Any, h: Any, rng: Any, args: Any) -> Any:
     """What one step adds to the state."""
 
     def spread_at(point: Any) -> Any:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.derivatives.smoothness import is_smooth
+from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._methods import System, TimeStep
 from shoal.ode._outputs import Event, Outputs, Setup, called, checked
@@ -44,24 +46,27 @@ def integrate(
     *args: Any,
 ) -> Any:
     method, start, tiny = problem.method, t, float(np.finfo(setup.real).tiny)
-    system = _system(problem, setup, y, rtol, atol, end - t, args)
-    direction = 1.0 if end >= t else -1.0
+    system = _system(problem, setup, t, y, stopped(rtol), stopped(atol), stopped(end - t), args)
+    direction = 1.0 if stopped(end >= t) else -1.0
     slope, evaluations = watching_reductions(setup.swept, args, lambda: system.f(t, y)), 1
-    size = first_step
+    size, max_step = stopped((first_step, max_step))
     if not method.errors:
         count = np.ceil(abs(end - t) / min(size, max_step) * (1 - 8 * system.epsilon))
         size = abs(end - t) / count if count < math.inf else min(size, max_step)
     elif first_step is None:
-        size, evaluations = _first_step(system, method.error_order, t, end, y, slope), 2
+        size, evaluations = stopped(_first_step(system, method.error_order, t, end, y, slope)), 2
 
-    outputs = Outputs(setup, problem.events, args, times, saved, t, end, y)
-    is_sound = setup.holds(y) & _is_finite(slope) & math.isfinite(t) & (end == end)
+    outputs = Outputs(setup, problem.events, args, times, saved, t, end, y, slope)
+    is_sound = stopped(setup.holds(y) & _is_finite(slope) & math.isfinite(t) & (end == end))
     status: Any = Status.NOT_FINITE if not is_sound else Status.FINISHED if t == end else _RUNNING
     status = np.int8(status if max_steps or status != _RUNNING else Status.MAX_STEPS)
+    if order() and t == end:  # no step is taken, but a longer span would have one
+        t, y = with_slope_of((t, y), (end, y + (end - t) * slope))
     steps = attempts = 0
     was_rejected, last_zero = False, np.full(len(y), math.inf)
     while status == _RUNNING:
-        least = 10 * system.epsilon * abs(t) + tiny
+        # The steps' sizes have no slopes, but for that of the one which reaches the end.
+        least = stopped(10 * system.epsilon * abs(t) + tiny)
         is_least = size <= least
         if method.errors:
             target = t + direction * min(max(size, least), max_step)
@@ -70,14 +75,15 @@ def integrate(
             target = end if steps + 1 == count else target
         target = end if direction * (target - end) > 0 else target
         step = TimeStep(t, target, target - t)
-        judge = system
+        judge = system._replace(judges_slopes=not is_least) if order() else system
         if problem.is_relative:
             # A component that leaves 0 has a large relative error in even the smallest step.
             last_zero = np.where(y == 0, t, last_zero)
-            judge = system.ignoring(is_least & (np.abs(t - last_zero) <= 1000 * least))
+            judge = judge._replace(ignored=is_least & (np.abs(t - last_zero) <= 1000 * least))
         trial = method.attempt(judge, step, y, slope)
         attempts += 1
         is_finite = setup.holds(trial.y) & _is_finite(trial.slope) & (trial.error == trial.error)
+        is_finite = stopped(is_finite)
         error = trial.error if is_finite else math.inf
 
         if is_accepted := is_finite & (trial.error < 1) & (step.h != 0):
@@ -104,7 +110,7 @@ def integrate(
         del trial  # or the loop is traced again, only to find that it cannot carry `trial`
         if method.errors:
             factor = _factor(error, method.error_order)
-            size = abs(step.h) * (min(factor, 1.0) if was_rejected else factor)
+            size = stopped(abs(step.h)) * (min(factor, 1.0) if was_rejected else factor)
         was_rejected = not is_accepted
 
         if was_rejected and (not method.errors or is_least | (not size < math.inf) | (step.h == 0)):
@@ -119,7 +125,14 @@ def integrate(
 
 
 def _system(
-    problem: Problem, setup: Setup, like: Any, rtol: Any, atol: Any, span: Any, args: Any
+    problem: Problem,
+    setup: Setup,
+    start: Any,
+    like: Any,
+    rtol: Any,
+    atol: Any,
+    span: Any,
+    args: Any,
 ) -> System:
     def f(t: Any, y: Any) -> Any:
         return checked(called(problem.f, t, y.copy(), *args), like, "fun")
@@ -136,7 +149,9 @@ def _system(
     if problem.is_relative:
         # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
-    return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor)
+    needs_one = problem.method.is_implicit and problem.jacobian is None
+    has_slopes = needs_one and is_smooth(lambda y: f(start, y), like)
+    return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor, has_slopes)
 
 
 def _is_finite(v: Any) -> Any:

@@ -79,7 +79,6 @@ class Torch(Addressable):
         return bool(
             (array.requires_grad and torch.is_grad_enabled())
             or torch._C._are_functorch_transforms_active()
-            or torch._C._functorch.is_legacy_batchedtensor(array)
             or self._has_tangent(array)
             or self.is_abstract(array)
         )
