@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import FALSE, TRUE, Carried, Loop, Value, const, loops, values
+from shoal._ir.nodes import FALSE, TRUE, Block, Carried, Loop, Value, const, loops, values
 from shoal._ir.ops import COMPARISONS, OF_SHARED_FLOAT
 from shoal._ir.program import Function
 from shoal._ir.types import F32, F64
@@ -27,7 +27,7 @@ class _Time(NamedTuple):
 
 def rebase_clocks(function: Function) -> Function:
     has_any = any(map(is_shared, values(function.body)))
-    return _Rebase(function).function(function) if has_any else function
+    return RebaseClocks(function.body).function(function) if has_any else function
 
 
 def is_shared(value: Value) -> bool:
@@ -69,12 +69,12 @@ def _ticks(c: Carried, owners: Mapping[Value, Carried]) -> set[Value]:
     return ticks
 
 
-class _Rebase(Rewriter):
+class RebaseClocks(Rewriter):
     """The rewriter that gives each clock a second variable, the time since its start."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, body: Block) -> None:
         super().__init__()
-        self._owners = {c.result: c for loop in loops(function.body) for c in loop.carried}
+        self._owners = {c.result: c for loop in loops(body) for c in loop.carried}
         self._times: dict[Value, _Time] = {}
         self._ticks: set[Value] = set()
 

@@ -7,7 +7,7 @@ clock must also be able to equal `t0 + n * dt`, so that end is worked out in flo
 from collections import defaultdict
 from typing import NamedTuple
 
-from shoal._ir.nodes import FALSE, Carried, Loop, Value, loops, values
+from shoal._ir.nodes import FALSE, Block, Carried, Loop, Value, loops, values
 from shoal._ir.ops import COMPARISONS
 from shoal._ir.program import Function
 from shoal._ir.types import F32
@@ -27,7 +27,7 @@ class _Setting(NamedTuple):
 
 def compare_set_clocks(function: Function) -> Function:
     has_any = any(map(is_shared, values(function.body)))
-    return _Compare(function).function(function) if has_any else function
+    return CompareSetClocks(function.body).function(function) if has_any else function
 
 
 def _shared_terms(value: Value, depth: int = _DEPTH) -> set[Value] | None:
@@ -47,6 +47,11 @@ def _is_exact(value: Value) -> bool:
     return is_shared(value) or (value.op == "const" and not value.attr % 1 > 0)
 
 
+def _is_argument(wide: Value) -> bool:
+    """Whether a float64 is one of the kernel's, which a derivative may have renamed."""
+    return wide.op == "input" or (wide.op in ("seed", "stopped") and _is_argument(wide.args[0]))
+
+
 def _is_counted(value: Value) -> bool:
     factors = value.args if value.op in ("mul", "div") else (value,)
     return any(not is_fixed(each) and _shared_terms(each) is not None for each in factors)
@@ -54,7 +59,7 @@ def _is_counted(value: Value) -> bool:
 
 def _as_setting(value: Value) -> _Setting | None:
     for start, since in (value.args, value.args[::-1]) if value.op == "add" else ():
-        if is_shared(start) and start.args[0].op == "input" and _is_counted(since):
+        if is_shared(start) and _is_argument(start.args[0]) and _is_counted(since):
             return _Setting(start.args[0], since)
     return None
 
@@ -76,17 +81,17 @@ def _last_set(c: Carried) -> Value:
     return value
 
 
-class _Compare(Rewriter):
+class CompareSetClocks(Rewriter):
     """The rewriter of comparisons and differences between such a clock and a shared float."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, body: Block) -> None:
         super().__init__()
-        carried = (c for loop in loops(function.body) for c in loop.carried)
+        carried = (c for loop in loops(body) for c in loop.carried)
         self._owners = {value: c for c in carried for value in (c.inside, c.result)}
         # The starts that a variable or a select is measured from, and its time since each.
         self._starts: dict[Value, dict[Value, None]] = defaultdict(dict)
         self._since: dict[tuple[Value, Value], Value] = {}
-        pairs = dict.fromkeys(filter(None, map(_against_fixed, values(function.body))))
+        pairs = dict.fromkeys(filter(None, map(_against_fixed, values(body))))
         self._clocks = {pair: self._follow(*pair) for pair in pairs}
 
     def _follow(self, clock: Value, fixed: Value) -> _Setting | None:
@@ -108,7 +113,7 @@ class _Compare(Rewriter):
         if not found and has_shared:  # as when the loop was unrolled
             wide = wide_of(fixed)
             terms = wide.args if wide.op == "add" else (wide,)
-            found = next((_Setting(term) for term in terms if term.op == "input"), None)
+            found = next((_Setting(term) for term in terms if _is_argument(term)), None)
         if not (found and joins):
             return None
         for value in joins:

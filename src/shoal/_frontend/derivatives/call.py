@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from shoal._errors import warn_of_accuracy
@@ -18,6 +19,9 @@ from shoal._passes.derivatives.dependence import NoSlopeError
 from shoal._passes.derivatives.jumps import only_compared
 from shoal._passes.derivatives.memories import Memories, Memory, Row, written
 from shoal._passes.derivatives.regions import Region
+
+# The trace in which a call is running. Its `levels` do not tell, since a rule runs outside its own.
+_running: ContextVar[Tracer | None] = ContextVar("running", default=None)
 
 
 class Call:
@@ -34,6 +38,8 @@ class Call:
         self.arguments: list[Any] = [None] * len(args)
         self.operands: dict[int, Param] = {}  # arguments that are differentiated where they lie
         self.outputs: list[Leaf] = []
+        self.aux: Any = None
+        self._floats: list[Leaf] = []  # the outputs that were no integers
         self._sources: dict[Leaf, Any] = {}
 
     def vary(self, at: int, wanted: Callable[..., bool], *others: Any) -> None:
@@ -47,12 +53,7 @@ class Call:
             self._sources[leaf] = x
             return leaf
 
-        given = self._args[at]
-        self.arguments[at] = mapped(t, leaf_for, given, *others)
-        if self.inputs[at]:
-            self._args[at] = mapped(
-                t, lambda x, leaf: leaf.value if leaf else x, given, self.arguments[at]
-            )
+        self.arguments[at] = mapped(t, leaf_for, self._args[at], *others)
 
     def vary_in_place(self, at: int) -> None:
         self.operands[at] = Param("pointer", self._args[at].buffer.operand)
@@ -61,32 +62,24 @@ class Call:
         t, level, mark = self.t, tick(), self.t.b.mark()
         first_local, guard, outer = next(t.local_numbers), t.b.guard, t.levels
         before = {leaf: _contents(leaf.value) for leaf in self._sources}
-        t.levels = (*outer, level)
+        t.levels, token = (*outer, level), _running.set(t)
         try:
-            result = t.call(self.function, *self._args, **kwargs)
+            result = t.call(self.function, *map(self._argument, range(len(self._args))), **kwargs)
             if has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 t.refuse("With has_aux=True, the function must return a pair (result, aux).")
             result, self.aux = result if has_aux else (result, None)
             self.result = mapped(t, self._output, result)
         finally:
             t.levels = outer
-        self.value = mapped(
-            t, lambda x, leaf: leaf.value if is_inexact(t, x) else x, result, self.result
-        )
-        self._floats: list[Leaf] = []
-        mapped(
-            t, lambda x, leaf: self._floats.extend([leaf] * is_inexact(t, x)), result, self.result
-        )
+            _running.reset(token)
+        self.value = mapped(t, self._value, result, self.result)
         self.region = Region(t.b.cut(mark), guard, level, first_local)
         changed = written(self.region.nodes)
         self._changed = [
             leaf
             for leaf, source in self._sources.items()
             if isinstance(source, Array | Table)
-            and (
-                getattr(getattr(leaf.value, "buffer", None), "local", None) in changed
-                or _contents(leaf.value) is not before[leaf]
-            )
+            and (_local_of(leaf.value) in changed or _contents(leaf.value) is not before[leaf])
         ]
 
     def finish(self) -> None:
@@ -113,7 +106,9 @@ class Call:
     def warn_of_jumps(
         self, names: Sequence[str] = (), results: Sequence[Leaf] | None = None
     ) -> None:
-        region, results = self.region, self._floats or self.outputs if results is None else results
+        region = self.region
+        if results is None:
+            results = self._floats or self.outputs
         arguments = [[node for leaf in leaves for node in leaf.nodes] for leaves in self.inputs]
         for at, operand in self.operands.items():
             arguments[at].append(operand)
@@ -139,11 +134,34 @@ class Call:
     def snapshots(self, of_all: bool = False) -> dict[Memory, Local]:
         return self.region.snapshots(self.memories, of_all)
 
+    def _argument(self, at: int) -> Any:
+        t, given = self.t, self._args[at]
+        if not self.inputs[at]:
+            return given
+        return mapped(
+            t, lambda x, leaf: leaf.as_argument(t) if leaf else x, given, self.arguments[at]
+        )
+
+    def _value(self, x: Any, leaf: Leaf) -> Any:
+        if not is_inexact(self.t, x):
+            return x
+        self._floats.append(leaf)
+        return leaf.value
+
     def _output(self, x: Any) -> Leaf | None:
         if not isinstance(x, NUMERIC):
             return None
         self.outputs.append(Leaf.of_result(self.t, x))
         return self.outputs[-1]
+
+
+def is_differentiated(t: Tracer) -> bool:
+    """Whether a derivative is going to be taken of what is traced now."""
+    return _running.get() is t
+
+
+def _local_of(value: Any) -> Local | None:
+    return getattr(value.buffer, "local", None) if isinstance(value, Table) else None
 
 
 def _contents(value: Any) -> Any:

@@ -16,10 +16,11 @@ from shoal._frontend.values import Table
 from shoal._frontend.views import boxed
 from shoal._ir.liveness import most_live_words
 from shoal._ir.nodes import TRUE, LoopKind, Value, const
-from shoal._ir.types import BOOL, I64
+from shoal._ir.program import Local
+from shoal._ir.types import BOOL, I64, Type
 from shoal._passes.derivatives.forward import Tangents, push_forward
 from shoal._passes.derivatives.marks import has_op
-from shoal._passes.derivatives.memories import ZERO, counting
+from shoal._passes.derivatives.memories import ZERO, Memories, counting
 from shoal._passes.derivatives.regions import Replay, has_loops
 from shoal._passes.order import depth_first
 from shoal._passes.simplify import prune
@@ -65,7 +66,7 @@ def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
     if for_gpu == count and keeps_value:
         push_forward(call.memories, region, tangents := _units(call, ZERO, count), call.roots)
         return {leaf: _stacked(call, leaf, tangents, count) for leaf in call.outputs}
-    room = max(-(-count // each) * each for each in (for_cpu, for_gpu))
+    room = max(math.ceil(count / each) * each for each in (for_cpu, for_gpu))
     found = {x: making.stored(t, (*x.fixed_shape(t), room), x.kind.dtype) for x in call.outputs}
     snapshots, leads = call.snapshots(), call.may_lead() and not gives_value
 
@@ -80,17 +81,18 @@ def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
         if width == count:
             return fill(ZERO, width)
         kind = LoopKind.REPEATED if has_loops(region.nodes) else LoopKind.INTERNAL
-        with counting(b, const(I64, -(-count // width)), kind) as group:
+        with counting(b, const(I64, math.ceil(count / width)), kind) as group:
             return fill(b.emit("mul", group, const(I64, width)), width)
 
     if not leads:
         region.put_back(b)
-    is_gpu = TRUE if for_cpu == for_gpu else b.emit("on_gpu", type=BOOL)
-    for holds, width in ((is_gpu, for_gpu), (b.negation(is_gpu), for_cpu))[
-        : 1 + (is_gpu is not TRUE)
-    ]:
-        with b.under(b.both(b.guard, holds)):
-            fill_all(width)
+    if for_cpu == for_gpu:
+        fill_all(for_cpu)
+    else:
+        is_gpu = b.emit("on_gpu", type=BOOL)
+        for holds, width in ((is_gpu, for_gpu), (b.negation(is_gpu), for_cpu)):
+            with b.under(b.both(b.guard, holds)):
+                fill_all(width)
     if leads:
         region.relieved().put_back(b)
     return {leaf: t.call(operator.getitem, x, (..., slice(count))) for leaf, x in found.items()}
@@ -112,7 +114,8 @@ def _directions_at_once(call: Call, count: int) -> tuple[int, int]:
     """For a CPU, where a spill is cheap, and for a GPU."""
 
     def evenly(most: int) -> int:
-        return -(-count // -(-count // max(1, most))) if count else 0
+        groups = math.ceil(count / max(1, most))
+        return math.ceil(count / groups) if count else 0
 
     if any(leaf.local for leaf in call.leaves) and count > _MOST_AT_ONCE:
         return 1, 1
@@ -124,23 +127,25 @@ def _directions_at_once(call: Call, count: int) -> tuple[int, int]:
 
 def _units(call: Call, first: Value, width: int) -> Tangents:
     """The directions along so many of the inputs' numbers, from a multiple of `width` on."""
-    b, memories, tangents, start = call.t.b, call.memories, Tangents(), 0
+    b, tangents, start = call.t.b, Tangents(), 0
     for leaf in call.leaves:
         for at, part in enumerate(leaf.parts, start):
             is_now = b.emit("eq", first, const(I64, at - at % width))
             tangents.values[part] = {at % width: b.cast(is_now, part.type)}
-        for direction in range(width if leaf.local else 0):
-            assert leaf.local is not None
-            shadow = tangents.shadows.setdefault(leaf.local, {})[direction] = memories.like(
-                leaf.local
-            )
-            place = b.emit("add", first, const(I64, direction - start))
-            with counting(b, const(I64, shadow.length)) as position:
-                memories.write(
-                    shadow, position, TRUE, b.cast(b.emit("eq", position, place), leaf.type)
-                )
+        if leaf.local:
+            places = (b.emit("add", first, const(I64, at - start)) for at in range(width))
+            units = (_unit(call.memories, leaf.local, leaf.type, place) for place in places)
+            tangents.shadows[leaf.local] = dict(enumerate(units))
         start += leaf.size(call.t)
     return tangents
+
+
+def _unit(memories: Memories, like: Local, type: Type, place: Value) -> Local:
+    """An array of zeros, with a 1 at a place that may lie outside it."""
+    b, unit = memories.b, memories.like(like)
+    with counting(b, const(I64, unit.length)) as position:
+        memories.write(unit, position, TRUE, b.cast(b.emit("eq", position, place), type))
+    return unit
 
 
 def _stacked(call: Call, leaf: Leaf, tangents: Tangents, count: int) -> Any:

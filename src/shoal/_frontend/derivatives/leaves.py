@@ -41,9 +41,9 @@ def mapped(t: Tracer, change: Callable[..., Any], tree: Any, *others: Any) -> An
         items = t.call(tuple, tree)
         columns = [_items(t, other, len(items)) for other in others]
         new = [mapped(t, change, *row) for row in zip(items, *columns, strict=True)]
-        return (
-            List(t.slot(tuple(new))) if isinstance(tree, List) else tuple.__new__(type(tree), new)
-        )
+        if isinstance(tree, List):
+            return List(t.slot(tuple(new)))
+        return tuple.__new__(type(tree), new)
     if isinstance(tree, Dict) or (isinstance(tree, Record) and dataclasses.is_dataclass(tree.cls)):
         entries = t.read(tree.slot)
         rows = [_entries(t, other, entries) for other in others]
@@ -114,16 +114,13 @@ class Leaf:
             return cls._in_memory(t, x)
         if isinstance(x, Number) and x.twin and x.twin.holds is TRUE:
             wide = _seeded(t, kinds.coerce(t, x.twin.number, kinds.widest(x.kind)))
-            return cls(python_numbers.narrowed(t, wide), x.kind, (), list(wide.parts))
+            return cls(wide, x.kind, (), list(wide.parts))
         elements, dtype = arrays.elements_of(t, x)
         kind = kind_of(t, x)
         numbers = [_seeded(t, kinds.coerce(t, kinds.alone(each), kind)) for each in elements.flat]
-        value = (
-            numbers[0]
-            if dtype is None
-            else arrays.new_array(t, boxed(numbers, elements.shape), dtype)
-        )
-        return cls(value, kind, elements.shape, [part for each in numbers for part in each.parts])
+        shape, parts = elements.shape, [part for each in numbers for part in each.parts]
+        value = numbers[0] if dtype is None else arrays.new_array(t, boxed(numbers, shape), dtype)
+        return cls(value, kind, shape, parts)
 
     @classmethod
     def of_result(cls, t: Tracer, x: Any) -> "Leaf":
@@ -141,6 +138,11 @@ class Leaf:
         copy = making.built(t, x.shape, x.dtype, lambda index: buffers.element(t, x, index))
         assert isinstance(copy.buffer, Stored)
         return cls(copy, Kind(x.dtype), x.shape, [], copy.buffer.local)
+
+    def as_argument(self, t: Tracer) -> Any:
+        """A shared float is rounded only now, so that the call has that step and its slope."""
+        is_wide = isinstance(self.value, Number) and self.value.kind != self.kind
+        return python_numbers.narrowed(t, self.value) if is_wide else self.value
 
     @property
     def nodes(self) -> list[Any]:
@@ -164,16 +166,15 @@ class Leaf:
         numbers = [
             Number(tuple(flat[at : at + width]), self.kind) for at in range(0, len(flat), width)
         ]
-        return (
-            arrays.new_array(t, boxed(numbers, self.shape), self.kind.dtype)
-            if self.shape
-            else numbers[0]
-        )
+        if not self.shape:
+            return numbers[0]
+        return arrays.new_array(t, boxed(numbers, self.shape), self.kind.dtype)
 
     def held_in(self, t: Tracer, local: Any) -> Table:
         """Another like it, in a local array."""
         fields = making.common(t, self.value.buffer.extents, self.kind.dtype)
-        return replace(self.value, buffer=Stored(**fields, local=local))
+        table: Table = self.value
+        return replace(table, buffer=Stored(**fields, local=local))
 
     def fitted(self, t: Tracer, given: Any, subject: str) -> list[Any]:
         """What stands for each of its nodes in a tangent or a cotangent, which may broadcast."""
@@ -182,9 +183,9 @@ class Leaf:
         given = as_floats(t, arrays.as_array(t, given))
         if kind_of(t, given).category == "c" and self.kind.category != "c":
             t.refuse(f"{subject} is complex, but it belongs to a real number. Pass its real part.")
-        shapes = [x for x in (arrays.shape_of(t, given), arrays.shape_of(t, self.value))]
-        if shapes[0] and lengths.is_constant(sum(shapes, ())) and shapes[0] != shapes[1]:
-            t.refuse(f"{subject} must have the shape {shapes[1]}, but it has {shapes[0]}.")
+        shape, wanted = arrays.shape_of(t, given), arrays.shape_of(t, self.value)
+        if shape and lengths.is_constant((*shape, *wanted)) and shape != wanted:
+            t.refuse(f"{subject} must have the shape {wanted}, but it has {shape}.")
         if self.local is None:
             numbers = arrays.stored_form(t, given, self.shape, _computed(self.kind))
             return [t.b.cast(part, self.type) for each in numbers for part in each.parts]

@@ -1,7 +1,7 @@
 """Slopes that are given, and not derived: `stop_gradient`, `custom_jvp`, and the built-ins' rules.
 
-A rule is traced on tangents whose value is 0 and whose slope is the argument's. Its result is linear
-in them, so either mode finds the rule's own slope, and reverse mode needs no rule of its own.
+A rule is traced on tangents whose value is 0 and whose slope is the argument's. Its result is
+linear in them, so either mode finds the rule's own slope, and one rule serves both.
 """
 
 import functools
@@ -112,7 +112,7 @@ def _sloped(t: Tracer, function: Any, rule: Any, *args: Any) -> Any:
 def with_custom_rule(
     t: Tracer, function: Any, rule: Any, fixed: tuple[int, ...], args: tuple[Any, ...]
 ) -> Any:
-    """`function(*args)`. The arguments at the places `fixed` go first to its `rule`, as they are."""
+    """`function(*args)`. The arguments at the places `fixed` go first to `rule`, as they are."""
     if not t.levels:
         return t.call(function, *args)
     if rule is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal._frontend import arrays, kinds
 from shoal._frontend.derivatives import jacobians
-from shoal._frontend.derivatives.call import Call
+from shoal._frontend.derivatives.call import Call, is_differentiated
 from shoal._frontend.derivatives.leaves import NUMERIC, Leaf, is_inexact, mapped
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Builtin, List, describe
@@ -126,7 +126,16 @@ def pulled(
     mapped(t, seed, call.result, cotangent)
     shadows |= {x.local: memories.zeros(x.local, x.type) for x in call.leaves if x.local}
     with call.refusing():
-        found = pull_back(memories, call.region, snapshots, call.seeds, given, shadows, leads)
+        found = pull_back(
+            memories,
+            call.region,
+            snapshots,
+            call.seeds,
+            given,
+            shadows,
+            leads,
+            is_differentiated(t),
+        )
     return {
         x: x.held_in(t, shadows[x.local]) if x.local else x.made_of(t, map(found.get, x.parts))
         for x in call.leaves

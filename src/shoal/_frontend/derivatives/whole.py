@@ -82,9 +82,11 @@ def _by_forward_mode(call: Call, used: list[tuple[Leaf, Any]]) -> dict[Leaf, Any
 
 
 def _weighted(matrix: Any, cotangent: Any) -> Any:
-    # A result that nobody has used may have slopes that are NaN.
+    # A result that nobody has used may have slopes that are NaN. Any other term stays, since a
+    # weight of zero may itself have a slope.
     weights = np.conj(cotangent[..., None] if np.ndim(cotangent) else cotangent)
-    terms = np.where(weights == 0, 0, np.real(weights * matrix))
+    terms = np.real(weights * matrix)
+    terms = np.where((weights == 0) & np.isnan(terms), 0, terms)
     return np.sum(terms.reshape(-1, matrix.shape[-1]), axis=0) if np.ndim(cotangent) else terms
 
 

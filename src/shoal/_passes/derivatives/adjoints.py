@@ -4,9 +4,10 @@ A value that a sample did not use may be NaN, and so may its partials. Multiplyi
 adjoint of zero would not remove them, so such terms are left out with selects.
 """
 
+import math
 from typing import NamedTuple
 
-from shoal._ir.builder import Builder
+from shoal._ir.builder import Builder, implies
 from shoal._ir.nodes import TRUE, Value, const
 
 
@@ -17,7 +18,11 @@ class Reach(NamedTuple):
     flag: Value
 
 
-EVERYWHERE = Reach(frozenset({TRUE}), TRUE)
+def _where(flag: Value) -> Reach:
+    return Reach(frozenset({flag}), flag)
+
+
+EVERYWHERE = _where(TRUE)
 
 
 class Adjoint(NamedTuple):
@@ -29,10 +34,14 @@ class Adjoint(NamedTuple):
 
 
 class Adjoints:
-    """The adjoints of a block's values, so far."""
+    """The adjoints of a block's values, so far.
 
-    def __init__(self, b: Builder) -> None:
-        self._b = b
+    An adjoint of zero counts as reaching nobody, unless this differentiation `is_nested` in
+    another. There it may have a slope, as at the minimum of a square, so each product is tested.
+    """
+
+    def __init__(self, b: Builder, is_nested: bool = False) -> None:
+        self._b, self.is_nested = b, is_nested
         self._sums: dict[Value, Adjoint] = {}
         # For a condition that narrows a reach: that reach, and the condition of its other part.
         self._narrows: dict[Value, tuple[Reach, Value]] = {}
@@ -45,12 +54,31 @@ class Adjoints:
         found = self._sums.get(of)
         return const(of.type, 0) if found is None else self._cleaned(found)
 
-    def where_nonzero(self, value: Value, within: Value = TRUE) -> Adjoint:
+    def of_unknown_reach(self, value: Value, within: Value = TRUE) -> Adjoint:
         """An adjoint whose reach is not known but by its value, which is right `within` a guard."""
-        b = self._b
-        with b.under(within):
-            flag = b.both(within, b.emit("ne", value, const(value.type, 0)))
-        return Adjoint(value, Reach(frozenset({flag}), flag), within is TRUE)
+        b, flag = self._b, within
+        if not self.is_nested:
+            with b.under(within):
+                flag = b.both(within, b.emit("ne", value, const(value.type, 0)))
+        return Adjoint(value, _where(flag), within is TRUE)
+
+    def guarded(self, adjoint: Adjoint) -> Adjoint:
+        """The adjoint of a value that has the builder's guard, reaching no further than that."""
+        b, flag = self._b, adjoint.reach.flag
+        if not self.is_nested or implies(flag, b.guard):
+            return adjoint
+        return Adjoint(adjoint.value, _where(b.both(b.guard, flag)))
+
+    def scaled(self, adjoint: Adjoint, slope: Value) -> Adjoint:
+        b, zero = self._b, const(slope.type, 0)
+        product = b.emit("mul", slope, adjoint.value)
+        is_finite = slope.op == "const" and math.isfinite(slope.attr)
+        if self.is_nested and not is_finite:
+            is_unused = b.emit(
+                "and", b.emit("eq", adjoint.value, zero), b.emit("ne", product, product)
+            )
+            product = b.emit("select", is_unused, zero, product)
+        return Adjoint(product, adjoint.reach, adjoint.is_clean and is_finite and b.guard is TRUE)
 
     def parted(self, adjoint: Adjoint, condition: Value) -> list[Adjoint]:
         """An adjoint for the samples that meet a condition, and for the others."""
@@ -59,7 +87,7 @@ class Adjoints:
         for flag, other in (flags, flags[::-1]):
             if flag is not reach.flag:
                 self._narrows.setdefault(flag, (reach, other))
-        return [Adjoint(adjoint.value, Reach(frozenset({flag}), flag)) for flag in flags]
+        return [Adjoint(adjoint.value, _where(flag)) for flag in flags]
 
     def add(self, to: Value, term: Adjoint) -> None:
         """Add a term that was computed under the builder's guard."""

@@ -37,7 +37,8 @@ def sloped_operands(value: Value, level: int) -> Iterator[int]:
     elif op == "select":
         yield from (1, 2)
     elif op == "cast":
-        yield from (0,) * (value.type.kind == "f" or value.args[0].type.is_integer)
+        if value.type.kind == "f" or value.args[0].type.is_integer:
+            yield 0
     elif op not in FLAT and value.type is not BOOL:
         # Integers count too, since they may hold the bits of a float.
         yield from range(len(value.args))

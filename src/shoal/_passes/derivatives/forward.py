@@ -34,7 +34,7 @@ def push_forward(
 
     Each value that is loaded from a `probed` array moves in direction 0, by an arbitrary amount.
     """
-    given: Mapping[Any, Mapping[int, Any]] = tangents.values | tangents.shadows  # type: ignore[operator]
+    given: Mapping[Any, Mapping[int, Any]] = tangents.values | tangents.shadows
     seeds = {node: sum(1 << each for each in by_direction) for node, by_direction in given.items()}
     errors = (arg for v in _slope_errors(region.nodes) for arg in v.args[:3])
     active = activity(

@@ -3,6 +3,7 @@
 from shoal._ir.nodes import Block, Loop, Value, const, loops, values, walk
 from shoal._ir.program import Function
 from shoal._ir.types import BOOL
+from shoal._passes.derivatives.dependence import spread
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.simplify import pruned
 
@@ -57,15 +58,10 @@ def join_asides(function: Function) -> Function:
 def read_aside(block: Block) -> set[Value]:
     """The values that are computed from an `aside`, which are those of derivatives."""
     found = {value for value in values(block) if value.op == "aside"}
-    size = 0
-    while size < (size := len(found)):
-        for node in walk(block):
-            if not isinstance(node, Loop):
-                found.update(() if found.isdisjoint(node.args) else (node,))
-                continue
-            for c in node.carried:
-                found.update(() if found.isdisjoint((c.initial, c.next)) else (c.inside, c.result))
-    return found
+    sources = {value: [*value.args] for value in values(block)}
+    for c in (c for loop in loops(block) for c in loop.carried):
+        sources[c.inside] = sources[c.result] = [c.initial, c.next]
+    return set(spread(sources, dict.fromkeys(found, 1))) if found else found
 
 
 class _Resolve(Rewriter):

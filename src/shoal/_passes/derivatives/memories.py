@@ -50,7 +50,7 @@ class Memories:
     def position(self, memory: Memory, offset: Value) -> Value:
         if memory not in self.rows:
             return offset
-        b, (start, stride, dtype, _) = self.b, self.rows[memory]  # type: ignore[index]
+        b, (start, stride, dtype, _) = self.b, self.rows[memory]
         element, part = self._split(offset, dtype)
         at = b.emit("quot", b.emit("sub", element, start), stride)
         # All elements of a broadcast row are at one offset.
@@ -99,7 +99,7 @@ class Memories:
     def _offset(self, memory: Memory, position: Value) -> Value:
         if memory not in self.rows:
             return position
-        b, (start, stride, dtype, _) = self.b, self.rows[memory]  # type: ignore[index]
+        b, (start, stride, dtype, _) = self.b, self.rows[memory]
         element, part = self._split(position, dtype)
         offset = b.emit("add", start, b.emit("mul", element, stride))
         return b.emit("add", part_offset(b, dtype, offset, 0), part)

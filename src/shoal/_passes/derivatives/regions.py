@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 from shoal._ir.analysis import free_values
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, Value, loops
+from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, Value, loops, values
+from shoal._ir.ops import COMPARISONS
 from shoal._ir.program import Local
+from shoal._passes.clocks import RebaseClocks, is_shared
 from shoal._passes.derivatives.dependence import is_load, is_write
 from shoal._passes.derivatives.memories import Memories, Memory, loaded, written
 from shoal._passes.rewriter import Rewriter
+from shoal._passes.set_clocks import CompareSetClocks
 
 
 @dataclass
@@ -32,6 +35,10 @@ class Region:
         """Whether it writes to the caller's arrays."""
         return not all(isinstance(memory, Local) for memory in written(self.nodes))
 
+    @property
+    def may_have_clocks(self) -> bool:
+        return any(map(is_shared, (*values(self.nodes), *free_values(self.nodes))))
+
     def put_back(self, b: Builder) -> None:
         for node in self.nodes:
             if isinstance(node, Loop):
@@ -45,9 +52,12 @@ class Region:
 
     def cloned(self) -> tuple["Region", Callable[[Value], Value]]:
         """A copy that stands in no block, and what gives the copy of each value."""
-        copier = Rewriter()
-        copier.block(self.nodes)
-        return replace(self, nodes=copier.b.block), copier.new
+        # The passes that keep a float32 clock's digits would not know it behind a replay's asides.
+        first = CompareSetClocks(self.nodes)
+        first.block(self.nodes)
+        second = RebaseClocks(first.b.block)
+        second.block(first.b.block)
+        return replace(self, nodes=second.b.block), lambda value: second.new(first.new(value))
 
     def snapshots(self, memories: Memories, of_all: bool) -> dict[Memory, Local]:
         """Copy the older arrays that it reads and writes, or all that it reads which can change."""
@@ -121,15 +131,25 @@ class Replay(Rewriter):
             return found
         if (is_write(old) and old.attr not in self.kept) or (old.op == "check" and not self.leads):
             return old
+        is_source = old.op in ("load", "lookup", "cast")
+        if _may_read_a_clock(old.op, args):
+            args, is_source = [arg.args[0] for arg in args], True
         copy = super().value(old, args)
         # The region itself may have the very same value, and must not share its products.
-        is_source = old.op in ("load", "lookup", "cast") and copy.op != "const"
-        return self.b.emit("aside", copy) if is_source and copy.type.kind == "f" else copy
+        is_float = copy.type.kind == "f" and copy.op != "const"
+        return self.b.emit("aside", copy) if is_source and is_float else copy
 
     def open_loop(self, old: Loop) -> Loop:
         loop = super().open_loop(old)
         loop.kind = old.kind if self.leads else replayed(old.kind)
         return loop
+
+
+def _may_read_a_clock(op: str, args: list[Value]) -> bool:
+    """Whether it is like `t - t0` for a `t` from outside the region, which `clocks` must see."""
+    if op not in ("sub", *COMPARISONS) or any(arg.op != "aside" for arg in args):
+        return False
+    return any(is_shared(arg.args[0]) for arg in args)
 
 
 def has_loops(block: Block) -> bool:

@@ -32,17 +32,20 @@ def pull_back(
     cotangents: list[tuple[Value, Value]],
     shadows: Mapping[Memory, Memory],
     leads: bool,
+    is_nested: bool = False,
 ) -> dict[Value, Value]:
     """The adjoints of the values among `seeds`, from the cotangents of some values.
 
     The given `shadows` start with the cotangents of their arrays' final contents, and end with the
-    adjoints of the first. `leads` is as for a `Replay`.
+    adjoints of the first. `leads` is as for a `Replay`, and `is_nested` as for `Adjoints`.
     """
     b = memories.b
-    if has_op(region.nodes, "slope_error"):
+    has_solver = has_op(region.nodes, "slope_error")
+    if has_solver or region.may_have_clocks:
         region, new = region.cloned()
-        region = _with_probe(memories, region, seeds)
         cotangents = [(new(value), cotangent) for value, cotangent in cotangents]
+    if has_solver:
+        region = _with_probe(memories, region, seeds)
     results, changed = [value for value, _ in cotangents], written(region.nodes)
     roots = [*results, *(memory for memory in shadows if memory in changed)]
     active = activity(region.nodes, region.level, dict.fromkeys(seeds, 1), roots)
@@ -51,13 +54,13 @@ def pull_back(
         if memory in active and memory not in shadows:
             shadows[memory] = memories.zeros(memory, type)
     sweep = _Sweep(memories, region.level, active, shadows)
-    recorder, adjoints, guard = _Recorder(memories, {}, leads), Adjoints(b), b.guard
+    recorder, adjoints, guard = _Recorder(memories, {}, leads), Adjoints(b, is_nested), b.guard
     recorder.stand_apart(region, snapshots, results)
     with b.under(TRUE if guard is region.guard else guard):
         recorder.record(region.nodes, active, snapshots)
         for value, cotangent in cotangents:
             if value in active:
-                adjoints.add(value, adjoints.where_nonzero(cotangent, guard))
+                adjoints.add(value, adjoints.of_unknown_reach(cotangent, guard))
         sweep.block(region.nodes, recorder, adjoints)
     return {seed: adjoints.total(seed) for seed in seeds if isinstance(seed, Value)}
 
@@ -128,7 +131,7 @@ class _Sweep:
                 elif is_write(node):
                     self._write(node, copy, adjoints)
                 elif (adjoint := adjoints.pop(node)) is not None:
-                    self._value(node, adjoint, copy, adjoints)
+                    self._value(node, adjoints.guarded(adjoint), copy, adjoints)
 
     def _value(self, value: Value, adjoint: Adjoint, copy: _Recorder, adjoints: Adjoints) -> None:
         b, op, args = self._b, value.op, copy.all_new(value.args)
@@ -150,10 +153,7 @@ class _Sweep:
             elif op in SIGNS:
                 term = Adjoint(b.emit("neg", adjoint.value), adjoint.reach, is_clean)
             else:
-                slope = partial(b, op, at, copy.new(value), *args)
-                is_finite = slope.op == "const" and slope.attr - slope.attr == 0
-                product = b.emit("mul", slope, adjoint.value)
-                term = Adjoint(product, adjoint.reach, is_clean and is_finite)
+                term = adjoints.scaled(adjoint, partial(b, op, at, copy.new(value), *args))
             adjoints.add(operand, term)
         return None
 
@@ -167,7 +167,7 @@ class _Sweep:
         if memories.is_stored_to(write.attr):
             memories.write(shadow, position, ok, const(value.type, 0))
         if value in self._active:
-            adjoints.add(value, adjoints.where_nonzero(adjoint, b.both(b.guard, ok)))
+            adjoints.add(value, adjoints.of_unknown_reach(adjoint, b.both(b.guard, ok)))
 
     def _loop(self, loop: Loop, copy: _Recorder, adjoints: Adjoints) -> None:
         b, active = self._b, self._active
@@ -175,13 +175,13 @@ class _Sweep:
         free = [value for value in read_by_passes(loop) if value in active]
 
         def undo_pass(again: _Recorder, totals: list[Value]) -> list[Value]:
-            inner = Adjoints(b)
+            inner = Adjoints(b, adjoints.is_nested)
             again.record(loop.body, active, copy.state_of(loop).arrays)
             for value, total in zip(free, totals[len(carried) :], strict=True):
                 inner.add(value, Adjoint(total, EVERYWHERE, is_clean=True))
             for c, total in zip(carried, totals, strict=False):
                 if c.next in active:
-                    inner.add(c.next, inner.where_nonzero(total))
+                    inner.add(c.next, inner.of_unknown_reach(total))
             self.block(loop.body, again, inner)
             return [inner.total(value) for value in (*(c.inside for c in carried), *free)]
 
@@ -191,4 +191,4 @@ class _Sweep:
         with b.under(TRUE):
             for value, total in zip([*(c.initial for c in carried), *free], totals, strict=True):
                 if value in active:
-                    adjoints.add(value, adjoints.where_nonzero(total))
+                    adjoints.add(value, adjoints.of_unknown_reach(total))

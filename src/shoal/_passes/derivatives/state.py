@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from shoal._ir.nodes import TRUE, Carried, Loop, Value, const, loops, values, walk
+from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, const, loops, values, walk
 from shoal._ir.program import Local
 from shoal._ir.types import I64, Type
 from shoal._passes.conditions import chosen, in_a_pass
@@ -40,7 +40,7 @@ class State:
             for memory, type in self.changed.items()
             if memory in lasting or not has_inner
         }
-        inner = [node for node in loop.body if isinstance(node, Loop)]
+        inner: Block = [node for node in loop.body if isinstance(node, Loop)]
         self.logged: list[Value] = []
         if not any(value.attr in self.arrays for value in values(inner) if is_load(value)):
             loads = (value for value in values(loop.body) if is_load(value))
@@ -64,7 +64,8 @@ def _stride(c: Carried, following: Value) -> int | None:
 def _read_by_adjoint(loop: Loop, active: Container[Any]) -> Iterator[Any]:
     for node in walk(loop.body):
         if isinstance(node, Loop):
-            yield from (node,) * is_active_loop(node, active)
+            if is_active_loop(node, active):
+                yield node
         elif node in active or (is_write(node) and node.attr in active):
             yield node.guard
             if is_load(node) or is_write(node):

@@ -54,9 +54,8 @@ class Tape:
         self._slots = slots
         self._tape = Shelf(memories, slots.tape, variables, {} if state.logged else arrays)
         self._logs = {load: memories.new(slots.tape) for load in state.logged}
-        self._ring = Shelf(
-            memories, min(slots.ring, -int(-min(most, 2**62) // slots.tape)), variables, arrays
-        )
+        segments = slots.ring if most > slots.tape * slots.ring else math.ceil(most / slots.tape)
+        self._ring = Shelf(memories, segments, variables, arrays)
         self._stack = Shelf(memories, slots.stack, variables, arrays)
         self._places = memories.new(slots.stack)  # the stretch that each checkpoint starts
         self._read = dict(outer.renamed)
@@ -91,7 +90,7 @@ class Tape:
         copier: Callable[..., _R],
         undo: Callable[[_R, list[Value]], list[Value]],
     ) -> list[Value]:
-        """Map adjoints through all passes. `undo` does one, with a `copier` that is ready for it."""
+        """Map adjoints through all passes. `undo` does one, with a `copier` made ready for it."""
         b, count, (tape, ring, _) = self._b, self._passes.result, self._slots
 
         def undo_passes(first: Value, count: Value, adjoints: list[Value]) -> list[Value]:
@@ -130,9 +129,8 @@ class Tape:
         segments = self._rounded_up(count, tape)
         if not self._has_stack:
             return self._downwards(segments, adjoints, undo_segment)
-        return self._downwards(self._rounded_up(segments, ring), [ZERO, *adjoints], undo_stretch)[
-            1:
-        ]
+        stretches = self._rounded_up(segments, ring)
+        return self._downwards(stretches, [ZERO, *adjoints], undo_stretch)[1:]
 
     def _refill_ring(self, stretch: Value, top: Value) -> Value:
         """Run from the nearest checkpoint on the stack through a stretch. Gives the stack's top."""
@@ -189,9 +187,8 @@ class Tape:
     def _start_pass(self, copier: Replay, number: Value, variables: list[Value]) -> None:
         b, state = self._b, self._state
         for c in self._loop.carried:  # nothing reads those that are left so
-            copier.copies[c.inside] = const(
-                c.inside.type, math.nan if c.inside.type.kind == "f" else 0
-            )
+            type = c.inside.type
+            copier.copies[c.inside] = const(type, math.nan if type.kind == "f" else 0)
         copier.copies.update(zip((c.inside for c in state.variables), variables, strict=True))
         for c, stride in state.strides.items():
             value = self._outer.new(c.initial)
