@@ -28,6 +28,7 @@ SECTIONS = {
             "calls": "benchmarks.calls {}",
             "growth": "benchmarks.growth {}",
             "ode": "benchmarks.ode {}",
+            "gradients": "benchmarks.gradients {}",
             "graphs": "benchmarks.graphs {}",
             "plugins": "benchmarks.plugins {}",
             "soak": "benchmarks.soak {}",

@@ -203,3 +203,28 @@ def test_a_compiled_function_draws_afresh_from_a_generator():
     rng, x = shoal.rng(1), torch.ones(3)
     compiled = torch.compile(lambda x: noisy(x, rng) + 1, backend="aot_eager")
     assert not torch.equal(compiled(x), compiled(x)) and rng.epoch == 2
+
+
+def test_a_compiled_function_keeps_a_kernels_writes():
+    def run(x, trail, total):
+        traced(x, trail, total)
+        return total * 2
+
+    torch.compiler.reset()
+    first, second = ([torch.ones(2), torch.zeros(2, 3), torch.zeros(2)] for _ in range(2))
+    close(torch.compile(run, fullgraph=True, backend="aot_eager")(*first), run(*second))
+    close(first, second)
+
+
+def test_a_compiled_function_tells_closures_apart_and_may_make_its_own():
+    def rate(k):
+        return lambda t, y: -k * y
+
+    def ends(f, y0):
+        own = shoal.ode.solve_ivp(lambda t, y: y, (0, 1), y0, t_eval=[1.0], rtol=1e-6)
+        return shoal.ode.solve_ivp(f, (0, 1), y0, rtol=1e-6).y_final * own.y[..., 0] * own.t
+
+    torch.compiler.reset()
+    compiled = torch.compile(ends, fullgraph=True, backend="aot_eager")
+    for k in (1.0, 2.0):
+        assert compiled(rate(k), torch.ones(1, 1)).item() == pytest.approx(np.exp(1 - k), 1e-4)

@@ -31,6 +31,12 @@ def namespace(values: Sequence[Any]) -> Namespace:
     return eager_namespace(values)
 
 
+def compiling() -> Any:
+    from shoal._gradients import dynamo  # which imports PyTorch
+
+    return dynamo
+
+
 def transformed(
     definition: Definition,
     options: Options,

@@ -235,4 +235,4 @@ FUNCTIONS.update(
         stop_gradient: Builtin(rules.stop_gradient),
     }
 )
-hooks.transformed = batches.transformed
+hooks.transformed, hooks.compiling = batches.transformed, batches.compiling

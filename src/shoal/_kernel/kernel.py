@@ -21,6 +21,7 @@ from shoal._kernel.cluster.pickling import teach_cloudpickle
 from shoal._kernel.definition import Configured, Definition
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.fractions import warn_of_fraction
+from shoal._kernel.hooks import is_compiling
 from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.kept import portrait
 from shoal._kernel.options import Options
@@ -70,6 +71,8 @@ class Kernel(Configured):
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Run every sample, and return the results in the form of the function's `return`."""
+        if is_compiling():
+            return hooks.compiling().call(self, "__call__", args, {**kwargs, "out": out})
         if is_interpreting() and out is None:
             return self.python(*args, **kwargs)
         signature = self._signature
@@ -84,6 +87,8 @@ class Kernel(Configured):
 
     def run(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Run:
         """Like a call, but a sample that fails gets a status, and NaN (or 0) as its value."""
+        if is_compiling():
+            return hooks.compiling().call(self, "run", args, {**kwargs, "out": out})
         signature, runs = self._signature, self._runs
         if kwargs or len(args) != signature.arity:
             parameters, args = signature.bind(args, kwargs)
@@ -113,6 +118,8 @@ class Kernel(Configured):
         over: an ActiveSet (which needs `out=`) or a Partition, whose samples alone are run.
         executor: a Dask `Client` or a `concurrent.futures.Executor`, whose workers share the batch.
         """
+        if is_compiling():
+            return hooks.compiling().Configured(self, options)  # type: ignore[no-any-return]
         return type(self)(self._definition, self._options.updated(options))
 
     def source(self, /, *args: Any, target: str = "ir", out: Any = None, **kwargs: Any) -> str:

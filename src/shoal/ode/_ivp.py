@@ -11,6 +11,7 @@ import numpy as np
 
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
 from shoal._frontend.tracer import Dependency
+from shoal._kernel import hooks
 from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, this_thread
@@ -49,6 +50,11 @@ def solve_ivp(
     "Tsit5", "DOP853", "Rodas" for stiff systems, and "RK4" with a fixed `max_step`. `options` are
     those of a kernel; `max_steps` counts attempted steps.
     """
+    if hooks.is_compiling():
+        named = {"events": events, "args": args, "rtol": rtol, "atol": atol, "jac": jac, **options}
+        named |= {"first_step": first_step, "max_step": max_step}
+        given = fun, t_span, y0, method, t_eval
+        return hooks.compiling().call(solve_ivp, "__call__", given, named)  # type: ignore[no-any-return]
     settings = rtol, atol, first_step, max_step
     stream = options.pop("stream", None)
     solution: Solution = _SOLVES(

@@ -11,6 +11,7 @@ from shoal._errors import ArgumentValueError
 from shoal._frontend.library.support import stopped
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._ir.annotations import Annotation, Role
+from shoal._kernel import hooks
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.bridges import is_transformed
@@ -55,6 +56,10 @@ def solve_sde(
     Each component has its own Wiener process. The method is "Euler" or "Milstein". `seed` is an
     integer or a `shoal.rng`, and the rest is as for `solve_ivp`.
     """
+    if hooks.is_compiling():
+        named = {"dt": dt, "seed": seed, "args": args, **options}
+        given = drift, diffusion, t_span, y0, method, t_eval
+        return hooks.compiling().call(solve_sde, "__call__", given, named)  # type: ignore[no-any-return]
     stream = options.pop("stream", None)
     solution: Solution = _SOLVES(
         functools.partial(_planned, stream),

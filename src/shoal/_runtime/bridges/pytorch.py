@@ -4,6 +4,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from shoal._errors import ArgumentTypeError, ExchangeError, OutOfMemoryError
@@ -15,6 +16,11 @@ from shoal._runtime.foreign_streams import LEGACY_DEFAULT
 from shoal._runtime.views import Shape, View, dense_strides, require_axes
 
 _COMPILER = "torch._dynamo.trace_rules"
+# The files in which it meets the calls that it can take whole.
+_ENTRIES = (
+    *("_kernel/kernel.py", "_kernel/hooks.py", "ode/_ivp.py", "ode/_sde.py"),
+    *("_gradients/batches.py", "_gradients/dynamo.py"),
+)
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
 _ONLY_KERNELS = "gradients flow only through the data of kernels and solves"
 _TRACING = f"PyTorch is tracing, and its trace would leave out shoal's work. {_AS_CUSTOM_OP}"
@@ -196,8 +202,11 @@ class Torch(Addressable):
 
     def _hide_from_compiler(self) -> None:
         """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
-        if skip := getattr(sys.modules[_COMPILER], "add", None):
-            skip("shoal")
+        rules, root = sys.modules[_COMPILER], Path(__file__).parents[2]
+        if hasattr(rules, "BUILTIN_INLINE_WHEN_CALLED"):
+            rules.BUILTIN_INLINE_WHEN_CALLED.update((root / name).as_posix() for name in _ENTRIES)
+        if hasattr(rules, "add"):
+            rules.add("shoal")
         self._is_hidden = True
 
     def _note_write(self, array: Any) -> None:

@@ -1,0 +1,1 @@
+"""What derivatives cost, in values and beside JAX, diffrax and eagle."""
