@@ -41,14 +41,20 @@ def lorenz(y, rho):
     return vec(10 * (y[1] - y[0]), y[0] * (rho - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2])
 
 
+def rk4(y, h, rho):
+    a = lorenz(y, rho)
+    b = lorenz(y + h / 2 * a, rho)
+    c = lorenz(y + h / 2 * b, rho)
+    y = y + h / 6 * (a + 2 * b + 2 * c + lorenz(y + h * c, rho))
+    return y[0], y[1], y[2]
+
+
 def lorenz_rk4(start: Vector[3], rho: Scalar, result: Mutable[Vector[3]]):
-    y, h = start, LORENZ_DT
+    # The loop carries scalars, because a tape of vectors is first filled with zeros.
+    x, y, z = start[0], start[1], start[2]
     for _ in range(LORENZ_STEPS):
-        a = lorenz(y, rho)
-        b = lorenz(y + h / 2 * a, rho)
-        c = lorenz(y + h / 2 * b, rho)
-        y = y + h / 6 * (a + 2 * b + 2 * c + lorenz(y + h * c, rho))
-    result = y  # noqa: F841 (hawk reads the assignment)
+        x, y, z = rk4(vec(x, y, z), LORENZ_DT, rho)
+    result = vec(x, y, z)  # noqa: F841 (hawk reads the assignment)
 
 
 def orbit(start: Vector[6], end: Param, tol: Param, result: Mutable[Vector[6]]):
