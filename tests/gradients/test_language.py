@@ -81,6 +81,21 @@ def test_a_long_loop_that_changes_a_large_array(device):
     assert_allclose(*run(both, 0.3, [0, 1, 255, 256, 257, 4096, 4097, 30_000], device=device))
 
 
+def test_python_integers_beyond_64_bits():
+    def f(x, n):
+        factorial, state, total = 1, 1, 0.0
+        for i in range(1, n):
+            factorial *= i
+            state = (state * 6364136223846793005 + 1442695040888963407) % 2**64
+            total += (30 * x) ** i / factorial * (state >> 40)
+        return total
+
+    def both(x, n):
+        return forward(lambda x: f(x, n))(x), reverse(lambda x: f(x, n))(x)
+
+    assert_allclose(*run(both, X, [5, 40, 100]), rtol=1e-12)
+
+
 def test_scratch_does_not_grow_with_the_steps(monkeypatch):
     sizes, program = [], TracedSpecialization.program
 
@@ -564,6 +579,14 @@ def highest(a):
     return best
 
 
+def in_either_array(a):
+    first, second = np.ones(200) * a, np.ones(200) * a * a
+    chosen = first if a > 0.5 else second
+    for i in range(3 + int(a > 5)):
+        chosen[i + 1] = chosen[i] * a
+    return chosen[3]
+
+
 def polished(a):
     x = shoal.stop_gradient(bisection(a))
     return x - (x * x - a) / (2 * x)
@@ -575,7 +598,9 @@ def test_a_slope_that_comparisons_hide_is_warned_of(f, slope):
         shoal.kernel(slope(f)).source(X)
 
 
-@pytest.mark.parametrize("f", [newton, series, bouncing, highest, polished, halved])
+@pytest.mark.parametrize(
+    "f", [newton, series, bouncing, highest, polished, halved, in_either_array]
+)
 def test_smooth_loops_are_not_warned_of(f):
     with warnings.catch_warnings(action="error"):
         shoal.grad(shoal.kernel(f)).source(X)

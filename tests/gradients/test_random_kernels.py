@@ -47,6 +47,16 @@ def by_inner_vjp({PARAMETERS}):
     return value, pullback((1.0, np.array([0.5, -2.0])))
 def by_grad({PARAMETERS}):
     return shoal.grad(lambda a, b, v: weighted({ARGUMENTS})[0], (0, 1, 2))(a, b, v)
+def forward(f):
+    return lambda x: shoal.jvp(f, (x,), (1.0,))[1]
+def reverse(f):
+    return lambda x: shoal.vjp(f, x)[1](1.0)[0]
+def twice(outer, inner):
+    def second_derivative({PARAMETERS}):
+        return outer(inner(lambda a: weighted({ARGUMENTS})[0]))(a)
+    return second_derivative
+forward_forward, forward_reverse = twice(forward, forward), twice(forward, reverse)
+reverse_forward = twice(reverse, forward)
 """
 
 
@@ -179,3 +189,15 @@ def test_slopes_are_those_of_dual_numbers(seed, tmp_path, monkeypatch):
             case.check_slopes(actual, gradient[:, place])
         else:
             case.check_close(actual, gradient[:, place].sum(axis=0))
+
+
+@pytest.mark.parametrize("seed", [1000 + seed for seed in SEEDS[: len(SEEDS) // 3]])
+def test_second_derivatives_agree(seed, tmp_path, monkeypatch):
+    case = Case(seed, tmp_path)
+    shrink_limits(case, monkeypatch)
+    found = []
+    for name in ("forward_forward", case.pick(*["forward_reverse"] * 2, "reverse_forward")):
+        run = case.kernel(name).run(*(arguments := case.fresh_arguments()))
+        case.check_all_but_slopes(run, (), arguments)
+        found.append(run.value)
+    case.check_slopes(*found[::-1])

@@ -44,6 +44,10 @@ OPS: dict[str, Op] = {
     # and a power, whose operands are its low 64 bits, its base and its exponent.
     "big": Op("", "I", cost=0),
     "power": Op("III", "I", cost=0),
+    # To keep one in memory: a float estimate of its size, and the int again from that and its low
+    # word. The last operand is one whose interval and whose needs it shares.
+    "size_of": Op("II", "?", cost=0),
+    "rejoined": Op("?II", "I", cost=0),
     # Python's // and %, which wrap on overflow; unspecified, and harmless, for a divisor of 0.
     **_each("quot rem", Op("TT", "T", "iu", cost=40)),
     **_each("and or xor", Op("TT", "T", "biu")),

@@ -17,7 +17,7 @@ from shoal._ir.program import Local, Param
 from shoal._ir.storage import part_count
 from shoal._passes.derivatives.dependence import NoSlopeError
 from shoal._passes.derivatives.jumps import only_compared
-from shoal._passes.derivatives.memories import Memories, Memory, Row, written
+from shoal._passes.derivatives.memories import Memories, Memory, Row, loaded, written
 from shoal._passes.derivatives.regions import Region
 
 # The trace in which a call is running. Its `levels` do not tell, since a rule runs outside its own.
@@ -107,6 +107,8 @@ class Call:
         self, names: Sequence[str] = (), results: Sequence[Leaf] | None = None
     ) -> None:
         region = self.region
+        if any(isinstance(each, Local) and each.number < 0 for each in loaded(region.nodes)):
+            return  # it stands in for an array that the next trace will store
         if results is None:
             results = self._floats or self.outputs
         arguments = [[node for leaf in leaves for node in leaf.nodes] for leaves in self.inputs]

@@ -5,7 +5,7 @@ from typing import Any
 
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, const, loops, values, walk
 from shoal._ir.program import Local
-from shoal._ir.types import I64, Type
+from shoal._ir.types import F64, I64, U64, Type
 from shoal._passes.conditions import chosen, in_a_pass
 from shoal._passes.derivatives.dependence import behind, influences, is_load, is_write
 from shoal._passes.derivatives.memories import Memories, Memory, written
@@ -90,16 +90,19 @@ class Shelf:
     def __init__(
         self, memories: Memories, slots: int, variables: list[Carried], arrays: dict[Memory, Type]
     ) -> None:
-        self._memories, self._types = memories, [c.inside.type for c in variables]
-        self._variables = [memories.new(slots) for _ in variables]
+        self._memories = memories
+        self._variables = {c: memories.new(slots) for c in variables}
+        # A Python int may not fit a word. The sizes of those that do are dropped later.
+        self._sizes = {c: memories.new(slots) for c in variables if c.inside.type is I64}
+        self.results: dict[Carried, Value] = {}  # of the loop's first run, once that has ended
         self._arrays = {
             memory: (memories.new(slots * memories.length(memory)), type)
             for memory, type in arrays.items()
         }
 
     def put(self, slot: Value, variables: Sequence[Value], copier: Replay) -> None:
-        for local, value in zip(self._variables, variables, strict=True):
-            self._memories.write(local, slot, TRUE, value)
+        for c, value in zip(self._variables, variables, strict=True):
+            self._put_variable(c, slot, value)
         for memory, (local, type) in self._arrays.items():
             source = copier.renamed[memory]
             self._memories.copy(local, source, type, to=self._start(slot, source))
@@ -109,8 +112,23 @@ class Shelf:
         for memory, (local, type) in self._arrays.items():
             target = copier.renamed[memory]
             self._memories.copy(target, local, type, start=self._start(slot, target))
-        pairs = zip(self._variables, self._types, strict=True)
-        return [self._memories.load(local, slot, TRUE, type) for local, type in pairs]
+        return [self._take_variable(c, slot) for c in self._variables]
+
+    def _put_variable(self, c: Carried, slot: Value, value: Value) -> None:
+        b, memories = self._memories.b, self._memories
+        if c in self._sizes:
+            size = b.emit("size_of", value, self.results.get(c, value), type=F64)
+            memories.write(self._sizes[c], slot, TRUE, size)
+            value = b.cast(value, U64)
+        memories.write(self._variables[c], slot, TRUE, value)
+
+    def _take_variable(self, c: Carried, slot: Value) -> Value:
+        b, memories = self._memories.b, self._memories
+        if c not in self._sizes:
+            return memories.load(self._variables[c], slot, TRUE, c.inside.type)
+        low = b.cast(memories.load(self._variables[c], slot, TRUE, U64), I64)
+        size = memories.load(self._sizes[c], slot, TRUE, F64)
+        return b.emit("rejoined", size, low, self.results[c])
 
     def _start(self, slot: Value, array: Local) -> Value:
         return self._memories.b.emit("mul", slot, const(I64, array.length))

@@ -83,6 +83,8 @@ class Tape:
         loop.again = outer.new(old.again)
         loop.carried.append(self._passes)
         outer.close_loop(old, loop)
+        for shelf in (self._tape, self._ring, self._stack):
+            shelf.results = {c: outer.new(c.result) for c in self._state.variables}
 
     def go_back(
         self,

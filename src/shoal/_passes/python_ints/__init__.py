@@ -48,7 +48,7 @@ def lower_python_ints(function: Function, integer_bits: Mapping[int, int]) -> Fu
 
     This must be the first pass to rebuild a function, since constants wrap as they are folded.
     """
-    if not any(map(is_pythons, values(function.body))):
+    if not any(is_pythons(value) or value.op == "size_of" for value in values(function.body)):
         return function
     function = pruned(function)
     lowering = _Lowering(function, Intervals(function.body, integer_bits))
@@ -115,6 +115,13 @@ class _Lowering(Rewriter):
         return Integer(self.new(old), self._intervals[old].within(INT64))
 
     def value(self, old: Value, args: list[Value]) -> Value:
+        if old.op == "size_of":
+            return self._wide().estimate(self._integer(old.args[0]))
+        if old.op == "rejoined":
+            self.copies[old] = args[1]
+            if self._needs[old] > WORD:
+                self._note_variable(old, None if self._intervals[old].is_unsigned else args[0])
+            return args[1]
         for arg in self._fitting_operands(old):
             self.require_fit(arg)
         is_oversized = self._intervals.is_oversized(old)

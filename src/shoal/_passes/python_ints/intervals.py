@@ -20,6 +20,7 @@ _THRESHOLDS = (0, 1, 2**32 - 1, 2**50 - 1, 2**63 - 1, 2**64 - 1, _ENDLESS)
 _NARROWINGS = 4
 # A limit that moves with its variable would let it creep upwards for ever.
 _MOST_LIMITED_ROUNDS = 16
+_KEEPING_SIZE = ("select", "and", "or", "xor", "not", "rejoined")
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
@@ -240,7 +241,7 @@ class Intervals:
         whole = Interval.of_type(value.type)
         if exact is None:
             return whole
-        keeps_size = is_pythons(value) or value.op in ("select", "and", "or", "xor", "not")
+        keeps_size = is_pythons(value) or value.op in _KEEPING_SIZE
         is_held = exact.within(whole) == exact
         return exact if is_held or (keeps_size and value.type is I64) else whole
 
@@ -254,6 +255,8 @@ class Intervals:
             return Interval(0, _MOST)
         if op == "lookup":
             return Interval.around(*(entry.attr for entry in attr))
+        if op == "rejoined":
+            return self[value.args[-1]]
         if op == "select":
             return self._selected(*value.args)
         if op == "cast" and not (source := value.args[0]).type.is_integer:

@@ -20,14 +20,18 @@ def needs_of(function: Function, intervals: Intervals) -> dict[Value, int]:
     }
     needs: dict[Value, int] = defaultdict(int)
     pending = [(result, ALL) for result in function.results]
+    sharing: dict[Value, list[Value]] = defaultdict(list)
     for value in values(function.body):
-        if value.type is not I64 or value.op.startswith("load"):
+        if value.op == "size_of":
+            sharing[value.args[1]].append(value.args[0])
+        elif value.type is not I64 or value.op.startswith("load"):
             pending += of_operands(value, ALL, intervals)
     while pending:
         value, need = pending.pop()
         if value.type is not I64 or need <= needs[value]:
             continue
         needs[value] = need
+        pending += ((each, min(need, SIZE)) for each in sharing.get(value, ()))
         if c := variables.get(value):
             # What is needed only after the loop can wait for its test until then.
             passed = min(need, SIZE) if value is c.result else need
@@ -63,6 +67,8 @@ def of_operands(value: Value, need: int, intervals: Intervals) -> Iterator[tuple
     first = rest = ALL
     if op in COMPARISONS or is_to_float(value):
         first = rest = SIZE
+    elif op in ("size_of", "rejoined"):
+        first = rest = min(need, SIZE)
     elif value.type is not I64:
         wraps = op == "cast" and value.type.is_integer and value.attr != OF_WHOLE_VALUE
         first = value.type.bits if wraps else ALL
