@@ -13,9 +13,11 @@ from shoal._frontend.library.support import (
     order,
     require,
     sloped,
-    stopped,
     with_slope_of,
 )
+
+# Beyond so many rows, pivoting by selects would make the slope of `det` slow to compile.
+_MOST_EXPANDED = 8
 
 
 class _SignedLog(NamedTuple):
@@ -32,7 +34,7 @@ def solve(a: Any, b: Any) -> Any:
 
 
 def _solution_tangent(x: Any, a: Any, b: Any, da: Any, db: Any) -> Any:
-    return sloped(lambda a, b: solver(a, lambda _: None)(b), _solution_tangent, a, db - da @ x)
+    return solver(a, lambda _: None)(db - da @ x)
 
 
 def solver(a: Any, check: Callable[[Any], None]) -> Callable[[Any], Any]:
@@ -53,16 +55,63 @@ def inv(a: Any) -> Any:
 
 
 def det(a: Any) -> Any:
-    pivots, is_odd = _pivots(a := square(a))
+    a = square(a)
+    # Elimination passes over a column of zeros, so its own slope is wrong for a singular matrix.
+    if len(a) > _MOST_EXPANDED:
+        return sloped(_determinant, lambda _, a, da: np.sum(_adjugate(a).T * da), a)
+    return with_slope_of(_determinant(a), _expanded(a)) if order() else _determinant(a)
+
+
+def _determinant(a: Any) -> Any:
+    pivots, is_odd = _pivots(a)
     product = np.prod(pivots)
-    value = np.where(is_odd & (product != 0), -product, product)
-    if not order():
-        return value
-    # Elimination passes over a column of zeros, so the slope is that of a matrix just beside it.
-    least = 4 * float(np.finfo(np.abs(product).dtype).eps)
-    shift = stopped(least * max(np.max(np.abs(a)), least) * (product == 0))
-    pivots, is_odd = _pivots(a + shift * np.eye(len(a), dtype=a.dtype))
-    return with_slope_of(value, np.where(is_odd, -np.prod(pivots), np.prod(pivots)))
+    return np.where(is_odd & (product != 0), -product, product)
+
+
+def _expanded(a: Any) -> Any:
+    """A small determinant. Complete pivoting leaves what is singular to the last three rows, and
+    those are expanded by minors, with no division."""
+    if len(a) == 1:
+        return a[0, 0]
+    if len(a) <= 3:
+        minors = [_expanded(np.delete(a[1:], j, axis=1)) for j in tuple(range(len(a)))]
+        return sum([(-1) ** j * a[0, j] * minor for j, minor in enumerate(minors)])
+    first, others, is_odd = _largest_first(list(a.T), lambda x: np.max(_size(x)), False)
+    rows = list(np.array([first, *others]).T)
+    top, rows, is_odd = _largest_first(rows, lambda row: _size(row[0]), is_odd)
+    return np.where(is_odd, -top[0], top[0]) * _expanded(np.array(_eliminated(top, rows)))
+
+
+def _adjugate(a: Any) -> Any:
+    """The transposed cofactors. Complete pivoting leaves what is singular to the last two rows."""
+    n = len(a)
+    both, swaps, scale = blank((n, 2 * n), a.dtype), blank(n, np.int64), a.dtype.type(1)
+    both[:, :n], both[:, n:] = a, np.eye(n, dtype=a.dtype)
+    u, x = both[:, :n], both[:, n:]
+    for k in range(n - 2):
+        largest, row, column = _size(u[k, k]), k, k
+        for i in range(k, n):
+            for j in range(k, n):
+                if (size := _size(u[i, j])) > largest:
+                    largest, row, column = size, i, j
+        swaps[k] = column
+        _swap_rows(both, k, row)
+        _swap_rows(u.T, k, column)
+        scale *= u[k, k] if (row == k) == (column == k) else -u[k, k]
+        for i in range(k + 1, n):
+            factor = u[i, k] / _divisor(u[k, k])
+            for j in range(k + 1, 2 * n):
+                both[i, j] -= factor * both[k, j]
+    p, q, r, s = u[-2, -2], u[-2, -1], u[-1, -2], u[-1, -1]
+    for j in range(n):
+        x[-2, j], x[-1, j] = s * x[-2, j] - q * x[-1, j], p * x[-1, j] - r * x[-2, j]
+    for i in range(n - 3, -1, -1):
+        x[i] *= p * s - q * r
+        subtract_product(x[i], x[i + 1 :].T, u[i, i + 1 :])
+        x[i] /= _divisor(u[i, i])
+    for k in range(n - 3, -1, -1):
+        _swap_rows(x, k, swaps[k])
+    return scale * x
 
 
 def slogdet(a: Any) -> Any:
@@ -128,16 +177,26 @@ def _triangulated(rows: list[Any]) -> tuple[list[Any], Any]:
     """Each row from its pivot on, and the parity of the swaps."""
     done, is_odd = [], False
     for _ in tuple(rows):
-        top, others = rows[0], []
-        for row in rows[1:]:
-            swaps = _size(row[0]) > _size(top[0])
-            others.append(np.where(swaps, top, row))
-            top = np.where(swaps, row, top)
-            is_odd ^= swaps
+        top, others, is_odd = _largest_first(rows, lambda row: _size(row[0]), is_odd)
         done.append(top)
-        pivot = _divisor(top[0])
-        rows = [row[1:] - row[0] / pivot * top[1:] for row in others]
+        rows = _eliminated(top, others)
     return done, is_odd
+
+
+def _largest_first(rows: list[Any], size: Any, is_odd: Any) -> tuple[Any, list[Any], Any]:
+    """The row of the largest `size`, the others, and the parity after these swaps."""
+    top, others = rows[0], []
+    for row in rows[1:]:
+        swaps = size(row) > size(top)
+        others.append(np.where(swaps, top, row))
+        top = np.where(swaps, row, top)
+        is_odd ^= swaps
+    return top, others, is_odd
+
+
+def _eliminated(top: Any, rows: list[Any]) -> list[Any]:
+    pivot = _divisor(top[0])
+    return [row[1:] - row[0] / pivot * top[1:] for row in rows]
 
 
 def _factored(a: Any) -> tuple[Any, Any, Any]:

@@ -8,7 +8,15 @@ import numpy as np
 
 from shoal._frontend.library.elementwise import difference
 from shoal._frontend.library.reals import root_of_squares
-from shoal._frontend.library.support import blank, inexact, is_large, require, varies
+from shoal._frontend.library.support import (
+    blank,
+    inexact,
+    is_large,
+    order,
+    require,
+    stopped,
+    varies,
+)
 
 Combiner = Callable[[Any, Any], Any]
 
@@ -71,7 +79,7 @@ def variance(a: Any, ddof: Any = 0) -> Any:
 
 
 def deviation(a: Any, ddof: Any = 0) -> Any:
-    return np.sqrt(variance(a, ddof))
+    return root_of_squares(variance(a, ddof))
 
 
 def nansum(a: Any) -> Any:
@@ -124,7 +132,8 @@ def norm(a: Any, ord: Any = None) -> Any:
         return fold(lambda best, x: pick(best, abs(inexact(x))), start, a)
     if ord == 0:
         return zero + int(count_nonzero(a))
-    return fold(lambda sum, x: sum + abs(inexact(x)) ** ord, zero, a) ** (1 / ord)
+    length = fold(lambda sum, x: sum + abs(inexact(x)) ** ord, zero, a) ** (1 / ord)
+    return np.where(length == 0, stopped(length), length) if order() else length
 
 
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:

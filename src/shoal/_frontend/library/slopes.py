@@ -55,7 +55,9 @@ def _weighted(a: Any, b: Any, da: Any, db: Any, scale: float) -> Any:
 
 
 def _xlogy(value: Any, x: Any, y: Any, dx: Any, dy: Any) -> Any:
-    return np.log(y) * dx + (0.0 if x == 0 and y == 0 else x / y) * dy
+    # The root's slope is as infinite as log(0), but a tangent of zero does not make it NaN.
+    by_x = -np.sqrt(dx) if y == 0 else np.log(y) * dx
+    return by_x + (0.0 if x == 0 and y == 0 else x / y) * dy
 
 
 def _power(value: Any, a: Any, b: Any, da: Any, db: Any) -> Any:

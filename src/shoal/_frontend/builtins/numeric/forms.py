@@ -51,7 +51,8 @@ def evaluate(t: Tracer, form: Any, kind: Kind, *operands: Any, **options: Any) -
             if isinstance(form, str)
             else form
         )
-        rule, extra = slopes.RULES[form], tuple(options.values())
+        # An option is a whole number, and the routine's tests of it are no reason for a warning.
+        rule, extra = slopes.RULES[form], t.call(support.stopped, tuple(options.values()))
         form, options = Builtin(lambda t, *xs: t.call(support.sloped, plain, rule, *xs, *extra)), {}
     if isinstance(form, str):
         return _operation(t, form, numbers)

@@ -7,7 +7,7 @@ from typing import Any
 
 from shoal._frontend import arrays, compile_time, constants, kinds, operators, scalars
 from shoal._frontend.kinds import WEAK_INT
-from shoal._frontend.library import arithmetic
+from shoal._frontend.library import arithmetic, support
 from shoal._frontend.registry import implements
 from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Tracer
@@ -126,7 +126,8 @@ def _round(t: Tracer, number: Any, ndigits: Any = None) -> Any:
             "Otherwise write round(x * scale) / scale."
         )
     if kind.category == "f":
-        return _round_float(t, x, digits)
+        # Its ties and its large numbers would pass a slope on.
+        return _round_float(t, t.call(support.stopped, x) if t.levels else x, digits)
     return number if digits >= 0 else t.call(arithmetic.round_integer, x, 10**-digits)
 
 

@@ -75,7 +75,7 @@ def poisson(stream: Stream, lam: float) -> int:
 
 
 def binomial(stream: Stream, n: int, p: float) -> int:
-    p = without_slope(p, _NO_SLOPE)
+    n, p = without_slope(n, _NO_SLOPE), without_slope(p, _NO_SLOPE)
     if not 0 <= n < 2**63:
         raise ValueError("n is negative, NaN or too large for int64")
     if not 0 <= p <= 1:
