@@ -119,4 +119,8 @@ def test_a_solve():
 
     inputs = jnp.array([[1.0], [3.0]]), 0.7, jnp.linspace(0, 2, 4)
     for transform in (jax.jacfwd, jax.jacrev):
-        close(jax.jit(transform(states, (0, 1, 2)))(*inputs), transform(exact, (0, 1, 2))(*inputs), 1e-6)
+        close(
+            jax.jit(transform(states, (0, 1, 2)))(*inputs),
+            transform(exact, (0, 1, 2))(*inputs),
+            1e-6,
+        )

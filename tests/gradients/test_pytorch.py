@@ -158,7 +158,14 @@ def test_a_failed_solve_adds_nothing(make):
 def test_an_sde(make):
     def paths(y0, sigma):
         return shoal.ode.solve_sde(
-            lambda t, y, s: -y, lambda t, y, s: s * y, (0, 1), y0, t_eval=[0.5, 1], dt=0.05, seed=5, args=(sigma,)
+            lambda t, y, s: -y,
+            lambda t, y, s: s * y,
+            (0, 1),
+            y0,
+            t_eval=[0.5, 1],
+            dt=0.05,
+            seed=5,
+            args=(sigma,),
         ).y
 
     assert torch.autograd.gradcheck(paths, (make([[1.0], [2.0]]), make(0.3)))
@@ -184,7 +191,13 @@ def test_compile_tells_kernels_and_numbers_apart():
     torch.compiler.reset()
     compiled = torch.compile(lambda k, x, a: k(x, a) + 1, fullgraph=True, backend="aot_eager")
     x = torch.linspace(1, 2, 4)
-    for kernel, number in [(settling, 0.5), (rooted, 0.5), (rooted, 0.7), (rooted, 0.9), (rooted, 2)]:
+    for kernel, number in [
+        (settling, 0.5),
+        (rooted, 0.5),
+        (rooted, 0.7),
+        (rooted, 0.9),
+        (rooted, 2),
+    ]:
         close(compiled(kernel, x, number), kernel(x, number) + 1)
 
 
@@ -228,3 +241,17 @@ def test_a_compiled_function_tells_closures_apart_and_may_make_its_own():
     compiled = torch.compile(ends, fullgraph=True, backend="aot_eager")
     for k in (1.0, 2.0):
         assert compiled(rate(k), torch.ones(1, 1)).item() == pytest.approx(np.exp(1 - k), 1e-4)
+
+
+def test_what_a_graph_cannot_hold_breaks_it_and_still_works():
+    def several(x, k):
+        y = shoal.ode.solve_ivp(lambda t, y: -k * y, (0, 1), x[:, None], rtol=1e-6).y_final[:, 0]
+        into = torch.empty_like(x)
+        rooted.options(n=len(x))(y, 2.0, out=into)
+        own = rooted(np.ones(1), 2.0) + rooted(shoal.asarray([1.0]), 2.0).numpy()
+        return into + rooted.options(n=len(x))(x, 1.0) + float(own[0])
+
+    torch.compiler.reset()
+    compiled = torch.compile(several, backend="aot_eager")
+    for size, k in [(2, 1.0), (3, 2.0), (4, 3.0)]:
+        close(compiled(torch.ones(size), k), several(torch.ones(size), k))

@@ -11,7 +11,9 @@ from shoal.ode import solve_ivp, solve_sde
 
 pytestmark = pytest.mark.filterwarnings("error::shoal.AccuracyWarning")
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
-METHODS = {name: TIGHT for name in ("RK45", "Tsit5", "DOP853", "Rodas")} | {"RK4": {"max_step": 4e-3}}
+METHODS = {name: TIGHT for name in ("RK45", "Tsit5", "DOP853", "Rodas")} | {
+    "RK4": {"max_step": 4e-3}
+}
 
 
 def backwards(function):
@@ -130,7 +132,11 @@ def test_events_move_to_the_second_order(device):
         def kernel(height, g, floor):
             first = shoal.grad(function, (0, 1, 2))
             second = shoal.grad(shoal.grad(function), (0, 1))
-            return (*first(height, g, floor), *backwards(function)(height, g, floor), *second(height, g, floor))
+            return (
+                *first(height, g, floor),
+                *backwards(function)(height, g, floor),
+                *second(height, g, floor),
+            )
 
         return kernel(np.array([10.0, 30.0]), 9.81, 1.0)
 
@@ -145,7 +151,9 @@ def test_a_table_is_learnt_through_a_solve(device):
 
     @shoal.kernel(device=device)
     def end(x0, forces: shoal.Table):
-        return solve_ivp(swing, (0, 3), [x0, 0.0], args=(forces,), rtol=1e-10, atol=1e-12).y_final[0]
+        return solve_ivp(swing, (0, 3), [x0, 0.0], args=(forces,), rtol=1e-10, atol=1e-12).y_final[
+            0
+        ]
 
     starts, forces = np.array([0.5, 1.5]), -np.sin(knots)
     found = shoal.vjp(end, starts, forces)[1](np.ones(2))[1]
@@ -175,7 +183,13 @@ def test_an_sde_is_differentiated_along_its_path(method, device):
     @shoal.kernel(device=device, n=5)
     def price(spot, sigma, horizon, rng: shoal.Rng):
         return solve_sde(
-            lambda t, y: 0.1 * y, lambda t, y: sigma * y, (0, horizon), [spot], method, dt=0.01, seed=rng
+            lambda t, y: 0.1 * y,
+            lambda t, y: sigma * y,
+            (0, horizon),
+            [spot],
+            method,
+            dt=0.01,
+            seed=rng,
         ).y_final[0]
 
     at = np.array([100.0, 0.3, 0.995])
@@ -255,4 +269,6 @@ def test_mistakes_inside_a_kernel_are_explained(settings, message):
 def test_the_interpreter_solves_and_differentiates_too():
     found = shoal.jacfwd(path, 1).python([1.0, 2.0, 3.0], 28.0)
     np.testing.assert_allclose(found, shoal.jacfwd(path, 1)([1.0, 2.0, 3.0], 28.0), 1e-7, 1e-9)
-    np.testing.assert_allclose(path.python([1.0, 2.0, 3.0], 28.0), path([1.0, 2.0, 3.0], 28.0), 1e-9)
+    np.testing.assert_allclose(
+        path.python([1.0, 2.0, 3.0], 28.0), path([1.0, 2.0, 3.0], 28.0), 1e-9
+    )

@@ -1,4 +1,4 @@
-"""Pickles that the first release wrote still open. They are never to be written again."""
+"""Pickles that releases wrote still open. They are never to be written again."""
 
 import colorsys
 import pickle
@@ -52,3 +52,8 @@ def test_an_active_set():
 def test_a_run():
     value, status, _ = stored("run")
     assert (value["v"].tolist(), status.tolist()) == ([3, 4], [shoal.Status.DONE] * 2)
+
+
+def test_a_derivatives_kernel():
+    """It is `jacfwd(kernel(colorsys.rgb_to_yiq), (0, 2))`."""
+    assert stored("derivative")(1.0, 0.0, 0.0)[0] == pytest.approx((0.30, 0.11))

@@ -70,7 +70,7 @@ def test_an_empty_tensor_with_a_null_pointer_launches_nothing(device, torch, mon
 
 def test_a_tensor_that_requires_grad_is_refused(device, torch):
     x = torch.ones(2, device=device, requires_grad=True)
-    for use in (double, shoal.asarray, lambda x: double(1.0, out=x)):
+    for use in (shoal.sum, shoal.asarray, lambda x: double(1.0, out=x)):
         with pytest.raises(TypeError, match="detach"):
             use(x)
 
@@ -300,7 +300,7 @@ def test_jax_in_and_out(device, jax, dtype):
 
 def test_jax_tracers_are_refused(jax):
     with pytest.raises(TypeError, match="jit"):
-        jax.jit(lambda x: double(x))(1.0)
+        jax.jit(lambda x: shoal.sum(x))(1.0)
 
 
 def test_a_generator_that_was_used_before_a_capture_draws_afresh_at_each_replay(gpu):

@@ -35,6 +35,8 @@ DOORS = {
     "optimizer": lambda x: shoal.optim.SGD([x]),
 }
 every_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+# These take part in PyTorch's and JAX's transforms, as tests/gradients shows.
+OPEN_DOORS = [DOORS[name] for name in ("call", "run", "solver")]
 
 
 @pytest.fixture
@@ -47,14 +49,14 @@ def jax():
     return pytest.importorskip("jax")
 
 
-@every_door
-def test_a_tangent_is_refused(torch, door):
+@pytest.mark.parametrize("name", [name for name, door in DOORS.items() if door not in OPEN_DOORS])
+def test_a_tangent_is_refused(torch, name):
     forward_ad, x = torch.autograd.forward_ad, torch.ones(3)
     double(x), shoal.sum(x)
     with forward_ad.dual_level(), torch.no_grad():
         assert double(x).tolist() == [2, 2, 2]
         with pytest.raises(TypeError, match="tangent"):
-            door(forward_ad.make_dual(x, x))
+            DOORS[name](forward_ad.make_dual(x, x))
 
 
 @every_door
@@ -66,13 +68,16 @@ def test_pytorchs_tracers_are_refused(torch, door):
         return x
 
     double(x := torch.ones(3))
-    for trace in (
-        lambda: torch.jit.trace(function, x),
-        lambda: make_fx(function)(x),
-        lambda: torch.fx.symbolic_trace(function),
-    ):
+    traces = [lambda: torch.jit.trace(function, x), lambda: torch.fx.symbolic_trace(function)]
+    for trace in traces + [lambda: make_fx(function)(x)] * (door not in OPEN_DOORS):
         with pytest.raises(TypeError, match="is tracing"):
             trace()
+
+
+def test_make_fx_keeps_a_call(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    assert make_fx(lambda x: double(x))(torch.ones(2))(torch.arange(2.0)).tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
@@ -87,7 +92,7 @@ def test_a_parameter_is_an_ordinary_array_while_no_gradient_is_taken(device, tor
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
     with pytest.raises(TypeError, match="no_grad"):
-        double(weight)
+        shoal.sum(weight)
 
 
 def test_an_autograd_function_may_call_kernels(device, torch):
@@ -126,10 +131,10 @@ def test_an_autograd_function_is_traced_as_a_whole_and_may_have_tangents(torch):
             torch.jit.trace(lambda x: double(x), x)
 
 
-def test_torch_compile_breaks_its_graph_at_a_call(torch):
+def test_torch_compile_breaks_its_graph_at_a_reduction(torch):
     def function(x):
         solution = solve_ivp(lambda t, y: -y, (0, 1), x[:, None] + 1)
-        return double(solution.y_final) + 1
+        return shoal.sum(double(solution.y_final)) + 1
 
     compiled = torch.compile(function, backend="eager")
     for x in (torch.ones(3), torch.arange(3.0)):
@@ -154,12 +159,12 @@ def test_a_tensor_without_memory_is_refused(device, torch):
     freed.untyped_storage().resize_(0)
     for call in (
         lambda: double(freed),
-        lambda: double(FakeTensorMode().from_tensor(x)),
+        lambda: shoal.sum(FakeTensorMode().from_tensor(x)),
         lambda: double(torch.masked.masked_tensor(x, x > 0)),
-        lambda: torch.vmap(double)(x),
-        lambda: torch.func.functionalize(double)(x),
-        lambda: torch.func.functionalize(lambda y: y + double(x))(x),
-        lambda: torch.func.grad(lambda y: (y * double(x)).sum())(x),
+        lambda: torch.vmap(shoal.sum)(x),
+        lambda: torch.func.functionalize(shoal.sum)(x),
+        lambda: torch.func.functionalize(lambda y: y + shoal.sum(x))(x),
+        lambda: torch.func.grad(lambda y: (y * shoal.sum(x)).sum())(x),
     ):
         with pytest.raises(BufferError, match="no memory"):
             call()
@@ -224,8 +229,9 @@ def test_jax_arrays_that_cannot_be_used(jax, door):
     for value, reason in ((jax.random.key(0), "key_data"), (deleted, "deleted")):
         with pytest.raises(shoal.Error, match=f"(?i)argument '.*{reason}"):
             door(value)
-    with pytest.raises(TypeError, match="traced by JAX"):
-        jax.vmap(door)(jax.numpy.ones((2, 3)))
+    if door not in OPEN_DOORS:
+        with pytest.raises(TypeError, match="traced by JAX"):
+            jax.vmap(door)(jax.numpy.ones((2, 3)))
 
 
 def test_a_sharded_array_is_refused(jax):

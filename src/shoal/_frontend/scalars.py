@@ -246,7 +246,7 @@ def convert(t: Tracer, x: Any, dtype: DType) -> Number:
     if is_short:
         wide = x.value if isinstance(x, Number) else const(F64, x)
         short = Number((rounded(t.b, wide, dtype),), kind)
-        return t.call(support.with_slope_of, short, x) if t.levels else short  # type: ignore[no-any-return]
+        return t.call(support.with_slope_of, short, x) if t.levels else short
     if isinstance(x, Number) and source == WEAK_INT and type.is_integer and t.in_builtin:
         return Number((t.b.emit("cast", x.value, type=type, attr=OF_WHOLE_VALUE),), kind)
     return coerce(t, x, kind, checked=False)

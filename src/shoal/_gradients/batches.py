@@ -51,7 +51,9 @@ def transformed(
             "out= cannot be used with an array that requires grad or is being transformed. Use the "
             "results that the call returns, or detach the array."
         )
-    return _Call(Operation(definition, options, parameters, report), values).value()
+    call = _Call(Operation(definition, options, parameters, report), values)
+    call.count_steps()
+    return call.finished(call.xp.apply(call.operation, call.values))
 
 
 def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
@@ -69,10 +71,11 @@ def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequen
 
 def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
     call = _bound(kernel, report, primals, ())
+    call.count_steps()
     xp, operation, form, values = call.xp, call.operation, call.form, call.values
     wanted = [at for at, x in enumerate(primals) if rules.has_floats(xp, operation, at, x)]
     outputs = xp.apply(operation, values)
-    shapes = [xp.shape(x) for x in outputs]
+    shapes, steps = [xp.shape(x) for x in outputs], operation.steps_in(form, outputs)
 
     def conjugated(x: Any) -> Any:
         return xp.conj(x) if x is not None and xp.dtype(x).kind == "c" else x
@@ -85,7 +88,9 @@ def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Ca
             if x is not None and form.results[at].shape and not xp.shape(x):
                 given[at] = xp.zeros(form.results[at].shape, form.results[at].dtype) + x
         given += [None] * (len(outputs) - len(given))
-        found = rules.cotangents(xp, operation, form, values, given, wanted) if wanted else {}
+        found = (
+            rules.cotangents(xp, operation, form, values, given, wanted, steps) if wanted else {}
+        )
         return tuple(_as_given(conjugated(found.get(at)), x) for at, x in enumerate(primals))
 
     return call.finished(outputs), pullback
@@ -107,8 +112,9 @@ class _Call:
         for at in self.form.written:
             self.values[at] = self.xp.copy(self.values[at])
 
-    def value(self) -> Any:
-        return self.finished(self.xp.apply(self.operation, self.values))
+    def count_steps(self) -> None:
+        if (counting := self.operation.counting(self.form)) is not self.operation:
+            self.operation, self.form = counting, self.xp.form(counting, self.values)
 
     def finished(self, outputs: Sequence[Any]) -> Any:
         """Write the caller's rows and accumulators, and give the results."""

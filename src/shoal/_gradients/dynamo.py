@@ -3,11 +3,13 @@
 It reads `call`, which notes all that is fixed under a number, and passes on the rest.
 """
 
+import ctypes
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils import _pytree as pytree
 
 from shoal._gradients.bound import Handles, key_of
@@ -41,10 +43,11 @@ def call(target: Any, method: str, args: Any, kwargs: Any, options: Any = None) 
     has_tensors = any(isinstance(x, torch.Tensor) for x in leaves)
     if is_tied or not has_tensors or kwargs.get("out") is not None or any(map(_has_state, leaves)):
         return _outside(target, method, args, kwargs, settings)
-    varies = [isinstance(x, (torch.Tensor, np.ndarray, int, float)) for x in leaves]
-    fixed = [_pinned(x) for x, is_so in zip(leaves, varies, strict=True) if not is_so]
+    varies = [isinstance(x, (torch.Tensor, np.ndarray)) for x in leaves]
+    others = [x for x, is_so in zip(leaves, varies, strict=True) if not is_so]
+    fixed = [_pinned(x) for x in (target, *settings.values(), *others)]
     skeleton = pytree.tree_unflatten(varies, form)
-    number = _numbered(target, method, skeleton, tuple(settings), *settings.values(), *fixed)
+    number = _numbered(method, skeleton, tuple(settings), *fixed)
     results = _whole(number, *[x for x, is_so in zip(leaves, varies, strict=True) if is_so])
     return _restored(results, _form(number))
 
@@ -62,16 +65,31 @@ def _restored(value: Any, form: Any) -> Any:
 
 def _has_state(x: Any) -> bool:
     """Whether it is a generator or another library's array, whose changes a graph cannot see."""
-    if isinstance(x, (torch.Tensor, np.ndarray, np.generic, int, float, str)) or x is None:
+    if (
+        isinstance(x, (torch.Tensor, np.ndarray, np.generic, int, float, str, FunctionType))
+        or x is None
+    ):
         return False
     return isinstance(x, RandomState) or hasattr(type(x), "shape")
 
 
-def _pinned(x: Any) -> Any:
-    """Taking a function's id makes the graph hold for it alone, and not for all with its code."""
-    if isinstance(x, FunctionType):
-        id(x)
-    return x
+def _pinned(x: Any) -> tuple[bool, Any]:
+    """A constant, or else an object's address, which ties the graph to that very object."""
+    if isinstance(x, FunctionType) and x.__code__.co_freevars:
+        # Otherwise the graph would serve all the closures of one `def`. One that the compiled
+        # function has made itself has no address, and breaks the graph.
+        _note(id(x))
+        for held in [cell.cell_contents for cell in x.__closure__ or ()]:
+            _note(_pinned(held) if isinstance(held, (int, float, str)) else id(held))
+    if type(x) in (int, float):
+        x = guard_scalar(x)  # and no longer a symbol
+    is_constant = x is None or isinstance(x, (FunctionType, str, int, float, complex, type))
+    return (False, x) if is_constant else (True, id(x))
+
+
+@torch.compiler.assume_constant_result
+def _note(constant: Any) -> None:
+    """Passing a value here ties the graph to it."""
 
 
 def _made(target: Any, method: str, args: Any, kwargs: Any, options: Any) -> Any:
@@ -82,15 +100,17 @@ _outside = torch.compiler.disable(_made)
 
 
 @torch.compiler.assume_constant_result
-def _numbered(*parts: Any) -> int:
+def _numbered(method: str, skeleton: Any, names: tuple[str, ...], *pinned: Any) -> int:
+    fixed = (ctypes.cast(x, ctypes.py_object).value if is_id else x for is_id, x in pinned)
+    parts = method, skeleton, names, *fixed
     return _calls.number(key_of(parts), parts)
 
 
 @torch.compiler.allow_in_graph
 def _whole(number: int, *varying: Any) -> Any:
-    target, method, skeleton, names, *fixed = _calls[number]
+    method, skeleton, names, target, *fixed = _calls[number]
     options = dict(zip(names, fixed, strict=False))
-    supplies = iter(fixed[len(names) :]), map(_specialized, varying)
+    supplies = iter(fixed[len(names) :]), iter(varying)
     args, kwargs = pytree.tree_map(lambda varies: next(supplies[varies]), skeleton)
     result = _made(target, method, args, kwargs, options)
     result, _forms[number] = _stripped(result)
@@ -114,7 +134,3 @@ def _stripped(value: Any) -> tuple[Any, Any]:
     if isinstance(value, dict):
         return tuple(items), (tuple(value), *forms)
     return (items if isinstance(value, list) else tuple.__new__(type(value), items)), (None, *forms)
-
-
-def _specialized(x: Any) -> Any:
-    return int(x) if isinstance(x, torch.SymInt) else float(x) if isinstance(x, torch.SymFloat) else x

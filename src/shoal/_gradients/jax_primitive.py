@@ -86,7 +86,8 @@ def _as_jax(x: Any) -> Any:
 
 
 def _narrowed(dtype: DType) -> DType:
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    narrow: DType = jax.dtypes.canonicalize_dtype(dtype)
+    return narrow
 
 
 def _output_forms(bound: Bound, arrays: Sequence[Any]) -> list[tuple[Shape, DType]]:
@@ -95,7 +96,7 @@ def _output_forms(bound: Bound, arrays: Sequence[Any]) -> list[tuple[Shape, DTyp
 
 
 class _Execution:
-    """A bound operation for arguments of some forms, which runs on views of them and its outputs."""
+    """A bound operation for arguments of some forms. It runs on views."""
 
     def __init__(self, bound: Bound, arrays: Sequence[Any]) -> None:
         self._bound, self._form = bound, _XP.form(bound.operation, bound.filled(arrays))
@@ -174,8 +175,8 @@ def _tangents(primals: Sequence[Any], tangents: Sequence[Any], *, bound: Bound) 
     ]
     found = [None] * len(outputs)
     if any(x is not None for x in moving):
-        form = _XP.form(operation, values)
-        found = rules.tangents(_XP, operation, form, values, bound.spread(moving))[1]
+        steps = operation.steps_in(form := _XP.form(operation, values), outputs)
+        found = rules.tangents(_XP, operation, form, values, bound.spread(moving), steps)[1]
     return outputs, [
         ad.Zero(jax.typeof(y).to_tangent_aval()) if x is None or not is_inexact(y.dtype) else x
         for x, y in zip(found, outputs, strict=True)
@@ -198,7 +199,7 @@ def _transposed(cotangents: Sequence[Any], *arrays: Any, bound: Bound) -> list[A
     )
     outputs += [finals.get(count + at) for at in form.written]
     found = rules.cotangents(
-        _XP, base, form, values[:count], outputs, [at - count for at in unknown]
+        _XP, base, form, values[:count], outputs, [at - count for at in unknown], values[-1]
     )
     return [
         jnp.conj(found[at - count]).astype(values[at].dtype) if at in unknown else None

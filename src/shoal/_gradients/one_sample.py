@@ -1,7 +1,7 @@
 """Runs a derivative for one sample outside any kernel, as `kernel.python` needs.
 
-Python's own functions carry no slopes, so it is compiled for the CPU, in exact math. Its numbers and
-arrays are arguments of that code, and so are the floats and arrays that a local function holds.
+Python's own functions carry no slopes, so it is compiled for the CPU, in exact math. Its numbers
+and arrays are arguments of that code, as are the floats and arrays that a local function holds.
 """
 
 import ast
@@ -32,7 +32,7 @@ _templates: Recent[FunctionType] = Recent(256)
 
 
 class _Held:
-    """An object that is fixed at compile time, and equals only itself unless it is a plain value."""
+    """An object that is fixed at compile time. Only a plain value equals another."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

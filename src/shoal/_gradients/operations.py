@@ -13,7 +13,9 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.derivatives import whole
 from shoal._frontend.values import Builtin
+from shoal._gradients.ordering import STRETCH, Order
 from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
+from shoal._ir.nodes import LoopKind, loops
 from shoal._ir.types import INT64, DType
 from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.signature import Parameter, Parameters
@@ -21,12 +23,21 @@ from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import Run, call
 from shoal._kernel.options import Options
+from shoal._kernel.submission import submission_for
 from shoal._kernel.tracing import TracedSource, TracedSpecialization
 from shoal._passes.derivatives.marks import has_op
 from shoal._passes.failures import Report
+from shoal._passes.simplify import pruned
+from shoal._runtime.bridges import Given, given
+from shoal._runtime.threading_state import this_thread
 from shoal._runtime.transcript import Origin
+from shoal._runtime.views import View
 
-_REPORTS = [OutputForm((), np.dtype(np.int8)), OutputForm((), INT64)]
+_REPORTS = {
+    Report.PER_SAMPLE: [OutputForm((), np.dtype(np.int8)), OutputForm((), INT64)],
+    Report.WITH_STEPS: [OutputForm((), np.dtype(np.int32))],
+}
+_STEPS = Parameter("the steps", Annotation(Role.NUMBER), False)
 _SHADOW_ROLES = {Role.ROW: Role.ROW, Role.ACCUMULATOR: Role.TABLE}
 
 
@@ -36,7 +47,9 @@ class Form(NamedTuple):
     results: list[OutputForm]
     written: list[int]
     contract: Contract
-    follows_index: bool  # whether a sample's place in the batch has a say
+    follows_index: bool = True  # whether a sample's place in the batch has a say
+    takes_steps: bool = False
+    replays: bool = False  # whether it goes through a loop of steps again, and so cannot refill
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,8 @@ class Operation:
     """A kernel with its options and parameters. Its outputs are its results, and then the final
     contents of the arguments that it writes.
 
-    One that gives tangents has the operation that they are of as its `base`.
+    One that gives tangents has the operation that they are of as its `base`. The last value of a
+    derivative is each sample's number of steps, or None. It only helps to order the samples.
     """
 
     definition: Definition
@@ -57,10 +71,22 @@ class Operation:
         """For values in which any array may be a view of no memory."""
         values, _ = self.definition.signature.converted(stand_ins, {})
         found = self.definition.source.find(arguments := Arguments(self.parameters, values))
-        results = found.contract.outputs + _REPORTS * (self.report is Report.PER_SAMPLE)
+        results = found.contract.outputs + _REPORTS.get(self.report, [])
         written = sorted(arguments.places[at] for at in found.written)
-        is_plain = isinstance(found, TracedSpecialization) and not _has_index(found)
-        return Form(results, written, found.contract, not is_plain)
+        traits = _traits(found) if isinstance(found, TracedSpecialization) else ()
+        return Form(results, written, found.contract, *traits)
+
+    def counting(self, form: Form) -> "Operation":
+        """The same, with the steps as its last result if a backward launch could use them."""
+        is_plain = self.report is Report.FIRST_FAILURE and self.options.executor is None
+        return (
+            dataclasses.replace(self, report=Report.WITH_STEPS)
+            if is_plain and form.takes_steps
+            else self
+        )
+
+    def steps_in(self, form: Form, outputs: Sequence[Any]) -> Any:
+        return outputs[len(form.results) - 1] if self.report in _REPORTS else None
 
     def own_rank(self, at: int) -> int | None:
         """How many of a value's last axes are one sample's, or None if all samples share it."""
@@ -86,12 +112,33 @@ class Operation:
     def run(self, values: Sequence[Any], out: Any = None) -> list[Any]:
         """The results for arrays that have memory. It writes its arguments in place."""
         definition, options, parameters = self.definition, self.options, self.parameters
+        if parameters and parameters[-1].annotation is _STEPS.annotation and values[-1] is not None:
+            steps, values = given(values[-1], _STEPS.name), [*values[:-1], None]
+            if self._can_order(steps.view) and (form := self.form(values)).replays:
+                return self._run_in_order(form, values, out, steps)
 
         def planned(values: Any, out: Any, is_noted: bool) -> Any:
             origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
             return call(definition, options, parameters, values, out, self.report, origins)
 
         return leaves_of(_dispatcher(self)(planned, options.stream, tuple(values), out))
+
+    def _can_order(self, steps: View) -> bool:
+        is_here = self.options.executor is None and this_thread.recorder is None
+        return is_here and steps.size >= 2 * STRETCH and steps.is_contiguous
+
+    def _run_in_order(self, form: Form, values: Sequence[Any], out: Any, steps: Given) -> list[Any]:
+        shapes = [getattr(x, "shape", ()) for x in values]
+        if self.batch(shapes, np.broadcast_shapes) != steps.view.shape:
+            return self.run(values, out)
+        submission = submission_for([steps], (), self.options.target, self.options.stream)
+        options = dataclasses.replace(self.options, over=Order(steps.view, submission))
+        forms = [] if out else [(steps.view.shape + shape, dtype) for shape, dtype in form.results]
+        targets = out or tuple(submission.result(*each) for each in forms)
+        call(self.definition, options, self.parameters, values, targets or None, self.report)
+        if submission.waits:
+            submission.run()
+        return list(out or submission.results())
 
     def rebuilt(self, form: Form, results: Sequence[Any]) -> Any:
         """Results in the form in which the kernel returns them."""
@@ -130,14 +177,13 @@ class Operation:
         return self._derived(whole.cotangents, wanted, (*shadows, *given))
 
     def _derived(self, body: Any, setting: Any, extra: Parameters) -> "Operation":
+        extra = (*extra, _STEPS)
         definition = _definition(self.definition, self.parameters, body, setting, extra)
         # The call itself has reported the failures that it gives a status.
-        report = Report.FIRST_FAILURE if self.report is Report.FIRST_FAILURE else Report.NOTHING
-        options = (
-            dataclasses.replace(self.options, progress=False)
-            if self.options.progress
-            else self.options
-        )
+        is_quiet = self.report in (Report.PER_SAMPLE, Report.NOTHING)
+        report, options = Report.NOTHING if is_quiet else Report.FIRST_FAILURE, self.options
+        if options.progress:
+            options = dataclasses.replace(options, progress=False)
         return Operation(definition, options, _parameters(self.parameters, extra), report)
 
 
@@ -193,7 +239,7 @@ def _definition(
     function, emit = function_of(base), Builtin(body)
 
     def derivative(*values: Any) -> Any:
-        return emit(function, parameters, setting, *values)  # type: ignore[operator]
+        return emit(function, parameters, setting, *values[:-1])  # type: ignore[operator]
 
     annotations = [p.annotation for p in (*parameters, *extra)]
     return with_parameters(derivative, base.source.name, annotations)
@@ -205,5 +251,12 @@ def _dispatcher(operation: Operation) -> Dispatcher:
 
 
 @functools.lru_cache(maxsize=512)
-def _has_index(specialization: TracedSpecialization) -> bool:
-    return has_op(specialization.contract.function.body, "sample_index")
+def _traits(specialization: TracedSpecialization) -> tuple[bool, bool, bool]:
+    """The last three fields of its `Form`."""
+    body = specialization.contract.function.body
+    takes_steps = any(loop.kind is LoopKind.COUNTED for loop in loops(body))
+    replays = any(
+        loop.kind is LoopKind.REPLAYED
+        for loop in loops(pruned(specialization.contract.function).body)
+    )
+    return has_op(body, "sample_index"), takes_steps, replays

@@ -1,4 +1,4 @@
-"""Kernels as one autograd function of PyTorch, whose derivatives and maps are that function again."""
+"""Kernels as one autograd function of PyTorch, whose derivatives and maps are that one again."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +31,8 @@ class Arrays(Namespace):
     def dtype(self, x: Any) -> DType:
         if not self.owns(x):
             return super().dtype(x)
-        return np.dtype(resolve_name(str(x.dtype).removeprefix("torch.")))
+        name: str = resolve_name(str(x.dtype).removeprefix("torch."))
+        return np.dtype(name)
 
     def apply(self, operation: Operation, values: Sequence[Any]) -> list[Any]:
         bound = Bound(operation, values, self.owns)
@@ -45,7 +46,8 @@ class Arrays(Namespace):
         if self.owns(target):
             target.copy_(x)
         else:
-            (own := asarray(target))[...] = asarray(x.detach(), own.device)
+            own = asarray(target)
+            own[...] = asarray(x.detach(), own.device)
 
     def dense(self, x: Any, dtype: DType) -> Any:
         return self._tensor(x).to(_theirs(dtype)).contiguous()
@@ -102,7 +104,7 @@ class _Call(torch.autograd.Function):
         ctx.bound, *tensors = inputs
         ctx.form = Arrays(tensors).form(ctx.bound.operation, ctx.bound.filled(tensors))
         ctx.is_inexact = [x.is_floating_point() or x.is_complex() for x in output]
-        ctx.save_for_backward(*tensors)
+        ctx.save_for_backward(ctx.bound.operation.steps_in(ctx.form, output), *tensors)
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(
@@ -111,12 +113,12 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> tuple[Any, ...]:
-        bound, tensors = ctx.bound, ctx.saved_tensors
+        bound, (steps, *tensors) = ctx.bound, ctx.saved_tensors
         xp, values = Arrays(tensors), bound.filled(tensors)
         needed = _moving(xp, bound, values, [is_so or None for is_so in ctx.needs_input_grad[1:]])
         wanted, found = [at for at, x in enumerate(needed) if x], dict[int, Any]()
         if wanted and any(x is not None for x in given):
-            found = rules.cotangents(xp, bound.operation, ctx.form, values, given, wanted)
+            found = rules.cotangents(xp, bound.operation, ctx.form, values, given, wanted, steps)
         return None, *(
             found[at].to(values[at].device) if at in found else None for at in bound.places
         )

@@ -31,6 +31,7 @@ def tangents(
     form: Form,
     values: Sequence[Any],
     given: Sequence[Any],
+    steps: Any = None,
     gives_value: bool = False,
 ) -> tuple[list[Any], list[Any]]:
     """The outputs if it `gives_value`, and their tangents, of which that of a status is None."""
@@ -42,8 +43,11 @@ def tangents(
             given[at] = xp.zeros(xp.shape(value), xp.dtype(value))
         if given[at] is not None:
             values[at], given[at] = _in_memory(xp, operation, at, value, given[at])
-    derived = operation.tangents(gives_value)
-    results, finals = _applied(xp, derived, [*values, *given])
+    derived, inputs = operation.tangents(gives_value), [*values, *given, steps]
+    if gives_value and xp.form(derived, inputs).replays:
+        # A solver's tangents take steps of their own, and two launches can each refill.
+        return xp.apply(operation, values), tangents(xp, operation, form, values, given)[1]
+    results, finals = _applied(xp, derived, inputs)
     size = len(form.contract.outputs)
     found = results[size : 2 * size] if gives_value else results
     found += [None] * (len(form.results) - size) + [finals[count + at] for at in form.written]
@@ -58,12 +62,13 @@ def cotangents(
     values: Sequence[Any],
     given: Sequence[Any],
     wanted: Sequence[int],
+    steps: Any,
 ) -> dict[int, Any]:
     """The adjoints of some values, in their shapes, from a cotangent or None for each output."""
     if not form.contract.is_current():
         raise Error(
-            f"A global that {operation.definition.source.name} reads has changed since the call, so "
-            "its gradient would be that of another function. Change it after the backward pass."
+            f"A global that {operation.definition.source.name} reads has changed since the call, "
+            "so its gradient would be that of another function. Change it afterwards."
         )
     values, count = list(values), len(values)
     of_finals = dict(zip(form.written, given[len(form.results) :], strict=True))
@@ -82,7 +87,7 @@ def cotangents(
     )
     derived = operation.cotangents(form, moved, summed)
     results, finals = _applied(
-        xp, derived, [*values, *shadows, *given[: len(form.contract.outputs)]]
+        xp, derived, [*values, *shadows, *given[: len(form.contract.outputs)], steps]
     )
     adjoints, per_sample = {}, iter(results)
     for at in wanted:

@@ -119,7 +119,7 @@ def _traced_with_rule(
     args, kwargs = _in_order(t, fun, args, kwargs)
     function = Builtin(lambda t, *args: t.call(fun, *args, **kwargs))
     if kwargs and t.levels:
-        t.refuse(f"A custom_jvp rule takes no keyword-only arguments, such as {[*kwargs][0]!r}.")
+        t.refuse(f"A custom_jvp rule takes no keyword-only arguments, such as {min(kwargs)!r}.")
     return rules.with_custom_rule(t, function, rule, fixed, args)
 
 
@@ -198,7 +198,7 @@ def _in_order(t: Tracer, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def _like(f: Any, function: Any, prefix: str = "") -> Any:
-    """Give a function of `*args` the name and the parameters of another, or its kernel's options."""
+    """Give a function of `*args` another's name and parameters, and its options if it has any."""
     if isinstance(f, Kernel):
         definition, options = parts_of(f)
         plain = function_of(definition)

@@ -88,7 +88,7 @@ class Kernel(Configured):
     def run(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Run:
         """Like a call, but a sample that fails gets a status, and NaN (or 0) as its value."""
         if is_compiling():
-            return hooks.compiling().call(self, "run", args, {**kwargs, "out": out})
+            return hooks.compiling().call(self, "run", args, {**kwargs, "out": out})  # type: ignore[no-any-return]
         signature, runs = self._signature, self._runs
         if kwargs or len(args) != signature.arity:
             parameters, args = signature.bind(args, kwargs)
@@ -211,6 +211,8 @@ def call(
 
             plan, results = spread(definition, options, arguments, out, report)
     value = plan.contract.rebuild(iter(results))
+    if report is Report.WITH_STEPS:
+        return value, results[-1]
     return Run(value, *results[-2:]) if report is Report.PER_SAMPLE else value
 
 

@@ -244,6 +244,8 @@ class Plan:
         forms = [(output.shape, output.dtype) for output in self.contract.outputs]
         if self.report is Report.PER_SAMPLE:
             forms, given = [*forms, ((), _STATUS), ((), INT64)], [*given, None, None]
+        elif self.report is Report.WITH_STEPS:
+            forms, given = [*forms, ((), np.dtype(np.int32))], [*given, None]
         results = []
         for operand, ((own, dtype), at) in enumerate(
             zip(forms, given, strict=True), self.first_output

@@ -95,8 +95,10 @@ def bind(function: Function, convention: Convention) -> Bound:
         outputs += lowering.status_and_steps()
     elif convention.is_plugin:
         _report_as_asked(lowering, lowering.new(index))
-    elif convention.report is Report.FIRST_FAILURE:
+    elif convention.report is not Report.NOTHING:
         lowering.report_first_failure(lowering.new(index))
+    if convention.report is Report.WITH_STEPS:
+        outputs += lowering.status_and_steps()[1:]
     for operand, (output, offsets) in enumerate(
         zip(outputs, places, strict=True), convention.first_output
     ):

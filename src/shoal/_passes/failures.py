@@ -37,6 +37,7 @@ class Report(enum.Enum):
     NOTHING = "nothing"
     FIRST_FAILURE = "first failure"  # the count and the lowest failure, in the control words
     PER_SAMPLE = "per sample"  # a status and a step count for each sample
+    WITH_STEPS = "with steps"  # the first failure, and the low 32 bits of each sample's step count
 
 
 def index_and_code(word: int) -> tuple[int, int]:

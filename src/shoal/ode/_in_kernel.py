@@ -60,7 +60,9 @@ def _solve_ivp(
         listed = None if events is None else tuple(_events(t, events))
     if isinstance(jac, (*arrays.ARRAYS, tuple, List)):
         jac = Builtin(lambda t, *_, matrix=jac: matrix)
-    solve = _Solve(t, t_span, y0, t_eval, precision.Accuracy(*least, longest, method == "Rodas"))
+    solve = _Solve(
+        t, t_span, y0, t_eval, precision.Accuracy(least[0], least[1], longest, method == "Rodas")
+    )
     is_relative = least[1] < math.sqrt(np.finfo(solve.real).tiny)
     rtol = t.call(np.maximum, solve.widened(rtol), precision.least_rtol(solve.real))
     problem = Problem(METHODS[method], fun, jac, listed or (), is_relative)
@@ -128,7 +130,7 @@ class _Solve:
         t, max_steps = self._t, options.pop("max_steps", None)
         if options:
             t.refuse(
-                f"A solve inside a kernel takes no {next(iter(options))}=. Set the kernel's options."
+                f"A solve inside a kernel takes no {next(iter(options))}=. Set it on the kernel."
             )
         if not isinstance(args, tuple | List | None):
             t.refuse("args is a tuple with an entry for each parameter, as in (rho,).")
@@ -144,11 +146,13 @@ class _Solve:
             )
         finally:
             t.weak_float = outer
-        crossings = [List(t.slot(tuple(found[at::2]))) if has_events else None for at in (0, 1)]
+        crossings: Any = [
+            List(t.slot(tuple(found[at::2]))) if has_events else None for at in (0, 1)
+        ]
         success = t.call(np.greater_equal, status, 0)
         return Solution(
             self._times, states, end, y, status, success, steps, evaluations, *crossings
-        )  # type: ignore[arg-type]
+        )
 
     def _argument(self, x: Any) -> Any:
         """No arithmetic on it alone may be less exact than the solve."""

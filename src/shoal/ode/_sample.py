@@ -50,7 +50,7 @@ def solved_with_states(
     states = saved.reshape(len(y0), count) if times is not None or not count else y[:, None]
     floats = [y, *found, states]
     if order():
-        # Its tangents may be what has taken too many steps, so a failed solve must not pass for flat.
+        # Only the tangents may have taken too many steps, so a failure must show in the slopes.
         spoiled = np.sum(y).real * math.nan if stopped(status < 0) else 0.0
         floats = [with_slope_of(x, x + spoiled) for x in floats]
         t = with_slope_of(t, t + spoiled) if found else t

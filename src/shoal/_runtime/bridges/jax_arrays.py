@@ -36,8 +36,8 @@ class Jax(Library):
     def check(self, array: Any) -> None:
         if self.is_transformed(array):
             raise ArgumentTypeError(
-                "it is being traced by JAX, which only the data of a kernel or a solve may be. Make "
-                "this call outside jax.jit, grad and vmap, or through jax.pure_callback"
+                "it is being traced by JAX, which only the data of a kernel or a solve may be. "
+                "Make this call outside jax.jit, grad and vmap, or through jax.pure_callback"
             )
 
     def is_transformed(self, array: Any) -> bool:

@@ -203,8 +203,8 @@ class Torch(Addressable):
     def _hide_from_compiler(self) -> None:
         """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
         rules, root = sys.modules[_COMPILER], Path(__file__).parents[2]
-        if hasattr(rules, "BUILTIN_INLINE_WHEN_CALLED"):
-            rules.BUILTIN_INLINE_WHEN_CALLED.update((root / name).as_posix() for name in _ENTRIES)
+        if hasattr(rules, "get_mod_inlinelist"):
+            rules.get_mod_inlinelist().update((root / name).as_posix() for name in _ENTRIES)
         if hasattr(rules, "add"):
             rules.add("shoal")
         self._is_hidden = True
