@@ -1,4 +1,4 @@
-"""How uncertain a satellite's position grows, from its state-transition matrix. It needs matplotlib.
+"""How a satellite's uncertainty grows, from its state-transition matrix. It needs matplotlib.
 
 One Jacobian of the flow carries a covariance forward. An ensemble of perturbed orbits checks it.
 """

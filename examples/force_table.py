@@ -42,9 +42,7 @@ def main(device):
 
     learnt = minimize(misfit, np.zeros_like(PLACES), jac=True, method="L-BFGS-B").x
     error = np.abs(learnt - true_force(PLACES))[4:-4].max()
-    print(
-        f"after {len(misfits)} gradients the ends are off by {misfits[-1]:.4f}; the noise is {NOISE}"
-    )
+    print(f"after {len(misfits)} gradients the rms miss is {misfits[-1]:.4f}; the noise is {NOISE}")
     print(f"between {PLACES[4]:.1f} and {PLACES[-5]:.1f}, the forces are within {error:.3f}")
     assert misfits[-1] < 1.05 * NOISE and error < 0.03
 

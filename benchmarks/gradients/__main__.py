@@ -48,7 +48,7 @@ def peer_ratio(module, name, arguments, argnums, ours, time):
         return ""
     for theirs, own in zip(run(), ours, strict=True):
         require_close(theirs.get() if hasattr(theirs, "get") else theirs, own, 1e-4)
-    return f"{seconds(run, repeats=2) / time:,.0f}×"
+    return f"{seconds(run, repeats=2) / time:,.0f}x"
 
 
 def forward_row(name, workload, device, peers):

@@ -86,6 +86,8 @@ FUNCTIONS = {
 
 def jacobian(name, arguments, argnums):
     """What computes the Jacobians by those arguments, and waits for them."""
+    if name not in FUNCTIONS:
+        return None
     axes = [0 if hasattr(x, "shape") else None for x in arguments]
     compiled = jax.jit(jax.vmap(jax.jacfwd(FUNCTIONS[name], argnums), axes))
     there = jax.device_put(list(arguments))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shoal
-from shoal._demo.kepler import initial_states, orbit
+from shoal._demo import kepler
 
 DT, LORENZ_DT, LORENZ_STEPS = 1e-2, 1e-2, 500
 SPAN, TOLERANCE = (0.0, 10.0), 1e-8
@@ -68,6 +68,28 @@ def swing(x, forces: shoal.Table, steps):
     return x
 
 
+@shoal.kernel
+def frozen_orbit(y: shoal.Vec[6], t_end, tol):
+    """`orbit`, with no slopes in the choice of its steps."""
+    t, h = 0.0, 1.0
+    while t < t_end:
+        h = min(h, t_end - t)
+        ks = [kepler.gravity(y)]
+        for row in kepler.TABLEAU:
+            ks.append(kepler.gravity(y + h * kepler.combine(row, ks)))
+        proposal = y + h * kepler.combine(kepler.WEIGHTS, ks)
+        scale = tol + tol * np.maximum(np.abs(y), np.abs(proposal))
+        error = np.max(np.abs(h * kepler.combine(kepler.ERROR_WEIGHTS, ks)) / scale)
+        if (error := shoal.stop_gradient(error)) <= 1.0:
+            t, y = t + h, proposal
+        h *= min(5.0, max(0.2, 0.9 * error ** (-1 / 8)))
+    return y
+
+
+def orbit_inputs(n):
+    return kepler.initial_states(n), ORBIT_END, ORBIT_TOLERANCE
+
+
 def uniform(n, *ranges):
     rng = np.random.default_rng(0)
     return [rng.uniform(low, high, n) for low, high in ranges]
@@ -87,6 +109,7 @@ FORWARD = {
     "shot": Workload(shot, lambda n: uniform(n, (50, 90), (0.3, 1.2), (1e-3, 3e-3)), (0, 1, 2)),
     "Lorenz by RK4": Workload(lorenz_rk4, lorenz_inputs, (0,)),
     "Lorenz by Tsit5": Workload(lorenz_tsit5, lorenz_inputs, (0,)),
-    "orbit": Workload(orbit, lambda n: (initial_states(n), ORBIT_END, ORBIT_TOLERANCE), (0,)),
+    "orbit": Workload(kepler.orbit, orbit_inputs, (0,)),
+    "orbit, steps frozen": Workload(frozen_orbit, orbit_inputs, (0,)),
 }
 REVERSE = {"swing, 1,000 entries": Workload(swing, swing_inputs, (1,))}

@@ -633,3 +633,62 @@ MISUSES = {
 def test_misuse_is_refused(message):
     with pytest.raises(shoal.CompileError, match=message):
         run(MISUSES[message], X)
+
+
+@pytest.mark.parametrize("size", [6, 40])
+def test_a_small_argument_that_moves_to_memory_keeps_its_slopes(size):
+    @shoal.kernel
+    def head(v: shoal.Vec[size], n):
+        return np.sum(v[:n] ** 2) + sum(v[at] for at in range(n))
+
+    v = np.arange(1.0, size + 1)
+    expected = (2 * v + 1) * (v <= 3)
+    assert np.array_equal(shoal.grad(head)(v, np.array(3)), expected)
+    assert np.array_equal(shoal.jacfwd(head)(v, np.array(3)), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_vectors_of_short_floats_have_slopes(dtype):
+    @shoal.kernel
+    def product(v: shoal.Vec[2]):
+        return v[0] * v[1]
+
+    assert shoal.grad(product)(shoal.asarray([2, 3], dtype=dtype)).tolist() == [3, 2]
+
+
+def test_a_rule_may_apply_built_ins_to_its_tangents():
+    inverse = shoal.custom_jvp(lambda x: 1 / x)
+
+    @inverse.defjvp
+    def _(primals, tangents):
+        (x,), (dx,) = primals, tangents
+        return inverse(x), np.linalg.solve(np.array([[2 * x * x]]), [math.ldexp(-dx, 1)])[0]
+
+    @shoal.kernel
+    def second(x):
+        return shoal.grad(shoal.grad(inverse))(x), shoal.grad(
+            lambda x: shoal.vjp(inverse, x)[1](1.0)[0]
+        )(x)
+
+    assert second(2.0) == (0.25, 0.25)
+
+
+def test_a_rule_that_iterates_on_its_tangents_is_refused():
+    @shoal.custom_jvp
+    def halved(b):
+        x = 0.0
+        while abs(2 * x - b) > 1e-12:
+            x += (b - 2 * x) / 4
+        return x
+
+    halved.defjvp(lambda primals, tangents: (halved(*primals), halved(*tangents)))
+    with pytest.raises(shoal.CompileError, match="may only scale its tangents"):
+        shoal.grad(halved)(1.0)
+
+
+def test_a_rule_applied_to_a_tangent_has_one_derivative():
+    twice = shoal.custom_jvp(lambda x: 2 * x)
+    twice.defjvp(lambda primals, tangents: (twice(*primals), twice(*tangents)))
+    assert shoal.grad(lambda x: twice(x) ** 2)(3.0) == 24
+    with pytest.raises(shoal.CompileError, match="no second derivative"):
+        shoal.grad(shoal.grad(lambda x: twice(x) ** 2))(3.0)

@@ -133,6 +133,7 @@ class Tracer:
         self.identities: dict[Any, Slot] = {}  # of arrays that have no slot of their own
         self.local_numbers = itertools.count()
         self.levels: tuple[int, ...] = ()  # the differentiations under way, the innermost last
+        self.ruled: tuple[int, ...] = ()  # those of them for which a custom rule is being traced
         self.tables: list[Table] = []  # the arguments that are in the caller's memory
         self._call = call
         self._evaluations = 0

@@ -106,6 +106,11 @@ def custom_jvp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> 
     return made
 
 
+@implements(custom_jvp)
+def _defined_inside(t: Tracer, fun: Any, nondiff_argnums: Any = ()) -> Any:
+    t.refuse("Define a custom_jvp function outside the kernel, and pass it what it needs.")
+
+
 def _call_with_rule(
     fun: Any, rule: Any, fixed: tuple[int, ...], /, *args: Any, **kwargs: Any
 ) -> Any:

@@ -61,10 +61,11 @@ class Call:
     def run(self, kwargs: dict[str, Any], has_aux: bool = False) -> None:
         t, level, mark = self.t, tick(), self.t.b.mark()
         first_local, guard, outer = next(t.local_numbers), t.b.guard, t.levels
-        before = {leaf: _contents(leaf.value) for leaf in self._sources}
         t.levels, token = (*outer, level), _running.set(t)
         try:
-            result = t.call(self.function, *map(self._argument, range(len(self._args))), **kwargs)
+            args = [*map(self._argument, range(len(self._args)))]
+            start, before = t.b.mark(), {leaf: _contents(leaf.value) for leaf in self._sources}
+            result = t.call(self.function, *args, **kwargs)
             if has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 t.refuse("With has_aux=True, the function must return a pair (result, aux).")
             result, self.aux = result if has_aux else (result, None)
@@ -73,8 +74,8 @@ class Call:
             t.levels = outer
             _running.reset(token)
         self.value = mapped(t, self._value, result, self.result)
+        changed = written(t.b.since(start))
         self.region = Region(t.b.cut(mark), guard, level, first_local)
-        changed = written(self.region.nodes)
         self._changed = [
             leaf
             for leaf, source in self._sources.items()

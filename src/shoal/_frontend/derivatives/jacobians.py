@@ -27,8 +27,8 @@ from shoal._passes.simplify import prune
 
 # More directions at once would share little more of the value's work, and take longer to compile.
 _MOST_AT_ONCE, _MOST_WITHOUT_LOOPS = 8, 24
-# A GPU thread has 255, and the estimate counts some that the compiler does not keep.
-_REGISTERS = 300
+# A GPU thread has 255, and a few spills cost less than working out the value once more.
+_REGISTERS = 400
 
 
 def tangents_by_copy(
@@ -95,7 +95,11 @@ def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
                 fill_all(width)
     if leads:
         region.relieved().put_back(b)
-    return {leaf: t.call(operator.getitem, x, (..., slice(count))) for leaf, x in found.items()}
+    # A small one goes to registers, since a loop that copied it out would hold up other lanes.
+    matrices = {leaf: t.call(operator.getitem, x, (..., slice(count))) for leaf, x in found.items()}
+    return {
+        leaf: x if arrays.is_large(t, x) else arrays.copy_of(t, x) for leaf, x in matrices.items()
+    }
 
 
 def blocks(call: Call, matrix: Any, shape: tuple[int, ...]) -> dict[Leaf, Any]:

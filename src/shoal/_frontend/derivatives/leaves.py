@@ -23,7 +23,7 @@ from shoal._frontend.values import (
     describe,
     tick,
 )
-from shoal._frontend.views import boxed
+from shoal._frontend.views import boxed, whole_view
 from shoal._ir.nodes import TRUE, Value, const
 from shoal._ir.program import Local
 from shoal._ir.storage import part_count
@@ -115,11 +115,10 @@ class Leaf:
         if isinstance(x, Number) and x.twin and x.twin.holds is TRUE:
             wide = _seeded(t, kinds.coerce(t, x.twin.number, kinds.widest(x.kind)))
             return cls(wide, x.kind, (), list(wide.parts))
-        elements, dtype = arrays.elements_of(t, x)
-        kind = kind_of(t, x)
+        elements, kind = arrays.elements_of(t, x)[0], kind_of(t, x)
         numbers = [_seeded(t, kinds.coerce(t, kinds.alone(each), kind)) for each in elements.flat]
         shape, parts = elements.shape, [part for each in numbers for part in each.parts]
-        value = numbers[0] if dtype is None else arrays.new_array(t, boxed(numbers, shape), dtype)
+        value = whole_view(numbers, shape, kind.dtype) if shape else numbers[0]
         return cls(value, kind, shape, parts)
 
     @classmethod
@@ -140,7 +139,9 @@ class Leaf:
         return cls(copy, Kind(x.dtype), x.shape, [], copy.buffer.local)
 
     def as_argument(self, t: Tracer) -> Any:
-        """A shared float is rounded only now, so that the call has that step and its slope."""
+        """It is rounded or stored only now, so that the call has that step and its slope."""
+        if isinstance(self.value, Array):
+            self.value = arrays.copy_of(t, self.value)
         is_wide = isinstance(self.value, Number) and self.value.kind != self.kind
         return python_numbers.narrowed(t, self.value) if is_wide else self.value
 

@@ -5,8 +5,7 @@ linear in them, so either mode finds the rule's own slope, and one rule serves b
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from shoal._frontend import arrays, kinds
@@ -15,6 +14,7 @@ from shoal._frontend.library import support
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Choice, Number, Record, describe
+from shoal._passes.derivatives.dependence import is_linear
 
 
 def _each_number(t: Tracer, change: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -51,15 +51,6 @@ def _tangents(t: Tracer, level: int, tree: Any) -> Any:
         return marked(t, "plus_slope", level, zero, x) if is_inexact(t, x) else zero
 
     return _each_number(t, tangent, tree)
-
-
-@contextmanager
-def _outside_innermost(t: Tracer) -> Iterator[int]:
-    levels, t.levels = t.levels, t.levels[:-1]
-    try:
-        yield levels[-1]
-    finally:
-        t.levels = levels
 
 
 @implements(support.stopped)
@@ -101,26 +92,38 @@ def _sloped(t: Tracer, function: Any, rule: Any, *args: Any) -> Any:
 
     if not t.levels:
         return t.call(function, *args)
-    with _outside_innermost(t) as level:
+    levels, t.levels, level = t.levels, t.levels[:-1], t.levels[-1]
+    try:
         primals = _stopped(t, level, args)
         value = _sloped(t, function, rule, *primals)
         known, *others = _each_number(t, aside, (value, *primals))
         tangent = t.call(rule, known, *others, *_tangents(t, level, args))
         return _plus_slope(t, level, value, tangent)
+    finally:
+        t.levels = levels
 
 
 def with_custom_rule(
     t: Tracer, function: Any, rule: Any, fixed: tuple[int, ...], args: tuple[Any, ...]
 ) -> Any:
     """`function(*args)`. The arguments at the places `fixed` go first to `rule`, as they are."""
-    if not t.levels:
+    if not (levels := [level for level in t.levels if level not in t.ruled]):
         return t.call(function, *args)
     if rule is None:
         t.refuse("This custom_jvp function has no rule. Give it one with its defjvp.")
     varied = tuple(x for at, x in enumerate(args) if at not in fixed)
-    with _outside_innermost(t) as level:
+    level, mark, ruled = levels[-1], t.b.mark(), t.ruled
+    t.ruled = (*ruled, level)
+    try:
         given = _stopped(t, level, varied), _tangents(t, level, varied)
         result = t.call(rule, *(args[at] for at in fixed), *given)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            t.refuse(f"A custom_jvp rule must return (value, tangent), not {describe(result)}.")
-        return _plus_slope(t, level, *result)
+    finally:
+        t.ruled = ruled
+    if not (isinstance(result, tuple) and len(result) == 2):
+        t.refuse(f"A custom_jvp rule must return (value, tangent), not {describe(result)}.")
+    if not is_linear(t.b.since(mark), level):
+        t.refuse(
+            "A custom_jvp rule may only scale its tangents and add them up, but this one compares "
+            "them or applies a function to them. Work out the slope from the primals first."
+        )
+    return _plus_slope(t, level, *result)

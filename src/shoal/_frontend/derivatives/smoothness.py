@@ -11,7 +11,7 @@ from shoal._passes.derivatives.jumps import only_compared
 
 
 def is_smooth(function: Callable[[Any], Any], x: Any) -> bool:
-    """Whether each number of its result has a slope by `x` that misses nothing, and it has no effects."""
+    """Whether it has no effects, and the slopes of its result by `x` miss nothing."""
     return False
 
 

@@ -121,8 +121,14 @@ def activity(
     refusals = [value for value in values(block) if value.op == "no_slope" and value in varied]
     if refusals and (met := behind(influences(block, level), roots).intersection(refusals)):
         raise NoSlopeError(next(value.attr for value in refusals if value in met))
-    for value in values(block):
-        if value in active and not _has_rule(value):
+    for value in (value for value in values(block) if value in active):
+        # The marks of an outer differentiation would be lost from this one's tangents.
+        if value.op == "stopped" and value.attr is not None and value.attr < level:
+            raise NoSlopeError(
+                "A custom_jvp function is applied to a tangent in a rule, or to a differentiated "
+                "value that it holds, and so has no second derivative. Call its plain form."
+            )
+        if not _has_rule(value):
             raise NoSlopeError(
                 "The result depends on the bits of a float, as through .view(), or on a table or a "
                 "row of 16-bit floats. Those have no slope. Give the function a rule with "
@@ -134,3 +140,20 @@ def activity(
 def _has_rule(value: Value) -> bool:
     is_known = value.op in RULES or value.op in SIGNS or value.op in ("select", "cast")
     return value.type.kind == "f" and (is_known or is_load(value))
+
+
+def is_linear(rule: Block, level: int) -> bool:
+    """Whether a rule does nothing with its tangents that would depend on their values."""
+    marks = (value for value in values(rule) if value.op == "plus_slope" and value.attr == level)
+    tangents = spread(
+        slopes(rule, level), {mark: 1 for mark in marks if mark.args[0].op == "const"}
+    )
+    for value in values(rule):
+        is_given = [arg in tangents for arg in value.args]
+        if value.op in ("mul", "div", "fma"):
+            is_fine = not (is_given[1] and (value.op == "div" or is_given[0]))
+        else:
+            is_fine = not (any(is_given) and (value.op in RULES or value.op in ("lt", "le")))
+        if not is_fine:
+            return False
+    return True

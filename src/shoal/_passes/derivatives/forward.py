@@ -1,11 +1,12 @@
 """Forward mode: beside each value, its tangents in the directions in which they are not zero."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shoal._ir.nodes import Block, Carried, Loop, Value, const
+from shoal._ir.nodes import Block, Carried, Loop, Value, const, values
 from shoal._ir.types import I64
 from shoal._passes.derivatives.dependence import activity, is_load, is_write, sloped_operands
 from shoal._passes.derivatives.memories import Memories, Memory, loaded, written
@@ -36,7 +37,7 @@ def push_forward(
     """
     given: Mapping[Any, Mapping[int, Any]] = tangents.values | tangents.shadows
     seeds = {node: sum(1 << each for each in by_direction) for node, by_direction in given.items()}
-    errors = (arg for v in _slope_errors(region.nodes) for arg in v.args[:3])
+    errors = (arg for v in values(region.nodes) if v.op == "slope_error" for arg in v.args[:3])
     active = activity(
         region.nodes, region.level, dict.fromkeys(probed, 1) | seeds, [*roots, *errors]
     )
@@ -65,12 +66,9 @@ def arbitrary_tangent(memories: Memories, value: Value, position: Value) -> Valu
     return b.emit("stopped", b.emit("mul", weight, size))
 
 
-def _slope_errors(block: Block) -> Iterator[Value]:
-    for node in block:
-        if isinstance(node, Loop):
-            yield from _slope_errors(node.body)
-        elif node.op == "slope_error":
-            yield node
+def _is_root(value: Value, depth: int) -> bool:
+    is_power = depth > 0 and value.op in ("mul", "pow")
+    return value.op == "sqrt" or (is_power and any(_is_root(x, depth - 1) for x in value.args))
 
 
 def _directions(bits: int) -> list[int]:
@@ -164,7 +162,7 @@ class _Forward:
             return {each: b.emit("aside", tangent) for each, tangent in given[0].items()}
         if op in SIGNS:
             return {each: self._sum(value, given, each) for each in directions}
-        known = [x if x.op == "const" else b.emit("aside", x) for x in (value, *value.args)]
+        known = [self._aside(x) for x in (value, *value.args)]
         partials = {at: partial(b, op, at, *known) for at in places}
         return {
             each: functools.reduce(
@@ -177,6 +175,14 @@ class _Forward:
             )
             for each in directions
         }
+
+    def _aside(self, value: Value) -> Value:
+        """A root and its powers are written out again, so that fast math can see through them."""
+        if value.op == "const":
+            return value
+        if _is_root(value, depth=2):
+            return self._b.emit(value.op, *map(self._aside, value.args))
+        return self._b.emit("aside", value)
 
     def _sum(self, value: Value, given: Mapping[int, Mapping[int, Value]], direction: int) -> Value:
         terms = {at: tangents[direction] for at, tangents in given.items() if direction in tangents}
@@ -193,7 +199,8 @@ class _Forward:
         if value.op not in STEEP and not is_given:
             return product
         zero = const(tangent.type, 0)
-        is_still = b.emit("and", b.emit("eq", tangent, zero), b.emit("ne", product, product))
+        is_steep = b.emit("not", b.emit("lt", b.emit("abs", slope), const(slope.type, math.inf)))
+        is_still = b.emit("and", b.emit("eq", tangent, zero), is_steep)
         return b.emit("select", is_still, zero, product)
 
     def _include_tangents(self, mark: Value) -> None:
@@ -207,7 +214,7 @@ class _Forward:
         for direction, wrong in self._tangents.get(error, {}).items():
             ends = [self._tangent(state, direction) for state in (before, after)]
             size = greater(*(b.emit("abs", end) for end in ends))
-            ratio = b.emit("div", wrong, b.emit("add", atol, b.emit("mul", rtol, size)))
+            ratio = b.emit("normal_div", wrong, b.emit("add", atol, b.emit("mul", rtol, size)))
             worst = greater(worst, b.emit("mul", ratio, ratio))
             worst = greater(worst, b.emit("slope_error", wrong, *ends, atol, rtol))
         mark.op, mark.args = "stopped", (worst,)

@@ -111,7 +111,7 @@ RULES: dict[str, _Rule] = {
     "mul": (lambda r, a, b: b, lambda r, a, b: a),
     "fma": (lambda r, a, b, c: b, lambda r, a, b, c: a, lambda r, a, b, c: r.constant(1)),
     **dict.fromkeys(("div", "fast_div", "normal_div"), _QUOTIENT),
-    **dict.fromkeys(("sqrt", "fast_sqrt", "normal_sqrt"), (lambda r, x: 0.5 / r.apply("abs"),)),
+    **dict.fromkeys(("sqrt", "fast_sqrt", "normal_sqrt"), (lambda r, x: (0.5 / r).apply("abs"),)),
     **dict.fromkeys(("fmod", "remainder"), _REMAINDER),
     "abs": (lambda r, x: x.pick("eq", 0, 0, _sign(x)),),
     "copysign": (lambda r, a, b: _sign(a) * _sign(b), None),
