@@ -13,7 +13,7 @@ from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.derivatives import whole
 from shoal._frontend.values import Builtin
-from shoal._gradients.ordering import STRETCH, Order
+from shoal._gradients.ordering import LEAST_ORDERED, Order
 from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
 from shoal._ir.nodes import LoopKind, loops
 from shoal._ir.types import INT64, DType
@@ -125,14 +125,14 @@ class Operation:
 
     def _can_order(self, steps: View) -> bool:
         is_here = self.options.executor is None and this_thread.recorder is None
-        return is_here and steps.size >= 2 * STRETCH and steps.is_contiguous
+        return is_here and steps.size >= LEAST_ORDERED and steps.is_contiguous
 
     def _run_in_order(self, form: Form, values: Sequence[Any], out: Any, steps: Given) -> list[Any]:
         shapes = [getattr(x, "shape", ()) for x in values]
         if self.batch(shapes, np.broadcast_shapes) != steps.view.shape:
             return self.run(values, out)
         submission = submission_for([steps], (), self.options.target, self.options.stream)
-        options = dataclasses.replace(self.options, over=Order(steps.view, submission))
+        options = dataclasses.replace(self.options, over=Order(steps.view, submission.device))
         forms = [] if out else [(steps.view.shape + shape, dtype) for shape, dtype in form.results]
         targets = out or tuple(submission.result(*each) for each in forms)
         call(self.definition, options, self.parameters, values, targets or None, self.report)

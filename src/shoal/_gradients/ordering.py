@@ -7,54 +7,55 @@ from typing import Any
 
 import numpy as np
 
+from shoal._array.creation import asarray
 from shoal._frontend.builtins.sample import sample_index
-from shoal._ir.annotations import Row, Table
 from shoal._ir.types import INT64
+from shoal._kernel.dispatch import dispatched
 from shoal._kernel.kernel import kernel
 from shoal._kernel.live_samples import LiveSamples
-from shoal._kernel.submission import Submission
+from shoal._kernel.submission import submission_for
+from shoal._primitives import named
+from shoal._primitives.compaction import find
 from shoal._runtime.allocation import allocate
-from shoal._runtime.streams import stream_for
-from shoal._runtime.views import View
+from shoal._runtime.bridges import given
+from shoal._runtime.devices import Device
+from shoal._runtime.views import View, view_in
 
-# Samples change places only within a stretch, so their arrays are still read nearly in order.
-STRETCH, _CLASSES = 512, 32
+# A smaller batch has too few groups to gain what the ordering costs.
+LEAST_ORDERED = 2048
+_CLASSES = 16
 
 
 class Order(LiveSamples):
-    """All the samples of a batch, with those of like `steps` side by side."""
+    """All the samples of a batch, in classes of like `steps`, with the longest first."""
 
-    def __init__(self, steps: View, submission: Submission) -> None:
-        count, stretches = steps.size, -(-steps.size // STRETCH)
-        words = allocate((1 + stretches * STRETCH,), INT64, submission.channel)
-        stream = stream_for(submission.channel)
-        _count.options(stream=stream)(count, out=words.indexed(np.s_[:1]).reshaped(()))
-        rows = words.indexed(np.s_[1:]).reshaped((stretches, STRETCH))
-        _sort.options(stream=stream)(steps.reshaped((count,)), rows)
-        self._words = words.indexed(np.s_[: 1 + count])
+    def __init__(self, steps: View, device: Device) -> None:
+        there = steps if steps.device is device else view_in(asarray(steps, device))
+        self._words = _ordered(there.reshaped((steps.size,)))
+
+
+@dispatched
+def _ordered(steps: View) -> View:
+    """With a row of the mask for each class, a compaction sorts."""
+    (count,) = steps.shape
+    rows = steps.like(np.broadcast_to(steps.as_numpy(), (_CLASSES, count)))
+    mask = _is_in_class(rows, named.max(steps), count)
+    submission = submission_for([given(mask, "mask")])
+    words = submission.result((1 + count,), INT64)
+    find(submission, mask, words, allocate((), INT64, submission.channel))
+    indices = words.indexed(np.s_[1:])
+    _within(indices, count, out=indices)
+    return submission.results()[0]  # type: ignore[no-any-return]
 
 
 @kernel
-def _count(count: int) -> int:
-    return count
+def _is_in_class(steps: Any, most: Any, count: int) -> bool:
+    # By the root, so that a few long samples do not leave all the others in one class.
+    share = np.sqrt(np.float32(max(steps, 0)) / np.float32(max(most, 1)))
+    own = _CLASSES - 1 - min(np.floor(share * _CLASSES), _CLASSES - 1)
+    return bool(own == sample_index() // max(count, 1))
 
 
 @kernel
-def _sort(steps: Table, order: Row) -> None:
-    """A counting sort of one stretch, with the longest first."""
-    first = sample_index() * STRETCH
-    own = steps[first : min(first + STRETCH, len(steps))]
-    most = float(np.max(own))
-    scale = (_CLASSES - 1) / max(most - float(np.min(own)), 1.0)
-
-    def class_of(count: Any) -> int:
-        return int((most - float(count)) * scale)
-
-    starts = np.zeros(_CLASSES + 1, np.int32)
-    for count in own:
-        starts[class_of(count) + 1] += 1
-    for at in range(_CLASSES):
-        starts[at + 1] += starts[at]
-    for at, count in enumerate(own):
-        order[starts[class_of(count)]] = first + at
-        starts[class_of(count)] += 1
+def _within(index: Any, count: Any) -> Any:
+    return index % max(count, 1)
