@@ -19,6 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 # Each section's guide, and the packages that its names come from.
 SECTIONS = {
     "Kernels": ("kernels.md", {"_kernel", "_ir", "_frontend"}),
+    "Gradients": ("gradients.md", {"_gradients"}),
     "Arrays": ("arrays-and-streams.md#arrays", {"_array"}),
     "Devices and streams": ("arrays-and-streams.md#devices", {"_runtime", "_backends"}),
     "Primitives": ("primitives.md", {"_primitives"}),

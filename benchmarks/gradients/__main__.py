@@ -86,8 +86,9 @@ def reverse_row(name, workload, device):
         return shoal.vjp(kernel, *there)[1](1.0)[at].numpy()
 
     ways = [np.cos(x) if place == at else None for place, x in enumerate(arguments)]
-    expected = by_differences(kernel.options(device=device), arguments, ways).sum()
-    assert np.isclose(np.vdot(gradient(), ways[at]), expected, rtol=1e-3)
+    along = shoal.jvp(kernel.options(device=device), arguments, ways)[1]
+    require_close(along, by_differences(kernel.options(device=device), arguments, ways), 1e-4)
+    assert np.isclose(np.vdot(gradient(), ways[at]), along.sum(), rtol=1e-6)
     value, both = (seconds(run, repeats=REPEATS) for run in (lambda: kernel(*there), gradient))
     return name, f"{1e3 * value:,.2f}", f"{both / value:.2f}"
 

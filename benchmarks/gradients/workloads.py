@@ -86,6 +86,35 @@ def frozen_orbit(y: shoal.Vec[6], t_end, tol):
     return y
 
 
+@shoal.kernel
+def epidemic(contact, recovery, vaccination):
+    """How many have been ill, when the last of them are all but well."""
+    well, ill, day, total = 0.999, 0.001, 0.0, 0.0
+    while ill > 1e-4 and day < 400:
+        season = 1 + 0.2 * math.cos(day * (2 * math.pi / 365))
+        new = well * -math.expm1(-0.25 * contact * season * ill)
+        well, ill = (well - new) * math.exp(-0.25 * vaccination), ill + new - 0.25 * recovery * ill
+        total, day = total + new, day + 0.25
+    return total
+
+
+@shoal.kernel
+def ray(height, index: shoal.Table, slope):
+    """Where a ray of light leaves a medium whose refractive index is tabulated by height."""
+    length, cells = 0.0, len(index) - 1
+    while 0 < height < 1 and length < 5:
+        cell = int(height * cells)
+        rise = (index[cell + 1] - index[cell]) * cells
+        slope += 0.005 * (1 + slope * slope) * rise / index[cell]
+        height, length = height + 0.005 * slope, length + 0.005
+    return height + slope * length
+
+
+def ray_inputs(n):
+    height, slope = uniform(n, (0.1, 0.9), (0.3, 3))
+    return height, 1.3 + 0.1 * np.linspace(0, 1, 1000) ** 2, slope
+
+
 def orbit_inputs(n):
     return kepler.initial_states(n), ORBIT_END, ORBIT_TOLERANCE
 
@@ -111,5 +140,11 @@ FORWARD = {
     "Lorenz by Tsit5": Workload(lorenz_tsit5, lorenz_inputs, (0,)),
     "orbit": Workload(kepler.orbit, orbit_inputs, (0,)),
     "orbit, steps frozen": Workload(frozen_orbit, orbit_inputs, (0,)),
+    "epidemic": Workload(
+        epidemic, lambda n: uniform(n, (0.2, 0.6), (0.08, 0.15), (0, 0.005)), (0, 1, 2)
+    ),
 }
-REVERSE = {"swing, 1,000 entries": Workload(swing, swing_inputs, (1,))}
+REVERSE = {
+    "swing, 1,000 entries": Workload(swing, swing_inputs, (1,)),
+    "ray, 1,000 entries": Workload(ray, ray_inputs, (1,)),
+}

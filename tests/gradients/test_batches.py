@@ -58,6 +58,22 @@ def test_a_pullback_sums_over_the_samples_that_share_an_argument(placed, count):
     close(host(found[2]), (each[2] * cotangent[..., None]).sum((0, 1)), 1e-9)
 
 
+def test_repeated_backward_launches_follow_their_arguments(placed):
+    (put, options), rng = placed, np.random.default_rng(1)
+    for _ in range(5):
+        primals = (
+            rng.normal(size=2500),
+            rng.normal(size=2),
+            rng.normal(size=5),
+            rng.integers(0, 50, 2500),
+        )
+        weight = rng.normal()
+        found = shoal.vjp(drift.options(**options), *map(put, primals))[1](weight)
+        by_x, by_forces = shoal.jacfwd(drift, (0, 2))(*primals)
+        close(host(found[0]), weight * by_x, 1e-9)
+        close(host(found[2]), weight * by_forces.sum(0), 1e-9)
+
+
 def test_a_number_gets_a_number_whose_bits_repeat():
     x = np.linspace(0.2, 9, 50_000)
     first, second = (shoal.vjp(settling, x, 0.8)[1](1.0)[1] for _ in range(2))

@@ -53,7 +53,7 @@ def transformed(
         )
     call = _Call(Operation(definition, options, parameters, report), values)
     call.count_steps()
-    return call.finished(call.xp.apply(call.operation, call.values))
+    return call.finished(call.xp.apply(call.operation, call.values, call.form.written))
 
 
 def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
@@ -74,7 +74,7 @@ def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Ca
     call.count_steps()
     xp, operation, form, values = call.xp, call.operation, call.form, call.values
     wanted = [at for at, x in enumerate(primals) if rules.has_floats(xp, operation, at, x)]
-    outputs = xp.apply(operation, values)
+    outputs = xp.apply(operation, values, form.written)
     shapes, steps = [xp.shape(x) for x in outputs], operation.steps_in(form, outputs)
 
     def conjugated(x: Any) -> Any:
@@ -113,8 +113,7 @@ class _Call:
             self.values[at] = self.xp.copy(self.values[at])
 
     def count_steps(self) -> None:
-        if (counting := self.operation.counting(self.form)) is not self.operation:
-            self.operation, self.form = counting, self.xp.form(counting, self.values)
+        self.operation, self.form = self.operation.counting(self.form)
 
     def finished(self, outputs: Sequence[Any]) -> Any:
         """Write the caller's rows and accumulators, and give the results."""

@@ -51,7 +51,7 @@ class Arrays(Namespace):
     def dtype(self, x: Any) -> DType:
         return np.dtype(x.dtype) if self.owns(x) else super().dtype(x)
 
-    def apply(self, operation: Operation, values: Sequence[Any]) -> list[Any]:
+    def apply(self, operation: Operation, values: Sequence[Any], written: Any = None) -> list[Any]:
         values = self.adopted(operation, values)
         bound = Bound(operation, values, self.owns)
         return list(_call.bind(*(values[at] for at in bound.places), bound=bound))

@@ -21,6 +21,8 @@ from shoal._runtime.devices import CPU
 from shoal._runtime.threading_state import refuse_if_recording
 from shoal._runtime.views import Shape, View, dense_strides
 
+_WRITABLE = (Role.ROW, Role.ACCUMULATOR)
+
 
 class Draws(RandomState):
     """One epoch of a generator, which a derivative must draw from again."""
@@ -84,12 +86,18 @@ class Namespace:
     def dtype(self, x: Any) -> DType:
         return given(x, "an argument").view.dtype
 
-    def apply(self, operation: Operation, values: Sequence[Any]) -> list[Any]:
-        """An operation's outputs. It changes none of the values."""
+    def written(self, operation: Operation, values: Sequence[Any]) -> list[int]:
+        """The places of the values that an operation changes."""
+        pairs = zip(operation.parameters, values, strict=True)
+        may_write = any(p.annotation.role in _WRITABLE and x is not None for p, x in pairs)
+        return self.form(operation, values).written if may_write else []
+
+    def apply(
+        self, operation: Operation, values: Sequence[Any], written: list[int] | None = None
+    ) -> list[Any]:
+        """An operation's outputs. It changes no value. `written` spares it finding those out."""
         values = [x.again() if type(x) is Draws else x for x in values]
-        roles = {p.annotation.role for p in operation.parameters}
-        may_write = not roles.isdisjoint((Role.ROW, Role.ACCUMULATOR))
-        written = self.form(operation, values).written if may_write else []
+        written = self.written(operation, values) if written is None else written
         for at in written:
             values[at] = self.copy(values[at])
         return [*operation.run(values), *(values[at] for at in written)]

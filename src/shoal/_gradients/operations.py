@@ -28,10 +28,9 @@ from shoal._kernel.tracing import TracedSource, TracedSpecialization
 from shoal._passes.derivatives.marks import has_op
 from shoal._passes.failures import Report
 from shoal._passes.simplify import pruned
-from shoal._runtime.bridges import Given, given
+from shoal._runtime.bridges import given
 from shoal._runtime.threading_state import this_thread
 from shoal._runtime.transcript import Origin
-from shoal._runtime.views import View
 
 _REPORTS = {
     Report.PER_SAMPLE: [OutputForm((), np.dtype(np.int8)), OutputForm((), INT64)],
@@ -66,6 +65,7 @@ class Operation:
     parameters: Parameters
     report: Report
     base: "Operation | None" = None
+    is_backward: bool = False
 
     def form(self, stand_ins: Sequence[Any]) -> Form:
         """For values in which any array may be a view of no memory."""
@@ -76,14 +76,13 @@ class Operation:
         traits = _traits(found) if isinstance(found, TracedSpecialization) else ()
         return Form(results, written, found.contract, *traits)
 
-    def counting(self, form: Form) -> "Operation":
+    def counting(self, form: Form) -> tuple["Operation", Form]:
         """The same, with the steps as its last result if a backward launch could use them."""
         is_plain = self.report is Report.FIRST_FAILURE and self.options.executor is None
-        return (
-            dataclasses.replace(self, report=Report.WITH_STEPS)
-            if is_plain and form.takes_steps
-            else self
-        )
+        if not (is_plain and form.takes_steps):
+            return self, form
+        results = form.results + _REPORTS[Report.WITH_STEPS]
+        return dataclasses.replace(self, report=Report.WITH_STEPS), form._replace(results=results)
 
     def steps_in(self, form: Form, outputs: Sequence[Any]) -> Any:
         return outputs[len(form.results) - 1] if self.report in _REPORTS else None
@@ -111,34 +110,34 @@ class Operation:
 
     def run(self, values: Sequence[Any], out: Any = None) -> list[Any]:
         """The results for arrays that have memory. It writes its arguments in place."""
+        planned, stream = self._planned, self.options.stream
+        return leaves_of(_dispatcher(self)(planned, stream, tuple(values), out))
+
+    def _planned(self, values: Sequence[Any], out: Any, is_noted: bool) -> Any:
         definition, options, parameters = self.definition, self.options, self.parameters
-        if parameters and parameters[-1].annotation is _STEPS.annotation and values[-1] is not None:
-            steps, values = given(values[-1], _STEPS.name), [*values[:-1], None]
-            if self._can_order(steps.view) and (form := self.form(values)).replays:
-                return self._run_in_order(form, values, out, steps)
-
-        def planned(values: Any, out: Any, is_noted: bool) -> Any:
-            origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
+        origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
+        if (form := self._form_if_ordered(values)) is None:
             return call(definition, options, parameters, values, out, self.report, origins)
-
-        return leaves_of(_dispatcher(self)(planned, options.stream, tuple(values), out))
-
-    def _can_order(self, steps: View) -> bool:
-        is_here = self.options.executor is None and this_thread.recorder is None
-        return is_here and steps.size >= LEAST_ORDERED and steps.is_contiguous
-
-    def _run_in_order(self, form: Form, values: Sequence[Any], out: Any, steps: Given) -> list[Any]:
-        shapes = [getattr(x, "shape", ()) for x in values]
-        if self.batch(shapes, np.broadcast_shapes) != steps.view.shape:
-            return self.run(values, out)
-        submission = submission_for([steps], (), self.options.target, self.options.stream)
-        options = dataclasses.replace(self.options, over=Order(steps.view, submission.device))
+        steps = given(values[-1], _STEPS.name)
+        submission = submission_for([steps], (), options.target, options.stream)
+        options = dataclasses.replace(options, over=Order(steps.view, submission.device))
         forms = [] if out else [(steps.view.shape + shape, dtype) for shape, dtype in form.results]
         targets = out or tuple(submission.result(*each) for each in forms)
-        call(self.definition, options, self.parameters, values, targets or None, self.report)
+        call(definition, options, parameters, values, targets or None, self.report, origins)
         if submission.waits:
             submission.run()
-        return list(out or submission.results())
+        return out or tuple(submission.results())
+
+    def _form_if_ordered(self, values: Sequence[Any]) -> Form | None:
+        """None unless it is a backward launch that gains by running its samples in order."""
+        is_here = self.options.executor is None and this_thread.recorder is None
+        if not (is_here and self.is_backward and values[-1] is not None):
+            return None
+        steps = given(values[-1], _STEPS.name).view
+        batch = self.batch([getattr(x, "shape", ()) for x in values], np.broadcast_shapes)
+        if steps.size < LEAST_ORDERED or not steps.is_contiguous or steps.shape != batch:
+            return None
+        return form if (form := self.form(values)).replays else None
 
     def rebuilt(self, form: Form, results: Sequence[Any]) -> Any:
         """Results in the form in which the kernel returns them."""
@@ -174,7 +173,8 @@ class Operation:
             _unweighted(f"cotangent {at}", Role.ARRAY if shape else Role.NUMBER, shape)
             for at, (shape, _) in enumerate(form.contract.outputs)
         )
-        return self._derived(whole.cotangents, wanted, (*shadows, *given))
+        derived = self._derived(whole.cotangents, wanted, (*shadows, *given))
+        return dataclasses.replace(derived, is_backward=True)
 
     def _derived(self, body: Any, setting: Any, extra: Parameters) -> "Operation":
         extra = (*extra, _STEPS)

@@ -12,7 +12,7 @@ from shoal._gradients.bound import Bound, Handles
 from shoal._gradients.namespaces import Namespace
 from shoal._gradients.operations import Operation
 from shoal._ir.types import DType, resolve_name
-from shoal._runtime.bridges import library_of
+from shoal._runtime.bridges import is_transformed, library_of
 from shoal._runtime.views import Shape
 
 _traced = Handles()
@@ -34,13 +34,15 @@ class Arrays(Namespace):
         name: str = resolve_name(str(x.dtype).removeprefix("torch."))
         return np.dtype(name)
 
-    def apply(self, operation: Operation, values: Sequence[Any]) -> list[Any]:
+    def apply(self, operation: Operation, values: Sequence[Any], written: Any = None) -> list[Any]:
+        if not any(is_transformed(x) for x in values if self.owns(x)):
+            return self.run(operation, values, written)
         bound = Bound(operation, values, self.owns)
         return list(_Call.apply(bound, *(values[at] for at in bound.places)))
 
-    def run(self, operation: Operation, values: Sequence[Any]) -> list[Any]:
+    def run(self, operation: Operation, values: Sequence[Any], written: Any = None) -> list[Any]:
         """`apply`, for tensors that have memory and need no gradient."""
-        return [self._tensor(x) for x in super().apply(operation, values)]
+        return [self._tensor(x) for x in super().apply(operation, values, written)]
 
     def assign(self, target: Any, x: Any) -> None:
         if self.owns(target):

@@ -161,12 +161,8 @@ def _shapes(xp: Namespace, operation: Operation, values: Sequence[Any]) -> list[
 
 def _applied(xp: Namespace, operation: Operation, values: list[Any]) -> tuple[list[Any], list[Any]]:
     """The results, and each value as the operation leaves it."""
-    outputs, finals, written = xp.apply(operation, values), list(values), []
-    if any(
-        p.annotation.role in (Role.ROW, Role.ACCUMULATOR) and x is not None
-        for p, x in zip(operation.parameters, values, strict=True)
-    ):
-        written = xp.form(operation, values).written
+    written = xp.written(operation, values)
+    outputs, finals = xp.apply(operation, values, written), list(values)
     for at in reversed(written):
         finals[at] = outputs.pop()
     return outputs, finals
