@@ -124,3 +124,46 @@ def test_a_solve():
             transform(exact, (0, 1, 2))(*inputs),
             1e-6,
         )
+
+
+@shoal.kernel
+def since(x, time, count):
+    return x * (time - 1.7e9) + count % 1000
+
+
+def test_numpy_arguments_keep_their_64_bits():
+    times, counts = np.array([1.7e9 + 1, 1.7e9 + 2]), np.array([2**40 + 7, 2**33 + 1])
+    with jax.enable_x64(False):
+        value, slope = jax.jit(jax.value_and_grad(lambda x: since(x, times, counts).sum()))(1.0)
+    assert (value, slope) == (3 + np.sum(counts % 1000), 3)
+
+
+def test_a_solve_far_from_zero_computes_in_float64():
+    def states(y0):
+        span, times = (1e6, 1e6 + 1), 1e6 + np.linspace(0, 1, 4)
+        return shoal.ode.solve_ivp(lambda t, y: -y, span, y0, t_eval=times, rtol=1e-6).y[0]
+
+    with jax.enable_x64(False):
+        found = jax.jit(states)(jnp.ones(1))
+    np.testing.assert_allclose(found, np.exp(-np.linspace(0, 1, 4)), 1e-5)
+
+
+def test_a_traced_python_float_follows_the_arrays():
+    with jax.enable_x64():
+        assert jax.jit(lambda x, t: since(x, t, 1))(jnp.ones(2, "f"), 2.0).dtype == jnp.float32
+
+
+def test_stop_gradient_stops_jax():
+    assert jax.grad(lambda x: x * shoal.stop_gradient({"x": x})["x"])(3.0) == 3
+
+
+def test_a_first_state_may_list_tracers():
+    def end(a):
+        return shoal.ode.solve_ivp(lambda t, y: [y[1], 0], (0, 2), [1.0, a]).y_final[0]
+
+    assert jax.grad(end)(0.5) == pytest.approx(2)
+
+
+def test_a_plain_functions_derivative_refuses_tracers():
+    with pytest.raises(TypeError, match=r"Make that function a shoal\.kernel"):
+        jax.grad(shoal.grad(lambda x: x**3))(1.0)

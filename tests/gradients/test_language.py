@@ -692,3 +692,22 @@ def test_a_rule_applied_to_a_tangent_has_one_derivative():
     assert shoal.grad(lambda x: twice(x) ** 2)(3.0) == 24
     with pytest.raises(shoal.CompileError, match="no second derivative"):
         shoal.grad(shoal.grad(lambda x: twice(x) ** 2))(3.0)
+
+
+def test_a_changed_array_with_two_names_is_refused():
+    def scaled(a, b):
+        a[0] *= a[1]
+        return np.sum(a * b)
+
+    @shoal.kernel
+    def twice(x):
+        v = np.array([x, 2 * x])
+        return shoal.grad(scaled, (0, 1))(v, v)
+
+    with pytest.raises(shoal.CompileError, match="by another name"):
+        twice(1.5)
+
+
+def test_a_pullback_keeps_what_its_closure_held():
+    pullbacks = [shoal.vjp(lambda x: x * k, 1.0)[1] for k in (1.0, 2.0, 3.0)]  # noqa: B023
+    assert [pullback(1.0) for pullback in pullbacks] == [(1,), (2,), (3,)]

@@ -238,10 +238,32 @@ def by_bits(x):
     return np.float64(x).view(np.int64).view(np.float64)
 
 
-@pytest.mark.parametrize("identity", [by_bisection, by_bits])
+def by_stairs(x):
+    return np.floor(x * 1e12) / 1e12
+
+
+@pytest.mark.parametrize("identity", [by_bisection, by_bits, by_stairs, shoal.stop_gradient])
 def test_rodas_takes_differences_of_what_has_no_slope(identity):
-    sol = solve_ivp(lambda t, y: [1e4 * (1 - identity(y[0]))], (0, 10), [0.5], "Rodas", rtol=1e-6)
+    def relax(t, y):
+        return [1e4 * (1 - identity(y[0])) + (1 - y[0])]
+
+    sol = solve_ivp(relax, (0, 10), [0.5], "Rodas", rtol=1e-6)
     assert sol.n_steps < 100 and sol.y_final[0] == pytest.approx(1, 1e-6)
+
+
+def test_rodas_starts_at_a_kink():
+    k = np.array([1e2, 1e4, 1e5])
+    sol = solve_ivp(lambda t, y, k: 1 - k * np.sqrt(np.abs(y)), (0, 1), [0.0], "Rodas", args=(k,))
+    np.testing.assert_allclose(sol.y_final[:, 0], k**-2, 1e-3)
+
+
+def test_rodas_goes_on_where_a_term_overflows():
+    def gated(t, y, k):
+        return 1e5 * (1 + 0.1 * math.cos(t) - y) + 1 / (1 + np.exp(k * y))
+
+    sol = solve_ivp(gated, (0, 10), [1.0], "Rodas", args=([100.0, 1000.0],))
+    assert sol.n_steps.max() < 50
+    np.testing.assert_allclose(sol.y_final, 1 + 0.1 * math.cos(10), 1e-3)
 
 
 def test_rodas_starts_where_a_slope_is_infinite():
@@ -259,6 +281,7 @@ def test_rodas_starts_where_a_slope_is_infinite():
         ({"rtol": -1.0}, "rtol must be"),
         ({"args": 2.0}, "args is a tuple"),
         ({"t_eval": 0.5}, "one list"),
+        ({"t_eval": [0.5, 2.0]}, "within t_span"),
     ],
 )
 def test_mistakes_inside_a_kernel_are_explained(settings, message):
@@ -272,3 +295,68 @@ def test_the_interpreter_solves_and_differentiates_too():
     np.testing.assert_allclose(
         path.python([1.0, 2.0, 3.0], 28.0), path([1.0, 2.0, 3.0], 28.0), 1e-9
     )
+
+
+def solved_with(f):
+    return shoal.kernel(lambda a: solve_ivp(f, (0, 2), [0.0], args=(a,), rtol=1e-8).y_final[0])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda t, y, a: [(1 / a if t < a else 0.0) - y[0]],
+        lambda t, y, a: np.where(y < 1, a, 3 * a),
+    ],
+)
+def test_a_switch_that_moves_gives_a_warning(f):
+    with pytest.warns(shoal.AccuracyWarning, match="compares something that depends on 'a'"):
+        shoal.grad(solved_with(f))(1.0)
+
+
+def test_a_bisection_in_a_solve_gives_a_warning():
+    with pytest.warns(shoal.AccuracyWarning, match="'a'"):
+        shoal.grad(solved_with(lambda t, y, a: [by_bisection(a)]))(1.0)
+
+
+def by_newton(t, y, a):
+    if a < 0:
+        raise ValueError("a is negative")
+    x = 5.0
+    while abs(x * x - a * a) > 1e-13:
+        x = (x + a * a / x) / 2
+    return [x]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda t, y, a: [2 * a if t < 1 else 0.0],
+        lambda t, y, a: [max(a, y[0] - 5)],
+        lambda t, y, a: [a if shoal.stop_gradient(y[0]) < 5 else y[0] * a / 5],
+        by_newton,
+    ],
+)
+def test_other_comparisons_give_none(f):
+    assert shoal.grad(solved_with(f))(1.0) == pytest.approx(2, 1e-4)
+
+
+def test_the_steps_of_reverse_mode_suit_a_tiny_argument():
+    @shoal.kernel
+    def slope(a):
+        def end(a):
+            forced = lambda t, y: 1 - y + a * math.sin(20 * t)  # noqa: E731
+            return solve_ivp(forced, (0, 10), [1.0], rtol=1e-6, atol=1e-9).y_final[0]
+
+        return shoal.vjp(end, a)[1](1.0)[0]
+
+    exact = (math.sin(200) - 20 * math.cos(200) + 20 * math.exp(-10)) / 401
+    np.testing.assert_allclose(slope([0, 1e-9, 1e-5]), exact, 1e-4)
+
+
+def test_an_sde_has_a_slope_by_an_end_that_is_saved():
+    @shoal.kernel
+    def final(end, rng: shoal.Rng):
+        decay, still = (lambda t, y: -y), (lambda t, y: 0 * y)
+        return solve_sde(decay, still, (0, end), [1.0], t_eval=[0, 1], dt=1e-3, seed=rng).y_final[0]
+
+    assert shoal.grad(final)(1.0, 1) == pytest.approx(-1 / math.e, 1e-3)

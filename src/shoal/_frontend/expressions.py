@@ -215,7 +215,8 @@ class Expressions:
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if type(op) in SYMBOLS:
-            return operators.binary(self.t, SYMBOLS[type(op)], left, right)
+            with self.t.noting_switches():
+                return operators.binary(self.t, SYMBOLS[type(op)], left, right)
         if isinstance(op, ast.In | ast.NotIn):
             holds = operators.contains(self.t, right, left)
         else:

@@ -14,7 +14,7 @@ from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
 from shoal._frontend.values import Kind, Slot, Table, Unusable, tick
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import FALSE, Value
+from shoal._ir.nodes import FALSE, Value, values
 from shoal._ir.program import SITE_BITS, Site
 from shoal._ir.types import DType
 
@@ -134,6 +134,8 @@ class Tracer:
         self.local_numbers = itertools.count()
         self.levels: tuple[int, ...] = ()  # the differentiations under way, the innermost last
         self.ruled: tuple[int, ...] = ()  # those of them for which a custom rule is being traced
+        self.integrated: tuple[int, ...] = ()  # and those of the solver whose function is traced
+        self.switches: dict[int, set[Value]] = {}  # the comparisons in such functions, by level
         self.tables: list[Table] = []  # the arguments that are in the caller's memory
         self._call = call
         self._evaluations = 0
@@ -168,6 +170,15 @@ class Tracer:
             if each.read_only and (each is slot or not each.is_view):
                 self.refuse(f"{each.read_only} cannot be changed by a kernel. Work on a copy.")
             self.write(each, contents if each is slot else ALIASED)
+
+    @contextmanager
+    def noting_switches(self) -> Iterator[None]:
+        """Keep the comparisons that a solver's function makes here, if it is differentiated."""
+        mark = self.b.mark()
+        yield
+        for level in self.integrated if self.in_users_code else ():
+            tests = (value for value in values(self.b.since(mark)) if value.op in ("lt", "le"))
+            self.switches.setdefault(level, set()).update(tests)
 
     @contextmanager
     def in_frames(self, *frames: Frame) -> Iterator[None]:

@@ -46,7 +46,9 @@ class Arrays(Namespace):
                 "seed, which may be an argument of the function that JAX compiles."
             )
         pairs = zip(operation.parameters, values, strict=True)
-        return [x if p.annotation.role is Role.STATIC else _as_jax(x) for p, x in pairs]
+        arrays = [x for x in values if self.owns(x) and is_inexact(x.dtype) and not x.weak_type]
+        is_single = bool(arrays) and all(jnp.finfo(x.dtype).bits <= 32 for x in arrays)
+        return [x if p.annotation.role is Role.STATIC else _as_jax(x, is_single) for p, x in pairs]
 
     def dtype(self, x: Any) -> DType:
         return np.dtype(x.dtype) if self.owns(x) else super().dtype(x)
@@ -75,13 +77,21 @@ class Arrays(Namespace):
         return jnp.sum(x, axes)
 
     def sloped_where(self, condition: Any, x: Any) -> Any:
-        return jnp.where(condition, x, jax.lax.stop_gradient(x))
+        return jnp.where(condition, x, self.stopped(x))
+
+    def stopped(self, x: Any) -> Any:
+        return jax.lax.stop_gradient(x)
 
 
 _XP = Arrays()
 
 
-def _as_jax(x: Any) -> Any:
+def _as_jax(x: Any, is_single: bool) -> Any:
+    """What JAX would cut to 32 bits stays NumPy's. A traced Python float follows the arrays."""
+    if isinstance(x, np.ndarray) and _narrowed(x.dtype) != x.dtype:
+        return x if not x.flags.writeable else np.broadcast_to(x.copy(), x.shape)
+    if is_single and isinstance(x, jax.Array) and x.weak_type and is_inexact(x.dtype):
+        return x.astype(np.complex64 if x.dtype.kind == "c" else np.float32)
     return jnp.asarray(x) if isinstance(x, np.ndarray | list | tuple) else x
 
 

@@ -40,7 +40,7 @@ class Draws(RandomState):
 def with_fixed_draws(values: Sequence[Any]) -> list[Any]:
     """Each generator is replaced by its next epoch, which is then used up."""
     fixed = {}
-    for state in (x for x in values if type(x) is RandomState and x not in fixed):
+    for state in dict.fromkeys(x for x in values if type(x) is RandomState):
         refuse_if_recording(
             "A derivative cannot repeat the draws of a shoal.rng",
             "Record shoal.grad or shoal.jacfwd of the kernel, which draw only once.",
@@ -124,6 +124,14 @@ class Namespace:
     def sloped_where(self, condition: Any, x: Any) -> Any:
         """The same array, with a derivative only where a condition holds."""
         return x
+
+    def stopped(self, x: Any) -> Any:
+        """The same numbers, through which no derivative flows."""
+        return x
+
+    def stacked(self, items: Sequence[Any]) -> Any:
+        """Arrays and numbers, broadcast, along a new last axis."""
+        return self.module.stack(self.module.broadcast_arrays(*items), -1)
 
 
 class _OwnArrays(Namespace):

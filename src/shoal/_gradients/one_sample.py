@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._errors import ArgumentTypeError
 from shoal._frontend import constants
 from shoal._frontend.library.random import generator
 from shoal._frontend.source import source_of
@@ -24,6 +25,7 @@ from shoal._ir.annotations import Annotation, Role
 from shoal._kernel.options import Options
 from shoal._kernel.recent import Recent
 from shoal._passes.failures import Report
+from shoal._runtime.bridges import is_transformed
 from shoal._runtime.devices import CPU
 
 _OPTIONS = Options(device=CPU, math="exact")
@@ -163,4 +165,9 @@ def _plain(x: Any) -> Any:
     """Another library's array as NumPy's."""
     if type(x) in (tuple, list):
         return type(x)(map(_plain, x))
+    if is_transformed(x):
+        raise ArgumentTypeError(
+            "PyTorch and JAX cannot see into the derivative of a plain function. Make that "
+            "function a shoal.kernel, or detach the array."
+        )
     return np.asarray(x) if hasattr(x, "__array__") and not isinstance(x, np.generic) else x

@@ -6,7 +6,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
@@ -14,7 +14,8 @@ from shoal._frontend import constants
 from shoal._frontend.derivatives import rules, transforms
 from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Builtin
+from shoal._frontend.values import MISSING, Builtin
+from shoal._frontend.variables import cell_contents
 from shoal._gradients import batches
 from shoal._gradients.one_sample import run_once
 from shoal._gradients.operations import function_of
@@ -73,15 +74,17 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     """
     if batched := _batched(_checked(f, "vjp")):
         return batches.vjp(*batched, primals)
-    before = copy.deepcopy(primals)
-    return f(*primals), lambda cotangent: run_once(
-        _pulled, (f, before, cotangent), {}, writes=False
-    )
+    before = _as_it_is_now(f), copy.deepcopy(primals)
+    return f(*primals), lambda cotangent: run_once(_pulled, (*before, cotangent), {}, writes=False)
 
 
 def stop_gradient(x: Any) -> Any:
     """The same numbers, through which no derivative flows."""
-    return x
+    if type(x) in (tuple, list):
+        return type(x)(map(stop_gradient, x))
+    if type(x) is dict:
+        return {key: stop_gradient(item) for key, item in x.items()}
+    return batches.namespace([x]).stopped(x)
 
 
 def custom_jvp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> Any:
@@ -126,6 +129,16 @@ def _traced_with_rule(
     if kwargs and t.levels:
         t.refuse(f"A custom_jvp rule takes no keyword-only arguments, such as {min(kwargs)!r}.")
     return rules.with_custom_rule(t, function, rule, fixed, args)
+
+
+def _as_it_is_now(f: Any) -> Any:
+    """A function whose closure does not follow its variables any more."""
+    if type(f) is not FunctionType or not f.__closure__:
+        return f
+    cells = (x if cell_contents(x) is MISSING else CellType(x.cell_contents) for x in f.__closure__)
+    frozen = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, tuple(cells))
+    frozen.__kwdefaults__, frozen.__dict__ = f.__kwdefaults__, vars(f)
+    return frozen
 
 
 def _pulled(f: Any, primals: tuple[Any, ...], cotangent: Any) -> Any:

@@ -73,6 +73,8 @@ class Ensemble:
             t0 = t1 = None
         if t0 is None or t1 is None:
             raise ArgumentValueError("t_span is a pair (t0, t1), each a number or one per sample.")
+        if type(y0) in (tuple, list) and any(map(is_transformed, y0)):
+            y0 = batches.namespace(y0).stacked(y0)
         values = [t0, t1, y0, t_eval, seed, *(args if isinstance(args, tuple | list) else ())]
         # Where a framework must see the solve, its arrays may have no memory to look at.
         self._xp = batches.namespace(values) if any(map(is_transformed, values)) else None
@@ -91,7 +93,7 @@ class Ensemble:
         self._y0: Input = "y0", Vec[self.size], y0  # type: ignore[misc]
         self._bind([*self._ends, self._y0, *self._args])
         self.is_complex = state.dtype.kind == "c"
-        self._unseen_times = t_eval if self._xp and self._xp.owns(t_eval) else None
+        self._unseen_times = t_eval if is_transformed(t_eval) else None
         if self._unseen_times is not None and len(t_eval.shape) != 1:
             raise ArgumentValueError(_TIMES)
         times = None if t_eval is self._unseen_times or t_eval is None else _checked_times(t_eval)
@@ -321,12 +323,7 @@ class Ensemble:
             self.real = self._grain = FLOAT64
 
     def _within_span(self, times: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-        ends = [value for _, _, value in self._ends]
-        if all(isinstance(end, int | float | np.number) for end in ends) and len(times):
-            low, high = np.sort(np.array(ends, self._grain))
-            first, last = np.sort(times[[0, -1]].astype(self._grain))
-            if first < low or last > high:
-                raise ArgumentValueError(f"t_eval must lie within t_span, from {low} to {high}.")
+        require_within([value for _, _, value in self._ends], times, self._grain)
         return times.astype(self.real)
 
     def _setup(self) -> Setup:
@@ -351,6 +348,15 @@ class Ensemble:
 
 def _in_width(real: DType, is_complex: bool) -> DType:
     return np.result_type(real, np.complex64) if is_complex else real
+
+
+def require_within(ends: Sequence[Any], times: np.ndarray[Any, Any], grain: DType) -> None:
+    """Where each sample has its own span, a time outside it has NaN for a state instead."""
+    if all(isinstance(end, int | float | np.number) for end in ends) and len(times):
+        low, high = np.sort(np.array(ends, grain))
+        first, last = np.sort(times[[0, -1]].astype(grain))
+        if first < low or last > high:
+            raise ArgumentValueError(f"t_eval must lie within t_span, from {low} to {high}.")
 
 
 def _checked_times(t_eval: Any) -> np.ndarray[Any, Any]:

@@ -19,6 +19,7 @@ from shoal._kernel.options import NO_STEP_LIMIT
 from shoal.ode import _ivp as ivp
 from shoal.ode import _precision as precision
 from shoal.ode import _sde as sde
+from shoal.ode._ensemble import require_within
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Setup
 from shoal.ode._sample import solved_with_states
@@ -64,7 +65,8 @@ def _solve_ivp(
         t, t_span, y0, t_eval, precision.Accuracy(least[0], least[1], longest, method == "Rodas")
     )
     is_relative = least[1] < math.sqrt(np.finfo(solve.real).tiny)
-    rtol = t.call(np.maximum, solve.widened(rtol), precision.least_rtol(solve.real))
+    floor = ivp.rtol_floor(float(np.min(_known(t, rtol, 1.0))), solve.real)
+    rtol = t.call(np.maximum, solve.widened(rtol), floor)
     problem = Problem(METHODS[method], fun, jac, listed or (), is_relative)
     settings = rtol, *map(solve.widened, (atol, first_step, max_step))
     return solve.run(integrate, problem, settings, args, options, listed is not None)
@@ -115,6 +117,9 @@ class _Solve:
         self.is_complex = kind.category == "c"
         self.real = self._result = FLOAT64 if kinds.real_kind(kind).dtype == FLOAT64 else FLOAT32
         known = [_known(t, x, None) for x in (*self._ends, self._times)]
+        if known[2] is not None:
+            with _refusing(t):
+                require_within(known[:2], np.asarray(known[2], float), self._result)
         extent = precision.extent_of(*(None if x is None else np.asarray(x, float) for x in known))
         if not precision.float32_meets(accuracy, extent, flushes_subnormals=True):
             self.real = FLOAT64

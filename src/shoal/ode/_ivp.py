@@ -107,12 +107,10 @@ def _planned(
     ensemble = Ensemble(
         functions, t_span, y0, t_eval, args, accuracy, {**options, "stream": stream}, is_noted
     )
-    if accuracy.rtol < (least := least_rtol(ensemble.real)):
-        warn_of_accuracy(f"rtol is below what {ensemble.real} can meet, so {least:.2g} is used.")
     is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)
     problem = Problem(METHODS[method], f, jac, listed or (), is_relative)
     settings: list[Input] = [
-        ensemble.setting("rtol", np.maximum(rtol, least)),
+        ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy.rtol, ensemble.real))),
         ensemble.setting("atol", atol),
         ensemble.setting("first_step", first_step),
         ensemble.setting("max_step", max_step),
@@ -120,6 +118,13 @@ def _planned(
     return ensemble.solve(
         integrate, problem, settings, None if listed is None else len(listed), _ENDS
     )
+
+
+def rtol_floor(rtol: float, real: Any) -> float:
+    """The least `rtol` that a type can meet. It warns if that is more than was asked for."""
+    if rtol < (least := least_rtol(real)):
+        warn_of_accuracy(f"rtol is below what {real} can meet, so {least:.2g} is used.")
+    return least
 
 
 def require_method(method: Any, jac: Any, options: dict[str, Any]) -> None:

@@ -303,13 +303,18 @@ def _implicit_solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> Call
         return solver(np.eye(len(jacobian)) / (_GAMMA * h) - jacobian, lambda pivot: None)
 
     def jacobian_of(f: Callable[[Any], Any], parts: Callable[[Any], Any]) -> Any:
-        if system.is_smooth:
-            # As that of sqrt(y) at 0, an infinite slope would allow no step at all.
-            exact = jacfwd(f)(parts(y))
-            return np.where(np.isfinite(exact), exact, 0)
-        shifts = stopped(_shifts(system, y, slope, h))
-        shifts = np.tile(shifts, 2) if np.iscomplexobj(y) else shifts
-        return _differences(f, parts(y), parts(slope), shifts)
+        def by_differences(is_written_out: bool) -> Any:
+            shifts = stopped(_shifts(system, y, slope, h))
+            shifts = np.tile(shifts, 2) if np.iscomplexobj(y) else shifts
+            return _differences(f, parts(y), parts(slope), shifts, is_written_out)
+
+        if not system.is_smooth:
+            return by_differences(len(parts(y)) <= _MOST_COLUMNS_WRITTEN_OUT)
+        exact = jacfwd(f)(parts(y))
+        # So it is for sqrt(y) at 0, and for 1 / (1 + exp(y)) where exp overflows.
+        if stopped(not np.all(np.isfinite(exact))):
+            exact = np.where(np.isfinite(exact), exact, by_differences(False))
+        return exact
 
     if system.jacobian is not None:
         return solver_for(system.jacobian(t, y))
@@ -347,14 +352,16 @@ def _shifts(system: System, y: Any, slope: Any, h: Any) -> Any:
     return np.maximum(shifts, float(np.finfo(size.dtype).tiny))
 
 
-def _differences(f: Callable[[Any], Any], y: Any, slope: Any, shifts: Any) -> Any:
+def _differences(
+    f: Callable[[Any], Any], y: Any, slope: Any, shifts: Any, is_written_out: bool
+) -> Any:
     shifted = y + shifts
     inverses = 1 / (shifted - y)
 
     def column(i: Any) -> Any:
         return (f(np.where(np.arange(len(y)) == i, shifted, y)) - slope) * inverses[i]
 
-    if len(y) <= _MOST_COLUMNS_WRITTEN_OUT:
+    if is_written_out:
         return np.array([column(i) for i in tuple(range(len(y)))]).T
     jacobian = blank((len(y), len(y)), y.dtype)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._errors import ArgumentValueError
+from shoal._frontend.derivatives.smoothness import integrand
 from shoal._frontend.library.support import stopped
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._ir.annotations import Annotation, Role
@@ -147,7 +148,7 @@ def integrate_noisy(
             saver.save(y)
         if not is_finite or t == end or steps == max_steps:
             break
-        start, stop = t, saver.next if saver is not None and saver.is_due(end) else end
+        start, stop = t, saver.next if saver is not None and saver.is_before(end) else end
         count = max(1, math.ceil(stopped((stop - start - min(slack, (stop - start) / 16)) / dt)))
         h, taken = (stop - start) / count, 0
         while is_finite and taken < count and steps + taken < max_steps:
@@ -170,12 +171,12 @@ def _rise(problem: NoisyProblem, setup: Setup, t: Any, y: Any, h: Any, rng: Any,
     """What one step adds to the state."""
 
     def spread_at(point: Any) -> Any:
-        value = called(problem.diffusion, t, point.copy(), *args)
+        value = integrand(called, problem.diffusion, t, point.copy(), *args)
         return checked(value + 0 * y if np.isscalar(value) else value, y, "diffusion")
 
     root, normal = math.sqrt(h), rng.standard_normal(len(y))
     slope = watching_reductions(
-        setup.swept, args, lambda: called(problem.drift, t, y.copy(), *args)
+        setup.swept, args, lambda: integrand(called, problem.drift, t, y.copy(), *args)
     )
     drift = h * checked(slope, y, "drift")
     spread = watching_reductions(setup.swept, args, lambda: spread_at(y))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.derivatives.smoothness import is_smooth
+from shoal._frontend.derivatives.smoothness import integrand, is_smooth
 from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._methods import System, TimeStep
@@ -135,7 +135,7 @@ def _system(
     args: Any,
 ) -> System:
     def f(t: Any, y: Any) -> Any:
-        return checked(called(problem.f, t, y.copy(), *args), like, "fun")
+        return checked(integrand(called, problem.f, t, y.copy(), *args), like, "fun")
 
     def jacobian(t: Any, y: Any) -> Any:
         assert problem.jacobian is not None
@@ -150,15 +150,15 @@ def _system(
         # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
     needs_one = problem.method.is_implicit and problem.jacobian is None
-    has_slopes = needs_one and is_smooth(lambda y: f(start, y), like)
-    return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor, has_slopes)
+    is_derived = needs_one and is_smooth(lambda y: f(start, y), like)
+    return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor, is_derived)
 
 
 def _is_finite(v: Any) -> Any:
     return np.all(np.isfinite(v))
 
 
-def _first_step(system: System, order: int, t: Any, end: Any, y: Any, slope: Any) -> Any:
+def _first_step(system: System, error_order: int, t: Any, end: Any, y: Any, slope: Any) -> Any:
     """Hairer, Nørsett and Wanner's estimate, from the slope and a difference of slopes."""
 
     def norm(v: Any) -> Any:
@@ -174,11 +174,11 @@ def _first_step(system: System, order: int, t: Any, end: Any, y: Any, slope: Any
     larger = max(speed, bend)
     if not 1e-15 < larger < math.inf:
         return max(1e-6, 1e-3 * guess)
-    return min(100 * guess, math.exp(math.log(0.01 / larger) / (order + 1)))
+    return min(100 * guess, math.exp(math.log(0.01 / larger) / (error_order + 1)))
 
 
-def _factor(squared_error: Any, order: int) -> Any:
+def _factor(squared_error: Any, error_order: int) -> Any:
     # The factor needs no more digits than float32 has, where a power is several times cheaper.
     bounded = np.float32(min(max(squared_error, 1e-30), 1e30))
-    power = float(np.exp(np.log(bounded) * (-0.5 / (order + 1))))
+    power = float(np.exp(np.log(bounded) * (-0.5 / (error_order + 1))))
     return min(_MOST_FACTOR, max(_LEAST_FACTOR, _SAFETY * power))

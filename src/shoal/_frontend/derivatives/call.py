@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -16,10 +16,21 @@ from shoal._ir.annotations import Role
 from shoal._ir.program import Local, Param
 from shoal._ir.storage import part_count
 from shoal._passes.derivatives.dependence import NoSlopeError
-from shoal._passes.derivatives.jumps import only_compared
+from shoal._passes.derivatives.jumps import only_compared, switching
 from shoal._passes.derivatives.memories import Memories, Memory, Row, loaded, written
 from shoal._passes.derivatives.regions import Region
 
+_ONLY_COMPARED = (
+    "A result depends on {} through comparisons alone, as that of a bisection or a count of steps "
+    "does, so its slope misses that. End with a step of Newton's method or an interpolation, or "
+    "give a rule with shoal.custom_jvp. If the slope is meant to be 0, apply shoal.stop_gradient "
+    "to what is compared."
+)
+_SWITCHED = (
+    "A solver's function compares something that depends on {}. If it jumps there, the slopes miss "
+    "how that moment moves: end the solve at it, and start another. If it is continuous, use min "
+    "or max, or apply shoal.stop_gradient to what is compared."
+)
 # The trace in which a call is running. Its `levels` do not tell, since a rule runs outside its own.
 _running: ContextVar[Tracer | None] = ContextVar("running", default=None)
 
@@ -74,7 +85,7 @@ class Call:
             t.levels = outer
             _running.reset(token)
         self.value = mapped(t, self._value, result, self.result)
-        changed = written(t.b.since(start))
+        changed, loaded_by_call = written(t.b.since(start)), loaded(t.b.since(start))
         self.region = Region(t.b.cut(mark), guard, level, first_local)
         self._changed = [
             leaf
@@ -82,6 +93,18 @@ class Call:
             if isinstance(source, Array | Table)
             and (_local_of(leaf.value) in changed or _contents(leaf.value) is not before[leaf])
         ]
+        self._refuse_aliases(args, loaded_by_call)
+
+    def _refuse_aliases(self, args: list[Any], read: Collection[Memory]) -> None:
+        """The function has changed a copy, which another name for the array would not show."""
+        names = [*self._sources.values(), *(x for x in args if isinstance(x, Array | Table))]
+        for source in map(self._sources.__getitem__, self._changed):
+            same = [x for x in names if _storage(x) == _storage(source)]
+            if len(same) > 1 or _local_of(source) in read:
+                self.t.refuse(
+                    "This function changes an array that it is differentiated by, and that it also "
+                    "has by another name. Pass it a copy."
+                )
 
     def finish(self) -> None:
         """What the function has changed in its copies, it has changed in the arguments."""
@@ -116,16 +139,16 @@ class Call:
         for at, operand in self.operands.items():
             arguments[at].append(operand)
         found = only_compared(region.nodes, region.level, arguments, [x.nodes for x in results])
+        warnings = dict.fromkeys(found, _ONLY_COMPARED)
+        if tests := self.t.switches.get(region.level):
+            roots = [node for leaf in results for node in leaf.nodes]
+            found = switching(region.nodes, region.level, arguments, roots, tests)
+            warnings |= dict.fromkeys(found, _SWITCHED)
         names = names or _parameters(self.function)
-        for at in found:
+        for at, text in warnings.items():
             name = repr(names[at]) if at < len(names) else f"argument {at}"
             where = self.t.where() if any(frame.source.is_users for frame in self.t.frames) else ""
-            warn_of_accuracy(
-                f"A result depends on {name} through comparisons alone, as that of a bisection or "
-                "a count of steps does, so its slope misses that. End with a step of Newton's "
-                "method or an interpolation, or give a rule with shoal.custom_jvp. If the slope "
-                f"is meant to be 0, apply shoal.stop_gradient to what is compared.\n{where}".strip()
-            )
+            warn_of_accuracy(f"{text.format(name)}\n{where}".strip())
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -165,6 +188,10 @@ def is_differentiated(t: Tracer) -> bool:
 
 def _local_of(value: Any) -> Local | None:
     return getattr(value.buffer, "local", None) if isinstance(value, Table) else None
+
+
+def _storage(value: Any) -> Any:
+    return value.slot if isinstance(value, Array) else _local_of(value) or id(value)
 
 
 def _contents(value: Any) -> Any:

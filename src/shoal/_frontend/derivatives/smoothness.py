@@ -1,4 +1,4 @@
-"""Tells whether a function's derivative says all that its differences would."""
+"""Tells a solver whether a function's derivative says all that its differences would."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ from shoal._frontend.derivatives.call import Call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._passes.derivatives.dependence import NoSlopeError, activity
-from shoal._passes.derivatives.jumps import only_compared
+from shoal._passes.derivatives.jumps import has_hidden_slope
 
 
 def is_smooth(function: Callable[[Any], Any], x: Any) -> bool:
@@ -27,5 +27,18 @@ def _is_smooth(t: Tracer, function: Any, x: Any) -> bool:
         activity(region.nodes, region.level, dict.fromkeys(call.seeds, 1), call.roots)
     except NoSlopeError:
         return False
-    results = [[root] for root in call.roots]
-    return not only_compared(region.nodes, region.level, [call.seeds], results)
+    return not has_hidden_slope(region.nodes, region.level, call.seeds, call.roots)
+
+
+def integrand(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, which is summed over steps. A switch in it that moves gives a warning."""
+    return function(*args)
+
+
+@implements(integrand)
+def _integrand(t: Tracer, function: Any, *args: Any) -> Any:
+    outer, t.integrated = t.integrated, t.levels
+    try:
+        return t.call(function, *args)
+    finally:
+        t.integrated = outer

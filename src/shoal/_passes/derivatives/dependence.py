@@ -78,7 +78,8 @@ def influences(block: Block, level: int | None = None) -> Graph:
             elif is_write(node):
                 graph[node.attr] += (*node.args, node.guard, *around)
             elif level is None or node.op != "stopped" or node.attr not in (None, level):
-                graph[node] += node.args[:1] if node.op == "plus_slope" else node.args
+                is_carrier_unused = node.op == "plus_slope" and level is None
+                graph[node] += node.args[:1] if is_carrier_unused else node.args
                 graph[node] += [node.attr] * is_load(node) + [node.guard] * (level is None)
 
     note(block, ())

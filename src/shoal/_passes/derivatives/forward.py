@@ -56,13 +56,13 @@ def push_forward(
 
 
 def arbitrary_tangent(memories: Memories, value: Value, position: Value) -> Value:
-    """One of about the value's size, or of 1 for a zero, in no simple ratio to its neighbours'."""
+    """One of about the value's size, or at least 1, in no simple ratio to its neighbours'."""
     b, type = memories.b, value.type
     turns = b.emit(
         "mul", b.cast(b.emit("and", position, const(I64, 1023)), type), const(type, _GOLDEN)
     )
     weight = b.emit("add", b.emit("sub", turns, b.emit("floor", turns)), const(type, 0.5))
-    size = b.emit("select", b.emit("eq", value, const(type, 0)), const(type, 1), value)
+    size = b.emit("select", b.emit("lt", b.emit("abs", value), one := const(type, 1)), one, value)
     return b.emit("stopped", b.emit("mul", weight, size))
 
 

@@ -1,4 +1,4 @@
-"""Finds the arguments that move a result by comparisons alone, which no slope can show."""
+"""Finds where a result moves in jumps, which no slope can show."""
 
 import functools
 import operator
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shoal._ir.analysis import read_by_passes
-from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, loops, values
+from shoal._ir.nodes import TRUE, Block, Loop, LoopKind, Value, loops, values
 from shoal._ir.ops import COMPARISONS
+from shoal._ir.types import BOOL
 from shoal._passes.conditions import in_a_pass
 from shoal._passes.derivatives.dependence import behind, influences, slopes, spread
 from shoal._passes.derivatives.memories import loaded, written
@@ -16,8 +17,11 @@ from shoal._passes.derivatives.memories import loaded, written
 def only_compared(
     block: Block, level: int, arguments: list[list[Any]], results: list[list[Any]]
 ) -> list[int]:
-    """The numbers of such arguments. Each argument and each result is some values and arrays."""
-    seeds = {node: 1 << at for at, nodes in enumerate(arguments) for node in nodes}
+    """The numbers of the arguments that move a result by comparisons alone.
+
+    Each argument and each result is some values and arrays.
+    """
+    seeds = _seeds(arguments)
     sloping, graph = slopes(block, level), influences(block, level)
     sloped, reached = spread(sloping, seeds), spread(graph, seeds)
     tests = {v: reached[v] for v in values(block) if v.op in COMPARISONS and v in reached}
@@ -29,6 +33,36 @@ def only_compared(
         if loop.kind is not LoopKind.INTERNAL:
             found |= _steering(loop, level, sloped, useful)
     return [at for at in range(len(arguments)) if found >> at & 1]
+
+
+def switching(
+    block: Block, level: int, arguments: list[list[Any]], roots: list[Any], tests: set[Value]
+) -> list[int]:
+    """The numbers of the arguments that move one of the `tests`, other than a loop's end."""
+    logic = {value: [*value.args] for value in values(block) if value.type is BOOL}
+    exits = behind(logic, (each for loop in loops(block) for each in (loop.enter, loop.again)))
+    used = (tests & behind(influences(block, level), roots)) - exits
+    sloped = spread(slopes(block, level), _seeds(arguments))
+    found = _union(sloped, (arg for test in used for arg in test.args))
+    return [at for at in range(len(arguments)) if found >> at & 1]
+
+
+def has_hidden_slope(block: Block, level: int, seeds: list[Any], roots: list[Any]) -> bool:
+    """Whether a slope may be 0 where a difference is not: on a stair, or at the kink of `abs`."""
+    graph = influences(block, level)
+    sloped = spread(slopes(block, level), _seeds([seeds]))
+    reached, useful = spread(graph, sloped), behind(graph, roots)
+
+    def hides(value: Value) -> bool:
+        if value.op == "abs" or (value.op == "stopped" and value.attr is None):
+            return value.args[0] in sloped
+        return value in reached and value not in sloped
+
+    return any(hides(v) for v in values(block) if v in useful and v.type.kind == "f")
+
+
+def _seeds(arguments: list[list[Any]]) -> dict[Any, int]:
+    return {node: 1 << at for at, nodes in enumerate(arguments) for node in nodes}
 
 
 def _steering(loop: Loop, level: int, sloped: Mapping[Any, int], useful: set[Any]) -> int:

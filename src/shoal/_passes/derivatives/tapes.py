@@ -35,6 +35,14 @@ _LARGE_STATE = 64  # values
 _LONGEST_LOG = 1 << 16
 
 
+def _slots_for(size: int, is_logged: bool) -> _Slots:
+    """For a loop that changes `size` elements of arrays."""
+    slots = _FOR_ARRAYS if size > _LARGE_STATE else _USUAL
+    # With a log, a checkpoint then costs no more than a value for each pass.
+    longer = min(max(_USUAL.tape, 1 << size.bit_length()), _LONGEST_LOG)
+    return slots._replace(tape=longer) if is_logged else slots
+
+
 class Tape:
     """One run of a loop, as `record` copies it and `go_back` reverses it."""
 
@@ -42,10 +50,7 @@ class Tape:
         self._b, self._memories, self._outer = outer.b, outer.memories, outer
         self._loop, self._state, self._kind = loop, state, replayed(loop.kind)
         memories, variables, arrays = outer.memories, state.variables, state.arrays
-        size = sum(map(memories.length, arrays))
-        slots = _FOR_ARRAYS if size > _LARGE_STATE else _USUAL
-        if state.logged:  # a checkpoint then costs no more than a value for each pass
-            slots = slots._replace(tape=min(max(_USUAL.tape, 1 << size.bit_length()), _LONGEST_LOG))
+        slots = _slots_for(sum(map(memories.length, arrays)), bool(state.logged))
         most = counting.most_passes if (counting := counting_of(loop)) else math.inf
         self._is_whole = state.is_empty or most <= slots.tape
         self._has_stack = not self._is_whole and most > slots.tape * slots.ring
