@@ -1,5 +1,9 @@
 """Kernels and solves under PyTorch's autograd, torch.func and torch.compile."""
 
+import dataclasses
+import functools
+import io
+
 import numpy as np
 import pytest
 
@@ -255,3 +259,185 @@ def test_what_a_graph_cannot_hold_breaks_it_and_still_works():
     compiled = torch.compile(several, backend="aot_eager")
     for size, k in [(2, 1.0), (3, 2.0), (4, 3.0)]:
         close(compiled(torch.ones(size), k), several(torch.ones(size), k))
+
+
+def afresh(function, backend="aot_eager", **options):
+    torch.compiler.reset()
+    return torch.compile(function, backend=backend, **options)
+
+
+@shoal.kernel
+def scaled(x):
+    return SCALE * x
+
+
+@shoal.kernel
+def applied(x, f: shoal.Static):
+    return f(x)
+
+
+def test_a_graph_names_its_calls_so_that_no_other_process_mistakes_them(monkeypatch):
+    from shoal._gradients import pytorch
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return scaled(x)
+
+    x, file = torch.ones(2), io.BytesIO()
+    torch.export.save(torch.export.export(Model(), (x,)), file)
+    loaded = torch.export.load(io.BytesIO(file.getvalue())).module()
+    assert loaded(x).tolist() == [2, 2]
+    for name, empty in [("_nodes", {}), ("_numbered", pytorch.Handles())]:
+        monkeypatch.setattr(pytorch, name, empty)
+    torch.export.export(Model(), (x,))
+    with pytest.raises(shoal.Error, match="scaled of another process"):
+        loaded(x)
+
+
+def test_compile_tells_apart_the_functions_of_one_def():
+    def wrapped(f):
+        return lambda x: f(x)
+
+    run, x = afresh(lambda x, f: applied(x, f), fullgraph=True), torch.ones(1)
+    functions = [lambda x, k=k: k * x for k in (1.0, 2.0)]
+    assert [run(x, f).item() for f in (*functions, *map(wrapped, functions))] == [1, 2, 1, 2]
+    assert [run(x, functools.partial(lambda k, x: k * x, k)).item() for k in (3, 4)] == [3, 4]
+
+
+def test_compile_follows_methods_and_the_attributes_of_events():
+    class Decay(torch.nn.Module):
+        def slope(self, t, y):
+            return -y
+
+        def forward(self, y0, event):
+            return shoal.ode.solve_ivp(self.slope, (0, 1), y0, events=event).t_final
+
+    def half(t, y):
+        return y[0] - 0.5
+
+    model, y0 = Decay(), torch.ones(1)
+    run = afresh(model, fullgraph=True)
+    assert run(y0, half) == 1
+    for half.terminal in (True, False):
+        close(run(y0, half), model(y0, half))
+
+
+@dataclasses.dataclass(frozen=True)
+class Times:
+    k: float
+
+    def __call__(self, x):
+        return self.k * x
+
+
+def test_a_compiled_function_may_make_its_static_arguments():
+    run = afresh(lambda x, k: applied(x, Times(k)) + applied(x, lambda x, k=k: k * x))
+    assert [run(torch.ones(1), k).item() for k in (1.0, 2.0)] == [2, 4]
+
+
+def test_options_give_a_real_kernel_in_a_compiled_function():
+    x = torch.ones(2)
+    kernel, _ = afresh(lambda x: (scaled.options(n=2), x + 1), fullgraph=True)(x)
+    assert type(kernel) is type(scaled) and kernel(1.0).tolist() == [2, 2]
+    assert afresh(lambda x: shoal.grad(scaled.options(math="exact"))(x))(x).tolist() == [2, 2]
+    with pytest.raises(ValueError, match="math must be"):
+        afresh(lambda x: scaled.options(math="rough")(x))(x)
+
+
+def test_only_the_sizes_that_a_kernel_fixes_compile_anew():
+    @shoal.kernel
+    def spread(rng: shoal.Rng, x, table: shoal.Table):
+        return x * np.ones(len(table))
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    graphs, run = [], afresh(lambda x, table: spread(1, x, table), count, dynamic=True)
+    for size, length, total in [(5, 2, 1), (6, 2, 1), (7, 2, 1), (7, 3, 2)]:
+        assert run(torch.ones(size), torch.ones(length)).shape == (size, length)
+        assert len(graphs) == total
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_compiled_call_fails_even_if_its_result_is_not_used(backend):
+    run = afresh(lambda x: (rooted(x, 1.0), scaled(x))[1], backend, fullgraph=True)
+    with pytest.raises(shoal.SampleError, match="Sample 0"):
+        run(-torch.ones(2))
+
+
+def test_a_compiled_function_catches_failures_and_gets_shoals_own_errors():
+    def careful(x):
+        try:
+            return rooted(x, 1.0)
+        except shoal.SampleError:
+            return -x
+
+    assert afresh(careful)(-torch.ones(1)) == 1
+    with pytest.raises(shoal.Error, match="do not broadcast"):
+        afresh(lambda x: rooted(x, torch.ones(3)))(torch.ones(2))
+
+
+def test_a_call_compiles_inside_checkpoint_and_cond():
+    from torch.utils.checkpoint import checkpoint
+
+    x = torch.ones(1, requires_grad=True)
+    run = afresh(lambda x: checkpoint(lambda x: scaled(x) ** 2, x, use_reentrant=False))
+    assert torch.autograd.grad(run(x), x)[0] == 8
+    run = afresh(lambda x: torch.cond(x > 0, lambda x: scaled(x), lambda x: -x, (x,)))
+    assert run(x.detach()) == 2
+
+
+def test_a_compiled_call_follows_its_globals_or_refuses(monkeypatch):
+    def assigning(x):
+        global SCALE
+        SCALE = 5.0
+        return scaled(x)
+
+    run, x = afresh(lambda x: scaled(x), fullgraph=True), torch.ones(1, requires_grad=True)
+    before = run(x)
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    assert torch.autograd.grad(run(x), x)[0] == 3
+    with pytest.raises(shoal.Error, match="has changed since the call"):
+        before.backward()
+    monkeypatch.setitem(globals(), "SCALE", 1j)
+    with pytest.raises(shoal.Error, match="types or the shapes"):
+        run(x)
+    assert afresh(assigning)(x) == 5
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, afresh], ids=["eager", "compiled"])
+def test_backward_has_the_numpy_values_of_the_call(wrap):
+    x, scale = torch.ones(1, requires_grad=True), np.array([4.0])
+    y = wrap(lambda x: rooted(x, scale))(x)
+    scale[:] = 100
+    assert torch.autograd.grad(y, x)[0] == 2
+
+
+def test_what_would_lose_a_gradient_is_refused():
+    from torch.utils.checkpoint import checkpoint
+
+    x, trail, rng = torch.ones(2, requires_grad=True), np.zeros((2, 3)), shoal.rng(1)
+    with pytest.raises(TypeError, match="Pass a tensor for it"):
+        traced(x, trail, torch.zeros(2))
+    assert not trail.any()
+    with pytest.raises(TypeError, match="Pass an integer seed"):
+        checkpoint(lambda x: noisy(x, rng), x, use_reentrant=False).sum().backward()
+    with pytest.raises(TypeError, match=r"torch\.func\.jacrev"):
+        torch.autograd.functional.jacobian(scaled, x, vectorize=True)
+
+
+def test_vmap_over_no_tables():
+    found = torch.vmap(lambda table: looked_up(torch.ones(4, 2), table, 1))(torch.ones(0, 3))
+    assert found["twice"].shape == (0, 4, 2) and found["at"].dtype == torch.int64
+
+
+def test_tensors_and_numbers_are_stacked_and_stopped(make):
+    from shoal._gradients.pytorch import Arrays
+
+    x, whole = make(np.float32([1, 2])), make(1, False)
+    xp = Arrays([x])
+    found = xp.stacked([x, np.float64(0.5), whole])
+    assert found.tolist() == [[1, 0.5, 1], [2, 0.5, 1]] and found.dtype == x.dtype
+    assert found.requires_grad and not xp.stopped(found).requires_grad
+    assert xp.stacked([whole, 0.5]).tolist() == [1, 0.5]

@@ -3,53 +3,105 @@
 It reads `call`, which notes all that is fixed under a number, and passes on the rest.
 """
 
-import ctypes
-from types import FunctionType
+from collections.abc import Iterator
+from functools import partial
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch._dynamo import graph_break
+from torch._dynamo.eval_frame import skip_code
+from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.variables import ConstantVariable
+from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils import _pytree as pytree
 
+from shoal._errors import Error
 from shoal._gradients.bound import Handles, key_of
+from shoal._kernel.definition import Configured, parts_of
 from shoal._kernel.rng import RandomState
+from shoal._runtime.bridges.pytorch import Torch
 
-_calls = Handles()
+Torch().hide_from_compiler()
+
+_EVENT_ATTRIBUTES = "terminal", "direction"  # which a solver reads before its kernel runs
+_calls, _objects = Handles(), Handles()
 _forms: dict[int, Any] = {}
+_kernels = SimpleNamespace()  # where compiled code finds those that it gave options
 
 
-class Configured:
-    """A kernel with the options that the compiled function itself has given it."""
-
-    def __init__(self, kernel: Any, options: dict[str, Any]) -> None:
-        self._kernel, self._options = kernel, options
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call(self._kernel, "__call__", args, kwargs, self._options)
-
-    def run(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call(self._kernel, "run", args, kwargs, self._options)
-
-    def options(self, **options: Any) -> "Configured":
-        return Configured(self._kernel, {**self._options, **options})
-
-
-def call(target: Any, method: str, args: Any, kwargs: Any, options: Any = None) -> Any:
-    """`getattr(target.options(**options), method)(*args, **kwargs)`."""
+def call(target: Any, method: str, args: Any, kwargs: Any) -> Any:
+    """`getattr(target, method)(*args, **kwargs)`."""
+    if not torch.compiler.is_dynamo_compiling():
+        return _outside(target, method, args, kwargs)
     leaves, form = pytree.tree_flatten((args, kwargs))
-    settings = options or {}
-    is_tied = any(name in given for name in ("stream", "over") for given in (kwargs, settings))
-    has_tensors = any(isinstance(x, torch.Tensor) for x in leaves)
-    if is_tied or not has_tensors or kwargs.get("out") is not None or any(map(_has_state, leaves)):
-        return _outside(target, method, args, kwargs, settings)
     varies = [isinstance(x, (torch.Tensor, np.ndarray)) for x in leaves]
+    if not _fits_graph(leaves, kwargs):
+        return _outside(target, method, args, kwargs)
     others = [x for x, is_so in zip(leaves, varies, strict=True) if not is_so]
-    fixed = [_pinned(x) for x in (target, *settings.values(), *others)]
-    skeleton = pytree.tree_unflatten(varies, form)
-    number = _numbered(method, skeleton, tuple(settings), *fixed)
+    fixed = [_pinned(x) for x in (target, *others)]
+    number = _numbered(method, pytree.tree_unflatten(varies, form), *fixed)
     results = _whole(number, *[x for x, is_so in zip(leaves, varies, strict=True) if is_so])
     return _restored(results, _form(number))
+
+
+def configured(kernel: Any, options: dict[str, Any]) -> Any:
+    """`kernel.options(**options)`."""
+    if torch.compiler.is_dynamo_compiling() and not ("stream" in options or "over" in options):
+        pinned = [_pinned(x) for x in (kernel, *options.values())]
+        if name := _configured(tuple(options), *pinned):
+            return getattr(_kernels, name)
+    return _outside(kernel, "options", (), options)
+
+
+# After a graph break they run as they are, and are not compiled on their own.
+skip_code(call.__code__)
+skip_code(configured.__code__)
+
+
+def _fits_graph(leaves: list[Any], kwargs: dict[str, Any]) -> bool:
+    tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+    is_tied = any(kwargs.get(name) is not None for name in ("stream", "over", "out"))
+    if is_tied or not tensors or any(map(_has_state, leaves)):
+        return False
+    # A graph would keep NumPy's own memory for its backward pass, and see no change to it.
+    has_backward = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+    return not _is_better_outside(has_backward and any(isinstance(x, np.ndarray) for x in leaves))
+
+
+@torch.compiler.assume_constant_result
+def _is_better_outside(keeps_numpy: bool) -> bool:
+    """Whether a graph may break here, and would differ from Python in a way that could matter."""
+    root: Any = InstructionTranslator.current_tx()
+    if root.one_graph or root.error_on_graph_break:
+        return False
+    # Assignments wait for the graph's end, so a kernel would read the old values.
+    effects = root.output.side_effects
+    outer = [x for x in effects.id_to_variable.values() if x.source and not x.is_tensor()]
+    assigns = any(map(effects.is_modified, outer))
+    return keeps_numpy or assigns or any(map(_is_in_try, _frames()))
+
+
+def _frames() -> Iterator[Any]:
+    """Those that are being read, from the innermost."""
+    frame: Any = InstructionTranslator.current_tx().output.current_tx
+    while frame is not None:
+        yield frame
+        frame = frame.parent
+
+
+def _is_in_try(frame: Any) -> bool:
+    """Its handler would not see a failure that the graph raises."""
+    at, seen = frame.current_instruction, set()
+    while at.exn_tab_entry and id(at := at.exn_tab_entry.target) not in seen:
+        seen.add(id(at))
+        is_with = frame.instructions[frame.indexof[at] + 1].opname == "WITH_EXCEPT_START"
+        if at.opname == "PUSH_EXC_INFO" and not is_with:
+            return True
+    return False
 
 
 def _restored(value: Any, form: Any) -> Any:
@@ -73,18 +125,61 @@ def _has_state(x: Any) -> bool:
     return isinstance(x, RandomState) or hasattr(type(x), "shape")
 
 
-def _pinned(x: Any) -> tuple[bool, Any]:
-    """A constant, or else an object's address, which ties the graph to that very object."""
-    if isinstance(x, FunctionType) and x.__code__.co_freevars:
-        # Otherwise the graph would serve all the closures of one `def`. One that the compiled
-        # function has made itself has no address, and breaks the graph.
-        _note(id(x))
-        for held in [cell.cell_contents for cell in x.__closure__ or ()]:
-            _note(_pinned(held) if isinstance(held, (int, float, str)) else id(held))
+def _pinned(x: Any) -> tuple[str, Any]:
+    """What `_unpinned` makes a value from. The graph is then for that value alone."""
     if type(x) in (int, float):
-        x = guard_scalar(x)  # and no longer a symbol
-    is_constant = x is None or isinstance(x, (FunctionType, str, int, float, complex, type))
-    return (False, x) if is_constant else (True, id(x))
+        return "constant", guard_scalar(x)  # and no longer a symbol
+    if x is None or isinstance(x, (str, int, float, complex, type)):
+        return "constant", x
+    if isinstance(x, MethodType):
+        return "method", (_pinned(x.__func__), _pinned(x.__self__))
+    if (number := _held("x")) < 0:
+        graph_break(msg="A shoal call is given an object that the function makes.")
+    if isinstance(x, FunctionType):
+        for name in _EVENT_ATTRIBUTES:
+            if hasattr(x, name):
+                _note(_pinned(getattr(x, name)))
+    return "object", number
+
+
+def _unpinned(pinned: tuple[str, Any]) -> Any:
+    kind, x = pinned
+    if kind == "method":
+        return MethodType(*map(_unpinned, x))
+    return _objects[x] if kind == "object" else x
+
+
+@torch.compiler.assume_constant_result
+def _held(name: str) -> int:
+    """The number of the object in one of the caller's variables, or -1 if it does not exist yet."""
+    frame = next(_frames())
+    output, variable = frame.output, frame.symbolic_locals[name].realize()
+    if variable.source is not None:
+        scope = {"G": output.global_scope, "L": output.local_scope, **_get_closure_vars()}
+        _guard(variable.source, x := variable.source.get_value(scope, {}, {}))
+    elif _can_be_made(variable) and not output.side_effects.has_pending_mutation(variable):
+        x = variable.as_python_constant()
+    else:
+        return -1
+    return _objects.number(id(x), x)
+
+
+def _can_be_made(variable: Any) -> bool:
+    """Whether it is a constant, or a function that is nothing but its code."""
+    if variable.python_type() is not FunctionType:
+        return isinstance(variable, ConstantVariable)
+    parts = "closure", "defaults", "kwdefaults", "annotations"
+    return all(getattr(variable, part, None) is None for part in parts)
+
+
+def _guard(source: Any, x: Any) -> None:
+    """Tie the graph to an object. Bare functions with the same code may share it."""
+    is_bare = type(x) is FunctionType and not (x.__closure__ or x.__defaults__ or x.__kwdefaults__)
+    guards: list[Any] = [GuardBuilder.CLOSURE_MATCH if is_bare else GuardBuilder.ID_MATCH]
+    if type(x) is FunctionType:
+        absent = (name for name in _EVENT_ATTRIBUTES if not hasattr(x, name))
+        guards += [partial(GuardBuilder.NOT_PRESENT_IN_GENERIC_DICT, attr=name) for name in absent]
+    install_guard(*map(source.make_guard, guards))
 
 
 @torch.compiler.assume_constant_result
@@ -92,28 +187,46 @@ def _note(constant: Any) -> None:
     """Passing a value here ties the graph to it."""
 
 
-def _made(target: Any, method: str, args: Any, kwargs: Any, options: Any) -> Any:
-    return getattr(target.options(**options) if options else target, method)(*args, **kwargs)
+def _made(target: Any, method: str, args: Any, kwargs: Any) -> Any:
+    return getattr(target, method)(*args, **kwargs)
 
 
 _outside = torch.compiler.disable(_made)
 
 
 @torch.compiler.assume_constant_result
-def _numbered(method: str, skeleton: Any, names: tuple[str, ...], *pinned: Any) -> int:
-    fixed = (ctypes.cast(x, ctypes.py_object).value if is_id else x for is_id, x in pinned)
-    parts = method, skeleton, names, *fixed
+def _configured(names: tuple[str, ...], *pinned: Any) -> str:
+    """The name of the new kernel among `_kernels`, or "" if the options are wrong."""
+    kernel, *values = map(_unpinned, pinned)
+    try:
+        made = kernel.options(**dict(zip(names, values, strict=True)))
+    except Error:
+        return ""
+    setattr(_kernels, name := f"at_{id(made)}", made)
+    return name
+
+
+@torch.compiler.assume_constant_result
+def _numbered(method: str, skeleton: Any, *pinned: Any) -> int:
+    parts = method, skeleton, *map(_unpinned, pinned)
     return _calls.number(key_of(parts), parts)
 
 
 @torch.compiler.allow_in_graph
 def _whole(number: int, *varying: Any) -> Any:
-    method, skeleton, names, target, *fixed = _calls[number]
-    options = dict(zip(names, fixed, strict=False))
-    supplies = iter(fixed[len(names) :]), iter(varying)
+    method, skeleton, target, *fixed = _calls[number]
+    supplies = iter(fixed), iter(varying)
     args, kwargs = pytree.tree_map(lambda varies: next(supplies[varies]), skeleton)
-    result = _made(target, method, args, kwargs, options)
-    result, _forms[number] = _stripped(result)
+    is_tried = any(map(is_fake, varying))
+    if is_tried and isinstance(target, Configured) and parts_of(target)[1].stream is not None:
+        raise NotImplementedError("The kernel has a stream of its own.")
+    try:
+        result, _forms[number] = _stripped(_made(target, method, args, kwargs))
+    except Error as error:
+        if not is_tried:
+            raise
+        # This one breaks the graph, and the real call then works or raises for itself.
+        raise NotImplementedError(str(error)) from error
     return result
 
 

@@ -119,7 +119,7 @@ class Kernel(Configured):
         executor: a Dask `Client` or a `concurrent.futures.Executor`, whose workers share the batch.
         """
         if is_compiling():
-            return hooks.compiling().Configured(self, options)  # type: ignore[no-any-return]
+            return hooks.compiling().configured(self, options)  # type: ignore[no-any-return]
         return type(self)(self._definition, self._options.updated(options))
 
     def source(self, /, *args: Any, target: str = "ir", out: Any = None, **kwargs: Any) -> str:

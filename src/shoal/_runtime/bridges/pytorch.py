@@ -41,7 +41,7 @@ class Torch(Addressable):
 
     def view(self, array: Any) -> View:
         if not self._is_hidden and _COMPILER in sys.modules:
-            self._hide_from_compiler()
+            self.hide_from_compiler()
         self.check(array)
         if (dtype := self._our_dtypes.get(array.dtype)) is None:
             raise not_numbers(array.dtype)
@@ -200,7 +200,7 @@ class Torch(Addressable):
         is_in_function = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
         return is_in_function and not (onnx and onnx.is_in_onnx_export())
 
-    def _hide_from_compiler(self) -> None:
+    def hide_from_compiler(self) -> None:
         """`torch.compile` would go on into shoal's own Python, and trip over its raw addresses."""
         rules, root = sys.modules[_COMPILER], Path(__file__).parents[2]
         if hasattr(rules, "get_mod_inlinelist"):
