@@ -441,3 +441,19 @@ def test_tensors_and_numbers_are_stacked_and_stopped(make):
     assert found.tolist() == [[1, 0.5, 1], [2, 0.5, 1]] and found.dtype == x.dtype
     assert found.requires_grad and not xp.stopped(found).requires_grad
     assert xp.stacked([whole, 0.5]).tolist() == [1, 0.5]
+
+
+def test_stop_gradient_stops_pytorch():
+    def product(x):
+        return (x * shoal.stop_gradient(x)).sum()
+
+    for function in (product, torch.compile(product, backend="aot_eager", fullgraph=True)):
+        x = torch.tensor([2.0, 3.0], requires_grad=True)
+        function(x).backward()
+        assert x.grad.tolist() == [2, 3]
+
+
+def test_a_first_state_may_list_tensors():
+    speed = torch.tensor(0.5, requires_grad=True)
+    shoal.ode.solve_ivp(lambda t, y: [y[1], 0], (0, 2), [1.0, speed]).y_final[0].backward()
+    assert speed.grad.item() == pytest.approx(2)

@@ -28,7 +28,10 @@ _lowered = Handles()
 
 
 class Arrays(Namespace):
-    """The operations on JAX's arrays, and on what stands for them while it traces."""
+    """The operations on JAX's arrays, and on what stands for them while it traces.
+
+    JAX places new arrays itself, so unlike PyTorch's namespace it has no use for the call's.
+    """
 
     def __init__(self, arrays: Sequence[Any] = ()) -> None:
         super().__init__(jnp)
@@ -77,10 +80,7 @@ class Arrays(Namespace):
         return jnp.sum(x, axes)
 
     def sloped_where(self, condition: Any, x: Any) -> Any:
-        return jnp.where(condition, x, self.stopped(x))
-
-    def stopped(self, x: Any) -> Any:
-        return jax.lax.stop_gradient(x)
+        return jnp.where(condition, x, jax.lax.stop_gradient(x))
 
 
 _XP = Arrays()

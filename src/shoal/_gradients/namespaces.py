@@ -125,10 +125,6 @@ class Namespace:
         """The same array, with a derivative only where a condition holds."""
         return x
 
-    def stopped(self, x: Any) -> Any:
-        """The same numbers, through which no derivative flows."""
-        return x
-
     def stacked(self, items: Sequence[Any]) -> Any:
         """Arrays and numbers, broadcast, along a new last axis."""
         return self.module.stack(self.module.broadcast_arrays(*items), -1)

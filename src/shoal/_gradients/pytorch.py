@@ -145,10 +145,6 @@ class Arrays(Namespace):
         ]
         return torch.stack(torch.broadcast_tensors(*tensors), -1)
 
-    def stopped(self, x: Any) -> Any:
-        """The same numbers, through which no derivative flows."""
-        return x.detach() if self.owns(x) else x
-
     def _tensor(self, x: Any) -> Any:
         return x if self.owns(x) else torch.from_dlpack(asarray(x).copy()).to(self._device)
 

@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
 from typing import Any
@@ -84,7 +85,9 @@ def stop_gradient(x: Any) -> Any:
         return type(x)(map(stop_gradient, x))
     if type(x) is dict:
         return {key: stop_gradient(item) for key, item in x.items()}
-    return batches.namespace([x]).stopped(x)
+    if isinstance(x, getattr(sys.modules.get("jax"), "Array", ())):
+        return sys.modules["jax"].lax.stop_gradient(x)
+    return x.detach() if hasattr(x, "detach") else x
 
 
 def custom_jvp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> Any:
