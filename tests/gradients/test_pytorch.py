@@ -432,14 +432,14 @@ def test_vmap_over_no_tables():
     assert found["twice"].shape == (0, 4, 2) and found["at"].dtype == torch.int64
 
 
-def test_tensors_and_numbers_are_stacked_and_stopped(make):
+def test_tensors_and_numbers_are_stacked(make):
     from shoal._gradients.pytorch import Arrays
 
     x, whole = make(np.float32([1, 2])), make(1, False)
     xp = Arrays([x])
     found = xp.stacked([x, np.float64(0.5), whole])
     assert found.tolist() == [[1, 0.5, 1], [2, 0.5, 1]] and found.dtype == x.dtype
-    assert found.requires_grad and not xp.stopped(found).requires_grad
+    assert found.requires_grad
     assert xp.stacked([whole, 0.5]).tolist() == [1, 0.5]
 
 

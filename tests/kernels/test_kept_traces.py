@@ -283,3 +283,31 @@ def test_another_process_solves_with_no_trace_whatever_its_hash_seed(device, tmp
     cold = run_python(tmp_path, SOLVING, device, "cold", PYTHONHASHSEED="1")
     assert float(cold) == pytest.approx(math.log(2) / 2)
     assert run_python(tmp_path, SOLVING, device, "warm", PYTHONHASHSEED="2") == cold
+
+
+DIFFERENTIATING = """
+    import math, sys, numpy as np, shoal
+    from shoal._kernel import tracing
+    shoal._kernel.kept.traces.LEAST_SECONDS = 0
+    if sys.argv[1] == "warm":
+        tracing.trace = tracing.optimize = tracing.lower = None
+    @shoal.custom_jvp
+    def double(x):
+        return 2 * x
+    @double.defjvp
+    def rule(primals, tangents):
+        return double(*primals), 2 * tangents[0]
+    def power(x, table: shoal.Table):
+        return double(x) * table[0] + shoal.grad(lambda x: x**3)(x)
+    kernel, table = shoal.kernel(power), np.array([5.0])
+    print(shoal.grad(kernel)(1.0, table), shoal.jvp(kernel, (1.0, table), (1.0, None))[1])
+    print(*shoal.vjp(kernel, 1.0, table)[1](1.0))
+"""
+
+
+def test_another_process_differentiates_with_no_trace(tmp_path):
+    cold = run_python(tmp_path, DIFFERENTIATING, "cold")
+    assert cold.split() == ["16.0", "16.0", "16.0", "[2.]"]
+    assert run_python(tmp_path, DIFFERENTIATING, "warm") == cold
+    with_new_rule = DIFFERENTIATING.replace("2 * tangents", "3 * tangents")
+    assert run_python(tmp_path, with_new_rule, "cold").split()[:3] == ["21.0"] * 3

@@ -149,8 +149,7 @@ def test_arrays_that_were_fine_in_form_are_still_looked_at():
         assert_identical(kernel(each), x + 1)
     torch = pytest.importorskip("torch")
     assert kernel(torch.ones(4)).tolist() == kernel(torch.ones(4)).tolist() == [2] * 4
-    with pytest.raises(TypeError, match=r"'x'.*requires grad"):
-        kernel(torch.ones(4, requires_grad=True))
+    assert kernel(torch.ones(4, requires_grad=True)).requires_grad
 
 
 def test_folds_with_other_starts_and_axes(device):

@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal._frontend.objects.classes import can_change
+from shoal._frontend.source import source_of
 from shoal._frontend.staleness import array_form
 from shoal._frontend.tracer import Dependency
 from shoal._frontend.values import MISSING
@@ -89,5 +91,7 @@ def _is_shoals(identity: int) -> bool:
 
 
 def _is_fixed(owner: Any) -> bool:
+    if type(owner) is FunctionType:  # a built-in's stand-in, which no name leads to
+        return owner.__closure__ is None and not source_of(owner).is_users
     is_fixed_class = isinstance(owner, type) and not can_change(owner)
     return is_fixed_class or is_plain(owner) or type(owner) in (np.finfo, np.iinfo)
