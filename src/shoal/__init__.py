@@ -7,12 +7,12 @@ from shoal._array.array import Array
 from shoal._array.creation import arange, asarray, empty, full, zeros
 from shoal._errors import AccuracyWarning, CompileError, DeviceError, Error, GraphError, SampleError
 from shoal._frontend.builtins.sample import sample_index
+from shoal._gradients.stopping import stop_gradient
 from shoal._gradients.transforms import (
     custom_jvp,
     grad,
     jacfwd,
     jvp,
-    stop_gradient,
     value_and_grad,
     vjp,
 )

@@ -444,6 +444,8 @@ def test_tensors_and_numbers_are_stacked(make):
 
 
 def test_stop_gradient_stops_pytorch():
+    torch.compile(shoal.kernel(lambda x: x), backend="eager")(torch.ones(1))  # which hides the rest
+
     def product(x):
         return (x * shoal.stop_gradient(x)).sum()
 

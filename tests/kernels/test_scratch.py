@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._backends.cuda import emitter
 from shoal._errors import OutOfMemoryError
 from shoal._kernel import scratch
 from shoal._runtime import allocation
@@ -211,3 +212,15 @@ def test_no_kernel_needs_a_large_stack(tmp_path):
         thread.join()
         """
     assert run_python(tmp_path, source).split() == ["True"] * 4
+
+
+def test_checkpoints_do_not_keep_blocks_off_a_multiprocessor(monkeypatch):
+    def spiral(x, y):
+        while x * x + y * y < 4:
+            x, y = x - 0.01 * x * y, y + 0.01 * x * x
+        return x
+
+    chosen, choose = [], emitter.most_resident
+    monkeypatch.setattr(emitter, "most_resident", lambda p: chosen.append(choose(p)) or chosen[-1])
+    shoal.kernel(lambda x, y: shoal.vjp(spiral, x, y)[1](1.0)).source(1.0, 1.0, target="cuda")
+    assert chosen and all(blocks == 0 or blocks >= 4 for blocks in chosen)

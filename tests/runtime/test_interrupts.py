@@ -31,7 +31,7 @@ ROUNDS = int(os.environ.get("SHOAL_TEST_INTERRUPTS", "0"))
 
 @pytest.fixture(autouse=True, scope="module")
 def no_old_garbage():
-    """The finalizers of what other tests have left would swallow interrupts, as JAX's hook would."""
+    """JAX's hook, and the finalizers of what other tests have left, would swallow interrupts."""
     gc.collect()
     gc.freeze()
     hooks, gc.callbacks[:] = gc.callbacks[:], []

@@ -1,11 +1,10 @@
-"""`grad`, `value_and_grad`, `jacfwd`, `jvp`, `vjp`, `stop_gradient` and `custom_jvp`."""
+"""`grad`, `value_and_grad`, `jacfwd`, `jvp`, `vjp` and `custom_jvp`."""
 
 import contextlib
 import copy
 import functools
 import inspect
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
 from typing import Any
@@ -20,6 +19,7 @@ from shoal._frontend.variables import cell_contents
 from shoal._gradients import batches
 from shoal._gradients.one_sample import run_once
 from shoal._gradients.operations import function_of
+from shoal._gradients.stopping import stop_gradient
 from shoal._kernel import hooks
 from shoal._kernel.binding.signature import FunctionSignature
 from shoal._kernel.definition import Definition, parts_of
@@ -77,17 +77,6 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
         return batches.vjp(*batched, primals)
     before = _as_it_is_now(f), copy.deepcopy(primals)
     return f(*primals), lambda cotangent: run_once(_pulled, (*before, cotangent), {}, writes=False)
-
-
-def stop_gradient(x: Any) -> Any:
-    """The same numbers, through which no derivative flows."""
-    if type(x) in (tuple, list):
-        return type(x)(map(stop_gradient, x))
-    if type(x) is dict:
-        return {key: stop_gradient(item) for key, item in x.items()}
-    if isinstance(x, getattr(sys.modules.get("jax"), "Array", ())):
-        return sys.modules["jax"].lax.stop_gradient(x)
-    return x.detach() if hasattr(x, "detach") else x
 
 
 def custom_jvp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> Any:

@@ -1,6 +1,5 @@
 """A warp's scratch: the local arrays of its lanes, with the lanes of an element side by side."""
 
-import functools
 from collections.abc import Container, Hashable, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +16,7 @@ from shoal._ir.program import SCRATCH, Local, Program
 _CACHED_BYTES = 340_000
 # With more operations than this for each byte, a full multiprocessor is hardly slowed by memory.
 _WORK_PER_BYTE = 2.5
+_SELDOM = 8  # times less traffic for each byte than the mean
 _SECTOR = 32  # bytes, which a lane that is out of step fetches for itself
 # So many blocks, with prefetches so far ahead for each lane, keep the memory bus full. More would
 # put what has been fetched out of the cache again.
@@ -30,18 +30,30 @@ def most_resident(program: Program) -> int:
     varying, streams = varying_values(program.body, pins_loops=False), _streams(program)
     prefetched = {load.attr for load in streams}
 
-    def traffic(block: Block, but: Container[Local] = ()) -> int:
-        accesses = (v for v in values(block) if v.op in LOCAL_OPS)
-        return sum(
-            _SECTOR if a.args[0] in varying else accessed_type(a).bits // 8 * (a.attr not in but)
-            for a in accesses
-        )
+    def traffic(arrays: Container[Local], is_foreseen: bool = False) -> float:
+        def size(access: Value) -> int:
+            own = (
+                accessed_type(access).bits // 8 * (not is_foreseen or access.attr not in prefetched)
+            )
+            return _SECTOR if access.args[0] in varying else own
 
-    total = running_cost(program.body, traffic)
-    if running_cost(program.body) > _WORK_PER_BYTE * total:
+        def of(block: Block) -> int:
+            return sum(size(v) for v in values(block) if v.op in LOCAL_OPS and v.attr in arrays)
+
+        return running_cost(program.body, of)
+
+    starts = program.scratch.starts
+    if running_cost(program.body) > _WORK_PER_BYTE * (total := traffic(starts)):
         return 0
-    unforeseen = running_cost(program.body, functools.partial(traffic, but=prefetched))
-    return _blocks_in_cache(program) or _STREAMING_BLOCKS * (4 * unforeseen < total)
+    if not _blocks_in_cache(program):
+        return _STREAMING_BLOCKS * (4 * traffic(starts, is_foreseen=True) < total)
+    # What is seldom touched needs no place in the cache, as the checkpoints of reverse mode do not.
+    widths = {v.attr: accessed_type(v).bits // 8 for v in values(program.body) if v.op in LOCAL_OPS}
+    least, busy = total / (_SELDOM * program.scratch.size), set[int]()
+    for local, width in widths.items():
+        if traffic([local]) >= least * (size := local.length * width):
+            busy.update(range(starts[local], starts[local] + size))
+    return _CACHED_BYTES // ((len(busy) or program.scratch.size) * BLOCK)
 
 
 def _blocks_in_cache(program: Program) -> int:
