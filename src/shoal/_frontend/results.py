@@ -30,7 +30,7 @@ def flattened(
             f"The kernel returns {describe(value)}. Return the same form on all paths; "
             "math.nan can stand for a missing number, and an integer for a name."
         )
-    if isinstance(value := as_array(t, value), (*NUMBERS, Array, Table)):
+    if isinstance(value := _as_array(t, value), (*NUMBERS, Array, Table)):
         take(value, code)
         return next
     if isinstance(value, Dict):
@@ -51,7 +51,7 @@ def flattened(
     return lambda arrays: value
 
 
-def as_array(t: Tracer, value: Any) -> Any:
+def _as_array(t: Tracer, value: Any) -> Any:
     """A list is an array if it is a vector or a matrix, and else a collection of results."""
     if isinstance(value, List) and t.read(value.slot):
         with suppress(CompileError):

@@ -17,7 +17,7 @@ from shoal._gradients.ordering import LEAST_ORDERED, Order
 from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
 from shoal._ir.nodes import LoopKind, loops
 from shoal._ir.types import INT64, DType
-from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.arguments import Arguments, leaves
 from shoal._kernel.binding.signature import Parameter, Parameters
 from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
@@ -189,10 +189,7 @@ class Operation:
 
 def leaves_of(value: Any) -> list[Any]:
     """The arrays of a kernel's result, in order."""
-    if isinstance(value, tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [leaf for item in items for leaf in leaves_of(item)]
-    return [] if value is None or isinstance(value, str) else [value]
+    return [x for x in leaves(value) if x is not None and not isinstance(x, str)]
 
 
 def is_inexact(dtype: DType) -> bool:

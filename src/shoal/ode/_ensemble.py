@@ -138,7 +138,7 @@ class Ensemble:
         inputs = self._inputs(
             problem, settings, kept, None if times is None else self._constant(times), row
         )
-        definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
+        definition, values = self._kernel_for(integrate, inputs)
         # A call that must wait does so on the stream that has the work.
         stream = (
             stream_for(submission.channel)
@@ -152,7 +152,6 @@ class Ensemble:
             max_steps=None,
             n=None,
         )
-        values = [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
         known = self._origins(origins) if self._is_noted else {}
         places = {at: known[name] for at, (name, _, _) in enumerate(inputs) if name in known}
         call(
@@ -179,8 +178,7 @@ class Ensemble:
         unrepeatable()
         times = self._times if self._unseen_times is None else self._unseen_times
         inputs = self._inputs(problem, settings, _AS_RESULT, times, None)
-        definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
-        values = [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
+        definition, values = self._kernel_for(integrate, inputs)
         options, parameters = (
             dataclasses.replace(self._options, max_steps=None),
             definition.signature.parameters,
@@ -196,6 +194,11 @@ class Ensemble:
         crossings = (None, None) if events is None else (found[::2], found[1::2])
         t = times if self._times is None else self._times.astype(self._result)
         return Solution(t, y, t_final, y_final, status, success, steps, evaluations, *crossings)
+
+    def _kernel_for(self, integrate: Any, inputs: list[Input]) -> tuple[Definition, list[Any]]:
+        """The solver's definition, and its arguments."""
+        definition = _solver(integrate, tuple((name, annotation) for name, annotation, _ in inputs))
+        return definition, [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
 
     def _inputs(
         self, problem: Any, settings: list[Input], kept: str, times: Any, row: Any

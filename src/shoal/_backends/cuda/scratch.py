@@ -1,6 +1,6 @@
 """A warp's scratch: the local arrays of its lanes, with the lanes of an element side by side."""
 
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
 from shoal._backends.cuda.expressions import stored_type
@@ -10,7 +10,7 @@ from shoal._ir.counting import counting_of, running_cost
 from shoal._ir.linear import linear_form
 from shoal._ir.nodes import Block, Value, loops, values
 from shoal._ir.ops import LOCAL_OPS
-from shoal._ir.program import SCRATCH, Local, Program
+from shoal._ir.program import SCRATCH, Program
 
 # What a multiprocessor has of the caches: its own, and its share of the common one.
 _CACHED_BYTES = 340_000
@@ -27,33 +27,38 @@ def most_resident(program: Program) -> int:
     """How many blocks should share a multiprocessor, or 0 for as many as fit."""
     if not program.scratch.size:
         return 0
-    varying, streams = varying_values(program.body, pins_loops=False), _streams(program)
-    prefetched = {load.attr for load in streams}
+    varying = varying_values(program.body, pins_loops=False)
 
-    def traffic(arrays: Container[Local], is_foreseen: bool = False) -> float:
-        def size(access: Value) -> int:
-            own = (
-                accessed_type(access).bits // 8 * (not is_foreseen or access.attr not in prefetched)
-            )
-            return _SECTOR if access.args[0] in varying else own
+    def traffic(counts: Callable[[Value], bool]) -> float:
+        """The bytes that some of the accesses to local arrays move."""
 
         def of(block: Block) -> int:
-            return sum(size(v) for v in values(block) if v.op in LOCAL_OPS and v.attr in arrays)
+            accesses = (v for v in values(block) if v.op in LOCAL_OPS and counts(v))
+            return sum(_SECTOR if a.args[0] in varying else _width(a) for a in accesses)
 
         return running_cost(program.body, of)
 
-    starts = program.scratch.starts
-    if running_cost(program.body) > _WORK_PER_BYTE * (total := traffic(starts)):
+    if running_cost(program.body) > _WORK_PER_BYTE * (total := traffic(lambda _: True)):
         return 0
-    if not _blocks_in_cache(program):
-        return _STREAMING_BLOCKS * (4 * traffic(starts, is_foreseen=True) < total)
-    # What is seldom touched needs no place in the cache, as the checkpoints of reverse mode do not.
-    widths = {v.attr: accessed_type(v).bits // 8 for v in values(program.body) if v.op in LOCAL_OPS}
-    least, busy = total / (_SELDOM * program.scratch.size), set[int]()
-    for local, width in widths.items():
-        if traffic([local]) >= least * (size := local.length * width):
-            busy.update(range(starts[local], starts[local] + size))
-    return _CACHED_BYTES // ((len(busy) or program.scratch.size) * BLOCK)
+    if _blocks_in_cache(program):
+        return _CACHED_BYTES // (_busy_bytes(program, traffic, total) * BLOCK)
+    prefetched = {load.attr for load in _streams(program)}
+    unforeseen = traffic(lambda a: a.args[0] in varying or a.attr not in prefetched)
+    return _STREAMING_BLOCKS * (4 * unforeseen < total)
+
+
+def _busy_bytes(program: Program, traffic: Callable[..., float], total: float) -> int:
+    """What is seldom touched, as reverse mode's checkpoints are, needs no place in a cache."""
+    (starts, size), busy = program.scratch, set[int]()
+    lengths = {v.attr: v.attr.length * _width(v) for v in values(program.body) if v.op in LOCAL_OPS}
+    for local, length in lengths.items():
+        if traffic(lambda a, own=local: a.attr == own) >= total / (_SELDOM * size) * length:
+            busy.update(range(starts[local], starts[local] + length))
+    return len(busy) or size
+
+
+def _width(access: Value) -> int:
+    return accessed_type(access).bits // 8
 
 
 def _blocks_in_cache(program: Program) -> int:

@@ -123,9 +123,18 @@ class Call:
     def seeds(self) -> list[Any]:
         return [*(node for leaf in self.leaves for node in leaf.nodes), *self.operands.values()]
 
-    def may_lead(self) -> bool:
-        """Whether a copy can take over its checks and steps, so that it may be dropped."""
-        return not self.region.has_effects
+    @contextmanager
+    def copying(self, gives_value: bool) -> Iterator[tuple[dict[Memory, Local], bool]]:
+        """Put it back beside copies that are made within. Gives snapshots, and whether they lead.
+
+        A copy that leads takes over the checks and the steps, so that the call may be dropped.
+        """
+        snapshots, leads = self.snapshots(), not (gives_value or self.region.has_effects)
+        if not leads:
+            self.region.put_back(self.t.b)
+        yield snapshots, leads
+        if leads:
+            self.region.relieved().put_back(self.t.b)
 
     def warn_of_jumps(
         self, names: Sequence[str] = (), results: Sequence[Leaf] | None = None

@@ -68,7 +68,6 @@ def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
         return {leaf: _stacked(call, leaf, tangents, count) for leaf in call.outputs}
     room = max(math.ceil(count / each) * each for each in (for_cpu, for_gpu))
     found = {x: making.stored(t, (*x.fixed_shape(t), room), x.kind.dtype) for x in call.outputs}
-    snapshots, leads = call.snapshots(), call.may_lead() and not gives_value
 
     def fill(first: Value, width: int) -> None:
         tangents = tangents_by_copy(call, _units(call, first, width), snapshots, leads, call.roots)
@@ -84,17 +83,14 @@ def columns(call: Call, gives_value: bool) -> dict[Leaf, Any]:
         with counting(b, const(I64, math.ceil(count / width)), kind) as group:
             return fill(b.emit("mul", group, const(I64, width)), width)
 
-    if not leads:
-        region.put_back(b)
-    if for_cpu == for_gpu:
-        fill_all(for_cpu)
-    else:
-        is_gpu = b.emit("on_gpu", type=BOOL)
-        for holds, width in ((is_gpu, for_gpu), (b.negation(is_gpu), for_cpu)):
-            with b.under(b.both(b.guard, holds)):
-                fill_all(width)
-    if leads:
-        region.relieved().put_back(b)
+    with call.copying(gives_value) as (snapshots, leads):
+        if for_cpu == for_gpu:
+            fill_all(for_cpu)
+        else:
+            is_gpu = b.emit("on_gpu", type=BOOL)
+            for holds, width in ((is_gpu, for_gpu), (b.negation(is_gpu), for_cpu)):
+                with b.under(b.both(b.guard, holds)):
+                    fill_all(width)
     # A small one goes to registers, since a loop that copied it out would hold up other lanes.
     matrices = {leaf: t.call(operator.getitem, x, (..., slice(count))) for leaf, x in found.items()}
     return {

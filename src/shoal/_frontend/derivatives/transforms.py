@@ -213,13 +213,8 @@ def _gradient(call: Call, name: str, gives_value: bool) -> dict[Leaf, Any]:
     if prefers_forward(call):
         with call.refusing():
             return by_parts(call, jacobians.columns(call, gives_value)[result])
-    snapshots, leads = call.snapshots(), call.may_lead() and not gives_value
-    if not leads:
-        call.region.put_back(t.b)
-    found = pulled(call, 1.0, snapshots, leads)
-    if leads:
-        call.region.relieved().put_back(t.b)
-    return found
+    with call.copying(gives_value) as (snapshots, leads):
+        return pulled(call, 1.0, snapshots, leads)
 
 
 def by_parts(call: Call, row: Any) -> dict[Leaf, Any]:

@@ -148,15 +148,16 @@ def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
     """The arrays of `out=`, and their keys if it is a dict."""
     if out is None:
         return [], None
-    targets = [None if array is None else given(array, "out") for array in _leaves(out)]
+    targets = [None if array is None else given(array, "out") for array in leaves(out)]
     return targets, tuple(out) if isinstance(out, dict) else None
 
 
-def _leaves(out: Any) -> list[Any]:
+def leaves(out: Any) -> list[Any]:
+    """All that nested tuples and dicts hold, in order."""
     if not isinstance(out, tuple | dict):
         return [out]
     items = out.values() if isinstance(out, dict) else out
-    return [leaf for item in items for leaf in _leaves(item)]
+    return [leaf for item in items for leaf in leaves(item)]
 
 
 def view_key(view: View, library: Library) -> tuple[Any, ...]:

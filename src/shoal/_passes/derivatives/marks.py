@@ -57,11 +57,12 @@ def join_asides(function: Function) -> Function:
 
 def read_aside(block: Block) -> set[Value]:
     """The values that are computed from an `aside`, which are those of derivatives."""
-    found = {value for value in values(block) if value.op == "aside"}
+    if not (found := {value for value in values(block) if value.op == "aside"}):
+        return found
     sources = {value: [*value.args] for value in values(block)}
     for c in (c for loop in loops(block) for c in loop.carried):
         sources[c.inside] = sources[c.result] = [c.initial, c.next]
-    return set(spread(sources, dict.fromkeys(found, 1))) if found else found
+    return set(spread(sources, dict.fromkeys(found, 1)))
 
 
 class _Resolve(Rewriter):
