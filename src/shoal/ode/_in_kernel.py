@@ -62,7 +62,11 @@ def _solve_ivp(
     if isinstance(jac, (*arrays.ARRAYS, tuple, List)):
         jac = Builtin(lambda t, *_, matrix=jac: matrix)
     solve = _Solve(
-        t, t_span, y0, t_eval, precision.Accuracy(least[0], least[1], longest, method == "Rodas")
+        t,
+        t_span,
+        y0,
+        t_eval,
+        precision.Accuracy(least[0], least[1], longest, METHODS[method].is_implicit),
     )
     is_relative = least[1] < math.sqrt(np.finfo(solve.real).tiny)
     floor = ivp.rtol_floor(float(np.min(_known(t, rtol, 1.0))), solve.real)

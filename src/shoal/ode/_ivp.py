@@ -17,6 +17,7 @@ from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal._runtime.transcript import Origin
 from shoal.ode._ensemble import Ensemble, Input, checked_function
+from shoal.ode._linear.matrices import constant_matrix
 from shoal.ode._methods import METHODS
 from shoal.ode._outputs import Event
 from shoal.ode._precision import Accuracy, least_rtol
@@ -92,23 +93,29 @@ def _planned(
     is_noted: bool,
 ) -> Solution:
     note_read_on_host(rtol, atol, None if callable(jac) else jac)
+    options = dict(options)
+    matrices = {name: options.pop(name, None) for name in ("mass", "jac_sparsity")}
     require_method(method, jac, options)
     max_step = positive(max_step, "max_step")
     first_step = None if first_step is None else positive(first_step, "first_step")
     if method == "RK4" and (first_step := min(first_step or math.inf, max_step)) == math.inf:
         raise ArgumentValueError(NO_FIXED_STEP)
     listed = None if events is None else _events(events)
-    jac = None if jac is None else _jacobian(jac)
+    jac = checked_function(jac, "jac") if callable(jac) else jac
     f, rtol, atol = checked_function(fun, "fun"), tolerance(rtol, "rtol"), tolerance(atol, "atol")
 
-    functions = [f, *(event.function for event in listed or ()), *([] if jac is None else [jac])]
+    functions = [f, *(event.function for event in listed or ()), *([jac] if callable(jac) else [])]
     longest = first_step if method == "RK4" and first_step else max_step
-    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method == "Rodas")
+    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, METHODS[method].is_implicit)
     ensemble = Ensemble(
         functions, t_span, y0, t_eval, args, accuracy, {**options, "stream": stream}, is_noted
     )
     is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)
-    problem = Problem(METHODS[method], f, jac, listed or (), is_relative)
+    jac, mass, sparsity = (
+        x if x is None or callable(x) else constant_matrix(x, name, ensemble.size)
+        for name, x in {"jac": jac, **matrices}.items()
+    )
+    problem = Problem(METHODS[method], f, jac, listed or (), is_relative, mass, sparsity)
     settings: list[Input] = [
         ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy.rtol, ensemble.real))),
         ensemble.setting("atol", atol),
@@ -138,7 +145,7 @@ def require_method(method: Any, jac: Any, options: dict[str, Any]) -> None:
     if options.pop("dense_output", False):
         raise ArgumentValueError("There is no dense_output. Give the times you need as t_eval.")
     options.pop("vectorized", None)  # a function that takes columns of states also takes one
-    if jac is not None and method != "Rodas":
+    if jac is not None and not METHODS[method].is_implicit:
         raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
 
 
@@ -146,19 +153,6 @@ def positive(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
         raise ArgumentValueError(f"{name} must be one positive number, not {value!r}.")
     return float(value)
-
-
-@functools.lru_cache(maxsize=256)  # so that the same matrix is not compiled again
-def _constant(rows: tuple[tuple[complex, ...], ...]) -> Callable[..., Any]:
-    return lambda *_: rows
-
-
-def _jacobian(jac: Any) -> Any:
-    if isinstance(jac, list | tuple | np.ndarray):
-        with contextlib.suppress(ValueError):  # if it is ragged
-            if (matrix := np.asarray(jac)).ndim == 2 and matrix.dtype.kind in "iufc":
-                return _constant(tuple(map(tuple, matrix.tolist())))
-    return checked_function(jac, "jac")
 
 
 def tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:

@@ -12,7 +12,7 @@ from shoal._frontend.registry import implements
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._gradients.transforms import jvp
-from shoal.ode._methods import TimeStep
+from shoal.ode._methods.stepper import TimeStep
 
 
 class Setup(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.derivatives.smoothness import integrand, is_smooth
+from shoal._frontend.derivatives.smoothness import integrand
 from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal._frontend.swept_arguments import watching_reductions
-from shoal.ode._methods import System, TimeStep
+from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._outputs import Event, Outputs, Setup, called, checked
 from shoal.ode._solution import Status
+from shoal.ode._system import System
 
 _RUNNING = 2
-_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 
 
 class Problem(NamedTuple):
@@ -28,6 +28,8 @@ class Problem(NamedTuple):
     jacobian: Callable[..., Any] | None
     events: tuple[Event, ...]
     is_relative: bool
+    mass: Any = None
+    sparsity: Any = None
 
 
 def integrate(
@@ -50,12 +52,13 @@ def integrate(
     direction = 1.0 if stopped(end >= t) else -1.0
     slope, evaluations = watching_reductions(setup.swept, args, lambda: system.f(t, y)), 1
     size, max_step = stopped((first_step, max_step))
-    if not method.errors:
+    if not method.is_adaptive:
         count = np.ceil(abs(end - t) / min(size, max_step) * (1 - 8 * system.epsilon))
         size = abs(end - t) / count if count < math.inf else min(size, max_step)
     elif first_step is None:
         size, evaluations = stopped(_first_step(system, method.error_order, t, end, y, slope)), 2
 
+    stepper = method(system, t, y, slope, slope)
     outputs = Outputs(setup, problem.events, args, times, saved, t, end, y, slope)
     is_sound = stopped(setup.holds(y) & _is_finite(slope) & math.isfinite(t) & (end == end))
     status: Any = Status.NOT_FINITE if not is_sound else Status.FINISHED if t == end else _RUNNING
@@ -63,12 +66,12 @@ def integrate(
     if order() and t == end:  # no step is taken, but a longer span would have one
         t, y = with_slope_of((t, y), (end, y + (end - t) * slope))
     steps = attempts = 0
-    was_rejected, last_zero = False, np.full(len(y), math.inf)
+    last_zero = np.full(len(y), math.inf)
     while status == _RUNNING:
         # The steps' sizes have no slopes, but for that of the one which reaches the end.
         least = stopped(10 * system.epsilon * abs(t) + tiny)
         is_least = size <= least
-        if method.errors:
+        if method.is_adaptive:
             target = t + direction * min(max(size, least), max_step)
         else:
             target = start + direction * size * (steps + 1)
@@ -80,19 +83,19 @@ def integrate(
             # A component that leaves 0 has a large relative error in even the smallest step.
             last_zero = np.where(y == 0, t, last_zero)
             judge = judge._replace(ignored=is_least & (np.abs(t - last_zero) <= 1000 * least))
-        trial = method.attempt(judge, step, y, slope)
+        trial = stepper.attempt(judge, step, y)
         attempts += 1
-        is_finite = setup.holds(trial.y) & _is_finite(trial.slope) & (trial.error == trial.error)
+        is_finite = setup.holds(trial.y) & (trial.error == trial.error)
+        is_finite &= trial.slope is None or _is_finite(trial.slope)
         is_finite = stopped(is_finite)
         error = trial.error if is_finite else math.inf
 
+        following, is_stopped = trial.y, False
         if is_accepted := is_finite & (trial.error < 1) & (step.h != 0):
-            following, is_stopped = trial.y, False
             # Events are missed unless the steps follow the solution.
             is_used, must_hold = outputs.look_at(target, following, method.outruns_solution)
             if is_used:
-                state_at, dense_error = method.interpolant(judge, step, y, trial)
-                evaluations += method.dense_evaluations
+                state_at, dense_error = stepper.interpolant(judge, step, y, trial)
                 if dense_error is not None and must_hold:
                     is_finite = dense_error < math.inf
                     # Within the smallest step, any time is close enough for an event.
@@ -102,25 +105,26 @@ def integrate(
                     is_accepted = error < 1
                 if is_accepted:
                     is_stopped, target, following = outputs.record(step, following, state_at)
-            if is_accepted:
-                t, y, slope, steps = target, following, trial.slope, steps + 1
-                status = np.int8(Status.FINISHED) if t == end else status
-                status = np.int8(Status.EVENT) if is_stopped else status
-                outputs.advance()
+        size_factor = stepper.conclude(judge, step, y, trial, error, is_accepted)
         del trial  # or the loop is traced again, only to find that it cannot carry `trial`
-        if method.errors:
-            factor = _factor(error, method.error_order)
-            size = stopped(abs(step.h)) * (min(factor, 1.0) if was_rejected else factor)
-        was_rejected = not is_accepted
+        if is_accepted:
+            t, y, steps = target, following, steps + 1
+            status = np.int8(Status.FINISHED) if t == end else status
+            status = np.int8(Status.EVENT) if is_stopped else status
+            outputs.advance()
+        if method.is_adaptive:
+            size = stopped(abs(step.h) * size_factor)
 
-        if was_rejected and (not method.errors or is_least | (not size < math.inf) | (step.h == 0)):
+        if not is_accepted and (
+            not method.is_adaptive or is_least | (not size < math.inf) | (step.h == 0)
+        ):
             is_small = is_finite | (step.h == 0)
             status = np.int8(Status.STEP_TOO_SMALL if is_small else Status.NOT_FINITE)
         if status == _RUNNING and not math.isfinite(t):
             status = np.int8(Status.NOT_FINITE)
         if status == _RUNNING and attempts == max_steps:
             status = np.int8(Status.MAX_STEPS)
-    evaluations += attempts * method.evaluations(system, y)
+    evaluations += stepper.counts(attempts).nfev
     return t, y, status, steps, evaluations, *outputs.crossings()
 
 
@@ -149,9 +153,8 @@ def _system(
     if problem.is_relative:
         # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
-    needs_one = problem.method.is_implicit and problem.jacobian is None
-    is_derived = needs_one and is_smooth(lambda y: f(start, y), like)
-    return System(f, problem.jacobian and jacobian, rtol, atol, epsilon, floor, is_derived)
+    given = jacobian if callable(problem.jacobian) else problem.jacobian
+    return System(f, given, problem.mass, problem.sparsity, rtol, atol, epsilon, floor)
 
 
 def _is_finite(v: Any) -> Any:
@@ -175,10 +178,3 @@ def _first_step(system: System, error_order: int, t: Any, end: Any, y: Any, slop
     if not 1e-15 < larger < math.inf:
         return max(1e-6, 1e-3 * guess)
     return min(100 * guess, math.exp(math.log(0.01 / larger) / (error_order + 1)))
-
-
-def _factor(squared_error: Any, error_order: int) -> Any:
-    # The factor needs no more digits than float32 has, where a power is several times cheaper.
-    bounded = np.float32(min(max(squared_error, 1e-30), 1e30))
-    power = float(np.exp(np.log(bounded) * (-0.5 / (error_order + 1))))
-    return min(_MOST_FACTOR, max(_LEAST_FACTOR, _SAFETY * power))

@@ -1,0 +1,16 @@
+"""The methods, by the names that callers give."""
+
+from typing import Any
+
+from shoal.ode._methods.explicit import Dop853
+from shoal.ode._methods.rodas import Rodas
+from shoal.ode._methods.tableaus import Rk4, Rk23, Rk45, Tsit5
+
+METHODS: dict[str, Any] = {
+    "RK45": Rk45,
+    "RK23": Rk23,
+    "Tsit5": Tsit5,
+    "DOP853": Dop853,
+    "RK4": Rk4,
+    "Rodas": Rodas,
+}
