@@ -136,6 +136,7 @@ class Tracer:
         self.ruled: tuple[int, ...] = ()  # those of them for which a custom rule is being traced
         self.integrated: tuple[int, ...] = ()  # and those of the solver whose function is traced
         self.switches: dict[int, set[Value]] = {}  # the comparisons in such functions, by level
+        self.assumes_finite = False  # whether code that only passes on a NaN may be left out
         self.tables: list[Table] = []  # the arguments that are in the caller's memory
         self._call = call
         self._evaluations = 0

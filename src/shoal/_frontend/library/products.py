@@ -59,7 +59,12 @@ def _zero(a: Any, b: Any) -> Any:
 
 def sparse(starts: Any, columns: Any, weights: Any, x: Any, type: Any) -> Any:
     """A matrix in compressed rows times a vector. Tuples of places are written out."""
-    out = _row_sums(starts, lambda at: weights[at] * x[columns[at]], type(0))
+    return _row_sums(starts, lambda at: weights[at] * x[columns[at]], type(0))
+
+
+def without_zeros(starts: Any, columns: Any, weights: Any, x: Any, type: Any) -> Any:
+    """The same for a dense matrix whose zeros have been left out."""
+    out = sparse(starts, columns, weights, x, type)
     if np.dtype(type).kind not in "iu" and rarely(not np.isfinite(np.sum(x))):
         # Zero times an infinity or NaN is NaN, so a row that has skipped one must be NaN.
         met = _row_sums(starts, lambda at: not np.isfinite(x[columns[at]]), np.int32(0))

@@ -91,7 +91,8 @@ def _without_zeros(t: Tracer, matrix: Any, vector: Any) -> Any:
     else:
         pattern = tuple(making.constant(t, x, np.dtype(np.int32)) for x in (starts, columns))
         weights, vector = making.in_memory(t, weights), making.in_memory(t, vector)
-    return t.call(products.sparse, *pattern, weights, vector, dtype.type)
+    product = products.sparse if t.assumes_finite else products.without_zeros
+    return t.call(product, *pattern, weights, vector, dtype.type)
 
 
 def _may_be_sparse(data: NDArray[Any] | None) -> bool:
