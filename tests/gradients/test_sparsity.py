@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import shoal
 from shoal._frontend.derivatives.sparsity import dependence_of
@@ -87,6 +88,16 @@ def forms(n):
     def network(t, y):
         return stoichiometry @ (k * y[a] * y[b])
 
+    compressed = scipy.sparse.csr_array(stoichiometry)
+
+    def sparse(t, y):
+        return -t * compressed @ (y[a] * y[b])
+
+    def added(t, y):
+        dy = np.bincount(p, k * y[a], n)
+        np.add.at(dy, a, y[b])
+        return dy
+
     def product(t, y):
         return matrix @ y
 
@@ -105,7 +116,7 @@ def forms(n):
         return dy
 
     each = stencil, ring, halves, grid, loop, scatter, network, product, switched, iterated
-    return {f.__name__: f for f in each}
+    return {f.__name__: f for f in (*each, sparse, added)}
 
 
 @pytest.mark.parametrize("n", [8, 160])

@@ -212,6 +212,9 @@ ARRANGING = cases("""
     *v[:2].tolist(),
     a = m.copy(); np.fill_diagonal(a, y); a
     a = v.copy(); a.fill(y); a
+    a = v.copy(); np.add.at(a, [0, 1, 0], v[1]); a
+    a = v + 1; np.subtract.at(a, [0, 1, 0], v[1]); a
+    np.bincount([0, 2, 0], v[:3])
     a = v.copy(); a[0] = y; a
     a = v.copy(); a[:] = w; a
     a = v.copy(); a += w; a

@@ -24,6 +24,7 @@ _SUMS = r"sum|mean|average|var|std|trap|dot|inner|@|matmul|linalg"
 # Their results have the type of the floats alone, where NumPy's have float64.
 _BY_THE_FLOATS = (
     r"math\.|^float|^complex|float_power|interp|scipy|linalg|polyval|linspace|logspace|arange"
+    r"|bincount"
 )
 # In Python the type of these depends on the values, or on whether a bool is NumPy's.
 _BY_THE_VALUES = r"^(min|max|sorted)\(|if x else|^x (and|or) |^sum\(\[|prod\(\[|^x\.real|^grid"

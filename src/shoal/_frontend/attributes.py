@@ -13,6 +13,7 @@ from shoal._frontend import aliasing, constants
 from shoal._frontend.objects import classes, members, subclasses
 from shoal._frontend.quiet import quietly
 from shoal._frontend.registry import ATTRIBUTES, METHODS
+from shoal._frontend.sparse.entries import Sparse, is_sparse
 from shoal._frontend.staleness import fingerprint
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -65,12 +66,16 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
 
 def _of_built_in(t: Tracer, owner: Any, name: str) -> Any:
     sort = Number if isinstance(owner, NUMBERS) else tuple if isinstance(owner, tuple) else None
-    key = sort or type(owner), name
+    key = sort or (Sparse if is_sparse(owner) else type(owner)), name
     if key not in METHODS and key not in ATTRIBUTES:
         return MISSING
     # A subclass, or its instance, may use a name that a number has only in a kernel.
     instance = constants.original_of(t, owner) if isinstance(owner, TRACED) else owner
-    if instance is not None and sort is not tuple and not classes.is_built_in(type(instance)):
+    if (
+        instance is not None
+        and key[0] not in (tuple, Sparse)
+        and not classes.is_built_in(type(instance))
+    ):
         definer, member = members.find(t, type(instance), name)
         is_own = member is not MISSING and not classes.is_built_in(definer)
         if is_own or name in getattr(instance, "__dict__", ()):

@@ -25,7 +25,7 @@ from shoal._frontend import (
 from shoal._frontend.constants import name_of
 from shoal._frontend.objects import classes, instances, members, subclasses
 from shoal._frontend.quiet import quietly
-from shoal._frontend.registry import FOLDED, meaning_of
+from shoal._frontend.registry import FOLDED, PACKAGES, meaning_of
 from shoal._frontend.source import local_names, source_of
 from shoal._frontend.staleness import fingerprint
 from shoal._frontend.statements import Statements
@@ -83,6 +83,9 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return instances.allocate(t, function, *args, **kwargs)
     if isinstance(function, members.SLOT_METHODS) and args:
         return instances.call_slot(t, function, *args, **kwargs)
+    for package, meaning_in in PACKAGES.items():
+        if foreign.module_of(function).startswith(package) and (meaning := meaning_in(function)):
+            return call(t, meaning, args, kwargs)
     foreign.refuse_random(t, function)
     if compile_time.is_pure(function):
         return compile_time.call(t, function, *args, **kwargs)

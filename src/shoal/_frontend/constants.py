@@ -15,6 +15,7 @@ from shoal._frontend import aliasing, arrays, buffers, kinds
 from shoal._frontend.large import making
 from shoal._frontend.objects import classes
 from shoal._frontend.quiet import quietly
+from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.staleness import array_form, fingerprint, is_settled, is_unchanged
 from shoal._frontend.tracer import MAX_UNROLLING, Dependency, Tracer
 from shoal._frontend.values import (
@@ -74,6 +75,8 @@ def watch(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
 def import_value(t: Tracer, value: Any, name: str) -> Any:
     """An object from outside the kernel, which the kernel may read but not change."""
     if type(value) in PYTHON_NUMBERS or not issubclass(type(value), _WITH_VALUES):
+        return value
+    if is_sparse(value):  # one format is a dict
         return value
     if id(value) not in t.imported:
         imported = _as_built_in(t, value, name)

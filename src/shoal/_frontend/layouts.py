@@ -14,6 +14,7 @@ from shoal._frontend import kinds, lengths, number_layouts
 from shoal._frontend.large import merging
 from shoal._frontend.large.merging import Outline
 from shoal._frontend.number_layouts import Twinned, is_same
+from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     BASE,
@@ -254,7 +255,7 @@ def _if_bound(value: Any) -> Any:
 def _is_label(value: Any) -> bool:
     """Whether a value has no form at run time, but can be told from others by a number."""
     is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
-    is_named = is_named or callable(value)
+    is_named = is_named or callable(value) or is_sparse(value)
     return is_named and not isinstance(value, NUMBERS)
 
 

@@ -16,6 +16,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Any] = {}
 # The same by module and dotted name, for SciPy and ml_dtypes, which may not be imported yet.
 FOREIGN: dict[tuple[str, str], Any] = {}
+# For packages of many alike functions, what gives the meaning of one, by the start of its module.
+PACKAGES: dict[str, Callable[[Any], Any]] = {}
 # Functions that Python itself evaluates when all arguments are Python numbers.
 FOLDED: set[Any] = set()
 METHODS: dict[tuple[type, str], Any] = {}

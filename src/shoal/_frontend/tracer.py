@@ -118,6 +118,7 @@ class Tracer:
         self.sites: dict[Site, int] = {}
         self.dependencies: dict[Any, Dependency] = {}
         self.imported: dict[int, tuple[Any, Any]] = {}
+        self.sparse: dict[Hashable, Any] = {}  # its own matrices, by their ids and their sources
         self.captured: list[NDArray[Any]] = []
         self.operand_shapes: list[tuple[int, ...]] = []
         self.pinned_extents: dict[tuple[int, int], int] = {}

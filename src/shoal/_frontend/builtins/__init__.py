@@ -2,5 +2,6 @@
 
 from shoal._frontend.builtins import intrinsics, numeric, python, sample
 from shoal._frontend.derivatives import rules
+from shoal._frontend.sparse import operations
 
-__all__ = ["intrinsics", "numeric", "python", "rules", "sample"]
+__all__ = ["intrinsics", "numeric", "operations", "python", "rules", "sample"]

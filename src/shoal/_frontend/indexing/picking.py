@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, buffers, constants, lengths
+from shoal._frontend import arrays, constants, lengths
 from shoal._frontend.indexing.keys import axis_keys, constant_indices, parts_of
 from shoal._frontend.indexing.tables import table_view
 from shoal._frontend.large import copying, making
-from shoal._frontend.large.holders import Index, memory_of
+from shoal._frontend.large.holders import Index
 from shoal._frontend.library import support
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
@@ -64,8 +64,8 @@ def place(t: Tracer, table: Table, key: Any, value: Any) -> None:
     """`table[key] = value`. Where an index is repeated, the last element stays."""
     picks, source = _Picks(t, table, key), arrays.as_array(t, value)
     arrays.require_fit(t, source, picks.shape)
-    picks.indices = {axis: _apart(t, each, table) for axis, each in picks.indices.items()}
-    source = _apart(t, _indexable(t, source), table)
+    picks.indices = {axis: copying.apart(t, each, table) for axis, each in picks.indices.items()}
+    source = copying.apart(t, _indexable(t, source), table)
 
     def move(index: Index) -> None:
         element = _element(t, source, picks.shape, index)
@@ -117,9 +117,3 @@ def _indexable(t: Tracer, value: Any) -> Any:
 
 def _element(t: Tracer, value: Any, shape: lengths.Shape, index: Index) -> Any:
     return value if isinstance(value, NUMBERS) else making.reader(t, value, shape)(index)
-
-
-def _apart(t: Tracer, value: Any, table: Table) -> Any:
-    """The value, in a form that writes to a table do not change."""
-    is_shared = isinstance(value, Table) and memory_of(value) & {*buffers.parts_of(table.buffer)}
-    return copying.snapshot(t, value) if is_shared else value

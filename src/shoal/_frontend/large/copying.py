@@ -152,3 +152,9 @@ def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:
 
     making.for_each_index(t, first.shape, exchange)
     return True
+
+
+def apart(t: Tracer, value: Any, table: Table) -> Any:
+    """The value, in a form that writes to a table do not change."""
+    is_shared = isinstance(value, Table) and memory_of(value) & {*buffers.parts_of(table.buffer)}
+    return snapshot(t, value) if is_shared else value

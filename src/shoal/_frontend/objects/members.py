@@ -7,7 +7,8 @@ from typing import Any
 from shoal._errors import CompileError
 from shoal._frontend import aliasing, compile_time, constants
 from shoal._frontend.objects import classes
-from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.registry import FUNCTIONS, METHODS
+from shoal._frontend.sparse.entries import Sparse, is_sparse
 from shoal._frontend.staleness import changes_first_argument
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import BASE, MISSING, TRACED, Builtin, Derived, Method, Record
@@ -72,6 +73,8 @@ def special(t: Tracer, owner: Any, name: str) -> Any:
     """A method such as `__add__`, unless a built-in class has it or Python can run it as it is."""
     if (cls := class_of(owner)) is None or classes.is_built_in(cls):
         return None
+    if is_sparse(owner):
+        return Method(METHODS[Sparse, name], owner) if (Sparse, name) in METHODS else None
     definer, member = find(t, cls, name)
     watch_class(t, owner)
     if member is MISSING or classes.is_modelled(definer, member):

@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError
 from shoal._frontend.objects.classes import can_change
+from shoal._frontend.sparse.entries import is_sparse
 
 _EXACT = {type(None), bool, int, str, bytes, FunctionType, type}
 _MOST_PARTS = 200  # beyond which an object equals only itself
@@ -33,6 +34,8 @@ def static_key(value: Any, name: str) -> Any:
 
     An object's own `==` may overlook what a kernel reads, so all that it holds is compared instead.
     """
+    if is_sparse(value):
+        return _Itself(value)
     try:
         hash(value)
     except TypeError:

@@ -23,6 +23,7 @@ from shoal._frontend.foreign import is_standard_library
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.objects.members import CACHED_FUNCTION, SLOT_METHODS
 from shoal._frontend.source import source_of
+from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.staleness import is_settled
 from shoal._frontend.values import MISSING
 from shoal._frontend.variables import cell_contents
@@ -118,6 +119,8 @@ class Portrait:
             return "dict", (*value, *value.values())
         if cls is np.ndarray:
             return ("array", value.shape, value.strides), (value.dtype,)
+        if is_sparse(value):
+            return "sparse", (cls,)
         if cls is types.CellType:
             return "cell", (cell_contents(value),)
         if cls is types.CodeType:

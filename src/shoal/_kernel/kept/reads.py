@@ -10,6 +10,7 @@ import numpy as np
 
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.source import source_of
+from shoal._frontend.sparse.entries import entries_of
 from shoal._frontend.staleness import array_form
 from shoal._frontend.tracer import Dependency
 from shoal._frontend.values import MISSING
@@ -34,7 +35,7 @@ def read_of(dependency: Dependency, portrait: Portrait) -> Read | None:
             return Read("cell", numbers[cell])
         case (int(names), str(name)) if names in spaces and isinstance(read, partial):
             return Read("global", spaces[names], name)
-        case (int(owner), "form" | "items" | "data" as kind) if owner in numbers:
+        case (int(owner), "form" | "items" | "data" | "entries" as kind) if owner in numbers:
             return Read(kind, numbers[owner])
         case (int(owner), "items") if _is_shoals(owner):
             return None
@@ -73,6 +74,8 @@ def _reader(read: Read, portrait: Portrait) -> Callable[[], Any]:
             return partial(array_form, owner)
         case "data":
             return partial(np.ndarray.tobytes, owner)
+        case "entries":
+            return partial(entries_of, owner)
         case "items" if isinstance(owner, dict):
             return lambda: (*owner, *owner.values())
         case "items":

@@ -9,6 +9,7 @@ from shoal._frontend.builtins.numeric import (
     matmul,
     members,
     reducing,
+    scattering,
     standard,
     ufuncs,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "matmul",
     "members",
     "reducing",
+    "scattering",
     "standard",
     "ufuncs",
 ]

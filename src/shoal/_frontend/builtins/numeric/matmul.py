@@ -15,7 +15,7 @@ from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Kind, Own, Table
 from shoal._frontend.views import boxed
-from shoal._ir.types import category
+from shoal._ir.types import DType, category
 
 # A matrix that all samples share takes no registers, so it may be written out up to this size.
 _MOST_PRODUCTS = 1024
@@ -29,7 +29,7 @@ def _matmul(t: Tracer, a: Any, b: Any, /) -> Any:
         return t.call(products.long_dot, a, b)
     a, b = arrays.as_array(t, a), arrays.as_array(t, b)
     left, right = arrays.shape_of(t, a), arrays.shape_of(t, b)
-    _check_shapes(t, left, right)
+    check_shapes(t, left, right)
     if len(right) == 1 and (found := _without_zeros(t, a, b)):
         return found
     if len(left) == 1 and (found := _without_zeros(t, t.call(np.transpose, b), a)):
@@ -41,7 +41,7 @@ def _matmul(t: Tracer, a: Any, b: Any, /) -> Any:
     return t.call(products.in_loops, making.in_memory(t, a), making.in_memory(t, b))
 
 
-def _check_shapes(t: Tracer, left: lengths.Shape, right: lengths.Shape) -> None:
+def check_shapes(t: Tracer, left: lengths.Shape, right: lengths.Shape) -> None:
     has_ranks, inner = 0 < len(left) < 3 and 0 < len(right) < 3, left[-1:] + right[:1]
     if not has_ranks or (lengths.is_constant(inner) and not inner[0] == inner[1] > 0):
         hint = " Annotate an argument that is an array as shoal.Vec[n] or shoal.Mat[m, n]."
@@ -83,15 +83,25 @@ def _without_zeros(t: Tracer, matrix: Any, vector: Any) -> Any:
         return None
     rows, columns = np.nonzero(data)
     starts = np.searchsorted(rows, np.arange(len(data) + 1))
-    weights = arrays.from_numpy(t, data[rows, columns].astype(matrix.dtype), weak=False)
-    is_small = all(lengths.fits_registers(t, (extent,)) for extent in data.shape)
-    if is_small and len(rows) <= max(_MOST_PRODUCTS, t.placing.limits.whole):
+    product = products.sparse if t.assumes_finite else products.without_zeros
+    return by_rows(
+        t, product, starts, columns, data[rows, columns].astype(matrix.dtype), vector, dtype
+    )
+
+
+def by_rows(
+    t: Tracer, product: Any, starts: Any, columns: Any, entries: Any, vector: Any, dtype: DType
+) -> Any:
+    """Call a product of a constant matrix in compressed rows, and write a small one out."""
+    weights = arrays.from_numpy(t, entries, weak=False)
+    extents = len(starts) - 1, *arrays.shape_of(t, vector)
+    is_small = all(lengths.fits_registers(t, (extent,)) for extent in extents)
+    if is_small and len(columns) <= max(_MOST_PRODUCTS, t.placing.limits.whole):
         pattern: Any = tuple(starts.tolist()), tuple(columns.tolist())
         vector = arrays.in_registers(t, vector)
     else:
         pattern = tuple(making.constant(t, x, np.dtype(np.int32)) for x in (starts, columns))
         weights, vector = making.in_memory(t, weights), making.in_memory(t, vector)
-    product = products.sparse if t.assumes_finite else products.without_zeros
     return t.call(product, *pattern, weights, vector, dtype.type)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend import aliasing, arrays, attributes, constants, indexing, kinds, operators
+from shoal._frontend.library.sparse import Combination
 from shoal._frontend.objects import members
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
@@ -48,6 +49,8 @@ def _type(t: Tracer, x: Any, /) -> Any:
         return type(original)
     if type(x) in (Indexed, Generator):
         return range if getattr(x, "is_range", False) else GeneratorType
+    if isinstance(x, Record) and x.cls is Combination:
+        return t.read(x.slot)["cls"]
     return x.cls if isinstance(x, Record) else _STANDS_FOR.get(type(x), type(x))
 
 

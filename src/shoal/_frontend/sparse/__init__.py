@@ -1,0 +1,1 @@
+"""SciPy's sparse matrices. SciPy itself works on constants, and the rest is compiled."""
