@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from shoal.ode._methods.bdf import Bdf
 from shoal.ode._methods.explicit import Dop853
+from shoal.ode._methods.radau import Radau
 from shoal.ode._methods.rodas import Rodas
 from shoal.ode._methods.tableaus import Rk4, Rk23, Rk45, Tsit5
 
@@ -13,4 +15,7 @@ METHODS: dict[str, Any] = {
     "DOP853": Dop853,
     "RK4": Rk4,
     "Rodas": Rodas,
+    "Radau": Radau,
+    "BDF": Bdf,
+    "LSODA": Radau,
 }

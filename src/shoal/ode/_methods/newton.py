@@ -1,0 +1,132 @@
+"""What the methods share that solve their equations by Newton's iteration. This is compiled."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.library.support import order, stopped
+from shoal.ode._linear import Factors, Linearisation
+from shoal.ode._methods.stepper import Counts, Stepper, TimeStep
+from shoal.ode._system import System, larger
+
+LEAST_FACTOR, MOST_FACTOR = 0.2, 10.0
+# Corrections that are only rounding errors do not shrink, so a slower rate counts as this.
+_SLOWEST_RATE = 0.999
+
+
+def is_about(a: Any, b: Any) -> Any:
+    """Whether two lengths of steps are the same, but for the rounding of times."""
+    return stopped(abs(a - b) <= 1e-3 * abs(b))
+
+
+class Iteration:
+    """The progress of Newton's iteration in one step, which may take `most` passes.
+
+    Its matrix has no slope, so tangents converge one pass after the state. They are judged with it.
+    """
+
+    def __init__(self, y: Any, most: int, tolerance: Any, can_start: Any, is_fresh: Any) -> None:
+        self._most, self._tolerance, self._is_fresh = most + order(), tolerance, is_fresh
+        self._size, self._residual = math.inf, np.zeros_like(y)
+        self.passes, self.rate, self.goes_on, self.has_converged = 0, 0.0, can_start, False
+
+    def judge(self, squared_size: Any, is_applied: bool, is_stuck: Any) -> None:
+        """Take note of a correction. Unless it `is_applied`, it is a part of the error."""
+        size = stopped(math.sqrt(squared_size))
+        self.passes += 1
+        self.rate = size / self._size if size < _SLOWEST_RATE * self._size else _SLOWEST_RATE
+        error, allowed = size * self.rate if is_applied else size, self._tolerance * (1 - self.rate)
+        self.has_converged = (self.passes > 1) & (error < allowed) & (not is_stuck)
+        for later in tuple(range(3, self._most + 1)):
+            error *= self.rate if self.passes < later else 1.0
+        has_hope = (error < allowed) if self.passes > 1 + order() else (size < math.inf)
+        self.goes_on = has_hope & (self.passes < self._most) & (not self.has_converged)
+        self._size = size
+
+    def is_stuck(self, system: System, h: Any, y: Any, following: Any, side: Any, move: Any) -> Any:
+        """Whether a residual that matters is as it was before the last correction.
+
+        So it is for a component that is far less stiff than the Jacobian says, whose corrections
+        are too small to show beside the others'. With a fresh Jacobian it may be due to rounding.
+        """
+        h, y, following, side, move = stopped((h, y, following, side, move))
+        is_same = np.abs(side - self._residual) < 0.1 * np.abs(side)
+        is_excused = self._is_fresh & (np.abs(move) <= 4 * system.epsilon * np.abs(following))
+        self._residual = side
+        return system.norm(np.where(is_same & ~is_excused, h * side, 0), larger(y, following)) > 1
+
+    def safety(self) -> Any:
+        """The share to take of the longest step that seems possible: less after many passes."""
+        return 0.9 * (2 * self._most + 1) / (2 * self._most + self.passes)
+
+
+class Newton(Stepper):
+    """An implicit stepper that keeps its Jacobian and its factors for as long as they serve."""
+
+    shifts: tuple[complex, ...]
+    most_passes: int
+    is_implicit = True
+
+    def __init__(self, system: System, t: Any, y: Any, slope: Any, rate: Any) -> None:
+        self.linear = Linearisation(system, t, y)
+        # The loop needs the forms of what it carries. This work is traced, and then dropped.
+        jacobian = self.linear.jacobian(system._replace(f=lambda t, y: y), t, y, y, 1.0)
+        factors = [self.linear.factored(system, jacobian, shift, y) for shift in self.shifts]
+        self._jacobian, self.factors = _zeros_like(jacobian), _zeros_like(tuple(factors))
+        self._factored_for = 0.0
+        self.evaluations = self._jacobians = self._factorisations = 0
+        self.restart(system, y, slope, rate)
+
+    def restart(self, system: System, y: Any, slope: Any, rate: Any) -> None:
+        self.slope, self.wants_jacobian, self._is_fresh = slope, True, False
+
+    def counts(self, attempts: Any) -> Counts:
+        calls = self.evaluations + self._jacobians * self.linear.evaluations
+        return Counts(calls, self._jacobians, self._factorisations)
+
+    def begin(self, system: System, step: TimeStep, y: Any, h: Any, tolerance: Any) -> Iteration:
+        """Start an iteration, with `factors` for each of the `shifts` over `h`."""
+        linear, h = self.linear, stopped(h)
+        is_renewed = self.wants_jacobian & (not linear.is_constant)
+        if linear.is_constant:
+            jacobian = linear.jacobian(system, step.t, y, self.slope, step.h)
+        else:
+            if is_renewed:
+                self._jacobian = stopped(linear.jacobian(system, step.t, y, self.slope, step.h))
+                self._jacobians += 1
+            jacobian = self._jacobian
+        self._is_fresh |= self.wants_jacobian | linear.is_constant
+        self.wants_jacobian = False
+        if is_renewed | (not is_about(h, self._factored_for)):
+            self.factors = tuple([linear.factored(system, jacobian, s / h, y) for s in self.shifts])
+            self._factored_for, self._factorisations = h, self._factorisations + len(self.shifts)
+        tolerance = max(tolerance, 10 * system.epsilon / np.min(system.rtol))
+        return Iteration(y, self.most_passes, tolerance, self._has_sound_factors(), self._is_fresh)
+
+    def advance(self, slope: Any) -> None:
+        """Accept a step that ends with this slope."""
+        self.slope, self._is_fresh = slope, False
+
+    def after_failure(self) -> Any:
+        """The factor on a step that did not converge. An old Jacobian is the first suspect."""
+        self.wants_jacobian = not self._is_fresh
+        return 0.95 if self.wants_jacobian & self._has_sound_factors() else 0.5
+
+    def _has_sound_factors(self) -> Any:
+        return stopped(all([each.error < 1 for each in self.factors]))
+
+
+def squared_size(
+    system: System, errors: list[Any], y: Any, following: Any, blur: Any = None
+) -> Any:
+    """The mean of some errors' squared norms, or of their tangents' if that is greater."""
+    total = system.error(lambda norm: sum([norm(each) for each in errors]), y, following, blur)
+    return total / len(errors)
+
+
+def _zeros_like(tree: Any) -> Any:
+    if isinstance(tree, tuple):
+        items = [_zeros_like(each) for each in tree]
+        return Factors(*items) if isinstance(tree, Factors) else tuple(items)
+    return np.zeros_like(tree) if np.ndim(tree) else 0.0
