@@ -275,7 +275,8 @@ def test_rodas_starts_where_a_slope_is_infinite():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"method": "BDF"}, "Rodas"),
+        ({"method": "Gear"}, "Rodas"),
+        ({"dense_output": True}, "t_eval"),
         ({"method": "RK4"}, "max_step"),
         ({"device": "cpu"}, "takes no device="),
         ({"rtol": -1.0}, "rtol must be"),

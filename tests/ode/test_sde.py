@@ -61,7 +61,7 @@ def test_statuses(device):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"method": "Heun"}, "Milstein"),
+        ({"method": "RK45"}, "Milstein"),
         ({"dt": 0}, "positive"),
         ({"t_span": (1, 0)}, "forwards"),
         ({"seed": None}, "seed"),

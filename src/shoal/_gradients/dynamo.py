@@ -27,7 +27,7 @@ from shoal._runtime.bridges.pytorch import Torch
 
 Torch().hide_from_compiler()
 
-_EVENT_ATTRIBUTES = "terminal", "direction"  # which a solver reads before its kernel runs
+_EVENT_ATTRIBUTES = "terminal", "direction", "reset"  # which a solver reads before its kernel runs
 _calls, _objects = Handles(), Handles()
 _forms: dict[int, Any] = {}
 _kernels = SimpleNamespace()  # where compiled code finds those that it gave options
@@ -36,11 +36,11 @@ _kernels = SimpleNamespace()  # where compiled code finds those that it gave opt
 def call(target: Any, method: str, args: Any, kwargs: Any) -> Any:
     """`getattr(target, method)(*args, **kwargs)`."""
     if not torch.compiler.is_dynamo_compiling():
-        return _outside(target, method, args, kwargs)
+        return outside(target, method, args, kwargs)
     leaves, form = pytree.tree_flatten((args, kwargs))
     varies = [isinstance(x, (torch.Tensor, np.ndarray)) for x in leaves]
     if not _fits_graph(leaves, kwargs):
-        return _outside(target, method, args, kwargs)
+        return outside(target, method, args, kwargs)
     others = [x for x, is_so in zip(leaves, varies, strict=True) if not is_so]
     fixed = [_pinned(x) for x in (target, *others)]
     number = _numbered(method, pytree.tree_unflatten(varies, form), *fixed)
@@ -54,7 +54,7 @@ def configured(kernel: Any, options: dict[str, Any]) -> Any:
         pinned = [_pinned(x) for x in (kernel, *options.values())]
         if name := _configured(tuple(options), *pinned):
             return getattr(_kernels, name)
-    return _outside(kernel, "options", (), options)
+    return outside(kernel, "options", (), options)
 
 
 # After a graph break they run as they are, and are not compiled on their own.
@@ -191,7 +191,7 @@ def _made(target: Any, method: str, args: Any, kwargs: Any) -> Any:
     return getattr(target, method)(*args, **kwargs)
 
 
-_outside = torch.compiler.disable(_made)
+outside = torch.compiler.disable(_made)
 
 
 @torch.compiler.assume_constant_result

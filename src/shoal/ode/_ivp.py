@@ -3,30 +3,58 @@
 import contextlib
 import functools
 import math
-import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
-from shoal._frontend.tracer import Dependency
+from shoal._ir.types import FLOAT64, DType
 from shoal._kernel import hooks
 from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
-from shoal._runtime.threading_state import note_read_on_host, this_thread
+from shoal._runtime.threading_state import note_read_on_host, unrepeatable
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble, Input, checked_function
-from shoal.ode._linear.matrices import constant_matrix
+from shoal.ode._ensemble import Ensemble, Job
+from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
+from shoal.ode._mass import Masses, masses_of
 from shoal.ode._methods import METHODS
-from shoal.ode._outputs import Event
 from shoal.ode._precision import Accuracy, least_rtol
-from shoal.ode._solution import Solution
+from shoal.ode._requests import Input, checked_function, positive
+from shoal.ode._solution import Results, Solution, solution_of
 from shoal.ode._stepping import Problem, integrate
 
 NO_FIXED_STEP = "RK4 takes fixed steps. Give their size as max_step."
 _SOLVES = Dispatcher()
 _ENDS = {"t0": Origin((0, 0)), "t1": Origin((0, 1))}
+# Below this, the roundings of plain sums come near to what the steps themselves get wrong.
+_COMPENSATED_RTOL = 1e-12
+
+
+class Request(NamedTuple):
+    """The arguments of `solve_ivp`, but for a kernel's options."""
+
+    t_span: Any
+    args: Any
+    fun: Any
+    y0: Any
+    method: Any
+    t_eval: Any
+    events: Any
+    rtol: Any
+    atol: Any
+    first_step: Any
+    max_step: Any
+    jac: Any
+    jac_sparsity: Any
+    mass: Any
+    max_events: Any
+    tstops: Any
+    jump: Any
+    observe: Any
+    dense_output: Any
+    vectorized: Any
+    dtype: Any
 
 
 def solve_ivp(
@@ -42,117 +70,116 @@ def solve_ivp(
     atol: Any = 1e-6,
     first_step: float | None = None,
     max_step: float = math.inf,
-    jac: Callable[..., Any] | np.ndarray[Any, Any] | None = None,
+    jac: Any = None,
+    jac_sparsity: Any = None,
+    mass: Any = None,
+    max_events: int | None = None,
+    tstops: Any = None,
+    jump: Callable[..., Any] | None = None,
+    observe: Callable[..., Any] | None = None,
+    dense_output: bool = False,
+    vectorized: bool = False,
+    dtype: Any = None,
     **options: Any,
 ) -> Solution:
     """Integrate `dy/dt = fun(t, y, *args)` for every sample, as SciPy's function does for one.
 
-    `y0`, both ends of `t_span` and each of `args` are shared or per sample. The methods are "RK45",
-    "Tsit5", "DOP853", "Rodas" for stiff systems, and "RK4" with a fixed `max_step`. `options` are
-    those of a kernel; `max_steps` counts attempted steps.
+    `y0`, both ends of `t_span`, `t_eval`, `tstops` and each of `args` are shared or per sample. The
+    methods are "RK45", "RK23", "Tsit5", "DOP853" and "Vern9"; "Rodas", "Radau", "BDF" and "LSODA"
+    for stiff systems; and "RK4" with a fixed `max_step`. The state jumps by an event's `reset` and
+    by `jump(i, t, y, *args)` at `tstops[i]`. `options` are those of a kernel; `max_steps` counts
+    attempted steps.
     """
+    request = (
+        t_span, args, fun, y0, method, t_eval, events, rtol, atol, first_step, max_step, jac,
+        jac_sparsity, mass, max_events, tstops, jump, observe, dense_output, vectorized, dtype,
+    )  # fmt: skip
     if hooks.is_compiling():
-        named = {"events": events, "args": args, "rtol": rtol, "atol": atol, "jac": jac, **options}
-        named |= {"first_step": first_step, "max_step": max_step}
-        given = fun, t_span, y0, method, t_eval
-        return hooks.compiling().call(solve_ivp, "__call__", given, named)  # type: ignore[no-any-return]
-    settings = rtol, atol, first_step, max_step
-    stream = options.pop("stream", None)
-    solution: Solution = _SOLVES(
-        functools.partial(_planned, stream),
-        stream,
-        t_span,
-        args,
-        fun,
-        y0,
-        method,
-        t_eval,
-        events,
-        jac,
-        *settings,
-        options,
-    )
-    return solution
+        call = hooks.compiling().outside if dense_output else hooks.compiling().call
+        return solution_of(*call(_solved, "__call__", request, options))
+    return solution_of(*_solved(*request, **options))
 
 
-def _planned(
-    stream: Any,
-    t_span: Any,
-    args: Any,
-    fun: Any,
-    y0: Any,
-    method: Any,
-    t_eval: Any,
-    events: Any,
-    jac: Any,
-    rtol: Any,
-    atol: Any,
-    first_step: Any,
-    max_step: Any,
-    options: dict[str, Any],
-    is_noted: bool,
-) -> Solution:
-    note_read_on_host(rtol, atol, None if callable(jac) else jac)
-    options = dict(options)
-    matrices = {name: options.pop(name, None) for name in ("mass", "jac_sparsity")}
-    require_method(method, jac, options)
-    max_step = positive(max_step, "max_step")
+def _solved(*request: Any, stream: Any = None, **options: Any) -> Any:
+    return _SOLVES(functools.partial(_planned, stream), stream, *request, options)
+
+
+def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
+    *given, options, is_noted = values
+    request, options = Request(*given), {**options, "stream": stream}
+    matrices = request.mass, request.jac_sparsity, None if callable(request.jac) else request.jac
+    note_read_on_host(request.rtol, request.atol, *matrices)
+    if not all(isinstance(each, list | tuple | np.ndarray | None) for each in matrices):
+        unrepeatable()  # since nothing would tell a warm call of a change to it
+    method = method_of(request)
+    first_step, max_step = request.first_step, positive(request.max_step, "max_step")
     first_step = None if first_step is None else positive(first_step, "first_step")
-    if method == "RK4" and (first_step := min(first_step or math.inf, max_step)) == math.inf:
+    if not method.is_adaptive and (first_step := min(first_step or math.inf, max_step)) == math.inf:
         raise ArgumentValueError(NO_FIXED_STEP)
-    listed = None if events is None else _events(events)
-    jac = checked_function(jac, "jac") if callable(jac) else jac
-    f, rtol, atol = checked_function(fun, "fun"), tolerance(rtol, "rtol"), tolerance(atol, "atol")
+    jac = checked_function(request.jac, "jac") if callable(request.jac) else request.jac
+    request = request._replace(fun=checked_function(request.fun, "fun"), jac=jac)
+    rtol, atol = tolerance(request.rtol, "rtol"), tolerance(request.atol, "atol")
 
-    functions = [f, *(event.function for event in listed or ()), *([jac] if callable(jac) else [])]
-    longest = first_step if method == "RK4" and first_step else max_step
-    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, METHODS[method].is_implicit)
-    ensemble = Ensemble(
-        functions, t_span, y0, t_eval, args, accuracy, {**options, "stream": stream}, is_noted
-    )
-    is_relative = accuracy.atol < math.sqrt(np.finfo(ensemble.real).tiny)
-    jac, mass, sparsity = (
-        x if x is None or callable(x) else constant_matrix(x, name, ensemble.size)
-        for name, x in {"jac": jac, **matrices}.items()
-    )
-    problem = Problem(METHODS[method], f, jac, listed or (), is_relative, mass, sparsity)
+    longest = max_step if method.is_adaptive or first_step is None else first_step
+    accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method.is_implicit)
+    ensemble = Ensemble(request, (request.fun, jac), accuracy, options, is_noted)
+    problem = problem_of(request, callable(jac), accuracy, ensemble.size, ensemble.real)
     settings: list[Input] = [
-        ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy.rtol, ensemble.real))),
+        ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy, ensemble.real))),
         ensemble.setting("atol", atol),
         ensemble.setting("first_step", first_step),
         ensemble.setting("max_step", max_step),
     ]
-    return ensemble.solve(
-        integrate, problem, settings, None if listed is None else len(listed), _ENDS
+    job = Job(integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
+    if request.dense_output:
+        return ensemble.solve_densely(job, method.degree)
+    return ensemble.solve(job), None
+
+
+def method_of(request: Request) -> Any:
+    name = request.method
+    if not isinstance(name, str) or name not in METHODS:
+        raise ArgumentValueError(
+            f"There is no method {name!r}.{suggestion(str(name), METHODS)} The methods are "
+            f"{', '.join(METHODS)}."
+        )
+    for each in ("jac", "jac_sparsity"):
+        if getattr(request, each) is not None and not METHODS[name].is_implicit:
+            raise ArgumentValueError(
+                f'{name} uses no {each}. Leave it out, or use a method such as "Rodas".'
+            )
+    return METHODS[name]
+
+
+def problem_of(
+    request: Request, is_jac_called: bool, accuracy: Accuracy, size: int, real: DType
+) -> Problem:
+    def matrix(name: str) -> ConstantMatrix | None:
+        value = getattr(request, name)
+        return None if value is None else constant_matrix(value, name, size)
+
+    method, mass = METHODS[request.method], matrix("mass")
+    return Problem(
+        method,
+        request.fun,
+        bool(request.vectorized),
+        request.jac if is_jac_called else matrix("jac"),
+        matrix("jac_sparsity"),
+        Masses() if mass is None else masses_of(mass, method.is_implicit),
+        is_relative=accuracy.atol < math.sqrt(np.finfo(real).tiny),
+        is_compensated=accuracy.rtol < _COMPENSATED_RTOL and real == FLOAT64,
     )
 
 
-def rtol_floor(rtol: float, real: Any) -> float:
-    """The least `rtol` that a type can meet. It warns if that is more than was asked for."""
-    if rtol < (least := least_rtol(real)):
-        warn_of_accuracy(f"rtol is below what {real} can meet, so {least:.2g} is used.")
-    return least
-
-
-def require_method(method: Any, jac: Any, options: dict[str, Any]) -> None:
-    """It takes those of SciPy's keywords out of `options` that have no use here."""
-    if not isinstance(method, str) or method not in METHODS:
-        advice = ' For a stiff system, use "Rodas".' * (method in ("Radau", "BDF", "LSODA"))
-        raise ArgumentValueError(
-            f"There is no method {method!r}.{advice or suggestion(str(method), METHODS)} The "
-            f"methods are {', '.join(METHODS)}."
+def rtol_floor(accuracy: Accuracy, real: DType) -> float:
+    """The least `rtol` that can be met. It warns if that is more than was asked for."""
+    is_compensated = real == FLOAT64 and not accuracy.is_stiff
+    least = float(np.finfo(real).eps) if is_compensated else least_rtol(real)
+    if accuracy.rtol < least:
+        warn_of_accuracy(
+            f"At least one element of rtol is below what {real} can meet, so {least:.2g} is used."
         )
-    if options.pop("dense_output", False):
-        raise ArgumentValueError("There is no dense_output. Give the times you need as t_eval.")
-    options.pop("vectorized", None)  # a function that takes columns of states also takes one
-    if jac is not None and not METHODS[method].is_implicit:
-        raise ArgumentValueError(f'{method} uses no jac. Leave it out, or use method="Rodas".')
-
-
-def positive(value: Any, name: str) -> float:
-    if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
-        raise ArgumentValueError(f"{name} must be one positive number, not {value!r}.")
-    return float(value)
+    return least
 
 
 def tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
@@ -164,29 +191,3 @@ def tolerance(value: Any, name: str) -> np.ndarray[Any, Any]:
     raise ArgumentValueError(
         f"{name} must be a number of at least 0, or one for each component, not {value!r}."
     )
-
-
-def _attribute(event: Any, name: str) -> Any:
-    """It may be set anew between two calls."""
-    value = (read := functools.partial(getattr, event, name, 0))()
-    if (transcript := this_thread.transcript) is not None:
-        transcript.dependencies.append(Dependency(read, value))
-    return value
-
-
-def _events(events: Any) -> tuple[Event, ...]:
-    return tuple(
-        event_of(
-            checked_function(x, "An event"), _attribute(x, "terminal"), _attribute(x, "direction")
-        )
-        for x in (events if isinstance(events, list | tuple) else [events])
-    )
-
-
-def event_of(function: Any, terminal: Any, direction: Any) -> Event:
-    limit = terminal or 0
-    if not isinstance(direction, numbers.Real) or direction != direction:
-        raise ArgumentValueError(f"An event's direction is -1, 0 or 1, not {direction!r}.")
-    if not isinstance(limit, numbers.Real | np.bool_) or limit < 0 or limit % 1:
-        raise ArgumentValueError(f"An event's terminal is True, False or a count, not {limit!r}.")
-    return Event(function, int(np.sign(float(direction))), int(float(limit)))

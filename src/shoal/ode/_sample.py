@@ -2,67 +2,67 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal.ode._outputs import Setup
+from shoal.ode._calling import zeros_like_result
+from shoal.ode._methods.stepper import Counts
+from shoal.ode._setup import Setup, Timetable
+from shoal.ode._times import observed
 
 
-def solved(
-    integrate: Callable[..., Any],
-    problem: Any,
-    setup: Setup,
-    t0: Any,
-    t1: Any,
-    y0: Any,
-    times: Any,
-    saved: Any,
-    *rest: Any,
-) -> tuple[Any, ...]:
-    """The end's time and state, the status, the two counts, and each event's time and state.
+class Outcome(NamedTuple):
+    """How a sample's solve has ended. `crossings` has each event's times, states and count."""
 
-    `saved` is a flat array for the states at the `times`.
-    """
-    start = setup.real(t0), setup.real(t1), y0.astype(setup.state)
-    return integrate(problem, setup, *start, times, saved, *rest)  # type: ignore[no-any-return]
+    t: Any
+    y: Any
+    status: Any
+    steps: Any
+    counts: Counts
+    crossings: list[Any]
 
 
-def solved_with_states(
-    integrate: Callable[..., Any],
-    problem: Any,
-    setup: Setup,
-    t0: Any,
-    t1: Any,
-    y0: Any,
-    times: Any,
-    *rest: Any,
-) -> tuple[Any, ...]:
-    """As `solved`, in the results' type, and with the states at the times as one more result."""
-    count = 1 if times is None else len(np.ravel(times))
-    saved = np.full(len(y0) * count, math.nan, setup.state)
-    if times is not None:
-        times = _checked(np.asarray(times, setup.real)) if count else None
-    t, y, status, steps, evaluations, *found = solved(
-        integrate, problem, setup, t0, t1, y0, times, saved, *rest
-    )
-    states = saved.reshape(len(y0), count) if times is not None or not count else y[:, None]
-    floats = [y, *found, states]
-    if order():
+class Sample(NamedTuple):
+    """One sample's solve: `integrate(problem, setup, t0, t1, y0, table, *settings, *args)`."""
+
+    integrate: Callable[..., Outcome]
+    problem: Any
+    setup: Setup
+    span: tuple[Any, Any]
+    y0: Any
+    settings: Any
+    args: Any
+
+    def solved(self, table: Timetable) -> Outcome:
+        setup = self.setup
+        start = *map(setup.real, self.span), self.y0.astype(setup.state)
+        return self.integrate(self.problem, setup, *start, table, *self.settings, *self.args)
+
+    def at_end(self, outcome: Outcome) -> Any:
+        """What is stored if there is no `t_eval`."""
+        return observed(self.setup, outcome.t, outcome.y, self.args)
+
+    def stored_form(self) -> Any:
+        """Zeros like what is stored for each time."""
+        setup, t, y = self.setup, self.setup.real(self.span[0]), self.y0.astype(self.setup.state)
+        return zeros_like_result(lambda: observed(setup, t, y, self.args))
+
+    def solved_with_values(self, times: Any, stops: Any) -> tuple[Outcome, Any]:
+        """The outcome and the values at the times, with slopes, and in the results' type."""
+        setup, like = self.setup, self.stored_form()
+        count = 1 if times is None else len(np.ravel(times))
+        saved = np.full(len(like) * count, math.nan, like.dtype)
+        outcome = self.solved(Timetable(times if count else None, stops, saved))
+        t, y, status, _, _, crossings = outcome
+        values = self.at_end(outcome)[:, None] if times is None else saved.reshape(len(like), count)
         # Only the tangents may have taken too many steps, so a failure must show in the slopes.
-        spoiled = np.sum(y).real * math.nan if stopped(status < 0) else 0.0
-        floats = [with_slope_of(x, x + spoiled) for x in floats]
-        t = with_slope_of(t, t + spoiled) if found else t
-    t, y, *found = [
-        x.astype(np.result_type(setup.result, np.complex64) if np.iscomplexobj(x) else setup.result)
-        for x in (t, *floats)
-    ]
-    return t, y, status, steps, evaluations, *found
+        spoiled = np.sum(y).real * math.nan if order() and stopped(status < 0) else 0.0
 
+        def finished(x: Any) -> Any:
+            return setup.as_result(with_slope_of(x, x + spoiled) if order() else x)
 
-def _checked(times: Any) -> Any:
-    gaps = times[1:] - times[:-1]
-    if not np.all(np.isfinite(times)) or not (np.all(gaps >= 0) or np.all(gaps <= 0)):
-        raise ValueError("t_eval must be finite and sorted")
-    return times
+        t = finished(t) if crossings else setup.as_result(t)
+        crossings = [x if at % 3 == 2 else finished(x) for at, x in enumerate(crossings)]
+        return outcome._replace(t=t, y=finished(y), crossings=crossings), finished(values)

@@ -9,27 +9,32 @@ import numpy as np
 from shoal._frontend.derivatives.smoothness import integrand
 from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal._frontend.swept_arguments import watching_reductions
-from shoal.ode._methods.stepper import TimeStep
-from shoal.ode._outputs import Event, Outputs, Setup, called, checked
-from shoal.ode._solution import Status
+from shoal.ode._calling import called, checked, compiles
+from shoal.ode._mass import Masses
+from shoal.ode._methods.stepper import Counts, TimeStep
+from shoal.ode._outputs import Outputs
+from shoal.ode._sample import Outcome
+from shoal.ode._setup import Setup, Timetable
+from shoal.ode._solution import RUNNING, Status
+from shoal.ode._starting import Start, started
 from shoal.ode._system import System
-
-_RUNNING = 2
+from shoal.ode._times import Stops
 
 
 class Problem(NamedTuple):
-    """The parts of a solve that are fixed at compile time.
+    """The equations and the method, which are fixed at compile time.
 
-    `is_relative` says that an `atol` is 0, or nearly so.
+    `is_relative` says that an `atol` is 0, or nearly so. The rest is as in `System`.
     """
 
     method: Any
     f: Callable[..., Any]
-    jacobian: Callable[..., Any] | None
-    events: tuple[Event, ...]
+    is_vectorized: bool
+    jacobian: Any
+    sparsity: Any
+    masses: Masses
     is_relative: bool
-    mass: Any = None
-    sparsity: Any = None
+    is_compensated: bool
 
 
 def integrate(
@@ -38,46 +43,51 @@ def integrate(
     t: Any,
     end: Any,
     y: Any,
-    times: Any,
-    saved: Any,
+    table: Timetable,
     max_steps: int,
     rtol: Any,
     atol: Any,
     first_step: Any,
     max_step: Any,
     *args: Any,
-) -> Any:
-    method, start, tiny = problem.method, t, float(np.finfo(setup.real).tiny)
-    system = _system(problem, setup, t, y, stopped(rtol), stopped(atol), stopped(end - t), args)
-    direction = 1.0 if stopped(end >= t) else -1.0
-    slope, evaluations = watching_reductions(setup.swept, args, lambda: system.f(t, y)), 1
-    size, max_step = stopped((first_step, max_step))
-    if not method.is_adaptive:
-        count = np.ceil(abs(end - t) / min(size, max_step) * (1 - 8 * system.epsilon))
-        size = abs(end - t) / count if count < math.inf else min(size, max_step)
-    elif first_step is None:
-        size, evaluations = stopped(_first_step(system, method.error_order, t, end, y, slope)), 2
+) -> Outcome:
+    method, masses, stops = problem.method, problem.masses, Stops(setup, table.stops, args, t, end)
+    system = _system(problem, setup, stops, t, y, stopped((rtol, atol, end - t)), args)
+    watching = lambda run: watching_reductions(setup.swept, args, run)  # noqa: E731
+    start = watching(lambda: started(system, masses, method, t, stops.limit, y, first_step))
+    y, evaluations, must_restart = start.y, start.evaluations, stops.is_due(t)
+    stepper = method(system, t, y, start.slope, start.rate)
+    pace = _Pace(system, method.is_adaptive, max_step, t, stops.limit, start.size)
+    outputs = Outputs(setup, method, table, args, t, end, start)
+    events = outputs.events
 
-    stepper = method(system, t, y, slope, slope)
-    outputs = Outputs(setup, problem.events, args, times, saved, t, end, y, slope)
-    is_sound = stopped(setup.holds(y) & _is_finite(slope) & math.isfinite(t) & (end == end))
-    status: Any = Status.NOT_FINITE if not is_sound else Status.FINISHED if t == end else _RUNNING
-    status = np.int8(status if max_steps or status != _RUNNING else Status.MAX_STEPS)
+    status: Any = np.int8(RUNNING) if must_restart else _status_at(setup, start)
+    status = status if stopped(math.isfinite(t) & (end == end)) else np.int8(Status.NOT_FINITE)
+    status = np.int8(Status.FINISHED) if status == RUNNING and t == end else status
+    status = np.int8(Status.MAX_STEPS) if status == RUNNING and not max_steps else status
     if order() and t == end:  # no step is taken, but a longer span would have one
-        t, y = with_slope_of((t, y), (end, y + (end - t) * slope))
+        t, y = with_slope_of((t, y), (end, y + (end - t) * start.rate))
+    del start
     steps = attempts = 0
     last_zero = np.full(len(y), math.inf)
-    while status == _RUNNING:
-        # The steps' sizes have no slopes, but for that of the one which reaches the end.
-        least = stopped(10 * system.epsilon * abs(t) + tiny)
-        is_least = size <= least
-        if method.is_adaptive:
-            target = t + direction * min(max(size, least), max_step)
-        else:
-            target = start + direction * size * (steps + 1)
-            target = end if steps + 1 == count else target
-        target = end if direction * (target - end) > 0 else target
-        step = TimeStep(t, target, target - t)
+    while status == RUNNING:
+        if must_restart:
+            y = stops.passed(t, events.reset(t, y))
+            start = started(system, masses, method, t, stops.limit, y, first_step)
+            y, evaluations, status = (
+                start.y,
+                evaluations + start.evaluations,
+                _status_at(setup, start),
+            )
+            stepper.restart(system, y, start.slope, start.rate)
+            pace.restart(t, stops.limit, start.size)
+            events.resume(t, y, start.probe)
+            must_restart = False
+            del start
+            if status != RUNNING:
+                break
+
+        step, least, is_least = pace.step_from(t, stops.limit)
         judge = system._replace(judges_slopes=not is_least) if order() else system
         if problem.is_relative:
             # A component that leaves 0 has a large relative error in even the smallest step.
@@ -86,14 +96,12 @@ def integrate(
         trial = stepper.attempt(judge, step, y)
         attempts += 1
         is_finite = setup.holds(trial.y) & (trial.error == trial.error)
-        is_finite &= trial.slope is None or _is_finite(trial.slope)
-        is_finite = stopped(is_finite)
+        is_finite = stopped(is_finite & (trial.slope is None or np.all(np.isfinite(trial.slope))))
         error = trial.error if is_finite else math.inf
 
-        following, is_stopped = trial.y, False
+        target, following = step.target, trial.y
         if is_accepted := is_finite & (trial.error < 1) & (step.h != 0):
-            # Events are missed unless the steps follow the solution.
-            is_used, must_hold = outputs.look_at(target, following, method.outruns_solution)
+            is_used, must_hold = outputs.look_at(target, following)
             if is_used:
                 state_at, dense_error = stepper.interpolant(judge, step, y, trial)
                 if dense_error is not None and must_hold:
@@ -104,77 +112,106 @@ def integrate(
                     error = max(error, dense_error) if is_finite else math.inf
                     is_accepted = error < 1
                 if is_accepted:
-                    is_stopped, target, following = outputs.record(step, following, state_at)
-        size_factor = stepper.conclude(judge, step, y, trial, error, is_accepted)
+                    *cut, is_long = events.locate(step, following, state_at, stops.limit)
+                    if is_long and method.is_adaptive and not is_least:
+                        error, is_accepted = math.inf, False
+                    else:
+                        outputs.record(step, state_at, *cut)
+                        target, following = cut[1:]
+        pace.scale(step, stepper.conclude(judge, step, y, trial, error, is_accepted))
         del trial  # or the loop is traced again, only to find that it cannot carry `trial`
+
         if is_accepted:
             t, y, steps = target, following, steps + 1
-            status = np.int8(Status.FINISHED) if t == end else status
-            status = np.int8(Status.EVENT) if is_stopped else status
-            outputs.advance()
-        if method.is_adaptive:
-            size = stopped(abs(step.h) * size_factor)
-
-        if not is_accepted and (
-            not method.is_adaptive or is_least | (not size < math.inf) | (step.h == 0)
-        ):
+            status, must_reset = events.advance(t)
+            status = np.int8(Status.FINISHED) if status == RUNNING and t == end else status
+            must_restart = must_reset | stops.is_due(t)
+        elif not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0):
             is_small = is_finite | (step.h == 0)
             status = np.int8(Status.STEP_TOO_SMALL if is_small else Status.NOT_FINITE)
-        if status == _RUNNING and not math.isfinite(t):
+        if status == RUNNING and not math.isfinite(t):
             status = np.int8(Status.NOT_FINITE)
-        if status == _RUNNING and attempts == max_steps:
+        if status == RUNNING and attempts == max_steps:
             status = np.int8(Status.MAX_STEPS)
-    evaluations += stepper.counts(attempts).nfev
-    return t, y, status, steps, evaluations, *outputs.crossings()
+    nfev, njev, nlu = stepper.counts(attempts)
+    return Outcome(t, y, status, steps, Counts(evaluations + nfev, njev, nlu), events.crossings())
+
+
+class _Pace:
+    """The chooser of a sample's steps, which follow `size` and never pass a limit."""
+
+    def __init__(
+        self, system: System, is_adaptive: bool, max_step: Any, t: Any, limit: Any, size: Any
+    ) -> None:
+        self._epsilon, self._tiny = system.epsilon, float(np.finfo(t.dtype).tiny)
+        self._is_adaptive, self._max_step = is_adaptive, stopped(max_step)
+        self.restart(t, limit, size)
+
+    def restart(self, t: Any, limit: Any, size: Any) -> None:
+        self.size, self._direction = size, 1.0 if stopped(limit >= t) else -1.0
+        if not self._is_adaptive:
+            size, length = min(size, self._max_step), abs(limit - t)
+            self._count = np.ceil(length / size * (1 - 8 * self._epsilon))
+            self.size = length / self._count if self._count < math.inf else size
+            self._start, self._taken = t, 0
+
+    def step_from(self, t: Any, limit: Any) -> tuple[TimeStep, Any, Any]:
+        """The next step, the least size that one can have, and whether it has no more than that.
+
+        The sizes of adaptive steps have no slopes, but for that of one which reaches the limit.
+        """
+        least, direction = stopped(10 * self._epsilon * abs(t) + self._tiny), self._direction
+        if self._is_adaptive:
+            target = t + direction * min(max(self.size, least), self._max_step)
+        else:
+            self._taken += 1
+            target = self._start + direction * self.size * self._taken
+            target = limit if self._taken == self._count else target
+        target = limit if direction * (target - limit) >= 0 else target
+        return TimeStep(t, target, target - t), least, self.size <= least
+
+    def scale(self, step: TimeStep, factor: Any) -> None:
+        if self._is_adaptive:
+            self.size = stopped(abs(step.h) * factor)
+
+
+def _status_at(setup: Setup, start: Start) -> Any:
+    is_finite = stopped(setup.holds(start.y) & np.all(np.isfinite(start.slope)))
+    status = RUNNING if is_finite else Status.NOT_FINITE
+    return np.int8(status if start.is_consistent else Status.INCONSISTENT)
 
 
 def _system(
-    problem: Problem,
-    setup: Setup,
-    start: Any,
-    like: Any,
-    rtol: Any,
-    atol: Any,
-    span: Any,
-    args: Any,
+    problem: Problem, setup: Setup, stops: Stops, start: Any, like: Any, numbers: Any, args: Any
 ) -> System:
+    def slope_at(t: Any, y: Any) -> Any:
+        return checked(integrand(called, problem.f, t, y, args, stops.are_given), like, "fun")
+
+    # Many functions that take columns of states take one state too, and some only that.
+    is_column = problem.is_vectorized and compiles(lambda: slope_at(start, like[:, None].copy()))
+
     def f(t: Any, y: Any) -> Any:
-        return checked(integrand(called, problem.f, t, y.copy(), *args), like, "fun")
+        return slope_at(stops.inside(t), (y[:, None] if is_column else y).copy())
 
     def jacobian(t: Any, y: Any) -> Any:
-        assert problem.jacobian is not None
-        found = watching_reductions(
-            setup.swept, args, lambda: called(problem.jacobian, t, y.copy(), *args)
-        )
-        return checked(found, np.outer(like, like), "jac")
+        call = lambda: called(problem.jacobian, stops.inside(t), y.copy(), *args)  # noqa: E731
+        return checked(watching_reductions(setup.swept, args, call), np.outer(like, like), "jac")
 
-    limits, floor = np.finfo(setup.real), None
-    epsilon = float(limits.eps)
+    (rtol, atol, span), limits, floor = numbers, np.finfo(setup.real), None
+    epsilon, masses = float(limits.eps), problem.masses
     if problem.is_relative:
         # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
     given = jacobian if callable(problem.jacobian) else problem.jacobian
-    return System(f, given, problem.mass, problem.sparsity, rtol, atol, epsilon, floor)
-
-
-def _is_finite(v: Any) -> Any:
-    return np.all(np.isfinite(v))
-
-
-def _first_step(system: System, error_order: int, t: Any, end: Any, y: Any, slope: Any) -> Any:
-    """Hairer, Nørsett and Wanner's estimate, from the slope and a difference of slopes."""
-
-    def norm(v: Any) -> Any:
-        return math.sqrt(system.norm(v, np.abs(y)))
-
-    size, speed, span = norm(y), norm(slope), end - t
-    guess = min(
-        1e-6 if size < 1e-5 or not 1e-5 <= speed < math.inf else 0.01 * size / speed, abs(span)
+    system = System(
+        f,
+        given,
+        masses.matrix,
+        problem.sparsity,
+        rtol,
+        atol,
+        epsilon,
+        floor,
+        problem.is_compensated,
     )
-    h = math.copysign(guess, span)
-    later = end if (t + h > end if span > 0 else t + h < end) else t + h
-    bend = norm(system.f(later, y + h * slope) - slope) / guess
-    larger = max(speed, bend)
-    if not 1e-15 < larger < math.inf:
-        return max(1e-6, 1e-3 * guess)
-    return min(100 * guess, math.exp(math.log(0.01 / larger) / (error_order + 1)))
+    return system if problem.method.is_implicit else masses.divided(system, start, like)

@@ -28,6 +28,7 @@ class System(NamedTuple):
     atol: Any
     epsilon: float
     floor: Any
+    is_compensated: bool  # whether sums must keep what rounding would lose
     ignored: Any = None
     judges_slopes: Any = False
 

@@ -28,8 +28,8 @@ _ONLY_COMPARED = (
 )
 _SWITCHED = (
     "A solver's function compares something that depends on {}. If it jumps there, the slopes miss "
-    "how that moment moves: end the solve at it, and start another. If it is continuous, use min "
-    "or max, or apply shoal.stop_gradient to what is compared."
+    "how that moment moves: give it in tstops, or switch by an event's reset. If it is continuous, "
+    "use min or max, or apply shoal.stop_gradient to what is compared."
 )
 # The trace in which a call is running. Its `levels` do not tell, since a rule runs outside its own.
 _running: ContextVar[Tracer | None] = ContextVar("running", default=None)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from shoal._frontend import arrays
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
-from shoal._passes.derivatives.dependence import NoSlopeError, activity
+from shoal._frontend.values import Array
+from shoal._ir.nodes import values
+from shoal._passes.derivatives.dependence import NoSlopeError, activity, influences, spread
 from shoal._passes.derivatives.jumps import has_hidden_slope
 
 
@@ -30,15 +33,30 @@ def _is_smooth(t: Tracer, function: Any, x: Any) -> bool:
     return not has_hidden_slope(region.nodes, region.level, call.seeds, call.roots)
 
 
-def integrand(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)`, which is summed over steps. A switch in it that moves gives a warning."""
-    return function(*args)
+def integrand(
+    call: Callable[..., Any], f: Any, time: Any, y: Any, args: Any, has_stops: bool
+) -> Any:
+    """`call(f, time, y, *args)`, which is summed over steps.
+
+    A switch in it that moves gives a warning, unless it `has_stops` and the state has no say in it.
+    """
+    return call(f, time, y, *args)
 
 
 @implements(integrand)
-def _integrand(t: Tracer, function: Any, *args: Any) -> Any:
-    outer, t.integrated = t.integrated, t.levels
+def _integrand(t: Tracer, call: Any, f: Any, time: Any, y: Any, args: Any, has_stops: bool) -> Any:
+    outer, t.integrated, mark = t.integrated, t.levels, t.b.mark()
+    is_sifted = has_stops and t.levels
+    state = arrays.elements_of(t, y)[0].flat if is_sifted and isinstance(y, Array) else ()
+    seeds = [part for x in state for part in getattr(x, "parts", ()) if part.op != "const"]
     try:
-        return t.call(function, *args)
+        result = t.call(call, f, time, y, *args)
     finally:
         t.integrated = outer
+    if is_sifted:
+        nodes = t.b.since(mark)
+        seeds += (value for value in values(nodes) if value.op == "load_local")
+        timed = {*values(nodes)} - spread(influences(nodes), dict.fromkeys(seeds, 1)).keys()
+        for level in t.levels:
+            t.switches.get(level, set()).difference_update(timed)
+    return result

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from shoal._frontend.library.support import stopped
 from shoal.ode._methods import dop853_coefficients as dop853
+from shoal.ode._methods import vern9_coefficients as vern9
 from shoal.ode._methods.stepper import (
     Counts,
     Interpolant,
@@ -19,9 +23,6 @@ from shoal.ode._system import System
 
 # A dense output's weights are larger than a step's, and must not overflow where those did not.
 _HEADROOM = 32
-# Where stiffness spoils DOP853's interpolant, its error is 0.0012 of its last term's coefficient.
-# Elsewhere that overstates the error, so it may be 100 tolerances.
-_DOP853_LAST_TERM = 0.0012 / 100
 
 
 class RungeKutta(OneStep):
@@ -34,68 +35,129 @@ class RungeKutta(OneStep):
     stages: Sequence[Weights]
     errors: Weights
     dense: Sequence[Weights]
-    dense_evaluations = 0
+    dense_nodes: Weights = ()
 
-    def counts(self, attempts: Any) -> Counts:
-        return Counts(
-            attempts * len(self.stages) + self.interpolants * self.dense_evaluations, 0, 0
-        )
+    def __init__(self, system: System, t: Any, y: Any, slope: Any, rate: Any) -> None:
+        super().__init__(system, t, y, slope, rate)
+        self._lost = np.zeros_like(y) if system.is_compensated else None
+
+    def restart(self, system: System, y: Any, slope: Any, rate: Any) -> None:
+        super().restart(system, y, slope, rate)
+        self._lost = np.zeros_like(y) if system.is_compensated else None
 
     def attempt(self, system: System, step: TimeStep, y: Any) -> Trial:
-        stages, h = [self.slope], step.h
+        stages = _Stages(system, step, y, self._lost, [self.slope])
         for node, row in zip(self.nodes, self.stages, strict=True):
-            following = y + h * combine(row, stages)
-            stages.append(system.f(step.time_at(node), following))
-        return Trial(following, stages[-1], self.error(system, y, following, stages, h), stages)
+            rise, following, slope = stages.add(node, row)
+        # Kahan's sum: what the state could not hold is added to the next step.
+        lost = stopped(rise - (following - y)) if system.is_compensated else None
+        error = self.error(system, y, following, stages) if self.is_adaptive else 0.0
+        return Trial(following, slope, error, (stages, lost))
 
-    def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
-        if not self.is_adaptive:
-            return 0.0
-        return system.error(lambda norm: norm(h * combine(self.errors, stages)), y, following)
+    def error(self, system: System, y: Any, following: Any, stages: "_Stages") -> Any:
+        return system.error(
+            lambda norm: norm(stages.step.h * stages.sum(self.errors)), y, following
+        )
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The dense output, of the same order as the solution whose error the step measures.
 
         So its error is like the step's, and needs no test of its own.
         """
-        terms = _shrunken_terms(self.dense, trial.work)
+        stages = trial.work[0]
+        terms = stages.shrunken_sums(self.dense)
 
         def at(theta: Any) -> Any:
             total = terms[-1]
             for term in terms[-2::-1]:
                 total = term + theta * total
-            return y + (step.h * theta) * (trial.work[0] + (_HEADROOM * theta) * total)
+            return y + (step.h * theta) * (stages.kept[0] + (_HEADROOM * theta) * total)
 
         return Interpolant(at, None)
 
+    def conclude(
+        self, system: System, step: TimeStep, y: Any, trial: Trial, error: Any, is_accepted: Any
+    ) -> Any:
+        if system.is_compensated and is_accepted:
+            self._lost = trial.work[1]
+        return super().conclude(system, step, y, trial, error, is_accepted)
 
-class Dop853(RungeKutta):
-    """Dormand and Prince's method of order 8, with its own error estimate and dense output."""
+    def counts(self, attempts: Any) -> Counts:
+        return Counts(attempts * len(self.stages) + self.interpolants * len(self.dense_nodes), 0, 0)
+
+
+class _Stages(NamedTuple):
+    """A step's slopes so far. In a compensated step, each but the first is `kept` less the first.
+
+    The weights are large and nearly cancel, so sums of those differences round far less.
+    """
+
+    system: System
+    step: TimeStep
+    y: Any
+    lost: Any
+    kept: list[Any]
+
+    def add(self, node: float, row: Weights) -> tuple[Any, Any, Any]:
+        """One more stage: its rise, its state and its slope."""
+        rise = self.step.h * self.sum(row, node)
+        rise = rise if self.lost is None else rise + self.lost
+        state = self.y + rise
+        slope = self.system.f(self.step.time_at(node), state)
+        self.kept.append(slope if self.lost is None else slope - self.kept[0])
+        return rise, state, slope
+
+    def sum(self, weights: Weights, total: float = 0.0) -> Any:
+        """`total` is what the weights add up to."""
+        return combine(weights if self.lost is None else (total, *weights[1:]), self.kept)
+
+    def shrunken_sums(self, rows: Sequence[Weights]) -> list[Any]:
+        return [self.sum([weight / _HEADROOM for weight in row]) for row in rows]
+
+
+class _HighOrder(RungeKutta):
+    """A method whose dense output takes more stages, and corrects the cubic through both ends.
+
+    Where stiffness spoils it, its error is the share `spoilt` of its last term's coefficient.
+    Elsewhere that overstates the error, so it may be 100 tolerances.
+    """
+
+    dense_stages: Sequence[Weights]
+    spoilt: float
+
+    def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
+        self.interpolants += 1
+        stages, h = trial.work[0]._replace(kept=list(trial.work[0].kept)), step.h
+        for node, row in zip(self.dense_nodes, self.dense_stages, strict=True):
+            stages.add(node, row)
+        rise, first = trial.y - y, stages.kept[0]
+        terms = [rise, h * first - rise, 2 * rise - h * (trial.slope + first)]
+        terms += [(_HEADROOM * h) * term for term in stages.shrunken_sums(self.dense)]
+        error = system.error(lambda norm: norm(terms[-1] * (self.spoilt / 100)), y, trial.y)
+        # An interpolant that passes does not affect the next step's size, which is then SciPy's.
+        return Interpolant(alternating(y, terms), 0.0 if error < 1 else error)
+
+
+class Dop853(_HighOrder):
+    """Dormand and Prince's method of order 8, with its own error estimate."""
 
     nodes, stages = dop853.NODES[:12], dop853.STAGES[:12]
-    error_order, degree, dense_evaluations = 7, 7, 3
+    dense_nodes, dense_stages, dense = dop853.NODES[12:], dop853.STAGES[12:], dop853.DENSE
+    error_order, degree, spoilt = 7, 7, 0.0012
 
-    def error(self, system: System, y: Any, following: Any, stages: list[Any], h: Any) -> Any:
+    def error(self, system: System, y: Any, following: Any, stages: _Stages) -> Any:
         def estimate(norm: Any) -> Any:
-            fifth = norm(h * combine(dop853.FIFTH_ORDER_ERROR, stages))
-            third = norm(h * combine(dop853.THIRD_ORDER_ERROR, stages))
+            fifth = norm(stages.step.h * stages.sum(dop853.FIFTH_ORDER_ERROR))
+            third = norm(stages.step.h * stages.sum(dop853.THIRD_ORDER_ERROR))
             is_scaled = fifth > 0 and third < math.inf
             return fifth * (fifth / (fifth + 0.01 * third)) if is_scaled else fifth
 
         return system.error(estimate, y, following)
 
-    def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
-        self.interpolants += 1
-        stages, h = list(trial.work), step.h
-        for node, row in zip(dop853.NODES[12:], dop853.STAGES[12:], strict=True):
-            stages.append(system.f(step.time_at(node), y + h * combine(row, stages)))
-        rise = trial.y - y
-        terms = [rise, h * stages[0] - rise, 2 * rise - h * (trial.slope + stages[0])]
-        terms += [(_HEADROOM * h) * term for term in _shrunken_terms(dop853.DENSE, stages)]
-        error = system.error(lambda norm: norm(terms[-1] * _DOP853_LAST_TERM), y, trial.y)
-        # An interpolant that passes does not affect the next step's size, which is then SciPy's.
-        return Interpolant(alternating(y, terms), 0.0 if error < 1 else error)
 
+class Vern9(_HighOrder):
+    """Verner's pair of order 9(8)."""
 
-def _shrunken_terms(rows: Sequence[Weights], stages: Sequence[Any]) -> list[Any]:
-    return [combine([weight / _HEADROOM for weight in row], stages) for row in rows]
+    nodes, stages, errors = (*vern9.NODES, 1), (*vern9.STAGES, vern9.WEIGHTS), vern9.ERRORS
+    dense_nodes, dense_stages, dense = vern9.DENSE_NODES, vern9.DENSE_STAGES, vern9.DENSE
+    error_order, degree, spoilt = 8, 8, 0.0012

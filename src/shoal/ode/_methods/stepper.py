@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import order, varies, with_slope_of
+from shoal._frontend.library.support import order, stopped, varies, with_slope_of
 from shoal.ode._system import System
 
 Weights = Sequence[float]
@@ -24,6 +24,12 @@ class TimeStep(NamedTuple):
         """The time at a fraction of the step. At 1 it is the target, which `t + h` may pass."""
         time = self.target if theta == 1 else self.t + theta * self.h
         return with_slope_of(time, self.t + theta * self.h) if order() and varies(theta) else time
+
+    def time_within(self, theta: Any, limit: Any) -> Any:
+        """The same for a fraction that may be just above 1, but never beyond `limit`."""
+        time = self.time_at(theta)
+        kept = limit if (time > limit if self.h > 0 else time < limit) else time
+        return with_slope_of(stopped(kept), time) if order() else kept
 
 
 class Trial(NamedTuple):

@@ -1,0 +1,104 @@
+"""Calls the caller's functions, and checks what they return. This is compiled."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import CompileError
+from shoal._frontend import lengths
+from shoal._frontend.registry import implements
+from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal._frontend.values import Kind
+
+
+def refuse(message: str) -> None:
+    """Raise an error. In a kernel it is a `CompileError`, while `raise` would fail each sample."""
+    raise ValueError(message)
+
+
+@implements(refuse)
+def _traced_refusal(t: Tracer, message: str) -> None:
+    # The caller's function has returned, so the only lines to show are the solver's own.
+    raise CompileError(f"{message}.")
+
+
+def called(function: Any, *args: Any) -> Any:
+    """Call one of the caller's functions. If it can only raise, that is a `CompileError`."""
+    return function(*args)
+
+
+@implements(called)
+def _traced_call(t: Tracer, function: Any, *args: Any) -> Any:
+    try:
+        return t.call(function, *args)
+    except DeadEnd:
+        for exception, message, where in reversed(t.sites):
+            raise CompileError(
+                f"This function never returns, but raises {exception}: {message}\n{where}"
+            ) from None
+        t.refuse("This function never returns.")
+
+
+def checked(value: Any, like: Any, name: str) -> Any:
+    """What one of the caller's functions returned, with the shape and the type of `like`."""
+    array = returned(value, name)
+    if array.shape not in (like.shape, (*like.shape, 1)) and not array.size == like.size == 1:
+        refuse(
+            f"{name} returns shape {array.shape}, but {like.shape} is needed. It sees one sample: "
+            "pass what varies between samples in args, or along the first axes of y0"
+        )
+    if array.dtype.kind == "c" and like.dtype.kind != "c":
+        refuse(f"{name} returns complex numbers, so y0 must be complex too")
+    return array.reshape(like.shape).astype(like.dtype)
+
+
+def returned(value: Any, name: str) -> Any:
+    if value is None:
+        refuse(f"{name} returns None. Give it a return statement")
+    return np.array(value)
+
+
+def zeros_like_result(function: Callable[[], Any]) -> Any:
+    """Zeros in the form of the array that a function returns. In a kernel it is not run."""
+    return np.zeros_like(function())
+
+
+@implements(zeros_like_result)
+def _traced_zeros(t: Tracer, function: Any) -> Any:
+    marks = t.b.mark(), t.placing.mark()
+    try:
+        result = t.call(function)
+        shape = lengths.constant_shape(t, result)
+    finally:
+        t.b.rewind(marks[0])
+        t.placing.rewind(marks[1])
+    return t.call(np.zeros, shape, result.dtype)
+
+
+def compiles(function: Callable[[], Any]) -> bool:
+    """Whether a kernel could call a function that returns an array."""
+    return True
+
+
+@implements(compiles)
+def _traced_trial(t: Tracer, function: Any) -> bool:
+    with suppress(CompileError):
+        _traced_zeros(t, function)
+        return True
+    return False
+
+
+def working_in(real: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function with another working float than the kernel's."""
+    return function(*args)
+
+
+@implements(working_in)
+def _traced_work(t: Tracer, real: Any, function: Any, *args: Any) -> Any:
+    outer, t.weak_float = t.weak_float, Kind(np.dtype(real), weak=True)
+    try:
+        return t.call(function, *args)
+    finally:
+        t.weak_float = outer

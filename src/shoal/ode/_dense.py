@@ -1,0 +1,103 @@
+"""Dense output. Whatever the method, a step is kept as its interpolant's values at fixed nodes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import ArgumentValueError
+from shoal._frontend.library.support import put, repeat
+from shoal._ir.annotations import Row, Static
+from shoal._kernel.kernel import kernel
+from shoal._runtime.bridges import given
+from shoal.ode._setup import Timetable
+from shoal.ode._times import snapped
+
+
+def _nodes(degree: int) -> tuple[float, ...]:
+    """Chebyshev's, from 0 to 1. Their polynomial hardly amplifies the values' roundings."""
+    return tuple([(1 - math.cos(math.pi * j / degree)) / 2 for j in tuple(range(degree + 1))])
+
+
+class PieceWriter:
+    """The writer of one sample's steps, for as long as its arrays have room.
+
+    `ends` has the time at which each piece ends, and the first piece is the first state alone.
+    `pieces` is laid out by component, piece and node.
+    """
+
+    def __init__(self, table: Timetable, degree: int, t: Any, y: Any) -> None:
+        self._ends, self._pieces, self._degree, self._count = table.ends, table.pieces, degree, 0
+        self.add(t, y, lambda _: y)
+
+    def add(self, t: Any, y: Any, state_at: Callable[[Any], Any]) -> None:
+        room, degree, nodes = len(self._ends), self._degree, np.array(_nodes(self._degree))
+
+        def write(node: Any) -> None:
+            state = y if node == degree else state_at(nodes[node])
+            for i in range(len(y)):
+                put(self._pieces, (i * room + self._count) * (degree + 1) + node, state[i])
+
+        if self._count < room:
+            put(self._ends, self._count, t)
+            repeat(degree + 1, write)
+        self._count += 1
+
+
+class DenseOutput:
+    """Each sample's solution as a function of time, which `dense_output=True` gives as `sol.sol`.
+
+    `ts` has the times at which each sample's steps end, from its start on, padded with NaN.
+    """
+
+    def __init__(self, ends: Any, pieces: Any, degree: int, types: tuple[Any, Any]) -> None:
+        self._ends, self._pieces, self._settings = ends, pieces, (degree, *types)
+
+    @property
+    def ts(self) -> Any:
+        return self._ends[..., 0, 0, :]
+
+    def __call__(self, t: Any, *, extrapolate: bool = False) -> Any:
+        """The states at one time, at times that all samples share, or at `(*batch, m)` times.
+
+        They are NaN where a sample has not been, unless its first or last step is to `extrapolate`.
+        """
+        t = np.asarray(t) if isinstance(t, list | tuple | range) else t
+        view = given(t, "t").view
+        if view.dtype.kind not in "iuf":
+            raise ArgumentValueError(f"The times must be real numbers, not {view.dtype}.")
+        times = t[..., None, :] if len(view.shape) > 1 else t
+        found = _evaluated(self._ends, self._pieces, times, *self._settings, bool(extrapolate))
+        return found if view.shape else found[..., 0]
+
+
+@kernel
+def _evaluated(
+    ends: Row, values: Row, t: Any, degree: Static, grain: Static, result: Static, goes_on: Static
+) -> Any:
+    """One component at one time. Where the state jumps, it is that before the jump."""
+    last = _first(len(ends), lambda at: np.isnan(ends[at])) - 1
+    start, end = ends[0], ends[max(last, 0)]
+    direction, t = 1.0 if end >= start else -1.0, snapped(start.dtype.type(t), (start, end), grain)
+    if last < 0 or not (goes_on or min(start, end) <= t <= max(start, end)):
+        return result(values[0] * math.nan)
+    piece = _first(last, lambda at: direction * (ends[at] - t) >= 0)
+    piece = min(1, last) if piece == 0 and t != start else piece
+    length = ends[piece] - ends[max(piece - 1, 0)]
+    x, nodes = 1 - (ends[piece] - t) / length if length else 1.0, _nodes(degree)
+    first = piece * (degree + 1)
+    rise = 0 * values[first]
+    for j, node in enumerate(nodes[:-1]):
+        weight = math.prod([(x - other) * (1 / (node - other)) for other in nodes if other != node])
+        rise += weight * (values[first + j] - values[first + degree])
+    return result(values[first + degree] + rise)
+
+
+def _first(count: Any, holds: Callable[[Any], Any]) -> Any:
+    """The first index from which on something holds, or else `count`."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if holds(middle) else (middle + 1, high)
+    return low

@@ -1,0 +1,98 @@
+"""Finds the crossings of one sample's events, and applies their resets. This is compiled."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.library.support import stopped
+from shoal._frontend.swept_arguments import watching_reductions
+from shoal.ode._calling import called, checked
+from shoal.ode._methods.stepper import TimeStep
+from shoal.ode._setup import Setup
+from shoal.ode._solution import RUNNING, Status
+from shoal.ode._watcher import Watcher
+
+# Resets chatter if so many in a row are each within so many roundings of the one before.
+_CHATTER_RESETS, _CHATTER_ROUNDINGS = 64, 64
+_UNCUT = 2.0  # as a fraction of a step
+
+
+class Events:
+    """All of a sample's events. A terminal crossing or one with a reset cuts its step short.
+
+    For each step, call `look_at`; `locate` and `keep` if that asks for them; and `advance`.
+    A probe is a time and a state a little way along the solution, or None if that is rough.
+    """
+
+    def __init__(self, setup: Setup, args: Any, t: Any, y: Any, probe: Any) -> None:
+        events = setup.callbacks.events or ()
+        self.have_resets = any([event.reset is not None for event in events])
+        self._setup, self._args, self._is_smooth = setup, args, probe is not None
+        self._watchers = watching_reductions(
+            setup.swept, args, lambda: [Watcher(setup, event, args, t, y) for event in events]
+        )
+        for watcher in self._watchers:
+            watcher.begin(probe)
+        self._last_reset, self._quick_resets, self._blur = math.nan, 0, 0.0
+
+    def look_at(self, t: Any, y: Any) -> Any:
+        """Whether a step that ends here holds a crossing that must be located."""
+        return any([watcher.look_at(t, y, self.have_resets) for watcher in self._watchers])
+
+    def locate(
+        self, step: TimeStep, y: Any, state_at: Any, limit: Any
+    ) -> tuple[Any, Any, Any, Any]:
+        """Where the step ends: the fraction, time and state. Then whether it should be shorter.
+
+        That is so if an event crosses before the cut, but crosses back before the step's own end.
+        """
+        reached, blur = _UNCUT, 0.0
+        for watcher in self._watchers:
+            watcher.locate(step, state_at, limit)
+            if watcher.cuts and watcher.theta < reached:
+                reached, blur = watcher.theta, watcher.blur
+        if stopped(reached == _UNCUT):
+            return 1.0, step.target, y, False
+        t, y = step.time_within(reached, limit), state_at(reached)
+        is_hidden = any([watcher.look_again(t, y, reached, blur) for watcher in self._watchers])
+        if self.have_resets:
+            self._blur = stopped(blur * abs(step.h))
+        return reached, t, y, is_hidden and len(self._watchers) > 1
+
+    def keep(self, step: TimeStep, state_at: Any) -> None:
+        for watcher in self._watchers:
+            watcher.keep(step, state_at)
+
+    def advance(self, t: Any) -> tuple[Any, Any]:
+        """Accept the step, which ends at `t`. Gives the status, and whether a reset is due."""
+        watchers, status = self._watchers, np.int8(RUNNING)
+        ends = any([watcher.is_terminal for watcher in watchers])
+        resets = any([watcher.resets for watcher in watchers])
+        if resets:
+            is_quick = stopped(abs(t - self._last_reset) <= _CHATTER_ROUNDINGS * self._blur)
+            self._quick_resets = self._quick_resets + 1 if is_quick else 0
+            self._last_reset = stopped(t)
+            # A rough path may well turn back at once, and then tries again.
+            is_stuck = self._is_smooth and any([w.resets & w.is_stuck for w in watchers])
+            if is_stuck | (self._quick_resets == _CHATTER_RESETS):
+                status = np.int8(Status.CHATTER)
+        for watcher in watchers:
+            watcher.advance()
+        return np.int8(Status.EVENT) if ends else status, resets
+
+    def reset(self, t: Any, y: Any) -> Any:
+        """The state after the resets that are due, in the order of the events."""
+        for watcher in self._watchers:
+            if watcher.resets:
+                call = lambda y=y, f=watcher.event.reset: called(f, t, y.copy(), *self._args)  # noqa: E731
+                y = checked(watching_reductions(self._setup.swept, self._args, call), y, "A reset")
+        return y
+
+    def resume(self, t: Any, y: Any, probe: Any) -> None:
+        """Go on from a state that has jumped."""
+        for watcher in self._watchers:
+            watcher.resume(t, y, probe)
+
+    def crossings(self) -> list[Any]:
+        return [each for watcher in self._watchers for each in watcher.crossings()]

@@ -1,0 +1,143 @@
+"""One sample of a stochastic equation. All of this is compiled as a part of a kernel."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._frontend.derivatives.smoothness import integrand
+from shoal._frontend.library.support import stopped
+from shoal._frontend.swept_arguments import watching_reductions
+from shoal.ode._calling import called, checked, returned
+from shoal.ode._events import Events
+from shoal.ode._methods.stepper import Counts, TimeStep
+from shoal.ode._sample import Outcome
+from shoal.ode._setup import Setup, Timetable
+from shoal.ode._solution import RUNNING, Status
+from shoal.ode._times import Saver, Stops
+
+
+class NoisyProblem(NamedTuple):
+    """The equations and the method, which are fixed at compile time."""
+
+    drift: Callable[..., Any]
+    diffusion: Callable[..., Any]
+    method: str
+    is_compensated: bool
+
+
+def integrate_noisy(
+    problem: NoisyProblem,
+    setup: Setup,
+    t: Any,
+    end: Any,
+    y: Any,
+    table: Timetable,
+    max_steps: int,
+    dt: Any,
+    rng: Any,
+    *args: Any,
+) -> Outcome:
+    """Equal steps of at most `dt` lead from each time of `t_eval`, stop or reset to the next."""
+    if not t <= end < math.inf:
+        raise ValueError("an SDE runs forwards for a finite time")
+    saver = None if table.times is None else Saver(setup, table.times, table.saved, args, t, end)
+    stops, events = Stops(setup, table.stops, args, t, end), Events(setup, args, t, y, None)
+    equation = _Equation(problem, setup, stops, args)
+    # The rounding of the times must not add a step.
+    steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
+    status, lost, must_reset = _status_of(setup, y), np.zeros_like(y), False
+    while True:
+        while saver is not None and saver.cursor.is_due(t):
+            saver.save(y)
+        if status != RUNNING or t == end or steps == max_steps:
+            break
+        if must_reset | stops.is_due(t):
+            y = stops.passed(t, events.reset(t, y))
+            events.resume(t, y, None)
+            status, lost, must_reset = _status_of(setup, y), np.zeros_like(y), False
+        start, stop = t, stops.limit
+        stop = saver.cursor.next if saver is not None and saver.cursor.is_before(stop) else stop
+        count = max(1, math.ceil(stopped((stop - start - min(slack, (stop - start) / 16)) / dt)))
+        h, taken, cut = (stop - start) / count, 0, math.nan
+        while status == RUNNING and not must_reset and taken < count and steps + taken < max_steps:
+            step = TimeStep(
+                start + taken * h, stop if taken + 1 == count else start + (taken + 1) * h, h
+            )
+            rise = equation.rise(step, y, rng)
+            if problem.is_compensated:
+                # Kahan's sum, or else the drift of a short step would be rounded away.
+                rise += lost
+                lost = stopped(rise - ((y + rise) - y))
+            following = y + rise
+            if (status := _status_of(setup, following)) == RUNNING:
+                if events.look_at(step.target, following):
+                    line = lambda theta, y=y, rise=rise: y + theta * rise  # noqa: E731
+                    reached, time, following, _ = events.locate(step, following, line, stop)
+                    events.keep(step, line)
+                    cut = time if stopped(reached != 1) else cut
+                status, must_reset = events.advance(step.target if cut != cut else cut)
+                y, taken = following, taken + 1
+        t, steps = (
+            cut if cut == cut else stop if taken == count else start + taken * h,
+            steps + taken,
+        )
+    if status == RUNNING:
+        status = np.int8(Status.FINISHED if t == end else Status.MAX_STEPS)
+    counts = Counts(steps * (2 if problem.method == "Heun" else 1), 0, 0)
+    return Outcome(t, y, status, steps, counts, events.crossings())
+
+
+def _status_of(setup: Setup, y: Any) -> Any:
+    return np.int8(RUNNING if stopped(setup.holds(y)) else Status.NOT_FINITE)
+
+
+class _Equation(NamedTuple):
+    """One sample's drift and diffusion."""
+
+    problem: NoisyProblem
+    setup: Setup
+    stops: Stops
+    args: Any
+
+    def rise(self, step: TimeStep, y: Any, rng: Any) -> Any:
+        """What one step adds to the state."""
+        t, h, root, method = step.t, step.h, math.sqrt(step.h), self.problem.method
+        slope, spread = watching_reductions(
+            self.setup.swept, self.args, lambda: (self._drift(t, y), self._spread(t, y))
+        )
+        drift, normal = h * slope, rng.standard_normal(spread.shape[-1])
+        rise = drift + _applied(spread, root * normal)
+        if method == "Heun":
+            later, guess = step.target, y + rise
+            again = h * self._drift(later, guess) + _applied(
+                self._spread(later, guess), root * normal
+            )
+            return 0.5 * (rise + again)
+        # Platen's form, with differences in place of the derivatives.
+        if method == "Milstein" and spread.ndim == 1:
+            change = self._spread(t, y + drift + spread * root) - spread
+            rise += change * (0.5 * root) * (normal * normal - 1)
+        elif method == "Milstein":
+            for j in range(len(normal)):
+                change = self._spread(t, y + drift + spread[:, j] * root) - spread
+                rise += (0.5 * root) * (normal[j] * (change @ normal) - change[:, j])
+        return rise
+
+    def _drift(self, t: Any, y: Any) -> Any:
+        return checked(self._call(self.problem.drift, t, y), y, "drift")
+
+    def _spread(self, t: Any, y: Any) -> Any:
+        value = returned(self._call(self.problem.diffusion, t, y), "diffusion")
+        if value.ndim == 2:
+            return checked(value, np.zeros((len(y), value.shape[1]), y.dtype), "diffusion")
+        return checked(value + 0 * y if not value.ndim else value, y, "diffusion")
+
+    def _call(self, function: Any, t: Any, y: Any) -> Any:
+        stops = self.stops
+        return integrand(called, function, stops.inside(t), y.copy(), self.args, stops.are_given)
+
+
+def _applied(spread: Any, increments: Any) -> Any:
+    return spread * increments if spread.ndim == 1 else spread @ increments

@@ -1,0 +1,84 @@
+"""The kernel that solves each sample of a call from the host."""
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from shoal._frontend.results import OrIfFailed
+from shoal._ir.annotations import Annotation
+from shoal._kernel.definition import Definition
+from shoal.ode._calling import working_in
+from shoal.ode._sample import Sample
+from shoal.ode._setup import Setup, Timetable
+from shoal.ode._solution import Results, Status
+
+_FAILED = int(Status.FAILED)
+
+
+class Kept(enum.Enum):
+    """The place of the values at `t_eval`."""
+
+    END = "there are none, and the end's are the last result"
+    IN_ROW = "in a row"
+    AS_RESULT = "the last result"
+    FORM = "nothing is solved, and the one result has their form"
+
+
+class Layout(NamedTuple):
+    """The form of a solver's results, and the types to which its `args` are converted."""
+
+    kept: Kept
+    counts: int  # of `nfev`, `njev` and `nlu`
+    conversions: tuple[Any, ...]
+
+
+def results_of(layout: Layout, setup: Setup, t: Any, y: Any, found: Sequence[Any]) -> Results:
+    """The kernel's results by their names. They do not include `y`."""
+    t_final, y_final, status, success, steps, *rest = found
+    nfev, njev, nlu = *rest[: layout.counts], *[None] * (3 - layout.counts)
+    has_events = setup.callbacks.events is not None
+    events = (rest[layout.counts + at :: 3] if has_events else None for at in range(3))
+    return Results(t, y, t_final, y_final, status, success, steps, nfev, *events, njev, nlu)  # type: ignore[call-arg]
+
+
+@functools.lru_cache(maxsize=256)
+def solver(
+    integrate: Callable[..., Any], parameters: tuple[tuple[str, Annotation], ...]
+) -> Definition:
+    def solve(
+        problem: Any,
+        setup: Setup,
+        layout: Layout,
+        width: Any,
+        t0: Any,
+        t1: Any,
+        y0: Any,
+        *rest: Any,
+    ) -> Any:
+        first, own = len(Timetable._fields), len(rest) - len(layout.conversions)
+        args = tuple(
+            x if dtype is None else dtype(x)
+            for x, dtype in zip(rest[own:], layout.conversions, strict=True)
+        )
+        sample = Sample(integrate, problem, setup, (t0, t1), y0, rest[first:own], args)
+        return working_in(setup.real, _results, sample, layout, Timetable(*rest[:first]))
+
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    declared = [inspect.Parameter(name, kind, annotation=each) for name, each in parameters]
+    solve.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
+    return Definition(solve)  # type: ignore[arg-type]
+
+
+def _results(sample: Sample, layout: Layout, table: Timetable) -> Any:
+    if layout.kept is Kept.FORM:
+        return sample.stored_form()
+    if layout.kept is Kept.AS_RESULT:
+        outcome, *last = sample.solved_with_values(table.times, table.stops)
+    else:
+        outcome = sample.solved(table)
+        last = [sample.at_end(outcome)] if layout.kept is Kept.END else []
+    t, y, status, steps, counts, crossings = outcome
+    ending = OrIfFailed(status, _FAILED), status >= 0
+    return t, y, *ending, steps, *counts[: layout.counts], *crossings, *last
