@@ -9,6 +9,7 @@ import numpy as np
 from shoal._errors import CompileError
 from shoal._frontend import lengths
 from shoal._frontend.registry import implements
+from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Kind
 
@@ -75,6 +76,17 @@ def _traced_zeros(t: Tracer, function: Any) -> Any:
         t.b.rewind(marks[0])
         t.placing.rewind(marks[1])
     return t.call(np.zeros, shape, result.dtype)
+
+
+def check_sweeps(swept: tuple[int, ...], args: Any, run: Callable[[], Any]) -> None:
+    """Refuse calls that reduce an argument of which a sample sees one number. None is made."""
+
+    def watched() -> Any:
+        watching_reductions(swept, args, run)
+        return np.zeros(1)
+
+    if swept:
+        zeros_like_result(watched)
 
 
 def compiles(function: Callable[[], Any]) -> bool:

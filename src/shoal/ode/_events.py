@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import stopped
-from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._calling import called, checked
 from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._setup import Setup
@@ -28,10 +27,8 @@ class Events:
     def __init__(self, setup: Setup, args: Any, t: Any, y: Any, probe: Any) -> None:
         events = setup.callbacks.events or ()
         self.have_resets = any([event.reset is not None for event in events])
-        self._setup, self._args, self._is_smooth = setup, args, probe is not None
-        self._watchers = watching_reductions(
-            setup.swept, args, lambda: [Watcher(setup, event, args, t, y) for event in events]
-        )
+        self._args, self._is_smooth = args, probe is not None
+        self._watchers = [Watcher(setup, event, args, t, y) for event in events]
         for watcher in self._watchers:
             watcher.begin(probe)
         self._last_reset, self._quick_resets, self._blur = math.nan, 0, 0.0
@@ -85,8 +82,7 @@ class Events:
         """The state after the resets that are due, in the order of the events."""
         for watcher in self._watchers:
             if watcher.resets:
-                call = lambda y=y, f=watcher.event.reset: called(f, t, y.copy(), *self._args)  # noqa: E731
-                y = checked(watching_reductions(self._setup.swept, self._args, call), y, "A reset")
+                y = checked(called(watcher.event.reset, t, y.copy(), *self._args), y, "A reset")
         return y
 
     def resume(self, t: Any, y: Any, probe: Any) -> None:

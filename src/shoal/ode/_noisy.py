@@ -8,8 +8,7 @@ import numpy as np
 
 from shoal._frontend.derivatives.smoothness import integrand
 from shoal._frontend.library.support import stopped
-from shoal._frontend.swept_arguments import watching_reductions
-from shoal.ode._calling import called, checked, returned
+from shoal.ode._calling import called, check_sweeps, checked, returned
 from shoal.ode._events import Events
 from shoal.ode._methods.stepper import Counts, TimeStep
 from shoal.ode._sample import Outcome
@@ -44,7 +43,8 @@ def integrate_noisy(
         raise ValueError("an SDE runs forwards for a finite time")
     saver = None if table.times is None else Saver(setup, table.times, table.saved, args, t, end)
     stops, events = Stops(setup, table.stops, args, t, end), Events(setup, args, t, y, None)
-    equation = _Equation(problem, setup, stops, args)
+    equation = _Equation(problem, stops, args)
+    check_sweeps(setup.swept, args, lambda: (equation.drift(t, y), equation.spread(t, y)))
     # The rounding of the times must not add a step.
     steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
     status, lost, must_reset = _status_of(setup, y), np.zeros_like(y), False
@@ -97,38 +97,35 @@ class _Equation(NamedTuple):
     """One sample's drift and diffusion."""
 
     problem: NoisyProblem
-    setup: Setup
     stops: Stops
     args: Any
 
     def rise(self, step: TimeStep, y: Any, rng: Any) -> Any:
         """What one step adds to the state."""
         t, h, root, method = step.t, step.h, math.sqrt(step.h), self.problem.method
-        slope, spread = watching_reductions(
-            self.setup.swept, self.args, lambda: (self._drift(t, y), self._spread(t, y))
-        )
+        slope, spread = self.drift(t, y), self.spread(t, y)
         drift, normal = h * slope, rng.standard_normal(spread.shape[-1])
         rise = drift + _applied(spread, root * normal)
         if method == "Heun":
             later, guess = step.target, y + rise
-            again = h * self._drift(later, guess) + _applied(
-                self._spread(later, guess), root * normal
+            again = h * self.drift(later, guess) + _applied(
+                self.spread(later, guess), root * normal
             )
             return 0.5 * (rise + again)
         # Platen's form, with differences in place of the derivatives.
         if method == "Milstein" and spread.ndim == 1:
-            change = self._spread(t, y + drift + spread * root) - spread
+            change = self.spread(t, y + drift + spread * root) - spread
             rise += change * (0.5 * root) * (normal * normal - 1)
         elif method == "Milstein":
             for j in range(len(normal)):
-                change = self._spread(t, y + drift + spread[:, j] * root) - spread
+                change = self.spread(t, y + drift + spread[:, j] * root) - spread
                 rise += (0.5 * root) * (normal[j] * (change @ normal) - change[:, j])
         return rise
 
-    def _drift(self, t: Any, y: Any) -> Any:
+    def drift(self, t: Any, y: Any) -> Any:
         return checked(self._call(self.problem.drift, t, y), y, "drift")
 
-    def _spread(self, t: Any, y: Any) -> Any:
+    def spread(self, t: Any, y: Any) -> Any:
         value = returned(self._call(self.problem.diffusion, t, y), "diffusion")
         if value.ndim == 2:
             return checked(value, np.zeros((len(y), value.shape[1]), y.dtype), "diffusion")

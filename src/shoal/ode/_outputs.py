@@ -3,7 +3,6 @@
 from typing import Any
 
 from shoal._frontend.library.support import order, with_slope_of
-from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._dense import PieceWriter
 from shoal.ode._events import Events
 from shoal.ode._methods.stepper import TimeStep
@@ -29,8 +28,7 @@ class Outputs:
             None if times is None else Saver(setup, times, table.saved, args, t, end)
         )
         while saver is not None and saver.cursor.is_due(t):
-            state = with_slope_of(y, y + (saver.cursor.next - t) * start.rate) if order() else y
-            watching_reductions(setup.swept, args, lambda state=state: saver.save(state))  # type: ignore[misc]
+            saver.save(with_slope_of(y, y + (saver.cursor.next - t) * start.rate) if order() else y)
 
     def look_at(self, t: Any, y: Any) -> tuple[Any, Any]:
         """Whether a step that ends here must be recorded, and its interpolant be accurate."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal.ode._calling import zeros_like_result
+from shoal.ode._calling import called, check_sweeps, zeros_like_result
 from shoal.ode._methods.stepper import Counts
 from shoal.ode._setup import Setup, Timetable
 from shoal.ode._times import observed
@@ -38,6 +38,7 @@ class Sample(NamedTuple):
     def solved(self, table: Timetable) -> Outcome:
         setup = self.setup
         start = *map(setup.real, self.span), self.y0.astype(setup.state)
+        check_sweeps(setup.swept, self.args, lambda: self._call_back(start[0], start[2]))
         return self.integrate(self.problem, setup, *start, table, *self.settings, *self.args)
 
     def at_end(self, outcome: Outcome) -> Any:
@@ -66,3 +67,12 @@ class Sample(NamedTuple):
         t = finished(t) if crossings else setup.as_result(t)
         crossings = [x if at % 3 == 2 else finished(x) for at, x in enumerate(crossings)]
         return outcome._replace(t=t, y=finished(y), crossings=crossings), finished(values)
+
+    def _call_back(self, t: Any, y: Any) -> None:
+        events, _, jump, observe = self.setup.callbacks
+        functions = [each for event in events or () for each in (event.function, event.reset)]
+        for function in (*functions, observe):
+            if function is not None:
+                called(function, t, y.copy(), *self.args)
+        if jump is not None:
+            called(jump, int(t), t, y.copy(), *self.args)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.derivatives.smoothness import integrand
+from shoal._frontend.library.sparse import densified
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal._frontend.swept_arguments import watching_reductions
-from shoal.ode._calling import called, checked, compiles
+from shoal.ode._calling import called, check_sweeps, checked, compiles
 from shoal.ode._mass import Masses
 from shoal.ode._methods.stepper import Counts, TimeStep
 from shoal.ode._outputs import Outputs
@@ -53,8 +53,7 @@ def integrate(
 ) -> Outcome:
     method, masses, stops = problem.method, problem.masses, Stops(setup, table.stops, args, t, end)
     system = _system(problem, setup, stops, t, y, stopped((rtol, atol, end - t)), args)
-    watching = lambda run: watching_reductions(setup.swept, args, run)  # noqa: E731
-    start = watching(lambda: started(system, masses, method, t, stops.limit, y, first_step))
+    start = started(system, masses, method, t, stops.limit, y, first_step)
     y, evaluations, must_restart = start.y, start.evaluations, stops.is_due(t)
     stepper = method(system, t, y, start.slope, start.rate)
     pace = _Pace(system, method.is_adaptive, max_step, t, stops.limit, start.size)
@@ -194,8 +193,11 @@ def _system(
         return slope_at(stops.inside(t), (y[:, None] if is_column else y).copy())
 
     def jacobian(t: Any, y: Any) -> Any:
-        call = lambda: called(problem.jacobian, stops.inside(t), y.copy(), *args)  # noqa: E731
-        return checked(watching_reductions(setup.swept, args, call), np.outer(like, like), "jac")
+        found = densified(called(problem.jacobian, stops.inside(t), y.copy(), *args))
+        return checked(found, np.outer(like, like), "jac")
+
+    for function in (f, jacobian) if callable(problem.jacobian) else (f,):
+        check_sweeps(setup.swept, args, lambda function=function: function(start, like))  # type: ignore[misc]
 
     (rtol, atol, span), limits, floor = numbers, np.finfo(setup.real), None
     epsilon, masses = float(limits.eps), problem.masses

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import order, put, stopped, with_slope_of
-from shoal._frontend.swept_arguments import watching_reductions
 from shoal.ode._calling import called, checked, refuse, returned
 from shoal.ode._setup import Setup
 
@@ -133,12 +132,7 @@ class Stops:
             return y
         while cursor.is_due(t):
             if jump is not None:
-                jumped = watching_reductions(
-                    self._setup.swept,
-                    args,
-                    lambda y=y: called(jump, cursor.at, t, y.copy(), *args),  # type: ignore[misc]
-                )
-                y = checked(jumped, y, "jump")
+                y = checked(called(jump, cursor.at, t, y.copy(), *args), y, "jump")
             cursor.advance()
         self._look(t)
         return y
