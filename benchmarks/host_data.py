@@ -11,7 +11,7 @@ import numpy as np
 import scipy.integrate
 
 import shoal
-from benchmarks.ode import lorenz
+from benchmarks.ode.problems import lorenz
 from benchmarks.timing import seconds
 
 COUNT, END, TOLERANCE = 10**6, 1.0, 1e-5

@@ -6,14 +6,14 @@ import time
 REPEATS = 7
 
 
-def seconds(function, before=lambda: None, repeats: int = REPEATS) -> float:
+def seconds(function, before=lambda: None, repeats=REPEATS, clock=time.perf_counter) -> float:
     """The median time of `function`, after one run to warm up. `before` is not timed."""
     times = []
     for _ in range(1 + repeats):
         before()
-        start = time.perf_counter()
+        start = clock()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times[1:])
 
 

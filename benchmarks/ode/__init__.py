@@ -1,0 +1,1 @@
+"""Solvers at equal error, beside CuBIE, diffrax, heyoka, CVODE and SciPy."""
