@@ -118,6 +118,7 @@ ARITHMETIC = [
     *(f"np.{name}(v)" for name in _REDUCTIONS.split()),
     *(f"np.{name}(m, axis=0)" for name in _REDUCTIONS.split()),
     *(f"v.{name}()" for name in _METHODS.split()),
+    *(f"np.logical_{name}.reduce(m)" for name in ("and", "or", "xor")),
     *(f"np.{name}.accumulate(v)" for name in ("add", "multiply", "maximum", "minimum")),
     *(f"np.{name}.outer(v[:2], w)" for name in ("add", "subtract", "multiply", "divide")),
     *(f"np.{name}.outer(v[:2], w)" for name in ("power", "minimum", "maximum")),

@@ -10,6 +10,7 @@ import numpy as np
 
 from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.staleness import home_of
 from shoal._frontend.tracer import Tracer
 
 LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
@@ -23,7 +24,7 @@ def module_of(function: Any) -> str:
         return "numpy"
     if owner is not None and not inspect.ismodule(owner):
         return type(owner).__module__
-    return str(getattr(function, "__module__", None) or "")
+    return home_of(function)
 
 
 def is_library_code(function: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from shoal._errors import CompileError
 from shoal._frontend import flow, indexing, lengths, scalars
+from shoal._frontend.large.holders import Deferred
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
 from shoal._frontend.placing import MAX_UNROLLED
@@ -176,6 +177,12 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     if length is None:
         t.refuse(_RUN_TIME_LENGTH)
     check_unrolling(t, length)
+    if (
+        isinstance(iterable, Table)
+        and isinstance(iterable.buffer, Deferred)
+        and len(iterable.shape) == 1
+    ):
+        iterable.buffer.expect_reads(t, length)
     return tuple(map(sequence.item, range(length)))
 
 

@@ -17,6 +17,7 @@ from shoal._errors import CompileError
 from shoal._frontend.quiet import quietly
 
 _INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.")
+_LONGEST_SHOWN = 240  # of a line, which generated code may make as long as a book
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 # By function, since equal code objects can come from different files.
@@ -43,7 +44,8 @@ class Source:
     is_users: bool  # false for all of shoal, whose solvers are not built-ins
 
     def show(self, line: int, function: str) -> str:
-        text = self.lines[line - 1].strip()
+        text = self.lines[line - 1][:_LONGEST_SHOWN].strip()
+        text += " ..." * (len(self.lines[line - 1].rstrip()) > _LONGEST_SHOWN)
         return f'  File "{self.filename}", line {line}, in {function}\n    {text}'
 
 

@@ -63,6 +63,12 @@ def reads_shoal(read: Any) -> bool:
     return type(home) is str and _OWN_MODULE.match(home) is not None
 
 
+def home_of(function: Any) -> str:
+    """The name of its module. SymPy gives what it writes the name of one that it may call."""
+    is_written = type(function) is FunctionType and function.__name__ == "_lambdifygenerated"
+    return "" if is_written else str(getattr(function, "__module__", None) or "")
+
+
 def is_settled(value: Any, as_text: bool = False) -> bool:
     """Whether a function or an argument of a compile-time call will always mean the same.
 
@@ -99,7 +105,7 @@ def is_settled(value: Any, as_text: bool = False) -> bool:
     if isinstance(value, type) and not can_change(value):
         return True
     is_code = cls in (FunctionType, _ARRAY_FUNCTION) or isinstance(value, type)
-    module = (value.__module__ or "") if is_code else ""
+    module = home_of(value) if is_code else ""
     return module.partition(".")[0] in _TRUSTED_PACKAGES and not _READS_OUTSIDE.match(module)
 
 

@@ -86,6 +86,11 @@ class Deferred(Own):
     def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
         t.placing.ask_to_store(self.origin)
 
+    def expect_reads(self, t: Tracer, count: int) -> None:
+        """Ask to be stored now, if so many reads at constant places would come to that."""
+        if count > _MOST_FIXED_READS and not self.is_free:
+            t.placing.ask_to_store(self.origin)
+
     def go_stale(self, t: Tracer) -> None:
         self.is_stale = True
         # The next pass would read it after the change.

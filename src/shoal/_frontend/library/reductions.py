@@ -59,6 +59,10 @@ def all_true(a: Any) -> Any:
     return fold(np.logical_and, True, a)
 
 
+def parity(a: Any, axis: Any) -> Any:
+    return np.count_nonzero(a, axis) % 2 == 1
+
+
 def count_nonzero(a: Any) -> Any:
     return fold(lambda count, x: count + bool(x), np.int64(0), a)
 

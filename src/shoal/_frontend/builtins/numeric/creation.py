@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, constants, iteration, kinds, lengths, scalars
+from shoal._frontend import arrays, constants, flow, iteration, kinds, lengths, scalars
 from shoal._frontend.arrays import ARRAY_LIKES, ARRAYS
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import computed_type
 from shoal._frontend.library import support
 from shoal._frontend.registry import FOREIGN, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Builtin, Kind, List, Number, Table
+from shoal._frontend.values import NUMBERS, Builtin, Choice, Kind, List, Number, Table
 from shoal._frontend.views import boxed
 from shoal._ir.types import NUMPY_DTYPES, SUPPORTED_DTYPES, DType, bfloat16, resolve_name
 
@@ -80,6 +80,7 @@ implements(np.isscalar)(lambda t, element: isinstance(element, (*NUMBERS, str)))
 def _array(t: Tracer, object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
     if copy is not True:
         return _asarray(t, object, dtype, copy=copy)
+    object = _without_none(t, object)
     if dtype is None:
         return arrays.copy_of(t, object)
     converted = _converted(t, object, dtype := named_dtype(t, dtype))
@@ -88,6 +89,14 @@ def _array(t: Tracer, object: Any, dtype: Any = None, *, copy: Any = True) -> An
     if isinstance(converted, Table):
         return converted
     return arrays.new_array(t, arrays.elements_of(t, converted)[0], dtype)
+
+
+def _without_none(t: Tracer, value: Any) -> Any:
+    """Fail the samples for which an item is None, as a piecewise formula with no last case is."""
+    if isinstance(value, Choice):
+        return flow.each_case(t, functools.partial(arrays.as_array, t), value)
+    items = t.read(value.slot) if isinstance(value, List) else value
+    return tuple(_without_none(t, x) for x in items) if type(items) is tuple else value
 
 
 def _converted(t: Tracer, value: Any, dtype: DType) -> Any:

@@ -196,3 +196,12 @@ _register_accumulate(np.add, reductions.running_totals)
 _register_accumulate(np.multiply, reductions.running_products)
 _register_accumulate(np.maximum, partial(reductions.running, np.maximum))
 _register_accumulate(np.minimum, partial(reductions.running, np.minimum))
+
+
+def _register_reduce(ufunc: np.ufunc, reduction: Any) -> None:
+    implements(ufunc.reduce)(lambda t, array, axis=0: t.call(reduction, array, axis))
+
+
+_register_reduce(np.logical_and, np.all)
+_register_reduce(np.logical_or, np.any)
+_register_reduce(np.logical_xor, reductions.parity)
