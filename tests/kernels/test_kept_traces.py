@@ -84,6 +84,14 @@ KEPT = {
     "def f(x): return g(2) * (1 + isinstance(g(2), float) / 2) * x",
     "cached property": "class C:\n a = functools.cached_property(lambda _: @@)\nc = C()\n"
     "def f(x): return c.a * x",
+    "sparse": "import scipy.sparse\nA = scipy.sparse.csr_array([[0, @@]])\n"
+    "def f(x): return (A.T @ [x])[1]",
+    "long table": "import scipy.sparse\nA = @@ * scipy.sparse.eye(5000)\n"
+    "def f(x): return (A @ np.full(5000, x))[7]",
+    "solver": "A = @@\ndef g(t, y): return A + 0 * y\n"
+    "def f(x): return round(shoal.ode.solve_ivp(g, (0, x), [0.0]).y_final[0])",
+    "event": "def e(t, y): return t - 2\ne.terminal = @@ == 2\ndef g(t, y): return -y\n"
+    "def f(x): return round(shoal.ode.solve_ivp(g, (0, 3), [x], events=e).t_final)",
     "kernel": "A = @@\ng = shoal.kernel(lambda x, a=A: a * x)\ndef f(x): return g(x)",
 }
 NOT_KEPT = {

@@ -77,6 +77,7 @@ class Trace(Contract):
     """A function as IR, for some types of arguments."""
 
     function: Function
+    made: frozenset[int]  # the places in `captured` of the tables that the compiler has made
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
     may_crowd: bool  # whether registers hold an array too long for `placing.CROWDED`
 
@@ -198,6 +199,7 @@ class _Entry:
             pinned_numbers=t.pinned_numbers,
             streamed=frozenset(t.shares.keys() & loaded),
             function=unmark(Function(t.b.block, self._outputs, list(t.sites))),
+            made=frozenset(at for at, x in enumerate(t.captured) if making.is_made(t, x)),
             as_floats=as_floats,
             may_crowd=t.placing.may_crowd,
         )

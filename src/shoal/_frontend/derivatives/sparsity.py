@@ -69,7 +69,7 @@ def _oracle(t: Tracer) -> Oracle:
         data = t.captured[operand - len(t.operand_shapes)]
         # Other floats are mere coefficients, which may change without a new trace.
         has_zeros = data.dtype.char in "fd" and 2 * np.count_nonzero(data) < data.size
-        is_own = any(table.buffer.data is data for table in t.placing.constants.values())
+        is_own = making.is_made(t, data)
         if data.dtype.kind not in "biu" and not (has_zeros and (is_own or data.ndim > 1)):
             return None
         if not is_own:

@@ -212,6 +212,11 @@ def constant(t: Tracer, data: NDArray[Any], dtype: DType) -> Table:
     return array
 
 
+def is_made(t: Tracer, data: NDArray[Any]) -> bool:
+    """Whether a captured array is the table of a `constant`, which nothing can change."""
+    return any(table.buffer.data is data for table in t.placing.constants.values())
+
+
 def unrepeated(data: NDArray[Any]) -> NDArray[Any]:
     """An array as it was before it was broadcast."""
     return data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]

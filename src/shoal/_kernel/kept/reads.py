@@ -11,7 +11,7 @@ import numpy as np
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.source import source_of
 from shoal._frontend.sparse.entries import entries_of
-from shoal._frontend.staleness import array_form
+from shoal._frontend.staleness import array_form, reads_shoal
 from shoal._frontend.tracer import Dependency
 from shoal._frontend.values import MISSING
 from shoal._frontend.variables import cell_contents
@@ -35,6 +35,9 @@ def read_of(dependency: Dependency, portrait: Portrait) -> Read | None:
             return Read("cell", numbers[cell])
         case (int(names), str(name)) if names in spaces and isinstance(read, partial):
             return Read("global", spaces[names], name)
+        case (int(), str(name)) if isinstance(read, partial) and reads_shoal(read):
+            # A built-in has called the function, so no name that was read leads to its module.
+            return Read("shoal's", 0, f"{read.func.__self__['__name__']} {name}")  # type: ignore[attr-defined]
         case (int(owner), "form" | "items" | "data" | "entries" as kind) if owner in numbers:
             return Read(kind, numbers[owner])
         case (int(owner), "items") if _is_shoals(owner):
@@ -47,6 +50,8 @@ def read_of(dependency: Dependency, portrait: Portrait) -> Read | None:
             return Read("type", numbers[owner])
         case (type() as cls, str(name)) if id(cls) in numbers:
             return Read("member" if isinstance(read, partial) else "size", numbers[id(cls)], name)
+    if reads_shoal(read):
+        return None
     raise Unportrayable("a call at compile time, or a read, that only a trace can repeat")
 
 
@@ -64,6 +69,9 @@ def _reader(read: Read, portrait: Portrait) -> Callable[[], Any]:
     kind, at, name = read
     if kind == "global":
         return partial(portrait.namespaces[at].get, name, MISSING)
+    if kind == "shoal's":
+        module, name = name.split()
+        return partial(vars(sys.modules[module]).get, name, MISSING)
     owner = portrait.objects[at]
     match kind:
         case "attribute":

@@ -5,6 +5,7 @@ to read. Each trace is under the portrait with those values too. So a process fi
 it would have read all the same things, and it reads nothing that the front end would not have.
 """
 
+import base64
 import builtins
 import itertools
 import json
@@ -15,6 +16,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal._errors import warnings_given
 from shoal._frontend.contract import OutputForm
@@ -35,6 +37,7 @@ from shoal._runtime.log import logger
 LEAST_SECONDS = 0.02
 _MOST_INQUIRIES = 16
 _CHECK_DIGITS = 8
+_LARGEST_TABLE = 4 << 20  # in bytes
 # An object that is unlike its class may fail in any of these ways as it is looked into.
 _REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
@@ -121,7 +124,10 @@ def _restored(
         outputs=[OutputForm(output.shape, output.dtype) for output in function.outputs],
         rebuild=lambda arrays: _rebuilt(form, classes, arrays),
         output_names=record["output_names"],
-        captured=[portrait.objects[at] for at in record["captured"]],
+        captured=[
+            portrait.objects[x] if type(x) is int else _table(*x) for x in record["captured"]
+        ],
+        made=frozenset(at for at, x in enumerate(record["captured"]) if type(x) is not int),
         pinned_extents=inquiry.extents,
         dependencies=dependencies,
         narrowings={(at, np.dtype(name)) for at, name in record["narrowings"]},
@@ -150,7 +156,10 @@ def _records(request: Request, traced: Trace) -> list[tuple[Sequence[str], Any]]
         "form": _form(traced.rebuild(itertools.count()), portrait, classes),
         "classes": classes,
         "output_names": traced.output_names,
-        "captured": [_number(array, portrait) for array in traced.captured],
+        "captured": [
+            _spelt(array) if at in traced.made else _number(array, portrait)
+            for at, array in enumerate(traced.captured)
+        ],
         "narrowings": [(at, dtype.name) for at, dtype in traced.narrowings],
         "streamed": list(traced.streamed),
         "as_floats": list(traced.as_floats),
@@ -187,6 +196,16 @@ def _number(value: Any, portrait: Portrait) -> int:
     if id(value) not in portrait.numbers:
         raise Unportrayable(f"a {type(value).__name__} that was made while compiling")
     return portrait.numbers[id(value)]
+
+
+def _spelt(table: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
+    if table.nbytes > _LARGEST_TABLE:
+        raise Unportrayable("a large table that was made while compiling")
+    return table.dtype.str, table.shape, base64.b64encode(table.tobytes()).decode()
+
+
+def _table(dtype: str, shape: list[int], text: str) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()
 
 
 def _renamed(where: str, portrait: Portrait, back: bool = False) -> str:
