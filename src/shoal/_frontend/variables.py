@@ -56,6 +56,8 @@ def store(t: Tracer, scope: Scope, name: str, value: Any) -> None:
 def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
     function = scope.function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    if name == "__class__" and name in cells and not scope.source.is_users:
+        return cells[name].cell_contents  # shoal's own class, which no program changes
     if name in cells:
         value = constants.observe(t, id(cells[name]), partial(cell_contents, cells[name]))
     else:
