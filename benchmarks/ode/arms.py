@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks.ode.contests import Contest
 from benchmarks.timing import seconds
 
-REPEATS = 5
+REPEATS, ATTEMPTS = 5, 12
 TIGHTEST, LOOSEST = 2.3e-16, 1e-2
 # The seconds after which a search tries no further tolerance, and a process is given up.
 SEARCH, PATIENCE = 25, 50
@@ -69,13 +69,13 @@ def prepared(arm, contest, setting, rtol):
     return module_of(arm).prepare(contest, setting, rtol)
 
 
-def loosest_tolerance(error_at, allowed, attempts, slack):
+def loosest_tolerance(error_at, allowed, slack):
     """The loosest tolerance tried whose error is allowed, or else the best, with that error.
 
     The search ends at an error within a factor `slack` of what is allowed.
     """
     rtol, errors, deadline = allowed, {}, time.monotonic() + SEARCH
-    while len(errors) < attempts and rtol not in errors:
+    while len(errors) < ATTEMPTS and rtol not in errors:
         error = errors[rtol] = error_at(rtol)
         if allowed / slack <= error <= allowed or time.monotonic() > deadline:
             break
@@ -96,9 +96,9 @@ def tune(entry):
         return entry.contest.error(run.ends(), entry.reference)
 
     # A peer compiles for each tolerance. It loses nothing by slack, since shoal matches its error.
-    attempts, slack = (12, 1.1) if entry.arm == "shoal" else (4, 2)
+    slack = 1.1 if entry.arm == "shoal" else 2
     start = time.monotonic()
-    found = loosest_tolerance(error_at, entry.allowed, attempts, slack)
+    found = loosest_tolerance(error_at, entry.allowed, slack)
     log(f"{entry}: tuned in {time.monotonic() - start:.0f} s")
     return found
 

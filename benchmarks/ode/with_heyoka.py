@@ -11,7 +11,7 @@ heyoka.set_nthreads(1)
 
 
 def settings(contest):
-    return [f"batches of {heyoka.recommended_simd_size() * vectors}" for vectors in (1, 2, 4)]
+    return [f"batches of {heyoka.recommended_simd_size() * vectors}" for vectors in (1, 2)]
 
 
 def equations(problem):

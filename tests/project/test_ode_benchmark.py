@@ -31,12 +31,12 @@ def test_the_closed_form_of_an_orbit_agrees_with_scipy():
 
 @pytest.mark.parametrize(("scale", "power"), [(300, 1), (0.01, 1.2), (1, 0.8)])
 def test_the_search_ends_just_within_the_error_allowed(scale, power):
-    rtol, error = arms.loosest_tolerance(lambda rtol: scale * rtol**power, 1e-6, 12, 1.1)
+    rtol, error = arms.loosest_tolerance(lambda rtol: scale * rtol**power, 1e-6, 1.1)
     assert 1e-6 / 1.1 <= error == scale * rtol**power <= 1e-6
 
 
 def test_an_error_that_is_out_of_reach_is_a_loss():
-    rtol, error = arms.loosest_tolerance(lambda rtol: rtol + 1e-9, 1e-11, 12, 1.1)
+    rtol, error = arms.loosest_tolerance(lambda rtol: rtol + 1e-9, 1e-11, 1.1)
     peer = {"version": "1", "figure": ("any", 1e-12, 1e-11, 5.0)}
     row = contest_row(CONTESTS["cpu"]["kepler"], peer, arms.Figure("Vern9", rtol, error, 1.0))
     assert row[-2:] == ("error not reached", "1x, **missed**")
