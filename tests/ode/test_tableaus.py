@@ -1,17 +1,10 @@
 """The order conditions of Runge-Kutta coefficients, one for each rooted tree."""
 
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-import shoal.ode
+from shoal.ode._methods import vern9_coefficients as vern9
 
-vern9 = SimpleNamespace(
-    **runpy.run_path(str(Path(shoal.ode.__file__).parent / "_methods" / "vern9_coefficients.py"))
-)
 STAGE_COUNT = 21
 
 
