@@ -8,22 +8,12 @@ import pytest
 
 import shoal
 from shoal.ode import Status, solve_ivp
+from tests.ode.support import TIGHT, decay, event
 from tests.support import assert_identical, to_numpy
-
-TIGHT = {"rtol": 1e-10, "atol": 1e-12}
-
-
-def decay(t, y, rate):
-    return -rate * y
 
 
 def circle(t, y):
     return y[1], -y[0]
-
-
-def event(function, **attributes):
-    vars(function).update(attributes)
-    return function
 
 
 def test_everything_broadcasts(device):

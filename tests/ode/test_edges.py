@@ -8,10 +8,7 @@ import pytest
 
 import shoal
 from shoal.ode import Status, solve_ivp, solve_sde
-
-
-def decay(t, y, rate):
-    return -rate * y
+from tests.ode.support import decay
 
 
 def total(scale, t, y, terms: shoal.Table, shift=0):

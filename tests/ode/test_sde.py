@@ -7,6 +7,7 @@ import pytest
 
 import shoal
 from shoal.ode import Status, solve_sde
+from tests.ode.support import event
 
 
 @pytest.mark.parametrize(("method", "order"), [("Euler", 0.5), ("Milstein", 1.0)])
@@ -71,3 +72,59 @@ def test_mistakes(changes, words):
     given = {"t_span": (0, 1), "y0": [1.0], "dt": 0.1, "seed": 1} | changes
     with pytest.raises(shoal.Error, match=words):
         solve_sde(lambda t, y: y, lambda t, y: y, **given)
+
+
+LOADINGS = np.array([[0.3, 0.1, 0], [-0.2, 0, 0.4]])
+
+
+@pytest.mark.parametrize(("method", "share"), [("Euler", 0.5), ("Milstein", 0.5), ("Heun", 0)])
+def test_each_path_of_correlated_prices(device, method, share):
+    @shoal.kernel(n=500, device=device)
+    def wiener(rng: shoal.Rng):
+        total = np.zeros(3)
+        for _ in range(400):
+            total += rng.standard_normal(3) / 20
+        return total
+
+    sol = solve_sde(
+        lambda t, y: 0.1 * y, lambda t, y: y[:, None] * LOADINGS, (0, 1), [1, 1], method,
+        dt=1 / 400, seed=5, n=500, device=device,
+    )  # fmt: skip
+    exact = np.exp(0.1 - share * (LOADINGS**2).sum(1) + wiener(5) @ LOADINGS.T)
+    assert np.abs(sol.y_final - exact).mean() < (6e-3 if method == "Euler" else 5e-4)
+
+
+def test_the_law_of_a_first_passage(device):
+    barrier = event(lambda t, y: y[0] - 1, terminal=True)
+    sol = solve_sde(
+        lambda t, y: [0], lambda t, y: 1, (0, 1), [0], t_eval=[0.5], dt=1e-3, seed=1, n=20_000,
+        events=barrier, device=device,
+    )  # fmt: skip
+    has_hit, level = sol.status == Status.EVENT, 1 + 0.5826 * math.sqrt(1e-3)
+    for t in (0.3, 0.6, 1):
+        share = math.erfc(level / math.sqrt(2 * t))
+        assert np.mean(sol.t_events[0] <= t) == pytest.approx(share, abs=0.01)
+    np.testing.assert_allclose(sol.y_final[has_hit], 1)
+    assert (np.isnan(sol.y[:, 0, 0]) == (sol.t_final < 0.5)).all()
+
+
+@pytest.mark.parametrize("reset", [lambda t, y: [0], lambda t, y: -y])
+def test_a_reset_reflects(device, reset):
+    wall = event(lambda t, y: y[0], direction=-1, reset=reset)
+    sol = solve_sde(
+        lambda t, y: [0], lambda t, y: 1, (0, 1), [0], dt=1e-3, seed=1, n=5000, events=wall,
+        device=device,
+    )  # fmt: skip
+    assert (sol.status == Status.FINISHED).all() and sol.y_final.min() >= 0
+    assert sol.y_final.mean() == pytest.approx(math.sqrt(2 / math.pi), abs=0.04)
+
+
+def test_resets_and_jumps_without_noise(device):
+    spike = event(lambda t, y, _: y[0] - 1, reset=lambda t, y, _: [0])
+    sol = solve_sde(
+        lambda t, y, rate: [rate], lambda t, y, _: 0, (0, 3), [0], t_eval=[[0.5], [2]], dt=0.07,
+        seed=1, events=spike, max_events=3, args=([1, 0.5],), tstops=[0.5], device=device,
+        jump=lambda i, t, y, _: y + 0.25, observe=lambda t, y, _: 2 * y,
+    )  # fmt: skip
+    np.testing.assert_allclose(sol.t_events[0], [[0.75, 1.75, 2.75], [1.5, np.nan, np.nan]])
+    np.testing.assert_allclose([sol.y_final[:, 0], sol.y[:, 0, 0]], [[0.25, 0.75], [1, 0.5]])

@@ -8,13 +8,10 @@ import scipy.integrate
 
 import shoal
 from shoal.ode import Status, solve_ivp, solve_sde
+from tests.ode.support import decay
 from tests.support import assert_identical
 
 ONE = np.ones(1, np.float32)
-
-
-def decay(t, y, rate):
-    return -rate * y
 
 
 def front(t):

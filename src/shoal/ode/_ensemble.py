@@ -277,7 +277,7 @@ class Ensemble:
         t_eval, max_steps = self._t_eval, self._options.max_steps
         if self._shared_times is not None:
             t_eval = "t_eval", TABLE, self._constant(self._shared_times)
-        if self._count(t_eval) == 0 and layout.kept is not Kept.AS_RESULT:
+        if rows[0] is None and layout.kept is not Kept.AS_RESULT:
             t_eval = "t_eval", TABLE, None
         name, annotation, stops = self._tstops
         return [

@@ -1,7 +1,7 @@
 """Finds the crossings of one sample's events, and applies their resets. This is compiled."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,21 @@ from shoal.ode._calling import called, checked
 from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._setup import Setup
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._watcher import Watcher
+from shoal.ode._watcher import Crossing, Watcher
 
 # Resets chatter if so many in a row are each within so many roundings of the one before.
 _CHATTER_RESETS, _CHATTER_ROUNDINGS = 64, 64
-_UNCUT = 2.0  # as a fraction of a step
+
+
+class Findings(NamedTuple):
+    """Where a step ends, and each event's crossing in it.
+
+    It `is_long` if an event crosses before that end, but is back by the end of the whole step.
+    """
+
+    end: Crossing
+    crossings: list[Crossing]
+    is_long: Any
 
 
 class Events:
@@ -37,29 +47,23 @@ class Events:
         """Whether a step that ends here holds a crossing that must be located."""
         return any([watcher.look_at(t, y, self.have_resets) for watcher in self._watchers])
 
-    def locate(
-        self, step: TimeStep, y: Any, state_at: Any, limit: Any
-    ) -> tuple[Any, Any, Any, Any]:
-        """Where the step ends: the fraction, time and state. Then whether it should be shorter.
+    def locate(self, step: TimeStep, y: Any, state_at: Any, limit: Any) -> Findings:
+        watchers = self._watchers
+        found = [watcher.locate(step, state_at, limit) for watcher in watchers]
+        end, is_cut, is_long = Crossing(1.0, 0.0, step.target, step.target, y), False, False
+        for watcher, crossing in zip(watchers, found, strict=True):
+            if watcher.cuts and (not is_cut or crossing.theta < end.theta):
+                end, is_cut = crossing, True
+        if is_cut:
+            for at, watcher in enumerate(watchers):
+                found[at], is_hidden = watcher.look_again(found[at], end)
+                is_long |= is_hidden and len(watchers) > 1
+            self._blur = stopped(end.blur * abs(step.h))
+        return Findings(end, found, is_long)
 
-        That is so if an event crosses before the cut, but crosses back before the step's own end.
-        """
-        reached, blur = _UNCUT, 0.0
-        for watcher in self._watchers:
-            watcher.locate(step, state_at, limit)
-            if watcher.cuts and watcher.theta < reached:
-                reached, blur = watcher.theta, watcher.blur
-        if stopped(reached == _UNCUT):
-            return 1.0, step.target, y, False
-        t, y = step.time_within(reached, limit), state_at(reached)
-        is_hidden = any([watcher.look_again(t, y, reached, blur) for watcher in self._watchers])
-        if self.have_resets:
-            self._blur = stopped(blur * abs(step.h))
-        return reached, t, y, is_hidden and len(self._watchers) > 1
-
-    def keep(self, step: TimeStep, state_at: Any) -> None:
-        for watcher in self._watchers:
-            watcher.keep(step, state_at)
+    def keep(self, findings: Findings) -> None:
+        for watcher, crossing in zip(self._watchers, findings.crossings, strict=True):
+            watcher.keep(crossing)
 
     def advance(self, t: Any) -> tuple[Any, Any]:
         """Accept the step, which ends at `t`. Gives the status, and whether a reset is due."""

@@ -74,9 +74,11 @@ def integrate_noisy(
             if (status := _status_of(setup, following)) == RUNNING:
                 if events.look_at(step.target, following):
                     line = lambda theta, y=y, rise=rise: y + theta * rise  # noqa: E731
-                    reached, time, following, _ = events.locate(step, following, line, stop)
-                    events.keep(step, line)
-                    cut = time if stopped(reached != 1) else cut
+                    findings = events.locate(step, following, line, stop)
+                    events.keep(findings)
+                    following = findings.end.y
+                    cut = findings.end.past if stopped(findings.end.theta != 1) else cut
+                    del findings
                 status, must_reset = events.advance(step.target if cut != cut else cut)
                 y, taken = following, taken + 1
         t, steps = (

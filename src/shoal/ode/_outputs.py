@@ -4,7 +4,7 @@ from typing import Any
 
 from shoal._frontend.library.support import order, with_slope_of
 from shoal.ode._dense import PieceWriter
-from shoal.ode._events import Events
+from shoal.ode._events import Events, Findings
 from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._setup import Setup, Timetable
 from shoal.ode._starting import Start
@@ -40,10 +40,9 @@ class Outputs:
     def saves_before(self, t: Any) -> Any:
         return self._saver is not None and self._saver.cursor.is_before(t)
 
-    def record(self, step: TimeStep, state_at: Any, reached: Any, t: Any, y: Any) -> None:
-        """Keep a step up to the fraction `reached`, which is at `t` and `y`."""
-        saver = self._saver
-        self.events.keep(step, state_at)
+    def record(self, step: TimeStep, state_at: Any, findings: Findings) -> None:
+        saver, (reached, _, _, t, y) = self._saver, findings.end
+        self.events.keep(findings)
         if self._writer is not None:
             self._writer.add(t, y, lambda fraction: state_at(reached * fraction))
         while saver is not None and saver.cursor.is_due(t):

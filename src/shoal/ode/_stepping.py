@@ -111,12 +111,13 @@ def integrate(
                     error = max(error, dense_error) if is_finite else math.inf
                     is_accepted = error < 1
                 if is_accepted:
-                    *cut, is_long = events.locate(step, following, state_at, stops.limit)
-                    if is_long and method.is_adaptive and not is_least:
+                    findings = events.locate(step, following, state_at, stops.limit)
+                    if findings.is_long and method.is_adaptive and not is_least:
                         error, is_accepted = math.inf, False
                     else:
-                        outputs.record(step, state_at, *cut)
-                        target, following = cut[1:]
+                        outputs.record(step, state_at, findings)
+                        target, following = findings.end.past, findings.end.y
+                    del findings
         pace.scale(step, stepper.conclude(judge, step, y, trial, error, is_accepted))
         del trial  # or the loop is traced again, only to find that it cannot carry `trial`
 

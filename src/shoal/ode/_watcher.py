@@ -1,7 +1,7 @@
 """Follows one event's sign along a sample's steps. This is compiled."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,20 @@ from shoal.ode._setup import Event, Setup
 
 # Crossings that are within so many of their own roundings happen at once.
 _AT_ONCE = 8
+_FURTHEST = 4  # in steps, for a move that changes nothing but a state's last digits
+
+
+class Crossing(NamedTuple):
+    """A place in a step: its fraction `theta`, good to `blur`, and its time and state.
+
+    A solve goes on from the time `past`, which is later only for an event of the time alone.
+    """
+
+    theta: Any
+    blur: Any
+    t: Any
+    past: Any
+    y: Any
 
 
 class Watcher:
@@ -24,12 +38,10 @@ class Watcher:
 
     def __init__(self, setup: Setup, event: Event, args: Any, t: Any, y: Any) -> None:
         self._setup, self.event, self._args = setup, event, args
-        self._can_cut = bool(event.limit) or event.reset is not None
         self._epsilon = float(np.finfo(setup.real).eps)
         self._before = self._value = self._evaluate(t, y)
         self._is_counted, self._leaves, self._side = False, 0.0, 0.0
         self._changes = self._crosses = self._is_sought = self._is_at_cut = self.is_stuck = False
-        self.theta, self.blur, self._time = 0.0, 0.0, 0.0
         kept = setup.callbacks.max_events or 1
         self._count, self._times = 0, np.full(kept, math.nan, setup.real)
         self._states = np.full((kept, len(y)), math.nan, setup.state)
@@ -42,7 +54,8 @@ class Watcher:
     def begin(self, probe: Any) -> None:
         """A solve may start where another has ended, or on the zero of a reset."""
         before, direction = self._before, self.event.direction
-        if direction and self._can_cut and probe is not None:
+        can_cut = self.event.limit or self.event.reset is not None
+        if direction and can_cut and probe is not None:
             change = self._evaluate(*probe) - before
             if direction * before > 0 > direction * change and self._is_near(before, change):
                 self._leaves = -1.0 * direction
@@ -74,38 +87,37 @@ class Watcher:
         self._is_at_cut = False
         return self._is_sought
 
-    def look_again(self, t: Any, y: Any, reached: Any, blur: Any) -> Any:
-        """End the step at a cut. Says whether that shows a crossing which was hidden."""
-        self._value, lead = self._evaluate(t, y), stopped(reached - self.theta)
-        self._changes, crosses = self._compared(self._value)
-        is_known = self._crosses & (not self._is_sought or lead >= -_AT_ONCE * blur)
-        is_hidden = crosses & (not is_known)
-        self._set_crosses(crosses | (self._is_sought & (lead >= 0)))
-        if is_hidden:
-            self.theta, self._time, self._is_sought, lead = reached, t, True, 0.0
-        self._is_at_cut = self._crosses & self._is_sought & (lead <= _AT_ONCE * blur)
-        return is_hidden & (self._value != 0)
-
-    def locate(self, step: TimeStep, state_at: Any, limit: Any) -> None:
-        """Set `theta` to the crossing's fraction of the step, and `blur` to its rounding."""
+    def locate(self, step: TimeStep, state_at: Any, limit: Any) -> Crossing:
+        """It means nothing unless `look_at` has asked for it."""
         before, direction, leaves = self._before, self.event.direction, self._leaves
         # From a zero, the value may first go against the event's direction, and cross on its
         # return.
         side = leaves if leaves else np.sign(before) if before != 0 else -1.0 * direction
-        self.blur = stopped(self._epsilon * (2 + abs(step.t / step.h) / 8))
-        root, is_bracketed = self._root(step, state_at, side, 0.0 if leaves else before)
+        blur = stopped(self._epsilon * (2 + abs(step.t / step.h) / 8))
+        root, is_bracketed = self._root(step, state_at, side, 0.0 if leaves else before, blur)
         self._side = side if self._is_sought else self._side
         self.is_stuck = (leaves != 0) & (not is_bracketed)
         if order() and self._is_sought:
             root = self._with_slopes(root, step, state_at)
-        self.theta, self._time = root, step.time_at(root)
-        if self.cuts and is_bracketed:
-            self._go_past(step, state_at, limit)
+        found = Crossing(root, blur, step.time_at(root), step.time_at(root), state_at(root))
+        return self._past(found, step, state_at, limit) if self.cuts and is_bracketed else found
 
-    def keep(self, step: TimeStep, state_at: Any) -> None:
+    def look_again(self, own: Crossing, cut: Crossing) -> tuple[Crossing, Any]:
+        """End the step at a cut. Gives the crossing, and whether it was hidden until now."""
+        self._value, lead = self._evaluate(cut.past, cut.y), stopped(cut.theta - own.theta)
+        self._changes, crosses = self._compared(self._value)
+        is_known = self._crosses & (not self._is_sought or lead >= -_AT_ONCE * cut.blur)
+        is_hidden = crosses & (not is_known)
+        self._set_crosses(crosses | (self._is_sought & (lead >= 0)))
+        self._is_at_cut = is_hidden | (
+            self._crosses & self._is_sought & (lead <= _AT_ONCE * cut.blur)
+        )
+        return cut if is_hidden else own, is_hidden & (self._value != 0)
+
+    def keep(self, crossing: Crossing) -> None:
         if self._crosses & (self._count < len(self._times)):
             at = self._count if len(self._times) > 1 else 0
-            self._times[at], self._states[at] = self._time, state_at(self.theta)
+            self._times[at], self._states[at] = crossing.t, crossing.y
 
     def advance(self) -> None:
         # A zero at the end of one step is not another crossing at the start of the next.
@@ -134,10 +146,12 @@ class Watcher:
             rises, falls = is_new & (before <= 0) & (now >= 0), is_new & (before >= 0) & (now <= 0)
         return rises | falls, rises if direction > 0 else falls if direction < 0 else rises | falls
 
-    def _root(self, step: TimeStep, state_at: Any, side: Any, at_low: Any) -> tuple[Any, Any]:
+    def _root(
+        self, step: TimeStep, state_at: Any, side: Any, at_low: Any, tolerance: Any
+    ) -> tuple[Any, Any]:
         """The Illinois method, from a start on this `side`. At a zero it first looks for that."""
         low, high, at_high = 0.0, 1.0 if side else 0.0, self._value
-        tolerance, tries, moved = self.blur, 0, 0
+        tries = moved = 0
         while self._is_sought and high - low > 2 * tolerance and (at_high != 0 or at_low == 0):
             theta = (low * at_high - high * at_low) / (at_high - at_low)
             tries += 1
@@ -151,29 +165,32 @@ class Watcher:
                 high, at_high, at_low, moved = theta, value, at_low * (0.5 if moved > 0 else 1), 1
         return low if at_low == 0 else high, at_low != 0
 
-    def _go_past(self, step: TimeStep, state_at: Any, limit: Any) -> None:
+    def _past(self, root: Crossing, step: TimeStep, state_at: Any, limit: Any) -> Crossing:
         """Move on to where the event has its new sign, so that a restart does not find it again.
 
-        That must hold of the results too, which may be rounded.
+        That must hold of the results too, which may be rounded. An event that stays 0 for longer
+        than rounding explains is left where it is.
         """
-        setup, root = self._setup, stopped(self.theta)
+        setup, epsilon = self._setup, float(np.finfo(self._setup.result).eps)
 
         def is_past(t: Any, y: Any) -> Any:
             if setup.result is not setup.real and self.is_terminal:
                 t, y = setup.real(setup.result(t)), setup.as_result(y).astype(setup.state)
             return self._side * self._evaluate(t, y) < 0
 
-        epsilon, offset = float(np.finfo(setup.result).eps), 0.0
-        most = stopped(epsilon**0.25 + 16 * epsilon * abs(step.t / step.h))
-        while offset < most:
-            y = stopped(state_at(root + offset))
-            if is_past(step.time_within(root + offset, limit), y):
-                self.theta, self.blur = self.theta + offset, self.blur + offset
-                # An event of the time alone keeps the very time that it names.
-                if offset and is_past(self._time, y):
-                    self._time = step.time_within(self.theta, limit)
+        (theta, blur, time, t, y), offset = stopped(root), 0.0
+        start, most = y, stopped(epsilon**0.25 + 16 * epsilon * abs(step.t / step.h))
+        while not (is_found := is_past(t, y)):
+            offset = max(4 * offset, blur)
+            t, y = stopped((step.time_within(theta + offset, limit), state_at(theta + offset)))
+            is_rounding = np.max(np.abs(y - start)) <= math.sqrt(epsilon) * np.max(np.abs(start))
+            if not offset < (_FURTHEST if is_rounding else most):
                 break
-            offset = max(4 * offset, self.blur)
+        if not (is_found and offset):
+            return root
+        # An event of the time alone keeps the very time that it names.
+        moved = t if is_past(time, y) else time, t, y
+        return Crossing(root.theta + offset, blur + offset, *with_slope_of(moved, root[2:]))
 
     def _with_slopes(self, root: Any, step: TimeStep, state_at: Any) -> Any:
         """A crossing moves so that the event stays 0. Each step of Newton's gains one order."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 from shoal.ode._methods.bdf import Bdf
-from shoal.ode._methods.radau import Radau
 from shoal.ode._methods.explicit import Dop853, Vern9
+from shoal.ode._methods.radau import Radau
 from shoal.ode._methods.rodas import Rodas
 from shoal.ode._methods.tableaus import Rk4, Rk23, Rk45, Tsit5
 
