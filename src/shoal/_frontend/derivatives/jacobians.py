@@ -12,6 +12,7 @@ from shoal._frontend import arrays, buffers, kinds
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.derivatives.leaves import Leaf
 from shoal._frontend.large import making
+from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Table
 from shoal._frontend.views import boxed
 from shoal._ir.liveness import most_live_words
@@ -108,6 +109,43 @@ def blocks(call: Call, matrix: Any, shape: tuple[int, ...]) -> dict[Leaf, Any]:
         found[leaf] = t.call(np.reshape, block, shape + own) if len(own) > 1 else block
         first += math.prod(own)
     return found
+
+
+def finite_call(t: Tracer, function: Any, x: Any) -> Call:
+    """A call on a vector at which the function is known to be finite, and not to fail."""
+    call, outer, t.assumes_finite = Call(t, function, (x,)), t.assumes_finite, True
+    try:
+        call.vary(0, lambda _: True)
+        call.run({})
+    finally:
+        t.assumes_finite = outer
+    call.region = call.region.relieved()
+    return call
+
+
+def along(t: Tracer, function: Any, x: Any, direction: Any) -> Any:
+    """The tangent of a `finite_call`."""
+    call, tangents = finite_call(t, function, x), Tangents()
+    (leaf,), (result,) = call.leaves, call.outputs
+    seeds: Any = tangents.shadows if leaf.local else tangents.values
+    pairs = zip(leaf.nodes, leaf.fitted(t, direction, "A tangent"), strict=True)
+    seeds.update((node, {0: each}) for node, each in pairs)
+    push_forward(call.memories, call.region, tangents, call.roots)
+    return tangent_of(call, result, tangents, 0)
+
+
+def by_colours(t: Tracer, function: Any, x: Any, colours: list[int], places: Any) -> list[Any]:
+    """A `finite_call`'s tangents at some pairs of a row and a colour, all in registers.
+
+    The elements of `x` that have one colour move together. No tangent that is zero is computed.
+    """
+    call, tangents = finite_call(t, function, arrays.in_registers(t, x)), Tangents()
+    (leaf,), (result,) = call.leaves, call.outputs
+    for part, colour in zip(leaf.parts, colours, strict=True):
+        tangents.values[part] = {colour: const(part.type, 1)}
+    push_forward(call.memories, call.region, tangents, call.roots)
+    found = (tangents.values.get(result.parts[row], {}).get(colour) for row, colour in places)
+    return [kinds.number(each or const(result.type, 0), result.kind) for each in found]
 
 
 def _directions_at_once(call: Call, count: int) -> tuple[int, int]:

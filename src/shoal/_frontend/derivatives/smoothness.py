@@ -1,36 +1,102 @@
-"""Tells a solver whether a function's derivative says all that its differences would."""
+"""Tells a solver what its function is like, and calls it where it may not be defined."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from shoal._frontend import arrays
+from shoal._frontend import arrays, flow, kinds
 from shoal._frontend.derivatives.call import Call
+from shoal._frontend.derivatives.jacobians import finite_call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array
-from shoal._ir.nodes import values
-from shoal._passes.derivatives.dependence import NoSlopeError, activity, influences, spread
+from shoal._ir.builder import Builder
+from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, loops, values
+from shoal._passes.derivatives.dependence import NoSlopeError, activity, influences, is_load, spread
 from shoal._passes.derivatives.jumps import has_hidden_slope
+from shoal._passes.derivatives.memories import written
+from shoal._passes.derivatives.partials import SIGNS
+
+_POLYNOMIAL = frozenset({*SIGNS, "mul", "fma", "select", "cast"})
 
 
-def is_smooth(function: Callable[[Any], Any], x: Any) -> bool:
-    """Whether it has no effects, and the slopes of its result by `x` miss nothing."""
-    return False
+class Survey(NamedTuple):
+    """What a function of a vector is like.
+
+    One that `is_smooth` has no effects, and its slopes say all that its differences would. If it
+    `is_polynomial`, they are finite too. One that `is_written_out` has no loops, stores no array,
+    and takes `size` operations.
+    """
+
+    is_smooth: bool = False
+    is_polynomial: bool = False
+    is_written_out: bool = False
+    size: int = 0
 
 
-@implements(is_smooth)
-def _is_smooth(t: Tracer, function: Any, x: Any) -> bool:
-    call = Call(t, function, (x,))
-    call.vary(0, lambda _: True)
-    call.run({})
-    if (region := call.region).has_effects:
-        return False
-    region.relieved().put_back(t.b)
+def survey(t: Tracer, function: Any, x: Any) -> Survey:
+    """The call leaves nothing in the kernel."""
+    t.joins.append(join := flow.new_join(t))
+    mark = t.b.mark()
     try:
-        activity(region.nodes, region.level, dict.fromkeys(call.seeds, 1), call.roots)
+        return _survey_of(finite_call(t, function, x))
+    finally:
+        t.b.rewind(mark)
+        t.joins.pop()
+        flow.undo(join)
+
+
+def _survey_of(call: Call) -> Survey:
+    nodes, level = call.region.nodes, call.region.level
+    found = Survey(is_written_out=not (any(loops(nodes)) or written(nodes)), size=len(nodes))
+    try:
+        active = activity(nodes, level, dict.fromkeys(call.seeds, 1), call.roots)
     except NoSlopeError:
-        return False
-    return not has_hidden_slope(region.nodes, region.level, call.seeds, call.roots)
+        return found
+    if call.region.has_effects or has_hidden_slope(nodes, level, call.seeds, call.roots):
+        return found
+
+    def is_tame(value: Value) -> bool:
+        is_scaled = value.op == "div" and value.args[1] not in active
+        return is_scaled or value.op in _POLYNOMIAL or is_load(value)
+
+    is_polynomial = all(is_tame(value) for value in values(nodes) if value in active)
+    return found._replace(is_smooth=True, is_polynomial=is_polynomial)
+
+
+def attempted(function: Callable[[Any], Any], x: Any) -> tuple[Any, Any]:
+    """`function(x)`, and whether it has returned. If it raises, the sample goes on."""
+    raise NotImplementedError("It exists only in traced code.")
+
+
+@implements(attempted)
+def _attempted(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
+    mark = t.b.mark()
+    result = t.call(function, x)
+    return result, kinds.boolean(_without_checks(t.b, t.b.cut(mark), TRUE))
+
+
+def _without_checks(b: Builder, block: Block, holds: Value) -> Value:
+    """Put a block back, and give whether its checks would have held, as all before it `holds`."""
+    for node in block:
+        if isinstance(node, Loop):
+            if node.kind is LoopKind.COUNTED or any(x.op == "check" for x in values(node.body)):
+                holds = _loop_without_checks(b, node, holds)
+            b.add(node)
+        elif node.op == "check":
+            holds = b.both(holds, b.either(b.negation(node.guard), node.args[0]))
+        else:
+            b.put_back(node)
+    return holds
+
+
+def _loop_without_checks(b: Builder, loop: Loop, holds: Value) -> Value:
+    carried, body, loop.body = Carried.starting_at(holds), loop.body, []
+    with b.inside(loop):
+        carried.next = _without_checks(b, body, carried.inside)
+        if loop.kind is LoopKind.COUNTED:  # a failed check may be all that would have ended it
+            loop.again = b.both(loop.again, carried.next)
+    loop.carried.append(carried)
+    return carried.result
 
 
 def integrand(

@@ -43,10 +43,10 @@ def solver(a: Any, check: Callable[[Any], None]) -> Callable[[Any], Any]:
     if not is_large(a):
         # The compiler sees that all the solves factorise the same matrix, and does that once.
         return lambda b: _solve_small(a, b, check)
-    lu, swaps, _ = _factored(a)
+    lu, swaps, _ = factored(a)
     for k in range(len(lu)):
         check(lu[k, k])
-    return lambda b: _substituted(lu, swaps, b)
+    return lambda b: substituted(lu, swaps, b)
 
 
 def inv(a: Any) -> Any:
@@ -156,7 +156,7 @@ def _refuse_zero(pivot: Any) -> None:
 def _pivots(a: Any) -> tuple[Any, Any]:
     """The diagonal after elimination, and the parity of the swaps."""
     if is_large(a):
-        lu, _, is_odd = _factored(a)
+        lu, _, is_odd = factored(a)
         return np.diagonal(lu), is_odd
     rows, is_odd = _triangulated(list(a))
     return np.array([row[0] for row in rows]), is_odd
@@ -199,7 +199,7 @@ def _eliminated(top: Any, rows: list[Any]) -> list[Any]:
     return [row[1:] - row[0] / pivot * top[1:] for row in rows]
 
 
-def _factored(a: Any) -> tuple[Any, Any, Any]:
+def factored(a: Any) -> tuple[Any, Any, Any]:
     """Both factors in one matrix, the row that each was swapped with, and the swaps' parity.
 
     In Crout's order each element is a sum that stays in a register, and is stored once.
@@ -220,7 +220,7 @@ def _factored(a: Any) -> tuple[Any, Any, Any]:
     return lu, swaps, is_odd
 
 
-def _substituted(lu: Any, swaps: Any, b: Any) -> Any:
+def substituted(lu: Any, swaps: Any, b: Any) -> Any:
     n, found = len(lu), blank(b.shape, np.result_type(lu, b))
     found[:] = b
     x = found if b.ndim == 2 else found[:, None]

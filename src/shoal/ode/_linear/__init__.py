@@ -1,24 +1,26 @@
 """The Jacobians of implicit methods, and their linear systems. This is compiled."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.derivatives.smoothness import is_smooth
-from shoal._frontend.library.factors import _factored, _substituted
-from shoal._frontend.library.support import blank, repeat, stopped
-from shoal._gradients.transforms import jacfwd
-from shoal.ode._linear.matrices import ConstantMatrix, dense
-from shoal.ode._system import System, larger
+from shoal._frontend.library.support import blank, item, put, repeat, stopped
+from shoal.ode._linear.differences import shifts_for
+from shoal.ode._linear.jacobians import tangent
+from shoal.ode._linear.matrices import ConstantMatrix, times
+from shoal.ode._linear.plan import planned
+from shoal.ode._system import System
 
-# Written out, the evaluations for a Jacobian share the terms that a component does not change.
-_MOST_COLUMNS_WRITTEN_OUT = 24
+# The share of the tolerance that a pivot's roundings may take, and the error if they take more.
+_PIVOTS_SHARE, _SPOILED = 0.1, 1e3
+# The relative size of a Jacobian's entry that its pattern may leave out.
+_NEGLIGIBLE = 1e-8
+_GOLDEN = 0.6180339887498949
 
 
 class Factors(NamedTuple):
-    """A factorised matrix, as arrays that a loop can carry.
+    """A factorised matrix, in a form that a loop can carry.
 
     `error` is as a step's, and 1 or more if a bad pivot may have spoiled them.
     """
@@ -28,60 +30,70 @@ class Factors(NamedTuple):
 
 
 def times_mass(system: System, v: Any) -> Any:
-    return v if system.mass is None else dense(system.mass, v.dtype) @ v
+    return v if system.mass is None else times(system.mass, v)
 
 
 class Linearisation:
     """The compile-time plan for one system's Jacobian and its factors.
 
-    A Jacobian takes so many `evaluations` of the function, and may be one that `is_constant`.
+    A Jacobian takes so many `evaluations` of the function, and may be one that `is_constant`. If it
+    must be exact, a `jac_sparsity` that leaves out an entry fails the sample. A solve is written
+    out in about `solve_size` operations, or that is None.
+
+    Pivots are chosen for a shift that can grow until the mass outweighs the Jacobian. To solve with
+    the Jacobian alone, give the system a mass of zeros.
     """
 
-    def __init__(self, system: System, t: Any, y: Any) -> None:
+    def __init__(self, system: System, t: Any, y: Any, is_exact: bool = False) -> None:
         self.is_constant = isinstance(system.jacobian, ConstantMatrix)
-        self._is_smooth = system.jacobian is None and is_smooth(lambda y: system.f(t, y), y)
+        # A function such as abs(y) has no complex derivative, so the parts are taken separately.
         self._is_split = system.jacobian is None and np.iscomplexobj(y)
-        is_differenced = system.jacobian is None and not self._is_smooth
-        self.evaluations = len(_real_parts(y)) if is_differenced else 0
+        self._plan = planned(system, _in_parts(system, y), t, _real_parts(y), y, is_exact)
+        self.evaluations, self.reads_time = self._plan.evaluations, self._plan.reads_time
+        self.solve_size = self._plan.solver.size
 
     def jacobian(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
         """Its entries, as an array that a loop can carry. `slope` is f at (t, y)."""
 
-        def jacobian_of(f: Callable[[Any], Any], parts: Callable[[Any], Any]) -> Any:
-            def by_differences(is_written_out: bool) -> Any:
-                shifts = stopped(_shifts(system, y, slope, h))
-                shifts = np.tile(shifts, 2) if np.iscomplexobj(y) else shifts
-                return _differences(f, parts(y), parts(slope), shifts, is_written_out)
+        def f(x: Any) -> Any:
+            return _in_parts(system, y)(t, x)
 
-            if not self._is_smooth:
-                return by_differences(len(parts(y)) <= _MOST_COLUMNS_WRITTEN_OUT)
-            exact = jacfwd(f)(parts(y))
-            # So it is for sqrt(y) at 0, and for 1 / (1 + exp(y)) where exp overflows.
-            if stopped(not np.all(np.isfinite(exact))):
-                exact = np.where(np.isfinite(exact), exact, by_differences(False))
-            return exact
+        def doubled(v: Any) -> Any:
+            return np.concatenate([v, v]) if self._is_split else v
 
+        def shifts() -> Any:
+            return doubled(stopped(shifts_for(system, y, slope, h)))
+
+        plan = self._plan
         if self.is_constant:
-            return dense(system.jacobian, y.dtype)
-        if system.jacobian is not None:
-            return system.jacobian(t, y)
-        if not self._is_split:
-            return jacobian_of(lambda v: system.f(t, v), lambda v: v)
-        # A function such as abs(y) has no complex derivative, so the parts are taken separately.
-        return jacobian_of(lambda v: _real_parts(system.f(t, _joined(v))), _real_parts)
+            return plan.entries
+        if system.jacobian is None:
+            entries = plan.entries(f, _real_parts(y), _real_parts(slope), shifts)
+        else:
+            entries = plan.entries(matrix := system.jacobian(t, y))
+        if plan.places is not None:
+            probe = shifts() * doubled(1 + np.arange(len(y)) * _GOLDEN % 1)
+            exact = tangent(f, _real_parts(y), probe) if system.jacobian is None else matrix @ probe
+            _require_product(*stopped((entries, probe, exact, h)), *plan.places)
+        return entries
 
     def factored(self, system: System, jacobian: Any, shift: Any, y: Any) -> Factors:
         """The factors of `shift * mass - jacobian`. For a real state, `shift` may be complex."""
-        like = jacobian.dtype
-        mass = (
-            np.eye(len(jacobian), dtype=like) if system.mass is None else dense(system.mass, like)
-        )
-        return Factors(_factored(shift * mass - jacobian)[:2], 0.0)
+        limit = np.min(system.rtol) * (_PIVOTS_SHARE / system.epsilon)
+        parts, are_sound = self._plan.solver.factored(jacobian, shift, limit)
+        return Factors(parts, 0.0 if are_sound else _SPOILED)
 
     def solve(self, factors: Factors, side: Any) -> Any:
+        substituted = self._plan.solver.substituted
         if self._is_split:
-            return _joined(_substituted(*factors.parts, _real_parts(side)))
-        return _substituted(*factors.parts, side)
+            return _joined(substituted(factors.parts, _real_parts(side)))
+        return substituted(factors.parts, side)
+
+
+def _in_parts(system: System, like: Any) -> Callable[[Any, Any], Any]:
+    if not np.iscomplexobj(like):
+        return system.f
+    return lambda t, x: _real_parts(system.f(t, _joined(x)))
 
 
 def _joined(v: Any) -> Any:
@@ -92,37 +104,16 @@ def _real_parts(v: Any) -> Any:
     return np.concatenate([v.real, v.imag]) if np.iscomplexobj(v) else v
 
 
-def _shifts(system: System, y: Any, slope: Any, h: Any) -> Any:
-    """How far to move each component for a Jacobian by finite differences.
+def _require_product(entries: Any, probe: Any, exact: Any, h: Any, rows: Any, columns: Any) -> None:
+    """Fail unless the entries times the probe give the exact product, as far as a step can tell."""
+    miss, size = blank(len(probe), entries.dtype), blank(len(probe), probe.dtype)
+    miss[:], size[:] = exact, probe / abs(h)
 
-    A component near 0 is still moved enough to show above the rounding of f.
-    """
-    size, root = larger(y, h * slope), math.sqrt(system.epsilon)
-    if system.floor is not None:  # nothing else says how large a component that is 0 may be
-        size = np.where(size > 0, size, np.max(size))
-    scale = system.tolerance(size)
-    least = 1000 * system.epsilon * len(y) * np.max(np.abs(h * slope) / scale)
-    # A huge atol says that a component's error is of no interest, and nothing about its size.
-    scale = np.minimum(scale, np.maximum(size, 1))
-    shifts = np.maximum(root * np.abs(y), max(least, root) * scale)
-    return np.maximum(shifts, float(np.finfo(size.dtype).tiny))
+    def add(at: Any) -> None:
+        row, term = item(rows, at), item(entries, at) * item(probe, item(columns, at))
+        put(miss, row, item(miss, row) - term)
+        put(size, row, item(size, row) + abs(term))
 
-
-def _differences(
-    f: Callable[[Any], Any], y: Any, slope: Any, shifts: Any, is_written_out: bool
-) -> Any:
-    shifted = y + shifts
-    inverses = 1 / (shifted - y)
-
-    def column(i: Any) -> Any:
-        return (f(np.where(np.arange(len(y)) == i, shifted, y)) - slope) * inverses[i]
-
-    if is_written_out:
-        return np.array([column(i) for i in tuple(range(len(y)))]).T
-    jacobian = blank((len(y), len(y)), y.dtype)
-
-    def fill(i: Any) -> None:
-        jacobian[:, i] = column(i)
-
-    repeat(len(y), fill)
-    return jacobian
+    repeat(len(rows), add)
+    if np.any(np.isfinite(miss) & (np.abs(miss) > _NEGLIGIBLE * size)):
+        raise ValueError("jac_sparsity leaves out an entry of the Jacobian")

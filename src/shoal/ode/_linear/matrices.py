@@ -4,8 +4,16 @@ import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal._errors import ArgumentValueError
+from shoal._frontend import arrays, lengths
+from shoal._frontend.large import making
+from shoal._frontend.library import products
+from shoal._frontend.registry import implements
+from shoal._frontend.tracer import Tracer
+
+_MOST_PRODUCTS_WRITTEN_OUT = 1024
 
 
 class ConstantMatrix(NamedTuple):
@@ -19,19 +27,64 @@ class ConstantMatrix(NamedTuple):
 
 def constant_matrix(value: Any, name: str, size: int) -> ConstantMatrix:
     """The caller's list, array or sparse matrix, which must fit a state of this size."""
-    matrix = np.empty(0)
+    matrix, is_sparse = np.empty(0), hasattr(value, "tocoo")
     with contextlib.suppress(ValueError):  # if it is ragged
-        matrix = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+        matrix = value if is_sparse else np.asarray(value)
     if matrix.shape != (size, size) or matrix.dtype.kind not in "biufc":
         raise ArgumentValueError(f"{name} must be a matrix of numbers, of shape {size, size}.")
-    rows, columns = np.nonzero(matrix)
-    parts = rows, columns, matrix[rows, columns] * 1.0
+    if not is_sparse:
+        return _matrix_of(size, *np.nonzero(matrix), matrix[matrix != 0])
+    entries = value.tocoo()
+    return _matrix_of(size, entries.row, entries.col, entries.data)
+
+
+def _matrix_of(size: int, rows: Any, columns: Any, values: Any) -> ConstantMatrix:
+    """Entries may come in any order, and those at one place add up."""
+    places, owners = np.unique(rows.astype(np.int64) * size + columns, return_inverse=True)
+    sums = np.zeros(len(places), complex if values.dtype.kind == "c" else float)
+    np.add.at(sums, owners, values)
+    parts = *np.divmod(places[sums != 0], size), sums[sums != 0]
     return ConstantMatrix(size, *(tuple(part.tolist()) for part in parts))
 
 
-def dense(matrix: ConstantMatrix, dtype: Any) -> Any:
-    found = np.zeros((matrix.size, matrix.size), dtype)
-    found[np.array(matrix.rows, int), np.array(matrix.columns, int)] = np.array(
-        matrix.values, dtype
+def identity(size: int) -> ConstantMatrix:
+    return ConstantMatrix(size, tuple(range(size)), tuple(range(size)), (1.0,) * size)
+
+
+def entries_of(matrix: ConstantMatrix) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    return np.array(matrix.rows, int), np.array(matrix.columns, int), np.array(matrix.values)
+
+
+def real_form(matrix: ConstantMatrix) -> ConstantMatrix:
+    """The matrix that acts on a vector's real parts followed by its imaginary ones."""
+    n, (rows, columns, values) = matrix.size, entries_of(matrix)
+    return _matrix_of(
+        2 * n,
+        np.concatenate([rows, rows, rows + n, rows + n]),
+        np.concatenate([columns, columns + n, columns, columns + n]),
+        np.concatenate([values.real, -values.imag, values.imag, values.real]),
     )
-    return found
+
+
+def table(t: Tracer, data: NDArray[Any], like: Any = None) -> Any:
+    """A constant that takes run-time indices. Its floats have the precision of the dtype `like`."""
+    dtype = data.dtype
+    if dtype.kind in "fc":
+        dtype = np.result_type(np.finfo(like).dtype, np.complex64 if dtype.kind == "c" else "f4")
+    return making.constant(t, data if len(data) else np.zeros(1, dtype), dtype)
+
+
+def times(matrix: ConstantMatrix, v: Any) -> Any:
+    raise NotImplementedError("It exists only in traced code.")
+
+
+@implements(times)
+def _times(t: Tracer, matrix: ConstantMatrix, v: Any) -> Any:
+    rows, columns, values = entries_of(matrix)
+    starts = np.searchsorted(rows, np.arange(matrix.size + 1))
+    if lengths.fits_registers(t, (matrix.size,)) and len(rows) <= _MOST_PRODUCTS_WRITTEN_OUT:
+        given = tuple(starts.tolist()), matrix.columns, matrix.values, arrays.in_registers(t, v)
+    else:
+        tables = (table(t, each, v.dtype) for each in (starts, columns, values))
+        given = *tables, making.in_memory(t, v)
+    return t.call(products.sparse, *given, v.dtype.type)

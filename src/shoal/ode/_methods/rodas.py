@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import stopped
+from shoal._frontend.library.support import blank, item, put, repeat, stopped, varies
 from shoal.ode._linear import Linearisation, times_mass
 from shoal.ode._methods.stepper import (
     Counts,
@@ -19,7 +19,7 @@ from shoal.ode._methods.stepper import (
 from shoal.ode._system import System
 
 _GAMMA = 0.25
-_NODES = (0.386, 0.21, 0.63, 1.0, 1.0)
+_NODES = (0.386, 0.21, 0.63, 1.0, 1.0, 1.0)
 _TIME_WEIGHTS = (0.25, -0.1043, 0.1035, -0.0362, 0, 0)
 _FIFTH_STAGE = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895)
 _STAGES = (
@@ -28,6 +28,7 @@ _STAGES = (
     (3.314825187068521, 2.896124015972201, 0.9986419139977817),
     _FIFTH_STAGE,
     (*_FIFTH_STAGE, 1),
+    (*_FIFTH_STAGE, 1, 1),
 )
 # fmt: off
 _COUPLINGS = (
@@ -49,6 +50,8 @@ _DENSE = (
 
 # Where an interpolant is tested, and by how many tolerances it may be off there.
 _PROBES, _ALLOWANCE = (0.27, 0.71), 2
+# Beyond so many operations in a solve, the stages are a loop, and share their code.
+_MOST_REPEATED = 200
 
 
 class Rodas(OneStep):
@@ -59,45 +62,88 @@ class Rodas(OneStep):
 
     def __init__(self, system: System, t: Any, y: Any, slope: Any, rate: Any) -> None:
         super().__init__(system, t, y, slope, rate)
-        self._linear = Linearisation(system, t, y)
+        self._linear = linear = Linearisation(system, t, y, is_exact=True)
+        self._is_rolled = linear.solve_size is None or linear.solve_size > _MOST_REPEATED
 
     def counts(self, attempts: Any) -> Counts:
-        calls = attempts * (7 + self._linear.evaluations) + self.interpolants * len(_PROBES)
-        return Counts(calls, 0 if self._linear.is_constant else attempts, attempts)
+        linear = self._linear
+        calls = attempts * (len(_NODES) + linear.reads_time + linear.evaluations)
+        jacobians = 0 if linear.is_constant else attempts
+        return Counts(calls + self.interpolants * len(_PROBES), jacobians, attempts)
 
     def attempt(self, system: System, step: TimeStep, y: Any) -> Trial:
-        t, h, slope, linear = step.t, step.h, self.slope, self._linear
-        factors = linear.factored(
-            system, linear.jacobian(system, t, y, slope, h), 1 / (_GAMMA * h), y
-        )
-        later = step.time_at(stopped(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h))))))
-        drift = (system.f(later, y) - slope) * (h / (later - t))
-        stages = [linear.solve(factors, slope + _TIME_WEIGHTS[0] * drift)]
-        rows = zip(_NODES, _STAGES, _COUPLINGS, _TIME_WEIGHTS[1:], strict=True)
-        for node, row, coupling, time_weight in rows:
-            point = y + combine(row, stages)
-            side = system.f(step.time_at(node), point) + times_mass(
-                system, combine(coupling, stages)
-            ) * (1 / h)
-            stages.append(
-                linear.solve(factors, side + time_weight * drift if time_weight else side)
-            )
-        following = point + stages[-1]
+        t, h, linear, drift = step.t, step.h, self._linear, None
+        jacobian = linear.jacobian(system, t, y, self.slope, h)
+        factors = linear.factored(system, jacobian, 1 / (_GAMMA * h), y)
+        if linear.reads_time:
+            later = step.time_at(stopped(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h))))))
+            drift = (system.f(later, y) - self.slope) * (h / (later - t))
+
+        def solve(slope: Any, coupled: Any, time_weight: Any) -> Any:
+            side = slope if coupled is None else slope + times_mass(system, coupled) * (1 / h)
+            has_drift = drift is not None and (varies(time_weight) or time_weight)
+            return linear.solve(factors, side + time_weight * drift if has_drift else side)
+
+        find_stages = _in_a_loop if self._is_rolled else _written_out
+        stages, following, slope = find_stages(system, step, y, self.slope, solve)
         error = system.error(lambda norm: norm(stages[-1]), y, following)
-        return Trial(following, system.f(step.target, following), error, (stages, factors))
+        return Trial(following, slope, max(error, factors.error), (stages, factors))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The dense output, whose error is what an implicit step would add to obey the ODE."""
         (stages, factors), linear = trial.work, self._linear
         self.interpolants += 1
         rise, (bend, twist) = trial.y - y, [combine(row, stages) for row in _DENSE]
-        at, errors = alternating(y, [rise, bend, twist]), []
+        at = alternating(y, [rise, bend, twist])
         # No step is short enough to remove what the rounding of time does to f. A share
         # of the rise beyond 1% would hide a jump.
         blur = min(system.epsilon * abs(step.t / step.h), 0.01) * np.abs(rise) / system.rtol
-        for theta in _PROBES:
+
+        def error_at(theta: Any) -> Any:
             slope = (rise + (1 - 2 * theta) * bend + theta * (2 - 3 * theta) * twist) * (1 / step.h)
             defect = system.f(step.time_at(theta), at(theta)) - times_mass(system, slope)
-            errors.append(linear.solve(factors, defect))
+            return linear.solve(factors, defect)
+
+        if self._is_rolled:
+            table = blank((len(_PROBES), len(y)), y.dtype)
+            repeat(len(_PROBES), lambda k: put(table, k, error_at(item(_PROBES, k))))
+            errors = [table[k] for k in tuple(range(len(_PROBES)))]
+        else:
+            errors = [error_at(theta) for theta in _PROBES]
         error = system.error(lambda norm: sum([norm(each) for each in errors]), y, trial.y, blur)
         return Interpolant(at, error / (len(errors) * _ALLOWANCE**2))
+
+
+def _written_out(system: System, step: TimeStep, y: Any, slope: Any, solve: Any) -> Any:
+    """The stages, and the state and the slope at the step's end."""
+    stages: list[Any] = []
+    rows = zip(_NODES, _STAGES, ((), *_COUPLINGS), _TIME_WEIGHTS, strict=True)
+    for node, row, coupling, time_weight in rows:
+        stages.append(solve(slope, combine(coupling, stages) if stages else None, time_weight))
+        point = y + combine(row, stages)
+        slope = system.f(step.time_at(node), point)
+    return stages, point, slope
+
+
+def _in_a_loop(system: System, step: TimeStep, y: Any, first_slope: Any, solve: Any) -> Any:
+    """The same, with the function and the solve in the code once."""
+    start, point, slope, coupled, *stages = [blank(len(y), y.dtype) for _ in tuple(range(10))]
+    start[:], slope[:], coupled[:] = y, first_slope, 0
+    newest = blank(len(y), y.dtype)
+
+    def keep(number: int, at: Any) -> None:
+        terms = [item(each, at) for each in (*stages[:number], newest)]
+        put(stages[number], at, terms[-1])
+        put(point, at, item(start, at) + combine(_STAGES[number], terms))
+        if number < len(_COUPLINGS):
+            put(coupled, at, combine(_COUPLINGS[number], terms))
+
+    def stage(current: Any) -> None:
+        newest[:] = solve(slope, coupled, item(_TIME_WEIGHTS, current))
+        for number in tuple(range(len(stages))):
+            if current == number:
+                repeat(len(y), lambda at: keep(number, at))  # noqa: B023
+        slope[:] = system.f(step.time_at(item(_NODES, current)), point)
+
+    repeat(len(stages), stage)
+    return stages, point, slope
