@@ -30,7 +30,10 @@ def is_large(a: Any) -> bool:
 
 
 def blank(shape: Any, dtype: Any) -> Any:
-    """An array in memory. Before an element is read, it must be written."""
+    """An array in memory. Before an element is read, it must be written.
+
+    If nothing but one loop touches it, it keeps nothing from one of that loop's passes to the next.
+    """
     return np.empty(shape, dtype)
 
 

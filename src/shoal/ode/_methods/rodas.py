@@ -127,22 +127,22 @@ def _written_out(system: System, step: TimeStep, y: Any, slope: Any, solve: Any)
 
 def _in_a_loop(system: System, step: TimeStep, y: Any, first_slope: Any, solve: Any) -> Any:
     """The same, with the function and the solve in the code once."""
-    start, point, slope, coupled, *stages = [blank(len(y), y.dtype) for _ in tuple(range(10))]
+    start, point, slope, coupled = [blank(len(y), y.dtype) for _ in tuple(range(4))]
     start[:], slope[:], coupled[:] = y, first_slope, 0
-    newest = blank(len(y), y.dtype)
+    table = blank((len(_NODES), len(y)), y.dtype)
+    stages = [table[number] for number in tuple(range(len(_NODES)))]
 
-    def keep(number: int, at: Any) -> None:
-        terms = [item(each, at) for each in (*stages[:number], newest)]
-        put(stages[number], at, terms[-1])
+    def combine_stages(number: int, at: Any) -> None:
+        terms = [item(each, at) for each in stages[: number + 1]]
         put(point, at, item(start, at) + combine(_STAGES[number], terms))
         if number < len(_COUPLINGS):
             put(coupled, at, combine(_COUPLINGS[number], terms))
 
     def stage(current: Any) -> None:
-        newest[:] = solve(slope, coupled, item(_TIME_WEIGHTS, current))
+        put(table, current, solve(slope, coupled, item(_TIME_WEIGHTS, current)))
         for number in tuple(range(len(stages))):
             if current == number:
-                repeat(len(y), lambda at: keep(number, at))  # noqa: B023
+                repeat(len(y), lambda at: combine_stages(number, at))  # noqa: B023
         slope[:] = system.f(step.time_at(item(_NODES, current)), point)
 
     repeat(len(stages), stage)
