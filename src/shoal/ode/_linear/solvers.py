@@ -19,15 +19,18 @@ from shoal.ode._linear.written_out import WrittenOut
 
 # Of entries and products together. Beyond this, compiling takes long and registers gain little.
 _MOST_WRITTEN_OUT = 2500
+# With more products, and half as many as a dense matrix takes, tables would gain nothing.
+_FEW_PRODUCTS = 2500
 # By how much a mass matrix's pivot may be smaller than the terms that it is made of.
 _MOST_CANCELLING = 1e6
 
 
 class Solver(NamedTuple):
-    """`factored(jacobian, shift, limit)` gives factors, and whether their pivots are sound.
+    """One way to solve a system's linear equations.
 
-    `substituted(factors, side)` solves with them. `size` estimates its operations, or is None if
-    it has loops.
+    `factored(jacobian, shift, limit)` gives factors, and whether their pivots are sound.
+    `substituted(factors, side)` solves with them, in about `size` operations. That is None if it
+    has loops.
     """
 
     factored: Any
@@ -37,7 +40,7 @@ class Solver(NamedTuple):
 
 def solver_for(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> Solver:
     """A fixed order if that is safe, and unless a large matrix fills up."""
-    most_products = min(max(_MOST_WRITTEN_OUT, mass.size**3 // 6), MAX_ARRAY_SIZE)
+    most_products = min(max(_FEW_PRODUCTS, mass.size**3 // 6), MAX_ARRAY_SIZE)
     plan = elimination(pattern, mass, most_products) if solves_for_itself(pattern, mass) else None
     has_full_mass = mass.rows != mass.columns
     if plan is not None and has_full_mass:
