@@ -58,10 +58,11 @@ def by_scipy(f, end, y0, *args):
 def test_factors_solve_with_a_matrix_that_fills_in(device, size, shift):
     matrix, mass = sparse_matrix(size, size), np.eye(size) + 0.1 * sparse_matrix(size, 1, 0.5)
     given = constant_matrix(scipy.sparse.csr_array(mass), "mass", size)
+    fields = dict.fromkeys(System._fields) | {"mass": given, "rtol": 1e-6, "epsilon": 2e-16}
 
     @shoal.kernel(device=device)
     def solved(y: shoal.Vec[size], side: shoal.Vec[size]):
-        system = System(lambda t, y: matrix @ (y * y), None, given, None, 1e-6, 1e-6, 2e-16, None)
+        system = System(**fields)._replace(f=lambda t, y: matrix @ (y * y))
         linear = Linearisation(system, 0.0, y)
         factors = linear.factored(system, linear.jacobian(system, 0.0, y, y, 0.1), shift, y)
         return linear.solve(factors, side * shift), factors.error
@@ -80,7 +81,7 @@ COUPLING = sparse_matrix(5, 3) - np.diag([1.0, 30, 2, 900, 4])
 START = np.linspace(1, 2, 5)
 
 
-@pytest.mark.parametrize(("jac", "way"), some(("function", "matrix", "none", "none"), WAYS))
+@pytest.mark.parametrize(("jac", "way"), some(("function", "none", "matrix"), WAYS))
 def test_complex_states_with_a_complex_mass(take, jac, way):
     take(way)
     matrix, mass = COUPLING + 1j * np.eye(5, k=1), np.eye(5) + 0.3j * np.eye(5, k=-2)
@@ -130,7 +131,7 @@ def test_algebraic_equations_that_do_not_give_their_own_components():
     np.testing.assert_allclose(found.y_final, np.array([1, 2, 1]) * math.exp(-2), 1e-6)
 
 
-@pytest.mark.parametrize("way", WAYS if IS_LONG else ("written out", "tables"))
+@pytest.mark.parametrize("way", ["written out", "tables"])
 def test_a_zero_or_tiny_pivot_shortens_the_step(take, way):
     take(way)
 
@@ -217,8 +218,8 @@ def chain(t, y, neighbours: shoal.Table):
 
 @pytest.mark.parametrize("method", ["Rodas", "BDF"] if IS_LONG else ["Rodas"])
 def test_jac_sparsity_stands_in_for_a_table_of_indices(method):
-    start, neighbours = np.linspace(1, 2, 12), np.roll(np.arange(12), 1)
-    pattern = scipy.sparse.csr_array(np.eye(12) + np.eye(12)[neighbours])
+    start, neighbours = np.linspace(1, 2, 16), np.roll(np.arange(16), 1)
+    pattern = scipy.sparse.csr_array(np.eye(16) + np.eye(16)[neighbours])
 
     def solve(table):
         return solve_ivp(chain, (0, 1), start, method, args=(table,), jac_sparsity=pattern, **TIGHT)

@@ -34,7 +34,7 @@ tangent: Any = Builtin(along)
 def constant(t: Tracer, colouring: Colouring, matrix: ConstantMatrix, like: Any) -> Any:
     rows, columns, values = entries_of(matrix)
     places = np.searchsorted(rows * matrix.size + columns, _places(colouring, matrix.size))
-    return table(t, np.append(values, 0)[places], like)
+    return table(t, np.append(values, 0)[places].astype(like), like)
 
 
 def picker(t: Tracer, colouring: Colouring) -> Builtin:

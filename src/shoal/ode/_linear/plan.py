@@ -13,8 +13,9 @@ from shoal.ode._linear.patterns import Pattern, coloured, entry_count, pattern_o
 from shoal.ode._linear.solvers import Solver, solver_for
 from shoal.ode._system import System
 
-# The pattern that is found is certain, and so is preferred even with so many times the entries.
-_WORTH_OF_CERTAINTY = 2
+# The pattern that is found is certain. So it is preferred even with so many times the entries of the
+# caller's, and so many more in each row.
+_MOST_TIMES, _MOST_MORE = 2, 10
 
 
 class Plan(NamedTuple):
@@ -59,7 +60,7 @@ def _planned(
         pattern = pattern_of(jac)
     elif given and (kind.is_smooth or jac is not None or not is_exact):  # or none could check it
         both = tuple(a & b for a, b in zip(pattern, given, strict=True))
-        if entry_count(pattern) > _WORTH_OF_CERTAINTY * entry_count(both):
+        if entry_count(pattern) > _MOST_TIMES * entry_count(both) + _MOST_MORE * len(both):
             pattern, is_in_doubt = both, is_exact
     colouring = coloured(pattern)
     if isinstance(jac, ConstantMatrix):
