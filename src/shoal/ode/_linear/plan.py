@@ -13,8 +13,8 @@ from shoal.ode._linear.patterns import Pattern, coloured, entry_count, pattern_o
 from shoal.ode._linear.solvers import Solver, solver_for
 from shoal.ode._system import System
 
-# The pattern that is found is certain. So it is preferred even with so many times the entries of the
-# caller's, and so many more in each row.
+# The pattern that is found is certain. So it is preferred even with so many times the entries of
+# the caller's, and so many more in each row.
 _MOST_TIMES, _MOST_MORE = 2, 10
 
 
