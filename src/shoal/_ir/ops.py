@@ -127,6 +127,8 @@ OPS: dict[str, Op] = {
     "slope_error": Op("TTTTT", "T", "f", cost=0),
     # Its operand, as a derivative reads it. This use has no say in how the operand is rounded.
     "aside": Op("T", "T", "f", cost=0),
+    # A use that keeps its operand, and all that it comes from, until the roundings are fixed.
+    "kept": Op("T", "V", "f", cost=0, ordered=True),
     "on_gpu": Op("", "B", cost=0),
 }
 

@@ -45,14 +45,14 @@ def choose_device(function: Function, is_gpu: bool) -> Function:
     """Keep the form of each Jacobian that suits the device."""
     if not has_op(function.body, "on_gpu"):
         return function
-    return pruned(_Resolve("on_gpu", const(BOOL, is_gpu)).function(function))
+    return pruned(_Resolve(("on_gpu",), const(BOOL, is_gpu)).function(function))
 
 
 def join_asides(function: Function) -> Function:
     """Once all roundings are fixed, a derivative may share work with its value."""
-    if not has_op(function.body, "aside"):
+    if not any(value.op in ("aside", "kept") for value in values(function.body)):
         return function
-    return pruned(_Resolve("aside").function(function))
+    return pruned(_Resolve(("aside", "kept")).function(function))
 
 
 def read_aside(block: Block) -> set[Value]:
@@ -66,11 +66,11 @@ def read_aside(block: Block) -> set[Value]:
 
 
 class _Resolve(Rewriter):
-    """The rewriter that replaces one operation by a constant, or else by its operand."""
+    """The rewriter that replaces some operations by a constant, or else by their operands."""
 
-    def __init__(self, op: str, constant: Value | None = None) -> None:
+    def __init__(self, ops: tuple[str, ...], constant: Value | None = None) -> None:
         super().__init__()
-        self._op, self._constant = op, constant
+        self._ops, self._constant = ops, constant
 
     def value(self, old: Value, args: list[Value]) -> Value:
-        return (self._constant or args[0]) if old.op == self._op else super().value(old, args)
+        return (self._constant or args[0]) if old.op in self._ops else super().value(old, args)

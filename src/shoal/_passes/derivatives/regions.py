@@ -88,6 +88,9 @@ class Replay(Rewriter):
     """A copier whose copy reads and writes the arrays that `renamed` gives, and writes no others.
 
     Writes to the arrays in `kept` stay too. Only a copy that `leads` checks and takes steps.
+
+    Fast math rounds a value by its uses, and an adaptive loop that is rounded otherwise takes other
+    steps. So what is outside one of the `cores` reads it through `aside`, in each copy of a loop.
     """
 
     def __init__(
@@ -96,6 +99,7 @@ class Replay(Rewriter):
         super().__init__(memories.b)
         self.memories, self.renamed, self.leads = memories, dict(renamed), leads
         self.kept: set[Memory] = set()
+        self.cores: list[set[Value]] = []
         # For some loads, a local array and the index at which to note, or to find, their value.
         self.to_log: dict[Value, tuple[Local, Value]] = {}
         self.from_log: dict[Value, tuple[Local, Value]] = {}
@@ -116,8 +120,17 @@ class Replay(Rewriter):
                 if value.type.kind == "f":
                     self.copies[value] = self.b.emit("aside", value)
 
+    def read(self, old: Value, reader: Value | None = None) -> Value:
+        """The copy of a value, for a reader in the block or for an adjoint."""
+        copy = self.new(old)
+        is_apart = any(old in core and reader not in core for core in self.cores)
+        is_float = copy.type.kind == "f" and copy.op not in ("const", "aside")
+        return self.b.emit("aside", copy) if is_apart and is_float else copy
+
     def value(self, old: Value, args: list[Value]) -> Value:
         memories = self.memories
+        if self.cores:
+            args = [self.read(arg, old) for arg in old.args]
         if old in self.from_log:
             return memories.load(*self.from_log[old], TRUE, old.type)
         if (is_load(old) or is_write(old)) and (local := self.renamed.get(old.attr)):

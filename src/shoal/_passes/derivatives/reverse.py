@@ -134,7 +134,7 @@ class _Sweep:
                     self._value(node, adjoints.guarded(adjoint), copy, adjoints)
 
     def _value(self, value: Value, adjoint: Adjoint, copy: _Recorder, adjoints: Adjoints) -> None:
-        b, op, args = self._b, value.op, copy.all_new(value.args)
+        b, op, args = self._b, value.op, [*map(copy.read, value.args)]
         if is_load(value):
             position, ok = self._memories.position(value.attr, args[0]), args[1]
             is_due = b.emit("and", ok, adjoint.reach.flag)
@@ -153,7 +153,7 @@ class _Sweep:
             elif op in SIGNS:
                 term = Adjoint(b.emit("neg", adjoint.value), adjoint.reach, is_clean)
             else:
-                term = adjoints.scaled(adjoint, partial(b, op, at, copy.new(value), *args))
+                term = adjoints.scaled(adjoint, partial(b, op, at, copy.read(value), *args))
             adjoints.add(operand, term)
         return None
 
@@ -177,6 +177,9 @@ class _Sweep:
         def undo_pass(again: _Recorder, totals: list[Value]) -> list[Value]:
             inner = Adjoints(b, adjoints.is_nested)
             again.record(loop.body, active, copy.state_of(loop).arrays)
+            for c in copy.state_of(loop).variables:
+                if c.next.type.kind == "f":
+                    b.emit("kept", again.new(c.next))
             for value, total in zip(free, totals[len(carried) :], strict=True):
                 inner.add(value, Adjoint(total, EVERYWHERE, is_clean=True))
             for c, total in zip(carried, totals, strict=False):

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
+from shoal._ir.analysis import defined_in
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, Value, const, loops, values, walk
 from shoal._ir.program import Local
 from shoal._ir.types import F64, I64, U64, Type
@@ -17,12 +18,14 @@ class State:
     """The variables and arrays of a loop that its adjoint reads, in any way.
 
     `strides` has what each pass adds to the variables that need no keeping, such as counters.
-    `logged` has the loads whose values are kept for each pass in place of whole arrays.
+    `logged` has the loads whose values are kept for each pass in place of whole arrays. `core` has the
+    values from which the next pass's state comes.
     """
 
     def __init__(self, loop: Loop, active: Container[Any], lasting: Container[Memory]) -> None:
         """`lasting` has the arrays that anything but this loop touches."""
-        self.needed = behind(influences([loop]), _read_by_adjoint(loop, active))
+        graph = influences([loop])
+        self.needed = behind(graph, _read_by_adjoint(loop, active))
         going_on, has_inner = in_a_pass(loop, TRUE), any(loops(loop.body))
         self.strides: dict[Carried, int] = {}
         self.variables: list[Carried] = []
@@ -40,6 +43,9 @@ class State:
             for memory, type in self.changed.items()
             if memory in lasting or not has_inner
         }
+        core = behind(graph, [*(c.inside for c in self.variables), *self.arrays])
+        self.core = (core & defined_in([loop])) | {c.result for c in self.variables}
+        self.core |= {v for v in values(loop.body) if is_write(v) and v.attr in core}
         inner: Block = [node for node in loop.body if isinstance(node, Loop)]
         self.logged: list[Value] = []
         if not any(value.attr in self.arrays for value in values(inner) if is_load(value)):

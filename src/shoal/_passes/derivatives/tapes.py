@@ -75,6 +75,7 @@ class Tape:
             self._stack.put(ZERO, [outer.new(c.initial) for c in self._state.variables], outer)
             self._memories.write(self._places, ZERO, TRUE, ZERO)
         loop = outer.open_loop(old)
+        outer.cores.append(self._state.core)
         with b.inside(loop):
             self._passes.next = b.emit("add", at, ONE)
             variables = [outer.new(c.inside) for c in self._state.variables]
@@ -189,6 +190,7 @@ class Tape:
         renamed |= {memory: self._memories.like(memory) for memory in self._state.changed}
         copier = make(self._memories, renamed)
         copier.copies = {value: self._outer.new(value) for value in read_by_passes(self._loop)}
+        copier.cores.append(self._state.core)
         return copier
 
     def _start_pass(self, copier: Replay, number: Value, variables: list[Value]) -> None:
