@@ -85,7 +85,7 @@ class _Relax(Rewriter):
             x = b.emit("select", at_infinity, const(x.type, math.inf), x)
         if size == 1.5:
             if exponent < 0:
-                return self._reciprocal_root_cubed(x)
+                return b.emit("fast_rsqrt3", x)
             return b.emit("mul", x, b.emit("fast_sqrt", x))
         for _ in range(round(-math.log2(size)) - 1):
             x = b.emit("fast_sqrt", x)
@@ -105,15 +105,6 @@ class _Relax(Rewriter):
         # Beside a zero, an infinity or NaN, the error means nothing.
         is_finer = b.emit("lt", b.emit("abs", low), b.emit("abs", high))
         return b.emit("select", is_finer, b.emit("add", high, low), high)
-
-    def _reciprocal_root_cubed(self, x: Value) -> Value:
-        """x ** -1.5, with x scaled, since x * sqrt(x) overflows where the result is subnormal."""
-        b, is_large = self.b, self.b.emit("lt", const(x.type, 1), x)
-        before, after = (
-            b.emit("select", is_large, const(x.type, 2.0**-n), const(x.type, 2.0**n))
-            for n in (44, 66)
-        )
-        return b.emit("mul", b.emit("fast_rsqrt3", b.emit("mul", x, before)), after)
 
 
 def as_root_power(value: Value, root: str, depth: int = _SEARCH_DEPTH) -> tuple[Value, int]:

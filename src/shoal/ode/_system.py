@@ -65,8 +65,9 @@ class System(NamedTuple):
             tolerance = np.where(self.ignored, math.inf, tolerance)
         # A reciprocal does not wait for the error, but would overflow near the floor.
         ratios = error * (1 / tolerance) if self.floor is None else error / tolerance
-        return np.sum((ratios * np.conj(ratios)).real) / len(ratios)
+        return np.sum((ratios * np.conj(ratios)).real) * (1 / len(ratios))
 
 
 def larger(y: Any, following: Any) -> Any:
-    return np.maximum(np.abs(y), np.abs(following))
+    before, after = np.abs(y), np.abs(following)
+    return np.where(before > after, before, after)  # which is cheaper than a maximum that keeps NaN

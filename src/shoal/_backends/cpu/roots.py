@@ -23,6 +23,8 @@ def from_estimate(asm: Assembler, target: Target, op: str, args: tuple[Reg, ...]
         return _root(asm, target, x)
     numerator = args[0] if len(args) == 2 else _number(x, 1)
     power = 3 if op.endswith("3") else 1
+    if target.vector_bits < 512 and op == "fast_rsqrt3":
+        return _scaled_rsqrt3(asm, x)
     if target.vector_bits < 512:
         root = asm.intrinsic("sqrt", x, x)
         return asm.binary("fdiv", numerator, root if power == 1 else asm.binary("fmul", x, root))
@@ -34,6 +36,16 @@ def from_estimate(asm: Assembler, target: Target, op: str, args: tuple[Reg, ...]
     if power == 3:
         r, factor = asm.intrinsic("fabs", r, r), asm.binary("fmul", pair[1], factor)
     return asm.binary("fmul", asm.binary("fmul", numerator, r), factor)
+
+
+def _scaled_rsqrt3(asm: Assembler, x: Reg) -> Reg:
+    """With x scaled, since x * sqrt(x) overflows where the result is subnormal."""
+    is_large = asm.compare("ogt", x, _number(x, 1))
+    before, after = (
+        asm.select(is_large, _number(x, 2.0**-n), _number(x, 2.0**n)) for n in (44, 66)
+    )
+    x = asm.binary("fmul", x, before)
+    return asm.binary("fdiv", after, asm.binary("fmul", x, asm.intrinsic("sqrt", x, x)))
 
 
 def _reciprocal(asm: Assembler, target: Target, x: Reg) -> Reg:

@@ -154,4 +154,4 @@ SHOAL_INLINE float fast_sqrt(float x) {
 
 SHOAL_INLINE float fast_div_sqrt(float a, float x) { return a * rsqrtf(x); }
 SHOAL_INLINE float fast_div_sqrt3(float a, float x) { return fast_div(a, x * sqrtf(x)); }
-SHOAL_INLINE float fast_rsqrt3(float x) { return fast_div_sqrt3(1.0f, x); }
+SHOAL_INLINE float fast_rsqrt3(float x) { return fast_div(rsqrtf(x), x); }

@@ -18,8 +18,8 @@ class State:
     """The variables and arrays of a loop that its adjoint reads, in any way.
 
     `strides` has what each pass adds to the variables that need no keeping, such as counters.
-    `logged` has the loads whose values are kept for each pass in place of whole arrays. `core` has the
-    values from which the next pass's state comes.
+    `logged` has the loads whose values are kept for each pass in place of whole arrays. `core` has
+    the values from which the next pass's state comes.
     """
 
     def __init__(self, loop: Loop, active: Container[Any], lasting: Container[Memory]) -> None:

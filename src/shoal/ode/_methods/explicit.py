@@ -46,7 +46,8 @@ class RungeKutta(OneStep):
         self._lost = np.zeros_like(y) if system.is_compensated else None
 
     def attempt(self, system: System, step: TimeStep, y: Any) -> Trial:
-        stages = _Stages(system, step, y, self._lost, [self.slope])
+        first = step.h * self.slope if system.is_compensated else self.slope
+        stages = _Stages(system, step, y, self._lost, [first])
         for node, row in zip(self.nodes, self.stages, strict=True):
             rise, following, slope = stages.add(node, row)
         # Kahan's sum: what the state could not hold is added to the next step.
@@ -55,23 +56,20 @@ class RungeKutta(OneStep):
         return Trial(following, slope, error, (stages, lost))
 
     def error(self, system: System, y: Any, following: Any, stages: "_Stages") -> Any:
-        return system.error(
-            lambda norm: norm(stages.step.h * stages.sum(self.errors)), y, following
-        )
+        return system.error(lambda norm: norm(stages.rise(self.errors)), y, following)
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The dense output, of the same order as the solution whose error the step measures.
 
         So its error is like the step's, and needs no test of its own.
         """
-        stages = trial.work[0]
-        terms = stages.shrunken_sums(self.dense)
+        first, terms = step.h * self.slope, trial.work[0].shrunken_rises(self.dense)
 
         def at(theta: Any) -> Any:
             total = terms[-1]
             for term in terms[-2::-1]:
                 total = term + theta * total
-            return y + (step.h * theta) * (stages.kept[0] + (_HEADROOM * theta) * total)
+            return y + theta * (first + (_HEADROOM * theta) * total)
 
         return Interpolant(at, None)
 
@@ -87,9 +85,10 @@ class RungeKutta(OneStep):
 
 
 class _Stages(NamedTuple):
-    """A step's slopes so far. In a compensated step, each but the first is `kept` less the first.
+    """A step's slopes so far.
 
-    The weights are large and nearly cancel, so sums of those differences round far less.
+    In a compensated step they are `kept` times the step's length, and each but the first less the
+    first. The weights are large and nearly cancel, so sums of those differences round far less.
     """
 
     system: System
@@ -100,19 +99,23 @@ class _Stages(NamedTuple):
 
     def add(self, node: float, row: Weights) -> tuple[Any, Any, Any]:
         """One more stage: its rise, its state and its slope."""
-        rise = self.step.h * self.sum(row, node)
-        rise = rise if self.lost is None else rise + self.lost
+        if self.lost is None:
+            rise = self.rise(row)
+        else:
+            rise = combine((1, *row[1:]), [self.lost, *self.kept[1:]]) + node * self.kept[0]
         state = self.y + rise
         slope = self.system.f(self.step.time_at(node), state)
-        self.kept.append(slope if self.lost is None else slope - self.kept[0])
+        self.kept.append(slope if self.lost is None else self.step.h * slope - self.kept[0])
         return rise, state, slope
 
-    def sum(self, weights: Weights, total: float = 0.0) -> Any:
-        """`total` is what the weights add up to."""
-        return combine(weights if self.lost is None else (total, *weights[1:]), self.kept)
+    def rise(self, weights: Weights) -> Any:
+        """The step's length times a sum of slopes. If it is compensated, the weights add to 0."""
+        if self.lost is None:
+            return self.step.h * combine(weights, self.kept)
+        return combine(weights[1:], self.kept[1:])
 
-    def shrunken_sums(self, rows: Sequence[Weights]) -> list[Any]:
-        return [self.sum([weight / _HEADROOM for weight in row]) for row in rows]
+    def shrunken_rises(self, rows: Sequence[Weights]) -> list[Any]:
+        return [self.rise([weight / _HEADROOM for weight in row]) for row in rows]
 
 
 class _HighOrder(RungeKutta):
@@ -130,9 +133,9 @@ class _HighOrder(RungeKutta):
         stages, h = trial.work[0]._replace(kept=list(trial.work[0].kept)), step.h
         for node, row in zip(self.dense_nodes, self.dense_stages, strict=True):
             stages.add(node, row)
-        rise, first = trial.y - y, stages.kept[0]
+        rise, first = trial.y - y, self.slope
         terms = [rise, h * first - rise, 2 * rise - h * (trial.slope + first)]
-        terms += [(_HEADROOM * h) * term for term in stages.shrunken_sums(self.dense)]
+        terms += [_HEADROOM * term for term in stages.shrunken_rises(self.dense)]
         error = system.error(lambda norm: norm(terms[-1] * (self.spoilt / 100)), y, trial.y)
         # An interpolant that passes does not affect the next step's size, which is then SciPy's.
         return Interpolant(alternating(y, terms), 0.0 if error < 1 else error)
@@ -147,8 +150,8 @@ class Dop853(_HighOrder):
 
     def error(self, system: System, y: Any, following: Any, stages: _Stages) -> Any:
         def estimate(norm: Any) -> Any:
-            fifth = norm(stages.step.h * stages.sum(dop853.FIFTH_ORDER_ERROR))
-            third = norm(stages.step.h * stages.sum(dop853.THIRD_ORDER_ERROR))
+            fifth = norm(stages.rise(dop853.FIFTH_ORDER_ERROR))
+            third = norm(stages.rise(dop853.THIRD_ORDER_ERROR))
             is_scaled = fifth > 0 and third < math.inf
             return fifth * (fifth / (fifth + 0.01 * third)) if is_scaled else fifth
 
@@ -158,6 +161,8 @@ class Dop853(_HighOrder):
 class Vern9(_HighOrder):
     """Verner's pair of order 9(8)."""
 
-    nodes, stages, errors = (*vern9.NODES, 1), (*vern9.STAGES, vern9.WEIGHTS), vern9.ERRORS
+    nodes, stages = (*vern9.NODES, 1), (*vern9.STAGES, vern9.WEIGHTS)
+    # So that at the least `rtol`, the steps' errors add up to no more than their roundings.
+    errors = tuple(8 * weight for weight in vern9.ERRORS)
     dense_nodes, dense_stages, dense = vern9.DENSE_NODES, vern9.DENSE_STAGES, vern9.DENSE
     error_order, degree, spoilt = 8, 8, 0.0012
