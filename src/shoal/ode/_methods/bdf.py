@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal.ode._linear import times_mass
+from shoal.ode._methods.control import growth
 from shoal.ode._methods.newton import (
     LEAST_FACTOR,
     MOST_FACTOR,
@@ -17,7 +18,7 @@ from shoal.ode._methods.newton import (
     is_about,
     squared_size,
 )
-from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine, growth
+from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
 from shoal.ode._system import System
 
 _ORDERS = (1, 2, 3, 4, 5)

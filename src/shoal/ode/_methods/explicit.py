@@ -9,6 +9,7 @@ import numpy as np
 from shoal._frontend.library.support import stopped
 from shoal.ode._methods import dop853_coefficients as dop853
 from shoal.ode._methods import vern9_coefficients as vern9
+from shoal.ode._methods.control import ForeseeingControl
 from shoal.ode._methods.stepper import (
     Counts,
     Interpolant,
@@ -165,4 +166,4 @@ class Vern9(_HighOrder):
     # So that at the least `rtol`, the steps' errors add up to no more than their roundings.
     errors = tuple(8 * weight for weight in vern9.ERRORS)
     dense_nodes, dense_stages, dense = vern9.DENSE_NODES, vern9.DENSE_STAGES, vern9.DENSE
-    error_order, degree, spoilt = 8, 8, 0.0012
+    error_order, degree, spoilt, control = 8, 8, 0.0012, ForeseeingControl

@@ -10,8 +10,9 @@ import numpy as np
 
 from shoal._frontend.library.support import require, stopped
 from shoal.ode._linear import times_mass
+from shoal.ode._methods.control import growth
 from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton, squared_size
-from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine, growth
+from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine
 from shoal.ode._system import System
 
 _NODES = ((4 - math.sqrt(6)) / 10, (4 + math.sqrt(6)) / 10, 1.0)

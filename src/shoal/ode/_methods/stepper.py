@@ -3,14 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from shoal._frontend.library.support import order, stopped, varies, with_slope_of
+from shoal.ode._methods.control import Control
 from shoal.ode._system import System
 
 Weights = Sequence[float]
-
-_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 
 
 class TimeStep(NamedTuple):
@@ -98,32 +95,23 @@ class Stepper:
 
 
 class OneStep(Stepper):
-    """A stepper that keeps only the slope, and sizes each step by the error of the last."""
+    """A stepper that keeps only the slope, and sizes each step by the errors of the last ones."""
+
+    control: type[Control] = Control
 
     def __init__(self, system: System, t: Any, y: Any, slope: Any, rate: Any) -> None:
-        self.slope, self._was_rejected, self.interpolants = slope, False, 0
+        self.interpolants = 0
+        OneStep.restart(self, system, y, slope, rate)
 
     def restart(self, system: System, y: Any, slope: Any, rate: Any) -> None:
-        self.slope, self._was_rejected = slope, False
+        self.slope, self._control = slope, self.control(self.error_order)
 
     def conclude(
         self, system: System, step: TimeStep, y: Any, trial: Trial, error: Any, is_accepted: Any
     ) -> Any:
         if is_accepted:
             self.slope = trial.slope
-        factor = min(_MOST_FACTOR, max(_LEAST_FACTOR, _SAFETY * growth(error, self.error_order)))
-        factor, self._was_rejected = (
-            min(factor, 1.0) if self._was_rejected else factor,
-            not is_accepted,
-        )
-        return factor
-
-
-def growth(squared_error: Any, error_order: Any) -> Any:
-    """The factor on a step's size that would bring its error to the tolerance."""
-    # It needs no more digits than float32 has, where a power is several times cheaper.
-    bounded = np.float32(min(max(squared_error, 1e-30), 1e30))
-    return float(np.exp(np.log(bounded) * np.float32(-0.5 / (error_order + 1))))
+        return self._control.factor(error, is_accepted)
 
 
 def combine(weights: Weights, stages: Sequence[Any]) -> Any:
