@@ -83,7 +83,7 @@ class Bdf(Newton):
     ) -> Any:
         (correction, iteration), order, factor = trial.work, self._order, 1.0
         self._equal_steps = self._equal_steps + 1 if is_accepted else 0
-        self._trusts_prediction = np.all(np.isfinite(trial.slope))
+        self._trusts_prediction = bool(np.all(np.isfinite(trial.slope)))
         if not iteration.has_converged:
             factor = self.after_failure()
             order = order if self._trusts_prediction else max(order - 1, 1)
