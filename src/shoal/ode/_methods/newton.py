@@ -111,7 +111,7 @@ class Newton(Stepper):
     def after_failure(self) -> Any:
         """The factor on a step that did not converge. An old Jacobian is the first suspect."""
         self.wants_jacobian = not self._is_fresh
-        return 0.95 if self.wants_jacobian & self._has_sound_factors() else 0.5
+        return 1.0 if self.wants_jacobian & self._has_sound_factors() else 0.5
 
     def _has_sound_factors(self) -> Any:
         return stopped(all([each.error < 1 for each in self.factors]))
