@@ -64,7 +64,7 @@ class Bdf(Newton):
         self.evaluations += iteration.passes
 
         correction = rise - predicted
-        error = squared_size(system, [_of_order(_ERRORS, self._order) * correction], y, y + rise)
+        error = _error(system, self._order, correction, y + rise)
         error = error if iteration.has_converged else math.inf
         return Trial(y + rise, slope, error, (correction, iteration))
 
@@ -88,7 +88,7 @@ class Bdf(Newton):
             factor = self.after_failure()
             order = order if self._trusts_prediction else max(order - 1, 1)
         elif (not is_accepted) | (self._equal_steps > order):
-            order, factor = self._best_order(system, y, trial, error, is_accepted)
+            order, factor = self._best_order(system, trial, error, is_accepted)
             most = MOST_FACTOR if is_accepted else 0.9
             factor = min(most, max(LEAST_FACTOR, iteration.safety() * factor))
             self._equal_steps = 0
@@ -108,7 +108,7 @@ class Bdf(Newton):
         return _up_to(order, sums[:-1])
 
     def _best_order(
-        self, system: System, y: Any, trial: Trial, error: Any, can_rise: Any
+        self, system: System, trial: Trial, error: Any, can_rise: Any
     ) -> tuple[Any, Any]:
         """Of this order and its neighbours, the one with the longest step, and its factor."""
         order, correction = self._order, trial.work[0]
@@ -118,11 +118,15 @@ class Bdf(Newton):
             (order + 1, can_rise & (order < _ORDERS[-1]), correction - self._last_correction),
         )
         for other, exists, difference in neighbours:
-            estimate = _of_order(_ERRORS, other) * difference
-            longer = growth(squared_size(system, [estimate], y, trial.y), other)
+            longer = growth(_error(system, other, difference, trial.y), other)
             if exists & (longer > factor):
                 best, factor = other, longer
         return best, factor
+
+
+def _error(system: System, order: Any, difference: Any, y: Any) -> Any:
+    """A formula's error, from the next higher difference at the state `y` that it leads to."""
+    return squared_size(system, [_of_order(_ERRORS, order) * difference], y, y)
 
 
 def _of_order(items: Any, order: Any) -> Any:
