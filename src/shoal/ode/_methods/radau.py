@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import require, stopped
+from shoal._frontend.library.support import item, repeat, require, stopped
 from shoal.ode._linear import times_mass
 from shoal.ode._methods.control import growth
 from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton, squared_size
@@ -85,17 +85,11 @@ class Radau(Newton):
 
     def _collocated(self, system: System, step: TimeStep, y: Any, iteration: Iteration) -> Cubic:
         """The polynomial that obeys the ODE at the nodes, starting from the last step's."""
-        ratio, inverse = stopped(step.h / self._last_h), 1 / step.h
+        ratio = stopped(step.h / self._last_h)
         guesses = [self._last.beyond(node * ratio) for node in _NODES]
         real, mixed = combine(_TO_REAL, guesses), combine(_TO_COMPLEX, guesses)
         while iteration.goes_on:
-            real_side = times_mass(system, real) * (-_REAL * inverse)
-            mixed_side = times_mass(system, mixed) * (-_COMPLEX * inverse)
-            for i in range(len(_NODES)):
-                time = step.target if i == 2 else step.t + _NODES[i] * step.h
-                slope = system.f(time, y + _stage(i, real, mixed))
-                real_side = real_side + _TO_REAL[i] * slope
-                mixed_side = mixed_side + _TO_COMPLEX[i] * slope
+            real_side, mixed_side = _residuals(system, step, y, real, mixed)
             real_move = self.linear.solve(self.factors[0], real_side)
             mixed_move = self.linear.solve(self.factors[1], mixed_side)
             real, mixed = real + real_move, mixed + mixed_move
@@ -152,9 +146,24 @@ class Radau(Newton):
         return factor
 
 
+def _residuals(system: System, step: TimeStep, y: Any, real: Any, mixed: Any) -> tuple[Any, Any]:
+    """By how much the stages fail to obey the ODE. The function is in the code once."""
+    real_side = times_mass(system, real) * (-_REAL / step.h)
+    mixed_side = times_mass(system, mixed) * (-_COMPLEX * (1 / step.h))
+
+    def add(i: Any) -> None:
+        nonlocal real_side, mixed_side
+        slope = system.f(step.time_at(item(_NODES, i)), y + _stage(i, real, mixed))
+        real_side = real_side + item(_TO_REAL, i) * slope
+        mixed_side = mixed_side + item(_TO_COMPLEX, i) * slope
+
+    repeat(len(_NODES), add)
+    return real_side, mixed_side
+
+
 def _stage(i: Any, real: Any, mixed: Any) -> Any:
-    weight = _FROM_COMPLEX[i]
-    return _FROM_REAL[i] * real + weight.real * mixed.real - weight.imag * mixed.imag
+    weight = item(_FROM_COMPLEX, i)
+    return item(_FROM_REAL, i) * real + weight.real * mixed.real - weight.imag * mixed.imag
 
 
 def _defect(system: System, step: TimeStep, cubic: Cubic, theta: Any, slope: Any) -> Any:
