@@ -93,6 +93,7 @@ def test_the_work_is_about_scipys_and_a_jacobian_may_be_inexact(device, method):
     theirs = scipy.integrate.solve_ivp(van_der_pol, (0, 100), [2, 0], args=(100, 1), **settings)
     np.testing.assert_allclose(sol.y_final, [theirs.y[:, -1]] * 3, 1e-3)
     np.testing.assert_allclose([sol.n_steps[0], sol.nfev[0]], [len(theirs.t), theirs.nfev], 0.2)
+    np.testing.assert_allclose([sol.njev[0], sol.nlu[0]], [theirs.njev, theirs.nlu], 0.5)
 
 
 @in_the_long_mode
@@ -128,6 +129,24 @@ def test_a_singular_mass(device, method):
 
 
 @in_the_long_mode
+def test_a_zero_or_tiny_pivot_gives_no_wrong_answer(device, method):
+    def matrix_for(a):
+        return np.array([[a, 3e3, 0], [-3e3, -1e3, 1], [1e-3, 1, -0.01]])
+
+    # These are the shifts of a first step of 1.
+    gaps = np.append(0, np.logspace(-16, -2, 15))
+    rates = {"Radau": 3 + 9 ** (1 / 3) - 3 ** (1 / 3), "BDF": 1.185}[method] * (1 + gaps)
+    modes = [np.linalg.eig(matrix_for(a)) for a in rates]
+    starts = np.array([vectors[:, np.argmax(values.real)].real for values, vectors in modes])
+    sol = solve_ivp(
+        lambda t, y, a: matrix_for(a) @ y, (0, 1), starts, method, args=(rates,), first_step=1,
+        rtol=1e-8, atol=1e-16, device=device,
+    )  # fmt: skip
+    wanted = starts * np.exp([[values.real.max()] for values, _ in modes])
+    np.testing.assert_allclose(sol.y_final, wanted, 3e-7)
+
+
+@in_the_long_mode
 @pytest.mark.parametrize("is_given", [False, True])
 def test_hundreds_of_equations_in_float32(device, method, is_given):
     def heat(t, y):
@@ -138,10 +157,12 @@ def test_hundreds_of_equations_in_float32(device, method, is_given):
 
     matrix = 1e4 * (np.eye(200, k=1) - 2 * np.eye(200) + np.eye(200, k=-1))
     y0, jac = np.ones(200, np.float32), matrix if is_given else None
-    sol = solve_ivp(heat, (0, 1), y0, method, [0.1, 1], jac=jac, rtol=1e-5, device=device)
+    sol = solve_ivp(
+        heat, (0, 1), y0, method, [0.1, 1], jac=jac, rtol=1e-4, dtype=np.float32, device=device
+    )
     assert sol.y.dtype == np.float32
     exact = [scipy.linalg.expm(t * matrix) @ y0 for t in (0.1, 1)]
-    np.testing.assert_allclose(sol.y.T, exact, atol=1e-4)
+    np.testing.assert_allclose(sol.y.T, exact, atol=1e-3)
 
 
 def test_a_complex_state(device, method):

@@ -51,7 +51,7 @@ class Bdf(Newton):
         iteration = self.begin(system, step, y, step.h / leading, _NEWTON_TOLERANCE)
         predicted, past = sum(differences[1:], differences[0]), combine(_GAMMAS, differences)
 
-        # The last correction is left out, so the function is known to be defined at the step's end.
+        # The last correction is left out, so f is known to be defined at the step's end.
         rise, slope = predicted if self._trusts_prediction else np.zeros_like(y), self.slope
         move = np.zeros_like(y)
         while iteration.goes_on:
