@@ -33,6 +33,7 @@ from shoal.ode import _precision as precision
 from shoal.ode._dense import DenseOutput
 from shoal.ode._requests import (
     NUMBER,
+    STATIC,
     Input,
     arguments,
     callbacks_of,
@@ -43,7 +44,7 @@ from shoal.ode._setup import Setup
 from shoal.ode._solution import Results
 from shoal.ode._solver import Kept, Layout, results_of, solver
 
-STATIC, ROW, TABLE = Annotation(Role.STATIC), Annotation(Role.ROW), Annotation(Role.TABLE)
+ROW, TABLE = Annotation(Role.ROW), Annotation(Role.TABLE)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
 # Dense output first tries so many pieces for each sample, within so many numbers for all.
 _FIRST_PIECES, _FIRST_NUMBERS = 256, 2**20

@@ -112,6 +112,8 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
     if not all(isinstance(each, list | tuple | np.ndarray | None) for each in matrices):
         unrepeatable()  # since nothing would tell a warm call of a change to it
     method = method_of(request)
+    if request.method == "LSODA" and request.jac is None:  # the band is found anyway
+        options = {name: x for name, x in options.items() if name not in ("lband", "uband")}
     first_step, max_step = request.first_step, positive(request.max_step, "max_step")
     first_step = None if first_step is None else positive(first_step, "first_step")
     if not method.is_adaptive and (first_step := min(first_step or math.inf, max_step)) == math.inf:

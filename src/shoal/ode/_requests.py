@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Dependency
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import FLOAT32, FLOAT64, DType
@@ -18,7 +19,7 @@ from shoal._kernel.binding.signature import FunctionSignature, Signature
 from shoal._runtime.threading_state import this_thread
 from shoal.ode._setup import Callbacks, Event
 
-NUMBER = Annotation(Role.NUMBER)
+NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
 Input = tuple[str, Annotation, Any]
@@ -108,9 +109,13 @@ def arguments(functions: Sequence[Any], callbacks: Callbacks, args: Any) -> list
     args = tuple(args or ())
     marks = (_annotations(*each, args) for each in _with_leading(functions, callbacks))
     return [
-        (f"args_{at}", next((each for each in column if each != NUMBER), NUMBER), value)
+        (f"args_{at}", STATIC if is_sparse(value) else _first_said(column), value)
         for at, (value, *column) in enumerate(zip(args, *marks, strict=False))
     ]
+
+
+def _first_said(annotations: Sequence[Annotation]) -> Annotation:
+    return next((each for each in annotations if each != NUMBER), NUMBER)
 
 
 def _with_leading(functions: Sequence[Any], callbacks: Callbacks) -> Iterator[tuple[Any, int]]:

@@ -62,14 +62,17 @@ def integrate(
 
     status: Any = np.int8(RUNNING) if must_restart else _status_at(setup, start)
     status = status if stopped(math.isfinite(t) & (end == end)) else np.int8(Status.NOT_FINITE)
-    status = np.int8(Status.FINISHED) if status == RUNNING and t == end else status
-    status = np.int8(Status.MAX_STEPS) if status == RUNNING and not max_steps else status
     if order() and t == end:  # no step is taken, but a longer span would have one
         t, y = with_slope_of((t, y), (end, y + (end - t) * start.rate))
     del start
     steps = attempts = 0
     last_zero = np.full(len(y), math.inf)
-    while status == RUNNING:
+    is_running, is_stuck, is_small = (
+        (status == RUNNING) & (t != end) & (max_steps > 0),
+        False,
+        False,
+    )
+    while is_running:
         if must_restart:
             y = stops.passed(t, events.reset(t, y))
             start = started(system, masses, method, t, stops.limit, y, first_step)
@@ -124,15 +127,13 @@ def integrate(
         if is_accepted:
             t, y, steps = target, following, steps + 1
             status, must_reset = events.advance(t)
-            status = np.int8(Status.FINISHED) if status == RUNNING and t == end else status
             must_restart = must_reset | stops.is_due(t)
-        elif not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0):
-            is_small = is_finite | (step.h == 0)
-            status = np.int8(Status.STEP_TOO_SMALL if is_small else Status.NOT_FINITE)
-        if status == RUNNING and not math.isfinite(t):
-            status = np.int8(Status.NOT_FINITE)
-        if status == RUNNING and attempts == max_steps:
-            status = np.int8(Status.MAX_STEPS)
+        is_last = not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0)
+        is_stuck, is_small = is_last & (not is_accepted), is_finite | (step.h == 0)
+        is_running = (status == RUNNING) & (not is_stuck) & (attempts != max_steps)
+        is_running &= stopped(math.isfinite(t) & (t != end))
+    if status == RUNNING:
+        status = _status_after(stopped(t), stopped(end), is_stuck, is_small)
     nfev, njev, nlu = stepper.counts(attempts)
     return Outcome(t, y, status, steps, Counts(evaluations + nfev, njev, nlu), events.crossings())
 
@@ -179,6 +180,15 @@ def _status_at(setup: Setup, start: Start) -> Any:
     is_finite = stopped(setup.holds(start.y) & np.all(np.isfinite(start.slope)))
     status = RUNNING if is_finite else Status.NOT_FINITE
     return np.int8(status if start.is_consistent else Status.INCONSISTENT)
+
+
+def _status_after(t: Any, end: Any, is_stuck: Any, is_small: Any) -> Any:
+    """Why the steps have ended. One that `is_stuck` could not shrink, and `is_small` if finite."""
+    if is_stuck:
+        return np.int8(Status.STEP_TOO_SMALL if is_small else Status.NOT_FINITE)
+    if t == end:
+        return np.int8(Status.FINISHED)
+    return np.int8(Status.MAX_STEPS if math.isfinite(t) else Status.NOT_FINITE)
 
 
 def _system(

@@ -13,12 +13,11 @@ _LEAST_FACTOR, _MOST_FACTOR = 0.2, 10.0
 
 def growth(squared_error: Any, error_order: Any) -> Any:
     """The factor on a step's size that would bring its error to the tolerance."""
-    return float(np.exp(_log_of_growth(squared_error, error_order)))
+    return float(np.exp(_log_of_growth(min(max(squared_error, 1e-30), 1e30), error_order)))
 
 
 def _log_of_growth(squared_error: Any, error_order: Any) -> Any:
-    bounded = min(max(np.float32(squared_error), 1e-30), 1e30)
-    return np.log(bounded) * np.float32(-0.5 / (error_order + 1))
+    return np.log(np.float32(squared_error)) * np.float32(-0.5 / (error_order + 1))
 
 
 class Control:
@@ -54,7 +53,7 @@ class ForeseeingControl(Control):
         self._last, self._since = np.float32(0), np.float32(math.inf)
 
     def _wanted(self, possible: Any, is_accepted: Any) -> Any:
-        wanted = possible
+        wanted = possible = min(possible, math.log(50))
         if is_accepted:
             damped, foreseen = (
                 0.85 * possible - 0.2 * self._last,

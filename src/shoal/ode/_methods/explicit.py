@@ -112,7 +112,10 @@ class _Stages(NamedTuple):
     def rise(self, weights: Weights) -> Any:
         """The step's length times a sum of slopes. If it is compensated, the weights add to 0."""
         if self.lost is None:
-            return self.step.h * combine(weights, self.kept)
+            # With the largest weight taken out, its term needs no multiplication.
+            at = max(tuple(range(len(weights))), key=lambda at: abs(weights[at]))
+            others = [(i != at) * weight / weights[at] for i, weight in enumerate(weights)]
+            return (self.step.h * weights[at]) * combine((1, *others), [self.kept[at], *self.kept])
         return combine(weights[1:], self.kept[1:])
 
     def shrunken_rises(self, rows: Sequence[Weights]) -> list[Any]:
