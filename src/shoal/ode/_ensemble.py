@@ -1,36 +1,27 @@
-"""What both solvers do on the host: bind the caller's arrays, make a kernel and run it."""
+"""Binds the caller's arrays to the samples of a solve, and chooses its precision."""
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentValueError, warn_of_accuracy
 from shoal._gradients import batches
-from shoal._gradients.namespaces import Namespace
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, DType, category
 from shoal._kernel.binding import batch
-from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.signature import Parameter
-from shoal._kernel.code import Specialization
-from shoal._kernel.definition import Definition
-from shoal._kernel.kernel import call, kernel
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.submission import submission_for
-from shoal._passes.failures import Report
 from shoal._runtime.allocation import uploaded
 from shoal._runtime.bridges import Given, given, is_transformed
-from shoal._runtime.streams import stream_for
-from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved, unrepeatable
+from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved
 from shoal._runtime.transcript import Origin
-from shoal._runtime.views import Shape, View
+from shoal._runtime.views import View
 from shoal.ode import _precision as precision
-from shoal.ode._dense import DenseOutput
 from shoal.ode._requests import (
     NUMBER,
     STATIC,
@@ -41,31 +32,18 @@ from shoal.ode._requests import (
     require_within,
 )
 from shoal.ode._setup import Setup
-from shoal.ode._solution import Results
-from shoal.ode._solver import Kept, Layout, results_of, solver
+from shoal.ode._solver import Kept, Layout
 
 ROW, TABLE = Annotation(Role.ROW), Annotation(Role.TABLE)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
-# Dense output first tries so many pieces for each sample, within so many numbers for all.
-_FIRST_PIECES, _FIRST_NUMBERS = 256, 2**20
-
-
-class Job(NamedTuple):
-    """A solver's own part of a solve.
-
-    It runs `integrate(problem, setup, t0, t1, y0, timetable, max_steps, *settings, *args)`, and
-    gives so many `counts`. `origins` are those of the ends and settings that it has not looked at.
-    """
-
-    integrate: Callable[..., Any]
-    problem: Any
-    settings: list[Input]
-    counts: int
-    origins: Mapping[str, Origin]
 
 
 class Ensemble:
-    """The samples of one solve. It computes in `real`, which may be wider than its results."""
+    """The samples of one solve. It computes in `real`, which may be wider than its `result`.
+
+    `count` is the number of times in `t_eval`, or None. `xp` is the namespace of a framework that
+    must see the solve, or else None, and then there is a `submission`.
+    """
 
     def __init__(
         self,
@@ -78,10 +56,10 @@ class Ensemble:
     ) -> None:
         """`is_noted` is as in `Dispatcher.run`, for values that start with `t_span` and `args`."""
         t_span, y0, args = request.t_span, request.y0, request.args
-        self._options, self._is_noted = Options().updated(options), is_noted
+        self.options, self._is_noted = Options().updated(options), is_noted
         self._has_own_ends, self._callbacks = type(t_span) in (tuple, list), callbacks_of(request)
         note_read_on_host(None if self._has_own_ends else t_span)
-        if self._options.over is not None:
+        if self.options.over is not None:
             raise ArgumentValueError("A solver makes new results, so it takes no over=.")
         try:
             t0, t1 = t_span
@@ -94,7 +72,7 @@ class Ensemble:
         values = [t0, t1, y0, request.t_eval, request.tstops, seed]
         values += args if isinstance(args, tuple | list) else ()
         # Where a framework must see the solve, its arrays may have no memory to look at.
-        self._xp = batches.namespace(values) if any(map(is_transformed, values)) else None
+        self.xp = batches.namespace(values) if any(map(is_transformed, values)) else None
         state = self._given(y0, "y0").view
         if not state.shape or not state.shape[-1]:
             raise ArgumentValueError(
@@ -116,41 +94,16 @@ class Ensemble:
         is_seen = self._t_eval[1] == TABLE and not is_transformed(request.t_eval)
         times = None if request.t_eval is None or not is_seen else _sorted_times(request.t_eval)
         forced = checked_dtype(request.dtype)
-        # Times that are equal in the type `_grain` are meant to be the same.
-        self.real = self._grain = self._result = self._result if forced is None else forced
+        # Times that are equal in the type `grain` are meant to be the same.
+        usual = FLOAT32 if 0 < max(self._widths.values(), default=0) <= 4 else FLOAT64
+        self.real = self.grain = self.result = usual if forced is None else forced
         self.length = 0.0  # of the longest span, if that is known and the results are float32
-        if self._result == FLOAT32:
+        if self.result == FLOAT32:
             self._choose_precision(accuracy, times, forced is not None)
         if times is not None:
-            require_within([t0, t1], times, self._grain)
+            require_within([t0, t1], times, self.grain)
         self._shared_times = None if times is None else times.astype(self.real)
-        self._setup = self._made_setup()
-
-    def solve(self, job: Job) -> Results:
-        if self._xp is not None:
-            return self._solve_transformed(self._xp, job)
-        return self._solve_plain(job)[0]
-
-    def solve_densely(self, job: Job, degree: int) -> tuple[Results, DenseOutput]:
-        """A solve whose steps turn out to need more room is repeated."""
-        if self._xp is not None or this_thread.recorder is not None:
-            raise ArgumentValueError(
-                "dense_output has no gradients, and cannot be recorded or traced. Give the times "
-                "that you need as t_eval, which may differ between samples."
-            )
-        unrepeatable()
-        if self._traced(job, Kept.END).written:
-            raise ArgumentValueError(
-                "dense_output may solve twice, so the functions must not write to their args."
-            )
-        numbers = math.prod(self._shape) * self.size * (degree + 1)
-        room = min(_FIRST_PIECES, _FIRST_NUMBERS // max(numbers, 1) + 2)
-        while True:
-            results, (ends, pieces) = self._solve_plain(job, (room, degree + 1))
-            if (needed := asarray(results.n_steps).numpy().max(initial=0) + 1) <= room:
-                types = self._grain.type, _in_width(self._result, self.is_complex).type
-                return results, DenseOutput(ends[..., :needed], pieces, degree, types)
-            room, self._submission = int(needed), self._new_submission()
+        self.setup, self.count = self._made_setup(), self._count(self._t_eval)
 
     def setting(self, name: str, value: Any) -> Input:
         """None, one number, or one for each component, which all samples share."""
@@ -167,123 +120,37 @@ class Ensemble:
             )
         return name, Annotation(Role.ARRAY, array.shape), self._constant(array)
 
-    def _solve_plain(self, job: Job, dense: tuple[int, int] | None = None) -> tuple[Results, Any]:
-        """With `dense`, which is the numbers of pieces and of nodes, it gives their arrays too."""
-        submission, shape, count = self._submission, self._shape, self._count(self._t_eval)
-        out = [submission.result(shape + own, dtype) for own, dtype in self._forms(job)]
-        size, is_complex = self.size, self.is_complex
-        if self._callbacks.observe is not None:
-            (size,), dtype = self._traced(job, Kept.FORM).contract.outputs[0]
-            is_complex = dtype.kind == "c"
-        columns = 1 if count is None else count
-        y = submission.result((*shape, size, columns), _in_width(self._result, is_complex))
-        rows = [self._blanked(y).reshaped((*shape, size * count)) if count else None, None, None]
-        if dense is not None:
-            (room, nodes), state = dense, _in_width(self.real, self.is_complex)
-            ends = self._blanked(submission.result((*shape, 1, 1, room), self.real))
-            pieces = submission.result((*shape, self.size, 1, room * nodes), state)
-            rows[1:] = (
-                ends.reshaped((*shape, room)),
-                pieces.reshaped((*shape, self.size * room * nodes)),
-            )
-        layout = self._layout(job, Kept.END if count is None else Kept.IN_ROW)
-        at_end = [y.reshaped((*shape, size))] if count is None else []
-        self._run(job, self._inputs(job, layout, rows), (*out, *at_end))
-        found = submission.results()
-        values, *others = found[len(out) :]
-        return results_of(layout, self._setup, self._t(), values, found[: len(out)]), others
-
-    def _forms(self, job: Job) -> list[tuple[Shape, DType]]:
-        """Of one sample's results, but for `y`."""
-        state, (events, most, *_) = _in_width(self._result, self.is_complex), self._callbacks
-        count: tuple[Shape, DType] = (), np.dtype(np.int64)
-        kept = () if most is None else (most,)
-        ending: list[tuple[Shape, DType]] = [((), np.dtype(np.int8)), ((), np.dtype(bool))]
-        crossings = [(kept, self._result), ((*kept, self.size), state), count] * len(events or ())
-        end = ((), self._result), ((self.size,), state)
-        return [*end, *ending, *[count] * (1 + job.counts), *crossings]
-
-    def _blanked(self, view: View) -> View:
-        submission = self._submission
-        stream = submission.channel if view.device is submission.device else None
-        _not_a_number.options(stream=stream)(out=view)
-        return view
-
-    def _run(self, job: Job, inputs: list[Input], out: tuple[View, ...]) -> None:
-        submission, options = self._submission, self._options
-        definition, values = self._kernel_for(job, inputs)
-        # A call that must wait does so on the stream that has the work.
-        is_waiting = submission.waits and not options.executor
-        stream = stream_for(submission.channel) if is_waiting else options.stream
-        device = options.target or submission.device
-        options = dataclasses.replace(options, device=device, stream=stream, max_steps=None, n=None)
-        known = self._origins(job.origins) if self._is_noted else {}
-        places = {at: known[name] for at, (name, _, _) in enumerate(inputs) if name in known}
-        call(
-            definition,
-            options,
-            definition.signature.parameters,
-            values,
-            out,
-            Report.NOTHING,
-            places,
-        )
-        if submission.waits:
-            submission.run()
-
-    def _solve_transformed(self, xp: Namespace, job: Job) -> Results:
-        unrepeatable()
-        layout = self._layout(job, Kept.AS_RESULT)
-        definition, values = self._kernel_for(job, self._inputs(job, layout))
-        options = dataclasses.replace(self._options, max_steps=None)
-        found = batches.transformed(
-            definition, options, definition.signature.parameters, values, None, Report.NOTHING
-        )
-        results = results_of(layout, self._setup, self._t(), found[-1], found[:-1])
-
-        def sloped(x: Any) -> Any:
-            """A sample that has failed adds nothing to a gradient."""
-            if x is None or isinstance(x, list):
-                return x and [*map(sloped, x)]
-            success = results.success
-            return xp.sloped_where(success[(..., *[None] * (x.ndim - success.ndim))], x)
-
-        names = "y", "t_final", "y_final", "t_events", "y_events"
-        return results._replace(**{name: sloped(getattr(results, name)) for name in names})
-
-    def _t(self) -> Any:
+    def t(self) -> Any:
         """The result's `t`. Times that only the kernel has seen are the caller's own array."""
         t = self._t_eval[2] if self._shared_times is None else self._shared_times
         if self._shared_times is not None or isinstance(t, list):
-            t = np.array(t, self._result)
+            t = np.array(t, self.result)
             if (transcript := this_thread.transcript) is not None:
                 transcript.constants.append(t)
         return t
 
-    def _kernel_for(self, job: Job, inputs: list[Input]) -> tuple[Definition, list[Any]]:
-        """The solver's definition, and its arguments."""
-        definition = solver(job.integrate, tuple((name, mark) for name, mark, _ in inputs))
-        return definition, [self._converted(x) if a.role in PER_SAMPLE else x for _, a, x in inputs]
+    def conversions(self) -> tuple[type | None, ...]:
+        return tuple(map(self._conversion, self._args))
 
-    def _traced(self, job: Job, kept: Kept) -> Specialization:
-        definition, values = self._kernel_for(job, self._inputs(job, self._layout(job, kept)))
-        values, _ = definition.signature.converted(values, {})
-        return definition.source.find(Arguments(definition.signature.parameters, values))
+    def begin_submission(self) -> None:
+        # The workers' device need not exist here.
+        device = self.options.target if self.options.executor is None else None
+        self.submission = submission_for(self._arrays, self._tables, device, self.options.stream)
 
-    def _layout(self, job: Job, kept: Kept) -> Layout:
-        return Layout(kept, job.counts, tuple(map(self._conversion, self._args)))
-
-    def _inputs(self, job: Job, layout: Layout, rows: Sequence[Any] = (None,) * 3) -> list[Input]:
+    def inputs(
+        self, problem: Any, settings: list[Input], layout: Layout, rows: Sequence[Any] = (None,) * 3
+    ) -> list[Input]:
+        """The arguments of a solver's kernel. `rows` are those of a `Timetable`."""
         is_wider = 0 < max(self._widths.values(), default=0) < self.real.itemsize
-        t_eval, max_steps = self._t_eval, self._options.max_steps
+        t_eval, max_steps = self._t_eval, self.options.max_steps
         if self._shared_times is not None:
             t_eval = "t_eval", TABLE, self._constant(self._shared_times)
         if rows[0] is None and layout.kept is not Kept.AS_RESULT:
             t_eval = "t_eval", TABLE, None
         name, annotation, stops = self._tstops
-        return [
-            ("problem", STATIC, job.problem),
-            ("setup", STATIC, self._setup),
+        inputs: list[Input] = [
+            ("problem", STATIC, problem),
+            ("setup", STATIC, self.setup),
             ("layout", STATIC, layout),
             # The widest array sets the type of a kernel's Python floats.
             ("width", NUMBER, self._constant(np.zeros((), self.real)) if is_wider else None),
@@ -293,13 +160,18 @@ class Ensemble:
             (name, annotation, self._converted(stops) if self._count(self._tstops) else None),
             *((name, ROW, row) for name, row in zip(("y", "ends", "pieces"), rows, strict=True)),
             ("max_steps", NUMBER, NO_STEP_LIMIT if max_steps is None else max_steps),
-            *job.settings,
+            *settings,
             *self._args,
         ]
+        return [
+            (name, a, self._converted(x) if a.role in PER_SAMPLE else x) for name, a, x in inputs
+        ]
 
-    def _origins(self, given: Mapping[str, Origin]) -> dict[str, Origin]:
+    def origins(self, given: Mapping[str, Origin]) -> dict[str, Origin]:
         """Of the numbers that may change with no change to the precision or to a check."""
-        is_single, origins = self._result == FLOAT32, dict(given)
+        if not self._is_noted:
+            return {}
+        is_single, origins = self.result == FLOAT32, dict(given)
         if is_single or self._shared_times is not None or not self._has_own_ends:
             origins = {name: each for name, each in given.items() if name not in ("t0", "t1")}
         for at, (name, _, value) in enumerate(self._args):
@@ -310,7 +182,7 @@ class Ensemble:
         return origins
 
     def _given(self, value: Any, name: str) -> Given:
-        return given(value if self._xp is None else self._xp.stand_in(value), name)
+        return given(value if self.xp is None else self.xp.stand_in(value), name)
 
     def _bind(self, inputs: Sequence[Input]) -> None:
         arrays, tables, layouts = [], [], []
@@ -331,13 +203,10 @@ class Ensemble:
                 value, list | tuple | float | complex | np.generic
             ):
                 self._widths[name] = view.dtype.itemsize // (1 + (view.dtype.kind == "c"))
-        self._result = FLOAT32 if 0 < max(self._widths.values(), default=0) <= 4 else FLOAT64
-        self._shape = batch.batch_shape(layouts, self._options.n)
-        # The workers' device need not exist here.
-        device = self._options.target if self._options.executor is None else None
-        self._new_submission = lambda: submission_for(arrays, tables, device, self._options.stream)
-        if self._xp is None:
-            self._submission = self._new_submission()
+        self.shape = batch.batch_shape(layouts, self.options.n)
+        self._arrays, self._tables = arrays, tables
+        if self.xp is None:
+            self.begin_submission()
 
     def _times(self, value: Any, name: str) -> Input:
         """Times that all samples share are a table, and each sample's own a row."""
@@ -361,10 +230,10 @@ class Ensemble:
 
     def _constant(self, array: np.ndarray[Any, Any]) -> Any:
         """An array of the solver's own. A graph or a warm call needs it on the device."""
-        if self._xp is not None:
+        if self.xp is not None:
             return array
-        submission, transcript = self._submission, this_thread.transcript
-        is_kept = transcript and submission.home is submission.device and not self._options.executor
+        submission, transcript = self.submission, this_thread.transcript
+        is_kept = transcript and submission.home is submission.device and not self.options.executor
         if not (is_kept or this_thread.recorder):
             return array
         view = unobserved(uploaded, array.copy(), submission.device)
@@ -378,7 +247,7 @@ class Ensemble:
             return value
         note_read_on_host(value)
         array = np.asarray(value)
-        types = {"f": self.real, "c": _in_width(self.real, is_complex=True)}
+        types = {"f": self.real, "c": in_width(self.real, is_complex=True)}
         return self._constant(array.astype(types.get(array.dtype.kind, array.dtype)))
 
     def _choose_precision(self, accuracy: precision.Accuracy, times: Any, is_forced: bool) -> None:
@@ -401,14 +270,14 @@ class Ensemble:
         inputs = (*self._ends, self._y0, *self._args)
         numbers = [value for _, a, value in inputs if a.role in PER_SAMPLE]
         if has_unseen_integers or not (
-            precision.float32_meets(accuracy, extent, self._options.math == "approximate")
+            precision.float32_meets(accuracy, extent, self.options.math == "approximate")
             and precision.float32_holds(numbers)
         ):
             self.real = FLOAT64
         if problem := precision.lost_span(*extent.narrowest):
             remedy = "Count time from a nearer origin, or pass y0 as float64."
             warn_of_accuracy(f"{problem} The states are right, but the times are rounded. {remedy}")
-            self.real = self._grain = FLOAT64
+            self.real = self.grain = FLOAT64
 
     def _made_setup(self) -> Setup:
         swept = (
@@ -416,8 +285,8 @@ class Ensemble:
             for at, (name, annotation, _) in enumerate(self._args)
             if annotation == NUMBER and name in self._views and self._views[name].size > 1
         )
-        state = _in_width(self.real, self.is_complex)
-        types = self.real.type, state.type, self._result.type, self._grain.type
+        state = in_width(self.real, self.is_complex)
+        types = self.real.type, state.type, self.result.type, self.grain.type
         return Setup(*types, tuple(swept), self._callbacks, self._shared_times is not None)
 
     def _conversion(self, argument: Input) -> type | None:
@@ -426,15 +295,13 @@ class Ensemble:
         if name not in self._views or annotation.role is Role.ROW or annotation.converts_to is int:
             return None
         dtype = self._views[name].dtype
-        own = _in_width(self.real, dtype.kind == "c")
-        is_narrower = category(dtype) in "fc" and dtype.itemsize < own.itemsize
-        is_wider = (
-            category(dtype) in "fc" and max(self._widths.values(), default=8) > self.real.itemsize
-        )
-        return own.type if is_narrower or is_wider else None
+        own = in_width(self.real, dtype.kind == "c")
+        is_narrowed = max(self._widths.values(), default=8) > self.real.itemsize  # by `dtype`
+        differs = dtype.itemsize < own.itemsize or is_narrowed
+        return own.type if category(dtype) in "fc" and differs else None
 
 
-def _in_width(real: DType, is_complex: bool) -> DType:
+def in_width(real: DType, is_complex: bool) -> DType:
     return np.result_type(real, np.complex64) if is_complex else real
 
 
@@ -445,17 +312,11 @@ def _is_listed(times: Any) -> bool:
 def _sorted_times(t_eval: Any) -> np.ndarray[Any, Any]:
     note_read_on_host(t_eval)
     view = given(t_eval, "t_eval").view
-    times = (view.as_numpy() if isinstance(t_eval, _PLAIN) else asarray(t_eval).numpy()).astype(
-        float
-    )
+    seen = view.as_numpy() if isinstance(t_eval, _PLAIN) else asarray(t_eval).numpy()
+    times = seen.astype(float)
     if not np.isfinite(times).all():
         raise ArgumentValueError("A t_eval that all samples share must have finite times.")
     gaps = np.diff(times)
     if not ((gaps >= 0).all() or (gaps <= 0).all()):
         raise ArgumentValueError("t_eval must be sorted. Pass np.sort(t_eval).")
     return times
-
-
-@kernel
-def _not_a_number() -> float:
-    return math.nan

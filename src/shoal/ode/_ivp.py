@@ -15,7 +15,8 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, unrepeatable
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble, Job
+from shoal.ode._ensemble import Ensemble
+from shoal.ode._job import Job
 from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
 from shoal.ode._mass import Masses, masses_of
 from shoal.ode._methods import METHODS
@@ -132,10 +133,10 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
         ensemble.setting("first_step", first_step),
         ensemble.setting("max_step", max_step),
     ]
-    job = Job(integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
+    job = Job(ensemble, integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
     if request.dense_output:
-        return ensemble.solve_densely(job, method.degree)
-    return ensemble.solve(job), None
+        return job.solve_densely(method.degree)
+    return job.solve(), None
 
 
 def method_of(request: Request) -> Any:

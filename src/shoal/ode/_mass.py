@@ -17,6 +17,17 @@ _MOST_ITERATIONS = 50
 _SETTLED = 1e-2  # the square of Newton's last change, in tolerances
 
 
+class Settled(NamedTuple):
+    """A state, with f and dy/dt there. `rate_of` turns a change in f into one in dy/dt."""
+
+    y: Any
+    slope: Any
+    rate: Any
+    rate_of: Callable[[Any], Any]
+    is_consistent: Any
+    evaluations: Any
+
+
 class Masses(NamedTuple):
     """A solve's mass matrix or None. If it is singular, `constraints` projects on the
     combinations of the equations that have no derivative."""
@@ -28,18 +39,15 @@ class Masses(NamedTuple):
         """The same equations with no mass, for an explicit method."""
         if self.matrix is None:
             return system
-        f, solve = system.f, _solver(_alone(system, len(y)), t, y, 0 * y, 1.0)[0]
+        f, solve = system.f, _inverse(system, t, y)
         return system._replace(f=lambda t, y: solve(f(t, y)), mass=None)
 
-    def settled(self, system: System, t: Any, limit: Any, y: Any) -> tuple[Any, ...]:
-        """The state, f and dy/dt; what makes a rate of a slope; whether the state is consistent;
-        and the number of evaluations."""
-        if system.mass is None or self.constraints is None:
-            slope = system.f(t, y)
-            rate_of = lambda slope: slope  # noqa: E731
-            if system.mass is not None:
-                rate_of = _solver(_alone(system, len(y)), t, y, slope, 1.0)[0]
-            return y, slope, rate_of(slope), rate_of, True, 1
+    def settled(self, system: System, t: Any, limit: Any, y: Any) -> Settled:
+        if system.mass is None:
+            return Settled(y, slope := system.f(t, y), slope, lambda slope: slope, True, 1)
+        if self.constraints is None:
+            slope, rate_of = system.f(t, y), _inverse(system, t, y)
+            return Settled(y, slope, rate_of(slope), rate_of, True, 1)
 
         def residual(slope: Any) -> Any:
             return times_mass(system._replace(mass=self.constraints), slope)
@@ -63,11 +71,12 @@ class Masses(NamedTuple):
         rate_of, differences = _solver(algebraic, t, y, residual(slope), 0.0)
         drift = residual(system.f(t + h, y) - slope) * (1 / h if h else 0.0)
         rate = rate_of(slope - residual(slope) + drift)
-        return y, slope, rate, rate_of, settled > 0, (tries + 1) * (differences + 1) + 1
+        return Settled(y, slope, rate, rate_of, settled > 0, (tries + 1) * (differences + 1) + 1)
 
 
-def _alone(system: System, size: int) -> System:
-    return system._replace(jacobian=ConstantMatrix(size, (), (), ()), sparsity=None)
+def _inverse(system: System, t: Any, y: Any) -> Callable[[Any], Any]:
+    alone = system._replace(jacobian=ConstantMatrix(len(y), (), (), ()), sparsity=None)
+    return _solver(alone, t, y, 0 * y, 1.0)[0]
 
 
 def _solver(system: System, t: Any, y: Any, slope: Any, h: Any) -> tuple[Callable[[Any], Any], int]:

@@ -94,12 +94,12 @@ def callbacks_of(
     events, most = request.events, request.max_events
     if events is not None:
         events = tuple(map(event_of, events if isinstance(events, list | tuple) else [events]))
-    if most is not None and not (isinstance(most, numbers.Integral) and most > 0):
+    if most is not None and not (isinstance(most, int | np.integer) and most > 0):
         raise ArgumentValueError(f"max_events must be one positive integer, not {most!r}.")
     if request.jump is not None and request.tstops is None:
         raise ArgumentValueError("A jump is applied at tstops. Give those too.")
     jump, observe = optional(request.jump, "jump", "i, t, y"), optional(request.observe, "observe")
-    return Callbacks(events, most and int(most), jump, observe)
+    return Callbacks(events, None if most is None else int(most), jump, observe)
 
 
 def arguments(functions: Sequence[Any], callbacks: Callbacks, args: Any) -> list[Input]:

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     integrate: Callable[..., Outcome]
     problem: Any
     setup: Setup
-    span: tuple[Any, Any]
+    span: Any
     y0: Any
     settings: Any
     args: Any

@@ -14,7 +14,8 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.bridges import is_transformed
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble, Job
+from shoal.ode._ensemble import Ensemble
+from shoal.ode._job import Job
 from shoal.ode._noisy import NoisyProblem, integrate_noisy
 from shoal.ode._precision import Accuracy
 from shoal.ode._requests import Input, checked_function, positive
@@ -102,7 +103,7 @@ def _planned(stream: Any, *values: Any) -> Results:
         raise ArgumentValueError(f"An SDE runs forwards for a finite time, not over {t_span}.")
     settings: list[Input] = [ensemble.setting("dt", dt), ("seed", Annotation(Role.RNG), seed)]
     problem = noisy_problem(functions, request.method, ensemble.real, ensemble.length / dt)
-    return ensemble.solve(Job(integrate_noisy, problem, settings, 1, {"seed": Origin((2,))}))
+    return Job(ensemble, integrate_noisy, problem, settings, 1, {"seed": Origin((2,))}).solve()
 
 
 def require_method(method: Any) -> None:

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 def results_of(layout: Layout, setup: Setup, t: Any, y: Any, found: Sequence[Any]) -> Results:
     """The kernel's results by their names. They do not include `y`."""
     t_final, y_final, status, success, steps, *rest = found
-    nfev, njev, nlu = *rest[: layout.counts], *[None] * (3 - layout.counts)
+    nfev, njev, nlu = [*rest[: layout.counts], None, None][:3]
     has_events = setup.callbacks.events is not None
     events = (rest[layout.counts + at :: 3] if has_events else None for at in range(3))
     return Results(t, y, t_final, y_final, status, success, steps, nfev, *events, njev, nlu)  # type: ignore[call-arg]

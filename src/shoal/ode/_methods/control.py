@@ -50,7 +50,8 @@ class ForeseeingControl(Control):
     def __init__(self, error_order: int) -> None:
         super().__init__(error_order)
         # Of the last accepted step: what was possible, and the logarithm of the factor since.
-        self._last, self._since = np.float32(0), np.float32(math.inf)
+        self._last: Any = np.float32(0)
+        self._since: Any = np.float32(math.inf)
 
     def _wanted(self, possible: Any, is_accepted: Any) -> Any:
         wanted = possible = min(possible, math.log(50))
