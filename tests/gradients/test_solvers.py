@@ -361,3 +361,11 @@ def test_an_sde_has_a_slope_by_an_end_that_is_saved():
         return solve_sde(decay, still, (0, end), [1.0], t_eval=[0, 1], dt=1e-3, seed=rng).y_final[0]
 
     assert shoal.grad(final)(1.0, 1) == pytest.approx(-1 / math.e, 1e-3)
+
+
+def test_an_end_has_a_slope_where_a_step_lands_on_it():
+    @shoal.kernel
+    def final(end):
+        return solve_ivp(lambda t, y: [3], (0, end), [0], first_step=0.5, max_step=0.5).y_final[0]
+
+    assert shoal.grad(final)(1.0) == pytest.approx(3)

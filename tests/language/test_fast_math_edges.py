@@ -105,3 +105,15 @@ def test_a_recurrence_is_still_fused():
         return x
 
     assert shoal.kernel(spring).source(A, B, A, B, 9).count("fma") == 3
+
+
+def test_what_one_variable_gains_the_other_loses(device):
+    @shoal.kernel(device=device)
+    def exchanged(a, b, passes):
+        gained = lost = 0.0
+        for _ in range(passes):
+            forth, back = 0.04 * a, 1.3 * b
+            gained, lost = gained + (forth - back), lost + (back - forth)
+        return gained + lost
+
+    assert not exchanged(*np.random.default_rng(0).random((2, 1000)), 3).any()

@@ -44,6 +44,13 @@ def test_it_is_the_interpolant_of_t_eval_across_jumps_and_up_to_an_event(device)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(sol)).sol(0.5), sol.sol(0.5))
 
 
+def test_a_last_step_of_almost_no_length_is_not_extrapolated():
+    sol = solve_ivp(decay, (0, 0.1 + 1e-13), [1], args=(1,), first_step=0.1, dense_output=True)
+    assert sol.n_steps == 2 and sol.sol(0.15, extrapolate=True) == pytest.approx(
+        np.exp(-0.15), 1e-4
+    )
+
+
 def test_it_is_refused_where_it_cannot_be_had():
     def counted(t, y, calls: shoal.Accumulator):
         calls[0] += 1

@@ -23,7 +23,7 @@ LEFT = {
     "test_integration": ("ACTUAL: .*1", "It wants no Jacobian from LSODA, which runs Radau."),
     "test_duplicate_timestamps": (
         "Not equal to tolerance",
-        "It extrapolates from a last step that an event has cut to almost nothing.",
+        "It extrapolates by 1,500 steps, and the roundings of the stored states then grow to 0.2%.",
     ),
     "test_empty": ("y0 needs a last axis", "A state must have a component."),
     "test_args_single_value": ("did not match", "The TypeError has other words than SciPy's."),

@@ -62,8 +62,7 @@ def reference(name):
 @pytest.mark.parametrize(("name", "method"), CASES)
 def test_a_classic_problem_meets_its_tolerance(device, name, method):
     slope, argument, start, times, floor = PROBLEMS[name]
-    # Fast math may fuse Robertson's a - b and b - a differently, and beyond 1e9 that shows at 1e-8.
-    for rtol in (1e-4, 1e-6) if name == "Robertson" else (1e-4, 1e-6, 1e-8):
+    for rtol in (1e-4, 1e-6, 1e-8):
         sol = solve_ivp(
             slope, (0, times[-1]), start, method, times, args=(argument,), rtol=rtol,
             atol=rtol * floor, max_steps=20_000, device=device,

@@ -28,15 +28,16 @@ def _choose(
         if node not in unfused
     ]
     in_sums = use_counts(list(sums))
-    local = set(block)
+    place = {node: at for at, node in enumerate(block)}
+    # Of shared products the earlier is taken, so that a - b and b - a stay each other's negatives.
     for node in sums:
         products = [
-            (uses[arg], side)
+            (uses[arg], place[arg] if uses[arg] > 1 else 0, side)
             for side, arg in enumerate(node.args)
-            if arg.op == "mul" and arg in local and in_sums[arg] == uses[arg]
+            if arg.op == "mul" and arg in place and in_sums[arg] == uses[arg]
         ]
         if products and node.args[0] is not node.args[1]:
-            chosen[node] = min(products, key=lambda product: (product[0], -product[1]))[1]
+            chosen[node] = min(products, key=lambda product: (*product[:2], -product[2]))[2]
     for loop in block:
         if isinstance(loop, Loop):
             _choose(loop.body, uses, unfused, chosen)

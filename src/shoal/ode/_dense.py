@@ -84,6 +84,9 @@ def _evaluated(
         return result(values[0] * math.nan)
     piece = _first(last, lambda at: direction * (ends[at] - t) >= 0)
     piece = min(1, last) if piece == 0 and t != start else piece
+    # A last step that was cut to almost nothing says little about what lies beyond it.
+    if piece > 1 and direction * (t - end) > 0:
+        piece -= 100 * abs(end - ends[piece - 1]) < abs(ends[piece - 1] - ends[piece - 2])
     length = ends[piece] - ends[max(piece - 1, 0)]
     x, nodes = 1 - (ends[piece] - t) / length if length else 1.0, _nodes(degree)
     first = piece * (degree + 1)
