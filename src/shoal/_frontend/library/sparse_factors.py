@@ -1,31 +1,43 @@
 """Factorisation of `shift * mass - jacobian` in a fixed order, as loops over tables of indices."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import blank, stopped
+from shoal._frontend.library.support import blank, item, repeat, stopped
 
 
-class Elimination(NamedTuple):
-    """The tables that say how a sparse matrix becomes L and U, of which U has a unit diagonal.
+class Sums(NamedTuple):
+    """Sums of products, each of one of the `lefts` of an array and one of the `rights` of another.
 
-    Both lie in one array, row after row in the order of the pivots. Row `i` begins at `starts[i]`,
-    and keeps its pivot's reciprocal at `diagonals[i]`. Each entry has one of the `columns`, and
-    starts from one of the `masses` and from the Jacobian's entry at one of the `sources`, or at -1
-    from none. It then loses the products of the entries `lefts[p]` and `rights[p]`, for `p` from
-    its place in `pairs` to the next. `mass_pivots` are the sizes of the mass matrix's own pivots.
+    They come in chunks of one `width`, which are written out. A sum's chunks begin at one of the
+    `starts`, or that is None and each has one.
+    """
+
+    width: int
+    starts: Any
+    lefts: Any
+    rights: Any
+
+
+class Tables(NamedTuple):
+    """An `Elimination` for loops. Its factors end with a zero, with which chunks are padded.
+
+    `products` are what each entry loses. `forward` and `backward` are what the two substitutions
+    take from the component that is each row's, which `owners` has.
     """
 
     starts: Any
     diagonals: Any
-    columns: Any
+    owners: Any
     sources: Any
     masses: Any
-    pairs: Any
-    lefts: Any
-    rights: Any
     mass_pivots: Any
+    has_full_mass: bool
+    products: Sums
+    forward: Sums
+    backward: Sums
 
 
 def is_sound(pivot: Any, entry: Any, lost: Any, expected: Any, limit: Any) -> Any:
@@ -42,55 +54,75 @@ def magnitude(x: Any) -> Any:
     return abs(x.real) + abs(x.imag) if np.iscomplexobj(x) else abs(x)
 
 
-def factored(
-    plan: Elimination, has_full_mass: bool, jacobian: Any, shift: Any, limit: Any
-) -> tuple[Any, Any]:
-    """The factors, and whether all pivots are sound. Each entry is a sum in a register."""
-    lu, are_sound = blank(len(plan.columns), (shift * jacobian[0]).dtype), True
+def factored(plan: Tables, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, Any]:
+    """The factors, and whether all pivots are sound."""
+    lu, are_sound = blank(len(plan.sources) + 1, (shift * jacobian[0]).dtype), True
+    lu[len(plan.sources)] = 0
 
     def entry(at: Any, has_mass: bool) -> Any:
-        found = -jacobian[plan.sources[at]] if plan.sources[at] >= 0 else lu.dtype.type(0)
-        return found + shift * plan.masses[at] if has_mass else found
+        source = item(plan.sources, at)
+        found = np.where(source >= 0, -item(jacobian, max(source, 0)), 0)
+        return found + shift * item(plan.masses, at) if has_mass else found
 
-    def reduced(at: Any) -> Any:
-        total = entry(at, has_full_mass)
-        for pair in range(plan.pairs[at], plan.pairs[at + 1]):
-            total -= lu[plan.lefts[pair]] * lu[plan.rights[pair]]
-        return total
+    def reduce(first: Any, last: Any, scale: Any) -> None:
+        def one(at: Any) -> None:
+            total = _less(entry(first + at, plan.has_full_mass), plan.products, first + at, lu, lu)
+            lu[first + at] = total if scale is None else total * scale
 
-    for row in range(len(plan.diagonals)):
-        diagonal = plan.diagonals[row]
-        for at in range(plan.starts[row], diagonal):
-            lu[at] = reduced(at)
-        pivot = first = entry(diagonal, True)
-        lost = 0 * limit
-        for pair in range(plan.pairs[diagonal], plan.pairs[diagonal + 1]):
-            product = lu[plan.lefts[pair]] * lu[plan.rights[pair]]
-            pivot, lost = pivot - product, lost + magnitude(product)
-        weight = plan.mass_pivots[row]
+        repeat(last - first, one)
+
+    def eliminate(row: Any) -> None:
+        nonlocal are_sound
+        diagonal, weight = item(plan.diagonals, row), item(plan.mass_pivots, row)
+        reduce(item(plan.starts, row), diagonal, None)
+        pivot = _less(first := entry(diagonal, True), plan.products, diagonal, lu, lu)
+        lost = -_less(0 * limit, plan.products, diagonal, lu, lu, magnitude)
         expected = magnitude(shift) * weight if weight else magnitude(first)
         are_sound &= is_sound(pivot, first, lost, expected, limit)
         lu[diagonal] = inverse = 1 / pivot
-        for at in range(diagonal + 1, plan.starts[row + 1]):
-            lu[at] = reduced(at) * inverse
+        reduce(diagonal + 1, item(plan.starts, row + 1), inverse)
+
+    repeat(len(plan.owners), eliminate)
     return lu, are_sound
 
 
-def substituted(plan: Elimination, lu: Any, side: Any) -> Any:
-    size = len(plan.diagonals)
+def substituted(plan: Tables, lu: Any, side: Any) -> Any:
+    size = len(plan.owners)
     x = blank(size, np.result_type(lu, side))
     x[:] = side
 
-    def reduced(own: Any, first: Any, last: Any) -> Any:
-        total = x[own]
-        for at in range(first, last):
-            total -= lu[at] * x[plan.columns[at]]
-        return total
+    def forwards(row: Any) -> None:
+        own, inverse = item(plan.owners, row), item(lu, item(plan.diagonals, row))
+        x[own] = _less(item(x, own), plan.forward, row, lu, x) * inverse
 
-    for row in range(size):
-        own = plan.columns[diagonal := plan.diagonals[row]]
-        x[own] = reduced(own, plan.starts[row], diagonal) * lu[diagonal]
-    for row in range(size - 2, -1, -1):
-        own = plan.columns[diagonal := plan.diagonals[row]]
-        x[own] = reduced(own, diagonal + 1, plan.starts[row + 1])
+    def backwards(row: Any) -> None:
+        own = item(plan.owners, row)
+        x[own] = _less(item(x, own), plan.backward, row, lu, x)
+
+    repeat(size, forwards)
+    repeat(size, lambda count: backwards(size - 1 - count))
     return x
+
+
+def _less(
+    total: Any, sums: Sums, at: Any, a: Any, b: Any, measure: Callable[[Any], Any] = lambda x: x
+) -> Any:
+    """A total less one of the sums, which stays in a register."""
+
+    def terms(chunk: Any) -> list[Any]:
+        places = [chunk * sums.width + k for k in tuple(range(sums.width))]
+        pairs = [(item(sums.lefts, place), item(sums.rights, place)) for place in places]
+        return [measure(item(a, left) * item(b, right)) for left, right in pairs]
+
+    def subtract(count: Any) -> None:
+        nonlocal total
+        head, *others = terms(first + count)
+        total -= sum(others, head)
+
+    if sums.starts is None:
+        for term in terms(at):
+            total -= term
+    else:
+        first = item(sums.starts, at)
+        repeat(item(sums.starts, at + 1) - first, subtract)
+    return total

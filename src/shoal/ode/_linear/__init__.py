@@ -50,10 +50,11 @@ class Linearisation:
         self._is_split = system.jacobian is None and np.iscomplexobj(y)
         self._plan = planned(system, _in_parts(system, y), t, _real_parts(y), y, is_exact)
         self.evaluations, self.reads_time = self._plan.evaluations, self._plan.reads_time
-        self.solve_size = self._plan.solver.size
+        solver = self._plan.solver
+        self.solve_size = solver.entries if solver.is_written_out else None
 
     def jacobian(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:
-        """Its entries, as an array that a loop can carry. `slope` is f at (t, y)."""
+        """Its entries, in a form that a loop can carry. `slope` is f at (t, y)."""
 
         def f(x: Any) -> Any:
             return _in_parts(system, y)(t, x)
@@ -66,7 +67,7 @@ class Linearisation:
 
         plan = self._plan
         if self.is_constant:
-            return plan.entries
+            return plan.solver.kept(plan.entries)
         if system.jacobian is None:
             entries = plan.entries(f, _real_parts(y), _real_parts(slope), shifts)
         else:
@@ -75,7 +76,7 @@ class Linearisation:
             probe = shifts() * doubled(1 + np.arange(len(y)) * _GOLDEN % 1)
             exact = tangent(f, _real_parts(y), probe) if system.jacobian is None else matrix @ probe
             _require_product(*stopped((entries, probe, exact, h)), *plan.places)
-        return entries
+        return plan.solver.kept(entries)
 
     def factored(self, system: System, jacobian: Any, shift: Any, y: Any) -> Factors:
         """The factors of `shift * mass - jacobian`. For a real state, `shift` may be complex."""

@@ -21,12 +21,14 @@ from shoal.ode._linear import differences
 from shoal.ode._linear.differences import Groups
 from shoal.ode._linear.matrices import ConstantMatrix, entries_of, table
 from shoal.ode._linear.patterns import Colouring
+from shoal.ode._linear.solvers import Solver
 
 # A function with loops is differentiated for up to so many colours at once.
 _MOST_AT_ONCE = 8
 # Up to so many colours, a loop over them is quick, and differences can be written out.
 _FEW_COLOURS = 24
 _MOST_WRITTEN_OUT = 20_000  # operations of a function that would otherwise have loops
+_SOLVES = 6  # for each Jacobian, roughly
 
 tangent: Any = Builtin(along)
 
@@ -50,14 +52,14 @@ def picker(t: Tracer, colouring: Colouring) -> Builtin:
     return Builtin(picked)
 
 
-def finder(t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any) -> Builtin:
+def finder(t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any, solver: Solver) -> Builtin:
     """A function of `(f, x, value, shifts)`, where `shifts()` gives those for differences."""
     groups, colours = _groups(t, colouring), table(t, colouring.colours)
     size, count = len(colouring.colours), groups.colours
     in_registers = lengths.fits_registers(t, (size,))
     pairs = list(zip(colouring.rows, colouring.colours[colouring.columns].tolist(), strict=True))
     is_whole = in_registers and (kind.is_written_out or count <= _MOST_AT_ONCE)
-    is_unrolled = kind.is_smooth and not is_whole and _pays_to_unroll(t, colouring, f, x)
+    is_unrolled = kind.is_smooth and not is_whole and _pays_to_unroll(t, colouring, f, x, solver)
 
     def find(t: Tracer, f: Any, x: Any, value: Any, shifts: Any) -> Any:
         if not kind.is_smooth:
@@ -75,11 +77,12 @@ def finder(t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any) -> Bui
     return Builtin(find)
 
 
-def _pays_to_unroll(t: Tracer, colouring: Colouring, f: Any, x: Any) -> bool:
+def _pays_to_unroll(t: Tracer, colouring: Colouring, f: Any, x: Any, solver: Solver) -> bool:
     """So it does for a network with a hub, whose row takes a colour for each of its entries."""
     size, count = len(colouring.colours), len(colouring.starts) - 1
     entries = len(colouring.rows)
-    if count <= _FEW_COLOURS or size > MAX_UNROLLED or entries > min(size * count / 4, 10_000):
+    is_minor = count * entries < 2 * (solver.products + _SOLVES * solver.entries)
+    if count <= _FEW_COLOURS or is_minor or size > MAX_UNROLLED or entries > _MOST_WRITTEN_OUT:
         return False
     mark = t.placing.mark()
     try:

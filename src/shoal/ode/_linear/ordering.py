@@ -7,9 +7,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._frontend.library.sparse_factors import Elimination
 from shoal.ode._linear.matrices import ConstantMatrix, entries_of
 from shoal.ode._linear.patterns import Pattern, coloured, members, pattern_of, transposed
+
+
+class Elimination(NamedTuple):
+    """The tables that say how a sparse matrix becomes L and U, of which U has a unit diagonal.
+
+    Both lie in one array, row after row in the order of the pivots. Row `i` begins at `starts[i]`,
+    and keeps its pivot's reciprocal at `diagonals[i]`. Each entry has one of the `columns`, and
+    starts from one of the `masses` and from the Jacobian's entry at one of the `sources`, or at -1
+    from none. It then loses the products of the entries `lefts[p]` and `rights[p]`, for `p` from
+    its place in `pairs` to the next. `mass_pivots` are the sizes of the mass matrix's own pivots.
+    """
+
+    starts: Any
+    diagonals: Any
+    columns: Any
+    sources: Any
+    masses: Any
+    pairs: Any
+    lefts: Any
+    rights: Any
+    mass_pivots: Any
 
 
 class _Pivot(NamedTuple):
@@ -70,15 +90,19 @@ def elimination(pattern: Pattern, mass: ConstantMatrix, most_products: int) -> E
 
 
 def _markowitz(pattern: Pattern, most_products: int) -> list[_Pivot] | None:
-    """Always take the diagonal entry whose elimination changes the fewest others."""
+    """Always take the diagonal entry whose elimination changes the fewest others.
+
+    Of equal ones it is the one that has waited longest, so that neighbours in the order seldom
+    depend on each other. A band is thus eliminated from both ends.
+    """
     rows, columns, pivots = list(pattern), list(transposed(pattern)), []
 
     def cost(at: int) -> int:
         return (rows[at].bit_count() - 1) * (columns[at].bit_count() - 1)
 
-    queue = sorted((cost(at), at) for at in range(len(rows)))
+    queue = sorted((cost(at), 0, at) for at in range(len(rows)))
     while queue:
-        products, at = heapq.heappop(queue)
+        products, _, at = heapq.heappop(queue)
         if not rows[at] or products != cost(at):
             continue
         if (most_products := most_products - products) < 0:
@@ -92,7 +116,7 @@ def _markowitz(pattern: Pattern, most_products: int) -> list[_Pivot] | None:
             columns[column] = (columns[column] | columns[at]) ^ own
         rows[at] = 0
         for changed in {*below, *beside}:
-            heapq.heappush(queue, (cost(changed), changed))
+            heapq.heappush(queue, (cost(changed), len(pivots), changed))
     return pivots
 
 

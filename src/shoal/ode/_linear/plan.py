@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from shoal._frontend.derivatives.smoothness import Survey, survey
 from shoal._frontend.derivatives.sparsity import dependence_of
+from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin
@@ -41,6 +42,8 @@ def planned(system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 def _planned(
     t: Tracer, system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 ) -> Plan:
+    if t.call(len, x) > USUAL.whole and t.placing.limits == USUAL:
+        t.placing.limits = CROWDED  # or its slices would be written out, only to be traced again
     reads, size, jac = dependence_of(t, f, (time, x)), t.call(len, like), system.jacobian
     at_time = Builtin(lambda t, x: t.call(f, time, x))
     pattern, mass = tuple(bits >> 1 for bits in reads), system.mass or identity(size)
@@ -62,17 +65,17 @@ def _planned(
         both = tuple(a & b for a, b in zip(pattern, given, strict=True))
         if entry_count(pattern) > _MOST_TIMES * entry_count(both) + _MOST_MORE * len(both):
             pattern, is_in_doubt = both, is_exact
-    colouring = coloured(pattern)
+    colouring, solver = coloured(pattern), solver_for(t, pattern, mass, dtype)
     if isinstance(jac, ConstantMatrix):
         entries = jacobians.constant(t, colouring, jac, dtype)
     elif jac is not None:
         entries = jacobians.picker(t, colouring)
     else:
-        entries = jacobians.finder(t, colouring, kind, at_time, x)
+        entries = jacobians.finder(t, colouring, kind, at_time, x, solver)
     return Plan(
         entries,
         len(colouring.starts) - 1 if jac is None and not kind.is_smooth else 0,
-        solver_for(t, pattern, mass, dtype),
+        solver,
         any(bits & 1 for bits in reads),
         (table(t, colouring.rows), table(t, colouring.columns)) if is_in_doubt else None,
     )

@@ -7,14 +7,14 @@ import numpy as np
 from shoal._frontend import lengths
 from shoal._frontend.large import making
 from shoal._frontend.library import factors, sparse_factors
-from shoal._frontend.library.sparse_factors import Elimination
 from shoal._frontend.library.support import blank, item, put, repeat
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 from shoal.ode._linear.matrices import ConstantMatrix, entries_of, table
-from shoal.ode._linear.ordering import elimination, solves_for_itself
+from shoal.ode._linear.ordering import Elimination, elimination, solves_for_itself
 from shoal.ode._linear.patterns import Pattern, coloured
+from shoal.ode._linear.tables import tables_of
 from shoal.ode._linear.written_out import WrittenOut
 
 # Of entries and products together. Beyond this, compiling takes long and registers gain little.
@@ -23,35 +23,38 @@ _MOST_WRITTEN_OUT = 2500
 _FEW_PRODUCTS = 2500
 # By how much a mass matrix's pivot may be smaller than the terms that it is made of.
 _MOST_CANCELLING = 1e6
+_IN_MEMORY = Builtin(making.in_memory)
 
 
 class Solver(NamedTuple):
     """One way to solve a system's linear equations.
 
-    `factored(jacobian, shift, limit)` gives factors, and whether their pivots are sound.
-    `substituted(factors, side)` solves with them, in about `size` operations. That is None if it
-    has loops.
+    `kept(entries)` gives a Jacobian its form. `factored(jacobian, shift, limit)` gives factors, and
+    whether their pivots are sound. That takes so many `products`. `substituted(factors, side)`
+    solves with them, which takes one for each of their `entries`.
     """
 
+    kept: Any
     factored: Any
     substituted: Any
-    size: int | None
+    products: int
+    entries: int
+    is_written_out: bool = False
 
 
 def solver_for(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> Solver:
     """A fixed order if that is safe, and unless a large matrix fills up."""
     most_products = min(max(_FEW_PRODUCTS, mass.size**3 // 6), MAX_ARRAY_SIZE)
     plan = elimination(pattern, mass, most_products) if solves_for_itself(pattern, mass) else None
-    has_full_mass = mass.rows != mass.columns
-    if plan is not None and has_full_mass:
+    if plan is not None and mass.rows != mass.columns:
         plan = _with_mass_pivots(t, plan, mass)
     if plan is None:
         return _pivoted(t, pattern, mass, like)
-    size = len(plan.columns) + len(plan.lefts)
-    if size > _MOST_WRITTEN_OUT or not lengths.fits_registers(t, (mass.size,)):
-        return _in_loops(Elimination(*(table(t, each, like) for each in plan)), has_full_mass)
+    work = len(plan.lefts), len(plan.columns)
+    if sum(work) > _MOST_WRITTEN_OUT or not lengths.fits_registers(t, (mass.size,)):
+        return Solver(_IN_MEMORY, *_in_loops(tables_of(t, plan, like)), *work)
     written = WrittenOut(plan)
-    return Solver(Builtin(written.factored), Builtin(written.substituted), len(plan.columns))
+    return Solver(*map(Builtin, (written.kept, written.factored, written.substituted)), *work, True)
 
 
 def _with_mass_pivots(t: Tracer, plan: Elimination, mass: ConstantMatrix) -> Elimination | None:
@@ -68,15 +71,14 @@ def _with_mass_pivots(t: Tracer, plan: Elimination, mass: ConstantMatrix) -> Eli
     return plan._replace(mass_pivots=np.where(is_algebraic, 0, sizes))
 
 
-def _in_loops(plan: Elimination, has_full_mass: bool) -> Solver:
+def _in_loops(plan: sparse_factors.Tables) -> tuple[Builtin, Builtin]:
     def factored(t: Tracer, jacobian: Any, shift: Any, limit: Any) -> Any:
-        jacobian = making.in_memory(t, jacobian)
-        return t.call(sparse_factors.factored, plan, has_full_mass, jacobian, shift, limit)
+        return t.call(sparse_factors.factored, plan, making.in_memory(t, jacobian), shift, limit)
 
     def substituted(t: Tracer, lu: Any, side: Any) -> Any:
         return t.call(sparse_factors.substituted, plan, making.in_memory(t, lu), side)
 
-    return Solver(Builtin(factored), Builtin(substituted), None)
+    return Builtin(factored), Builtin(substituted)
 
 
 def _pivoted(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> Solver:
@@ -91,7 +93,7 @@ def _pivoted(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> So
     def substituted(t: Tracer, parts: Any, side: Any) -> Any:
         return t.call(factors.substituted, *(making.in_memory(t, x) for x in parts), side)
 
-    return Solver(Builtin(factored), Builtin(substituted), None)
+    return Solver(_IN_MEMORY, Builtin(factored), Builtin(substituted), n**3 // 3, n**2)
 
 
 def _assembled(

@@ -9,22 +9,26 @@ from collections.abc import Iterator
 from typing import Any
 
 from shoal._frontend import arrays, scalars
-from shoal._frontend.library.sparse_factors import Elimination, is_sound, magnitude
+from shoal._frontend.library.sparse_factors import is_sound, magnitude
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.views import boxed
+from shoal.ode._linear.ordering import Elimination
 
 
 class WrittenOut:
-    """The counterpart of `sparse_factors`, whose factors are a tuple of numbers."""
+    """The counterpart of `sparse_factors`, whose Jacobian and factors are tuples of numbers."""
 
     def __init__(self, plan: Elimination) -> None:
         self._plan = Elimination(*(each.tolist() for each in plan))
 
+    def kept(self, t: Tracer, entries: Any) -> tuple[Any, ...]:
+        return tuple(arrays.elements_of(t, entries)[0])
+
     def factored(self, t: Tracer, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, Any]:
         plan, apply = self._plan, functools.partial(scalars.binary, t)
-        given, lu = list(arrays.elements_of(t, jacobian)[0]), []
+        lu = []
         for source, mass in zip(plan.sources, plan.masses, strict=True):
-            term = None if source < 0 else given[source]
+            term = None if source < 0 else jacobian[source]
             lu.append(_difference(t, apply(operator.mul, mass, shift) if mass else None, term))
         are_sound, scale = True, t.call(magnitude, shift)
         pivots = list(self.eliminate(t, lu))
