@@ -3,7 +3,7 @@
 import contextlib
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def finder(t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any, solver
                 return t.call(differences.completed, f, x, value, t.call(shifts), groups, unknown)
             found = t.call(differences.written_out, f, x, value, t.call(shifts), groups, colours)
         elif is_whole or is_unrolled:
-            with t.placing.unrolling() if is_unrolled else contextlib.nullcontext():
+            with _unrolling(t) if is_unrolled else contextlib.nullcontext():
                 found = _vector(by_colours(t, f, x, colouring.colours.tolist(), pairs))
         else:
             found = t.call(_in_a_loop, f, x, groups, colours)
@@ -86,13 +86,24 @@ def _pays_to_unroll(t: Tracer, colouring: Colouring, f: Any, x: Any, solver: Sol
         return False
     mark = t.placing.mark()
     try:
-        with t.placing.unrolling():
+        with _unrolling(t):
             kind = survey(t, f, arrays.in_registers(t, x))
     except CompileError:
         return False
     finally:
         t.placing.rewind(mark)
     return kind.is_smooth and kind.is_written_out and kind.size <= _MOST_WRITTEN_OUT
+
+
+@contextlib.contextmanager
+def _unrolling(t: Tracer) -> Iterator[None]:
+    """All stays in registers, in a crowded kernel too. Only the count of operations limits it."""
+    outer, t.unrolling = (t.unrolling, t.placing.may_crowd), 0
+    try:
+        with t.placing.unrolling():
+            yield
+    finally:
+        t.unrolling, t.placing.may_crowd = outer
 
 
 def _places(colouring: Colouring, size: int) -> Any:

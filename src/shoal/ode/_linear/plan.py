@@ -44,7 +44,9 @@ def _planned(
 ) -> Plan:
     if t.call(len, x) > USUAL.whole and t.placing.limits == USUAL:
         t.placing.limits = CROWDED  # or its slices would be written out, only to be traced again
-    reads, size, jac = dependence_of(t, f, (time, x)), t.call(len, like), system.jacobian
+    size, jac = t.call(len, like), system.jacobian
+    is_known = isinstance(jac, ConstantMatrix) and not is_exact
+    reads = [1] * size if is_known else dependence_of(t, f, (time, x))
     at_time = Builtin(lambda t, x: t.call(f, time, x))
     pattern, mass = tuple(bits >> 1 for bits in reads), system.mass or identity(size)
     for name, matrix in (("mass", mass), ("jac", jac)):

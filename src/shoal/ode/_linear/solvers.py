@@ -18,7 +18,7 @@ from shoal.ode._linear.tables import tables_of
 from shoal.ode._linear.written_out import WrittenOut
 
 # Of entries and products together. Beyond this, compiling takes long and registers gain little.
-_MOST_WRITTEN_OUT = 2500
+_MOST_WRITTEN_OUT = 4000
 # With more products, and half as many as a dense matrix takes, tables would gain nothing.
 _FEW_PRODUCTS = 2500
 # By how much a mass matrix's pivot may be smaller than the terms that it is made of.
