@@ -4,7 +4,7 @@ Code over vectors does one operation on all elements before the next, which can 
 alive than there are registers. Compilers do not undo that, or take long to.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,6 +16,8 @@ _LONG_RUN = 2000
 _REGISTERS = 32
 # The written order has more independent work side by side, so it takes a clear gain to leave it.
 _WORTH_REORDERING = 0.7
+# With so many values alive even a GPU spills, and a smaller gain is worth having.
+_SPILLING, _WORTH_RELEASING = 128, 0.95
 
 
 def depth_first(block: Block, uses: Counter[Value] | None = None) -> Block:
@@ -32,6 +34,10 @@ def depth_first(block: Block, uses: Counter[Value] | None = None) -> Block:
 def _ordered(run: list[Value], uses: Counter[Value]) -> list[Value]:
     wanted = set(escaping(run, uses))
     other = list(_on_demand(run, wanted))
+    if (after := _most_live(other, wanted)) > _SPILLING:
+        eager = list(_releasing(other, wanted))
+        if _most_live(eager, wanted) < _WORTH_RELEASING * after:
+            other = eager
     if len(run) >= _LONG_RUN:
         return other
     before, after = (_most_live(order, wanted) for order in (run, other))
@@ -59,3 +65,28 @@ def _on_demand(run: list[Value], wanted: set[Value]) -> Iterator[Value]:
             else:
                 waiting.remove(value)
                 yield value
+
+
+def _releasing(run: list[Value], wanted: set[Value]) -> Iterator[Value]:
+    """The same order, but arithmetic that is the last use of a value comes as soon as it can."""
+    own, waiting, users = set(run), set(run), defaultdict[Value, dict[Value, None]](dict)
+    for value in run:
+        for arg in value.args:
+            users[arg][value] = None
+
+    def releases(value: Value) -> bool:
+        if value.op in MEMORY_OPS or OPS[value.op].ordered or not waiting.isdisjoint(value.args):
+            return False
+        return any(arg in own and arg not in wanted and len(users[arg]) == 1 for arg in value.args)
+
+    for first in run:
+        pending = [first]
+        while pending:
+            value = pending.pop()
+            if value in waiting and (value is first or releases(value)):
+                waiting.remove(value)
+                yield value
+                pending += reversed(users[value])
+                for arg in dict.fromkeys(value.args):
+                    del users[arg][value]
+                    pending += users[arg] if len(users[arg]) == 1 else ()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import blank, item, repeat, stopped
+from shoal._frontend.library.support import blank, item, repeat, rough_quotient, stopped
 
 
 class Sums(NamedTuple):
@@ -40,14 +40,21 @@ class Tables(NamedTuple):
     backward: Sums
 
 
-def is_sound(pivot: Any, entry: Any, lost: Any, expected: Any, limit: Any) -> Any:
-    """Whether a pivot magnifies roundings by no more than a limit, however the state is scaled.
+def is_spoiled(pivot: Any, inverse: Any, entry: Any, lost: Any, expected: Any, limit: Any) -> Any:
+    """Whether a pivot magnifies roundings beyond a limit, however the state is scaled.
 
     It is a diagonal `entry` less some products, whose sizes add up to `lost`. It must be neither
     far below the size that is `expected`, nor what is left of products that have cancelled.
     """
-    size = magnitude(pivot)
-    return stopped((expected <= limit * size) & (lost <= limit * (size + magnitude(entry))))
+    is_small = magnitude(inverse) * expected > limit
+    if lost is None:
+        return stopped(is_small)
+    return stopped(is_small | (lost > limit * (magnitude(pivot) + magnitude(entry))))
+
+
+def reciprocal(pivot: Any) -> Any:
+    """It has no branch. At the ends of the floats' range it may be NaN, which fails a step."""
+    return 1 / pivot if np.iscomplexobj(pivot) else rough_quotient(1.0, pivot)
 
 
 def magnitude(x: Any) -> Any:
@@ -55,8 +62,8 @@ def magnitude(x: Any) -> Any:
 
 
 def factored(plan: Tables, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, Any]:
-    """The factors, and whether all pivots are sound."""
-    lu, are_sound = blank(len(plan.sources) + 1, (shift * jacobian[0]).dtype), True
+    """The factors, and whether a pivot has spoiled them."""
+    lu, is_bad = blank(len(plan.sources) + 1, (shift * jacobian[0]).dtype), False
     lu[len(plan.sources)] = 0
 
     def entry(at: Any, has_mass: bool) -> Any:
@@ -72,18 +79,18 @@ def factored(plan: Tables, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, 
         repeat(last - first, one)
 
     def eliminate(row: Any) -> None:
-        nonlocal are_sound
+        nonlocal is_bad
         diagonal, weight = item(plan.diagonals, row), item(plan.mass_pivots, row)
         reduce(item(plan.starts, row), diagonal, None)
         pivot = _less(first := entry(diagonal, True), plan.products, diagonal, lu, lu)
         lost = -_less(0 * limit, plan.products, diagonal, lu, lu, magnitude)
         expected = magnitude(shift) * weight if weight else magnitude(first)
-        are_sound &= is_sound(pivot, first, lost, expected, limit)
-        lu[diagonal] = inverse = 1 / pivot
+        lu[diagonal] = inverse = reciprocal(pivot)
+        is_bad |= is_spoiled(pivot, inverse, first, lost, expected, limit)
         reduce(diagonal + 1, item(plan.starts, row + 1), inverse)
 
     repeat(len(plan.owners), eliminate)
-    return lu, are_sound
+    return lu, is_bad
 
 
 def substituted(plan: Tables, lu: Any, side: Any) -> Any:

@@ -81,8 +81,8 @@ class Linearisation:
     def factored(self, system: System, jacobian: Any, shift: Any, y: Any) -> Factors:
         """The factors of `shift * mass - jacobian`. For a real state, `shift` may be complex."""
         limit = np.min(system.rtol) * (_PIVOTS_SHARE / system.epsilon)
-        parts, are_sound = self._plan.solver.factored(jacobian, shift, limit)
-        return Factors(parts, 0.0 if are_sound else _SPOILED)
+        parts, is_spoiled = self._plan.solver.factored(jacobian, shift, limit)
+        return Factors(parts, _SPOILED if is_spoiled else 0.0)
 
     def solve(self, factors: Factors, side: Any) -> Any:
         substituted = self._plan.solver.substituted

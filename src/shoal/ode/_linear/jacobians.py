@@ -52,7 +52,9 @@ def picker(t: Tracer, colouring: Colouring) -> Builtin:
     return Builtin(picked)
 
 
-def finder(t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any, solver: Solver) -> Builtin:
+def finder(
+    t: Tracer, colouring: Colouring, kind: Survey, f: Any, x: Any, solver: Solver
+) -> Builtin:
     """A function of `(f, x, value, shifts)`, where `shifts()` gives those for differences."""
     groups, colours = _groups(t, colouring), table(t, colouring.colours)
     size, count = len(colouring.colours), groups.colours

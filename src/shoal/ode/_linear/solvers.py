@@ -30,7 +30,7 @@ class Solver(NamedTuple):
     """One way to solve a system's linear equations.
 
     `kept(entries)` gives a Jacobian its form. `factored(jacobian, shift, limit)` gives factors, and
-    whether their pivots are sound. That takes so many `products`. `substituted(factors, side)`
+    whether a pivot has spoiled them. That takes so many `products`. `substituted(factors, side)`
     solves with them, which takes one for each of their `entries`.
     """
 
@@ -63,7 +63,8 @@ def _with_mass_pivots(t: Tracer, plan: Elimination, mass: ConstantMatrix) -> Eli
     is_algebraic = ~np.isin(plan.columns[plan.diagonals], mass.rows)
     masses[plan.diagonals[is_algebraic]] = 1
     sizes = []
-    for pivot, entry, products in WrittenOut(plan).eliminate(t, masses.tolist()):
+    pivots = WrittenOut(plan).eliminate(t, masses.tolist(), lambda pivot: pivot and 1 / pivot)
+    for pivot, entry, products in pivots:
         lost = sum(map(abs, products))
         if not lost < min(_MOST_CANCELLING * abs(pivot), 4 * abs(entry)):
             return None
@@ -88,7 +89,7 @@ def _pivoted(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> So
 
     def factored(t: Tracer, jacobian: Any, shift: Any, limit: Any) -> Any:
         matrix = t.call(_assembled, n, *tables, len(rows), making.in_memory(t, jacobian), shift)
-        return t.call(factors.factored, matrix)[:2], True
+        return t.call(factors.factored, matrix)[:2], False
 
     def substituted(t: Tracer, parts: Any, side: Any) -> Any:
         return t.call(factors.substituted, *(making.in_memory(t, x) for x in parts), side)
