@@ -118,11 +118,14 @@ def _vector(numbers: list[Any]) -> Any:
 
 def _groups(t: Tracer, colouring: Colouring) -> Groups:
     rows, columns, colours, starts = colouring
-    firsts, lengths = np.zeros_like(colours), np.bincount(columns, minlength=len(colours))
+    firsts, sizes = np.zeros_like(colours), np.bincount(columns, minlength=len(colours))
     present, firsts_of_present = np.unique(columns, return_index=True)
     firsts[present] = firsts_of_present
-    spans = np.append(starts[:-1], firsts), np.append(starts[1:], firsts + lengths)
-    return Groups(*(table(t, each) for each in (rows, columns, *spans)), len(starts) - 1)
+    spans = (
+        table(t, np.append(starts[:-1], firsts)),
+        table(t, np.append(starts[1:], firsts + sizes)),
+    )
+    return Groups(table(t, rows), table(t, columns), *spans, len(starts) - 1)
 
 
 # What follows is compiled.

@@ -27,13 +27,15 @@ class ConstantMatrix(NamedTuple):
 
 def constant_matrix(value: Any, name: str, size: int) -> ConstantMatrix:
     """The caller's list, array or sparse matrix, which must fit a state of this size."""
-    matrix, is_sparse = np.empty(0), hasattr(value, "tocoo")
+    matrix: Any = np.empty(0)
+    is_sparse = hasattr(value, "tocoo")
     with contextlib.suppress(ValueError):  # if it is ragged
         matrix = value if is_sparse else np.asarray(value)
     if matrix.shape != (size, size) or matrix.dtype.kind not in "biufc":
         raise ArgumentValueError(f"{name} must be a matrix of numbers, of shape {size, size}.")
     if not is_sparse:
-        return _matrix_of(size, *np.nonzero(matrix), matrix[matrix != 0])
+        rows, columns = np.nonzero(matrix)
+        return _matrix_of(size, rows, columns, matrix[rows, columns])
     entries = value.tocoo()
     return _matrix_of(size, entries.row, entries.col, entries.data)
 
@@ -82,6 +84,7 @@ def times(matrix: ConstantMatrix, v: Any) -> Any:
 def _times(t: Tracer, matrix: ConstantMatrix, v: Any) -> Any:
     rows, columns, values = entries_of(matrix)
     starts = np.searchsorted(rows, np.arange(matrix.size + 1))
+    given: tuple[Any, ...]
     if lengths.fits_registers(t, (matrix.size,)) and len(rows) <= _MOST_PRODUCTS_WRITTEN_OUT:
         given = tuple(starts.tolist()), matrix.columns, matrix.values, arrays.in_registers(t, v)
     else:

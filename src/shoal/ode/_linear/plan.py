@@ -42,45 +42,60 @@ def planned(system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 def _planned(
     t: Tracer, system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 ) -> Plan:
+    size, jac, at_time = (
+        t.call(len, like),
+        system.jacobian,
+        Builtin(lambda t, x: t.call(f, time, x)),
+    )
     if t.call(len, x) > USUAL.whole and t.placing.limits == USUAL:
         t.placing.limits = CROWDED  # or its slices would be written out, only to be traced again
-    size, jac = t.call(len, like), system.jacobian
-    is_known = isinstance(jac, ConstantMatrix) and not is_exact
-    reads = [1] * size if is_known else dependence_of(t, f, (time, x))
-    at_time = Builtin(lambda t, x: t.call(f, time, x))
-    pattern, mass = tuple(bits >> 1 for bits in reads), system.mass or identity(size)
-    for name, matrix in (("mass", mass), ("jac", jac)):
+    _require_types(t, system, like)
+    mass, dtype = system.mass or identity(size), x.dtype if jac is None else like.dtype
+    if isinstance(jac, ConstantMatrix):
+        pattern = pattern_of(jac)
+        reads_time = not is_exact or _found(t, f, time, x)[1]
+        entries = jacobians.constant(t, coloured(pattern), jac, dtype)
+        return Plan(entries, 0, solver_for(t, pattern, mass, dtype), reads_time, None)
+
+    (found, reads_time), given = (
+        _found(t, f, time, x),
+        system.sparsity and pattern_of(system.sparsity),
+    )
+    if like.dtype.kind == "c" and jac is None:
+        mass, given = real_form(mass), given and tuple(row | row << size for row in given) * 2
+    elif like.dtype.kind == "c":
+        found = _folded(found)
+    kind = survey(t, at_time, x) if jac is None else Survey()
+    is_differenced = jac is None and not kind.is_smooth
+    # Differences are too rough to show that a pattern is right.
+    pattern = _chosen(found, given) if given and not (is_exact and is_differenced) else found
+    colouring, solver = coloured(pattern), solver_for(t, pattern, mass, dtype)
+    if jac is None:
+        entries = jacobians.finder(t, colouring, kind, at_time, x, solver)
+    else:
+        entries = jacobians.picker(t, colouring)
+    is_in_doubt = is_exact and pattern != found
+    places = (table(t, colouring.rows), table(t, colouring.columns)) if is_in_doubt else None
+    return Plan(entries, (len(colouring.starts) - 1) * is_differenced, solver, reads_time, places)
+
+
+def _require_types(t: Tracer, system: System, like: Any) -> None:
+    for name, matrix in (("mass", system.mass), ("jac", system.jacobian)):
         is_complex = isinstance(matrix, ConstantMatrix) and complex in map(type, matrix.values)
         if is_complex and like.dtype.kind != "c":
             t.refuse(f"{name} has complex numbers, so y0 must be complex too.")
-    kind, dtype = survey(t, at_time, x) if jac is None else Survey(), x.dtype
-    given = None if system.sparsity is None else pattern_of(system.sparsity)
-    if len(pattern) > size and jac is None:
-        mass, given = real_form(mass), given and tuple(row | row << size for row in given) * 2
-    elif len(pattern) > size:
-        pattern, dtype = _folded(pattern), like.dtype
 
-    is_in_doubt = False
-    if isinstance(jac, ConstantMatrix):
-        pattern = pattern_of(jac)
-    elif given and (kind.is_smooth or jac is not None or not is_exact):  # or none could check it
-        both = tuple(a & b for a, b in zip(pattern, given, strict=True))
-        if entry_count(pattern) > _MOST_TIMES * entry_count(both) + _MOST_MORE * len(both):
-            pattern, is_in_doubt = both, is_exact
-    colouring, solver = coloured(pattern), solver_for(t, pattern, mass, dtype)
-    if isinstance(jac, ConstantMatrix):
-        entries = jacobians.constant(t, colouring, jac, dtype)
-    elif jac is not None:
-        entries = jacobians.picker(t, colouring)
-    else:
-        entries = jacobians.finder(t, colouring, kind, at_time, x, solver)
-    return Plan(
-        entries,
-        len(colouring.starts) - 1 if jac is None and not kind.is_smooth else 0,
-        solver,
-        any(bits & 1 for bits in reads),
-        (table(t, colouring.rows), table(t, colouring.columns)) if is_in_doubt else None,
-    )
+
+def _found(t: Tracer, f: Any, time: Any, x: Any) -> tuple[Pattern, bool]:
+    """The function's pattern, and whether it reads the time."""
+    reads = dependence_of(t, f, (time, x))
+    return tuple(bits >> 1 for bits in reads), any(bits & 1 for bits in reads)
+
+
+def _chosen(found: Pattern, given: Pattern) -> Pattern:
+    both = tuple(a & b for a, b in zip(found, given, strict=True))
+    most = _MOST_TIMES * entry_count(both) + _MOST_MORE * len(both)
+    return found if entry_count(found) <= most else both
 
 
 def _folded(pattern: Pattern) -> Pattern:

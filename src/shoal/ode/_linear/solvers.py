@@ -54,7 +54,8 @@ def solver_for(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> 
     if sum(work) > _MOST_WRITTEN_OUT or not lengths.fits_registers(t, (mass.size,)):
         return Solver(_IN_MEMORY, *_in_loops(tables_of(t, plan, like)), *work)
     written = WrittenOut(plan)
-    return Solver(*map(Builtin, (written.kept, written.factored, written.substituted)), *work, True)
+    steps = Builtin(written.kept), Builtin(written.factored), Builtin(written.substituted)
+    return Solver(*steps, *work, is_written_out=True)
 
 
 def _with_mass_pivots(t: Tracer, plan: Elimination, mass: ConstantMatrix) -> Elimination | None:

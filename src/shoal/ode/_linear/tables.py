@@ -24,9 +24,13 @@ def tables_of(t: Tracer, plan: Elimination, like: Any) -> Tables:
 
     width, starts, pairs = _chunks(plan.pairs[:-1], np.diff(plan.pairs), 1, len(plan.lefts))
     factors = (np.append(each, zero)[pairs] for each in (plan.lefts, plan.rights))
-    arrays = plan.starts, plan.diagonals, owners, plan.sources, plan.masses, plan.mass_pivots
     return Tables(
-        *(table(t, each, like) for each in arrays),
+        table(t, plan.starts),
+        table(t, plan.diagonals),
+        table(t, owners),
+        table(t, plan.sources),
+        table(t, plan.masses, like),
+        table(t, plan.mass_pivots, like),
         bool(np.delete(plan.masses, plan.diagonals).any()),
         _sums(t, width, starts, *factors),
         # The component that was found last comes last, so that the others need not wait.

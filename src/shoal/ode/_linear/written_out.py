@@ -50,7 +50,7 @@ class WrittenOut:
     ) -> Iterator[tuple[Any, Any, list[Any]]]:
         """Turn entries into factors. Gives each pivot, its entry, and the products between."""
         plan, apply = self._plan, functools.partial(scalars.binary, t)
-        scaled = {}
+        scaled: dict[int, Any] = {}
         for row, diagonal in enumerate(plan.diagonals):
             for at in range(plan.starts[row], plan.starts[row + 1]):
                 pairs = [(plan.lefts[p], plan.rights[p]) for p in range(*plan.pairs[at : at + 2])]
