@@ -18,7 +18,7 @@ from shoal.ode._methods import rodas
 from shoal.ode._system import System
 
 IS_LONG = "SHOAL_TEST_KERNELS" in os.environ
-WAYS = ("written out", "rolled", "tables", "pivoted")
+WAYS = ("written out", "rolled", "loops", "pivoted", "pivoted in loops")
 TIGHT = {"rtol": 1e-7, "atol": 1e-9}
 
 
@@ -34,12 +34,15 @@ def take(monkeypatch):
     """Makes a small system go the way of a larger one. Its function must be a new one."""
 
     def choose(way):
+        plan, is_pivoted = solvers.elimination, way.startswith("pivoted")
+        monkeypatch.setattr(
+            solvers, "elimination", lambda a, b, _: None if is_pivoted else plan(a, b, 10**6)
+        )
         if way == "rolled":
             monkeypatch.setattr(rodas, "_MOST_REPEATED", 0)
-        elif way == "tables":
+        if way.endswith("loops"):
             monkeypatch.setattr(solvers, "_MOST_WRITTEN_OUT", 0)
-        elif way == "pivoted":
-            monkeypatch.setattr(solvers, "solves_for_itself", lambda *_: False)
+            monkeypatch.setattr(solvers, "_MOST_PIVOTED_BY_SELECTS", 0)
 
     return choose
 
@@ -81,7 +84,7 @@ COUPLING = sparse_matrix(5, 3) - np.diag([1.0, 30, 2, 900, 4])
 START = np.linspace(1, 2, 5)
 
 
-@pytest.mark.parametrize(("jac", "way"), some(("function", "none", "matrix"), WAYS))
+@pytest.mark.parametrize(("jac", "way"), some(("function", "none", "matrix"), WAYS[::-1]))
 def test_complex_states_with_a_complex_mass(take, jac, way):
     take(way)
     matrix, mass = COUPLING + 1j * np.eye(5, k=1), np.eye(5) + 0.3j * np.eye(5, k=-2)
@@ -93,7 +96,10 @@ def test_complex_states_with_a_complex_mass(take, jac, way):
     np.testing.assert_allclose(found.y_final, wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize(("way", "method"), some(WAYS, ("Rodas", "BDF", "Rodas", "Radau")))
+@pytest.mark.parametrize(
+    ("way", "method"),
+    some(WAYS if IS_LONG else WAYS[2:4], ("Rodas", "BDF", "Radau")[: 2 + IS_LONG]),
+)
 def test_an_algebraic_equation_beside_a_full_mass(take, way, method):
     take(way)
     mass = np.diag([2.0, 1, 1, 1, 0]) + 0.4 * np.diag([1, 1, 1, 0], 1) + 0.2 * np.eye(5, k=-3)
@@ -117,13 +123,16 @@ def test_an_algebraic_equation_beside_a_full_mass(take, way, method):
 @pytest.mark.parametrize(
     "mass", [[[0, 1], [1, 0]], [[1e-14, 1], [1, 1]], [[1, 0], [0, -3]]], ids=str
 )
-def test_a_mass_whose_diagonal_may_give_no_pivots(mass):
+def test_a_mass_whose_diagonal_may_give_no_pivots(take, mass):
+    take("written out")
     matrix = mass @ np.array([[-1, 0], [2, -500.0]])
     found = solve_ivp(lambda t, y: matrix @ y, (0, 1), [1, 1], "Rodas", mass=mass, **TIGHT)
     np.testing.assert_allclose(found.y_final, [1 / math.e, 2 / 499 / math.e], 1e-6)
 
 
-def test_algebraic_equations_that_do_not_give_their_own_components():
+def test_algebraic_equations_that_do_not_give_their_own_components(take):
+    take("written out")
+
     def f(t, y):
         return [-y[1], y[2] - y[0], y[1] - 2 * y[2]]
 
@@ -131,7 +140,7 @@ def test_algebraic_equations_that_do_not_give_their_own_components():
     np.testing.assert_allclose(found.y_final, np.array([1, 2, 1]) * math.exp(-2), 1e-6)
 
 
-@pytest.mark.parametrize("way", ["written out", "tables"])
+@pytest.mark.parametrize("way", ["written out", "loops"])
 def test_a_zero_or_tiny_pivot_shortens_the_step(take, way):
     take(way)
 
@@ -157,7 +166,20 @@ def test_a_zero_or_tiny_pivot_shortens_the_step(take, way):
     assert found.n_steps[0] > 1 and found.n_steps[len(gaps) - 1] == 1
 
 
-def test_a_fast_equilibrium_does_not_hold_the_steps_back():
+@pytest.mark.parametrize("way", ["written out", "pivoted"])
+def test_a_fast_rotation_about_a_slow_axis(take, way):
+    take(way)
+    axis = np.array([1.0, 2, 3])
+    found = solve_ivp(
+        lambda t, y: np.cross(2.0**30 * axis, y) - y / 8, (0, 1), axis, "Rodas", first_step=1
+    )
+    np.testing.assert_allclose(found.y_final, axis * math.exp(-1 / 8), 1e-4)
+    assert (found.n_steps == 1) == (way == "pivoted")
+
+
+def test_a_fast_equilibrium_does_not_hold_the_steps_back(take):
+    take("written out")
+
     def f(t, y):
         exchange = 1e6 * y[0] - 2e6 * y[1]
         return [-exchange, exchange - 1e-6 * y[1], 1e-6 * y[1]]
@@ -167,7 +189,7 @@ def test_a_fast_equilibrium_does_not_hold_the_steps_back():
     assert found.n_steps < 100
 
 
-@pytest.mark.parametrize("way", WAYS if IS_LONG else ("tables",))
+@pytest.mark.parametrize("way", WAYS if IS_LONG else ("loops",))
 def test_slopes(take, way):
     take(way)
     mass = np.eye(5) + 0.2 * np.eye(5, k=1)

@@ -1,10 +1,12 @@
-"""Lays an elimination out for loops."""
+"""Factorisation in a fixed order, laid out as tables for loops."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal._frontend.large import making
+from shoal._frontend.library import sparse_factors
 from shoal._frontend.library.sparse_factors import Sums, Tables
 from shoal._frontend.tracer import Tracer
 from shoal.ode._linear.matrices import table
@@ -13,7 +15,21 @@ from shoal.ode._linear.ordering import Elimination
 _WIDEST, _USUAL_WIDTH = 8, 4
 
 
-def tables_of(t: Tracer, plan: Elimination, like: Any) -> Tables:
+class InLoops:
+    """A solver that goes through tables, and whose Jacobian and factors are in memory."""
+
+    def __init__(self, t: Tracer, plan: Elimination, like: Any) -> None:
+        self._plan = _tables_of(t, plan, like)
+
+    def factored(self, t: Tracer, jacobian: Any, shift: Any, limit: Any) -> Any:
+        jacobian = making.in_memory(t, jacobian)
+        return t.call(sparse_factors.factored, self._plan, jacobian, shift, limit)
+
+    def substituted(self, t: Tracer, lu: Any, side: Any) -> Any:
+        return t.call(sparse_factors.substituted, self._plan, making.in_memory(t, lu), side)
+
+
+def _tables_of(t: Tracer, plan: Elimination, like: Any) -> Tables:
     zero, owners = len(plan.columns), plan.columns[plan.diagonals]
 
     def in_rows(firsts: Any, counts: Any, step: int) -> Sums:

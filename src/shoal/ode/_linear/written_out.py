@@ -16,7 +16,7 @@ from shoal.ode._linear.ordering import Elimination
 
 
 class WrittenOut:
-    """The counterpart of `sparse_factors`, whose Jacobian and factors are tuples of numbers.
+    """A solver like `sparse_factors`, whose Jacobian and factors are tuples of numbers.
 
     U is not divided by the pivots. Many of its entries then stay constants or equal to others, and
     take no registers.
@@ -24,9 +24,6 @@ class WrittenOut:
 
     def __init__(self, plan: Elimination) -> None:
         self._plan = Elimination(*(each.tolist() for each in plan))
-
-    def kept(self, t: Tracer, entries: Any) -> tuple[Any, ...]:
-        return tuple(arrays.elements_of(t, entries)[0])
 
     def factored(self, t: Tracer, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, Any]:
         plan, apply = self._plan, functools.partial(scalars.binary, t)
