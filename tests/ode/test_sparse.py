@@ -277,4 +277,4 @@ def test_the_count_of_evaluations():
 def test_a_large_sparse_matrix_is_never_dense():
     size = 10**6
     twice = scipy.sparse.coo_array(([1, 2, 0, 5], ([7, 7, 3, 2], [9, 9, 3, size - 1])), (size,) * 2)
-    assert constant_matrix(twice, "mass", size) == (size, (2, 7), (size - 1, 9), (5.0, 3.0))
+    assert tuple(constant_matrix(twice, "mass", size)) == (size, (2, 7), (size - 1, 9), (5.0, 3.0))

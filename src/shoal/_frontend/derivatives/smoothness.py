@@ -23,8 +23,8 @@ class Survey(NamedTuple):
     """What a function of a vector is like.
 
     One that `is_smooth` has no effects, and its slopes say all that its differences would. If it
-    `is_polynomial`, they are finite too. One that `is_written_out` has no loops, stores no array,
-    and takes `size` operations.
+    `is_polynomial`, they are finite too. If it `is_written_out`, it has no loops, stores no array,
+    and takes `size` operations with all its slopes.
     """
 
     is_smooth: bool = False
@@ -47,20 +47,28 @@ def survey(t: Tracer, function: Any, x: Any) -> Survey:
 
 def _survey_of(call: Call) -> Survey:
     nodes, level = call.region.nodes, call.region.level
-    found = Survey(is_written_out=not (any(loops(nodes)) or written(nodes)), size=len(nodes))
+    seeds = {seed: 1 << at for at, seed in enumerate(call.seeds)}
     try:
-        active = activity(nodes, level, dict.fromkeys(call.seeds, 1), call.roots)
+        active = activity(nodes, level, seeds, call.roots)
     except NoSlopeError:
-        return found
+        return Survey()
     if call.region.has_effects or has_hidden_slope(nodes, level, call.seeds, call.roots):
-        return found
+        return Survey()
 
     def is_tame(value: Value) -> bool:
         is_scaled = value.op == "div" and value.args[1] not in active
         return is_scaled or value.op in _POLYNOMIAL or is_load(value)
 
-    is_polynomial = all(is_tame(value) for value in values(nodes) if value in active)
-    return found._replace(is_smooth=True, is_polynomial=is_polynomial)
+    def slopes(value: Value) -> int:
+        """A sum passes on the slopes that only one of its terms has."""
+        if value.op in ("add", "sub"):
+            return (active.get(value.args[0], 0) & active.get(value.args[1], 0)).bit_count()
+        return active[value].bit_count()
+
+    sloped = [value for value in values(nodes) if value in active]
+    is_written_out = not (any(loops(nodes)) or written(nodes))
+    size = len(nodes) + sum(map(slopes, sloped))
+    return Survey(True, all(map(is_tame, sloped)), is_written_out, size)
 
 
 def attempted(function: Callable[[Any], Any], x: Any) -> tuple[Any, Any]:

@@ -27,7 +27,7 @@ from shoal.ode._linear.solvers import Solver
 _MOST_AT_ONCE = 8
 # Up to so many colours, a loop over them is quick, and differences can be written out.
 _FEW_COLOURS = 24
-_MOST_WRITTEN_OUT = 20_000  # operations of a function that would otherwise have loops
+_MOST_WRITTEN_OUT = 40_000  # operations of a function and its slopes
 _SOLVES = 6  # for each Jacobian, roughly
 
 tangent: Any = Builtin(along)
@@ -60,7 +60,7 @@ def finder(
     size, count = len(colouring.colours), groups.colours
     in_registers = lengths.fits_registers(t, (size,))
     pairs = list(zip(colouring.rows, colouring.colours[colouring.columns].tolist(), strict=True))
-    is_whole = in_registers and (kind.is_written_out or count <= _MOST_AT_ONCE)
+    is_whole = in_registers and (_is_short(kind) or count <= _MOST_AT_ONCE)
     is_unrolled = kind.is_smooth and not is_whole and _pays_to_unroll(t, colouring, f, x, solver)
 
     def find(t: Tracer, f: Any, x: Any, value: Any, shifts: Any) -> Any:
@@ -94,7 +94,11 @@ def _pays_to_unroll(t: Tracer, colouring: Colouring, f: Any, x: Any, solver: Sol
         return False
     finally:
         t.placing.rewind(mark)
-    return kind.is_smooth and kind.is_written_out and kind.size <= _MOST_WRITTEN_OUT
+    return _is_short(kind)
+
+
+def _is_short(kind: Survey) -> bool:
+    return kind.is_written_out and kind.size <= _MOST_WRITTEN_OUT
 
 
 @contextlib.contextmanager

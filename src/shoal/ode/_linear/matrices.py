@@ -1,6 +1,7 @@
 """Constant matrices as compile-time values."""
 
 import contextlib
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ class ConstantMatrix(NamedTuple):
     values: tuple[Any, ...]
 
 
+class _Interned(ConstantMatrix):
+    """The one object for some entries, which is thus compared without going through them."""
+
+    __slots__ = ()
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+
 def constant_matrix(value: Any, name: str, size: int) -> ConstantMatrix:
     """The caller's list, array or sparse matrix, which must fit a state of this size."""
     matrix: Any = np.empty(0)
@@ -45,8 +53,13 @@ def _matrix_of(size: int, rows: Any, columns: Any, values: Any) -> ConstantMatri
     places, owners = np.unique(rows.astype(np.int64) * size + columns, return_inverse=True)
     sums = np.zeros(len(places), complex if values.dtype.kind == "c" else float)
     np.add.at(sums, owners, values)
-    parts = *np.divmod(places[sums != 0], size), sums[sums != 0]
-    return ConstantMatrix(size, *(tuple(part.tolist()) for part in parts))
+    return _interned(size, places[sums != 0].tobytes(), sums[sums != 0].tobytes(), sums.dtype)
+
+
+@functools.lru_cache(maxsize=64)
+def _interned(size: int, places: bytes, values: bytes, dtype: Any) -> ConstantMatrix:
+    parts = *np.divmod(np.frombuffer(places, np.int64), size), np.frombuffer(values, dtype)
+    return _Interned(size, *(tuple(part.tolist()) for part in parts))
 
 
 def identity(size: int) -> ConstantMatrix:
