@@ -12,6 +12,7 @@ from shoal._errors import CompileError
 from shoal._frontend import arrays, lengths
 from shoal._frontend.derivatives.jacobians import along, by_colours
 from shoal._frontend.derivatives.smoothness import Survey, survey
+from shoal._frontend.large import making
 from shoal._frontend.library.support import blank, item, put, rarely, repeat, stopped
 from shoal._frontend.placing import MAX_UNROLLED
 from shoal._frontend.tracer import Tracer
@@ -74,6 +75,7 @@ def finder(
                 found = _vector(by_colours(t, f, x, colouring.colours.tolist(), pairs))
         else:
             found = t.call(_in_a_loop, f, x, groups, colours)
+        found = found if solver.is_written_out else making.in_memory(t, found)
         return found if kind.is_polynomial else t.call(_mended, f, x, value, shifts, groups, found)
 
     return Builtin(find)
