@@ -22,11 +22,9 @@ WAYS = ("written out", "rolled", "loops", "pivoted", "pivoted in loops")
 TIGHT = {"rtol": 1e-7, "atol": 1e-9}
 
 
-def some(*choices):
-    """All combinations in the long mode, and else enough that each choice appears."""
-    if IS_LONG:
-        return list(itertools.product(*choices))
-    return [tuple(x[at % len(x)] for x in choices) for at in range(max(map(len, choices)))]
+def some(*choices, usually):
+    """All combinations in the long mode, and else a few."""
+    return list(itertools.product(*choices)) if IS_LONG else usually
 
 
 @pytest.fixture
@@ -57,7 +55,10 @@ def by_scipy(f, end, y0, *args):
     return found.y[:, -1]
 
 
-@pytest.mark.parametrize(("size", "shift"), some((3, 12, 50, 150), (9.0, 7 + 5j)))
+@pytest.mark.parametrize(
+    ("size", "shift"),
+    some((3, 12, 50, 150), (9.0, 7 + 5j), usually=[(3, 7 + 5j), (12, 7 + 5j), (150, 9.0)]),
+)
 def test_factors_solve_with_a_matrix_that_fills_in(device, size, shift):
     matrix, mass = sparse_matrix(size, size), np.eye(size) + 0.1 * sparse_matrix(size, 1, 0.5)
     given = constant_matrix(scipy.sparse.csr_array(mass), "mass", size)
@@ -84,7 +85,14 @@ COUPLING = sparse_matrix(5, 3) - np.diag([1.0, 30, 2, 900, 4])
 START = np.linspace(1, 2, 5)
 
 
-@pytest.mark.parametrize(("jac", "way"), some(("function", "none", "matrix"), WAYS[::-1]))
+@pytest.mark.parametrize(
+    ("jac", "way"),
+    some(
+        ("function", "none", "matrix"),
+        WAYS,
+        usually=[("function", "rolled"), ("none", "pivoted"), ("matrix", "pivoted in loops")],
+    ),
+)
 def test_complex_states_with_a_complex_mass(take, jac, way):
     take(way)
     matrix, mass = COUPLING + 1j * np.eye(5, k=1), np.eye(5) + 0.3j * np.eye(5, k=-2)
@@ -97,8 +105,7 @@ def test_complex_states_with_a_complex_mass(take, jac, way):
 
 
 @pytest.mark.parametrize(
-    ("way", "method"),
-    some(WAYS if IS_LONG else WAYS[2:4], ("Rodas", "BDF", "Radau")[: 2 + IS_LONG]),
+    ("way", "method"), some(WAYS, ("Rodas", "BDF", "Radau"), usually=[("loops", "Rodas")])
 )
 def test_an_algebraic_equation_beside_a_full_mass(take, way, method):
     take(way)
@@ -189,8 +196,10 @@ def test_a_fast_equilibrium_does_not_hold_the_steps_back(take):
     assert found.n_steps < 100
 
 
-@pytest.mark.parametrize("way", WAYS if IS_LONG else ("loops",))
-def test_slopes(take, way):
+@pytest.mark.parametrize(
+    ("way", "mode"), some(WAYS, ("forward", "reverse"), usually=[("loops", "forward")])
+)
+def test_slopes(take, way, mode):
     take(way)
     mass = np.eye(5) + 0.2 * np.eye(5, k=1)
 
@@ -199,11 +208,13 @@ def test_slopes(take, way):
         return found.y_final[0]
 
     @shoal.kernel
-    def both(k):
-        return shoal.grad(end)(k), shoal.vjp(end, k)[1](1.0)[0]
+    def slope(k):
+        return shoal.grad(end)(k) if mode == "forward" else shoal.vjp(end, k)[1](1.0)[0]
 
     rates = np.linalg.solve(mass, COUPLING)
-    np.testing.assert_allclose(both(0.7), (rates @ scipy.linalg.expm(0.7 * rates) @ START)[0], 1e-5)
+    np.testing.assert_allclose(
+        slope(0.7), (rates @ scipy.linalg.expm(0.7 * rates) @ START)[0], 1e-5
+    )
 
 
 def bounded_by_nan(x):
@@ -220,8 +231,11 @@ def bounded_by_a_root(x):
     return math.sqrt(1 - x) + 1e-3
 
 
+BOUNDED = bounded_by_nan, bounded_by_raising, bounded_by_a_root
+
+
 @pytest.mark.parametrize(
-    ("rate", "size"), some((bounded_by_nan, bounded_by_raising, bounded_by_a_root), (2, 30))
+    ("rate", "size"), some(BOUNDED, (2, 30), usually=list(zip(BOUNDED, (26, 2, 2), strict=True)))
 )
 def test_differences_go_to_the_side_where_the_function_is_defined(rate, size):
     def f(t, y):  # the two halves need opposite sides, and have one colour
@@ -232,6 +246,20 @@ def test_differences_go_to_the_side_where_the_function_is_defined(rate, size):
     found = solve_ivp(f, (0, 1), start, "Rodas", **TIGHT)
     wanted = scipy.integrate.solve_ivp(f, (0, 1), start, rtol=1e-10, atol=1e-12).y[:, -1]
     np.testing.assert_allclose(found.y_final, wanted, atol=1e-5)
+
+
+def test_a_network_with_a_hub():
+    size = 140
+    taken, given = np.arange(1, size), np.arange(2, size + 1) % size
+    changes = np.eye(size)[:, given] - np.eye(size)[:, taken]
+    changes[0] -= 1
+
+    def f(t, y, rate):
+        return changes @ (rate * y[taken] * y[0]) + 1
+
+    start = np.linspace(1, 2, size)
+    found = solve_ivp(f, (0, 1), start, "Rodas", args=(30.0,), **TIGHT)
+    np.testing.assert_allclose(found.y_final, by_scipy(f, 1, start, 30.0), 1e-6)
 
 
 def chain(t, y, neighbours: shoal.Table):
