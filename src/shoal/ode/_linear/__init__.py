@@ -1,5 +1,6 @@
 """The Jacobians of implicit methods, and their linear systems. This is compiled."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,6 @@ from shoal.ode._system import System
 
 # The share of the tolerance that a pivot's roundings may take, and the error if they take more.
 _PIVOTS_SHARE, _SPOILED = 0.1, 1e3
-# The relative size of a Jacobian's entry that its pattern may leave out.
-_NEGLIGIBLE = 1e-8
 _GOLDEN = 0.6180339887498949
 
 
@@ -116,5 +115,6 @@ def _require_product(entries: Any, probe: Any, exact: Any, h: Any, rows: Any, co
         put(size, row, item(size, row) + abs(term))
 
     repeat(len(rows), add)
-    if np.any(np.isfinite(miss) & (np.abs(miss) > _NEGLIGIBLE * size)):
+    rounding = math.sqrt(np.finfo(size.dtype).eps) * size
+    if np.any(np.isfinite(miss) & (np.abs(miss) > rounding)):
         raise ValueError("jac_sparsity leaves out an entry of the Jacobian")
