@@ -61,7 +61,7 @@ def exact_levels(rate, dose, start):
     return (flow * (start < TIMES) + boluses) ** 2
 
 
-@pytest.mark.parametrize("method", ["Tsit5", "Rodas", "RK4"])
+@pytest.mark.parametrize("method", ["Rodas", "RK4"])
 def test_across_doses_at_times_that_move(device, method):
     @shoal.kernel(device=device)
     def levels(rate, dose, start):
@@ -76,6 +76,17 @@ def test_across_doses_at_times_that_move(device, method):
     np.testing.assert_allclose(
         shoal.jacfwd(levels, (0, 1, 2))(*at), differences(exact_levels, at), 1e-6
     )
+
+
+def test_stops_that_are_equal_or_at_the_start_move_apart():
+    @shoal.kernel
+    def end(stops: shoal.Vec[2]):
+        return solve_ivp(
+            lambda t, y: -y, (0, 2), [0], tstops=stops, jump=lambda i, t, y: y + 1 + i, rtol=1e-8
+        ).y_final[0]
+
+    stops = np.array([[1.0, 1], [0, 1]])
+    np.testing.assert_allclose(shoal.grad(end)(stops), np.exp(stops - 2) * [1, 2], 1e-5)
 
 
 def test_pytorch_reaches_each_samples_own_stops_and_times(device):

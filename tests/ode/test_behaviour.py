@@ -164,7 +164,7 @@ def test_a_tolerance_beyond_the_type_warns():
         ({"events": 3}, "function"),
         ({"fun": lambda t, y, a: (a, a)}, r"returns shape \(2,\)"),
         ({"fun": lambda t, y, a: 1j * y}, "complex"),
-        ({"events": event(lambda t, y, a: t, reset=3)}, "reset must be a function"),
+        ({"tstops": [0.5], "jump": lambda t, y, a: y}, r"\(i, t, y, \*args\)"),
         ({"events": event(lambda t, y, a: t - 0.5, reset=lambda t, y, a: None)}, "returns None"),
         ({"max_events": 0}, "positive integer"),
         ({"max_events": 2.5}, "positive integer"),

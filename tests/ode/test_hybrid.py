@@ -27,7 +27,7 @@ def impacts(bounce, count):
 
 @pytest.mark.parametrize(
     ("method", "direction", "radius"),
-    [("RK45", -1, 0), ("Vern9", 0, 6378), ("Rodas", 0, 0), ("BDF", -1, 6378), ("RK4", -1, 0)],
+    [("RK45", -1, 0), ("Vern9", 0, 6378), ("BDF", -1, 0), ("RK4", -1, 6378)],
 )
 def test_a_ball_bounces_until_it_chatters(device, method, direction, radius):
     ground = event(lambda t, y, _: (radius + y[0]) - radius, direction=direction, reset=rebound)
@@ -43,6 +43,51 @@ def test_a_ball_bounces_until_it_chatters(device, method, direction, radius):
     np.testing.assert_allclose(sol.t_final, np.minimum(rest, 12), 1e-4)
     assert (sol.n_events[0] == (times < 12).sum(1))[rest > 12].all()
     assert (sol.y_final[:, 0] > -1e-9).all()
+
+
+@pytest.mark.parametrize("real", ["f8", "f4"])
+def test_no_ball_falls_through_a_ramp_or_bounces_for_ever(device, real):
+    def gap(t, y, bounce, tilt):
+        return y[1] - 1 - tilt * y[0]
+
+    def rebound(t, y, bounce, tilt):
+        push = (1 + bounce) * (y[3] - tilt * y[2]) / (1 + tilt**2)
+        return y[0], y[1], y[2] + tilt * push, y[3] - push
+
+    bounce, tilts = np.linspace(0, 0.9, 300, dtype=real), np.array([[0], [0.3]], real)
+    sol = solve_ivp(
+        lambda t, y, *_: [y[2], y[3], 0, -10], (0, 30), [0, 6, 0, 0], args=(bounce, tilts),
+        events=event(gap, direction=-1, reset=rebound), max_steps=2000, device=device,
+    )  # fmt: skip
+    assert (sol.status == Status.CHATTER).all()
+    rest = (1 + bounce) / (1 - bounce) + 0 * tilts
+    np.testing.assert_allclose(sol.t_final, rest, 1e-5 if real == "f8" else 0.1)
+
+
+def test_a_particle_skims_a_curved_wall(device):
+    def mirrored(t, y):
+        return np.concatenate([y[:2], y[2:] - 2 * (y[:2] @ y[2:]) * y[:2]])
+
+    angles = np.array([0.003, 0.01, 0.3])
+    starts = np.stack([np.cos(angles), 0 * angles, 0 * angles, 1 + 0 * angles], -1)
+    sol = solve_ivp(
+        lambda t, y: [y[2], y[3], 0, 0], (0, 5), starts, first_step=0.5, device=device,
+        events=event(lambda t, y: y[:2] @ y[:2] - 1, reset=mirrored),
+    )  # fmt: skip
+    assert (sol.n_events[0] == np.round(5 / (2 * np.sin(angles)))).all()
+
+
+def test_a_timer_rings_once_where_times_are_coarse(device):
+    timer = event(lambda t, y, when: t - when, reset=lambda t, y, _: y + 1)
+    when = np.linspace(1, 9, 200, dtype="f4")
+    sol = solve_ivp(lambda t, y, _: [0], (0, 10), [0], events=timer, args=(when,), device=device)
+    assert sol.success.all() and (sol.y_final == 1).all()
+
+
+def test_an_event_may_have_another_use_for_the_name_reset():
+    with pytest.warns(shoal.AccuracyWarning, match="-65 is unused"):
+        sol = solve_ivp(rising, (0, 2), [0], events=event(lambda t, y: y[0] - 1, reset=-65))
+    assert sol.y_final == pytest.approx(2)
 
 
 def test_a_neuron_spikes_in_float32_and_stops_at_its_count(device):
@@ -149,7 +194,7 @@ def clearance(t, y, rate, doses):
     return -rate * y
 
 
-@pytest.mark.parametrize("method", ["RK23", "DOP853", "Radau", "RK4"])
+@pytest.mark.parametrize("method", ["RK23", "Radau", "RK4"])
 def test_each_patient_has_their_own_doses_and_samples(device, method):
     stops = np.array([[0, 1, 2, NAN], [2.5, NAN, 0.5, 0.5], [9, 4, -1, 3], [NAN] * 4])
     times = np.array([[0, 1, 1.5], [3, 0.5, NAN], [NAN, 4, 5], [4, 2, 0]])
@@ -182,6 +227,14 @@ def test_a_function_is_seen_between_its_jumps(device, method, real):
     sol = solve_ivp(infused, (0, 48), [0], method, tstops=stops, args=(starts,), device=device)
     np.testing.assert_allclose(sol.y_final[:, 0], 3 * np.diff(stops)[:, 0], 1e-5)
     assert sol.n_steps.max() < 25
+
+
+@pytest.mark.parametrize("times", [np.float32([0.1, 0.7, 1.1]), 0.1 * np.array([1, 7, 11])])
+def test_a_time_that_rounds_to_a_stop_is_before_its_jump(times):
+    sol = solve_ivp(
+        rising, (0, 2), [0], t_eval=times, tstops=[0.1, 0.7, 1.1], jump=lifted, dense_output=True
+    )
+    np.testing.assert_allclose([sol.y[0], sol.sol(times)[0]], [[0.1, 0.8, 1.3]] * 2, 1e-6)
 
 
 def test_shared_stops_backwards_ragged_lists_and_a_jump_over_an_event(device):

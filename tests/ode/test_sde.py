@@ -108,19 +108,20 @@ def test_the_law_of_a_first_passage(device):
     assert (np.isnan(sol.y[:, 0, 0]) == (sol.t_final < 0.5)).all()
 
 
-@pytest.mark.parametrize("reset", [lambda t, y: [0], lambda t, y: -y])
-def test_a_reset_reflects(device, reset):
-    wall = event(lambda t, y: y[0], direction=-1, reset=reset)
+@pytest.mark.parametrize("held", [0, -1])
+def test_a_reset_reflects_one_component_and_leaves_the_other(device, held):
+    wall = event(lambda t, y: y[0], direction=-1, reset=lambda t, y: [held * y[0], y[1]])
     sol = solve_sde(
-        lambda t, y: [0], lambda t, y: 1, (0, 1), [0], dt=1e-3, seed=1, n=5000, events=wall,
-        device=device,
+        lambda t, y: 0 * y, lambda t, y: [[1, 0], [0.8, 0.6]], (0, 1), [0, 0], dt=1e-3, seed=1,
+        n=5000, events=wall, device=device,
     )  # fmt: skip
-    assert (sol.status == Status.FINISHED).all() and sol.y_final.min() >= 0
-    assert sol.y_final.mean() == pytest.approx(math.sqrt(2 / math.pi), abs=0.04)
+    assert (sol.status == Status.FINISHED).all() and sol.y_final[:, 0].min() >= 0
+    np.testing.assert_allclose(sol.y_final.mean(0), [math.sqrt(2 / math.pi), 0], atol=0.045)
+    assert sol.y_final[:, 1].var() == pytest.approx(1, abs=0.06)
 
 
 def test_resets_and_jumps_without_noise(device):
-    spike = event(lambda t, y, _: y[0] - 1, reset=lambda t, y, _: [0])
+    spike = event(lambda t, y, _: y[0] - 1, reset=lambda t, y, _: y - 1)
     sol = solve_sde(
         lambda t, y, rate: [rate], lambda t, y, _: 0, (0, 3), [0], t_eval=[[0.5], [2]], dt=0.07,
         seed=1, events=spike, max_events=3, args=([1, 0.5],), tstops=[0.5], device=device,

@@ -8,10 +8,14 @@ import numpy as np
 
 from shoal._errors import CompileError
 from shoal._frontend import lengths
+from shoal._frontend.derivatives.call import Call
+from shoal._frontend.derivatives.transforms import pushed, seed_argument
 from shoal._frontend.registry import implements
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Kind
+from shoal._gradients.transforms import jvp
+from shoal._passes.derivatives.forward import Tangents
 
 
 def refuse(message: str) -> None:
@@ -100,6 +104,22 @@ def _traced_trial(t: Tracer, function: Any) -> bool:
         _traced_zeros(t, function)
         return True
     return False
+
+
+def rate_along(function: Callable[..., Any], point: Any, motion: Any) -> Any:
+    """How fast a number changes as its function's arguments move, or 0 if it has no slope."""
+    return jvp(function, point, motion)[1]
+
+
+@implements(rate_along)
+def _traced_rate(t: Tracer, function: Any, point: Any, motion: Any) -> Any:
+    call, seeds = Call(t, function, point), Tangents()
+    for at, tangent in enumerate(motion):
+        seed_argument(call, at, tangent, seeds)
+    call.run({})
+    with suppress(CompileError):
+        return pushed(call, seeds)
+    return 0.0
 
 
 def working_in(real: Any, function: Callable[..., Any], *args: Any) -> Any:

@@ -9,9 +9,12 @@ import numpy as np
 from shoal._errors import ArgumentValueError
 from shoal._frontend.library.support import put, repeat
 from shoal._ir.annotations import Row, Static
+from shoal._ir.types import FLOAT64
 from shoal._kernel.kernel import kernel
-from shoal._runtime.bridges import given
-from shoal.ode._setup import Timetable
+from shoal._runtime.bridges import given, library_of
+from shoal.ode._precision import slacks
+from shoal.ode._requests import padded
+from shoal.ode._setup import Setup, Timetable
 from shoal.ode._times import snapped
 
 
@@ -51,8 +54,9 @@ class DenseOutput:
     `ts` has the times at which each sample's steps end, from its start on, padded with NaN.
     """
 
-    def __init__(self, ends: Any, pieces: Any, degree: int, types: tuple[Any, Any]) -> None:
-        self._ends, self._pieces, self._settings = ends, pieces, (degree, *types)
+    def __init__(self, ends: Any, pieces: Any, degree: int, setup: Setup) -> None:
+        self._ends, self._pieces, self._slack = ends, pieces, setup.stop_slack
+        self._settings = degree, setup.grain, setup.as_result(np.zeros(1, setup.state)).dtype.type
 
     @property
     def ts(self) -> Any:
@@ -63,32 +67,44 @@ class DenseOutput:
 
         They are NaN where a sample has not been, unless its first or last step is to `extrapolate`.
         """
-        t = np.asarray(t) if isinstance(t, list | tuple | range) else t
+        is_plain = isinstance(t, list | tuple | range) or library_of(t).has_labels
+        t = np.asarray(padded(t)) if is_plain else t
         view = given(t, "t").view
         if view.dtype.kind not in "iuf":
             raise ArgumentValueError(f"The times must be real numbers, not {view.dtype}.")
         times = t[..., None, :] if len(view.shape) > 1 else t
-        found = _evaluated(self._ends, self._pieces, times, *self._settings, bool(extrapolate))
+        slack = max(self._slack, slacks(FLOAT64, None, view.dtype)[1])
+        found = _evaluated(
+            self._ends, self._pieces, times, slack, *self._settings, bool(extrapolate)
+        )
         return found if view.shape else found[..., 0]
 
 
 @kernel
 def _evaluated(
-    ends: Row, values: Row, t: Any, degree: Static, grain: Static, result: Static, goes_on: Static
+    ends: Row,
+    values: Row,
+    t: Any,
+    slack: Any,
+    degree: Static,
+    grain: Static,
+    result: Static,
+    goes_on: Static,
 ) -> Any:
-    """One component at one time. Where the state jumps, it is that before the jump."""
+    """One component at one time. Within the share `slack` of a jump, it is that before it."""
     last = _first(len(ends), lambda at: np.isnan(ends[at])) - 1
     start, end = ends[0], ends[max(last, 0)]
     direction, t = 1.0 if end >= start else -1.0, snapped(start.dtype.type(t), (start, end), grain)
     if last < 0 or not (goes_on or min(start, end) <= t <= max(start, end)):
         return result(values[0] * math.nan)
-    piece = _first(last, lambda at: direction * (ends[at] - t) >= 0)
-    piece = min(1, last) if piece == 0 and t != start else piece
+    piece = _first(last, lambda at: direction * (ends[at] - t) >= -slack * abs(t))
+    piece = min(1, last) if direction * (t - start) < 0 else piece
     # A last step that was cut to almost nothing says little about what lies beyond it.
     if piece > 1 and direction * (t - end) > 0:
         piece -= 100 * abs(end - ends[piece - 1]) < abs(ends[piece - 1] - ends[piece - 2])
     length = ends[piece] - ends[max(piece - 1, 0)]
     x, nodes = 1 - (ends[piece] - t) / length if length else 1.0, _nodes(degree)
+    x = min(x, 1.0) if direction * (t - end) <= 0 else x
     first = piece * (degree + 1)
     rise = 0 * values[first]
     for j, node in enumerate(nodes[:-1]):

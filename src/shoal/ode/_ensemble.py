@@ -1,7 +1,5 @@
 """Binds the caller's arrays to the samples of a solve, and chooses its precision."""
 
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +27,7 @@ from shoal.ode._requests import (
     arguments,
     callbacks_of,
     checked_dtype,
+    padded,
     require_within,
 )
 from shoal.ode._setup import Setup
@@ -212,10 +211,7 @@ class Ensemble:
         """Times that all samples share are a table, and each sample's own a row."""
         if value is None:
             return name, TABLE, None
-        if isinstance(value, list | tuple) and value and all(map(_is_listed, value)):
-            note_read_on_host(value)
-            padded = itertools.zip_longest(*value, fillvalue=math.nan)
-            value = [*map(list, zip(*padded, strict=True))] or [[] for _ in value]
+        value = padded(value)
         view = self._given(value, name).view
         if not view.shape or category(view.dtype) not in "iuf":
             raise ArgumentValueError(
@@ -287,7 +283,10 @@ class Ensemble:
         )
         state = in_width(self.real, self.is_complex)
         types = self.real.type, state.type, self.result.type, self.grain.type
-        return Setup(*types, tuple(swept), self._callbacks, self._shared_times is not None)
+        listed = (self._tstops, self._t_eval)
+        dtypes = (None if x is None else self._given(x, name).view.dtype for name, _, x in listed)
+        slacks = precision.slacks(self.real, *dtypes)
+        return Setup(*types, tuple(swept), self._callbacks, self._shared_times is not None, *slacks)
 
     def _conversion(self, argument: Input) -> type | None:
         """The type that an argument needs, so that arithmetic on it alone is like the solve's."""
@@ -303,10 +302,6 @@ class Ensemble:
 
 def in_width(real: DType, is_complex: bool) -> DType:
     return np.result_type(real, np.complex64) if is_complex else real
-
-
-def _is_listed(times: Any) -> bool:
-    return isinstance(times, list | tuple) or (isinstance(times, np.ndarray) and times.ndim == 1)
 
 
 def _sorted_times(t_eval: Any) -> np.ndarray[Any, Any]:

@@ -1,19 +1,16 @@
 """Finds the crossings of one sample's events, and applies their resets. This is compiled."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import stopped
 from shoal.ode._calling import called, checked
 from shoal.ode._methods.stepper import TimeStep
+from shoal.ode._roots import Crossing
+from shoal.ode._sample import Crossings
 from shoal.ode._setup import Setup
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._watcher import Crossing, Watcher
-
-# Resets chatter if so many in a row are each within so many roundings of the one before.
-_CHATTER_RESETS, _CHATTER_ROUNDINGS = 64, 64
+from shoal.ode._watcher import Watcher
 
 
 class Findings(NamedTuple):
@@ -31,17 +28,15 @@ class Events:
     """All of a sample's events. A terminal crossing or one with a reset cuts its step short.
 
     For each step, call `look_at`; `locate` and `keep` if that asks for them; and `advance`.
-    A probe is a time and a state a little way along the solution, or None if that is rough.
+    A path that is not smooth has None for a `motion`.
     """
 
-    def __init__(self, setup: Setup, args: Any, t: Any, y: Any, probe: Any) -> None:
-        events = setup.callbacks.events or ()
+    def __init__(self, setup: Setup, args: Any, t: Any, y: Any, motion: Any, length: Any) -> None:
+        events, self._args = setup.callbacks.events or (), args
         self.have_resets = any([event.reset is not None for event in events])
-        self._args, self._is_smooth = args, probe is not None
-        self._watchers = [Watcher(setup, event, args, t, y) for event in events]
+        self._watchers = [Watcher(setup, event, args, t, y, motion is not None) for event in events]
         for watcher in self._watchers:
-            watcher.begin(probe)
-        self._last_reset, self._quick_resets, self._blur = math.nan, 0, 0.0
+            watcher.begin(t, y, motion, length)
 
     def look_at(self, t: Any, y: Any) -> Any:
         """Whether a step that ends here holds a crossing that must be located."""
@@ -58,29 +53,22 @@ class Events:
             for at, watcher in enumerate(watchers):
                 found[at], is_hidden = watcher.look_again(found[at], end)
                 is_long |= is_hidden and len(watchers) > 1
-            self._blur = stopped(end.blur * abs(step.h))
         return Findings(end, found, is_long)
 
     def keep(self, findings: Findings) -> None:
         for watcher, crossing in zip(self._watchers, findings.crossings, strict=True):
             watcher.keep(crossing)
 
-    def advance(self, t: Any) -> tuple[Any, Any]:
-        """Accept the step, which ends at `t`. Gives the status, and whether a reset is due."""
-        watchers, status = self._watchers, np.int8(RUNNING)
-        ends = any([watcher.is_terminal for watcher in watchers])
-        resets = any([watcher.resets for watcher in watchers])
-        if resets:
-            is_quick = stopped(abs(t - self._last_reset) <= _CHATTER_ROUNDINGS * self._blur)
-            self._quick_resets = self._quick_resets + 1 if is_quick else 0
-            self._last_reset = stopped(t)
-            # A rough path may well turn back at once, and then tries again.
-            is_stuck = self._is_smooth and any([w.resets & w.is_stuck for w in watchers])
-            if is_stuck | (self._quick_resets == _CHATTER_RESETS):
-                status = np.int8(Status.CHATTER)
-        for watcher in watchers:
+    def advance(self) -> tuple[Any, Any]:
+        """Accept the step. Gives the status, and whether a reset is due."""
+        ends = any([watcher.is_terminal for watcher in self._watchers])
+        for watcher in self._watchers:
             watcher.advance()
-        return np.int8(Status.EVENT) if ends else status, resets
+        resets = any([watcher.resets for watcher in self._watchers])
+        return np.int8(Status.EVENT if ends else RUNNING), resets
+
+    def rates(self, t: Any, y: Any, motion: Any) -> list[Any]:
+        return [watcher.rate(t, y, motion) for watcher in self._watchers]
 
     def reset(self, t: Any, y: Any) -> Any:
         """The state after the resets that are due, in the order of the events."""
@@ -89,10 +77,15 @@ class Events:
                 y = checked(called(watcher.event.reset, t, y.copy(), *self._args), y, "A reset")
         return y
 
-    def resume(self, t: Any, y: Any, probe: Any) -> None:
-        """Go on from a state that has jumped."""
-        for watcher in self._watchers:
-            watcher.resume(t, y, probe)
+    def resume(self, t: Any, y: Any, motion: Any, arrivals: Any) -> Any:
+        """Go on after a jump, given the `rates` before it. Says whether it chatters."""
+        pairs = zip(self._watchers, arrivals, strict=True)
+        return any([watcher.resume(t, y, motion, arrival) for watcher, arrival in pairs])
 
-    def crossings(self) -> list[Any]:
-        return [each for watcher in self._watchers for each in watcher.crossings()]
+    def resume_roughly(self, t: Any, y: Any) -> None:
+        for watcher in self._watchers:
+            watcher.resume_roughly(t, y)
+
+    def crossings(self) -> Crossings:
+        found = [watcher.crossings() for watcher in self._watchers]
+        return Crossings(*[tuple([each[at] for each in found]) for at in (0, 1, 2)])

@@ -1,7 +1,7 @@
 """`solve_ivp` and `solve_sde` as a kernel calls them, for its one sample."""
 
 import inspect
-import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,16 +28,14 @@ from shoal.ode._setup import Setup
 from shoal.ode._solution import Results
 from shoal.ode._stepping import integrate
 
+_LARGEST = sys.float_info.max
+
 
 @implements(ivp.solve_ivp)
 def _solve_ivp(t: Tracer, /, *given: Any, **named: Any) -> Results:
     request, options = _bound(t, ivp.solve_ivp, ivp.Request, given, named)
-    rtol, atol, first_step, max_step = (
-        request.rtol,
-        request.atol,
-        request.first_step,
-        request.max_step,
-    )
+    rtol, atol, first_step = request.rtol, request.atol, request.first_step
+    max_step = request.max_step
     with _refusing(t):
         method = ivp.method_of(request)
         if request.dense_output:
@@ -47,13 +45,11 @@ def _solve_ivp(t: Tracer, /, *given: Any, **named: Any) -> Results:
             float(ivp.tolerance(_known(t, x, 0.0), name).min())
             for x, name in ((rtol, "rtol"), (atol, "atol"))
         ]
-        longest = positive(_known(t, max_step, math.inf), "max_step")
-        if first_step is not None:
-            positive(_known(t, first_step, 1.0), "first_step")
-        if not method.is_adaptive:
-            first_step = max_step if first_step is None else first_step
-            if _known(t, first_step, 1.0) == math.inf:
-                raise ArgumentValueError(ivp.NO_FIXED_STEP)
+        # Sizes that are not known are checked as if they were the largest.
+        _, longest = ivp.step_sizes(
+            method, *(_known(t, x, _LARGEST) for x in (first_step, max_step))
+        )
+        first_step = max_step if first_step is None and not method.is_adaptive else first_step
         accuracy = precision.Accuracy(least[0], least[1], longest, method.is_implicit)
         solve, (request, is_jac_called) = _Solve(t, request, accuracy), _with_matrices(t, request)
         problem = ivp.problem_of(request, is_jac_called, accuracy, solve.size, solve.real)
@@ -148,7 +144,8 @@ class _Solve:
             t.refuse("args is a tuple with an entry for each parameter, as in (rho,).")
         state = np.result_type(self.real, np.complex64) if self.is_complex else self.real
         types = self.real.type, state.type, self._result.type, self._result.type
-        setup = Setup(*types, (), self._callbacks, False)
+        listed = (x if x is None else kind_of(t, x).dtype for x in (self._stops, self._times))
+        setup = Setup(*types, (), self._callbacks, False, *precision.slacks(self.real, *listed))
         settings = NO_STEP_LIMIT if max_steps is None else max_steps, *settings
         args = tuple(map(self._argument, t.call(tuple, self._args or ())))
         sample = Sample(integrate, problem, setup, self._ends, self._y0, settings, args)
@@ -156,8 +153,8 @@ class _Solve:
             working_in, self.real.type, Sample.solved_with_values, sample, self._times, self._stops
         )
         end, y, status, steps, (nfev, njev, nlu), crossings = outcome
-        found, has_events = t.call(tuple, crossings), self._callbacks.events is not None
-        events = (List(t.slot(found[at::3])) if has_events else None for at in range(3))
+        has_events = self._callbacks.events is not None
+        events = (List(t.slot(each)) if has_events else None for each in crossings)
         success = t.call(np.greater_equal, status, 0)
         return Results(
             self._times, values, end, y, status, success, steps, nfev, *events, njev, nlu

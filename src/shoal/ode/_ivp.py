@@ -25,7 +25,6 @@ from shoal.ode._requests import Input, checked_function, positive
 from shoal.ode._solution import Results, Solution, solution_of
 from shoal.ode._stepping import Problem, integrate
 
-NO_FIXED_STEP = "RK4 takes fixed steps. Give their size as max_step."
 _SOLVES = Dispatcher()
 _ENDS = {"t0": Origin((0, 0)), "t1": Origin((0, 1))}
 # Below this, the roundings of plain sums come near to what the steps themselves get wrong.
@@ -115,15 +114,11 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
     method = method_of(request)
     if request.method == "LSODA" and request.jac is None:  # the band is found anyway
         options = {name: x for name, x in options.items() if name not in ("lband", "uband")}
-    first_step, max_step = request.first_step, positive(request.max_step, "max_step")
-    first_step = None if first_step is None else positive(first_step, "first_step")
-    if not method.is_adaptive and (first_step := min(first_step or math.inf, max_step)) == math.inf:
-        raise ArgumentValueError(NO_FIXED_STEP)
+    first_step, longest = step_sizes(method, request.first_step, request.max_step)
     jac = checked_function(request.jac, "jac") if callable(request.jac) else request.jac
     request = request._replace(fun=checked_function(request.fun, "fun"), jac=jac)
     rtol, atol = tolerance(request.rtol, "rtol"), tolerance(request.atol, "atol")
 
-    longest = max_step if method.is_adaptive or first_step is None else first_step
     accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method.is_implicit)
     ensemble = Ensemble(request, (request.fun, jac), accuracy, options, is_noted)
     problem = problem_of(request, callable(jac), accuracy, ensemble.size, ensemble.real)
@@ -131,7 +126,7 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
         ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy, ensemble.real))),
         ensemble.setting("atol", atol),
         ensemble.setting("first_step", first_step),
-        ensemble.setting("max_step", max_step),
+        ensemble.setting("max_step", request.max_step),
     ]
     job = Job(ensemble, integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
     if request.dense_output:
@@ -152,6 +147,17 @@ def method_of(request: Request) -> Any:
                 f'{name} uses no {each}. Leave it out, or use a method such as "Rodas".'
             )
     return METHODS[name]
+
+
+def step_sizes(method: Any, first_step: Any, max_step: Any) -> tuple[float | None, float]:
+    """Those of the first step, if it is given, and of the longest."""
+    longest = positive(max_step, "max_step")
+    first = None if first_step is None else positive(first_step, "first_step")
+    if method.is_adaptive:
+        return first, longest
+    if (size := min(first or math.inf, longest)) == math.inf:
+        raise ArgumentValueError("RK4 takes fixed steps. Give their size as max_step.")
+    return size, size
 
 
 def problem_of(

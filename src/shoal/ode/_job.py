@@ -70,8 +70,7 @@ class Job(NamedTuple):
         while True:
             results, (ends, pieces) = self._solve_plain((room, degree + 1))
             if (needed := asarray(results.n_steps).numpy().max(initial=0) + 1) <= room:
-                types = ensemble.grain.type, in_width(ensemble.result, ensemble.is_complex).type
-                return results, DenseOutput(ends[..., :needed], pieces, degree, types)
+                return results, DenseOutput(ends[..., :needed], pieces, degree, ensemble.setup)
             room = int(needed)
             ensemble.begin_submission()
 
@@ -110,7 +109,8 @@ class Job(NamedTuple):
         count: tuple[Shape, DType] = (), np.dtype(np.int64)
         kept = () if most is None else (most,)
         ending: list[tuple[Shape, DType]] = [((), np.dtype(np.int8)), ((), np.dtype(bool))]
-        crossings = [(kept, real), ((*kept, ensemble.size), state), count] * len(events or ())
+        each = (kept, real), ((*kept, ensemble.size), state), count
+        crossings = [form for form in each for _ in events or ()]
         end = ((), real), ((ensemble.size,), state)
         return [*end, *ending, *[count] * (1 + self.counts), *crossings]
 

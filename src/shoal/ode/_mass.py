@@ -13,7 +13,7 @@ from shoal.ode._linear import Linearisation, times_mass
 from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
 from shoal.ode._system import System
 
-_MOST_ITERATIONS = 50
+_MOST_ITERATIONS, _LEAST_SHARE = 100, 1e-12
 _SETTLED = 1e-2  # the square of Newton's last change, in tolerances
 
 
@@ -56,7 +56,7 @@ class Masses(NamedTuple):
         algebraic = system._replace(
             f=lambda t, y: residual(system.f(t, y)), jacobian=None, sparsity=None
         )
-        span, tries, settled = stopped(limit - t), 0, 0
+        span, tries, trials, settled = stopped(limit - t), 0, 0, 0
         h = math.copysign(
             min(math.sqrt(system.epsilon) * max(abs(t), min(abs(span), 1)), abs(span) / 2), span
         )
@@ -64,14 +64,25 @@ class Masses(NamedTuple):
         # Each change at the root makes the slopes of one more order right.
         while settled < max(1, order()) and tries < _MOST_ITERATIONS:
             miss = algebraic.f(t, y)
-            change = _solver(algebraic, t, y, miss, 0.0)[0](miss)
-            is_small = stopped(system.norm(change, np.abs(y)) < _SETTLED)
-            y, tries, settled = y + change, tries + 1, settled + 1 if is_small else 0
+            solve = _solver(algebraic, t, y, miss, 0.0)[0]
+            change, share = solve(miss), 1.0
+            size = stopped(system.norm(change, np.abs(y)))
+            # Far from the root, go only so far that the next change would be smaller.
+            while size >= _SETTLED and share > _LEAST_SHARE:
+                trials += 1
+                if stopped(
+                    system.norm(solve(algebraic.f(t, y + share * change)), np.abs(y)) < size
+                ):
+                    break
+                share *= 0.5
+            y, tries, settled = y + share * change, tries + 1, settled + 1 if size < _SETTLED else 0
         slope = system.f(t, y)
         rate_of, differences = _solver(algebraic, t, y, residual(slope), 0.0)
         drift = residual(system.f(t + h, y) - slope) * (1 / h if h else 0.0)
         rate = rate_of(slope - residual(slope) + drift)
-        return Settled(y, slope, rate, rate_of, settled > 0, (tries + 1) * (differences + 1) + 1)
+        return Settled(
+            y, slope, rate, rate_of, settled > 0, (tries + 1) * (differences + 1) + trials + 1
+        )
 
 
 def _inverse(system: System, t: Any, y: Any) -> Callable[[Any], Any]:

@@ -38,57 +38,61 @@ def integrate_noisy(
     rng: Any,
     *args: Any,
 ) -> Outcome:
-    """Equal steps of at most `dt` lead from each time of `t_eval`, stop or reset to the next."""
+    """Equal steps of at most `dt` lead from each time of `t_eval` or stop to the next."""
     if not t <= end < math.inf:
         raise ValueError("an SDE runs forwards for a finite time")
     saver = None if table.times is None else Saver(setup, table.times, table.saved, args, t, end)
-    stops, events = Stops(setup, table.stops, args, t, end), Events(setup, args, t, y, None)
+    stops, events = Stops(setup, table.stops, args, t, end), Events(setup, args, t, y, None, dt)
     equation = _Equation(problem, stops, args)
     check_sweeps(setup.swept, args, lambda: (equation.drift(t, y), equation.spread(t, y)))
     # The rounding of the times must not add a step.
     steps, slack = 0, 4 * float(np.finfo(y.dtype).eps) * max(abs(t), abs(end))
-    status, lost, must_reset = _status_of(setup, y), np.zeros_like(y), False
+    status, lost = _status_of(setup, y), np.zeros_like(y)
     while True:
-        while saver is not None and saver.cursor.is_due(t):
+        while saver is not None and saver.cursor.is_due(stops.reach(t)):
             saver.save(y)
         if status != RUNNING or t == end or steps == max_steps:
             break
-        if must_reset | stops.is_due(t):
-            y = stops.passed(t, events.reset(t, y))
-            events.resume(t, y, None)
-            status, lost, must_reset = _status_of(setup, y), np.zeros_like(y), False
+        if stops.is_due(t):
+            y = stops.passed(t, y)[1]
+            events.resume_roughly(t, y)
+            status, lost = _status_of(setup, y), np.zeros_like(y)
         start, stop = t, stops.limit
         stop = saver.cursor.next if saver is not None and saver.cursor.is_before(stop) else stop
         count = max(1, math.ceil(stopped((stop - start - min(slack, (stop - start) / 16)) / dt)))
-        h, taken, cut = (stop - start) / count, 0, math.nan
-        while status == RUNNING and not must_reset and taken < count and steps + taken < max_steps:
-            step = TimeStep(
-                start + taken * h, stop if taken + 1 == count else start + (taken + 1) * h, h
-            )
+        h, taken = (stop - start) / count, 0
+        while status == RUNNING and taken < count and steps + taken < max_steps:
+            step = TimeStep(t, stop if taken + 1 == count else start + (taken + 1) * h, h)
             rise = equation.rise(step, y, rng)
             if problem.is_compensated:
                 # Kahan's sum, or else the drift of a short step would be rounded away.
                 rise += lost
                 lost = stopped(rise - ((y + rise) - y))
-            following = y + rise
-            if (status := _status_of(setup, following)) == RUNNING:
-                if events.look_at(step.target, following):
-                    line = lambda theta, y=y, rise=rise: y + theta * rise  # noqa: E731
-                    findings = events.locate(step, following, line, stop)
-                    events.keep(findings)
-                    following = findings.end.y
-                    cut = findings.end.past if stopped(findings.end.theta != 1) else cut
-                    del findings
-                status, must_reset = events.advance(step.target if cut != cut else cut)
-                y, taken = following, taken + 1
-        t, steps = (
-            cut if cut == cut else stop if taken == count else start + taken * h,
-            steps + taken,
-        )
+            if (status := _status_of(setup, y + rise)) == RUNNING:
+                (t, y, status), taken = _after_events(setup, events, step, y, rise), taken + 1
+        steps += taken
     if status == RUNNING:
         status = np.int8(Status.FINISHED if t == end else Status.MAX_STEPS)
     counts = Counts(steps * (2 if problem.method == "Heun" else 1), 0, 0)
     return Outcome(t, y, status, steps, counts, events.crossings())
+
+
+def _after_events(setup: Setup, events: Events, step: TimeStep, y: Any, rise: Any) -> Any:
+    """The time, the state and the status after a step.
+
+    A reset waits for its end, since dropping the noise after a crossing would bias the path.
+    """
+    t, following = step.target, y + rise
+    if events.look_at(t, following):
+        findings = events.locate(step, following, lambda theta: y + theta * rise, t)
+        events.keep(findings)
+        t, following = findings.end.past, findings.end.y
+    status, must_reset = events.advance()
+    if must_reset & (status == RUNNING):
+        following = events.reset(t, following)
+        events.resume_roughly(t, following)
+        status = _status_of(setup, following)
+    return t, following, status
 
 
 def _status_of(setup: Setup, y: Any) -> Any:

@@ -8,17 +8,24 @@ from shoal.ode._events import Events, Findings
 from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._setup import Setup, Timetable
 from shoal.ode._starting import Start
-from shoal.ode._times import Saver
+from shoal.ode._times import Saver, Stops
 
 
 class Outputs:
     """The record of a sample's steps: its values at `t_eval`, its dense output, and its events."""
 
     def __init__(
-        self, setup: Setup, method: Any, table: Timetable, args: Any, t: Any, end: Any, start: Start
+        self,
+        setup: Setup,
+        method: Any,
+        table: Timetable,
+        stops: Stops,
+        args: Any,
+        span: Any,
+        start: Start,
     ) -> None:
-        y, times = start.y, table.times
-        self.events = Events(setup, args, t, y, start.probe)
+        (t, end), y, times, self._stops = span, start.y, table.times, stops
+        self.events = Events(setup, args, t, y, start.motion, min(start.size, abs(end - t)))
         # Events are missed unless the steps follow the solution.
         self._needs_all = table.ends is not None or (
             method.outruns_solution and bool(setup.callbacks.events)
@@ -27,7 +34,7 @@ class Outputs:
         self._saver = saver = (
             None if times is None else Saver(setup, times, table.saved, args, t, end)
         )
-        while saver is not None and saver.cursor.is_due(t):
+        while saver is not None and saver.cursor.is_due(self._stops.reach(t)):
             saver.save(with_slope_of(y, y + (saver.cursor.next - t) * start.rate) if order() else y)
 
     def look_at(self, t: Any, y: Any) -> tuple[Any, Any]:
@@ -35,7 +42,9 @@ class Outputs:
         is_needed, saver = self.events.look_at(t, y) | self._needs_all, self._saver
         if saver is None:
             return is_needed, is_needed
-        return is_needed | saver.cursor.is_due(t), is_needed | saver.cursor.is_before(t)
+        return is_needed | saver.cursor.is_due(
+            self._stops.reach(t)
+        ), is_needed | saver.cursor.is_before(t)
 
     def saves_before(self, t: Any) -> Any:
         return self._saver is not None and self._saver.cursor.is_before(t)
@@ -45,6 +54,6 @@ class Outputs:
         self.events.keep(findings)
         if self._writer is not None:
             self._writer.add(t, y, lambda fraction: state_at(reached * fraction))
-        while saver is not None and saver.cursor.is_due(t):
+        while saver is not None and saver.cursor.is_due(self._stops.reach(t)):
             between = state_at((saver.cursor.next - step.t) / step.h)
-            saver.save(with_slope_of(y if saver.cursor.next == t else between, between))
+            saver.save(with_slope_of(between if saver.cursor.is_before(t) else y, between))

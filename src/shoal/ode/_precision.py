@@ -44,6 +44,16 @@ def least_rtol(real: DType) -> float:
     return 100 * float(np.finfo(real).eps)
 
 
+def slacks(real: DType, stops: DType | None, times: DType | None) -> tuple[float, float]:
+    """By what share a stop may be off the moment that it means, and a time off the stop."""
+
+    def of(*types: DType | None) -> float:
+        floats = (each for each in types if each is not None and each.kind == "f")
+        return 3 * max(float(np.finfo(each).eps) for each in floats)
+
+    return of(real, stops), of(real, stops, times)
+
+
 def extent_of(t0: Any, t1: Any, t_eval: np.ndarray[Any, Any] | None) -> Extent:
     """The extent of a solve. `t0` and `t1` are NumPy arrays, or None if they are on a device."""
     known = [each for each in (t0, t1, t_eval) if each is not None]

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import inspect
+import itertools
+import math
 import numbers
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FunctionType
@@ -10,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Dependency
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import FLOAT32, FLOAT64, DType
 from shoal._kernel.binding.signature import FunctionSignature, Signature
-from shoal._runtime.threading_state import this_thread
+from shoal._runtime.bridges import library_of
+from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal.ode._setup import Callbacks, Event
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
@@ -42,6 +45,22 @@ def checked_dtype(dtype: Any) -> DType | None:
     raise ArgumentValueError(f"dtype must be float32 or float64, not {dtype!r}.")
 
 
+def padded(times: Any) -> Any:
+    """A list of each sample's times gets NaN where they are fewer than another's."""
+
+    def is_row(x: Any) -> bool:
+        return isinstance(x, list | tuple) or (is_on_host(x) and np.ndim(x) == 1)
+
+    def is_on_host(x: Any) -> bool:
+        return isinstance(x, np.ndarray) or library_of(x).has_labels
+
+    if not (isinstance(times, list | tuple) and times and all(map(is_row, times))):
+        return times
+    note_read_on_host(times)
+    columns = itertools.zip_longest(*times, fillvalue=math.nan)
+    return [*map(list, zip(*columns, strict=True))] or [[] for _ in times]
+
+
 def require_within(ends: Sequence[Any], times: np.ndarray[Any, Any], grain: DType) -> None:
     """Where each sample has its own span, a time outside it has NaN for a state instead."""
     times = times[~np.isnan(times)]
@@ -65,6 +84,15 @@ def _attribute(event: Any, name: str) -> Any:
     value = (read := functools.partial(getattr, event, name, None if name == "reset" else 0))()
     if (transcript := this_thread.transcript) is not None:
         transcript.dependencies.append(Dependency(read, value))
+    # An object may have that name for something else, such as a voltage or a plain method.
+    is_other = not callable(value) or (
+        inspect.ismethod(value) and not inspect.signature(value).parameters
+    )
+    if name == "reset" and value is not None and is_other:
+        warn_of_accuracy(
+            f"An event's reset is no function of (t, y, *args), so {value!r} is unused."
+        )
+        return None
     return value
 
 
@@ -141,7 +169,12 @@ def _annotations(function: Any, leading: int, args: tuple[Any, ...]) -> list[Ann
         else:
             return [NUMBER] * len(args)
     signature = _signature(function, function.__code__)
-    parameters, _ = signature.bind((*[None] * leading, *args), keywords)
+    try:
+        parameters, _ = signature.bind((*[None] * leading, *args), keywords)
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(
+            f"{error} A solver's functions get (t, y, *args), and jump gets (i, t, y, *args)."
+        ) from None
     return [parameter.annotation for parameter in parameters[leading:]]
 
 

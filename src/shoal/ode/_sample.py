@@ -13,15 +13,23 @@ from shoal.ode._setup import Setup, Timetable
 from shoal.ode._times import observed
 
 
+class Crossings(NamedTuple):
+    """For each event: the times and the states of the crossings that are kept, and their count."""
+
+    times: Any
+    states: Any
+    counts: Any
+
+
 class Outcome(NamedTuple):
-    """How a sample's solve has ended. `crossings` has each event's times, states and count."""
+    """How a sample's solve has ended."""
 
     t: Any
     y: Any
     status: Any
     steps: Any
     counts: Counts
-    crossings: list[Any]
+    crossings: Crossings
 
 
 class Sample(NamedTuple):
@@ -64,8 +72,10 @@ class Sample(NamedTuple):
         def finished(x: Any) -> Any:
             return setup.as_result(with_slope_of(x, x + spoiled) if order() else x)
 
-        t = finished(t) if crossings else setup.as_result(t)
-        crossings = [x if at % 3 == 2 else finished(x) for at, x in enumerate(crossings)]
+        t = finished(t) if crossings.times else setup.as_result(t)
+        crossings = Crossings(
+            *[tuple(map(finished, each)) for each in crossings[:2]], crossings.counts
+        )  # type: ignore[call-arg]
         return outcome._replace(t=t, y=finished(y), crossings=crossings), finished(values)
 
     def _call_back(self, t: Any, y: Any) -> None:

@@ -40,6 +40,8 @@ class Setup(NamedTuple):
     swept: tuple[int, ...]
     callbacks: Callbacks
     is_sorted: bool  # whether `t_eval` is known to be finite and sorted
+    stop_slack: float  # these two are as `slacks` gives them
+    time_slack: float
 
     def as_result(self, x: Any) -> Any:
         is_complex = np.iscomplexobj(x)

@@ -38,8 +38,8 @@ def results_of(layout: Layout, setup: Setup, t: Any, y: Any, found: Sequence[Any
     """The kernel's results by their names. They do not include `y`."""
     t_final, y_final, status, success, steps, *rest = found
     nfev, njev, nlu = [*rest[: layout.counts], None, None][:3]
-    has_events = setup.callbacks.events is not None
-    events = (rest[layout.counts + at :: 3] if has_events else None for at in range(3))
+    given, crossings = setup.callbacks.events, iter(rest[layout.counts :])
+    events = (None if given is None else [next(crossings) for _ in given] for _ in range(3))
     return Results(t, y, t_final, y_final, status, success, steps, nfev, *events, njev, nlu)  # type: ignore[call-arg]
 
 
@@ -81,4 +81,4 @@ def _results(sample: Sample, layout: Layout, table: Timetable) -> Any:
         last = [sample.at_end(outcome)] if layout.kept is Kept.END else []
     t, y, status, steps, counts, crossings = outcome
     ending = OrIfFailed(status, _FAILED), status >= 0
-    return t, y, *ending, steps, *counts[: layout.counts], *crossings, *last
+    return t, y, *ending, steps, *counts[: layout.counts], *sum(crossings, ()), *last

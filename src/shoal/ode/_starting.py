@@ -10,14 +10,11 @@ from shoal._frontend.library.support import stopped
 from shoal.ode._mass import Masses
 from shoal.ode._system import System
 
-# How far a probe goes, as a share of the first step.
-_PROBE = 1 / 16
-
 
 class Start(NamedTuple):
     """A first state, which a singular mass may have changed. `slope` is f there, and `rate` dy/dt.
 
-    `size` is that of the first step, and `probe` a time and a state a little way along it.
+    `size` is that of the first step, and `motion` is as an event's `Watcher` has it.
     """
 
     y: Any
@@ -25,7 +22,7 @@ class Start(NamedTuple):
     rate: Any
     is_consistent: Any
     size: Any
-    probe: tuple[Any, Any]
+    motion: tuple[Any, Any]
     evaluations: Any
 
 
@@ -33,13 +30,17 @@ def started(
     system: System, masses: Masses, method: Any, t: Any, limit: Any, y: Any, first_step: Any
 ) -> Start:
     y, slope, rate, rate_of, is_consistent, evaluations = masses.settled(system, t, limit, y)
-    size, span = stopped((first_step, limit - t))
+    size = stopped(first_step)
     if first_step is None:
         change_at = lambda time, state: rate_of(system.f(time, state) - slope)  # noqa: E731
         size = stopped(_first_step(system, change_at, method.error_order, t, limit, y, rate))
         evaluations += 1
-    h = math.copysign(min(size, abs(span)) * _PROBE, span)
-    return Start(y, slope, rate, is_consistent, size, stopped((t + h, y + h * rate)), evaluations)
+    return Start(y, slope, rate, is_consistent, size, motion_of(t, limit, rate), evaluations)
+
+
+def motion_of(t: Any, end: Any, rate: Any) -> tuple[Any, Any]:
+    direction = 1.0 if stopped(end >= t) else -1.0
+    return direction, direction * rate
 
 
 def _first_step(

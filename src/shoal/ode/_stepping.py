@@ -16,7 +16,7 @@ from shoal.ode._outputs import Outputs
 from shoal.ode._sample import Outcome
 from shoal.ode._setup import Setup, Timetable
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._starting import Start, started
+from shoal.ode._starting import Start, motion_of, started
 from shoal.ode._system import System
 from shoal.ode._times import Stops
 
@@ -57,7 +57,7 @@ def integrate(
     y, evaluations, must_restart = start.y, start.evaluations, stops.is_due(t)
     stepper = method(system, t, y, start.slope, start.rate)
     pace = _Pace(system, method.is_adaptive, max_step, t, stops.limit, start.size)
-    outputs = Outputs(setup, method, table, args, t, end, start)
+    outputs = Outputs(setup, method, table, stops, args, (t, end), start)
     events = outputs.events
 
     status: Any = np.int8(RUNNING) if must_restart else _status_at(setup, start)
@@ -67,24 +67,25 @@ def integrate(
     del start
     steps = attempts = 0
     last_zero = np.full(len(y), math.inf)
-    is_running, is_stuck, is_small = (
-        (status == RUNNING) & (t != end) & (max_steps > 0),
-        False,
-        False,
-    )
+    is_running = (status == RUNNING) & (t != end) & (max_steps > 0)
+    is_stuck = is_small = False
+
+    def rate_at(t: Any, y: Any) -> Any:
+        return masses.settled(system, t, end, y).rate
+
     while is_running:
         if must_restart:
-            y = stops.passed(t, events.reset(t, y))
+            # Only a reset needs the events' rates on arrival.
+            arrival = rate_at(t, y) if events.have_resets else 0 * y
+            arrivals = events.rates(t, y, motion_of(t, end, arrival))
+            t, y = stops.passed(t, events.reset(t, y), rate_at)
             start = started(system, masses, method, t, stops.limit, y, first_step)
-            y, evaluations, status = (
-                start.y,
-                evaluations + start.evaluations,
-                _status_at(setup, start),
-            )
+            y, must_restart = start.y, False
+            evaluations += start.evaluations + events.have_resets
             stepper.restart(system, y, start.slope, start.rate)
             pace.restart(t, stops.limit, start.size)
-            events.resume(t, y, start.probe)
-            must_restart = False
+            chatters = events.resume(t, y, start.motion, arrivals)
+            status = np.int8(Status.CHATTER) if chatters else _status_at(setup, start)
             del start
             if status != RUNNING:
                 break
@@ -126,7 +127,7 @@ def integrate(
 
         if is_accepted:
             t, y, steps = target, following, steps + 1
-            status, must_reset = events.advance(t)
+            status, must_reset = events.advance()
             must_restart = must_reset | stops.is_due(t)
         is_last = not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0)
         is_stuck, is_small = is_last & (not is_accepted), is_finite | (step.h == 0)

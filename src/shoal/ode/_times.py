@@ -9,9 +9,6 @@ from shoal._frontend.library.support import order, put, stopped, with_slope_of
 from shoal.ode._calling import called, checked, refuse, returned
 from shoal.ode._setup import Setup
 
-# Times that differ by so many roundings may be the same to the caller's function.
-_ROUNDINGS = 4
-
 
 class Cursor:
     """A place among some times, which moves in the direction of a span and starts at its start.
@@ -115,7 +112,7 @@ class Stops:
 
     def __init__(self, setup: Setup, times: Any, args: Any, start: Any, end: Any) -> None:
         self._cursor = None if times is None else Cursor(setup, times, start, end)
-        self._setup, self._args, self._end = setup, args, end
+        self._setup, self._args, self._start, self._end = setup, args, start, end
         self._look(start)
 
     @property
@@ -125,17 +122,32 @@ class Stops:
     def is_due(self, t: Any) -> Any:
         return self._cursor is not None and self._cursor.is_due(t)
 
-    def passed(self, t: Any, y: Any) -> Any:
-        """The state after the jumps that are due."""
+    def reach(self, t: Any) -> Any:
+        """The last time of `t_eval` that counts as `t`: at a stop, a few roundings later."""
+        if not self.is_due(t):
+            return t
+        return stopped(t + math.copysign(self._setup.time_slack * t, self._end - self._start))
+
+    def passed(self, t: Any, y: Any, rate_at: Any = None) -> tuple[Any, Any]:
+        """The time and the state after the jumps that are due.
+
+        Stops that are equal can still move apart, for which slopes need the `rate_at` a state.
+        """
         cursor, jump, args = self._cursor, self._setup.callbacks.jump, self._args
         if cursor is None or not cursor.is_due(t):
-            return y
+            return t, y
+        before = stopped(t - math.copysign(self._margin(t), self._end - self._start))
+        self._window = before, before
         while cursor.is_due(t):
+            if order() and rate_at is not None:
+                rate = stopped(rate_at(t, y))
+                moved = y + (cursor.next - t) * np.where(np.isfinite(rate), rate, 0)
+                t, y = with_slope_of((t, y), (cursor.next, moved))
             if jump is not None:
                 y = checked(called(jump, cursor.at, t, y.copy(), *args), y, "jump")
             cursor.advance()
         self._look(t)
-        return y
+        return t, y
 
     def inside(self, t: Any) -> Any:
         """A time moved off the stops around it, so that a function is seen between its jumps."""
@@ -149,10 +161,9 @@ class Stops:
         self.limit = cursor.next if cursor is not None and cursor.is_before(end) else end
         if cursor is not None:
             low, high = stopped((min(t, self.limit), max(t, self.limit)))
-            limits = np.finfo(self._setup.grain)
-            margins = [
-                min(_ROUNDINGS * float(limits.eps) * abs(x) + float(limits.tiny), (high - low) / 4)
-                for x in (low, high)
-            ]
+            room = (high - low) / 4
             # An infinite end gives NaN, which `min` and `max` pass over as a second argument.
-            self._window = low + margins[0], high - margins[1]
+            self._window = low + min(self._margin(low), room), high - min(self._margin(high), room)
+
+    def _margin(self, t: Any) -> Any:
+        return self._setup.stop_slack * abs(t) + float(np.finfo(self._setup.real).tiny)
