@@ -10,6 +10,7 @@ from shoal._errors import CompileError
 from shoal._frontend import lengths
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.derivatives.transforms import pushed, seed_argument
+from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
@@ -120,6 +121,16 @@ def _traced_rate(t: Tracer, function: Any, point: Any, motion: Any) -> Any:
     with suppress(CompileError):
         return pushed(call, seeds)
     return 0.0
+
+
+def expect_crowding(size: int) -> None:
+    """Keep the slices of so long a vector in memory, which spares tracing the kernel twice."""
+
+
+@implements(expect_crowding)
+def _traced_crowding(t: Tracer, size: int) -> None:
+    if size > USUAL.whole and t.placing.limits == USUAL:
+        t.placing.limits = CROWDED
 
 
 def working_in(real: Any, function: Callable[..., Any], *args: Any) -> Any:

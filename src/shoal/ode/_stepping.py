@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.derivatives.smoothness import integrand
+from shoal._frontend.derivatives.smoothness import ends_at_zero, integrand
 from shoal._frontend.library.sparse import densified
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal.ode._calling import called, check_sweeps, checked, compiles
+from shoal.ode._calling import called, check_sweeps, checked, compiles, expect_crowding
 from shoal.ode._mass import Masses
 from shoal.ode._methods.stepper import Counts, TimeStep
 from shoal.ode._outputs import Outputs
@@ -51,6 +51,7 @@ def integrate(
     max_step: Any,
     *args: Any,
 ) -> Outcome:
+    expect_crowding(len(y) * (1 + np.iscomplexobj(y)) * problem.method.is_implicit)
     method, masses, stops = problem.method, problem.masses, Stops(setup, table.stops, args, t, end)
     system = _system(problem, setup, stops, t, y, stopped((rtol, atol, end - t)), args)
     start = started(system, masses, method, t, stops.limit, y, first_step)
@@ -69,6 +70,7 @@ def integrate(
     last_zero = np.full(len(y), math.inf)
     is_running = (status == RUNNING) & (t != end) & (max_steps > 0)
     is_stuck = is_small = False
+    has_floor = method.is_adaptive and ends_at_zero(lambda y: system.f(t, y), y)
 
     def rate_at(t: Any, y: Any) -> Any:
         return masses.settled(system, t, end, y).rate
@@ -131,6 +133,9 @@ def integrate(
             must_restart = must_reset | stops.is_due(t)
         is_last = not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0)
         is_stuck, is_small = is_last & (not is_accepted), is_finite | (step.h == 0)
+        if has_floor and not is_finite:
+            y, is_grounded = _grounded(system, t, y, least if is_stuck else 0.0)
+            must_restart, is_stuck = is_grounded, is_stuck & (not is_grounded)
         is_running = (status == RUNNING) & (not is_stuck) & (attempts != max_steps)
         is_running &= stopped(math.isfinite(t) & (t != end))
     if status == RUNNING:
@@ -175,6 +180,19 @@ class _Pace:
     def scale(self, step: TimeStep, factor: Any) -> None:
         if self._is_adaptive:
             self.size = stopped(abs(step.h) * factor)
+
+
+def _grounded(system: System, t: Any, y: Any, least: Any) -> tuple[Any, Any]:
+    """Set to 0 what is as good as there, so that a root of it stays defined. Says if any was.
+
+    That is what has all but underflowed, or would get there in a few of the `least` steps.
+    """
+    fall, size = stopped((-np.sign(y) * system.f(t, y), np.abs(y)))
+    tiny = float(np.finfo(size.dtype).tiny) / system.epsilon
+    is_there = (size > 0) & (
+        size <= np.maximum(tiny, np.minimum(system.atol, 100 * least * fall.real))
+    )
+    return np.where(is_there, 0, y), np.any(is_there)
 
 
 def _status_at(setup: Setup, start: Start) -> Any:

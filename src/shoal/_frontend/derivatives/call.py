@@ -224,6 +224,8 @@ def memories_of(t: Tracer) -> Memories:
 def _parameters(function: Any) -> list[str]:
     if isinstance(function, Closure):
         return [each.arg for each in (*function.node.args.posonlyargs, *function.node.args.args)]
+    if not callable(function):  # such as a method of a traced object, whose `repr` is vast
+        return []
     with suppress(TypeError, ValueError):
         declared = inspect.signature(function).parameters.values()
         return [each.name for each in declared if each.kind < inspect.Parameter.VAR_POSITIONAL]

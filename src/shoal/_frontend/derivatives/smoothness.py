@@ -1,6 +1,7 @@
 """Tells a solver what its function is like, and calls it where it may not be defined."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from shoal._frontend import arrays, flow, kinds
@@ -11,7 +12,14 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import TRUE, Block, Carried, Loop, LoopKind, Value, loops, values
-from shoal._passes.derivatives.dependence import NoSlopeError, activity, influences, is_load, spread
+from shoal._passes.derivatives.dependence import (
+    NoSlopeError,
+    activity,
+    behind,
+    influences,
+    is_load,
+    spread,
+)
 from shoal._passes.derivatives.jumps import has_hidden_slope
 from shoal._passes.derivatives.memories import written
 from shoal._passes.derivatives.partials import SIGNS
@@ -34,11 +42,39 @@ class Survey(NamedTuple):
 
 
 def survey(t: Tracer, function: Any, x: Any) -> Survey:
-    """The call leaves nothing in the kernel."""
+    with _studying(t, function, x) as call:
+        return _survey_of(call)
+
+
+def ends_at_zero(function: Callable[[Any], Any], x: Any) -> bool:
+    """Whether it takes a root of a multiple of one of `x`, and so is not defined below 0."""
+    return True
+
+
+@implements(ends_at_zero)
+def _ends_at_zero(t: Tracer, function: Any, x: Any) -> bool:
+    def is_root(value: Value) -> bool:
+        power = value.args[-1] if value.op == "pow" else None
+        return value.op == "sqrt" or (power is not None and (power.op != "const" or power.attr % 1))
+
+    def factors(value: Value) -> list[Any]:
+        is_product = value.op in ("mul", "div") and value.args[0] is not value.args[1]
+        return [*value.args] if is_product or value.op == "cast" else []
+
+    with _studying(t, function, x) as call:
+        nodes = [*values(call.region.nodes)]
+        bases = (value.args[0] for value in nodes if is_root(value))
+        sources = behind({value: factors(value) for value in nodes}, bases)
+        return any(value in call.seeds or value.op == "load_local" for value in sources)
+
+
+@contextmanager
+def _studying(t: Tracer, function: Any, x: Any) -> Iterator[Call]:
+    """A call that leaves nothing in the kernel."""
     t.joins.append(join := flow.new_join(t))
     mark = t.b.mark()
     try:
-        return _survey_of(finite_call(t, function, x))
+        yield finite_call(t, function, x)
     finally:
         t.b.rewind(mark)
         t.joins.pop()

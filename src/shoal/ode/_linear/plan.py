@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from shoal._frontend.derivatives.smoothness import Survey, survey
 from shoal._frontend.derivatives.sparsity import dependence_of
-from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin
@@ -31,6 +30,7 @@ class Plan(NamedTuple):
     solver: Solver
     reads_time: bool
     places: Any
+    is_polynomial: bool
 
 
 def planned(system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool) -> Plan:
@@ -42,25 +42,18 @@ def planned(system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 def _planned(
     t: Tracer, system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool
 ) -> Plan:
-    size, jac, at_time = (
-        t.call(len, like),
-        system.jacobian,
-        Builtin(lambda t, x: t.call(f, time, x)),
-    )
-    if t.call(len, x) > USUAL.whole and t.placing.limits == USUAL:
-        t.placing.limits = CROWDED  # or its slices would be written out, only to be traced again
+    size, jac = t.call(len, like), system.jacobian
+    at_time = Builtin(lambda t, x: t.call(f, time, x))
     _require_types(t, system, like)
     mass, dtype = system.mass or identity(size), x.dtype if jac is None else like.dtype
     if isinstance(jac, ConstantMatrix):
         pattern = pattern_of(jac)
         reads_time = not is_exact or _found(t, f, time, x)[1]
         entries = jacobians.constant(t, coloured(pattern), jac, dtype)
-        return Plan(entries, 0, solver_for(t, pattern, mass, dtype), reads_time, None)
+        return Plan(entries, 0, solver_for(t, pattern, mass, dtype), reads_time, None, True)
 
-    (found, reads_time), given = (
-        _found(t, f, time, x),
-        system.sparsity and pattern_of(system.sparsity),
-    )
+    found, reads_time = _found(t, f, time, x)
+    given = system.sparsity and pattern_of(system.sparsity)
     if like.dtype.kind == "c" and jac is None:
         mass, given = real_form(mass), given and tuple(row | row << size for row in given) * 2
     elif like.dtype.kind == "c":
@@ -76,7 +69,8 @@ def _planned(
         entries = jacobians.picker(t, colouring)
     is_in_doubt = is_exact and pattern != found
     places = (table(t, colouring.rows), table(t, colouring.columns)) if is_in_doubt else None
-    return Plan(entries, (len(colouring.starts) - 1) * is_differenced, solver, reads_time, places)
+    evaluations = (len(colouring.starts) - 1) * is_differenced
+    return Plan(entries, evaluations, solver, reads_time, places, kind.is_polynomial)
 
 
 def _require_types(t: Tracer, system: System, like: Any) -> None:

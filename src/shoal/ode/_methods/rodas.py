@@ -87,6 +87,8 @@ class Rodas(OneStep):
         find_stages = _in_a_loop if self._is_rolled else _written_out
         stages, following, slope = find_stages(system, step, y, self.slope, solve)
         error = system.error(lambda norm: norm(stages[-1]), y, following)
+        if not linear.is_polynomial and system.mass is None:
+            error = max(error, stopped(_held_back(system, h, (y, following), (self.slope, slope))))
         return Trial(following, slope, max(error, factors.error), (stages, factors))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
@@ -112,6 +114,17 @@ class Rodas(OneStep):
             errors = [error_at(theta) for theta in _PROBES]
         error = system.error(lambda norm: sum([norm(each) for each in errors]), y, trial.y, blur)
         return Interpolant(at, error / (len(errors) * _ALLOWANCE**2))
+
+
+def _held_back(system: System, h: Any, states: Any, slopes: Any) -> Any:
+    """The error of components that hardly move, although the slopes at both ends say they should.
+
+    So it is just above 0 under a root, where the Jacobian is far stiffer than anywhere on the way.
+    """
+    (y, following), (first, last) = states, slopes
+    rise, due = np.abs(following - y), np.abs(h * last)
+    is_held = (rise > 3 * np.abs(y)) & (10 * rise < due) & (np.abs(last - first) < np.abs(last))
+    return system.norm(np.where(is_held, due, 0), np.abs(following))
 
 
 def _written_out(system: System, step: TimeStep, y: Any, slope: Any, solve: Any) -> Any:

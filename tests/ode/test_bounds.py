@@ -1,0 +1,31 @@
+"""Functions that are not defined beyond a bound of the state."""
+
+import numpy as np
+import pytest
+
+from shoal.ode import Status, solve_ivp
+
+
+@pytest.mark.parametrize("method", ["RK45", "Rodas", "BDF"])
+def test_a_tank_stays_empty_unless_it_is_pumped(device, method):
+    def drained(t, y, outlet, seepage, pump):
+        flow = outlet * np.sqrt(2 * y[0]) + seepage * y[0] + pump
+        return [-flow, flow]
+
+    outlets, seepages, pumps = [1, 0.37, 0, 1], [0, 0, 1e4, 0], [0, 0, 0, 0.1]
+    sol = solve_ivp(
+        drained, (0, 10), [1, 0], method, args=(outlets, seepages, pumps), max_steps=50_000,
+        device=device,
+    )  # fmt: skip
+    assert sol.status.tolist() == [Status.FINISHED] * 3 + [Status.NOT_FINITE]
+    np.testing.assert_allclose(sol.y_final, [[0, 1]] * 4, atol=1e-6)
+    assert sol.n_steps.max() < 5000
+
+
+def test_rodas_is_not_held_by_the_slope_of_a_root_near_0(device):
+    starts = np.array([[0], [1e-300], [1e-30], [1e-18]])
+    sol = solve_ivp(
+        lambda t, y: 1 - np.sqrt(y), (0, 1), starts, "Rodas", rtol=1e-7, atol=1e-9, device=device
+    )
+    roots = np.sqrt(sol.y_final)
+    np.testing.assert_allclose(-2 * (roots + np.log(1 - roots)), 1, 1e-6)
