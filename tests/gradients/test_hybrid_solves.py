@@ -23,9 +23,13 @@ ground = event(
 )
 
 
+def fall(t, y, g, bounce):
+    return y[1], -g
+
+
 def bounced(height, g, bounce):
     sol = solve_ivp(
-        lambda t, y, g, _: [y[1], -g], (0, 2.8), [height, 0], "RK23", TIMES, events=ground,
+        fall, (0, 2.8), [height, 0], "RK23", TIMES, events=ground,
         max_events=2, args=(g, bounce),
     )  # fmt: skip
     return np.sum(sol.y[0]) + sol.y_final[1] + sol.t_events[0][1] + sol.n_events[0]
@@ -127,3 +131,16 @@ def test_through_algebraic_equations():
         return solve_ivp(constrained, (0, 1), [1, 1], "Rodas", [0, 1], mass=mass, rtol=1e-7).y[1]
 
     np.testing.assert_allclose(shoal.jacfwd(root)(4.0), np.exp([0, -0.5]) / 4, 1e-5)
+
+
+def test_a_compiled_function_has_all_of_a_solutions_results():
+    torch = pytest.importorskip("torch")
+
+    def solved(g):
+        sol = solve_ivp(fall, (0, 2.8), [5, 0], events=ground, args=(g, 0.6))
+        return sol, sol.n_events[0] + sol.nlu
+
+    g = torch.tensor([9.8, 2.0], dtype=torch.float64)
+    sol, counts = torch.compile(solved, backend="eager", fullgraph=True)(g)
+    assert type(sol) is shoal.ode.Solution
+    assert counts.tolist() == sol.n_events[0].tolist() == [2, 1]

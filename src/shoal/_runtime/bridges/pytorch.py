@@ -18,7 +18,7 @@ from shoal._runtime.views import Shape, View, dense_strides, require_axes
 _COMPILER = "torch._dynamo.trace_rules"
 # The files in which it meets the calls that it can take whole.
 _ENTRIES = (
-    *("_kernel/kernel.py", "_kernel/hooks.py", "ode/_ivp.py", "ode/_sde.py"),
+    *("_kernel/kernel.py", "_kernel/hooks.py", "ode/_ivp.py", "ode/_sde.py", "ode/_solution.py"),
     *("_gradients/batches.py", "_gradients/dynamo.py", "_gradients/stopping.py"),
 )
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
