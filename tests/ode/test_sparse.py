@@ -15,7 +15,7 @@ from shoal.ode import Status, solve_ivp
 from shoal.ode._linear import Linearisation, solvers
 from shoal.ode._linear.matrices import constant_matrix
 from shoal.ode._methods import rodas
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 IS_LONG = "SHOAL_TEST_KERNELS" in os.environ
 WAYS = ("written out", "rolled", "loops", "pivoted", "pivoted in loops")

@@ -12,10 +12,10 @@ from shoal._ir.annotations import Row, Static
 from shoal._ir.types import FLOAT64
 from shoal._kernel.kernel import kernel
 from shoal._runtime.bridges import given, library_of
-from shoal.ode._precision import slacks
-from shoal.ode._requests import padded
-from shoal.ode._setup import Setup, Timetable
-from shoal.ode._times import snapped
+from shoal.ode._host.precision import slacks
+from shoal.ode._host.requests import padded
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.times import snapped
 
 
 def _nodes(degree: int) -> tuple[float, ...]:

@@ -18,15 +18,15 @@ from shoal._frontend.values import NUMBERS, Array, Builtin, List, Record, descri
 from shoal._ir.types import FLOAT32, FLOAT64
 from shoal._kernel.options import NO_STEP_LIMIT
 from shoal.ode import _ivp as ivp
-from shoal.ode import _precision as precision
 from shoal.ode import _sde as sde
-from shoal.ode._calling import working_in
-from shoal.ode._noisy import integrate_noisy
-from shoal.ode._requests import callbacks_of, checked_dtype, positive, require_within
-from shoal.ode._sample import Sample
-from shoal.ode._setup import Setup
+from shoal.ode._host import precision
+from shoal.ode._host.requests import callbacks_of, checked_dtype, positive, require_within
+from shoal.ode._sample.calling import working_in
+from shoal.ode._sample.noisy import integrate_noisy
+from shoal.ode._sample.setup import Setup
+from shoal.ode._sample.stepping import integrate
+from shoal.ode._sample.whole import Sample
 from shoal.ode._solution import Results
-from shoal.ode._stepping import integrate
 
 _LARGEST = sys.float_info.max
 

@@ -15,15 +15,15 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, unrepeatable
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble
-from shoal.ode._job import Job
+from shoal.ode._host.ensemble import Ensemble
+from shoal.ode._host.job import Job
+from shoal.ode._host.precision import Accuracy, least_rtol
+from shoal.ode._host.requests import Input, checked_function, positive
 from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
-from shoal.ode._mass import Masses, masses_of
 from shoal.ode._methods import METHODS
-from shoal.ode._precision import Accuracy, least_rtol
-from shoal.ode._requests import Input, checked_function, positive
+from shoal.ode._sample.mass import Masses, masses_of
+from shoal.ode._sample.stepping import Problem, integrate
 from shoal.ode._solution import Results, Solution, solution_of
-from shoal.ode._stepping import Problem, integrate
 
 _SOLVES = Dispatcher()
 _ENDS = {"t0": Origin((0, 0)), "t1": Origin((0, 1))}

@@ -14,11 +14,11 @@ from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.bridges import is_transformed
 from shoal._runtime.transcript import Origin
-from shoal.ode._ensemble import Ensemble
-from shoal.ode._job import Job
-from shoal.ode._noisy import NoisyProblem, integrate_noisy
-from shoal.ode._precision import Accuracy
-from shoal.ode._requests import Input, checked_function, positive
+from shoal.ode._host.ensemble import Ensemble
+from shoal.ode._host.job import Job
+from shoal.ode._host.precision import Accuracy
+from shoal.ode._host.requests import Input, checked_function, positive
+from shoal.ode._sample.noisy import NoisyProblem, integrate_noisy
 from shoal.ode._solution import Results, Solution, solution_of
 
 # There are no tolerances, but float32 must resolve the times as it would for solve_ivp's.

@@ -11,7 +11,7 @@ from shoal.ode._linear.differences import shifts_for
 from shoal.ode._linear.jacobians import tangent
 from shoal.ode._linear.matrices import ConstantMatrix, times
 from shoal.ode._linear.plan import planned
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 # The share of the tolerance that a pivot's roundings may take, and the error if they take more.
 _PIVOTS_SHARE, _SPOILED = 0.1, 1e3

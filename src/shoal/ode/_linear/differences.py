@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library.support import blank, item, put, repeat, stopped
-from shoal.ode._system import System, larger
+from shoal.ode._sample.system import System, larger
 
 
 class Groups(NamedTuple):

@@ -11,7 +11,7 @@ from shoal.ode._linear import jacobians
 from shoal.ode._linear.matrices import ConstantMatrix, identity, real_form, table
 from shoal.ode._linear.patterns import Pattern, coloured, entry_count, pattern_of
 from shoal.ode._linear.solvers import Solver, solver_for
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 # The pattern that is found is certain. So it is preferred even with so many times the entries of
 # the caller's, and so many more in each row.

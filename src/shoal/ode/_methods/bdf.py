@@ -19,7 +19,7 @@ from shoal.ode._methods.newton import (
     squared_size,
 )
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 _ORDERS = (1, 2, 3, 4, 5)
 _KAPPAS = (-0.185, -1 / 9, -0.0823, -0.0415, 0.0)

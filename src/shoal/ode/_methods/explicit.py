@@ -20,7 +20,7 @@ from shoal.ode._methods.stepper import (
     alternating,
     combine,
 )
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 # A dense output's weights are larger than a step's, and must not overflow where those did not.
 _HEADROOM = 32

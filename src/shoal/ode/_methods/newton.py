@@ -8,7 +8,7 @@ import numpy as np
 from shoal._frontend.library.support import order, stopped
 from shoal.ode._linear import Factors, Linearisation
 from shoal.ode._methods.stepper import Counts, Stepper, TimeStep
-from shoal.ode._system import System, larger
+from shoal.ode._sample.system import System, larger
 
 LEAST_FACTOR, MOST_FACTOR = 0.2, 10.0
 # Corrections that are only rounding errors do not shrink, so a slower rate counts as this.

@@ -13,7 +13,7 @@ from shoal.ode._linear import times_mass
 from shoal.ode._methods.control import growth
 from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton, squared_size
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 _NODES = ((4 - math.sqrt(6)) / 10, (4 + math.sqrt(6)) / 10, 1.0)
 # Two eigenvalues of the matrix's inverse, and their right and left eigenvectors.

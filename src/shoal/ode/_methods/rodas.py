@@ -16,7 +16,7 @@ from shoal.ode._methods.stepper import (
     alternating,
     combine,
 )
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 _GAMMA = 0.25
 _NODES = (0.386, 0.21, 0.63, 1.0, 1.0, 1.0)

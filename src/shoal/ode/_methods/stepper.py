@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from shoal._frontend.library.support import order, stopped, varies, with_slope_of
 from shoal.ode._methods.control import Control
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 Weights = Sequence[float]
 

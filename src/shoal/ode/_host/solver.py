@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from shoal._frontend.results import OrIfFailed
 from shoal._ir.annotations import Annotation
 from shoal._kernel.definition import Definition
-from shoal.ode._calling import working_in
-from shoal.ode._sample import Sample
-from shoal.ode._setup import Setup, Timetable
+from shoal.ode._sample.calling import working_in
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.whole import Sample
 from shoal.ode._solution import Results, Status
 
 _FAILED = int(Status.FAILED)

@@ -9,16 +9,16 @@ import numpy as np
 from shoal._frontend.derivatives.smoothness import ends_at_zero, integrand
 from shoal._frontend.library.sparse import densified
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal.ode._calling import called, check_sweeps, checked, compiles, expect_crowding
-from shoal.ode._mass import Masses
 from shoal.ode._methods.stepper import Counts, TimeStep
-from shoal.ode._outputs import Outputs
-from shoal.ode._sample import Outcome
-from shoal.ode._setup import Setup, Timetable
+from shoal.ode._sample.calling import called, check_sweeps, checked, compiles, expect_crowding
+from shoal.ode._sample.mass import Masses
+from shoal.ode._sample.outputs import Outputs
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.starting import Start, motion_of, started
+from shoal.ode._sample.system import System
+from shoal.ode._sample.times import Stops
+from shoal.ode._sample.whole import Outcome
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._starting import Start, motion_of, started
-from shoal.ode._system import System
-from shoal.ode._times import Stops
 
 
 class Problem(NamedTuple):

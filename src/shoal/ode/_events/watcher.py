@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import stopped
-from shoal.ode._calling import called, checked, rate_along
+from shoal.ode._events.roots import Crossing, Search
+from shoal.ode._events.side import Side
 from shoal.ode._methods.stepper import TimeStep
-from shoal.ode._roots import Crossing, Search
-from shoal.ode._setup import Event, Setup
-from shoal.ode._side import Side
+from shoal.ode._sample.calling import called, checked, rate_along
+from shoal.ode._sample.setup import Event, Setup
 
 # Crossings that are within so many of their own roundings happen at once.
 _AT_ONCE = 8

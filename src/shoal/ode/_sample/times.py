@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import order, put, stopped, with_slope_of
-from shoal.ode._calling import called, checked, refuse, returned
-from shoal.ode._setup import Setup
+from shoal.ode._sample.calling import called, checked, refuse, returned
+from shoal.ode._sample.setup import Setup
 
 
 class Cursor:

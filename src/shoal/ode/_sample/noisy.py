@@ -8,13 +8,13 @@ import numpy as np
 
 from shoal._frontend.derivatives.smoothness import integrand
 from shoal._frontend.library.support import stopped
-from shoal.ode._calling import called, check_sweeps, checked, returned
-from shoal.ode._events import Events
+from shoal.ode._events.events import Events
 from shoal.ode._methods.stepper import Counts, TimeStep
-from shoal.ode._sample import Outcome
-from shoal.ode._setup import Setup, Timetable
+from shoal.ode._sample.calling import called, check_sweeps, checked, returned
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.times import Saver, Stops
+from shoal.ode._sample.whole import Outcome
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._times import Saver, Stops
 
 
 class NoisyProblem(NamedTuple):

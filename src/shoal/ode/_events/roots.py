@@ -9,7 +9,7 @@ import numpy as np
 from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal._gradients.transforms import jvp
 from shoal.ode._methods.stepper import TimeStep
-from shoal.ode._setup import Setup
+from shoal.ode._sample.setup import Setup
 
 _FURTHEST = 4  # in steps, for a move that changes nothing but a state's last digits
 

@@ -19,8 +19,8 @@ from shoal._runtime.bridges import Given, given, is_transformed
 from shoal._runtime.threading_state import note_read_on_host, this_thread, unobserved
 from shoal._runtime.transcript import Origin
 from shoal._runtime.views import View
-from shoal.ode import _precision as precision
-from shoal.ode._requests import (
+from shoal.ode._host import precision
+from shoal.ode._host.requests import (
     NUMBER,
     STATIC,
     Input,
@@ -30,8 +30,8 @@ from shoal.ode._requests import (
     padded,
     require_within,
 )
-from shoal.ode._setup import Setup
-from shoal.ode._solver import Kept, Layout
+from shoal.ode._host.solver import Kept, Layout
+from shoal.ode._sample.setup import Setup
 
 ROW, TABLE = Annotation(Role.ROW), Annotation(Role.TABLE)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)

@@ -11,7 +11,7 @@ from shoal._errors import ArgumentValueError
 from shoal._frontend.library.support import order, stopped
 from shoal.ode._linear import Linearisation, times_mass
 from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
-from shoal.ode._system import System
+from shoal.ode._sample.system import System
 
 _MOST_ITERATIONS, _LEAST_SHARE = 100, 1e-12
 _SETTLED = 1e-2  # the square of Newton's last change, in tolerances

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.ode._calling import called, checked
+from shoal.ode._events.roots import Crossing
+from shoal.ode._events.watcher import Watcher
 from shoal.ode._methods.stepper import TimeStep
-from shoal.ode._roots import Crossing
-from shoal.ode._sample import Crossings
-from shoal.ode._setup import Setup
+from shoal.ode._sample.calling import called, checked
+from shoal.ode._sample.setup import Setup
+from shoal.ode._sample.whole import Crossings
 from shoal.ode._solution import RUNNING, Status
-from shoal.ode._watcher import Watcher
 
 
 class Findings(NamedTuple):

@@ -4,11 +4,11 @@ from typing import Any
 
 from shoal._frontend.library.support import order, with_slope_of
 from shoal.ode._dense import PieceWriter
-from shoal.ode._events import Events, Findings
+from shoal.ode._events.events import Events, Findings
 from shoal.ode._methods.stepper import TimeStep
-from shoal.ode._setup import Setup, Timetable
-from shoal.ode._starting import Start
-from shoal.ode._times import Saver, Stops
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.starting import Start
+from shoal.ode._sample.times import Saver, Stops
 
 
 class Outputs:

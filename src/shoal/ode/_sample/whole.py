@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.library.support import order, stopped, with_slope_of
-from shoal.ode._calling import called, check_sweeps, zeros_like_result
 from shoal.ode._methods.stepper import Counts
-from shoal.ode._setup import Setup, Timetable
-from shoal.ode._times import observed
+from shoal.ode._sample.calling import called, check_sweeps, zeros_like_result
+from shoal.ode._sample.setup import Setup, Timetable
+from shoal.ode._sample.times import observed
 
 
 class Crossings(NamedTuple):

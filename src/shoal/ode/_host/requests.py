@@ -20,7 +20,7 @@ from shoal._ir.types import FLOAT32, FLOAT64, DType
 from shoal._kernel.binding.signature import FunctionSignature, Signature
 from shoal._runtime.bridges import library_of
 from shoal._runtime.threading_state import note_read_on_host, this_thread
-from shoal.ode._setup import Callbacks, Event
+from shoal.ode._sample.setup import Callbacks, Event
 
 NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
 

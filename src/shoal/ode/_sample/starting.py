@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.library.support import stopped
-from shoal.ode._mass import Masses
-from shoal.ode._system import System
+from shoal.ode._sample.mass import Masses
+from shoal.ode._sample.system import System
 
 
 class Start(NamedTuple):

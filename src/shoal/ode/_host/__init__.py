@@ -1,0 +1,1 @@
+"""Binds a call's arrays, and runs its kernel."""

@@ -1,0 +1,1 @@
+"""One sample's solve. This is compiled."""
