@@ -131,3 +131,14 @@ SUMS = """
 def test_sums_at_repeated_places(device, size, count):
     names = {"N": size, "AT": np.random.default_rng(0).integers(0, size, count)}
     assert_like_numpy(device, SUMS, names=names, v=data(3, count))
+
+
+def test_narrow_integers_do_not_wrap_beside_a_float_factor():
+    links = scipy.sparse.csr_array(np.uint8([[0, 200], [100, 0]]))
+    flags = links.astype(bool) + scipy.sparse.eye_array(2, dtype=bool)
+
+    def mixed(k, y: shoal.Vec[2]):
+        return (k * flags - links) @ y + (k * links @ links) @ y + (k * flags @ flags) @ y
+
+    y = np.array([1.0, 2.0])
+    np.testing.assert_allclose(shoal.kernel(mixed)(0.5, y), mixed(0.5, y))

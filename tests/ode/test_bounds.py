@@ -1,7 +1,8 @@
-"""Functions that are not defined beyond a bound of the state."""
+"""Functions that are not defined beyond a bound of the state, or cease to be stiff."""
 
 import numpy as np
 import pytest
+import scipy.integrate
 
 from shoal.ode import Status, solve_ivp
 
@@ -29,3 +30,25 @@ def test_rodas_is_not_held_by_the_slope_of_a_root_near_0(device):
     )
     roots = np.sqrt(sol.y_final)
     np.testing.assert_allclose(-2 * (roots + np.log(1 - roots)), 1, 1e-6)
+
+
+def valve(t, y, fades):
+    if fades:
+        return -1e12 * np.exp(-30 * t) * (y - np.cos(t))
+    return 1e6 * np.maximum(np.sin(t) - y, 0) - 0.1 * y
+
+
+@pytest.mark.parametrize("method", ["Rodas", "Radau"])
+def test_a_jacobian_that_is_no_longer_true_hides_no_error(device, method):
+    for rtol in (1e-3, 1e-6):
+        sol = solve_ivp(valve, (0, 4), [0], method, args=([0, 1],), rtol=rtol, device=device)
+        for fades, found in enumerate(sol.y_final):
+            exact = scipy.integrate.solve_ivp(
+                valve, (0, 4), [0], "BDF", args=(fades,), rtol=1e-9, atol=1e-12
+            )
+            np.testing.assert_allclose(found, exact.y[:, -1], 20 * rtol)
+
+
+def test_rodas_does_not_rely_on_a_rough_jacobian():
+    sol = solve_ivp(lambda t, y: -y, (0, 3), [1], "Rodas", jac=[[-1e4]], rtol=1e-6, atol=0)
+    assert sol.y_final == pytest.approx(np.exp(-3), 1e-5)

@@ -45,3 +45,16 @@ def test_a_consistent_state_is_found_from_far_away():
     sol = solve_ivp(diode, (0, 0.1), [5, 0], "Rodas", [0], mass=np.diag([1, 0]), rtol=1e-7)
     root = scipy.optimize.brentq(lambda v: diode(0, [5, v])[1], 0, 1)
     assert sol.success and sol.y[1, 0] == pytest.approx(root, 1e-6)
+
+
+def test_poissons_equation_as_a_constraint():
+    n, wave = 150, np.sin(np.pi * np.arange(1, 151) / 151)
+
+    def screened(t, y):
+        padded = np.concatenate([[0], y[n:], [0]])
+        return np.concatenate([-y[n:], 151**2 * np.diff(padded, 2) + y[:n]])
+
+    mass = scipy.sparse.diags_array(np.repeat([1.0, 0], n))
+    sol = solve_ivp(screened, (0, 5), [*wave, *0 * wave], "Rodas", mass=mass, rtol=1e-7, atol=1e-9)
+    rate = (2 * 151 * np.sin(np.pi / 302)) ** -2
+    np.testing.assert_allclose(sol.y_final, np.append(wave, rate * wave) * np.exp(-5 * rate), 1e-5)

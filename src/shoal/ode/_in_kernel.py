@@ -20,6 +20,7 @@ from shoal._kernel.options import NO_STEP_LIMIT
 from shoal.ode import _ivp as ivp
 from shoal.ode import _sde as sde
 from shoal.ode._host import precision
+from shoal.ode._host.ensemble import in_width
 from shoal.ode._host.requests import callbacks_of, checked_dtype, positive, require_within
 from shoal.ode._sample.calling import working_in
 from shoal.ode._sample.noisy import integrate_noisy
@@ -52,7 +53,7 @@ def _solve_ivp(t: Tracer, /, *given: Any, **named: Any) -> Results:
         first_step = max_step if first_step is None and not method.is_adaptive else first_step
         accuracy = precision.Accuracy(least[0], least[1], longest, method.is_implicit)
         solve, (request, is_jac_called) = _Solve(t, request, accuracy), _with_matrices(t, request)
-        problem = ivp.problem_of(request, is_jac_called, accuracy, solve.size, solve.real)
+        problem = ivp.problem_of(request, is_jac_called, accuracy, solve.size, solve.state)
     floor = ivp.rtol_floor(accuracy._replace(rtol=float(np.min(_known(t, rtol, 1.0)))), solve.real)
     rtol = t.call(np.maximum, solve.converted(rtol), floor)
     settings = rtol, *map(solve.converted, (atol, first_step, max_step))
@@ -128,6 +129,7 @@ class _Solve:
         is_enough = precision.float32_meets(accuracy, extent, flushes_subnormals=True)
         if self._forced is None and not is_enough:
             self.real = FLOAT64
+        self.state = in_width(self.real, self.is_complex)
 
     def converted(self, x: Any) -> Any:
         if isinstance(x, tuple | List):
@@ -142,8 +144,7 @@ class _Solve:
             )
         if not isinstance(self._args, tuple | List | None):
             t.refuse("args is a tuple with an entry for each parameter, as in (rho,).")
-        state = np.result_type(self.real, np.complex64) if self.is_complex else self.real
-        types = self.real.type, state.type, self._result.type, self._result.type
+        types = self.real.type, self.state.type, self._result.type, self._result.type
         listed = (x if x is None else kind_of(t, x).dtype for x in (self._stops, self._times))
         setup = Setup(*types, (), self._callbacks, False, *precision.slacks(self.real, *listed))
         settings = NO_STEP_LIMIT if max_steps is None else max_steps, *settings

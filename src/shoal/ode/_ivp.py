@@ -121,7 +121,9 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
 
     accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method.is_implicit)
     ensemble = Ensemble(request, (request.fun, jac), accuracy, options, is_noted)
-    problem = problem_of(request, callable(jac), accuracy, ensemble.size, ensemble.real)
+    problem = problem_of(
+        request, callable(jac), accuracy, ensemble.size, np.dtype(ensemble.setup.state)
+    )
     settings: list[Input] = [
         ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy, ensemble.real))),
         ensemble.setting("atol", atol),
@@ -161,13 +163,15 @@ def step_sizes(method: Any, first_step: Any, max_step: Any) -> tuple[float | Non
 
 
 def problem_of(
-    request: Request, is_jac_called: bool, accuracy: Accuracy, size: int, real: DType
+    request: Request, is_jac_called: bool, accuracy: Accuracy, size: int, state: DType
 ) -> Problem:
     def matrix(name: str) -> ConstantMatrix | None:
         value = getattr(request, name)
         return None if value is None else constant_matrix(value, name, size)
 
-    method, mass = METHODS[request.method], matrix("mass")
+    method, mass, real = METHODS[request.method], matrix("mass"), np.finfo(state).dtype
+    if state.kind == "c" and not method.takes_complex:
+        raise ArgumentValueError(f'{request.method} needs a real y0. Use "BDF" or "Rodas" instead.')
     return Problem(
         method,
         request.fun,

@@ -30,7 +30,7 @@ _MESSAGES = {
     Status.STEP_TOO_SMALL: "Required step size is less than spacing between numbers.",
     Status.NOT_FINITE: "The time, the state or its slope is not finite.",
     Status.MAX_STEPS: "It needs more than max_steps steps.",
-    Status.FAILED: "One of the functions raised an exception.",
+    Status.FAILED: "One of the functions raised an exception, or jac_sparsity lacks an entry.",
     Status.CHATTER: "Resets follow one another with no time in between.",
     Status.INCONSISTENT: "The algebraic equations have no solution nearby, or an index above 1.",
 }

@@ -46,6 +46,14 @@ def survey(t: Tracer, function: Any, x: Any) -> Survey:
         return _survey_of(call)
 
 
+def is_smooth(function: Callable[[Any], Any], x: Any) -> bool:
+    """As a `Survey` says."""
+    return False
+
+
+implements(is_smooth)(lambda t, function, x: survey(t, function, x).is_smooth)
+
+
 def ends_at_zero(function: Callable[[Any], Any], x: Any) -> bool:
     """Whether it takes a root of a multiple of one of `x`, and so is not defined below 0."""
     return True

@@ -81,7 +81,7 @@ class Combination:
 
     def __matmul__(self, other: Any) -> Any:
         if others := terms_of(other):
-            terms = [(_scaled(f, g), a @ b) for f, a in self.terms for g, b in others]
+            terms = [(_scaled(f, g), _wide(a) @ _wide(b)) for f, a in self.terms for g, b in others]
             return Combination(tuple(terms), class_after("__matmul__", self.cls, type(other)))
         x = np.asarray(other)
         return _total([_scaled(factor, _product(matrix, x)) for factor, matrix in self.terms])
@@ -116,6 +116,8 @@ class Combination:
         return self + other
 
     def __sub__(self, other: Any) -> Any:
+        if others := terms_of(other):
+            other = Combination(tuple([(f, _wide(x)) for f, x in others]), type(other))
         return self + -other
 
     def __rsub__(self, other: Any) -> Any:
@@ -145,6 +147,11 @@ def entry(keys: Any, weights: Any, start: Any, steps: Any, key: Any) -> Any:
 
 def _is_number(x: Any) -> bool:
     return not terms_of(x) and not isinstance(x, slice) and np.ndim(x) == 0
+
+
+def _wide(matrix: Any) -> Any:
+    """SciPy would have applied the factors first, and so not have wrapped a narrow integer."""
+    return matrix.astype(np.int64) if matrix.dtype.kind in "biu" else matrix
 
 
 def _scaled(factor: Any, x: Any) -> Any:

@@ -49,7 +49,7 @@ class Linearisation:
         self._is_split = system.jacobian is None and np.iscomplexobj(y)
         self._plan = planned(system, _in_parts(system, y), t, _real_parts(y), y, is_exact)
         self.evaluations, self.reads_time = self._plan.evaluations, self._plan.reads_time
-        solver, self.is_polynomial = self._plan.solver, self._plan.is_polynomial
+        solver = self._plan.solver
         self.solve_size = solver.entries if solver.is_written_out else None
 
     def jacobian(self, system: System, t: Any, y: Any, slope: Any, h: Any) -> Any:

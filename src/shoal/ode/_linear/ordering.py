@@ -120,14 +120,17 @@ def _markowitz(pattern: Pattern, most_products: int) -> list[_Pivot] | None:
     return pivots
 
 
-def solves_for_itself(pattern: Pattern, mass: ConstantMatrix) -> bool:
+def solves_for_itself(pattern: Pattern, mass: ConstantMatrix, may_couple: bool) -> bool:
     """Whether each algebraic equation gives the component of its own number, one after another.
 
-    An index of 1 then means that none of their diagonal entries is zero.
+    An index of 1 then means that none of their diagonal entries is zero. If they `may_couple`, as
+    in Poisson's equation, it is enough that each has such an entry.
     """
     if set(mass.rows) != set(mass.columns):
         return False
     unknown = set(range(mass.size)) - set(mass.rows)
+    if may_couple:
+        return all(pattern[at] >> at & 1 for at in unknown)
     bits = sum(1 << at for at in unknown)
     while solved := {at for at in unknown if pattern[at] & bits == 1 << at}:
         unknown, bits = unknown - solved, bits - sum(1 << at for at in solved)

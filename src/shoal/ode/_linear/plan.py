@@ -30,7 +30,6 @@ class Plan(NamedTuple):
     solver: Solver
     reads_time: bool
     places: Any
-    is_polynomial: bool
 
 
 def planned(system: System, f: Any, time: Any, x: Any, like: Any, is_exact: bool) -> Plan:
@@ -50,7 +49,7 @@ def _planned(
         pattern = pattern_of(jac)
         reads_time = not is_exact or _found(t, f, time, x)[1]
         entries = jacobians.constant(t, coloured(pattern), jac, dtype)
-        return Plan(entries, 0, solver_for(t, pattern, mass, dtype), reads_time, None, True)
+        return Plan(entries, 0, solver_for(t, pattern, mass, dtype), reads_time, None)
 
     found, reads_time = _found(t, f, time, x)
     given = system.sparsity and pattern_of(system.sparsity)
@@ -70,7 +69,7 @@ def _planned(
     is_in_doubt = is_exact and pattern != found
     places = (table(t, colouring.rows), table(t, colouring.columns)) if is_in_doubt else None
     evaluations = (len(colouring.starts) - 1) * is_differenced
-    return Plan(entries, evaluations, solver, reads_time, places, kind.is_polynomial)
+    return Plan(entries, evaluations, solver, reads_time, places)
 
 
 def _require_types(t: Tracer, system: System, like: Any) -> None:

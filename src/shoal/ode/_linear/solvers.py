@@ -19,6 +19,7 @@ from shoal.ode._linear.written_out import WrittenOut
 _MOST_WRITTEN_OUT = 4000
 # Up to so many rows, pivoting costs little; and up to so many, it is written out.
 _TINY, _MOST_PIVOTED_BY_SELECTS = 6, 16
+_MOST_PIVOTED_FOR_SAFETY = 200
 # By how much a mass matrix's pivot may be smaller than the terms that it is made of.
 _MOST_CANCELLING = 1e6
 
@@ -44,7 +45,9 @@ def solver_for(t: Tracer, pattern: Pattern, mass: ConstantMatrix, like: Any) -> 
     n = mass.size
     dense = (n - 1) * n * (2 * n - 1) // 6
     most_products = min(dense // 2, MAX_ARRAY_SIZE // 2) if n > _TINY else 0
-    plan = elimination(pattern, mass, most_products) if solves_for_itself(pattern, mass) else None
+    # Where pivoting would take too long, coupled algebraic equations are left to the pivots' test.
+    is_safe = solves_for_itself(pattern, mass, may_couple=n > _MOST_PIVOTED_FOR_SAFETY)
+    plan = elimination(pattern, mass, most_products) if is_safe else None
     if plan is not None and mass.rows != mass.columns:
         plan = _with_mass_pivots(t, plan, mass)
     way: Any

@@ -16,9 +16,9 @@ from shoal.ode._methods.newton import (
     MOST_FACTOR,
     Newton,
     is_about,
-    squared_size,
 )
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
+from shoal.ode._methods.stiff_errors import squared_size
 from shoal.ode._sample.system import System
 
 _ORDERS = (1, 2, 3, 4, 5)
@@ -60,7 +60,7 @@ class Bdf(Newton):
             side = slope - times_mass(system, past + leading * (rise - predicted)) * (1 / step.h)
             move = self.linear.solve(self.factors[0], side)
             is_stuck = iteration.is_stuck(system, step.h, y, y + rise, side, move)
-            iteration.judge(squared_size(system, [move], y, y + rise), False, is_stuck)
+            iteration.judge(squared_size(system, [move], y, y + rise), is_stuck, is_applied=False)
         self.evaluations += iteration.passes
 
         correction = rise - predicted

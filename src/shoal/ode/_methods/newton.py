@@ -31,7 +31,7 @@ class Iteration:
         self._size, self._residual = math.inf, np.zeros_like(y)
         self.passes, self.rate, self.goes_on, self.has_converged = 0, 0.0, can_start, False
 
-    def judge(self, squared_size: Any, is_applied: bool, is_stuck: Any) -> None:
+    def judge(self, squared_size: Any, is_stuck: Any, *, is_applied: bool) -> None:
         """Take note of a correction. Unless it `is_applied`, it is a part of the error."""
         size = stopped(math.sqrt(squared_size))
         self.passes += 1
@@ -115,14 +115,6 @@ class Newton(Stepper):
 
     def _has_sound_factors(self) -> Any:
         return stopped(all([each.error < 1 for each in self.factors]))
-
-
-def squared_size(
-    system: System, errors: list[Any], y: Any, following: Any, blur: Any = None
-) -> Any:
-    """The mean of some errors' squared norms, or of their tangents' if that is greater."""
-    total = system.error(lambda norm: sum([norm(each) for each in errors]), y, following, blur)
-    return total / len(errors)
 
 
 def _zeros_like(tree: Any) -> Any:

@@ -4,15 +4,16 @@ The eigenvectors of the method's matrix split the three stages into a real and a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import item, repeat, require, stopped
+from shoal._frontend.library.support import item, repeat, stopped
 from shoal.ode._linear import times_mass
 from shoal.ode._methods.control import growth
-from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton, squared_size
+from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine
+from shoal.ode._methods.stiff_errors import Cubic, faded_error, squared_size
 from shoal.ode._sample.system import System
 
 _NODES = ((4 - math.sqrt(6)) / 10, (4 + math.sqrt(6)) / 10, 1.0)
@@ -36,30 +37,14 @@ _QUICK_RATE, _LEAST_GROWTH = 1e-3, 1.2
 _PROBES, _ALLOWANCE = (0.39, 0.86), 2
 
 
-class Cubic(NamedTuple):
-    """The collocation polynomial of a step, as the terms of `alternating`."""
-
-    rise: Any
-    bend: Any
-    twist: Any
-
-    def slope(self, theta: Any) -> Any:
-        return self.rise + (1 - 2 * theta) * self.bend + theta * (2 - 3 * theta) * self.twist
-
-    def beyond(self, steps: Any) -> Any:
-        """The change from the end of the step to so many steps later."""
-        return steps * (self.rise - (1 + steps) * (self.bend + (1 + steps) * self.twist))
-
-
 class Radau(Newton):
     """An implicit Runge-Kutta method for stiff equations: L-stable, and stiffly accurate."""
 
     error_order = degree = 3
     shifts, most_passes = (_REAL, _COMPLEX), 6
-    outruns_solution = True
+    outruns_solution, takes_complex = True, False
 
     def restart(self, system: System, y: Any, slope: Any, rate: Any) -> None:
-        require(not np.iscomplexobj(y), 'Radau needs a real y0. Use "BDF" or "Rodas" instead')
         super().restart(system, y, slope, rate)
         self._last = Cubic(np.zeros_like(y), np.zeros_like(y), np.zeros_like(y))
         self._last_h, self._last_growth, self._was_accepted = math.inf, 0.0, False
@@ -72,15 +57,27 @@ class Radau(Newton):
 
         # The error is what an implicit step would add to obey the ODE at the start. A stiff
         # component that starts off its course needs a second estimate, from where the first points.
-        is_due, may_repeat = iteration.has_converged, not self._was_accepted
+        # If it is good, one more at the end tries whether the function is still as stiff.
+        is_due, may_repeat, is_at_end = iteration.has_converged, not self._was_accepted, False
+        side = _defect(system, step, cubic, 0, slope)
         while is_due:
-            estimate = self.linear.solve(self.factors[0], _defect(system, step, cubic, 0, slope))
-            error = squared_size(system, [estimate], y, following)
-            is_due, may_repeat = may_repeat & (error >= 1), False
-            slope = system.f(
-                step.t if is_due else step.target, y + np.where(is_due, estimate, cubic.rise)
-            )
+            estimate, repeats = self.linear.solve(self.factors[0], side), False
+            if not is_at_end:
+                error = squared_size(system, [estimate], y, following)
+                repeats, may_repeat = may_repeat & (error >= 1), False
+            point = np.where(repeats, y, following) + np.where(repeats | is_at_end, estimate, 0)
+            found = system.f(step.t if repeats else step.target, point)
             self.evaluations += 1
+            if is_at_end:
+                faded = faded_error(
+                    system, _REAL / step.h, side, estimate, found - slope, following
+                )
+                error, is_due = max(error, faded), False
+            else:
+                slope, is_at_end = found, not repeats
+                side = _defect(system, step, cubic, 0.0 if repeats else 1.0, slope)
+                is_damped = stopped(system.norm(side * (step.h / _REAL), np.abs(following)) > 1)
+                is_due = repeats | ((error < 1) & is_damped & (system.mass is None))
         return Trial(following, slope, error, (cubic, iteration))
 
     def _collocated(self, system: System, step: TimeStep, y: Any, iteration: Iteration) -> Cubic:
@@ -96,7 +93,7 @@ class Radau(Newton):
             following = y + (real + mixed.real)
             size = squared_size(system, [real_move, mixed_move.real, mixed_move.imag], y, following)
             is_stuck = iteration.is_stuck(system, step.h, y, following, real_side, real_move)
-            iteration.judge(size, True, is_stuck)
+            iteration.judge(size, is_stuck, is_applied=True)
         self.evaluations += len(_NODES) * iteration.passes
         rise = real + mixed.real
         early, late = [
@@ -113,9 +110,7 @@ class Radau(Newton):
         undamped = _defect(system, step, cubic, 0, self.slope) * (step.h / _REAL)
         is_mild = squared_size(system, [undamped], y, trial.y) <= min(1.0, 4 * trial.error)
         if system.mass is not None or not is_mild:
-            # No step is short enough to remove what the rounding of time does to f.
-            share = min(system.epsilon * abs(step.t / step.h), 0.01)
-            blur = share * np.abs(cubic.rise) / system.rtol
+            blur = cubic.blur(system, step)
             for i in range(len(_PROBES)):
                 slope = system.f(step.time_at(_PROBES[i]), at(_PROBES[i]))
                 defect = _defect(system, step, cubic, _PROBES[i], slope)

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from shoal._frontend.library.support import blank, item, put, repeat, stopped, varies
 from shoal.ode._linear import Linearisation, times_mass
 from shoal.ode._methods.stepper import (
@@ -16,6 +14,7 @@ from shoal.ode._methods.stepper import (
     alternating,
     combine,
 )
+from shoal.ode._methods.stiff_errors import Cubic, faded_error, squared_size
 from shoal.ode._sample.system import System
 
 _GAMMA = 0.25
@@ -58,7 +57,7 @@ class Rodas(OneStep):
     """A Rosenbrock method for stiff equations, which solves with one Jacobian for each step."""
 
     error_order = degree = 3
-    is_implicit = outruns_solution = True
+    is_implicit = outruns_solution = needs_exact_jacobian = True
 
     def __init__(self, system: System, t: Any, y: Any, slope: Any, rate: Any) -> None:
         super().__init__(system, t, y, slope, rate)
@@ -85,24 +84,22 @@ class Rodas(OneStep):
             return linear.solve(factors, side + time_weight * drift if has_drift else side)
 
         find_stages = _in_a_loop if self._is_rolled else _written_out
-        stages, following, slope = find_stages(system, step, y, self.slope, solve)
+        stages, following, slope, before, coupled = find_stages(system, step, y, self.slope, solve)
         error = system.error(lambda norm: norm(stages[-1]), y, following)
-        if not linear.is_polynomial and system.mass is None:
-            error = max(error, stopped(_held_back(system, h, (y, following), (self.slope, slope))))
+        # The last stage is a correction at the step's end, and f is known on both sides of it.
+        side, shift = before + coupled * (1 / h), 1 / (_GAMMA * h)
+        error = max(error, faded_error(system, shift, side, stages[-1], slope - before, following))
         return Trial(following, slope, max(error, factors.error), (stages, factors))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The dense output, whose error is what an implicit step would add to obey the ODE."""
         (stages, factors), linear = trial.work, self._linear
         self.interpolants += 1
-        rise, (bend, twist) = trial.y - y, [combine(row, stages) for row in _DENSE]
-        at = alternating(y, [rise, bend, twist])
-        # No step is short enough to remove what the rounding of time does to f. A share
-        # of the rise beyond 1% would hide a jump.
-        blur = min(system.epsilon * abs(step.t / step.h), 0.01) * np.abs(rise) / system.rtol
+        cubic = Cubic(trial.y - y, *[combine(row, stages) for row in _DENSE])
+        at = alternating(y, list(cubic))
 
         def error_at(theta: Any) -> Any:
-            slope = (rise + (1 - 2 * theta) * bend + theta * (2 - 3 * theta) * twist) * (1 / step.h)
+            slope = cubic.slope(theta) * (1 / step.h)
             defect = system.f(step.time_at(theta), at(theta)) - times_mass(system, slope)
             return linear.solve(factors, defect)
 
@@ -112,35 +109,25 @@ class Rodas(OneStep):
             errors = [table[k] for k in tuple(range(len(_PROBES)))]
         else:
             errors = [error_at(theta) for theta in _PROBES]
-        error = system.error(lambda norm: sum([norm(each) for each in errors]), y, trial.y, blur)
-        return Interpolant(at, error / (len(errors) * _ALLOWANCE**2))
-
-
-def _held_back(system: System, h: Any, states: Any, slopes: Any) -> Any:
-    """The error of components that hardly move, although the slopes at both ends say they should.
-
-    So it is just above 0 under a root, where the Jacobian is far stiffer than anywhere on the way.
-    """
-    (y, following), (first, last) = states, slopes
-    rise, due = np.abs(following - y), np.abs(h * last)
-    is_held = (rise > 3 * np.abs(y)) & (10 * rise < due) & (np.abs(last - first) < np.abs(last))
-    return system.norm(np.where(is_held, due, 0), np.abs(following))
+        error = squared_size(system, errors, y, trial.y, cubic.blur(system, step))
+        return Interpolant(at, error / _ALLOWANCE**2)
 
 
 def _written_out(system: System, step: TimeStep, y: Any, slope: Any, solve: Any) -> Any:
-    """The stages, and the state and the slope at the step's end."""
+    """The stages, the state and the slope at the end, and the last stage's slope and coupling."""
     stages: list[Any] = []
     rows = zip(_NODES, _STAGES, ((), *_COUPLINGS), _TIME_WEIGHTS, strict=True)
     for node, row, coupling, time_weight in rows:
-        stages.append(solve(slope, combine(coupling, stages) if stages else None, time_weight))
+        before, coupled = slope, combine(coupling, stages) if stages else None
+        stages.append(solve(before, coupled, time_weight))
         point = y + combine(row, stages)
         slope = system.f(step.time_at(node), point)
-    return stages, point, slope
+    return stages, point, slope, before, coupled
 
 
 def _in_a_loop(system: System, step: TimeStep, y: Any, first_slope: Any, solve: Any) -> Any:
     """The same, with the function and the solve in the code once."""
-    start, point, slope, coupled = [blank(len(y), y.dtype) for _ in tuple(range(4))]
+    start, point, slope, before, coupled = [blank(len(y), y.dtype) for _ in tuple(range(5))]
     start[:], slope[:], coupled[:] = y, first_slope, 0
     table = blank((len(_NODES), len(y)), y.dtype)
     stages = [table[number] for number in tuple(range(len(_NODES)))]
@@ -156,7 +143,9 @@ def _in_a_loop(system: System, step: TimeStep, y: Any, first_slope: Any, solve: 
         for number in tuple(range(len(stages))):
             if current == number:
                 repeat(len(y), lambda at: combine_stages(number, at))  # noqa: B023
+        if current == len(stages) - 1:
+            before[:] = slope
         slope[:] = system.f(step.time_at(item(_NODES, current)), point)
 
     repeat(len(stages), stage)
-    return stages, point, slope
+    return stages, point, slope, before, coupled

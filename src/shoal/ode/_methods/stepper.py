@@ -70,7 +70,8 @@ class Stepper:
     error_order: int  # of the first step's estimate
     degree: int  # the highest that an interpolant has, as a polynomial
     is_adaptive = True
-    is_implicit = False
+    is_implicit = needs_exact_jacobian = False
+    takes_complex = True
     # Whether a step can be right at its end, whatever the interpolant does on the way.
     outruns_solution = False
 

@@ -102,7 +102,9 @@ def masses_of(matrix: ConstantMatrix, is_implicit: bool) -> Masses:
     size, values = matrix.size, np.array(matrix.values)
     if not np.isfinite(values).all():
         raise ArgumentValueError("mass must be finite.")
-    if matrix.rows == matrix.columns:
+    places, sizes = np.array(matrix.rows, int), np.abs(values)
+    margins = np.bincount(places, np.where(places == matrix.columns, sizes, -1.01 * sizes), size)
+    if (margins[places] > 0).all():  # rows that their diagonals dominate are independent
         rows = tuple(sorted({*range(size)} - {*matrix.rows}))
         constraints = ConstantMatrix(size, rows, rows, (1.0,) * len(rows))
     else:

@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.derivatives.smoothness import ends_at_zero, integrand
+from shoal._frontend.derivatives.smoothness import ends_at_zero, integrand, is_smooth
 from shoal._frontend.library.sparse import densified
 from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal.ode._methods.stepper import Counts, TimeStep
-from shoal.ode._sample.calling import called, check_sweeps, checked, compiles, expect_crowding
+from shoal.ode._sample.calling import (
+    called,
+    check_sweeps,
+    checked,
+    compiles,
+    expect_crowding,
+    zeros_like_result,
+)
 from shoal.ode._sample.mass import Masses
 from shoal.ode._sample.outputs import Outputs
 from shoal.ode._sample.setup import Setup, Timetable
@@ -235,6 +242,12 @@ def _system(
         # A slope that underflows is off by the smallest float, and a step multiplies that.
         floor = 4 * float(limits.smallest_subnormal) * min(max(1.0, abs(span)), 1 / epsilon)
     given = jacobian if callable(problem.jacobian) else problem.jacobian
+    # The caller's may be a rough one, which such a method could not tell.
+    may_replace = given is not None and problem.method.needs_exact_jacobian
+    if may_replace and not np.iscomplexobj(like) and is_smooth(lambda y: f(start, y), like):
+        if callable(given):
+            zeros_like_result(lambda: jacobian(start, like))  # for its mistakes
+        given = None
     system = System(
         f,
         given,
