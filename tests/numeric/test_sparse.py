@@ -134,8 +134,8 @@ def test_sums_at_repeated_places(device, size, count):
 
 
 def test_narrow_integers_do_not_wrap_beside_a_float_factor():
-    links = scipy.sparse.csr_array(np.uint8([[0, 200], [100, 0]]))
-    flags = links.astype(bool) + scipy.sparse.eye_array(2, dtype=bool)
+    links = sp.csr_array(np.uint8([[0, 200], [100, 0]]))
+    flags = links.astype(bool) + sp.eye_array(2, dtype=bool)
 
     def mixed(k, y: shoal.Vec[2]):
         return (k * flags - links) @ y + (k * links @ links) @ y + (k * flags @ flags) @ y
