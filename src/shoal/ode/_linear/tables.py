@@ -39,7 +39,7 @@ def _tables_of(t: Tracer, plan: Elimination, like: Any) -> Tables:
         return _sums(t, width, starts, places, columns[places])
 
     width, starts, pairs = _chunks(plan.pairs[:-1], np.diff(plan.pairs), 1, len(plan.lefts))
-    factors = (np.append(each, zero)[pairs] for each in (plan.lefts, plan.rights))
+    factors = (np.concatenate([each, [zero]])[pairs] for each in (plan.lefts, plan.rights))
     return Tables(
         table(t, plan.starts),
         table(t, plan.diagonals),
