@@ -27,6 +27,8 @@ _FEWEST_BLOCKS, _USUAL_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
 _SAMPLES_FOR_MORE = 60
 # One block fewer is used if that cuts the busiest multiprocessor's work to this share or less.
 _WORTH_A_BLOCK = 0.92
+# Beyond so many bytes of spills on a multiprocessor, one more block misses more than it hides.
+_MOST_SPILLED = 480_000
 # In a grid that strides, short blocks balance better, but each takes time to start.
 _FEWEST_STRIDING, _MOST_STRIDING, _SAMPLES_PER_STRIDER = 64, 256, 32
 
@@ -57,6 +59,10 @@ class Executable(Launchable):
             self.function = context.call(api.cuModuleGetFunction, module.handle, ENTRY.encode())
             occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             fitting = context.call(occupancy, self.function, code.threads, 0)
+            frame = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+            spilled = context.call(api.cuFuncGetAttribute, frame, self.function) * code.threads
+        if code.refills and spilled and not code.scratch:
+            fitting = min(fitting, max(1, _MOST_SPILLED // spilled))
         processors = context.attribute("MULTIPROCESSOR_COUNT")
         layout = functools.partial(_layout, self._code, processors, fitting)
         self._layout = functools.lru_cache(maxsize=64)(layout)
