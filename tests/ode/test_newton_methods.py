@@ -174,7 +174,7 @@ def test_a_complex_state(device, method):
     if method == "BDF":
         np.testing.assert_allclose(solve().y_final, np.exp(3j), 1e-4)
     else:
-        with pytest.raises(shoal.CompileError, match='"BDF" or "Rodas"'):
+        with pytest.raises(shoal.Error, match='"BDF" or "Rodas"'):
             solve()
 
 
