@@ -20,11 +20,10 @@ from shoal._kernel.options import NO_STEP_LIMIT
 from shoal.ode import _ivp as ivp
 from shoal.ode import _sde as sde
 from shoal.ode._host import precision
-from shoal.ode._host.ensemble import in_width
 from shoal.ode._host.requests import callbacks_of, checked_dtype, positive, require_within
 from shoal.ode._sample.calling import working_in
 from shoal.ode._sample.noisy import integrate_noisy
-from shoal.ode._sample.setup import Setup
+from shoal.ode._sample.setup import Setup, in_width
 from shoal.ode._sample.stepping import integrate
 from shoal.ode._sample.whole import Sample
 from shoal.ode._solution import Results

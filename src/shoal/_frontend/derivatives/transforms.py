@@ -34,12 +34,17 @@ def jvp(t: Tracer, f: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
         t.refuse(
             f"jvp has {len(primals)} primals, but {len(tangents)} tangents. None stands for 0."
         )
+    call, seeds = seeded_call(t, f, primals, tangents)
+    call.warn_of_jumps()
+    return call.value, pushed(call, seeds)
+
+
+def seeded_call(t: Tracer, f: Any, primals: Any, tangents: Any) -> tuple[Call, Tangents]:
     call, seeds = Call(t, f, primals), Tangents()
     for at, tangent in enumerate(tangents):
         seed_argument(call, at, tangent, seeds)
     call.run({})
-    call.warn_of_jumps()
-    return call.value, pushed(call, seeds)
+    return call, seeds
 
 
 def seed_argument(call: Call, at: int, tangent: Any, seeds: Tangents) -> None:

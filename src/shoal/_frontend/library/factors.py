@@ -76,9 +76,9 @@ def _expanded(a: Any) -> Any:
     if len(a) <= 3:
         minors = [_expanded(np.delete(a[1:], j, axis=1)) for j in tuple(range(len(a)))]
         return sum([(-1) ** j * a[0, j] * minor for j, minor in enumerate(minors)])
-    first, others, is_odd = _largest_first(list(a.T), lambda x: np.max(_size(x)), False)
+    first, others, is_odd = _largest_first(list(a.T), lambda x: np.max(magnitude(x)), False)
     rows = list(np.array([first, *others]).T)
-    top, rows, is_odd = _largest_first(rows, lambda row: _size(row[0]), is_odd)
+    top, rows, is_odd = _largest_first(rows, lambda row: magnitude(row[0]), is_odd)
     return np.where(is_odd, -top[0], top[0]) * _expanded(np.array(_eliminated(top, rows)))
 
 
@@ -89,10 +89,10 @@ def _adjugate(a: Any) -> Any:
     both[:, :n], both[:, n:] = a, np.eye(n, dtype=a.dtype)
     u, x = both[:, :n], both[:, n:]
     for k in range(n - 2):
-        largest, row, column = _size(u[k, k]), k, k
+        largest, row, column = magnitude(u[k, k]), k, k
         for i in range(k, n):
             for j in range(k, n):
-                if (size := _size(u[i, j])) > largest:
+                if (size := magnitude(u[i, j])) > largest:
                     largest, row, column = size, i, j
         swaps[k] = column
         _swap_rows(both, k, row)
@@ -177,7 +177,7 @@ def _triangulated(rows: list[Any]) -> tuple[list[Any], Any]:
     """Each row from its pivot on, and the parity of the swaps."""
     done, is_odd = [], False
     for _ in tuple(rows):
-        top, others, is_odd = _largest_first(rows, lambda row: _size(row[0]), is_odd)
+        top, others, is_odd = _largest_first(rows, lambda row: magnitude(row[0]), is_odd)
         done.append(top)
         rows = _eliminated(top, others)
     return done, is_odd
@@ -209,9 +209,9 @@ def factored(a: Any) -> tuple[Any, Any, Any]:
     lu[:] = a
     for k in range(n):
         subtract_product(lu[k:, k], lu[k:, :k], lu[:k, k])
-        largest, chosen = _size(lu[k, k]), k
+        largest, chosen = magnitude(lu[k, k]), k
         for i in range(k + 1, n):
-            if (size := _size(lu[i, k])) > largest:
+            if (size := magnitude(lu[i, k])) > largest:
                 largest, chosen = size, i
         swaps[k], is_odd = chosen, is_odd ^ (chosen != k)
         _swap_rows(lu, k, chosen)
@@ -244,5 +244,5 @@ def _divisor(pivot: Any) -> Any:
     return np.where(pivot == 0, 1, pivot)
 
 
-def _size(x: Any) -> Any:
+def magnitude(x: Any) -> Any:
     return abs(x.real) + abs(x.imag) if np.iscomplexobj(x) else abs(x)

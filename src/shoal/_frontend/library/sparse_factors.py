@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.factors import magnitude
 from shoal._frontend.library.support import blank, item, repeat, rough_quotient, stopped
 
 
@@ -55,10 +56,6 @@ def is_spoiled(pivot: Any, inverse: Any, entry: Any, lost: Any, expected: Any, l
 def reciprocal(pivot: Any) -> Any:
     """It has no branch. At the ends of the floats' range it may be NaN, which fails a step."""
     return 1 / pivot if np.iscomplexobj(pivot) else rough_quotient(1.0, pivot)
-
-
-def magnitude(x: Any) -> Any:
-    return abs(x.real) + abs(x.imag) if np.iscomplexobj(x) else abs(x)
 
 
 def factored(plan: Tables, jacobian: Any, shift: Any, limit: Any) -> tuple[Any, Any]:

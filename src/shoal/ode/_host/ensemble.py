@@ -9,7 +9,7 @@ from shoal._array.creation import asarray
 from shoal._errors import ArgumentValueError, warn_of_accuracy
 from shoal._gradients import batches
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
-from shoal._ir.types import FLOAT32, FLOAT64, DType, category
+from shoal._ir.types import FLOAT32, FLOAT64, category
 from shoal._kernel.binding import batch
 from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.options import NO_STEP_LIMIT, Options
@@ -31,7 +31,7 @@ from shoal.ode._host.requests import (
     require_within,
 )
 from shoal.ode._host.solver import Kept, Layout
-from shoal.ode._sample.setup import Setup
+from shoal.ode._sample.setup import Setup, in_width
 
 ROW, TABLE = Annotation(Role.ROW), Annotation(Role.TABLE)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
@@ -298,10 +298,6 @@ class Ensemble:
         is_narrowed = max(self._widths.values(), default=8) > self.real.itemsize  # by `dtype`
         differs = dtype.itemsize < own.itemsize or is_narrowed
         return own.type if category(dtype) in "fc" and differs else None
-
-
-def in_width(real: DType, is_complex: bool) -> DType:
-    return np.result_type(real, np.complex64) if is_complex else real
 
 
 def _sorted_times(t_eval: Any) -> np.ndarray[Any, Any]:

@@ -22,11 +22,12 @@ from shoal._runtime.threading_state import this_thread, unrepeatable
 from shoal._runtime.transcript import Origin
 from shoal._runtime.views import Shape, View
 from shoal.ode._dense import DenseOutput
-from shoal.ode._host.ensemble import Ensemble, in_width
+from shoal.ode._host.ensemble import Ensemble
 from shoal.ode._host.requests import (
     Input,
 )
 from shoal.ode._host.solver import Kept, Layout, results_of, solver
+from shoal.ode._sample.setup import in_width
 from shoal.ode._solution import Results
 
 # Dense output first tries so many pieces for each sample, within so many numbers for all.

@@ -7,7 +7,8 @@ from typing import Any
 from shoal._frontend import arrays, kinds, scalars
 from shoal._frontend.large import making
 from shoal._frontend.library import factors
-from shoal._frontend.library.sparse_factors import magnitude, reciprocal
+from shoal._frontend.library.factors import magnitude
+from shoal._frontend.library.sparse_factors import reciprocal
 from shoal._frontend.library.support import blank, item, put, repeat
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.views import boxed

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from shoal._frontend import arrays, scalars
-from shoal._frontend.library.sparse_factors import is_spoiled, magnitude, reciprocal
+from shoal._frontend.library.factors import magnitude
+from shoal._frontend.library.sparse_factors import is_spoiled, reciprocal
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.views import boxed
 from shoal.ode._linear.ordering import Elimination

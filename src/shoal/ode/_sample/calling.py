@@ -8,15 +8,13 @@ import numpy as np
 
 from shoal._errors import CompileError
 from shoal._frontend import lengths
-from shoal._frontend.derivatives.call import Call
-from shoal._frontend.derivatives.transforms import pushed, seed_argument
+from shoal._frontend.derivatives.transforms import pushed, seeded_call
 from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
 from shoal._frontend.swept_arguments import watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Kind
 from shoal._gradients.transforms import jvp
-from shoal._passes.derivatives.forward import Tangents
 
 
 def refuse(message: str) -> None:
@@ -114,10 +112,7 @@ def rate_along(function: Callable[..., Any], point: Any, motion: Any) -> Any:
 
 @implements(rate_along)
 def _traced_rate(t: Tracer, function: Any, point: Any, motion: Any) -> Any:
-    call, seeds = Call(t, function, point), Tangents()
-    for at, tangent in enumerate(motion):
-        seed_argument(call, at, tangent, seeds)
-    call.run({})
+    call, seeds = seeded_call(t, function, point, motion)
     with suppress(CompileError):
         return pushed(call, seeds)
     return 0.0

@@ -34,17 +34,13 @@ class Outputs:
         self._saver = saver = (
             None if times is None else Saver(setup, times, table.saved, args, t, end)
         )
-        while saver is not None and saver.cursor.is_due(self._stops.reach(t)):
+        while saver is not None and self._saves_by(t):
             saver.save(with_slope_of(y, y + (saver.cursor.next - t) * start.rate) if order() else y)
 
     def look_at(self, t: Any, y: Any) -> tuple[Any, Any]:
         """Whether a step that ends here must be recorded, and its interpolant be accurate."""
-        is_needed, saver = self.events.look_at(t, y) | self._needs_all, self._saver
-        if saver is None:
-            return is_needed, is_needed
-        return is_needed | saver.cursor.is_due(
-            self._stops.reach(t)
-        ), is_needed | saver.cursor.is_before(t)
+        is_needed = self.events.look_at(t, y) | self._needs_all
+        return is_needed | self._saves_by(t), is_needed | self.saves_before(t)
 
     def saves_before(self, t: Any) -> Any:
         return self._saver is not None and self._saver.cursor.is_before(t)
@@ -54,6 +50,9 @@ class Outputs:
         self.events.keep(findings)
         if self._writer is not None:
             self._writer.add(t, y, lambda fraction: state_at(reached * fraction))
-        while saver is not None and saver.cursor.is_due(self._stops.reach(t)):
+        while saver is not None and self._saves_by(t):
             between = state_at((saver.cursor.next - step.t) / step.h)
             saver.save(with_slope_of(between if saver.cursor.is_before(t) else y, between))
+
+    def _saves_by(self, t: Any) -> Any:
+        return self._saver is not None and self._saver.cursor.is_due(self._stops.reach(t))

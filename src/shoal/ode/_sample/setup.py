@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
+def in_width(real: Any, is_complex: bool) -> Any:
+    """A real type, or the complex one whose parts have it."""
+    return np.result_type(real, np.complex64) if is_complex else real
+
+
 class Event(NamedTuple):
     """An event's function and its settings.
 
@@ -44,8 +49,7 @@ class Setup(NamedTuple):
     time_slack: float
 
     def as_result(self, x: Any) -> Any:
-        is_complex = np.iscomplexobj(x)
-        return x.astype(np.result_type(self.result, np.complex64) if is_complex else self.result)
+        return x.astype(in_width(self.result, np.iscomplexobj(x)))
 
     def holds(self, y: Any) -> Any:
         """Whether a state is finite, and will be so as a result."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._frontend.library.support import order, put, stopped, with_slope_of
 from shoal.ode._sample.calling import called, checked, refuse, returned
-from shoal.ode._sample.setup import Setup
+from shoal.ode._sample.setup import Setup, in_width
 
 
 class Cursor:
@@ -88,9 +88,7 @@ def observed(setup: Setup, t: Any, y: Any, args: Any) -> Any:
     values = returned(called(setup.callbacks.observe, t, y.copy(), *args), "observe")
     if not values.size or values.shape[1:] not in ((), (1,)):
         refuse(f"observe returns shape {values.shape}, but a number or a vector is needed")
-    return values.reshape(-1).astype(
-        np.result_type(setup.real, np.complex64) if np.iscomplexobj(values) else setup.real
-    )
+    return values.reshape(-1).astype(in_width(setup.real, np.iscomplexobj(values)))
 
 
 class Saver:
