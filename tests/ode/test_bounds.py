@@ -1,5 +1,7 @@
 """Functions that are not defined beyond a bound of the state, or cease to be stiff."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.integrate
@@ -38,15 +40,32 @@ def valve(t, y, fades):
     return 1e6 * np.maximum(np.sin(t) - y, 0) - 0.1 * y
 
 
-@pytest.mark.parametrize("method", ["Rodas", "Radau"])
-def test_a_jacobian_that_is_no_longer_true_hides_no_error(device, method):
+@functools.cache
+def valves_end(fades):
+    found = scipy.integrate.solve_ivp(
+        valve, (0, 4), [0], "BDF", args=(fades,), rtol=1e-9, atol=1e-12
+    )
+    return found.y[0, -1]
+
+
+@pytest.mark.parametrize("method", ["Rodas", "Radau", "BDF"])
+@pytest.mark.parametrize("mass", [None, np.array([[2, 0.5], [0.3, 1]])], ids=["plain", "mass"])
+def test_a_jacobian_that_is_no_longer_true_hides_no_error(device, method, mass):
+    def beside_a_clock(t, y, fades):
+        rates = np.array([valve(t, y[0], fades), np.cos(t)])
+        return rates if mass is None else mass @ rates
+
     for rtol in (1e-3, 1e-6):
-        sol = solve_ivp(valve, (0, 4), [0], method, args=([0, 1],), rtol=rtol, device=device)
-        for fades, found in enumerate(sol.y_final):
-            exact = scipy.integrate.solve_ivp(
-                valve, (0, 4), [0], "BDF", args=(fades,), rtol=1e-9, atol=1e-12
-            )
-            np.testing.assert_allclose(found, exact.y[:, -1], 20 * rtol)
+        options = {"args": ([0, 1],), "rtol": rtol, "mass": mass, "device": device}
+        sol = solve_ivp(beside_a_clock, (0, 4), [0, 0], method, **options)
+        np.testing.assert_allclose(sol.y_final[:, 0], [valves_end(0), valves_end(1)], 20 * rtol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_infinite_atol_leaves_a_component_out_of_the_error(device, dtype):
+    options = {"rtol": 2e-5, "atol": [1e-8, np.inf], "dtype": dtype, "device": device}
+    sol = solve_ivp(lambda t, y: [-y[0], np.cos(1e3 * t)], (0, 1), [1, 0], **options)
+    assert sol.success and sol.n_steps < 20 and sol.y_final[0] == pytest.approx(np.exp(-1), 1e-4)
 
 
 def test_rodas_does_not_rely_on_a_rough_jacobian():

@@ -57,3 +57,11 @@ def test_a_run():
 def test_a_derivatives_kernel():
     """It is `jacfwd(kernel(colorsys.rgb_to_yiq), (0, 2))`."""
     assert stored("derivative")(1.0, 0.0, 0.0)[0] == pytest.approx((0.30, 0.11))
+
+
+def test_a_solution_with_dense_output():
+    """It is of dy/dt = -k y from 1, for k = 1 and 2, with an event where y is a half."""
+    sol = stored("solution")
+    np.testing.assert_allclose(sol.sol(0.25)[:, 0], np.exp([-0.25, -0.5]), 1e-5)
+    np.testing.assert_allclose(sol.t_events[0], np.log(2) / [1, 2], 1e-5)
+    assert sol.n_events[0].tolist() == [1, 1] and (sol.nlu >= sol.n_steps).all()

@@ -4,7 +4,8 @@ Each path is traced once, under its own guard. Where paths meet, whatever differ
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import compress, count
 from typing import Any, NoReturn
@@ -121,6 +122,19 @@ def follow(t: Tracer, join: Join, path: Value, body: Callable[[], Any]) -> None:
     finally:
         t.joins.pop()
         t.b.guard = join.entry
+        undo(join)
+
+
+@contextmanager
+def taken_back(t: Tracer) -> Iterator[None]:
+    """Trace something only to study it. It leaves no operation, and changes no variable."""
+    t.joins.append(join := new_join(t))
+    mark = t.b.mark()
+    try:
+        yield
+    finally:
+        t.b.rewind(mark)
+        t.joins.pop()
         undo(join)
 
 

@@ -35,7 +35,8 @@ def _ordered(run: list[Value], uses: Counter[Value]) -> list[Value]:
     wanted = set(escaping(run, uses))
     other = list(_on_demand(run, wanted))
     if (after := _most_live(other, wanted)) > _SPILLING:
-        eager = list(_releasing(other, wanted))
+        eagers = [list(_releasing(order, wanted)) for order in (other, run)]
+        eager = min(eagers, key=lambda order: _most_live(order, wanted))
         if _most_live(eager, wanted) < _WORTH_RELEASING * after:
             other = eager
     if len(run) >= _LONG_RUN:

@@ -1,7 +1,6 @@
 """Tells a solver what its function is like, and calls it where it may not be defined."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shoal._frontend import arrays, flow, kinds
@@ -42,8 +41,8 @@ class Survey(NamedTuple):
 
 
 def survey(t: Tracer, function: Any, x: Any) -> Survey:
-    with _studying(t, function, x) as call:
-        return _survey_of(call)
+    with flow.taken_back(t):
+        return _survey_of(finite_call(t, function, x))
 
 
 def is_smooth(function: Callable[[Any], Any], x: Any) -> bool:
@@ -69,24 +68,12 @@ def _ends_at_zero(t: Tracer, function: Any, x: Any) -> bool:
         is_product = value.op in ("mul", "div") and value.args[0] is not value.args[1]
         return [*value.args] if is_product or value.op == "cast" else []
 
-    with _studying(t, function, x) as call:
+    with flow.taken_back(t):
+        call = finite_call(t, function, x)
         nodes = [*values(call.region.nodes)]
         bases = (value.args[0] for value in nodes if is_root(value))
         sources = behind({value: factors(value) for value in nodes}, bases)
         return any(value in call.seeds or value.op == "load_local" for value in sources)
-
-
-@contextmanager
-def _studying(t: Tracer, function: Any, x: Any) -> Iterator[Call]:
-    """A call that leaves nothing in the kernel."""
-    t.joins.append(join := flow.new_join(t))
-    mark = t.b.mark()
-    try:
-        yield finite_call(t, function, x)
-    finally:
-        t.b.rewind(mark)
-        t.joins.pop()
-        flow.undo(join)
 
 
 def _survey_of(call: Call) -> Survey:

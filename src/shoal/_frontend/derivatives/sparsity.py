@@ -31,16 +31,14 @@ def dependence_of(t: Tracer, function: Any, args: Sequence[Any]) -> list[int]:
     mark, first_local, guard = t.b.mark(), next(t.local_numbers), t.b.guard
     outer = t.levels, t.integrated, t.assumes_finite
     t.levels, t.integrated, t.assumes_finite = (), (), True
-    t.joins.append(join := flow.new_join(t))
     try:
-        inputs = [_fresh(t, x) for x in args]
-        result = t.call(function, *(leaf.as_argument(t) for leaf in inputs))
-        output = Leaf.of_result(t, _of_fixed_shape(t, arrays.as_array(t, result)))
+        with flow.taken_back(t):
+            inputs = [_fresh(t, x) for x in args]
+            result = t.call(function, *(leaf.as_argument(t) for leaf in inputs))
+            output = Leaf.of_result(t, _of_fixed_shape(t, arrays.as_array(t, result)))
+            region = Region(t.b.cut(mark), guard, tick(), first_local)
     finally:
         t.levels, t.integrated, t.assumes_finite = outer
-        t.joins.pop()
-        flow.undo(join)
-    region = Region(t.b.cut(mark), guard, tick(), first_local)
     if any(isinstance(each, Local) and each.number < 0 for each in loaded(region.nodes)):
         # It stands in for an array that the next trace will store.
         raise NeedsStoring(next(iter(t.placing.to_store())))

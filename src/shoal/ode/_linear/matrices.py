@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._errors import ArgumentValueError
-from shoal._frontend import arrays, lengths
+from shoal._frontend.builtins.numeric.matmul import by_rows
 from shoal._frontend.large import making
 from shoal._frontend.library import products
 from shoal._frontend.registry import implements
+from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Tracer
-
-_MOST_PRODUCTS_WRITTEN_OUT = 1024
 
 
 class ConstantMatrix(NamedTuple):
@@ -36,12 +35,11 @@ class _Interned(ConstantMatrix):
 def constant_matrix(value: Any, name: str, size: int) -> ConstantMatrix:
     """The caller's list, array or sparse matrix, which must fit a state of this size."""
     matrix: Any = np.empty(0)
-    is_sparse = hasattr(value, "tocoo")
     with contextlib.suppress(ValueError):  # if it is ragged
-        matrix = value if is_sparse else np.asarray(value)
+        matrix = value if is_sparse(value) else np.asarray(value)
     if matrix.shape != (size, size) or matrix.dtype.kind not in "biufc":
         raise ArgumentValueError(f"{name} must be a matrix of numbers, of shape {size, size}.")
-    if not is_sparse:
+    if not is_sparse(value):
         rows, columns = np.nonzero(matrix)
         return _matrix_of(size, rows, columns, matrix[rows, columns])
     entries = value.tocoo()
@@ -83,10 +81,26 @@ def real_form(matrix: ConstantMatrix) -> ConstantMatrix:
 
 def table(t: Tracer, data: NDArray[Any], like: Any = None) -> Any:
     """A constant that takes run-time indices. Its floats have the precision of the dtype `like`."""
-    dtype = data.dtype
-    if dtype.kind in "fc":
-        dtype = np.result_type(np.finfo(like).dtype, np.complex64 if dtype.kind == "c" else "f4")
+    dtype = _precision(data, like)
     return making.constant(t, data if len(data) else np.zeros(1, dtype), dtype)
+
+
+def _precision(data: NDArray[Any], like: Any) -> Any:
+    if data.dtype.kind not in "fc":
+        return data.dtype
+    return np.result_type(np.finfo(like).dtype, np.complex64 if data.dtype.kind == "c" else "f4")
+
+
+def diagonal(matrix: ConstantMatrix, like: Any) -> Any:
+    raise NotImplementedError("It exists only in traced code.")
+
+
+@implements(diagonal)
+def _diagonal(t: Tracer, matrix: ConstantMatrix, like: Any) -> Any:
+    rows, columns, values = entries_of(matrix)
+    found = np.zeros(matrix.size, values.dtype)
+    found[rows[rows == columns]] = values[rows == columns]
+    return table(t, found, like.dtype)
 
 
 def times(matrix: ConstantMatrix, v: Any) -> Any:
@@ -97,10 +111,5 @@ def times(matrix: ConstantMatrix, v: Any) -> Any:
 def _times(t: Tracer, matrix: ConstantMatrix, v: Any) -> Any:
     rows, columns, values = entries_of(matrix)
     starts = np.searchsorted(rows, np.arange(matrix.size + 1))
-    given: tuple[Any, ...]
-    if lengths.fits_registers(t, (matrix.size,)) and len(rows) <= _MOST_PRODUCTS_WRITTEN_OUT:
-        given = tuple(starts.tolist()), matrix.columns, matrix.values, arrays.in_registers(t, v)
-    else:
-        tables = (table(t, each, v.dtype) for each in (starts, columns, values))
-        given = *tables, making.in_memory(t, v)
-    return t.call(products.sparse, *given, v.dtype.type)
+    entries = values.astype(_precision(values, v.dtype))
+    return by_rows(t, products.sparse, starts, columns, entries, v, v.dtype)

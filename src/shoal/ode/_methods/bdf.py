@@ -18,7 +18,7 @@ from shoal.ode._methods.newton import (
     is_about,
 )
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
-from shoal.ode._methods.stiff_errors import squared_size
+from shoal.ode._methods.stiff_errors import has_faded, is_damped, squared_size
 from shoal.ode._sample.system import System
 
 _ORDERS = (1, 2, 3, 4, 5)
@@ -53,7 +53,7 @@ class Bdf(Newton):
 
         # The last correction is left out, so f is known to be defined at the step's end.
         rise, slope = predicted if self._trusts_prediction else np.zeros_like(y), self.slope
-        move = np.zeros_like(y)
+        move, side = np.zeros_like(y), np.zeros_like(y)
         while iteration.goes_on:
             rise = rise + move
             slope = system.f(step.target, y + rise)
@@ -62,11 +62,17 @@ class Bdf(Newton):
             is_stuck = iteration.is_stuck(system, step.h, y, y + rise, side, move)
             iteration.judge(squared_size(system, [move], y, y + rise), is_stuck, is_applied=False)
         self.evaluations += iteration.passes
+        following, shift = y + rise, leading / step.h
+        if iteration.has_converged & is_damped(system, shift, side, following):
+            response = system.f(step.target, following + move) - slope
+            self.evaluations += 1
+            is_off = has_faded(system, shift, side, move, response, following, np.abs(following))
+            iteration.has_converged = not is_off
 
         correction = rise - predicted
-        error = _error(system, self._order, correction, y + rise)
+        error = _error(system, self._order, correction, following)
         error = error if iteration.has_converged else math.inf
-        return Trial(y + rise, slope, error, (correction, iteration))
+        return Trial(following, slope, error, (correction, iteration))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
         """The formula's own polynomial. The step's error is how far that is from the last one."""

@@ -13,7 +13,7 @@ from shoal.ode._linear import times_mass
 from shoal.ode._methods.control import growth
 from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine
-from shoal.ode._methods.stiff_errors import Cubic, faded_error, squared_size
+from shoal.ode._methods.stiff_errors import Cubic, has_faded, is_damped, squared_size
 from shoal.ode._sample.system import System
 
 _NODES = ((4 - math.sqrt(6)) / 10, (4 + math.sqrt(6)) / 10, 1.0)
@@ -69,15 +69,15 @@ class Radau(Newton):
             found = system.f(step.t if repeats else step.target, point)
             self.evaluations += 1
             if is_at_end:
-                faded = faded_error(
-                    system, _REAL / step.h, side, estimate, found - slope, following
-                )
-                error, is_due = max(error, faded), False
+                shift, size, is_due = _REAL / step.h, np.abs(following), False
+                if has_faded(system, shift, side, estimate, found - slope, following, size):
+                    error, iteration.has_converged = math.inf, False
             else:
                 slope, is_at_end = found, not repeats
                 side = _defect(system, step, cubic, 0.0 if repeats else 1.0, slope)
-                is_damped = stopped(system.norm(side * (step.h / _REAL), np.abs(following)) > 1)
-                is_due = repeats | ((error < 1) & is_damped & (system.mass is None))
+                is_due = repeats | (
+                    (error < 1) & is_damped(system, _REAL / step.h, side, following)
+                )
         return Trial(following, slope, error, (cubic, iteration))
 
     def _collocated(self, system: System, step: TimeStep, y: Any, iteration: Iteration) -> Cubic:

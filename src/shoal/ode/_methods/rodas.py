@@ -14,8 +14,8 @@ from shoal.ode._methods.stepper import (
     alternating,
     combine,
 )
-from shoal.ode._methods.stiff_errors import Cubic, faded_error, squared_size
-from shoal.ode._sample.system import System
+from shoal.ode._methods.stiff_errors import Cubic, has_faded, squared_size
+from shoal.ode._sample.system import System, larger
 
 _GAMMA = 0.25
 _NODES = (0.386, 0.21, 0.63, 1.0, 1.0, 1.0)
@@ -51,6 +51,10 @@ _DENSE = (
 _PROBES, _ALLOWANCE = (0.27, 0.71), 2
 # Beyond so many operations in a solve, the stages are a loop, and share their code.
 _MOST_REPEATED = 200
+# A longer slope would be spilled, which costs more than working it out again in the next step.
+_LONGEST_KEPT = 12
+# The squared error of a step at whose end the function is no longer as stiff.
+_FADED = 1e3
 
 
 class Rodas(OneStep):
@@ -63,20 +67,24 @@ class Rodas(OneStep):
         super().__init__(system, t, y, slope, rate)
         self._linear = linear = Linearisation(system, t, y, is_exact=True)
         self._is_rolled = linear.solve_size is None or linear.solve_size > _MOST_REPEATED
+        self._forgets_slope = not self._is_rolled and len(y) > _LONGEST_KEPT
 
     def counts(self, attempts: Any) -> Counts:
         linear = self._linear
-        calls = attempts * (len(_NODES) + linear.reads_time + linear.evaluations)
+        calls = attempts * (
+            len(_NODES) + self._forgets_slope + linear.reads_time + linear.evaluations
+        )
         jacobians = 0 if linear.is_constant else attempts
         return Counts(calls + self.interpolants * len(_PROBES), jacobians, attempts)
 
     def attempt(self, system: System, step: TimeStep, y: Any) -> Trial:
         t, h, linear, drift = step.t, step.h, self._linear, None
-        jacobian = linear.jacobian(system, t, y, self.slope, h)
+        first = system.f(t, y) if self._forgets_slope else self.slope
+        jacobian = linear.jacobian(system, t, y, first, h)
         factors = linear.factored(system, jacobian, 1 / (_GAMMA * h), y)
         if linear.reads_time:
             later = step.time_at(stopped(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h))))))
-            drift = (system.f(later, y) - self.slope) * (h / (later - t))
+            drift = (system.f(later, y) - first) * (h / (later - t))
 
         def solve(slope: Any, coupled: Any, time_weight: Any) -> Any:
             side = slope if coupled is None else slope + times_mass(system, coupled) * (1 / h)
@@ -84,11 +92,12 @@ class Rodas(OneStep):
             return linear.solve(factors, side + time_weight * drift if has_drift else side)
 
         find_stages = _in_a_loop if self._is_rolled else _written_out
-        stages, following, slope, before, coupled = find_stages(system, step, y, self.slope, solve)
+        stages, following, slope, before, coupled = find_stages(system, step, y, first, solve)
         error = system.error(lambda norm: norm(stages[-1]), y, following)
         # The last stage is a correction at the step's end, and f is known on both sides of it.
-        side, shift = before + coupled * (1 / h), 1 / (_GAMMA * h)
-        error = max(error, faded_error(system, shift, side, stages[-1], slope - before, following))
+        side, size = before + times_mass(system, coupled) * (1 / h), larger(y, following)
+        if has_faded(system, 1 / (_GAMMA * h), side, stages[-1], slope - before, following, size):
+            error = max(error, _FADED)
         return Trial(following, slope, max(error, factors.error), (stages, factors))
 
     def interpolant(self, system: System, step: TimeStep, y: Any, trial: Trial) -> Interpolant:
@@ -116,11 +125,13 @@ class Rodas(OneStep):
 def _written_out(system: System, step: TimeStep, y: Any, slope: Any, solve: Any) -> Any:
     """The stages, the state and the slope at the end, and the last stage's slope and coupling."""
     stages: list[Any] = []
-    rows = zip(_NODES, _STAGES, ((), *_COUPLINGS), _TIME_WEIGHTS, strict=True)
+    coupled, rows = None, zip(_NODES, _STAGES, (*_COUPLINGS, ()), _TIME_WEIGHTS, strict=True)
     for node, row, coupling, time_weight in rows:
-        before, coupled = slope, combine(coupling, stages) if stages else None
+        before = slope
         stages.append(solve(before, coupled, time_weight))
+        # Both sums come before the function, so that the stages can give up their registers.
         point = y + combine(row, stages)
+        coupled = combine(coupling, stages) if coupling else coupled
         slope = system.f(step.time_at(node), point)
     return stages, point, slope, before, coupled
 

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import rarely, stopped
+from shoal._frontend.library.support import stopped
+from shoal.ode._linear import times_mass
+from shoal.ode._linear.matrices import diagonal
 from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._sample.system import System
 
 # A function that answers a move by less than this share of what the Jacobian says is not as stiff.
-_LEAST_RESPONSE = 0.01
+_LEAST_ANSWER = 0.01
 
 
 class Cubic(NamedTuple):
@@ -42,20 +44,28 @@ def squared_size(
     return total / len(errors)
 
 
-def faded_error(system: System, shift: Any, side: Any, move: Any, response: Any, y: Any) -> Any:
-    """The error of a state `y` at a step's end, in components that are no longer stiff there.
+def is_damped(system: System, shift: Any, side: Any, y: Any) -> Any:
+    """Whether a residual may matter but for the Jacobian, so that `has_faded` must be tried."""
+    return system.mass is not None or stopped(system.norm(side * (1 / shift), np.abs(y)) > 1)
+
+
+def has_faded(
+    system: System, shift: Any, side: Any, move: Any, response: Any, y: Any, size: Any
+) -> Any:
+    """Whether the state `y` at a step's end is off, in a component that is no longer stiff there.
 
     The Jacobian damps every estimate, and so would hide that a valve has shut or a rate has died
     away. `move` solves the step's equations for a residual `side`, and changes f by `response`.
+    So the true error is larger than the move by as much as the answer is short of the residual.
     """
-    if system.mass is not None:
-        return 0.0
-    shift, side, move, response, y = stopped((abs(shift), side, move, response, y))
-    size, seen, error = np.abs(move), np.abs(response), 0.0
-    is_faded = seen + shift * size < _LEAST_RESPONSE * np.abs(side)
-    if rarely(np.any(is_faded)):
-        # A move that rounding has swallowed shows nothing.
-        is_faded &= size > 8 * system.epsilon * np.abs(y)
-        undamped = np.abs(side) / (shift + seen / size)
-        error = system.norm(np.where(is_faded, undamped, 0), np.abs(y))
-    return error
+    shift, side, move, response, y, size = stopped((abs(shift), side, move, response, y, size))
+    answer = np.abs(response) + shift * np.abs(times_mass(system, move))
+    error, residual = np.abs(system.in_tolerances(move, size)), np.abs(side)
+    if system.mass is None:
+        is_off = answer < residual * np.where(error < _LEAST_ANSWER, error, _LEAST_ANSWER)
+    else:
+        inertia = shift * np.abs(diagonal(system.mass, y))
+        is_off = (answer < _LEAST_ANSWER * residual) & (inertia > 0)
+        is_off &= np.abs(response) + inertia * np.abs(move) < residual * error
+    # A move that rounding has swallowed shows nothing.
+    return np.any(is_off & (np.abs(move) > 8 * system.epsilon * np.abs(y)))

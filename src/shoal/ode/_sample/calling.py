@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import CompileError
-from shoal._frontend import lengths
+from shoal._frontend import flow, lengths
 from shoal._frontend.derivatives.transforms import pushed, seeded_call
 from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
@@ -71,13 +71,13 @@ def zeros_like_result(function: Callable[[], Any]) -> Any:
 
 @implements(zeros_like_result)
 def _traced_zeros(t: Tracer, function: Any) -> Any:
-    marks = t.b.mark(), t.placing.mark()
+    mark = t.placing.mark()
     try:
-        result = t.call(function)
-        shape = lengths.constant_shape(t, result)
+        with flow.taken_back(t):
+            result = t.call(function)
+            shape = lengths.constant_shape(t, result)
     finally:
-        t.b.rewind(marks[0])
-        t.placing.rewind(marks[1])
+        t.placing.rewind(mark)
     return t.call(np.zeros, shape, result.dtype)
 
 

@@ -254,7 +254,7 @@ def _system(
         masses.matrix,
         problem.sparsity,
         rtol,
-        atol,
+        np.minimum(atol, setup.real(limits.max / 16)),  # far enough from overflow to divide by
         epsilon,
         floor,
         problem.is_compensated,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import order, slope_error, stopped
+from shoal._frontend.library.support import each, order, rough_quotient, slope_error, stopped
 
 
 class System(NamedTuple):
@@ -60,12 +60,16 @@ class System(NamedTuple):
 
     def norm(self, error: Any, size: Any) -> Any:
         """The square of an error's norm, in the tolerances of a state of this `size`."""
+        ratios = self.in_tolerances(error, size)
+        return np.sum((ratios * np.conj(ratios)).real) * (1 / len(ratios))
+
+    def in_tolerances(self, error: Any, size: Any) -> Any:
         tolerance = self.tolerance(size)
+        if self.floor is None:  # the reciprocal then cannot overflow, and needs no branch
+            return error * each(lambda x: rough_quotient(1.0, x), tolerance)
         if self.ignored is not None:
             tolerance = np.where(self.ignored, math.inf, tolerance)
-        # A reciprocal does not wait for the error, but would overflow near the floor.
-        ratios = error * (1 / tolerance) if self.floor is None else error / tolerance
-        return np.sum((ratios * np.conj(ratios)).real) * (1 / len(ratios))
+        return error / tolerance
 
 
 def larger(y: Any, following: Any) -> Any:
