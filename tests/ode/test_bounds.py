@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 
+import shoal
 from shoal.ode import Status, solve_ivp
 
 
@@ -23,6 +24,32 @@ def test_a_tank_stays_empty_unless_it_is_pumped(device, method):
     assert sol.status.tolist() == [Status.FINISHED] * 3 + [Status.NOT_FINITE]
     np.testing.assert_allclose(sol.y_final, [[0, 1]] * 4, atol=1e-6)
     assert sol.n_steps.max() < 5000
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_an_event_sees_a_tank_run_dry(device, way):
+    def empty(t, y):
+        return y[0]
+
+    empty.reset, empty.terminal = lambda t, y: [1], 3
+    sol = solve_ivp(
+        lambda t, y: -way * np.sqrt(y), (0, way * np.inf), [1], events=empty, max_events=3,
+        rtol=1e-6, atol=1e-9, device=device,
+    )  # fmt: skip
+    assert sol.status == Status.EVENT
+    np.testing.assert_allclose(sol.t_events[0], way * np.array([2, 4, 6]), 1e-5)
+
+
+def test_the_moment_at_which_a_tank_is_set_to_0_has_no_slope():
+    def empty(t, y):
+        return y[0]
+
+    def ends(level):
+        sol = solve_ivp(lambda t, y: -np.sqrt(y), (0, 3), [level, 1 + 8 * level], events=empty)
+        return np.array([sol.t_events[0], sol.y_final[1]])
+
+    slopes = shoal.jacfwd(shoal.kernel(ends))(1.0)
+    assert np.isnan(slopes[0]) and slopes[1] == pytest.approx(4, 1e-2)
 
 
 def test_rodas_is_not_held_by_the_slope_of_a_root_near_0(device):
@@ -59,6 +86,25 @@ def test_a_jacobian_that_is_no_longer_true_hides_no_error(device, method, mass):
         options = {"args": ([0, 1],), "rtol": rtol, "mass": mass, "device": device}
         sol = solve_ivp(beside_a_clock, (0, 4), [0, 0], method, **options)
         np.testing.assert_allclose(sol.y_final[:, 0], [valves_end(0), valves_end(1)], 20 * rtol)
+
+
+def test_radau_does_not_step_over_the_time_in_which_a_valve_is_shut(device):
+    def rectifier(t, y, k):
+        return k * np.maximum(np.sin(t) - y, 0) - 0.1 * y
+
+    k, shuts = 10.0 ** np.arange(4, 11), 2.5 * np.pi + np.arctan(0.1)
+    sol = solve_ivp(rectifier, (0, 12), [0], "Radau", args=(k,), rtol=1e-6, device=device)
+    np.testing.assert_allclose(sol.y_final, np.sin(shuts) * np.exp(0.1 * (shuts - 12)), 1e-4)
+
+
+def test_rodas_sees_a_valve_shut_between_two_components(device):
+    def vessels(t, y, k):
+        flow = k * max(y[0] - y[1], 0)
+        return [np.cos(t) - flow, flow]
+
+    k = 10.0 ** np.arange(3, 9)
+    sol = solve_ivp(vessels, (0, 5), [1, 1], "Rodas", args=(k,), device=device)
+    np.testing.assert_allclose(sol.y_final[:, 1], 1.5, 3e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -120,6 +120,26 @@ def test_a_reset_reflects_one_component_and_leaves_the_other(device, held):
     assert sol.y_final[:, 1].var() == pytest.approx(1, abs=0.06)
 
 
+def test_a_barrier_holds_a_path_that_something_else_puts_on_it(device):
+    floor = event(lambda t, y: y[0], direction=-1, reset=lambda t, y: [0])
+    spike = event(lambda t, y: y[0] - 1, direction=1, reset=lambda t, y: [0])
+    sol = solve_sde(
+        lambda t, y: [0], lambda t, y: 1, (0, 3), [0.3], dt=1e-3, seed=2, n=500,
+        events=[floor, spike], tstops=[0.5], jump=lambda i, t, y: [0], device=device,
+    )  # fmt: skip
+    assert sol.n_events[1].mean() > 1 and 0 <= sol.y_final.min() <= sol.y_final.max() <= 1
+
+
+def test_a_round_wall_holds_despite_its_rounding(device):
+    wall = event(lambda t, y: y @ y - 1, direction=1, reset=lambda t, y: y / np.sqrt(y @ y))
+    sol = solve_sde(
+        lambda t, y: 0 * y, lambda t, y: 1, (0, 5), np.zeros(2, np.float32), dt=1e-3, seed=1,
+        n=4000, events=wall, device=device,
+    )  # fmt: skip
+    squares = (sol.y_final**2).sum(1)
+    assert squares.max() < 1 + 1e-5 and squares.mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_resets_and_jumps_without_noise(device):
     spike = event(lambda t, y, _: y[0] - 1, reset=lambda t, y, _: y - 1)
     sol = solve_sde(

@@ -59,6 +59,12 @@ class Events:
         for watcher, crossing in zip(self._watchers, findings.crossings, strict=True):
             watcher.keep(crossing)
 
+    def slip(self, t: Any, y: Any) -> Any:
+        """In place of a step, follow a state that has got to `y` in no time. Gives the time."""
+        for watcher in self._watchers:
+            t = watcher.slip(t, y)
+        return t
+
     def advance(self) -> tuple[Any, Any]:
         """Accept the step. Gives the status, and whether a reset is due."""
         ends = any([watcher.is_terminal for watcher in self._watchers])

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 # An event's value is taken for rounding up to so many times that at its last crossing.
 _NOISES = 4
 
@@ -16,7 +18,17 @@ class Side:
 
     def __init__(self, value: Any, epsilon: float) -> None:
         self.value, self.leaves, self.noise = value, 0.0, 0.0
-        self._is_counted, self._largest, self._small = False, abs(value), math.sqrt(epsilon)
+        self._is_counted, self._largest, self._epsilon = False, abs(value), epsilon
+
+    def sign(self) -> Any:
+        return self.leaves or np.sign(self.value)
+
+    def is_small(self, value: Any) -> Any:
+        """Whether it may be 0 but for the rounding of terms that cancel."""
+        return abs(value) <= math.sqrt(self._epsilon) * self._largest
+
+    def is_rounding(self, value: Any) -> Any:
+        return abs(value) <= 64 * self._epsilon * self._largest
 
     def passed(self, now: Any) -> tuple[Any, Any]:
         """Whether it has risen through 0 on the way to this value, and whether it has fallen."""
@@ -39,12 +51,11 @@ class Side:
 
     def note_noise(self) -> None:
         """The value is that just past a crossing. If it is large, the event has jumped there."""
-        size = abs(self.value)
-        self.noise = size if size <= self._small * self._largest else 0.0
+        self.noise = abs(self.value) if self.is_small(self.value) else 0.0
 
     def is_still_near(self, now: Any) -> Any:
         """Whether a jump from about 0 to this value has changed no more than its rounding."""
-        return abs(now) <= max(2 * abs(self.value), self._small * self._largest)
+        return (abs(now) <= 2 * abs(self.value)) | self.is_small(now)
 
     def jump(self, now: Any, leaves: Any, is_start: bool = False) -> None:
         """A sign that a jump has changed is no crossing, and nor is a zero that it has made."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import stopped
+from shoal._frontend.library.support import order, stopped, with_slope_of
 from shoal.ode._events.roots import Crossing, Search
 from shoal.ode._events.side import Side
 from shoal.ode._methods.stepper import TimeStep
@@ -36,6 +36,7 @@ class Watcher:
         # Of the last crossing: its first side, its rounding, and whether that side was missed.
         self._came_from, self._blur, self._is_stuck = 0.0, 0.0, False
         self._last_reset, self._quick_resets = math.nan, 0
+        self._is_barrier = False  # whether its reset has put a rough path on the zero
 
     @property
     def cuts(self) -> Any:
@@ -89,8 +90,21 @@ class Watcher:
         self._set_crosses(crosses | (is_located & (lead >= 0)))
         self._is_at_cut = is_hidden | (self._crosses & is_located & (lead <= _AT_ONCE * cut.blur))
         if is_hidden:
-            self._came_from = self._side.leaves or np.sign(self._side.value)
+            self._came_from = self._side.sign()
         return cut if is_hidden else own, is_hidden & (self._value != 0)
+
+    def slip(self, t: Any, y: Any) -> Any:
+        """Follow the state over a rest of its way that takes no time. Gives the time again.
+
+        A crossing there has no rate to tell how it moves, so the slope of its time is NaN.
+        """
+        self._set_crosses(self._crosses_at(t, y))
+        self._is_at_cut, moment = self._crosses, t
+        if self._crosses:
+            self._came_from, self._is_stuck = self._side.sign(), False
+            moment = with_slope_of(t, t + math.nan * self._sloped(t, y)) if order() else t
+        self.keep(Crossing(1.0, 0.0, moment, moment, y))
+        return moment if self.cuts else t
 
     def keep(self, crossing: Crossing) -> None:
         if self._crosses & (self._count < len(self._times)):
@@ -124,10 +138,16 @@ class Watcher:
         return chatters
 
     def resume_roughly(self, t: Any, y: Any) -> None:
-        """A path that a reset has put on the zero is held there, and so crosses at its next try."""
+        """A path that a jump has put on the zero is held there, and so crosses at its next try."""
         side, now = self._side, self._evaluate(t, y)
-        is_put_back = self.resets & (abs(now) <= math.sqrt(self._epsilon) * abs(side.value))
-        leaves = self._came_from if is_put_back else side.leaves if now == side.value else 0.0
+        has_moved = now != side.value
+        # A barrier's reset may leave an overshoot of a few roundings as it is.
+        may_be_put = has_moved | (self.resets & (self._is_barrier | side.is_rounding(now)))
+        leaves = 0.0 if has_moved else side.leaves
+        if may_be_put & side.is_small(now):
+            before = self._came_from if self.resets else side.sign()
+            leaves = -1.0 * self.event.direction if self.event.direction else before
+            self._is_barrier |= self.resets & has_moved
         side.jump(now, leaves)
         self.resets = False
 

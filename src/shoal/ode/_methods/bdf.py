@@ -18,7 +18,7 @@ from shoal.ode._methods.newton import (
     is_about,
 )
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
-from shoal.ode._methods.stiff_errors import has_faded, is_damped, squared_size
+from shoal.ode._methods.stiff_errors import is_damped, squared_size
 from shoal.ode._sample.system import System
 
 _ORDERS = (1, 2, 3, 4, 5)
@@ -53,21 +53,21 @@ class Bdf(Newton):
 
         # The last correction is left out, so f is known to be defined at the step's end.
         rise, slope = predicted if self._trusts_prediction else np.zeros_like(y), self.slope
-        move, side = np.zeros_like(y), np.zeros_like(y)
+        move = np.zeros_like(y)
         while iteration.goes_on:
             rise = rise + move
             slope = system.f(step.target, y + rise)
             side = slope - times_mass(system, past + leading * (rise - predicted)) * (1 / step.h)
             move = self.linear.solve(self.factors[0], side)
             is_stuck = iteration.is_stuck(system, step.h, y, y + rise, side, move)
-            iteration.judge(squared_size(system, [move], y, y + rise), is_stuck, is_applied=False)
+            iteration.judge(
+                squared_size(system, [move], y, y + rise),
+                is_stuck,
+                is_damped(system, leading / step.h, side, y + rise),
+                is_applied=False,
+            )
         self.evaluations += iteration.passes
-        following, shift = y + rise, leading / step.h
-        if iteration.has_converged & is_damped(system, shift, side, following):
-            response = system.f(step.target, following + move) - slope
-            self.evaluations += 1
-            is_off = has_faded(system, shift, side, move, response, following, np.abs(following))
-            iteration.has_converged = not is_off
+        following = y + rise
 
         correction = rise - predicted
         error = _error(system, self._order, correction, following)

@@ -28,20 +28,29 @@ class Iteration:
 
     def __init__(self, y: Any, most: int, tolerance: Any, can_start: Any, is_fresh: Any) -> None:
         self._most, self._tolerance, self._is_fresh = most + order(), tolerance, is_fresh
-        self._size, self._residual = math.inf, np.zeros_like(y)
-        self.passes, self.rate, self.goes_on, self.has_converged = 0, 0.0, can_start, False
+        self._size, self._residual, self._is_close = math.inf, np.zeros_like(y), False
+        self.passes, self.goes_on, self.has_converged = 0, can_start, False
+        self.needed, self.rate = 0, 0.0  # without a pass that only tests the Jacobian
 
-    def judge(self, squared_size: Any, is_stuck: Any, *, is_applied: bool) -> None:
-        """Take note of a correction. Unless it `is_applied`, it is a part of the error."""
-        size = stopped(math.sqrt(squared_size))
+    def judge(self, squared_size: Any, is_stuck: Any, is_damped: Any, *, is_applied: bool) -> None:
+        """Take note of a correction. Unless it `is_applied`, it is a part of the error.
+
+        If it `is_damped`, it is small only by the Jacobian's word, which one more pass must test.
+        """
+        size, was_close = stopped(math.sqrt(squared_size)), self._is_close
         self.passes += 1
-        self.rate = size / self._size if size < _SLOWEST_RATE * self._size else _SLOWEST_RATE
-        error, allowed = size * self.rate if is_applied else size, self._tolerance * (1 - self.rate)
-        self.has_converged = (self.passes > 1) & (error < allowed) & (not is_stuck)
+        rate = size / self._size if size < _SLOWEST_RATE * self._size else _SLOWEST_RATE
+        error, allowed = size * rate if is_applied else size, self._tolerance * (1 - rate)
+        is_small = (error < allowed) | (was_close & (size < self._tolerance))
+        self._is_close = (self.passes > 1) & is_small & (not is_stuck)
+        self.has_converged = self._is_close & (was_close | (not is_damped))
+        if not was_close:
+            self.rate, self.needed = rate, self.passes
         for later in tuple(range(3, self._most + 1)):
-            error *= self.rate if self.passes < later else 1.0
+            error *= rate if self.passes < later else 1.0
         has_hope = (error < allowed) if self.passes > 1 + order() else (size < math.inf)
-        self.goes_on = has_hope & (self.passes < self._most) & (not self.has_converged)
+        may_go_on = (has_hope & (self.passes < self._most)) | self._is_close
+        self.goes_on = may_go_on & (not self.has_converged)
         self._size = size
 
     def is_stuck(self, system: System, h: Any, y: Any, following: Any, side: Any, move: Any) -> Any:
@@ -58,7 +67,7 @@ class Iteration:
 
     def safety(self) -> Any:
         """The share to take of the longest step that seems possible: less after many passes."""
-        return 0.9 * (2 * self._most + 1) / (2 * self._most + self.passes)
+        return 0.9 * (2 * self._most + 1) / (2 * self._most + self.needed)
 
 
 class Newton(Stepper):

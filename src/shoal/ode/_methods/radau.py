@@ -93,7 +93,12 @@ class Radau(Newton):
             following = y + (real + mixed.real)
             size = squared_size(system, [real_move, mixed_move.real, mixed_move.imag], y, following)
             is_stuck = iteration.is_stuck(system, step.h, y, following, real_side, real_move)
-            iteration.judge(size, is_stuck, is_applied=True)
+            iteration.judge(
+                size,
+                is_stuck,
+                is_damped(system, _REAL / step.h, real_side, following),
+                is_applied=True,
+            )
         self.evaluations += len(_NODES) * iteration.passes
         rise = real + mixed.real
         early, late = [
@@ -131,7 +136,7 @@ class Radau(Newton):
         if is_accepted:
             self._last, self._last_h, self._last_growth = cubic, h, possible
             self.advance(trial.slope)
-            self.wants_jacobian = (iteration.passes > 2) & (iteration.rate > _QUICK_RATE)
+            self.wants_jacobian = (iteration.needed > 2) & (iteration.rate > _QUICK_RATE)
             factor = 1.0 if (factor < _LEAST_GROWTH) & (not self.wants_jacobian) else factor
         elif not iteration.has_converged:
             factor = self.after_failure()

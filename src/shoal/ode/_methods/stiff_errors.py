@@ -11,7 +11,7 @@ from shoal.ode._methods.stepper import TimeStep
 from shoal.ode._sample.system import System
 
 # A function that answers a move by less than this share of what the Jacobian says is not as stiff.
-_LEAST_ANSWER = 0.01
+_LEAST_ANSWER = 0.2
 
 
 class Cubic(NamedTuple):
@@ -45,7 +45,7 @@ def squared_size(
 
 
 def is_damped(system: System, shift: Any, side: Any, y: Any) -> Any:
-    """Whether a residual may matter but for the Jacobian, so that `has_faded` must be tried."""
+    """Whether a residual may matter but for the Jacobian, which must then be put to the test."""
     return system.mass is not None or stopped(system.norm(side * (1 / shift), np.abs(y)) > 1)
 
 

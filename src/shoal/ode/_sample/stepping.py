@@ -141,7 +141,11 @@ def integrate(
         is_last = not method.is_adaptive or is_least | (not pace.size < math.inf) | (step.h == 0)
         is_stuck, is_small = is_last & (not is_accepted), is_finite | (step.h == 0)
         if has_floor and not is_finite:
-            y, is_grounded = _grounded(system, t, y, least if is_stuck else 0.0)
+            reach = math.copysign(least, stopped(end - t)) if is_stuck else 0.0
+            y, is_grounded = _grounded(system, t, y, reach)
+            if is_grounded:
+                t = events.slip(t, y)
+                status = events.advance()[0]
             must_restart, is_stuck = is_grounded, is_stuck & (not is_grounded)
         is_running = (status == RUNNING) & (not is_stuck) & (attempts != max_steps)
         is_running &= stopped(math.isfinite(t) & (t != end))
@@ -192,7 +196,8 @@ class _Pace:
 def _grounded(system: System, t: Any, y: Any, least: Any) -> tuple[Any, Any]:
     """Set to 0 what is as good as there, so that a root of it stays defined. Says if any was.
 
-    That is what has all but underflowed, or would get there in a few of the `least` steps.
+    That is what has all but underflowed, or would get there in a few of the `least` steps,
+    which are negative if they go backwards.
     """
     fall, size = stopped((-np.sign(y) * system.f(t, y), np.abs(y)))
     tiny = float(np.finfo(size.dtype).tiny) / system.epsilon
