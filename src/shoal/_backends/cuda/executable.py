@@ -27,8 +27,8 @@ _FEWEST_BLOCKS, _USUAL_BLOCKS, _SAMPLES_PER_THREAD = 4, 6, 11
 _SAMPLES_FOR_MORE = 60
 # One block fewer is used if that cuts the busiest multiprocessor's work to this share or less.
 _WORTH_A_BLOCK = 0.92
-# Beyond so many bytes of spills on a multiprocessor, one more block misses more than it hides.
-_MOST_SPILLED = 480_000
+# A multiprocessor's own cache. Beyond so many bytes of spills, a block misses more than it hides.
+_MOST_SPILLED = 2**18
 # In a grid that strides, short blocks balance better, but each takes time to start.
 _FEWEST_STRIDING, _MOST_STRIDING, _SAMPLES_PER_STRIDER = 64, 256, 32
 

@@ -18,7 +18,7 @@ from shoal.ode._methods.newton import (
     is_about,
 )
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, combine
-from shoal.ode._methods.stiff_errors import is_damped, squared_size
+from shoal.ode._methods.stiff_errors import squared_size
 from shoal.ode._sample.system import System
 
 _ORDERS = (1, 2, 3, 4, 5)
@@ -59,17 +59,11 @@ class Bdf(Newton):
             slope = system.f(step.target, y + rise)
             side = slope - times_mass(system, past + leading * (rise - predicted)) * (1 / step.h)
             move = self.linear.solve(self.factors[0], side)
-            is_stuck = iteration.is_stuck(system, step.h, y, y + rise, side, move)
-            iteration.judge(
-                squared_size(system, [move], y, y + rise),
-                is_stuck,
-                is_damped(system, leading / step.h, side, y + rise),
-                is_applied=False,
-            )
+            iteration.examine(system, step.h, y, y + rise, side, move)
+            iteration.judge(squared_size(system, [move], y, y + rise), is_applied=False)
         self.evaluations += iteration.passes
-        following = y + rise
 
-        correction = rise - predicted
+        following, correction = y + rise, rise - predicted
         error = _error(system, self._order, correction, following)
         error = error if iteration.has_converged else math.inf
         return Trial(following, slope, error, (correction, iteration))

@@ -8,6 +8,7 @@ import numpy as np
 from shoal._frontend.library.support import order, stopped
 from shoal.ode._linear import Factors, Linearisation
 from shoal.ode._methods.stepper import Counts, Stepper, TimeStep
+from shoal.ode._methods.stiff_errors import is_damped
 from shoal.ode._sample.system import System, larger
 
 LEAST_FACTOR, MOST_FACTOR = 0.2, 10.0
@@ -28,22 +29,36 @@ class Iteration:
 
     def __init__(self, y: Any, most: int, tolerance: Any, can_start: Any, is_fresh: Any) -> None:
         self._most, self._tolerance, self._is_fresh = most + order(), tolerance, is_fresh
-        self._size, self._residual, self._is_close = math.inf, np.zeros_like(y), False
+        self._size, self._residual = math.inf, np.zeros_like(y)
+        self._is_close = self._is_stuck = self._is_damped = False
         self.passes, self.goes_on, self.has_converged = 0, can_start, False
         self.needed, self.rate = 0, 0.0  # without a pass that only tests the Jacobian
 
-    def judge(self, squared_size: Any, is_stuck: Any, is_damped: Any, *, is_applied: bool) -> None:
+    def examine(self, system: System, h: Any, y: Any, following: Any, side: Any, move: Any) -> None:
+        """Take note of a residual, and of whether one that matters is as it was a pass before.
+
+        So it is for a component that is far less stiff than the Jacobian says, whose corrections
+        are too small to show beside the others'. With a fresh Jacobian it may be due to rounding.
+        """
+        h, y, following, side, move = stopped((h, y, following, side, move))
+        is_same = np.abs(side - self._residual) < 0.1 * np.abs(side)
+        is_excused = self._is_fresh & (np.abs(move) <= 4 * system.epsilon * np.abs(following))
+        left = np.where(is_same & ~is_excused, h * side, 0)
+        self._is_stuck = system.norm(left, larger(y, following)) > 1
+        self._residual, self._is_damped = side, is_damped(system, 1 / h, side, following)
+
+    def judge(self, squared_size: Any, *, is_applied: bool) -> None:
         """Take note of a correction. Unless it `is_applied`, it is a part of the error.
 
-        If it `is_damped`, it is small only by the Jacobian's word, which one more pass must test.
+        One that is small only because the Jacobian damps it takes one more pass, as a test of that.
         """
         size, was_close = stopped(math.sqrt(squared_size)), self._is_close
         self.passes += 1
         rate = size / self._size if size < _SLOWEST_RATE * self._size else _SLOWEST_RATE
         error, allowed = size * rate if is_applied else size, self._tolerance * (1 - rate)
         is_small = (error < allowed) | (was_close & (size < self._tolerance))
-        self._is_close = (self.passes > 1) & is_small & (not is_stuck)
-        self.has_converged = self._is_close & (was_close | (not is_damped))
+        self._is_close = (self.passes > 1) & is_small & (not self._is_stuck)
+        self.has_converged = self._is_close & (was_close | (not self._is_damped))
         if not was_close:
             self.rate, self.needed = rate, self.passes
         for later in tuple(range(3, self._most + 1)):
@@ -52,18 +67,6 @@ class Iteration:
         may_go_on = (has_hope & (self.passes < self._most)) | self._is_close
         self.goes_on = may_go_on & (not self.has_converged)
         self._size = size
-
-    def is_stuck(self, system: System, h: Any, y: Any, following: Any, side: Any, move: Any) -> Any:
-        """Whether a residual that matters is as it was before the last correction.
-
-        So it is for a component that is far less stiff than the Jacobian says, whose corrections
-        are too small to show beside the others'. With a fresh Jacobian it may be due to rounding.
-        """
-        h, y, following, side, move = stopped((h, y, following, side, move))
-        is_same = np.abs(side - self._residual) < 0.1 * np.abs(side)
-        is_excused = self._is_fresh & (np.abs(move) <= 4 * system.epsilon * np.abs(following))
-        self._residual = side
-        return system.norm(np.where(is_same & ~is_excused, h * side, 0), larger(y, following)) > 1
 
     def safety(self) -> Any:
         """The share to take of the longest step that seems possible: less after many passes."""

@@ -59,7 +59,7 @@ class Radau(Newton):
         # component that starts off its course needs a second estimate, from where the first points.
         # If it is good, one more at the end tries whether the function is still as stiff.
         is_due, may_repeat, is_at_end = iteration.has_converged, not self._was_accepted, False
-        side = _defect(system, step, cubic, 0, slope)
+        side, shift = _defect(system, step, cubic, 0, slope), _REAL / step.h
         while is_due:
             estimate, repeats = self.linear.solve(self.factors[0], side), False
             if not is_at_end:
@@ -69,15 +69,13 @@ class Radau(Newton):
             found = system.f(step.t if repeats else step.target, point)
             self.evaluations += 1
             if is_at_end:
-                shift, size, is_due = _REAL / step.h, np.abs(following), False
+                size, is_due = np.abs(following), False
                 if has_faded(system, shift, side, estimate, found - slope, following, size):
                     error, iteration.has_converged = math.inf, False
             else:
                 slope, is_at_end = found, not repeats
                 side = _defect(system, step, cubic, 0.0 if repeats else 1.0, slope)
-                is_due = repeats | (
-                    (error < 1) & is_damped(system, _REAL / step.h, side, following)
-                )
+                is_due = repeats | ((error < 1) & is_damped(system, shift, side, following))
         return Trial(following, slope, error, (cubic, iteration))
 
     def _collocated(self, system: System, step: TimeStep, y: Any, iteration: Iteration) -> Cubic:
@@ -92,13 +90,8 @@ class Radau(Newton):
             real, mixed = real + real_move, mixed + mixed_move
             following = y + (real + mixed.real)
             size = squared_size(system, [real_move, mixed_move.real, mixed_move.imag], y, following)
-            is_stuck = iteration.is_stuck(system, step.h, y, following, real_side, real_move)
-            iteration.judge(
-                size,
-                is_stuck,
-                is_damped(system, _REAL / step.h, real_side, following),
-                is_applied=True,
-            )
+            iteration.examine(system, step.h, y, following, real_side, real_move)
+            iteration.judge(size, is_applied=True)
         self.evaluations += len(_NODES) * iteration.passes
         rise = real + mixed.real
         early, late = [

@@ -67,21 +67,19 @@ class Rodas(OneStep):
         super().__init__(system, t, y, slope, rate)
         self._linear = linear = Linearisation(system, t, y, is_exact=True)
         self._is_rolled = linear.solve_size is None or linear.solve_size > _MOST_REPEATED
-        self._forgets_slope = not self._is_rolled and len(y) > _LONGEST_KEPT
+        self._forgets_slope = not (self._is_rolled or linear.evaluations) and len(y) > _LONGEST_KEPT
 
     def counts(self, attempts: Any) -> Counts:
         linear = self._linear
-        calls = attempts * (
-            len(_NODES) + self._forgets_slope + linear.reads_time + linear.evaluations
-        )
-        jacobians = 0 if linear.is_constant else attempts
+        more = self._forgets_slope + linear.reads_time + linear.evaluations
+        calls, jacobians = attempts * (len(_NODES) + more), 0 if linear.is_constant else attempts
         return Counts(calls + self.interpolants * len(_PROBES), jacobians, attempts)
 
     def attempt(self, system: System, step: TimeStep, y: Any) -> Trial:
         t, h, linear, drift = step.t, step.h, self._linear, None
-        first = system.f(t, y) if self._forgets_slope else self.slope
-        jacobian = linear.jacobian(system, t, y, first, h)
+        jacobian = linear.jacobian(system, t, y, self.slope, h)
         factors = linear.factored(system, jacobian, 1 / (_GAMMA * h), y)
+        first = system.f(t, y) if self._forgets_slope else self.slope
         if linear.reads_time:
             later = step.time_at(stopped(min(1.0, math.sqrt(system.epsilon * (1 + abs(t / h))))))
             drift = (system.f(later, y) - first) * (h / (later - t))

@@ -60,12 +60,11 @@ def has_faded(
     """
     shift, side, move, response, y, size = stopped((abs(shift), side, move, response, y, size))
     answer = np.abs(response) + shift * np.abs(times_mass(system, move))
-    error, residual = np.abs(system.in_tolerances(move, size)), np.abs(side)
-    if system.mass is None:
-        is_off = answer < residual * np.where(error < _LEAST_ANSWER, error, _LEAST_ANSWER)
-    else:
+    error = np.abs(system.in_tolerances(move, size))
+    if system.mass is not None:  # the other components' moves do nothing for this one
         inertia = shift * np.abs(diagonal(system.mass, y))
-        is_off = (answer < _LEAST_ANSWER * residual) & (inertia > 0)
-        is_off &= np.abs(response) + inertia * np.abs(move) < residual * error
+        own = np.abs(response) + inertia * np.abs(move)
+        error = np.where(inertia > 0, error * (answer / own), 0)
+    is_off = answer < np.abs(side) * np.where(error < _LEAST_ANSWER, error, _LEAST_ANSWER)
     # A move that rounding has swallowed shows nothing.
     return np.any(is_off & (np.abs(move) > 8 * system.epsilon * np.abs(y)))
