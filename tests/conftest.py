@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import signal
 
@@ -49,6 +50,14 @@ def interruptible():
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, handler)
+
+
+@pytest.fixture
+def small_heap():
+    """Hides what other tests have left from the collector, which would take seconds over it."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -155,6 +155,7 @@ def test_branches_that_race_are_refused_with_both_lines(device):
         (lambda x: 1 / 0, "division"),
     ],
 )
+@pytest.mark.usefixtures("small_heap")
 def test_after_a_failed_recording_the_next_works_and_nothing_leaks(device, mistake, words):
     x = shoal.full(2, 1.0, device=device)
     failed, owner = Graph(device), weakref.ref(x._view.owner)

@@ -54,6 +54,7 @@ def test_export_to_numpy_waits_and_shares():
         lambda x: shoal.asarray(LegacyProducer(x))[1:],
     ],
 )
+@pytest.mark.usefixtures("small_heap")
 def test_the_owner_lives_exactly_as_long_as_the_loan(lend, size):
     owner = np.ones(size)
     reference, loan = weakref.ref(owner), lend(shoal.asarray(owner))
@@ -68,6 +69,7 @@ def test_the_owner_lives_exactly_as_long_as_the_loan(lend, size):
 @pytest.mark.parametrize("size", [0, 5])
 @pytest.mark.parametrize("producer", [Producer, LegacyProducer])
 @pytest.mark.parametrize("use", [np.from_dlpack, lambda x: x.__dlpack__(), double])
+@pytest.mark.usefixtures("small_heap")
 def test_a_producers_deleter_runs_exactly_once(producer, use, size):
     # NumPy's deleter gives back the one reference that its capsule took.
     owner = np.ones(size)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 import pytest
 
@@ -69,6 +70,21 @@ def test_an_exit_gives_endless_work_up_and_says_so(device, tmp_path):
     output = run_python(tmp_path, HEADING + script, device)
     assert output.count("still at work") == 1
     assert "garbage" not in output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses glibc's handlers of an exit")
+def test_a_kernel_that_outlives_the_interpreter_does_not_call_it(tmp_path):
+    script = """
+    import ctypes
+    from shoal._backends.cpu import runner
+    runner._SECONDS_BETWEEN_POLLS = 0.4
+    settle(np.zeros(64))
+    threading.Thread(target=settle, args=(np.full(64, 5.0),), daemon=True).start()
+    time.sleep(0.2)
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(800_000), None)  # a slow library's last work
+    """
+    assert run_python(tmp_path, HEADING + script, "cpu", SHOAL_NUM_THREADS="1") == ""
 
 
 def test_an_exit_waits_for_a_long_kernel_whose_samples_keep_ending(tmp_path):

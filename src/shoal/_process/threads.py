@@ -22,6 +22,7 @@ _STACK_IF_UNKNOWN = 512 << 10
 _MEBIBYTE = 1 << 20
 # A signal that another thread has received does not end a wait, so the wait is cut into these.
 _SECONDS_DEAF = 0.05
+_SECONDS_FOR_LAST_CALLS = 3.0
 
 _sizing = new_lock()
 _running_aside: set["Latch"] = set()
@@ -146,11 +147,44 @@ def with_room(function: Callable[[], _T]) -> _T:
     return aside(functools.partial(contextvars.copy_context().run, function))
 
 
+class _CallingBack:
+    """The native code on other threads that calls Python now and then.
+
+    A call after the interpreter has gone would crash, so the exit waits for the last of each.
+    """
+
+    def __init__(self) -> None:
+        self._callers: set[object] = set()
+        self._is_exiting = False
+        on_fork(after_in_child=self._callers.clear)
+
+    def may_go_on(self, caller: object) -> bool:
+        """Whether it may call again. If so it must, or else `forget` itself."""
+        if threading.get_ident() == threading.main_thread().ident:
+            return True
+        self._callers.add(caller)
+        if self._is_exiting:
+            self.forget(caller)
+        return caller in self._callers
+
+    def forget(self, caller: object) -> None:
+        self._callers.discard(caller)
+
+    def end(self) -> None:
+        self._is_exiting, deadline = True, time.monotonic() + _SECONDS_FOR_LAST_CALLS
+        while self._callers and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+calling_back = _CallingBack()
+
+
 @atexit.register
 def _finish() -> None:
     """Wait for work that runs aside. LLVM would crash if its globals were destroyed first."""
     for done in _running_aside.copy():
         done.wait()
+    calling_back.end()
 
 
 on_fork(after_in_child=_running_aside.clear)

@@ -12,7 +12,7 @@ from shoal._backends.cpu.threads import Helpers, thread_count
 from shoal._backends.interface import SECONDS_OF_GRACE
 from shoal._errors import Error, OutOfMemoryError
 from shoal._ir.program import Control
-from shoal._process.threads import start, this_stack
+from shoal._process.threads import calling_back, start, this_stack
 
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
@@ -20,6 +20,7 @@ _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 _FIRST_FUEL = 150_000
 _FIRST_FUEL_AS_C = ctypes.c_int64(_FIRST_FUEL)
 _HELPER_FUEL = 4_000_000
+_ENDLESS_FUEL = 1 << 62
 _SECONDS_ALONE = 100e-6  # about what waking a thread takes
 _SECONDS_BETWEEN_POLLS = 0.05  # each one takes the GIL
 _QUEUE, _RETIRED, _WORKERS = Control.QUEUE.value, Control.RETIRED.value, Control.WORKERS.value
@@ -57,6 +58,8 @@ class Runner:
         else:
             self._fuel, self._started = 0, perf_counter()
             executable.run(words, self._callback, _FIRST_FUEL_AS_C)
+            if self._fuel:
+                calling_back.forget(self)
         if self._error is not None:
             if isinstance(self._error, Error):  # no interrupt, so nobody else will undo the cancel
                 control.reset()
@@ -99,6 +102,8 @@ class Runner:
             self._call_helpers()
         if report := self._launch[-1]:
             report()
+        if not calling_back.may_go_on(self):
+            return _ENDLESS_FUEL
         self._fuel = 1 + int(self._fuel * min(64, _SECONDS_BETWEEN_POLLS / (elapsed + 1e-9)))
         return self._fuel
 
