@@ -269,3 +269,17 @@ def test_order_keeps_checks_and_accesses_in_turn(s):
     s.put(row, 1, x)
     function = s.function(s.add(sum_of_squares(s, x, 100), first))
     assert applied(reordered, function, FEW, TABLE).body != function.body
+
+
+def test_order_frees_values_early_in_a_run_that_spills(s):
+    """Two sums share their terms, and the second is written after all of the first."""
+    x = s.input()
+    terms, first, second = [], x, x
+    for at in range(200):
+        terms.append(s.add(x, at + 1))
+        first = s.add(first, terms[-1])
+    for term in terms:
+        second = s.sub(second, term)
+    function = s.function(first, second)
+    assert most_live_words(function.body, function.results) > 400
+    assert most_live_words(applied(reordered, function, FEW).body, function.results) < 20
