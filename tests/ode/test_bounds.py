@@ -8,6 +8,7 @@ import scipy.integrate
 
 import shoal
 from shoal.ode import Status, solve_ivp
+from tests.ode.support import event
 
 
 @pytest.mark.parametrize("method", ["RK45", "Rodas", "BDF"])
@@ -28,10 +29,7 @@ def test_a_tank_stays_empty_unless_it_is_pumped(device, method):
 
 @pytest.mark.parametrize("way", [1, -1])
 def test_an_event_sees_a_tank_run_dry(device, way):
-    def empty(t, y):
-        return y[0]
-
-    empty.reset, empty.terminal = lambda t, y: [1], 3
+    empty = event(lambda t, y: y[0], reset=lambda t, y: [1], terminal=3)
     sol = solve_ivp(
         lambda t, y: -way * np.sqrt(y), (0, way * np.inf), [1], events=empty, max_events=3,
         rtol=1e-6, atol=1e-9, device=device,

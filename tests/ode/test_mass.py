@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.integrate
 import scipy.linalg
 import scipy.optimize
 import scipy.sparse

@@ -10,15 +10,12 @@ import scipy.linalg
 
 import shoal
 from shoal.ode import Status, solve_ivp
+from tests.ode.support import front
 
 pytestmark = pytest.mark.parametrize("method", ["Radau", "BDF"])
 in_the_long_mode = pytest.mark.skipif(
     "SHOAL_TEST_KERNELS" not in os.environ, reason="set SHOAL_TEST_KERNELS"
 )
-
-
-def front(t):
-    return 2 + np.tanh(5 * (t - 5)) + 0.1 * np.cos(t)
 
 
 def scalar(t, y, kind, k):

@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 import scipy.integrate
-import scipy.linalg
-import scipy.optimize
-import scipy.sparse
 
 from shoal.ode import Solution, solve_ivp
 from tests.ode.support import TIGHT, decay

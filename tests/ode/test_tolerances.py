@@ -8,14 +8,10 @@ import scipy.integrate
 
 import shoal
 from shoal.ode import Status, solve_ivp, solve_sde
-from tests.ode.support import decay
+from tests.ode.support import decay, front
 from tests.support import assert_identical
 
 ONE = np.ones(1, np.float32)
-
-
-def front(t):
-    return 2 + np.tanh(5 * (t - 5)) + 0.1 * np.cos(t)
 
 
 def follower(t, y, stiffness):
