@@ -7,6 +7,7 @@ import pytest
 
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
+from shoal._frontend import registry
 from shoal._kernel.kept import traces
 from shoal._kernel.tracing import TracedSpecialization
 from shoal._primitives import sequences
@@ -15,6 +16,7 @@ from shoal._runtime.devices import cuda_compiler
 from tests.passes.watching import watch_passes
 
 watch_passes()
+CORE_FUNCTIONS = [*registry.FUNCTIONS]
 
 
 @functools.cache
@@ -42,6 +44,12 @@ def shared_records(tmp_path, monkeypatch):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(traces, "LEAST_SECONDS", 0)
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def core_functions():
+    """The registry without what is loaded on demand, which `tests/scientific` covers."""
+    return CORE_FUNCTIONS
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def _module_of(function):
     return getattr(function, "__module__", None) or ""
 
 
-def test_no_function_escapes():
+def test_no_function_escapes(core_functions):
     """A new one needs a line in `cases.py`."""
     numeric = ("numpy", "math", "cmath")
     wanted = {
@@ -97,7 +97,7 @@ def test_no_function_escapes():
         for owner, name in (*registry.METHODS, *registry.ATTRIBUTES)
         if owner in (Array, Number)
     }
-    for function in registry.FUNCTIONS:
+    for function in core_functions:
         ufunc = getattr(function, "__self__", None)
         if isinstance(ufunc, np.ufunc):
             assert any(f"np.{ufunc.__name__}.{function.__name__}(" in case for case in ARRAYS)

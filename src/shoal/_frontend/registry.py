@@ -1,5 +1,6 @@
 """The tables of built-ins: the functions, methods and attributes that a kernel may use."""
 
+import importlib
 import operator
 import sys
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from shoal._frontend.staleness import home_of
 from shoal._frontend.values import Builtin
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -18,6 +20,8 @@ FUNCTIONS: dict[Any, Any] = {}
 FOREIGN: dict[tuple[str, str], Any] = {}
 # For packages of many alike functions, what gives the meaning of one, by the start of its module.
 PACKAGES: dict[str, Callable[[Any], Any]] = {}
+# The modules that fill these tables once a kernel calls into a package, by that package's name.
+ON_DEMAND: dict[str, str] = {}
 # Functions that Python itself evaluates when all arguments are Python numbers.
 FOLDED: set[Any] = set()
 METHODS: dict[tuple[type, str], Any] = {}
@@ -41,11 +45,25 @@ def meaning_of(function: Any) -> Any:
         found = FUNCTIONS.get(function)
     except TypeError:  # not hashable
         return None
+    if found is None and _loads_meanings(function):
+        found = FUNCTIONS.get(function)
     if found is None and isinstance(function, np.ufunc | MethodType | type):
         for (module, name), meaning in FOREIGN.items():
             if module in sys.modules and operator.attrgetter(name)(sys.modules[module]) == function:
                 return meaning
     return found
+
+
+def _loads_meanings(function: Any) -> bool:
+    """Import the meanings of a function's package, and say whether it has any."""
+    # SciPy's ufuncs name no module.
+    home = "scipy.special" if isinstance(function, np.ufunc) else home_of(function)
+    modules = [
+        module
+        for package, module in ON_DEMAND.items()
+        if f"{home}.".startswith(f"{package}.") and package in sys.modules
+    ]
+    return bool([*map(importlib.import_module, modules)])
 
 
 def member(table: dict[tuple[type, str], Any], name: str, *owners: type) -> Callable[[_F], _F]:

@@ -16,7 +16,7 @@ from typing import Any
 from shoal._errors import CompileError
 from shoal._frontend.quiet import quietly
 
-_INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.")
+_INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.", "shoal._scientific.")
 _LONGEST_SHOWN = 240  # of a line, which generated code may make as long as a book
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 

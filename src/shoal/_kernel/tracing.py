@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+import shoal._scientific  # noqa: F401 (tells the registry where its routines are)
 from shoal._backends.interface import Compiler
 from shoal._errors import CompileError
 from shoal._frontend.entry import Operand, Trace, trace

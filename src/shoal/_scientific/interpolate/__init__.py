@@ -1,0 +1,1 @@
+"""The interpolants of `scipy.interpolate`, built outside a kernel and called inside."""

@@ -1,0 +1,1 @@
+"""Eigenvalues, least squares and the matrix exponential."""

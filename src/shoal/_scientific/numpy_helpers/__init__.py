@@ -1,0 +1,1 @@
+"""NumPy's helpers for building and broadcasting arrays."""

@@ -1,0 +1,1 @@
+"""Roots, minima and fits of functions of a vector."""
