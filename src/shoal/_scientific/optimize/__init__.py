@@ -1,5 +1,5 @@
 """`scipy.optimize`."""
 
-from shoal._scientific.optimize import scalar, vector
+from shoal._scientific.optimize import results, scalar, vector
 
-__all__ = ["scalar", "vector"]
+__all__ = ["results", "scalar", "vector"]
