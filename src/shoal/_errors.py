@@ -100,19 +100,23 @@ warnings_given = [0]
 
 
 def warn_of_accuracy(message: str) -> None:
-    """Give an `AccuracyWarning` at the line that called into shoal."""
     warnings_given[0] += 1
+    warn_at_caller(message, AccuracyWarning)
+
+
+def warn_at_caller(message: str, category: type[Warning]) -> None:
+    """Give a warning at the line that called into shoal."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "shoal":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, AccuracyWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
-def error_from(warn: Callable[..., None], *args: Any) -> AccuracyWarning | None:
+def error_from(warn: Callable[..., None], *args: Any) -> Warning | None:
     """Call `warn`, and return its warning if a filter has made that an error, or else None."""
     try:
         warn(*args)
-    except AccuracyWarning as error:
+    except Warning as error:
         return error
     return None
 

@@ -137,8 +137,12 @@ class ControlBlock(Cancellable):
         """Undo a cancel, and zero all else. None of its launches may be in a queue."""
 
     @abstractmethod
-    def failures(self) -> tuple[int, int] | None:
-        """`FAILURES` and `FIRST_FAILURE` of a reporting launch, or None until it has ended."""
+    def failures(self) -> tuple[int, int, int] | None:
+        """`FAILURES`, `FIRST_FAILURE` and `NOTED` of a reporting launch, once it has ended."""
+
+    @abstractmethod
+    def take_notes(self) -> bytes:
+        """The notes that follow the words. They are cleared, and so is `NOTED`."""
 
     @abstractmethod
     def forget_failures(self) -> None: ...

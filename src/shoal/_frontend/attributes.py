@@ -23,13 +23,17 @@ from shoal._frontend.values import (
     Array,
     Derived,
     Dict,
+    List,
     Method,
     Number,
+    Raised,
     Record,
     Super,
     Table,
+    Text,
     describe,
 )
+from shoal._ir import notes
 
 TUPLE_FIELD = type(vars(namedtuple("_", "field"))["field"])
 _ANNOTATE = (
@@ -45,6 +49,9 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         if method := members.special(t, owner, "__getattribute__"):
             return t.call(method, name)
         return of_instance(t, owner, name)
+    if isinstance(owner, Raised) and name == "args":
+        message = Text(notes.literal(owner.site.message))
+        return (message,) if owner.args is None else constants.adopt(t, owner.args, weak=True)
     if isinstance(owner, Derived):
         definer, member = members.find(t, type(owner.original), name)
         if member is MISSING or not classes.is_modelled(definer, member):
@@ -61,7 +68,11 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         return _of_outsider(t, original, name, owner)
     known = [each for table in (METHODS, ATTRIBUTES) for cls, each in table if cls is type(owner)]
     hint = suggestion(name, known) + _ANNOTATE * isinstance(owner, Number)
-    t.refuse_name(f"In a kernel, {describe(owner)} has no {name!r}.{hint}")
+    is_lacking = isinstance(owner, (*NUMBERS, Array, Table, List, Dict)) and not t.call(
+        hasattr, owner, name
+    )
+    message = f"In a kernel, {describe(owner)} has no {name!r}.{hint}"
+    t.refuse_name(message, AttributeError if is_lacking else None)
 
 
 def _of_built_in(t: Tracer, owner: Any, name: str) -> Any:
@@ -102,12 +113,13 @@ def _of_outsider(t: Tracer, instance: Any, name: str, receiver: Any) -> Any:
     try:
         value = quietly(constants.observe_attribute, t, instance, name)
     except Exception as error:
-        t.refuse(f"Reading {name!r} raised {type(error).__name__}: {error}")
+        t.refuse(f"Reading {name!r} raised {type(error).__name__}: {error}", type(error))
     if value is MISSING:
         subject = (
             instance.__name__ if isinstance(instance, ModuleType | type) else describe(instance)
         )
-        t.refuse_name(f"There is no {name!r} in {subject}.{suggestion(name, dir(instance))}")
+        hint = suggestion(name, dir(instance))
+        t.refuse_name(f"There is no {name!r} in {subject}.{hint}", AttributeError)
     if (again := quietly(getattr, instance, name, MISSING)) is not value and not callable(value):
         constants.require_repeatable(t, f"Reading {name!r}", fingerprint(value), fingerprint(again))
     is_method = inspect.ismethod(value) and value.__self__ is instance
@@ -142,7 +154,8 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
         return t.call(method, name)
     public = [each for each in (*held, *dir(cls)) if isinstance(each, str) and each[0] != "_"]
     listed = f" It has {', '.join(dict.fromkeys(public))}." * bool(public)
-    t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{suggestion(name, public) or listed}")
+    hint = suggestion(name, public) or listed
+    t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}", AttributeError)
 
 
 def of_class(t: Tracer, owner: Any, name: str) -> Any:

@@ -5,7 +5,6 @@ import functools
 import inspect
 import math
 import operator
-import warnings
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -17,10 +16,13 @@ from shoal._frontend import (
     arrays,
     compile_time,
     constants,
+    exceptions,
     flow,
     foreign,
+    math_errors,
     recursion,
     swept_arguments,
+    text,
 )
 from shoal._frontend.constants import name_of
 from shoal._frontend.objects import classes, instances, members, subclasses
@@ -31,6 +33,7 @@ from shoal._frontend.staleness import fingerprint
 from shoal._frontend.statements import Statements
 from shoal._frontend.tracer import MAX_CALL_DEPTH, Frame, Join, Tracer
 from shoal._frontend.values import (
+    NUMBERS,
     PYTHON_NUMBERS,
     TRACED,
     Builtin,
@@ -79,6 +82,8 @@ def call(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return _call_known(t, function, meaning, args, kwargs)
     if type(function) is np.vectorize and not (function.signature or function.excluded):
         return _call_vectorized(t, function, args, kwargs)
+    if exceptions.is_exception_class(function):
+        return text.exception_of(t, function, args)
     if instances.is_new(function) and args:
         return instances.allocate(t, function, *args, **kwargs)
     if isinstance(function, members.SLOT_METHODS) and args:
@@ -120,7 +125,14 @@ def _call_known(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kwar
     may_be_derived = t.has_subclasses and _is_numeric(function)
     if may_be_derived and subclasses.holds_derived(t, (*args, *kwargs.values())):
         return subclasses.apply(t, function, *args, **kwargs)
-    return _call_builtin(t, function, meaning, args, kwargs)
+    if not t.handlers:
+        return _call_builtin(t, function, meaning, args, kwargs)
+    if any(isinstance(x, Choice) for x in args):
+        return flow.each_case(t, lambda *cases: t.call(function, *cases, **kwargs), *args)
+    math_errors.before_call(t, function, args)
+    result = _call_builtin(t, function, meaning, args, kwargs)
+    math_errors.after_call(t, function, args, result)
+    return result
 
 
 @functools.cache
@@ -180,13 +192,10 @@ def _call_object(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
             return result
     if method := members.special(t, function, "__call__"):
         return call(t, method, args, kwargs)
-    if function is print:
-        t.refuse("A kernel cannot print. Return the value, or run one sample with kernel.python().")
-    if function is warnings.warn:
-        t.refuse("A kernel cannot warn. Return a flag, or use `raise` to fail the sample.")
     if not callable(function):
+        raises = TypeError if function is None or isinstance(function, NUMBERS) else None
         hint = " Is a * missing? To pass a function, annotate the argument as shoal.Static."
-        t.refuse(f"This is {describe(function)}, which cannot be called.{hint}")
+        t.refuse(f"This is {describe(function)}, which cannot be called.{hint}", raises)
     t.refuse(f"A kernel cannot call {name_of(function)}. Call it outside, and pass the result in.")
 
 
@@ -236,10 +245,7 @@ def _inline(
 ) -> Any:
     name = getattr(node, "name", "<lambda>")
     if len(t.frames) >= MAX_CALL_DEPTH:
-        t.refuse(
-            f"Calls nest more than {MAX_CALL_DEPTH} deep. Recursion must end by conditions that "
-            "are known at compile time; otherwise write it as a loop."
-        )
+        recursion.refuse_depth(t)
     t.spend()
     bound = _bind(t, name, node.args, args, kwargs)
     positional = [p.arg for p in (*node.args.posonlyargs, *node.args.args)]
@@ -247,7 +253,7 @@ def _inline(
     for parameter in (*positional, *(p.arg for p in node.args.kwonlyargs)):
         if parameter not in bound:
             if parameter not in fallbacks:
-                t.refuse(f"The call of {name} lacks its argument {parameter!r}.")
+                t.refuse(f"The call of {name} lacks its argument {parameter!r}.", TypeError)
             value = fallbacks[parameter]
             bound[parameter] = constants.import_value(t, value, parameter) if imports else value
 
@@ -263,6 +269,8 @@ def _inline(
     with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno)):
         result = flow.region(t, body)
         t.frames[-1].line = node.lineno
+        if len(t.frames) == 1:
+            result = flow.without_none(t, result)
         return t.usable(result, f"The result of {name}")
 
 
@@ -273,12 +281,13 @@ def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: K
     if parameters.vararg:
         bound[parameters.vararg.arg] = args[len(positional) :]
     elif len(args) > len(positional):
-        t.refuse(f"{name} takes {len(positional)} positional arguments, but is given {len(args)}.")
+        given = f"but is given {len(args)}"
+        t.refuse(f"{name} takes {len(positional)} positional arguments, {given}.", TypeError)
     for key, value in kwargs.items():
         if key in by_keyword and key in bound:
-            t.refuse(f"{name} is given its argument {key!r} twice.")
+            t.refuse(f"{name} is given its argument {key!r} twice.", TypeError)
         if key not in by_keyword and not parameters.kwarg:
-            t.refuse(f"{name} has no argument {key!r}.{suggestion(key, by_keyword)}")
+            t.refuse(f"{name} has no argument {key!r}.{suggestion(key, by_keyword)}", TypeError)
         (bound if key in by_keyword else extra)[key] = value
     if parameters.kwarg:
         bound[parameters.kwarg.arg] = Dict(t.slot(extra))

@@ -268,7 +268,7 @@ def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: A
     try:
         result = quietly(run)
     except Exception as error:
-        t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}")
+        t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}", type(error))
     if not is_settled((function, args, kwargs), as_text=isinstance(result, str)):
         key = id(function), *map(id, (*args, *kwargs.values())), *kwargs
         if key not in t.dependencies:

@@ -9,7 +9,6 @@ from typing import Any, NoReturn, TypeAlias
 from shoal._frontend import (
     aliasing,
     attributes,
-    compile_time,
     constants,
     flow,
     indexing,
@@ -17,6 +16,7 @@ from shoal._frontend import (
     kinds,
     operators,
     sharing,
+    text,
     variables,
 )
 from shoal._frontend.objects import subclasses
@@ -29,7 +29,7 @@ from shoal._ir.nodes import Value
 Comprehension: TypeAlias = ast.GeneratorExp | ast.ListComp | ast.DictComp
 
 _REMEDIES = {
-    "Try": "Test for the condition with `if`; a failure ends its own sample only.",
+    "Try": "Use a plain `except`.",
     "Yield": "Return a list, or use a generator expression.",
     "With": "Do that outside the kernel.",
     "ClassDef": "Define the class outside the kernel.",
@@ -98,7 +98,9 @@ class Expressions:
                 span = slice(at, at + count - len(targets) + 1)
                 items[span] = [List(self.t.slot(tuple(items[span])))]
         if len(items) != len(targets):
-            self.t.refuse(f"{count} values cannot be unpacked into {len(targets)} names.")
+            self.t.refuse(
+                f"{count} values cannot be unpacked into {len(targets)} names.", ValueError
+            )
         for target, item in zip(targets, items, strict=True):
             self.assign(target.value if isinstance(target, ast.Starred) else target, item)
 
@@ -158,16 +160,16 @@ class Expressions:
             contents |= self._mapping(value) if key is None else {self._key(key): self.visit(value)}
         return Dict(self.t.slot(contents))
 
-    def _JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(map(self.visit, node.values))
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return text.joined(self.t, *map(self.visit, node.values))
 
-    def _FormattedValue(self, node: ast.FormattedValue) -> str:
-        value = constants.require_constant(self.t, self.visit(node.value), "What a string shows")
-        if node.conversion != -1:
-            value = constants.evaluate(self.t, f"{{!{chr(node.conversion)}}}".format, value)
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value, conversion = (
+            self.visit(node.value),
+            chr(node.conversion) if node.conversion > 0 else "",
+        )
         spec = self.visit(node.format_spec) if node.format_spec else ""
-        compile_time.require_bounded(self.t, format, 0, spec)
-        return str(constants.evaluate(self.t, format, value, spec))
+        return text.formatted(self.t, value, spec, conversion)
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
@@ -238,18 +240,21 @@ class Expressions:
         return self.closure(node)
 
     def _Call(self, node: ast.Call) -> Any:
-        function, args = self.visit(node.func), self._items(node.args)
+        function, (args, kwargs) = self.visit(node.func), self.arguments(node)
         if function is super:
             own = ("__class__", *self.scope.function.__code__.co_varnames[:1])
             return Super(*args or (variables.load(self.t, self.scope, name) for name in own))
-        kwargs: dict[str, Any] = {}
+        return sharing.call(self.t, function, args, kwargs)
+
+    def arguments(self, node: ast.Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args, kwargs = self._items(node.args), {}
         for keyword in node.keywords:
             kwargs |= (
                 {keyword.arg: self.visit(keyword.value)}
                 if keyword.arg
                 else self._mapping(keyword.value)
             )
-        return sharing.call(self.t, function, args, kwargs)
+        return args, kwargs
 
     def _GeneratorExp(self, node: Comprehension) -> Generator:
         t, frame = self.t, replace(self.t.frames[-1])

@@ -131,11 +131,29 @@ def taken_back(t: Tracer) -> Iterator[None]:
     t.joins.append(join := new_join(t))
     mark = t.b.mark()
     try:
-        yield
+        with t.handled_by():
+            yield
     finally:
         t.b.rewind(mark)
         t.joins.pop()
         undo(join)
+
+
+def tentatively(t: Tracer, body: Callable[[], Any]) -> Callable[[], Any]:
+    """Trace `body`, and give what carries on after it. If it raises, it has left nothing behind."""
+    join, mark, placed = new_join(t), t.b.mark(), t.placing.mark()
+    targets = [(each, len(each.arrivals), list(each.escapes or ())) for each in t.joins]
+    try:
+        follow(t, join, join.entry, body)
+    except Exception:
+        t.b.rewind(mark)
+        t.placing.rewind(placed)
+        for each, arrived, escapes in targets:
+            del each.arrivals[arrived:]
+            if each.escapes is not None:
+                each.escapes[:] = escapes
+        raise
+    return partial(meet, t, join)
 
 
 def undo(join: Join) -> None:

@@ -58,10 +58,9 @@ def full_name(function: Any) -> str:
 
 _REMEDIES = {
     "pandas.": "Take the column out first, with .to_numpy(), and read that array in the kernel.",
-    "scipy.interpolate.": "Tabulate it outside the kernel, and use np.interp.",
-    "numpy.poly1d": "Keep its coefficients in an array, and use np.polyval.",
-    "numpy.polynomial.polynomial.Polynomial": (
-        "Keep p.convert().coef in an array, and use np.polynomial.polynomial.polyval."
+    "scipy.interpolate.": (
+        "Build the interpolant outside the kernel, or tabulate it there for a CubicSpline or a "
+        "RegularGridInterpolator."
     ),
 }
 

@@ -64,7 +64,8 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         rolls = isinstance(iterable, Table)
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
     hint = ARRAY_HINT if isinstance(iterable, NUMBERS) else " Make it a tuple or a NumPy array."
-    t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}")
+    raises = TypeError if iterable is None or isinstance(iterable, NUMBERS) else None
+    t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}", raises)
 
 
 def _own_iteration(t: Tracer, iterable: Any) -> Any:
@@ -291,9 +292,7 @@ def _try_rolling(
     if not sequence.rolls or length < 2 or (node, length) in t.unrolls:
         return False
     can_unroll = length * t.unrolling <= MAX_UNROLLING
-    trial, attempt, mark = Trial(length, can_unroll), flow.new_join(t), t.b.mark()
-    placed = t.placing.mark()
-    targets = [(join, len(join.arrivals), list(join.escapes or ())) for join in t.joins]
+    trial = Trial(length, can_unroll)
 
     def roll() -> None:
         start = t.b.emitted
@@ -305,22 +304,16 @@ def _try_rolling(
 
     t.trials.append(trial)
     try:
-        flow.follow(t, attempt, attempt.entry, roll)
+        carry_on = flow.tentatively(t, roll)
     except (NeedsUnrolling, CompileError) as error:
         if getattr(error, "trial", trial) is not trial or not can_unroll:
             raise
-        t.b.rewind(mark)
-        t.placing.rewind(placed)
-        for join, count, escapes in targets:
-            del join.arrivals[count:]
-            if join.escapes is not None:
-                join.escapes[:] = escapes
         if node is not None:
             t.unrolls.add((node, length))
         return False
     finally:
         t.trials.pop()
-    flow.meet(t, attempt)
+    carry_on()
     return True
 
 

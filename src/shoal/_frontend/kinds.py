@@ -158,7 +158,7 @@ def _require_twin_to_fit(t: Tracer, x: Number, kind: Kind) -> None:
     python, holds = x.twin
     is_int = python is not None and x.kind.category in "iu"
     if is_int and kind.category in "iu" and is_narrow(t, kind):
-        with t.b.under(t.b.both(t.b.guard, holds)):
+        with t.under(t.b.both(t.b.guard, holds)):
             fits = _is_held(t, python_int(t, python), register_type(kind.dtype))
             t.check(
                 fits,
@@ -281,7 +281,10 @@ def float_to_integer(t: Tracer, value: Value, type: Type) -> Value:
 def as_integer(t: Tracer, x: Any, subject: str) -> Any:
     """`x` as a Python int or a weak `Number`, for use as an index or a count."""
     if not isinstance(x, NUMBERS) or kind_of(t, x).category not in "biu":
-        t.refuse(f"{subject} must be an integer, but this is {describe(x)}. Convert it with int().")
+        t.refuse(
+            f"{subject} must be an integer, but this is {describe(x)}. Convert it with int().",
+            TypeError if x is None or isinstance(x, (*NUMBERS, str)) else None,
+        )
     x = known(x)
     if not isinstance(x, Number):
         return int(x)

@@ -32,9 +32,11 @@ from shoal._frontend.values import (
     List,
     MaybeBound,
     Method,
+    Raised,
     Record,
     Slot,
     Table,
+    Text,
     Unusable,
     describe,
 )
@@ -255,6 +257,7 @@ def _if_bound(value: Any) -> Any:
 def _is_label(value: Any) -> bool:
     """Whether a value has no form at run time, but can be told from others by a number."""
     is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
+    is_named = is_named or isinstance(value, Raised | Text)
     is_named = is_named or callable(value) or is_sparse(value)
     return is_named and not isinstance(value, NUMBERS)
 
@@ -293,6 +296,8 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
                 return Unusable(
                     "it is a function made by an earlier pass. Define it before the loop"
                 )
+            if in_loop and isinstance(label, Text):
+                return Unusable("it is a string made by an earlier pass. Keep its numbers instead")
             labels.append(label)
     if isinstance(other, Unusable):
         return other

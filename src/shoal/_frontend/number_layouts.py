@@ -8,7 +8,7 @@ import numpy as np
 from shoal._frontend import kinds
 from shoal._frontend.kinds import WEAK_INT, kind_of
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import IRRELEVANT, PYTHON_NUMBERS, Kind, Number, Twin
+from shoal._frontend.values import IRRELEVANT, PYTHON_NUMBERS, Kind, Number, Raised, Twin
 from shoal._ir.nodes import FALSE, TRUE, Value
 from shoal._ir.storage import part_count
 from shoal._ir.types import BOOL, INT64, Type, register_type
@@ -38,7 +38,7 @@ def is_same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(is_same, a, b))
     if isinstance(a, float | complex):
         return repr(a) == repr(b)
-    return isinstance(a, int | str | range | np.dtype) and bool(a == b)
+    return isinstance(a, int | str | range | np.dtype | Raised) and bool(a == b)
 
 
 def example(layout: NumberLayout) -> Number:

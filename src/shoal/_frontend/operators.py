@@ -21,9 +21,11 @@ from shoal._frontend import (
     indexing,
     iteration,
     kinds,
+    math_errors,
     python_numbers,
     rehearsal,
     scalars,
+    text,
 )
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.large import merging
@@ -43,6 +45,7 @@ from shoal._frontend.values import (
     List,
     Number,
     Table,
+    Text,
     describe,
 )
 from shoal._ir.nodes import FALSE, TRUE, Value, const
@@ -88,9 +91,15 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
             if isinstance(a, Flag) or isinstance(b, Flag):
                 return compile_time.call(t, op, a, b)
             _require_bounded(t, op, a, b)
-        return python_numbers.binary(t, op, a, b)
+        if not t.handlers:
+            return python_numbers.binary(t, op, a, b)
+        math_errors.before_operator(t, op, a, b)
+        math_errors.after_operator(t, op, (a, b), result := python_numbers.binary(t, op, a, b))
+        return result
     if isinstance(a, Choice) or isinstance(b, Choice):
         return flow.each_case(t, partial(binary, t, op), a, b)
+    if (string := text.by_operator(t, op, a, b)) is not None:
+        return string
     if isinstance(a, Grid) or isinstance(b, Grid):
         a, b = (arrays.as_array(t, x) if isinstance(x, Grid) else x for x in (a, b))
     if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
@@ -120,7 +129,7 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     if op in _EQUALITIES and Number in (type(a), type(b)):
         return overloading.equals_built_in(t, op, b if isinstance(a, Number) else a)
     if not constants.is_constant(t, a, b):
-        _refuse_operands(t, a, b)
+        _refuse_operands(t, op, a, b)
     if op in _EQUALITIES and all(overloading.equals_only_itself(t, x) for x in (a, b)):
         return (a is b) == (op is operator.eq)
     try:
@@ -128,11 +137,15 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
     except CompileError as error:
         if not isinstance(error.__context__, TypeError):
             raise
-    _refuse_operands(t, a, b)
+    _refuse_operands(t, op, a, b)
 
 
-def _refuse_operands(t: Tracer, a: Any, b: Any) -> NoReturn:
-    t.refuse(f"This operator does not apply to {describe(a)} and {describe(b)}.")
+def _refuse_operands(t: Tracer, op: Operator, a: Any, b: Any) -> NoReturn:
+    # A string can be repeated, and a class that is not built in may have any operator.
+    is_plain = all(x is None or isinstance(x, (*NUMBERS, str)) for x in (a, b))
+    repeats = op is operator.mul and str in (type(a), type(b))
+    message = f"This operator does not apply to {describe(a)} and {describe(b)}."
+    t.refuse(message, TypeError if is_plain and not repeats else None)
 
 
 def _require_bounded(t: Tracer, op: Operator, a: int, b: int) -> None:
@@ -250,11 +263,14 @@ def truth(t: Tracer, x: Any) -> Value:
         return kinds.is_nonzero(t, x)
     if isinstance(x, Choice):
         return _test_cases(t, truth, x)
+    if isinstance(x, Text):
+        return const(BOOL, x.template)
     if isinstance(x, (*ARRAYS, Grid)):
         elements = None if arrays.is_large(t, x) else arrays.elements_of(t, x)[0]
         if elements is None or elements.size != 1:
             t.refuse(
-                "The truth of an array of several elements is ambiguous. Use np.any or np.all."
+                "The truth of an array of several elements is ambiguous. Use np.any or np.all.",
+                ValueError,
             )
         return kinds.is_nonzero(t, elements.flat[0])
     if isinstance(x, List | Dict):

@@ -159,9 +159,9 @@ def _on_either_path(
     elif all(map(kinds.holds_its_twin, twinned)):
         typed = work(t, op, *map(kinds.alone, operands))
     else:
-        with b.under(b.both(b.guard, b.negation(holds))):
+        with t.under(b.both(b.guard, b.negation(holds))):
             typed = work(t, op, *operands)
-    with b.under(b.both(b.guard, holds)):
+    with t.under(b.both(b.guard, holds)):
         python = work(t, op, *(_widest(x) if x in twinned else x for x in operands))
     kind = kind_of(t, typed)
     result = kinds.coerce(t, typed, kind)

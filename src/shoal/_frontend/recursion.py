@@ -1,59 +1,160 @@
-"""Keeps recursion that branches from taking for ever to trace."""
+"""Recursion, which is inlined: to its end if that is known, and else to a depth that is cheap."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
-from shoal._frontend.tracer import Tracer
+from shoal._frontend import flow, kinds
+from shoal._frontend.tracer import MAX_CALL_DEPTH, Tracer
 from shoal._frontend.values import PYTHON_NUMBERS, Number
-from shoal._ir.nodes import Loop
+from shoal._ir.nodes import Loop, Value, values
+from shoal._ir.ops import OPS
 
 MAX_RECURSIVE_CALLS = 2**15
+# A recursion that only its samples can end gets the first of these depths that is within the cost.
+_DEPTHS = (32, 20, 16, 12, 10, 8, 6, 4, 3, 2)
+_MOST_COST = 12_000
 
 
-@dataclass
+class _Open(NamedTuple):
+    """A call that is being traced: what is known of its arguments, and which samples make it."""
+
+    outline: Any
+    path: tuple[Value, int]
+
+
+@dataclass(eq=False)
 class Recursion:
-    """The calls that a function has made of itself since its outermost call began."""
+    """The calls that a function has made of itself since its outermost call began.
 
+    If it has a `depth`, a sample that goes deeper fails, and `most_emitted` bounds the trace.
+    """
+
+    open: list[_Open]
     calls: int = 0
     results: dict[Hashable, Any] = field(default_factory=dict)
+    depth: int | None = None
+    most_emitted: int = 0
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.open[-1].path != self.open[len(self.open) // 2 - 1].path
+
+
+class _TooDeep(Exception):
+    """The signal to trace a recursion again, to a smaller depth."""
 
 
 def call(t: Tracer, code: Hashable, arguments: Any, inline: Callable[[], Any]) -> Any:
     """Trace a call of `code`. Within a recursion, the same `arguments` give the same result again,
     unless they are None."""
+    path = t.b.guard, len(t.placing.loops)
     if (recursion := t.recursions.get(code)) is None:
-        t.recursions[code] = Recursion()
+        t.recursions[code] = Recursion([_Open(None, path)])
         try:
             return inline()
         finally:
             del t.recursions[code]
+    # Another recursion that is bounded, and that this one goes through, will end both.
+    others = [len(r.open) for r in t.recursions.values() if r.depth and r is not recursion]
+    outline = arguments and _key(t, arguments, depth=3, is_outline=True)
+    recursion.open.append(_Open(outline and (outline, *others), path))
+    try:
+        inner = partial(_inner_call, t, recursion, arguments, inline)
+        return inner() if len(recursion.open) > 2 else _as_deep_as_fits(t, recursion, inner)
+    finally:
+        recursion.open.pop()
+
+
+def refuse_depth(t: Tracer) -> NoReturn:
+    deepest = max(t.recursions.values(), key=lambda each: len(each.open), default=None)
+    if deepest and len(deepest.open) > _DEPTHS[-1] + 1 and deepest.is_conditional:
+        raise _TooDeep(deepest)
+    t.refuse(
+        f"Calls nest more than {MAX_CALL_DEPTH} deep. End the recursion sooner, or write it as a "
+        "loop."
+    )
+
+
+def _as_deep_as_fits(t: Tracer, recursion: Recursion, inner: Callable[[], Any]) -> Any:
+    def within_cost() -> Any:
+        mark = t.b.mark()
+        result = inner()
+        if recursion.depth not in (None, _DEPTHS[-1]):
+            work = values(t.b.since(mark))
+            if sum(OPS[value.op].cost for value in work) > _MOST_COST:
+                raise _TooDeep(recursion)
+        return result
+
+    known = [(each, each.calls, each.results) for each in t.recursions.values()]
+    try:
+        for recursion.depth in (None, *_DEPTHS):
+            recursion.most_emitted = t.b.emitted + _MOST_COST
+            for each, each.calls, results in known:
+                each.results = results.copy()
+            try:
+                carry_on = flow.tentatively(t, within_cost)
+            except _TooDeep as signal:
+                if signal.args[0] is not recursion:
+                    raise
+            else:
+                return carry_on()
+    finally:
+        recursion.depth = None
+    raise AssertionError
+
+
+def _inner_call(t: Tracer, recursion: Recursion, arguments: Any, inline: Callable[[], Any]) -> Any:
     guard, mark, loop = t.b.guard, t.b.mark(), t.placing.loops[-1:]
     key = arguments and (_key(t, arguments, depth=3), guard, *(each.opened for each in loop))
     if key in recursion.results:
         return recursion.results[key]
     recursion.calls += 1
+    _require_room(t, recursion)
+    result = inline()
+    # Each call needs its own loops, which count steps, and its own notes.
+    is_repeatable = key and key[0] and _key(t, result, depth=1) and t.b.guard is guard
+    if is_repeatable and not any(type(x) is Loop or x.op == "note" for x in t.b.since(mark)):
+        recursion.results[key] = result
+    return result
+
+
+def _require_room(t: Tracer, recursion: Recursion) -> None:
+    *earlier, last = recursion.open
+    if recursion.depth is None:
+        if last.outline and any(x.outline == last.outline and x.path != last.path for x in earlier):
+            raise _TooDeep(recursion)  # nothing that is known will end it
+    elif len(earlier) > recursion.depth:
+        with t.handled_by():  # Python would have gone on
+            t.fail(
+                "RecursionError",
+                f"a kernel takes this recursion {recursion.depth} calls deep. Write it as a loop",
+            )
+    elif recursion.depth > _DEPTHS[-1] and (
+        t.b.emitted > recursion.most_emitted or recursion.calls > _MOST_COST // 2
+    ):
+        raise _TooDeep(recursion)
     if recursion.calls > MAX_RECURSIVE_CALLS:
         t.placing.has_left_registers = False  # another placement would not help
         t.refuse(
             f"This recursion makes more than {MAX_RECURSIVE_CALLS:,} different calls, and each is "
             "inlined. Write it as a loop."
         )
-    result = inline()
-    # A loop counts steps, so each call needs its own.
-    is_repeatable = key and key[0] and _key(t, result, depth=1) and t.b.guard is guard
-    if is_repeatable and Loop not in map(type, t.b.since(mark)):
-        recursion.results[key] = result
-    return result
 
 
-def _key(t: Tracer, value: Any, depth: int) -> Any:
-    """What tells a value from others, or None if it can change or nests too deeply."""
+def _key(t: Tracer, value: Any, depth: int, is_outline: bool = False) -> Any:
+    """What tells a value from others, or None if it can change or nests too deeply.
+
+    In an outline, all run-time numbers of one type are alike.
+    """
     if type(value) is tuple and depth:
-        keys = [_key(t, item, depth - 1) for item in value]
+        keys = [_key(t, item, depth - 1, is_outline) for item in value]
         return (tuple, *keys) if all(keys) else None
     if type(value) in PYTHON_NUMBERS:
         return type(value), value if type(value) is int else repr(value)
+    if is_outline and type(kinds.known(value)) is Number:
+        return (value.kind,)
     is_fixed = value is None or type(value) in (Number, str, FunctionType)
     return (value,) if is_fixed and value not in t.identities else None

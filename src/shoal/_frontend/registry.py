@@ -44,6 +44,7 @@ def meaning_of(function: Any) -> Any:
     try:
         found = FUNCTIONS.get(function)
     except TypeError:  # not hashable
+        _loads_meanings(function)
         return None
     if found is None and _loads_meanings(function):
         found = FUNCTIONS.get(function)

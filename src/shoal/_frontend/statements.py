@@ -1,33 +1,33 @@
 """Executes statements."""
 
 import ast
-import builtins
 import importlib
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from shoal._errors import CompileError
 from shoal._frontend import (
     arrays,
     attributes,
     constants,
+    contexts,
+    exceptions,
     flow,
     indexing,
     iteration,
     kinds,
     layouts,
     operators,
+    text,
     variables,
 )
 from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
 from shoal._frontend.tracer import Join, Tracer
-from shoal._frontend.values import UNBOUND, Choice, List, Scope, Table
+from shoal._frontend.values import MISSING, UNBOUND, Choice, List, Scope, Table, Text
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
@@ -37,9 +37,10 @@ class Statements(Expressions):
 
     def __init__(self, t: Tracer, scope: Scope, returns: Join) -> None:
         super().__init__(t, scope)
-        self._returns = returns
+        self._returns = [returns]
         self._breaks: list[Join] = []
         self._continues: list[Join] = []
+        self._handled: list[Any] = []  # the exceptions of the open `except` clauses
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
@@ -142,15 +143,48 @@ class Statements(Expressions):
         try:
             return importlib.import_module(name, self.scope.function.__globals__.get("__package__"))
         except ImportError as error:
-            self.t.refuse(f"The import failed: {error}.")
+            self.t.refuse(f"The import failed: {error}.", type(error))
 
     def _With(self, node: ast.With) -> None:
-        # Kernels never warn about floats, so silencing NumPy changes nothing.
-        for item in node.items:
-            manager = item.context_expr
-            if not isinstance(manager, ast.Call) or self.visit(manager.func) is not np.errstate:
+        def within(items: Sequence[ast.withitem]) -> None:
+            if not items:
+                return self.run(node.body)
+            call = items[0].context_expr
+            manager = self.visit(call.func) if isinstance(call, ast.Call) else None
+            if not isinstance(call, ast.Call) or not (enter := contexts.meaning_of(manager)):
                 self._unsupported(node)
-        self.run(node.body)
+            if items[0].optional_vars:
+                self.assign(items[0].optional_vars, None)
+            args, kwargs = self.arguments(call)
+            return enter(self.t, partial(within, items[1:]), *args, **kwargs)
+
+        within(node.items)
+
+    def _Try(self, node: ast.Try) -> None:
+        def attempt() -> None:
+            clauses = [*map(self._clause_of, node.handlers)]
+            runs = partial(self.run, node.body), partial(self.run, node.orelse)
+            exceptions.attempt(self.t, runs[0], clauses, runs[1]) if clauses else runs[0]()
+
+        if not node.finalbody:
+            return attempt()
+        exits = [stack for stack in (self._returns, self._breaks, self._continues) if stack]
+        return exceptions.finally_(self.t, attempt, partial(self.run, node.finalbody), exits)
+
+    def _clause_of(self, node: ast.ExceptHandler) -> exceptions.Clause:
+        def run(exception: Any) -> None:
+            if node.name:
+                variables.store(self.t, self.scope, node.name, exception)
+            self._handled.append(exception)
+            try:
+                self.run(node.body)
+            finally:
+                self._handled.pop()
+            if node.name:
+                variables.store(self.t, self.scope, node.name, UNBOUND)
+
+        given = self.visit(node.type) if node.type else BaseException
+        return exceptions.Clause(exceptions.classes_in(self.t, given), run)
 
     def _If(self, node: ast.If) -> None:
         flow.branch(
@@ -266,7 +300,8 @@ class Statements(Expressions):
     def _Return(self, node: ast.Return) -> None:
         value = node.value and self.visit(node.value)
         is_kernel = len(self.t.frames) == 1
-        flow.leave(self.t, self._returns, flow.without_none(self.t, value) if is_kernel else value)
+        value = flow.without_none(self.t, value) if is_kernel else value
+        flow.leave(self.t, self._returns[-1], value)
 
     def _Assert(self, node: ast.Assert) -> None:
         message = self._message(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
@@ -276,28 +311,41 @@ class Statements(Expressions):
         self.t.check(holds, "AssertionError", message)
 
     def _Raise(self, node: ast.Raise) -> None:
-        call = node.exc if isinstance(node.exc, ast.Call) else None
-        cls = self.visit(call.func if call else node.exc) if node.exc else None
-        if not (isinstance(cls, type) and issubclass(cls, Exception)):
-            self.t.refuse("`raise` needs an exception class, as in `raise ValueError('why')`.")
-        standard = next(c for c in cls.__mro__ if getattr(builtins, c.__name__, None) is c)
-        parts = [] if standard is cls else [cls.__name__]
-        if call and call.args:
-            parts.append(", ".join(map(self._message, call.args)))
-        self.t.fail(standard.__name__, ": ".join(parts) or "raised")
+        t, call = self.t, node.exc
+        if call is None:
+            if not self._handled:
+                t.refuse("A bare `raise` belongs in an `except` clause of the same function.")
+            exceptions.throw(t, self._handled[-1])
+        if isinstance(call, ast.Call) and exceptions.is_exception_class(
+            cls := self.visit(call.func)
+        ):
+            known = [*map(self._known, call.args)]
+            args = None if call.keywords or any(x is MISSING for x in known) else tuple(known)
+            exceptions.throw(t, t.exception(cls, ", ".join(map(self._message, call.args)), args))
+        exceptions.throw(t, self.visit(call))
 
     def _message(self, node: ast.expr) -> str:
         """The text of a message, with the source in place of what is known only at run time."""
         if isinstance(node, ast.JoinedStr):
             return "".join(map(self._message, node.values))
+        if (known := self._known(node)) is not MISSING:
+            return str(known)
+        if isinstance(node, ast.Name) and isinstance(
+            held := variables.peek(self.scope, node.id), Text
+        ):
+            return text.with_blanks(held)
+        return f"{{{ast.unparse(node.value if isinstance(node, ast.FormattedValue) else node)}}}"
+
+    def _known(self, node: ast.expr) -> Any:
+        """The value of an expression of constants, or else MISSING."""
         names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
         try:
             for name in names:
                 constants.export_value(self.t, variables.peek(self.scope, name.id))
-            return str(constants.export_value(self.t, kinds.known(self.visit(node))))
+            with self.t.handled_by():
+                return constants.export_value(self.t, kinds.known(self.visit(node)))
         except (constants.NotConstantError, CompileError):
-            shown = node.value if isinstance(node, ast.FormattedValue) else node
-            return f"{{{ast.unparse(shown)}}}"
+            return MISSING
 
 
 def _is_accumulator(value: Any) -> bool:

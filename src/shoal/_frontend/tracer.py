@@ -1,6 +1,7 @@
 """The state of one trace: the IR so far, the call stack, the slots and what was assumed."""
 
 import ast
+import builtins
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from shoal._errors import CompileError
 from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
-from shoal._frontend.values import Kind, Slot, Table, Unusable, tick
+from shoal._frontend.values import Kind, Raised, Slot, Table, Unusable, tick
 from shoal._ir.builder import Builder
-from shoal._ir.nodes import FALSE, Value, values
+from shoal._ir.nodes import FALSE, TRUE, Value, values
 from shoal._ir.program import SITE_BITS, Site
 from shoal._ir.types import DType
 
@@ -86,6 +87,16 @@ class Join:
     escapes: list["Join"] | None = None  # for a pass: the joins that paths have left it for
 
 
+class Handler(NamedTuple):
+    """An open `try`. `take` leads the samples that meet a condition to it, with their exception.
+
+    A `finally` has no `classes`: it takes every exception, and raises it again.
+    """
+
+    classes: tuple[type, ...] | None
+    take: Callable[[Value, Raised], None]
+
+
 @dataclass(eq=False)
 class Trial:
     """An attempt to keep a loop with constant bounds rolled."""
@@ -112,6 +123,8 @@ class Tracer:
         self.weak_float = Kind(working, weak=True)
         self.frames: list[Frame] = []
         self.joins: list[Join] = []
+        self.handlers: tuple[Handler, ...] = ()  # the innermost first
+        self.muted: list[Slot] = []  # the warnings that each catch_warnings ignores
         self.trials: list[Trial] = []
         self.unrolls: set[tuple[ast.AST | None, int]] = set()  # loops whose trial has failed
         self.unrolling = 1
@@ -191,6 +204,25 @@ class Tracer:
         finally:
             self.frames = outer
 
+    @contextmanager
+    def handled_by(self, *handlers: Handler) -> Iterator[None]:
+        """Run code within these handlers alone. With none, no path leaves it by an exception."""
+        outer, self.handlers = self.handlers, handlers
+        try:
+            yield
+        finally:
+            self.handlers = outer
+
+    @contextmanager
+    def under(self, guard: Value) -> Iterator[None]:
+        """Emit for fewer samples, with no join that a path could leave."""
+        with self.handled_by(), self.b.under(guard):
+            yield
+
+    def catches(self, *classes: type) -> bool:
+        """Whether an `except` here would take one of these."""
+        return any(issubclass(cls, each.classes or ()) for each in self.handlers for cls in classes)
+
     @property
     def in_builtin(self) -> bool:
         return self.frames[-1].source.internal
@@ -207,32 +239,55 @@ class Tracer:
             shown = shown[:2] + shown[-4:]
         return "\n".join(frame.source.show(frame.line, frame.name) for frame in shown)
 
-    def refuse(self, message: str) -> NoReturn:
+    def refuse(self, message: str, raises: type[Exception] | None = None) -> NoReturn:
+        """`raises` is what Python is sure to raise here. A kernel that catches that goes on."""
+        if raises and self.handlers and self.in_users_code and self.catches(raises):
+            self.throw(self.exception(raises, message))
         raise CompileError(f"{message}\n{self.where()}")
 
-    def refuse_name(self, message: str) -> NoReturn:
+    def refuse_name(self, message: str, raises: type[Exception] | None = None) -> NoReturn:
         """Refuse a name that does not exist. No other placing of the arrays is then tried."""
-        self.placing.has_left_registers = False
-        self.refuse(message)
+        self.placing.has_left_registers &= bool(raises and self.catches(raises))
+        self.refuse(message, raises)
 
     def site(self, exception: str, message: str) -> int:
+        return self.number_of(Site(exception, message, self.where()))
+
+    def number_of(self, site: Site) -> int:
         if len(self.sites) >= MAX_SITES:
             self.refuse(f"A kernel can fail in at most {MAX_SITES} ways. Share some messages.")
-        return self.sites.setdefault(Site(exception, message, self.where()), len(self.sites))
+        return self.sites.setdefault(site, len(self.sites))
+
+    def exception(self, cls: type[BaseException], message: str, args: Any = None) -> Raised:
+        """One that is made here. A sample's error is of the nearest built-in class."""
+        standard = next(c for c in cls.__mro__ if getattr(builtins, c.__name__, None) is c)
+        text = ": ".join(filter(None, (cls.__name__ * (standard is not cls), message)))
+        return Raised(cls, Site(standard.__name__, text or "raised", self.where()), args)
 
     def check(self, ok: Value, exception: str, message: str) -> None:
-        """Fail the samples for which `ok` does not hold."""
-        if ok.op != "const" or ok is FALSE:
-            self.b.emit("check", ok, attr=self.site(exception, message))
+        """Raise a built-in exception in the samples for which `ok` does not hold."""
+        if ok is not TRUE:
+            self.raise_unless(ok, self.exception(getattr(builtins, exception), message))
+
+    def raise_unless(self, ok: Value, raised: Raised) -> None:
+        for classes, take in self.handlers:
+            if classes is None or issubclass(raised.cls, classes):
+                return take(self.b.emit("not", ok), raised)
+        self.b.emit("check", ok, attr=self.number_of(raised.site))
+        return None
+
+    def throw(self, raised: Raised) -> NoReturn:
+        self.raise_unless(FALSE, raised)
+        raise DeadEnd
 
     def fail(self, exception: str, message: str) -> NoReturn:
-        """Fail every sample that gets here."""
+        """Raise a built-in exception in every sample that gets here."""
         self.check(FALSE, exception, message)
         raise DeadEnd
 
     def fail_or_refuse(self, exception: str, message: str) -> NoReturn:
         """Report a certain mistake now if all samples get here, or else for those that do."""
-        if self.b.is_unconditional:
+        if self.b.is_unconditional and not self.catches(getattr(builtins, exception)):
             self.refuse(f"{message[0].upper()}{message[1:]}.")
         self.fail(exception, message)
 

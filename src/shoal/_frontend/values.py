@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from shoal._frontend.source import Source
 from shoal._ir.annotations import MAX_ARRAY_SIZE, Role
 from shoal._ir.nodes import TRUE, Value
+from shoal._ir.program import Site
 from shoal._ir.types import DType, category
 
 Positions: TypeAlias = NDArray[np.intp]
@@ -120,6 +121,26 @@ class Choice:
 
     index: Value
     options: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An exception, with the site at which it fails a sample that does not catch it.
+
+    It has `args` if the kernel's own code has made it of constants.
+    """
+
+    cls: type[BaseException]
+    site: Site
+    args: tuple[Any, ...] | None = field(default=None, compare=False)
+
+
+@dataclass(eq=False)
+class Text:
+    """A string that shows run-time numbers. Its `template` is as `_ir/notes.py` describes."""
+
+    template: str
+    numbers: tuple[Number, ...] = ()
 
 
 @dataclass(eq=False)
@@ -331,7 +352,10 @@ class Generator:
 
 
 MADE_FUNCTIONS = (Closure, Method, Builtin)
-TRACED = (Number, Choice, Container, Table, Derived, *MADE_FUNCTIONS, Super, Indexed, Generator)
+TRACED = (
+    *(Number, Choice, Container, Table, Derived, Super, Indexed, Generator, Raised, Text),
+    *MADE_FUNCTIONS,
+)
 
 
 ARRAY_HINT = " Annotate the argument as shoal.Vec[n] or shoal.Table to pass an array."
@@ -353,6 +377,10 @@ def describe(value: Any) -> str:
         return f"the {value.buffer.role.value} {value.buffer.name!r}"
     if isinstance(value, Record):
         return f"a {value.cls.__name__}"
+    if isinstance(value, Raised):
+        return f"the exception {value.cls.__name__}"
+    if isinstance(value, Text):
+        return "a string that is known only at run time, and is only for print, warn and raise"
     if isinstance(value, Derived):
         return f"a {type(value.original).__name__}, whose class has operators of its own"
     if isinstance(value, tuple):

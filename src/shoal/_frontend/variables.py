@@ -67,7 +67,7 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
             value = constants.observe_attribute(t, builtins, name)
     if value is MISSING:
         known = [*scope.names, *function.__globals__, *dir(builtins)]
-        t.refuse_name(f"The name {name!r} is not defined.{suggestion(name, known)}")
+        t.refuse_name(f"The name {name!r} is not defined.{suggestion(name, known)}", NameError)
     return value
 
 

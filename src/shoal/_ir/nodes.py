@@ -70,6 +70,7 @@ class LoopKind(enum.Enum):
     COUNTED = "counted"  # each pass is a step of the sample
     FIXED = "fixed"  # the number of passes is known at compile time
     INTERNAL = "internal"  # part of a built-in
+    SOLVING = "solving"  # a built-in solver's iteration, which takes no steps but may be refilled
     REPLAYED = "replayed"  # a derivative goes through passes that have been counted already
     REPEATED = "repeated"  # each pass takes the same steps again, for other derivatives
 

@@ -114,6 +114,8 @@ OPS: dict[str, Op] = {
     "store_result": Op("IB??", "V", cost=4, ordered=True),
     # Ends the sample unless the operand holds; `attr` numbers the site.
     "check": Op("B", "V", ordered=True),
+    # Adds its operand to what the sample prints or warns at the site in `attr` (`notes.py`).
+    "note": Op("?", "V", ordered=True),
     # The operand, or false for a sample that has failed by now.
     "if_alive": Op("B", "B", ordered=True),
     # Marks for differentiation, which end with the trace. Each has its first operand's value. A

@@ -19,7 +19,10 @@ class Status(enum.IntEnum):
 
 
 class Site(NamedTuple):
-    """A place where a sample can fail: a built-in exception's name, the text and the source."""
+    """A place where a sample can fail: a built-in exception's name, the text and the source.
+
+    A place that prints or warns is a site too (`notes.py`).
+    """
 
     exception: str
     message: str
@@ -90,6 +93,7 @@ class Control(enum.IntEnum):
     FAILURES = 0  # how many samples failed
     FIRST_FAILURE = 1  # the greatest `FAILURE_LIMIT - (index << SITE_BITS | failure's code)`
     CANCEL = 2
+    NOTED = 3  # whether a sample has printed or warned. Only a plugin's block has no notes
     FINISHED = 8  # how many samples have ended, if the kernel counts them
     QUEUE = 16  # positions handed out; on a cache line of its own
     RETIRED = 17  # workers that have left the queue, or segments that have had their turn
@@ -97,6 +101,7 @@ class Control(enum.IntEnum):
 
 
 CONTROL_BYTES = 256
+NOTE_BYTES = 8192  # they follow the control words
 SITE_BITS = 16
 FAILURE_LIMIT = 2**63 - 1
 MAX_SAMPLES = 2 ** (63 - SITE_BITS) - 1

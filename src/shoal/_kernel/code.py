@@ -11,6 +11,7 @@ from shoal._ir.types import DType
 from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.signature import Signature
 from shoal._kernel.global_tables import GlobalTable
+from shoal._kernel.notes import tell
 from shoal._kernel.partition import Partition
 from shoal._passes.convention import Convention
 from shoal._passes.failures import decode_failure, warn_of_wrap
@@ -52,6 +53,13 @@ class Specialization(ABC):
     def integer_bits(self, arguments: Arguments) -> tuple[tuple[int, int], ...]:
         """The sizes of the Python ints that a call shares, if its code depends on them."""
         return ()
+
+    def report(
+        self, max_steps: int | None, count: int, first: int, notes: bytes | None = None
+    ) -> Exception | None:
+        """Show what a launch's samples have printed and warned, and give its error."""
+        warning = None if notes is None else tell(self.name, self.sites, notes)
+        return (self.explain(max_steps, count, first) if first else None) or warning
 
     def explain(self, max_steps: int | None, count: int, first: int) -> Exception | None:
         """The error for a launch's two failure words, or None if they only call for a warning."""

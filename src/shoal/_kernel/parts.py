@@ -15,6 +15,7 @@ import numpy as np
 
 from shoal._backends.interface import COUNT_WORD, Queue, Watcher
 from shoal._errors import OutOfMemoryError
+from shoal._ir.notes import merged
 from shoal._ir.program import HEADER, OFFSET
 from shoal._kernel.plan import Plan
 from shoal._kernel.slabs import Slab, slabs
@@ -139,10 +140,8 @@ def run(
     idle += channels
     submission.waits = True
     submission.run()
-    if (
-        (explain := prepared.template.explain)
-        and parts.first
-        and (error := explain(parts.failed, parts.first))
+    if (explain := prepared.template.explain) and (
+        error := explain(parts.failed, parts.first, parts.notes)
     ):
         raise error
 
@@ -175,6 +174,7 @@ class _Parts:
             -count // max(self.streams, min(size // _USUAL_BYTES, count // _USUAL_SAMPLES))
         )
         self.failed = self.first = 0
+        self.notes: bytes | None = None
 
     def run_on(self, channels: list[Channel]) -> None:
         slots, plan = self._slots(channels), self._plan
@@ -257,5 +257,6 @@ class _Parts:
             CPU, start, shape, (1,), _BYTE, whole.memory, whole.owner
         ), whole.memory.is_pinned
 
-    def _count_failures(self, count: int, first: int) -> None:
+    def _count_failures(self, count: int, first: int, notes: bytes | None = None) -> None:
         self.failed, self.first = self.failed + count, max(self.first, first)
+        self.notes = merged(self.notes, notes) if self.notes and notes else self.notes or notes

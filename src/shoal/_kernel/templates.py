@@ -86,7 +86,7 @@ def prepared(plan: Plan, options: Options) -> Prepared:
 
 
 def _explainer(plan: Plan, max_steps: int | None) -> Explain:
-    return functools.partial(plan.specialization.explain, max_steps)
+    return functools.partial(plan.specialization.report, max_steps)
 
 
 def _resizing(

@@ -15,6 +15,7 @@ from shoal._ir.program import Function, Output, Param, Span
 from shoal._ir.storage import load_part, part_count, part_offset, store_parts, stored_parts
 from shoal._ir.types import I64, DType, Type, register_type
 from shoal._passes.failures import FailureLowering, Report
+from shoal._passes.notes import lower_notes
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.rotate import rotate_arrays
 from shoal._passes.simplify import prune
@@ -71,7 +72,7 @@ class Bound(NamedTuple):
 def bind(function: Function, convention: Convention) -> Bound:
     inputs = _BindInputs(convention)
     length, index = inputs.length(), inputs.index
-    function = inputs.function(function)
+    function = inputs.function(lower_notes(function, are_wanted=not convention.is_plugin))
     rotate_arrays(function.body)
     results = range(convention.first_output, len(convention.placements))
     streamed = {at: o for at, o in zip(results, function.outputs, strict=False) if o.is_streamed}

@@ -72,7 +72,7 @@ def _passes(loop: Loop) -> tuple[Value, ...] | None:
         or not (counting and counting.is_exact)
     ):
         return None
-    if any(value.op == "check" for value in values(loop.body)):
+    if any(value.op in ("check", "note") for value in values(loop.body)):
         return None
     return loop.enter, counting.counter.initial, counting.bound
 

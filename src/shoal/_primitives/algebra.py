@@ -85,6 +85,8 @@ class _Inliner(Rewriter):
     def value(self, old: Value, args: list[Value]) -> Value:
         if old.op == "sample_index":
             raise CompileError("The function of a reduction or a scan has no sample_index().")
+        if old.op == "note":
+            raise CompileError("The function of a reduction or a scan cannot print or warn.")
         if old.op != "input":
             return super().value(old, args)
         (operand, element, part), algebra = old.attr, self._algebra

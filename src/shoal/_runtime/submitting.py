@@ -14,7 +14,7 @@ from shoal._runtime.ordering import needs_no_order, note_use, run_in_order
 from shoal._runtime.threading_state import refuse_if_recording, this_thread
 from shoal._runtime.timeline import Timeline, chores, next_ticket, tidy
 from shoal._runtime.views import View
-from shoal._runtime.watch import Explain, PendingFailure
+from shoal._runtime.watch import PendingFailure, failure_in
 
 
 def submit(channel: Channel, operations: Sequence[Operation], wait: bool = False) -> None:
@@ -139,7 +139,7 @@ class WarmLaunches:
         if ticket and watch.last_cancel[0] > ticket:
             cancelling.refuse_if_overtaken(timeline, ticket)
         if wait:
-            failure = explain and _failure_in(control, explain)
+            failure = explain and failure_in(control, explain)
             timeline.spare_controls.append(control)
             if failure or chores or not channel.is_default or (queue.handle and capture.failures):
                 _raise_failures(channel, (), failure)
@@ -182,14 +182,6 @@ def _shared_control(timeline: Timeline) -> ControlBlock:
     return control
 
 
-def _failure_in(control: ControlBlock, explain: Explain) -> Exception | None:
-    if not (words := control.failures()) or words == (0, 0):
-        return None
-    error = explain(*words)
-    control.forget_failures()
-    return error
-
-
 def _own_failure(
     channel: Channel, operations: Sequence[Operation], controls: list[ControlBlock]
 ) -> Exception | None:
@@ -198,7 +190,7 @@ def _own_failure(
     for launch in operations:
         if isinstance(launch, Launch) and (control := launch.control) in controls:
             if explain := launch.template.explain:
-                found = _failure_in(control, explain)
+                found = failure_in(control, explain)
                 error = error or found
             if launch.watcher:
                 control.reset()

@@ -11,13 +11,25 @@ from shoal._backends.interface import ControlBlock
 from shoal._process.forks import new_lock
 from shoal._runtime.devices import Device, backend_of
 
-# The error for a launch's two failure words, or None if they only call for a warning.
-Explain = Callable[[int, int], Exception | None]
+# The error for a launch's two failure words, or None if they only call for a warning. If its
+# samples have printed or warned, it is also given their notes.
+Explain = Callable[..., Exception | None]
+_NOTHING = (0, 0, 0)
 
 # One error is raised at a time, so a long run of failures need not all be kept.
 _MOST_KEPT = 16
 # The ticket of the last cancel on any stream.
 last_cancel = [0]
+
+
+def failure_in(control: ControlBlock, explain: Explain) -> Exception | None:
+    """Take what a launch that has ended reports."""
+    if not (words := control.failures()) or words == _NOTHING:
+        return None
+    count, first, has_notes = words
+    error = explain(count, first, control.take_notes()) if has_notes else explain(count, first)
+    control.forget_failures()
+    return error
 
 
 class PendingFailure:
@@ -37,9 +49,8 @@ class PendingFailure:
 
     def take_failure(self, control: ControlBlock, explain: Explain) -> None:
         """Move a launch's failure, if any, from its control block to here."""
-        if (words := control.failures()) and words != (0, 0):
-            self.error = self.error or explain(*words)
-            control.forget_failures()
+        error = failure_in(control, explain)
+        self.error = self.error or error
 
 
 class Launched(PendingFailure):
@@ -87,7 +98,7 @@ class Watch:
         with self._lock:
             pending = self._pending
             while pending and (words := pending[0].control.failures()) is not None:
-                self._take(pending[0], words != (0, 0))
+                self._take(pending[0], words != _NOTHING)
             pending.append(failure)
         return failure
 

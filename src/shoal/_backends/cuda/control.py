@@ -6,12 +6,13 @@ from typing import Any
 
 from shoal._backends import interface
 from shoal._backends.cuda.driver import Context
-from shoal._ir.program import CONTROL_BYTES, Control
+from shoal._ir.program import CONTROL_BYTES, NOTE_BYTES, Control
 from shoal._process.forks import new_lock
 
 _WORDS = CONTROL_BYTES // 8
-_BLOCKS_PER_SLAB = 256
-_FAILURE_BYTES = 16
+_BLOCK_BYTES = CONTROL_BYTES + NOTE_BYTES
+_BLOCKS_PER_SLAB = 128
+_FAILURE_BYTES, _REPORTED_BYTES = 16, 8 * (Control.NOTED + 1)
 _NOT_YET = -1
 
 
@@ -27,14 +28,27 @@ class ControlBlock(interface.ControlBlock):
         """Have the failure words copied to the host when the stream gets here."""
         context = self._pool.context
         copy = context.api.cuMemcpyDtoHAsync
-        context.call(copy, self._mirror_address, self.address, _FAILURE_BYTES, stream)
+        context.call(copy, self._mirror_address, self.address, _REPORTED_BYTES, stream)
 
     def expect_report(self) -> None:
-        self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = _NOT_YET
+        words = self._mirror
+        words[Control.FAILURES] = words[Control.FIRST_FAILURE] = words[Control.NOTED] = _NOT_YET
 
-    def failures(self) -> tuple[int, int] | None:
-        words = self._mirror[Control.FAILURES], self._mirror[Control.FIRST_FAILURE]
-        return None if _NOT_YET in words else words
+    def failures(self) -> tuple[int, int, int] | None:
+        count, first, _, noted = self._mirror[: Control.NOTED + 1]
+        return None if _NOT_YET in (count, first, noted) else (count, first, noted)
+
+    def take_notes(self) -> bytes:
+        pool, there, here = (
+            self._pool,
+            self.address + CONTROL_BYTES,
+            self._mirror_address + CONTROL_BYTES,
+        )
+        pool.copy_now(pool.context.api.cuMemcpyDtoHAsync, here, there, NOTE_BYTES)
+        pool.fill(there, NOTE_BYTES)
+        pool.fill(self.address + 8 * Control.NOTED, 8)
+        self._mirror[Control.NOTED] = 0
+        return ctypes.string_at(here, NOTE_BYTES)
 
     def finished(self) -> int:
         at, pool = 8 * Control.FINISHED, self._pool
@@ -52,7 +66,7 @@ class ControlBlock(interface.ControlBlock):
         self._mirror[Control.FAILURES] = self._mirror[Control.FIRST_FAILURE] = 0
 
     def reset(self) -> None:
-        self._pool.fill(self.address, CONTROL_BYTES)
+        self._pool.fill(self.address, _BLOCK_BYTES)
         ctypes.memset(self._mirror, 0, CONTROL_BYTES)
 
 
@@ -66,8 +80,8 @@ class ControlPool:
         with context.beside_capture():
             flags = context.api.CUstream_flags.CU_STREAM_NON_BLOCKING
             self._stream = context.call(context.api.cuStreamCreate, flags)
-            self._constants = int(context.call(context.api.cuMemHostAlloc, 8 + CONTROL_BYTES, 0))
-        ctypes.memset(self._constants, 0, 8 + CONTROL_BYTES)
+            self._constants = int(context.call(context.api.cuMemHostAlloc, 8 + _BLOCK_BYTES, 0))
+        ctypes.memset(self._constants, 0, 8 + _BLOCK_BYTES)
         ctypes.c_int64.from_address(self._constants).value = 1
 
     def take(self) -> ControlBlock:
@@ -98,11 +112,11 @@ class ControlPool:
             context.call(context.api.cuStreamSynchronize, self._stream)
 
     def _grow(self) -> None:
-        context, size = self.context, _BLOCKS_PER_SLAB * CONTROL_BYTES
+        context, size = self.context, _BLOCKS_PER_SLAB * _BLOCK_BYTES
         with context.beside_capture():
             slab = int(context.call(context.api.cuMemAlloc, size))
             mirror = int(context.call(context.api.cuMemHostAlloc, size, 0))
         ctypes.memset(mirror, 0, size)
         self.copy_now(context.api.cuMemcpyHtoDAsync, slab, mirror, size)
-        offsets = range(0, size, CONTROL_BYTES)
+        offsets = range(0, size, _BLOCK_BYTES)
         self.idle += [ControlBlock(self, slab + at, mirror + at) for at in offsets]

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from shoal._errors import warn_of_accuracy
-from shoal._frontend import arrays, lengths
+from shoal._frontend import arrays, exceptions, lengths
 from shoal._frontend.derivatives.leaves import NUMERIC, Leaf, is_inexact, mapped
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Array, Closure, Table, tick
@@ -76,7 +76,8 @@ class Call:
         try:
             args = [*map(self._argument, range(len(self._args)))]
             start, before = t.b.mark(), {leaf: _contents(leaf.value) for leaf in self._sources}
-            result = t.call(self.function, *args, **kwargs)
+            call = functools.partial(t.call, self.function, *args, **kwargs)
+            result, self._raise = exceptions.postponed(t, call)
             if has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 t.refuse("With has_aux=True, the function must return a pair (result, aux).")
             result, self.aux = result if has_aux else (result, None)
@@ -107,9 +108,11 @@ class Call:
                 )
 
     def finish(self) -> None:
-        """What the function has changed in its copies, it has changed in the arguments."""
+        """What the function has changed in its copies, it has changed in the arguments. What it
+        has raised, for a `try` outside, is raised now."""
         for leaf in self._changed:
             arrays.assign(self.t, self._sources[leaf], leaf.value)
+        self._raise()
 
     @property
     def leaves(self) -> list[Leaf]:

@@ -116,7 +116,8 @@ def finite_call(t: Tracer, function: Any, x: Any) -> Call:
     call, outer, t.assumes_finite = Call(t, function, (x,)), t.assumes_finite, True
     try:
         call.vary(0, lambda _: True)
-        call.run({})
+        with t.handled_by():
+            call.run({})
     finally:
         t.assumes_finite = outer
     call.region = call.region.relieved()

@@ -110,7 +110,8 @@ def attempted(function: Callable[[Any], Any], x: Any) -> tuple[Any, Any]:
 @implements(attempted)
 def _attempted(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
     mark = t.b.mark()
-    result = t.call(function, x)
+    with t.handled_by():
+        result = t.call(function, x)
     return result, kinds.boolean(_without_checks(t.b, t.b.cut(mark), TRUE))
 
 

@@ -83,10 +83,13 @@ def _item(t: Tracer, base: Any, key: Any) -> Any:
         return base.item(position(t, key, base.length, "the range")[0])
     if isinstance(base, (*TRACED, *NUMBERS)):
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
-        t.refuse(f"This is {describe(base)}, which has no items.{hint}")
+        t.refuse(
+            f"This is {describe(base)}, which has no items.{hint}", TypeError if hint else None
+        )
     t.refuse(
         f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
-        "pass it as a shoal.Table."
+        "pass it as a shoal.Table.",
+        TypeError if base is None else None,
     )
 
 
@@ -119,7 +122,8 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
         set_item(t, members.base_of(t, base), key, value)
     else:
         t.refuse(
-            f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array."
+            f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array.",
+            TypeError if base is None or isinstance(base, (*NUMBERS, tuple, str)) else None,
         )
 
 

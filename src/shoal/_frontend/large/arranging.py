@@ -132,7 +132,7 @@ def rearranged(t: Tracer, array: Table, change: Change) -> Any:
         if not has_zeros:
             return buffers.element(t, flat, (at,))
         exists = scalars.compare(t, operator.ge, at, 0)
-        with t.b.under(t.b.both(t.b.guard, exists)):
+        with t.under(t.b.both(t.b.guard, exists)):
             number = buffers.element(t, flat, (at,))
         return kinds.select(t, exists, number, kinds.coerce(t, False, Kind(array.dtype)))
 

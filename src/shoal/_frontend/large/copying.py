@@ -28,7 +28,7 @@ def _copy(t: Tracer, target: Table, source: Table, convert: Conversion, op: str)
         return
     if cases := cases_of(t, source):
         for chosen, case in cases:
-            with t.b.under(t.b.both(t.b.guard, chosen)), buffers.checked_once(t, source):
+            with t.under(t.b.both(t.b.guard, chosen)), buffers.checked_once(t, source):
                 _copy(t, target, case, convert, op)
         return
     shape, marks = lengths.shape_of(t, target), (t.b.mark(), t.placing.mark())
@@ -132,7 +132,7 @@ def copy_together(t: Tracer, moves: list[tuple[Table, Table]]) -> None:
 def _where_made(t: Tracer, array: Table) -> AbstractContextManager[None]:
     """Narrow the guard to the samples that made an array, since no others can have it."""
     assert isinstance(array.buffer, Own)
-    return t.b.under(t.b.both(t.b.guard, array.buffer.guard))
+    return t.under(t.b.both(t.b.guard, array.buffer.guard))
 
 
 def _exchanged(t: Tracer, moves: list[tuple[Table, Table]]) -> bool:

@@ -76,7 +76,7 @@ class Deferred(Own):
         outer = placing.elements, t.weak_float, t.levels
         placing.elements, t.weak_float, t.levels = known, self.weak_float, self.levels
         try:
-            with t.in_frames(*self.frames), t.b.under(guard):
+            with t.in_frames(*self.frames), t.under(guard):
                 found = kinds.coerce(t, self.formula(place), Kind(self.dtype))
         finally:
             placing.elements, t.weak_float, t.levels = outer
@@ -119,14 +119,14 @@ class Either(Own):
     def read(self, t: Tracer, place: Index, valid: Value) -> Number:
         found = kinds.coerce(t, False, Kind(self.dtype))
         for at, (chosen, case) in enumerate(self.cases):
-            with t.b.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
+            with t.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
                 number = buffers.element(t, case, place)
             found = kinds.select(t, chosen, number, found) if at else number
         return found
 
     def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
         for chosen, case in self.cases:
-            with t.b.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
+            with t.under(t.b.both(t.b.both(t.b.guard, valid), chosen)):
                 buffers.write(t, "store", case, place, number)
 
     def parts(self) -> list[Buffer]:
@@ -140,11 +140,11 @@ class Flattened(Own):
     source: Table
 
     def read(self, t: Tracer, place: Index, valid: Value) -> Number:
-        with t.b.under(t.b.both(t.b.guard, valid)):
+        with t.under(t.b.both(t.b.guard, valid)):
             return buffers.element(t, self.source, self._index(t, place[0]))
 
     def write(self, t: Tracer, place: Index, valid: Value, number: Number) -> None:
-        with t.b.under(t.b.both(t.b.guard, valid)):
+        with t.under(t.b.both(t.b.guard, valid)):
             buffers.write(t, "store", self.source, self._index(t, place[0]), number)
 
     def parts(self) -> list[Buffer]:

@@ -59,8 +59,9 @@ def _tried(t: Tracer, function: Callable[..., Any], operands: Sequence[Any]) -> 
         t.b.mark(),
         [x if isinstance(x, NUMBERS) else _unknown(x.dtype) for x in operands],
     )
-    found = function(*unknowns)
-    result = kinds.coerce(t, found, Kind(kinds.default_dtype(kinds.kind_of(t, found))))
+    with t.handled_by():
+        found = function(*unknowns)
+        result = kinds.coerce(t, found, Kind(kinds.default_dtype(kinds.kind_of(t, found))))
     work = list(values(t.b.since(mark)))
     t.b.rewind(mark)
     return _Trial(unknowns, result, [value for value in work if OPS[value.op].ordered], not work)

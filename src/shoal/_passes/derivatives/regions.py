@@ -14,6 +14,8 @@ from shoal._passes.derivatives.memories import Memories, Memory, loaded, written
 from shoal._passes.rewriter import Rewriter
 from shoal._passes.set_clocks import CompareSetClocks
 
+_REPORTS = ("check", "note")
+
 
 @dataclass
 class Region:
@@ -76,7 +78,7 @@ def _relieved(block: Block) -> Block:
         if isinstance(node, Loop)
         else node
         for node in block
-        if isinstance(node, Loop) or node.op != "check"
+        if isinstance(node, Loop) or node.op not in _REPORTS
     ]
 
 
@@ -142,7 +144,7 @@ class Replay(Rewriter):
             if old in self.to_log:
                 memories.write(*self.to_log[old], TRUE, found)
             return found
-        if (is_write(old) and old.attr not in self.kept) or (old.op == "check" and not self.leads):
+        if (is_write(old) and old.attr not in self.kept) or (old.op in _REPORTS and not self.leads):
             return old
         is_source = old.op in ("load", "lookup", "cast")
         if _may_read_a_clock(old.op, args):

@@ -11,6 +11,7 @@ from shoal._frontend import indexing, kinds, scalars
 from shoal._frontend.builtins.numeric.forms import evaluate, taking
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import complex_functions, integers, reals, support
+from shoal._frontend.math_errors import is_no_number
 from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, PYTHON_NUMBERS, Builtin, Kind, List, describe
@@ -41,7 +42,8 @@ def _inexact_kind(t: Tracer, *operands: Any) -> Kind:
         if not isinstance(x, NUMBERS):
             t.refuse(
                 f"The functions of math and cmath take numbers, but this is {describe(x)}. "
-                "NumPy's functions take arrays."
+                "NumPy's functions take arrays.",
+                TypeError if is_no_number(x) else None,
             )
         if (kind := kinds.kind_of(t, x)).category in "fc":
             dtype = common_dtype(dtype, kinds.real_kind(kind).dtype)
@@ -51,7 +53,7 @@ def _inexact_kind(t: Tracer, *operands: Any) -> Kind:
 def _real(t: Tracer, form: Any, *operands: Any, **options: Any) -> Any:
     kind = _inexact_kind(t, *operands)
     if any(kinds.kind_of(t, x).category == "c" for x in operands):
-        t.refuse("A real number is needed here. Use cmath or NumPy for a complex one.")
+        t.refuse("A real number is needed here. Use cmath or NumPy for a complex one.", TypeError)
     return evaluate(t, form, kind, *operands, **options)
 
 

@@ -32,7 +32,7 @@ def _len(t: Tracer, x: Any, /) -> Any:
         return len(x)
     if isinstance(x, (*NUMBERS, Generator)) or (isinstance(x, Indexed) and not x.is_range):
         hint = ARRAY_HINT if isinstance(x, NUMBERS) else " Make it a list first."
-        t.refuse(f"This is {describe(x)}, which has no len().{hint}")
+        t.refuse(f"This is {describe(x)}, which has no len().{hint}", TypeError)
     return iteration.indexed(t, x).length
 
 

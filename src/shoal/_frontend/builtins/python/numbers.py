@@ -8,6 +8,7 @@ from typing import Any
 from shoal._frontend import arrays, compile_time, constants, kinds, operators, scalars
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import arithmetic, support
+from shoal._frontend.math_errors import is_no_number
 from shoal._frontend.registry import implements
 from shoal._frontend.scalars import Operator
 from shoal._frontend.tracer import Tracer
@@ -38,9 +39,10 @@ def _real(t: Tracer, x: Any, cls: type) -> Any:
         return constants.evaluate(t, cls, x)
     if not isinstance(x, NUMBERS):
         hint = " Use .astype() for a whole array." * isinstance(x, arrays.ARRAYS)
-        t.refuse(f"{cls.__name__}() needs a number, but this is {describe(x)}.{hint}")
+        raises = TypeError if is_no_number(x) else None
+        t.refuse(f"{cls.__name__}() needs a number, but this is {describe(x)}.{hint}", raises)
     if kinds.kind_of(t, x).category == "c":
-        t.refuse(f"{cls.__name__}() needs a real number. Take z.real, z.imag or abs(z).")
+        t.refuse(f"{cls.__name__}() needs a real number. Take z.real, z.imag or abs(z).", TypeError)
     return x
 
 

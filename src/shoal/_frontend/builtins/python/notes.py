@@ -1,0 +1,101 @@
+"""`print`, `warnings.warn`, and the functions that make their strings."""
+
+import sys
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend import compile_time, constants, flow, kinds, text
+from shoal._frontend.registry import METHODS, implements, member
+from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Kind, Raised, Text, describe
+from shoal._ir import notes
+from shoal._ir.nodes import const
+from shoal._ir.program import Site
+from shoal._ir.types import I32
+
+
+@implements(print)
+def _print(
+    t: Tracer, *values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = False
+) -> None:
+    if file is not None and file is not sys.stdout and file is not sys.stderr:
+        t.refuse("A kernel can print only to sys.stdout or sys.stderr.")
+    between, shown = " " if sep is None else sep, [text.formatted(t, x) for x in values]
+    parts = [part for each in shown for part in (between, each)][1:]
+    line = text.joined(t, *parts, "\n" if end is None else end)
+    flow.each_case(t, partial(_note, t, "print:" + "stderr" * (file is sys.stderr)), line)
+
+
+@implements(warnings.warn)
+def _warn(
+    t: Tracer, message: Any, category: Any = None, stacklevel: Any = 1, source: Any = None
+) -> None:
+    cls = message.cls if isinstance(message, Raised) else category or UserWarning
+    if not (isinstance(cls, type) and issubclass(cls, Warning)):
+        t.refuse(f"A warning's category is a subclass of Warning, but this is {describe(cls)}.")
+    if not any(issubclass(cls, t.read(slot)) for slot in t.muted):
+        destination = f"warn:{cls.__module__}:{cls.__qualname__}"
+        flow.each_case(t, partial(_note, t, destination), text.formatted(t, message))
+
+
+def _note(t: Tracer, destination: str, shown: Any) -> None:
+    if not isinstance(shown, Text):
+        shown = Text(notes.literal(shown))
+    # One log serves a line, however often it is inlined.
+    where = "\n".join(t.where().splitlines()[-2:])
+    site = t.number_of(Site(destination, shown.template, where))
+    log = notes.logs_of(list(t.sites))[site]
+    if (
+        log.number >= notes.MOST_LOGS
+        or log.end > notes.WORDS
+        or notes.words_in(list(t.sites)[site]) > log.room
+    ):
+        t.refuse(
+            "This kernel prints or warns more than it has room for. Show fewer numbers at a time, "
+            "or share some messages."
+        )
+    t.b.emit("note", const(I32, site), attr=site)
+    for number in shown.numbers:
+        wide = {"f": float, "c": complex}.get(number.kind.category, np.int64)
+        for part in kinds.cast(t, number, Kind(np.dtype(wide))).parts:
+            t.b.emit("note", part, attr=site)
+
+
+@implements(warnings.simplefilter)
+def _simplefilter(t: Tracer, action: Any, category: Any = Warning) -> None:
+    if not t.muted or action != "ignore":
+        t.refuse(
+            "A kernel can only ignore warnings, within `with warnings.catch_warnings():`. Set "
+            "other filters outside the kernel."
+        )
+    t.write(t.muted[-1], (*t.read(t.muted[-1]), category))
+
+
+@implements(warnings.filterwarnings)
+def _filterwarnings(t: Tracer, action: Any, *, category: Any = Warning) -> None:
+    _simplefilter(t, action, category)
+
+
+@implements(str)
+def _str(t: Tracer, value: Any = "", /) -> Any:
+    return text.formatted(t, value, "", "s")
+
+
+@implements(repr)
+def _repr(t: Tracer, value: Any, /) -> Any:
+    return text.formatted(t, value, "", "r")
+
+
+@implements(format)
+def _format(t: Tracer, value: Any, spec: Any = "", /) -> Any:
+    return text.formatted(t, value, spec)
+
+
+@member(METHODS, "format", str)
+def _format_method(t: Tracer, template: str, /, *args: Any, **kwargs: Any) -> Any:
+    if constants.is_constant(t, *args, *kwargs.values()):
+        return compile_time.call(t, template.format, *args, **kwargs)
+    return text.by_method(t, template, *args, **kwargs)
