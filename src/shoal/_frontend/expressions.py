@@ -19,7 +19,7 @@ from shoal._frontend import (
     text,
     variables,
 )
-from shoal._frontend.objects import subclasses
+from shoal._frontend.objects import alternatives, subclasses
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
@@ -76,13 +76,13 @@ class Expressions:
     def with_owner(self, node: ast.expr, change: Callable[[Any], None]) -> None:
         """Pass `change` the object that an assignment reaches into, as in `grid[i][j] = x`."""
         t = self.t
+        change = partial(alternatives.change_each, t, change)
         if isinstance(node, ast.Subscript):
             self.with_owner(
                 node.value, lambda x: indexing.with_item(t, x, self.visit(node.slice), change)
             )
         elif isinstance(node, ast.Attribute):
-            read = partial(flow.each_case, t, partial(attributes.get_attribute, t))
-            self.with_owner(node.value, lambda x: change(read(x, node.attr)))
+            self.with_owner(node.value, lambda x: change(alternatives.attribute(t, x, node.attr)))
         else:
             change(self.visit(node))
 
@@ -135,8 +135,7 @@ class Expressions:
         return variables.load(self.t, self.scope, node.id)
 
     def _Attribute(self, node: ast.Attribute) -> Any:
-        read = partial(attributes.get_attribute, self.t)
-        return flow.each_case(self.t, read, self.visit(node.value), node.attr)
+        return alternatives.attribute(self.t, self.visit(node.value), node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         read = partial(indexing.get_item, self.t)

@@ -7,13 +7,14 @@ taken apart into its register values and large arrays by `flatten`, and made ane
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 from shoal._frontend import kinds, lengths, number_layouts
 from shoal._frontend.large import merging
 from shoal._frontend.large.merging import Outline
 from shoal._frontend.number_layouts import Twinned, is_same
+from shoal._frontend.objects.classes import built_in_base, can_change, is_standard
 from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -84,14 +85,16 @@ class Optional:
 
 @dataclass(frozen=True, eq=False)
 class Tagged:
-    """The layout of a tagged union: one of some `labels`, or else a value of the layout `other`.
+    """The layout of a tagged union: one of some `labels` or `instances`, or else of `other`.
 
-    A label is a value with no form at run time, such as None, a string or a function.
+    A label is a value with no form at run time, such as None, a string, a function or an object
+    from outside. `instances` has a layout for each class of the objects that the kernel has made.
     """
 
     labels: tuple[Any, ...]
     other: "Layout"
     has_plain: bool = True  # false if `other` is only ever what is under an `OfClass`
+    instances: dict[type, "Layout"] = field(default_factory=dict)
 
 
 class OfClass(NamedTuple):
@@ -154,6 +157,7 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
         if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
             return number_layouts.common(t, layout.value, value, in_loop)
     was_tagged = isinstance(layout, Same) and _is_tagged(layout.value, layout.read)
+    was_tagged |= len({_class_in(layout), _class_made(value, read)} - {None}) > 1
     if isinstance(layout, Tagged) or was_tagged or _is_tagged(value, read):
         return _widen_tagged(t, layout, value, read, in_loop)
     if isinstance(layout, Same):
@@ -258,8 +262,29 @@ def _is_label(value: Any) -> bool:
     """Whether a value has no form at run time, but can be told from others by a number."""
     is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
     is_named = is_named or isinstance(value, Raised | Text)
-    is_named = is_named or callable(value) or is_sparse(value)
+    is_named = is_named or callable(value) or is_sparse(value) or _is_outsider(value)
     return is_named and not isinstance(value, NUMBERS)
+
+
+def _is_outsider(value: Any) -> bool:
+    cls = type(value)
+    is_ours = f"{cls.__module__}".startswith("shoal.")
+    is_users = can_change(cls) and not (is_ours or is_standard(cls))
+    return (is_users or cls is SimpleNamespace) and not isinstance(value, tuple)
+
+
+def _class_made(value: Any, read: Reader) -> type | None:
+    """The class of an object that the kernel has made, unless that is a number or a container."""
+    held = read(value.slot) if isinstance(value, Record) else None
+    return value.cls if isinstance(held, dict) and BASE not in held else None
+
+
+def _class_in(layout: Layout) -> type | None:
+    """The same, of the values that have a layout."""
+    if isinstance(layout, Same):
+        return _class_made(layout.value, layout.read)
+    cls = layout.form.detail if isinstance(layout, Group) and layout.form.cls is Record else None
+    return cls if cls and built_in_base(cls) in (object, SimpleNamespace) else None
 
 
 def _is_tagged(value: Any, read: Reader) -> bool:
@@ -285,9 +310,15 @@ def _options(value: Any) -> tuple[Any, ...]:
 def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool) -> Layout:
     if isinstance(layout, Same):
         layout = _widen_tagged(t, None, layout.value, layout.read, in_loop=False)
+    if cls := _class_in(layout):
+        layout = Tagged((), None, False, {cls: layout})
     tagged = layout if isinstance(layout, Tagged) else Tagged((), layout, layout is not None)
+    instances = dict(tagged.instances)
     labels, other, has_plain = list(tagged.labels), tagged.other, tagged.has_plain
     for option in _options(value):
+        if cls := _class_made(option, read):
+            instances[cls] = widen(t, instances.get(cls), option, read, in_loop)
+            continue
         label, formed = _parted(option, read)
         other = widen(t, other, formed, read, in_loop)
         has_plain |= label is IRRELEVANT
@@ -299,23 +330,30 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
             if in_loop and isinstance(label, Text):
                 return Unusable("it is a string made by an earlier pass. Keep its numbers instead")
             labels.append(label)
-    if isinstance(other, Unusable):
-        return other
+    for each in (other, *instances.values()):
+        if isinstance(each, Unusable):
+            return each
     is_unchanged = other is tagged.other and len(labels) == len(tagged.labels)
     is_unchanged &= has_plain == tagged.has_plain
-    return tagged if is_unchanged else Tagged(tuple(labels), other, has_plain)
+    is_unchanged &= all(each is tagged.instances.get(cls) for cls, each in instances.items())
+    return tagged if is_unchanged else Tagged(tuple(labels), other, has_plain, instances)
 
 
 def _flatten_tagged(t: Tracer, layout: Tagged, value: Any, read: Reader, flat: "Flat") -> None:
     index, other = None, IRRELEVANT
+    instances = dict.fromkeys(layout.instances, IRRELEVANT)
     for at, option in enumerate(() if value is IRRELEVANT else _options(value)):
         own, formed = _parted(option, read)
         places = (n for n, label in enumerate(layout.labels) if is_same(label, own))
-        place = const(I32, next(places, len(layout.labels)))
+        if cls := _class_made(option, read):
+            instances[cls], formed = option, IRRELEVANT
+        place = const(I32, next(places, len(layout.labels) + [*instances, None].index(cls)))
         index = t.b.emit("select", is_chosen(t, value, at), place, index) if index else place
         other = other if formed is IRRELEVANT else formed
     flat.values.append(index)
     flatten(t, layout.other, other, read, flat)
+    for cls, instance in instances.items():
+        flatten(t, layout.instances[cls], instance, read, flat)
 
 
 def _assemble_tagged(t: Tracer, layout: Tagged, supply: "Supply") -> Any:
@@ -323,7 +361,9 @@ def _assemble_tagged(t: Tracer, layout: Tagged, supply: "Supply") -> Any:
     options = [
         Record(t.slot({**dict(x.attributes), BASE: other}), x.cls) if isinstance(x, OfClass) else x
         for x in layout.labels
-    ] + [other] * layout.has_plain
+    ]
+    options += [assemble(t, each, supply) for each in layout.instances.values()]
+    options += [other] * layout.has_plain
     if index.op == "const" or (len(options) == 1 and isinstance(options[0], Record)):
         return options[index.attr if index.op == "const" else 0]
     return Choice(index, tuple(options))

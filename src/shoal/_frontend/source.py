@@ -129,6 +129,8 @@ def local_names(node: ast.AST) -> frozenset[str]:
         match each := pending.pop():
             case ast.Name(name, ast.Store() | ast.Del()) | ast.MatchAs(name=str(name)):
                 bound.add(name)
+            case ast.MatchStar(str(name)) | ast.MatchMapping(rest=str(name)):
+                bound.add(name)
             case ast.ExceptHandler(name=str(name)):
                 bound.add(name)
             case ast.alias(name, alias):

@@ -18,7 +18,6 @@ from shoal._frontend import (
     indexing,
     iteration,
     kinds,
-    layouts,
     operators,
     text,
     variables,
@@ -26,8 +25,9 @@ from shoal._frontend import (
 from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
+from shoal._frontend.patterns import Matcher
 from shoal._frontend.tracer import Join, Tracer
-from shoal._frontend.values import MISSING, UNBOUND, Choice, List, Scope, Table, Text
+from shoal._frontend.values import MISSING, UNBOUND, Scope, Table, Text
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 
@@ -206,50 +206,10 @@ class Statements(Expressions):
 
         def cases(done: Join) -> None:
             for case in node.cases:
-                matches, names = self._matches(case.pattern, subject)
+                matches, names = Matcher(self.t, self.visit).matches(case.pattern, subject)
                 flow.when(self.t, matches, partial(if_matched, done, case, names))
 
         flow.region(self.t, cases)
-
-    def _matches(self, pattern: ast.pattern, subject: Any) -> tuple[Value, Any]:
-        """Whether a pattern matches, and a dict of the names that it then binds."""
-        t = self.t
-        match pattern:
-            case ast.MatchValue(value):
-                equal = operators.binary(t, operator.eq, subject, self.visit(value))
-                return operators.truth(t, equal), {}
-            case ast.MatchSingleton(value):
-                return operators.identical(t, subject, value), {}
-            case ast.MatchAs(inner, name):
-                matched, names = self._matches(inner, subject) if inner else (TRUE, {})
-                return matched, names | ({name: subject} if name else {})
-            case ast.MatchOr(options):
-                return _first_match(t, [self._matches(option, subject) for option in options])
-            case ast.MatchSequence() if isinstance(subject, Choice):
-                cases = enumerate(self._matches(pattern, option) for option in subject.options)
-                return _first_match(
-                    t,
-                    [
-                        (t.b.emit("and", layouts.is_chosen(t, subject, at), matched), names)
-                        for at, (matched, names) in cases
-                    ],
-                )
-            case ast.MatchSequence(parts):
-                if any(isinstance(part, ast.MatchStar) for part in parts):
-                    self._unsupported(pattern)
-                is_text = isinstance(subject, str | bytes | bytearray)
-                is_sequence = isinstance(subject, List) or (
-                    t.call(isinstance, subject, Sequence) and not is_text
-                )
-                items = iteration.items_of(t, subject) if is_sequence else None
-                if items is None or len(items) != len(parts):
-                    return FALSE, {}
-                matched, names = TRUE, {}
-                for part, item in zip(parts, items, strict=True):
-                    also, more = self._matches(part, item)
-                    matched, names = t.b.emit("and", matched, also), names | more
-                return matched, names
-        self._unsupported(pattern)
 
     def _While(self, node: ast.While) -> None:
         t = self.t
@@ -350,11 +310,3 @@ class Statements(Expressions):
 
 def _is_accumulator(value: Any) -> bool:
     return isinstance(value, Table) and value.buffer.role is Role.ACCUMULATOR
-
-
-def _first_match(t: Tracer, results: list[tuple[Value, Any]]) -> tuple[Value, Any]:
-    matched = FALSE
-    for condition, _ in results:
-        matched = t.b.emit("or", matched, condition)
-    names = flow.choose(t, *zip(*results, strict=True))
-    return matched, t.usable(names, "A name that this pattern binds")
