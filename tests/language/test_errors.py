@@ -3,8 +3,8 @@
 In each function the line that the error must show ends in `# here`.
 """
 
-import copy
 import itertools
+import json
 import math
 import warnings
 
@@ -306,9 +306,9 @@ def a_polynomial_object(x):
     return SERIES(x)  # here
 
 
-@refused("cannot call copy.deepcopy()")
+@refused("cannot call json.dumps()")
 def code_from_the_standard_library(x):
-    return copy.deepcopy([x])  # here
+    return json.dumps([x])  # here
 
 
 @refused("see if numpy.linalg.det() will do")

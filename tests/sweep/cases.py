@@ -208,7 +208,7 @@ ARRANGING = cases("""
     np.append(v, y), np.hstack([v, y])
     np.roll(v, 1), np.tile(v, 2), np.repeat(v, 2), v.repeat(2), np.delete(v, 1)
     np.diag(v[:2]), np.triu(m), np.tril(m)
-    np.shape(m), np.ndim(m), np.size(m), m.shape, m.ndim, m.size, m.itemsize
+    np.shape(m), np.ndim(m), np.size(m), m.shape, m.ndim, m.size, m.itemsize, m.__class__ is np.ndarray
     v.real, v.imag
     *v[:2].tolist(),
     a = m.copy(); np.fill_diagonal(a, y); a

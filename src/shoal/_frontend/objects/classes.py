@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import OrderedDict, defaultdict
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from shoal._frontend.values import MISSING
 
 _BUILT_IN = {object, type, tuple, str, list, dict, set, frozenset, bool, int, float, complex}
-_BUILT_IN |= {OrderedDict, defaultdict, np.ndarray, np.memmap, np.recarray}
+_BUILT_IN |= {OrderedDict, defaultdict, SimpleNamespace, np.ndarray, np.memmap, np.recarray}
 _STANDARD_MODULES = ("builtins", "fractions", "enum", "numpy", "collections")
 _IMMUTABLE_TYPE = 1 << 8
 

@@ -2,12 +2,12 @@
 
 import functools
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
-from typing import Any
+from typing import Any, Generic
 
 from shoal._errors import CompileError
 from shoal._frontend import aliasing, compile_time, constants
 from shoal._frontend.objects import classes
-from shoal._frontend.registry import FUNCTIONS, METHODS
+from shoal._frontend.registry import FUNCTIONS, METHODS, meaning_of
 from shoal._frontend.sparse.entries import Sparse, is_sparse
 from shoal._frontend.staleness import changes_first_argument
 from shoal._frontend.tracer import Tracer
@@ -71,18 +71,26 @@ def is_users(function: Any) -> bool:
 
 def special(t: Tracer, owner: Any, name: str) -> Any:
     """A method such as `__add__`, unless a built-in class has it or Python can run it as it is."""
+    is_subscript = name == "__getitem__" and isinstance(owner, type)
+    if is_subscript and id(find(t, owner, "__class_getitem__")[0]) == id(Generic):
+        return Builtin(lambda t, parameters: owner)  # which only a type checker reads
     if (cls := class_of(owner)) is None or classes.is_built_in(cls):
         return None
     if is_sparse(owner):
         return Method(METHODS[Sparse, name], owner) if (Sparse, name) in METHODS else None
     definer, member = find(t, cls, name)
     watch_class(t, owner)
+    if isinstance(member, FunctionType) and not is_users(member) and meaning_of(member):
+        return Method(member, owner)
     if member is MISSING or classes.is_modelled(definer, member):
         return None
     if is_derived(owner) and name not in _NOT_QUERIES:
         return Method(Builtin(_override), (owner, member))
     if isinstance(owner, Record | Derived):
-        return None if classes.is_written_by_dataclass(definer, member) else bind(t, member, owner)
+        if not classes.is_written_by_dataclass(definer, member):
+            return bind(t, member, owner)
+        written = METHODS.get((Record, name))
+        return written and Method(Method(written, definer), owner)
     is_compiled = isinstance(member, SLOT_METHODS) or classes.is_standard(definer)
     if is_compiled or (isinstance(member, FunctionType) and not is_users(member)):
         return None
@@ -130,6 +138,8 @@ def bind(t: Tracer, member: Any, receiver: Any, cls: type | None = None) -> Any:
         keywords = t.read(constants.import_value(t, member.keywords, "keywords").slot)
         method = bind(t, member.func, receiver, cls)
         return t.call(FUNCTIONS[functools.partial], method, *args, **keywords)
+    if sort is functools.singledispatchmethod:
+        return Method(METHODS[sort, "__call__"], (member, receiver, cls))
     if not is_users(getter):
         t.refuse(f"A kernel cannot use a {sort.__name__} in a class. Use a method or a property.")
     return t.call(find(t, sort, "__get__")[1], member, receiver, cls)

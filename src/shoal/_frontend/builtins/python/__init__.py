@@ -2,11 +2,22 @@
 
 from shoal._frontend.builtins.python import (
     containers,
+    dispatching,
     iterators,
     notes,
     numbers,
     objects,
+    records,
     reductions,
 )
 
-__all__ = ["containers", "iterators", "notes", "numbers", "objects", "reductions"]
+__all__ = [
+    "containers",
+    "dispatching",
+    "iterators",
+    "notes",
+    "numbers",
+    "objects",
+    "records",
+    "reductions",
+]

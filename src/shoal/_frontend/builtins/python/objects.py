@@ -14,7 +14,7 @@ import numpy as np
 from shoal._frontend import aliasing, arrays, attributes, constants, indexing, kinds, operators
 from shoal._frontend.library.sparse import Combination
 from shoal._frontend.objects import members
-from shoal._frontend.registry import implements
+from shoal._frontend.registry import ATTRIBUTES, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     MISSING,
@@ -54,6 +54,9 @@ def _type(t: Tracer, x: Any, /) -> Any:
     return x.cls if isinstance(x, Record) else _STANDS_FOR.get(type(x), type(x))
 
 
+ATTRIBUTES.update({(owner, "__class__"): type for owner in (Number, Array, Table, List, Dict)})
+
+
 @implements(isinstance)
 def _isinstance(t: Tracer, x: Any, wanted: Any, /) -> bool:
     if isinstance(wanted, tuple | UnionType):
@@ -74,7 +77,21 @@ def _isinstance(t: Tracer, x: Any, wanted: Any, /) -> bool:
         # An abstract class can gain members.
         return any(constants.watch(t, (issubclass, *test.args), test) for test in tests)
     except TypeError as error:
+        if getattr(wanted, "_is_runtime_protocol", False):  # with data, which only an instance has
+            return all(_hasattr(t, x, name) for name in _asked_by(wanted))
         t.refuse(f"isinstance() raised TypeError: {error}")
+
+
+def _asked_by(protocol: type) -> set[str]:
+    """The names that an instance of a protocol must have."""
+    names = getattr(protocol, "__protocol_attrs__", None)  # from Python 3.12
+    return set(vars(typing)["_get_protocol_attrs"](protocol) if names is None else names)
+
+
+@implements(issubclass)
+def _issubclass(t: Tracer, cls: Any, wanted: Any, /) -> bool:
+    cls, wanted = constants.require_constant(t, (cls, wanted), "Each argument of issubclass()")
+    return bool(constants.evaluate(t, issubclass, cls, wanted))
 
 
 @implements(callable)
@@ -184,6 +201,15 @@ def _itemgetter(t: Tracer, *keys: Any) -> Method:
 @implements(operator.attrgetter)
 def _attrgetter(t: Tracer, *names: Any) -> Method:
     return Method(Builtin(_get_each), (_getattr, names))
+
+
+@implements(operator.methodcaller)
+def _methodcaller(t: Tracer, name: Any, /, *args: Any, **kwargs: Any) -> Method:
+    return Method(Builtin(_call_method), (name, args, kwargs))
+
+
+def _call_method(t: Tracer, call: tuple[Any, ...], owner: Any, /) -> Any:
+    return t.call(_getattr(t, owner, call[0]), *call[1], **call[2])
 
 
 def _get_each(t: Tracer, getter: tuple[Any, ...], owner: Any, /) -> Any:
