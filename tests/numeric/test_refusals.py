@@ -48,7 +48,7 @@ CASES = [
     (lambda v, n: np.where(v > 0, v, None), "None"),
     (lambda v, n: np.linalg.inv(v), "square matrix"),
     (lambda v, n: np.linalg.solve(np.eye(2), v), "do not fit"),
-    (lambda v, n: np.linalg.norm(np.diag(v), 2), "ord must be"),
+    (lambda v, n: np.linalg.norm(np.diag(v), 3), "ord must be"),
     (lambda v, n: np.cross(v, v[:2]), "vectors of 3"),
     (lambda v, n: np.searchsorted(v, n, side="middle"), "'left' or 'right'"),
     (lambda v, n: np.linalg.eigvals(np.diag(v)), "known at compile time"),
