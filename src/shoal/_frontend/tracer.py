@@ -131,6 +131,7 @@ class Tracer:
         self.sites: dict[Site, int] = {}
         self.dependencies: dict[Any, Dependency] = {}
         self.imported: dict[int, tuple[Any, Any]] = {}
+        self.lifted: dict[Any, Any] = {}  # what stands for changing values, by key or by its own id
         self.sparse: dict[Hashable, Any] = {}  # its own matrices, by their ids and their sources
         self.captured: list[NDArray[Any]] = []
         self.operand_shapes: list[tuple[int, ...]] = []

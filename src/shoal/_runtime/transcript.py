@@ -83,6 +83,7 @@ class Transcript:
         self.read_on_host: list[NDArray[Any]] = []
         self.inspected: list[Any] = []  # arrays among the arguments of which only the form counts
         self.statics: list[Any] = []  # arguments that are compiled in, and watched by a trace
+        self.lifted: list[Any] = []  # each launch with changing values from outside its arguments
         self.constants: list[Any] = []  # NumPy arrays that every call returns a copy of
         self.dependencies: list[Dependency] = []
 
