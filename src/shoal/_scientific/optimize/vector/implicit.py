@@ -1,0 +1,82 @@
+"""The slopes of a solution, from the equations that it satisfies.
+
+Each step of the chord method from the solution makes its slopes right to one more order.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shoal._frontend.library import factors
+from shoal._frontend.library.support import order, with_slope_of, without_slope
+from shoal._scientific.optimize.vector.algebra import wide
+from shoal._scientific.optimize.vector.box import Box
+from shoal._scientific.optimize.vector.function import Function
+from shoal._scientific.optimize.vector.probing import with_slopes
+from shoal._scientific.solving import without_slopes
+
+_HIDDEN = (
+    "The solution has no slope here, since the solver's function hides its own, as a count, a "
+    "bisection or stop_gradient does. Make the function smooth, or give it a rule with "
+    "shoal.custom_jvp."
+)
+# A minimum from which Newton's step is longer than this lies on a kink, where it has no rule.
+_SMOOTH_STEP = 1e-3
+
+
+def refusing_slopes(f: Function, x: Any, a: Any, reason: str) -> Any:
+    """An array that has come from a search for `x`, and through which a derivative is refused."""
+    return with_slope_of(a, a + without_slope(np.sum(f.value(x)), reason)) if order() else a
+
+
+def root_with_slopes(f: Function, x: Any, is_found: Any) -> Any:
+    if not order():
+        return x
+    if not (f.has_slopes or f.is_given):
+        return refusing_slopes(f, x, x, _HIDDEN)
+    jacobian = without_slopes(lambda: _linearized(f, x)[1])
+    return _followed(f.value, wide(jacobian), x, is_found)
+
+
+def minimum_with_slopes(
+    f: Function, objective: Callable[[Any], Any], x: Any, box: Box | None, is_found: Any
+) -> Any:
+    """`objective` is `f`, or a smooth function of its result."""
+    if not order():
+        return x
+    if not f.has_slopes:
+        return refusing_slopes(f, x, x, _HIDDEN)
+
+    def gradient_at(x: Any) -> Any:
+        return with_slopes(objective, x)[1]
+
+    gradient, hessian = without_slopes(with_slopes, gradient_at, x)
+    is_held = (np.sum(np.abs(hessian), axis=1) == 0) & (gradient == 0)
+    if box is not None:
+        room = without_slopes(box.room, x, -gradient)
+        is_bound = (np.abs(gradient) > np.abs(np.diagonal(hessian)) * room) | (room == 0)
+        x = with_slope_of(x, np.where(is_bound, np.where(gradient > 0, box.lower, box.upper), x))
+        is_held |= is_bound
+    matrix = wide(np.where(is_held | is_held[:, None], np.eye(len(x)), hessian))
+    if f.has_kinks:
+        step = _solver(matrix)(wide(np.where(is_held, 0, gradient)))
+        is_found &= np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1))
+    return _followed(lambda x: np.where(is_held, 0, gradient_at(x)), matrix, x, is_found)
+
+
+def _linearized(f: Function, x: Any) -> tuple[Any, Any]:
+    """The caller's `jac` may be a rough one."""
+    return with_slopes(f.value, x) if f.has_slopes else f.linearized(x)
+
+
+def _solver(matrix: Any) -> Callable[[Any], Any]:
+    return factors.solver(matrix, lambda pivot: None)
+
+
+def _followed(equations: Callable[[Any], Any], matrix: Any, x: Any, is_found: Any) -> Any:
+    solve, validity = _solver(matrix), 1.0 if is_found else math.nan
+    for _ in tuple(range(order())):
+        x = with_slope_of(x, x - (validity * solve(wide(equations(x)))).astype(x.dtype))
+    return x

@@ -1,0 +1,157 @@
+"""The Levenberg-Marquardt method, with Moré's trust region.
+
+It stays inside bounds by Coleman and Li's term, which is a curvature that grows near them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._scientific.optimize.vector.algebra import EPS, Symmetric, largest, length, wide
+from shoal._scientific.optimize.vector.box import Box
+from shoal._scientific.optimize.vector.losses import Cost
+from shoal._scientific.solving import refills
+
+# The first five are the codes of `least_squares`.
+EXHAUSTED, BY_GTOL, BY_FTOL, BY_XTOL, BY_BOTH, STUCK, BAD_START, _RUNNING = range(8)
+_MOST_SOLVES = 16  # for one step
+_NEAREST = 0.995  # the part of the way to a bound that a step may go
+
+
+class Settings(NamedTuple):
+    """When the search ends, and the first size and the scales of its trust region.
+
+    `gtol` bounds the gradient, and `cosine` its angle with the residuals.
+    """
+
+    ftol: Any
+    xtol: Any
+    gtol: Any
+    cosine: Any
+    most_calls: Any
+    factor: Any
+    scales: Any
+
+
+class Fit(NamedTuple):
+    """Where a search has ended, with the cost's model there."""
+
+    x: Any
+    cost: Any
+    gradient: Any
+    curvature: Any
+    status: Any
+    calls: Any
+
+
+def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fit:
+    n, eps = len(start), costs.residuals.eps
+    ftol, xtol = max(settings.ftol, 2 * eps), max(settings.xtol, 2 * eps)
+    x, trial = start.copy(), start.copy()
+    gradient, curvature = np.zeros(n, np.float64), np.zeros((n, n), np.float64)
+    scales = np.ones(n, np.float64) if settings.scales is None else wide(settings.scales)
+    cost = first_cost = promised = stride = reach = noise = radius = np.float64(0)
+    restart_cost, calls, status = np.float64(math.inf), 0, _RUNNING
+    adapts, is_whole, is_walled = settings.scales is None, False, False
+    while status == _RUNNING:
+        refills()
+        new_cost, new_gradient, new_curvature = costs.model(trial)
+        is_first, calls = calls == 0, calls + 1
+        is_finite = math.isfinite(new_cost + np.trace(new_curvature))
+        gain = cost - new_cost if is_finite else -math.inf
+        is_flat = promised <= ftol * cost and abs(gain) <= ftol * cost + noise
+        if not gain >= 0.25 * promised:
+            radius = min(radius, stride) * (0.5 if gain > 0 else 0.25)
+        elif gain >= 0.75 * promised:
+            radius = max(radius, 2 * stride)
+        is_walled = not is_finite or (is_walled and not is_whole)
+        # A gain that rounding hides is taken on trust.
+        if is_first or gain + noise > 1e-4 * promised:
+            x[:], cost, gradient[:], curvature[:] = trial, new_cost, new_gradient, new_curvature
+
+        columns = np.sqrt(np.diagonal(curvature))
+        size = length(columns * x)
+        noise = 2 * eps * (cost + size * math.sqrt(2 * cost / costs.count))
+        room = None if box is None else box.room(wide(x), -gradient)
+        barrier = np.zeros(n, np.float64) if room is None else np.abs(gradient) / (room + 1e-150)
+        # What each unknown could gain by itself.
+        gains = gradient * (gradient / (columns * columns + barrier + 1e-300))
+        is_level = np.max(gains) <= 100 * (ftol * cost + (xtol * size) ** 2) + noise
+        is_short = reach <= xtol * size and not is_first
+        is_flat &= not is_first
+        restarts = is_first
+        if is_first and not is_finite:
+            status = BAD_START
+        elif np.max(gains) <= 2 * cost * settings.cosine**2 or (
+            is_level and optimality(gradient, room) < settings.gtol
+        ):
+            status = BY_GTOL
+        elif is_flat or is_short:
+            if not is_level and cost < (1 - 100 * ftol) * restart_cost:
+                # The trust region has shrunk, or has the wrong shape.
+                restarts, adapts, restart_cost = True, True, cost
+            elif is_level or (costs.may_end_on_kink and not is_walled):
+                status = BY_BOTH if is_flat and is_short else BY_FTOL if is_flat else BY_XTOL
+            else:
+                status = STUCK
+        if is_first:
+            first_cost = cost
+        if status == _RUNNING and calls >= settings.most_calls:
+            # No step is small beside a solution at 0.
+            is_at_zero = cost <= eps * eps * first_cost and largest(x) <= 1e-3 * largest(start)
+            status = BY_XTOL if is_at_zero else EXHAUSTED
+
+        if adapts:
+            least = np.where(columns == 0, 1, 0) if restarts else scales
+            scales[:] = np.maximum(least, columns)
+        if restarts:
+            radius = length(scales * x)
+            radius = (settings.factor if is_first else 1.0) * (radius if radius > 0 else 1.0)
+            if adapts:  # a start near 0 says nothing of the unknowns' sizes
+                radius = max(radius, 0.01 * math.sqrt(cost))
+        step, is_whole = _step(gradient, curvature, barrier, scales, radius, wide(x), box)
+        promised = -(step @ (gradient + 0.5 * (curvature @ step)))
+        stride, reach = length(scales * step), length(columns * step)
+        trial[:] = x + step if box is None else box.clip(x + step)
+    return Fit(x, cost, gradient, curvature, status, calls)
+
+
+def optimality(gradient: Any, room: Any) -> Any:
+    """The largest slope, each times the room that it has downhill."""
+    return largest(gradient if room is None else gradient * np.where(room < math.inf, room, 1))
+
+
+def _step(
+    gradient: Any, curvature: Any, barrier: Any, scales: Any, radius: Any, x: Any, box: Box | None
+) -> tuple[Any, Any]:
+    """The model's least point in the trust region, and whether that is inside it."""
+    n = len(x)
+    step, is_held = np.zeros(n, np.float64), np.zeros(n, np.bool_)
+    shifts = barrier + n * EPS * np.diagonal(curvature)
+    damping, solves, is_done = np.float64(0), 0, False
+    while not is_done:
+        solves += 1
+        diagonal = shifts + damping * scales * scales
+        factors = Symmetric(curvature, diagonal, is_held)
+        if box is None:
+            goal = factors.solve(-gradient)
+        else:
+            goal = step - factors.solve(gradient + curvature @ step + diagonal * step)
+        stride = length(scales * goal)
+        if stride > 1.1 * radius and solves < _MOST_SOLVES // 2 and not np.any(is_held):
+            pull = scales * scales * goal / stride
+            damping += (stride / radius - 1) / factors.inverse_form(pull)
+        elif box is None:
+            step[:], is_done = goal, True
+        else:
+            # Go on until an unknown nears a bound, hold it there, and solve for the others.
+            move = goal - step
+            left = np.maximum(_NEAREST * box.room(x, move) - np.sign(move) * step, 0)
+            parts = np.where(move == 0, math.inf, left / np.abs(move))
+            part = min(np.min(parts), 1.0)
+            step += part * move
+            is_held[:] = is_held | (parts <= part)
+            is_done = not part < 1 or solves >= _MOST_SOLVES + n
+    stride = length(scales * step)
+    return step * (radius / stride if stride > 1.1 * radius else 1.0), damping == 0

@@ -1,0 +1,116 @@
+"""What the solvers learn of the caller's function from the front end, and its exact slopes."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._frontend import flow, lengths, placing
+from shoal._frontend.derivatives import jacobians, transforms
+from shoal._frontend.derivatives.call import Call
+from shoal._frontend.registry import implements
+from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal._frontend.values import Builtin, Closure, Method
+from shoal._ir.nodes import values
+from shoal._passes.derivatives import dependence
+from shoal._passes.derivatives.jumps import only_compared
+
+# Longer vectors, and matrices beyond 6 by 6, are worked on in loops.
+_SHORT = placing.Limits(18, 16)
+_KINKS = frozenset({"abs", "select", "min", "max", "copysign", "hypot"})
+
+
+class Traits(NamedTuple):
+    """What a function is like: its result's shape and precision, and what its slopes are worth."""
+
+    shape: tuple[int, ...]
+    eps: float
+    has_slopes: bool
+    has_kinks: bool
+
+
+def register(solver: Callable[..., Any], routine: Callable[..., Any]) -> None:
+    """Make a routine stand for SciPy's. It writes out few arrays, so more data compiles as soon."""
+
+    @implements(solver)
+    def run(t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            inspect.signature(solver).bind(*args, **kwargs)
+        except TypeError as error:
+            t.refuse(f"{solver.__name__} does not take these arguments: {error}.")
+        outer = t.placing.limits
+        t.placing.limits = outer if outer == placing.UNROLLED else _SHORT
+        try:
+            return t.call(routine, *args, **kwargs)
+        finally:
+            t.placing.limits = outer
+
+
+def _traits_of(t: Tracer, function: Any, x: Any) -> Traits:
+    try:
+        with flow.taken_back(t):
+            call = jacobians.finite_call(t, function, x)
+    except DeadEnd:
+        t.call(function, x)  # the samples must fail as the function says
+        raise
+    (result,) = call.outputs
+    if result.kind.category == "c":
+        t.refuse("This function returns complex numbers. Return their real and imaginary parts.")
+    shape = lengths.constant_shape(t, call.value) if result.shape else ()
+    eps = max(np.finfo(np.result_type(each, np.float32)).eps for each in (x.dtype, result.type.dtype))
+    return Traits(shape, float(eps), *_smoothness(call))
+
+
+def _smoothness(call: Call) -> tuple[bool, bool]:
+    """Whether its slopes say what differences would, and whether they may jump."""
+    nodes, level, seeds = call.region.nodes, call.region.level, dict.fromkeys(call.seeds, 1)
+    try:
+        active = dependence.activity(nodes, level, seeds, call.roots)
+    except dependence.NoSlopeError:
+        return False, True
+    graph = dependence.influences(nodes, level)
+    sloped = dependence.spread(dependence.slopes(nodes, level), seeds)
+    reached, useful = dependence.spread(graph, sloped), dependence.behind(graph, call.roots)
+    floats = [value for value in values(nodes) if value in useful and value.type.kind == "f"]
+    # A solver within stops the slopes of its iteration, and then gives the true ones.
+    has_solver = any(value.op in ("plus_slope", "slope_error") for value in values(nodes))
+    is_stopped = any(x.op == "stopped" and x.attr is None and x.args[0] in sloped for x in floats)
+    is_hidden = (
+        (is_stopped and not has_solver)
+        or any(value in reached and value not in sloped for value in floats)
+        or only_compared(nodes, level, [call.seeds], [call.roots])
+    )
+    has_kinks = any(value.op in _KINKS and value in active for value in floats)
+    return not (is_hidden or call.region.has_effects), has_kinks
+
+
+def _with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
+    """A function's value, and its exact slopes along a last axis."""
+    call = Call(t, function, (x,))
+    call.vary(0, lambda _: True)
+    call.run({})
+    (leaf,), (result,) = call.leaves, call.outputs
+    if result.shape or leaf.size(t) <= transforms.MOST_FORWARD:
+        with call.refusing():
+            return call.value, jacobians.columns(call, gives_value=True)[result]
+    with call.copying(gives_value=True) as (snapshots, leads):
+        return call.value, transforms.pulled(call, 1.0, snapshots, leads)[leaf]
+
+
+def _count_parameters(t: Tracer, function: Any) -> int:
+    """How many positional parameters a function has, or 0 if nothing tells."""
+    if isinstance(function, Method):
+        return _count_parameters(t, function.function) - 1
+    if isinstance(function, Closure):
+        return len(function.node.args.posonlyargs) + len(function.node.args.args)
+    try:
+        declared = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 0
+    return sum(each.kind < inspect.Parameter.VAR_POSITIONAL for each in declared)
+
+
+traits_of: Any = Builtin(_traits_of)
+with_slopes: Any = Builtin(_with_slopes)
+count_parameters: Any = Builtin(_count_parameters)
