@@ -73,7 +73,9 @@ def _curve_fit(
         function = minpack_function(residuals, slopes, (), start, False, chosen.pop("epsfcn"))
         found: Solution = minpack_fit(function, start, **chosen)
     else:
-        options["max_nfev"] = first_of(options.get("max_nfev"), options.pop("maxfev", None), 100 * len(start))
+        options["max_nfev"] = first_of(
+            options.get("max_nfev"), options.pop("maxfev", None), 100 * len(start)
+        )
         found = general_fit(residuals, start, slopes, bounds, method, **options)
     if not found.success:
         raise RuntimeError("Optimal parameters not found: the fit has not converged.")
@@ -97,7 +99,9 @@ def _curve_fit(
 
 def _count_unknowns(f: Any) -> Any:
     count = count_parameters(f) - 1
-    require_known(count > 0, "The signature of f does not tell how many parameters it has. Give p0.")
+    require_known(
+        count > 0, "The signature of f does not tell how many parameters it has. Give p0."
+    )
     return count
 
 

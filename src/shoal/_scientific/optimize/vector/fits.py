@@ -92,7 +92,9 @@ def minpack_fit(
     if residuals.shape[0] < len(start):
         raise TypeError("there are more unknowns than residuals")
     most = maxfev if maxfev > 0 else (100 if residuals.is_given else 200) * (len(start) + 1)
-    return Solution(Cost(residuals), start, None, Settings(ftol, xtol, 0.0, gtol, most, factor, diag))
+    return Solution(
+        Cost(residuals), start, None, Settings(ftol, xtol, 0.0, gtol, most, factor, diag)
+    )
 
 
 def general_fit(
@@ -184,7 +186,7 @@ def _leastsq(
     func: Any,
     x0: Any,
     args: Any = (),
-    Dfun: Any = None,  # noqa: N803
+    Dfun: Any = None,
     full_output: Any = False,
     col_deriv: Any = False,
     ftol: Any = MINPACK_TOLERANCE,

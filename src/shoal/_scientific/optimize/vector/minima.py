@@ -64,7 +64,9 @@ _WITHOUT_SLOPES = {
         ("xatol", "fatol", "maxiter", "maxfev", "adaptive", "initial_simplex"),
         *(("xatol", "fatol"), (0, 2, 1, 1, 1), True),
     ),
-    "powell": _Method(("xtol", "ftol", "maxiter", "maxfev"), ("xtol", "ftol"), (0, 2, 1, 3, 3), True),
+    "powell": _Method(
+        ("xtol", "ftol", "maxiter", "maxfev"), ("xtol", "ftol"), (0, 2, 1, 3, 3), True
+    ),
     "cobyla": _Method(("tol", "rhobeg", "maxiter"), ("tol",), (0, 3, 3, -2, -2), True),
 }
 _METHODS = _WITH_SLOPES | _WITHOUT_SLOPES
@@ -159,7 +161,9 @@ def _by_quasi_newton(
     fields |= {"nit": found.steps, "nfev": found.calls, "njev": found.calls}
     fields["grad" if name == "trust-constr" else "jac"] = found.gradient.astype(real)
     if name in ("bfgs", "l-bfgs-b"):
-        inverse = refusing_slopes(f, found.x, found.inverse.astype(real), f"hess_inv {_OF_THE_SEARCH}")
+        inverse = refusing_slopes(
+            f, found.x, found.inverse.astype(real), f"hess_inv {_OF_THE_SEARCH}"
+        )
         fields["hess_inv"] = inverse if name == "bfgs" else _Operator(inverse)
     return fields
 
@@ -185,7 +189,9 @@ def _by_simplex(
         fatol = 1e-3 * first_of(chosen.get("ftol"), 1e-4)
         # One of Powell's iterations searches along n lines.
         steps = first_of(chosen["maxiter"], 1000 * n) * (20 * n if name == "powell" else 1)
-        settings = simplex.Settings(xatol, fatol, steps, first_of(chosen.get("maxfev"), 2000 * n), True)
+        settings = simplex.Settings(
+            xatol, fatol, steps, first_of(chosen.get("maxfev"), 2000 * n), True
+        )
         sides = first_of(chosen.get("rhobeg"), np.maximum(np.abs(simplex.usual_sides(start)), 1))
         first = simplex.around(start, np.full(n, sides, start.dtype), box)
     found = without_slopes(simplex.find_minimum, f, first, box, settings)

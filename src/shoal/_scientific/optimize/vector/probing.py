@@ -58,7 +58,9 @@ def _traits_of(t: Tracer, function: Any, x: Any) -> Traits:
     if result.kind.category == "c":
         t.refuse("This function returns complex numbers. Return their real and imaginary parts.")
     shape = lengths.constant_shape(t, call.value) if result.shape else ()
-    eps = max(np.finfo(np.result_type(each, np.float32)).eps for each in (x.dtype, result.type.dtype))
+    eps = max(
+        np.finfo(np.result_type(each, np.float32)).eps for each in (x.dtype, result.type.dtype)
+    )
     return Traits(shape, float(eps), *_smoothness(call))
 
 

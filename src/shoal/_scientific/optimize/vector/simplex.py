@@ -127,7 +127,9 @@ def find_minimum(f: Function, first: Any, box: Box | None, settings: Settings) -
             trial[:] = points[min(filled, n)]
         else:
             reach = 1.0 if phase == _REFLECTING else expansion
-            reach = contraction if phase == _OUTSIDE else -contraction if phase == _INSIDE else reach
+            reach = (
+                contraction if phase == _OUTSIDE else -contraction if phase == _INSIDE else reach
+            )
             aimed = centre + reach * (centre - points[n])
             trial[:] = aimed if box is None else box.clip(aimed)
     fatol = max(settings.fatol, 8 * eps * abs(values[0]))
