@@ -82,7 +82,8 @@ def _indexes_by_pass(loop: Loop) -> bool:
 
 
 def _is_data_dependent(loop: Loop) -> bool:
-    return any(each.divergent and each.kind is LoopKind.COUNTED for each in loops([loop]))
+    open_ended = (LoopKind.COUNTED, LoopKind.SOLVING)
+    return any(each.divergent and each.kind in open_ended for each in loops([loop]))
 
 
 def _main_loop(block: Block) -> Loop | None:

@@ -7,22 +7,36 @@ import numpy as np
 
 from shoal._frontend import kinds
 from shoal._frontend.derivatives import rules, transforms
+from shoal._frontend.library.support import blank
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Builtin
+from shoal._frontend.values import Builtin, Number, tick
 from shoal._ir.nodes import LoopKind
+from shoal._ir.types import register_type
 
 
-def _intrinsic(run: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a built-in of a function that takes the tracer first."""
     return Builtin(run)  # type: ignore[return-value]
 
 
-@_intrinsic
+@intrinsic
 def refills(t: Tracer) -> None:
     """Let the `while` whose body starts with this call be a kernel's main loop."""
-    t.placing.loops[-1].loop.kind = LoopKind.FIXED
+    t.placing.loops[-1].loop.kind = LoopKind.SOLVING
 
 
-@_intrinsic
+@intrinsic
+def unknown(t: Tracer, x: Any) -> Number:
+    """A loop variable's first value, hidden so that the first trace of the body takes every branch.
+
+    That spares a trace, and loops that nest multiply their traces.
+    """
+    kind = kinds.kind_of(t, x)
+    parts = kinds.coerce(t, x, kind).parts
+    return Number(tuple(t.b.emit("seed", part, attr=tick()) for part in parts), kind)
+
+
+@intrinsic
 def without_slopes(t: Tracer, function: Any, *args: Any) -> Any:
     """`function(*args)`, traced as if no derivative were taken. It gives numbers and arrays."""
     levels, t.levels = t.levels, ()
@@ -33,21 +47,55 @@ def without_slopes(t: Tracer, function: Any, *args: Any) -> Any:
     return rules.stop_gradient(t, result)
 
 
-@_intrinsic
+@intrinsic
 def value_and_slope(t: Tracer, function: Any, x: Any) -> Any:
     """A function of one number, and its exact derivative."""
     return transforms.jvp(t, function, (x,), (1.0,))
 
 
-@_intrinsic
+@intrinsic
+def jacobian(t: Tracer, function: Any, x: Any) -> Any:
+    """The exact Jacobian of a function of a vector."""
+    return transforms.derivative(t, "jacfwd", function, 0, False, (x,), {})
+
+
+@intrinsic
 def limits(t: Tracer) -> Any:
     """The working float's epsilon, smallest normal number and largest number."""
-    form = np.finfo(t.weak_float.dtype)
+    form = np.finfo(register_type(t.weak_float.dtype).dtype)
     return float(form.eps), float(form.smallest_normal), float(form.max)
 
 
-@_intrinsic
+@intrinsic
+def floats(t: Tracer, count: Any) -> Any:
+    """A `blank` array of the type that is computed in."""
+    return t.call(blank, count, register_type(t.weak_float.dtype).dtype)
+
+
+@intrinsic
 def require_known(t: Tracer, holds: Any, message: str) -> None:
     """Refuse the kernel, even in a branch, unless something holds at compile time."""
     if not isinstance(holds := kinds.known(holds), bool) or not holds:
         t.refuse(message)
+
+
+def is_single() -> bool:
+    """Whether the working float is too narrow for SciPy's tolerances."""
+    return bool(limits()[0] > 1e-10)
+
+
+def as_arguments(args: Any) -> tuple[Any, ...]:
+    """`args=` where SciPy takes anything but a tuple for the only argument."""
+    return args if isinstance(args, tuple) else (args,)
+
+
+def of_one_number(function: Any, args: Any, convert: Any = float) -> Callable[[Any], Any]:
+    """A user's function with its `args` bound. It may give its number as an array of one."""
+    require_known(callable(function), "The first argument must be a function of one number.")
+
+    def bound(x: Any) -> Any:
+        y = function(x, *args)
+        require_known(np.size(y) == 1, "The function must return one number.")
+        return convert(np.ravel(y)[0] if np.ndim(y) else y)
+
+    return bound

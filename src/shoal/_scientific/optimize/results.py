@@ -11,6 +11,9 @@ from shoal._frontend.objects.members import base_of
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Record
+from shoal._scientific.solving import as_arguments
+
+__all__ = ["as_arguments", "message_for"]
 
 
 @implements(optimize.OptimizeResult.__getattr__)
@@ -24,8 +27,3 @@ def _field(t: Tracer, result: Record, name: str, /) -> Any:
 def message_for(status: Any, messages: dict[int, str]) -> Any:
     """The text of a status, which may be known only at run time. It can be compared and printed."""
     return messages[status]
-
-
-def as_arguments(args: Any) -> tuple[Any, ...]:
-    """`args=` where SciPy takes anything but a tuple for the only argument."""
-    return args if isinstance(args, tuple) else (args,)

@@ -1,0 +1,91 @@
+"""The slopes of an integral, by Leibniz's rule.
+
+They come from a second quadrature, a plain sum that is refined until its tangents are accurate.
+Extrapolation would not serve, since a slope may be more singular than its value. Instead each half
+of a segment is mapped to u in (0, 1], with a distance from its end that goes as u ** 2.
+
+Only the nodes of the piece at an end move with that end. That gives the rule's boundary term with
+no value at the end itself, where the integrand may be infinite.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from shoal._frontend.library.support import item, repeat, slope_error, stopped, with_slope_of
+from shoal._scientific.integrate.adaptive import Integral, Tolerance
+from shoal._scientific.integrate.kronrod import FINE
+from shoal._scientific.solving import limits, refills, unknown
+
+_MOST_PASSES = 1000  # and more for each interval that the value took
+
+
+def with_slopes(
+    f: Callable[[Any], Any], edges: tuple[Any, ...], found: Integral, tolerance: Tolerance
+) -> Any:
+    """The value that was found. Its slopes are NaN if the second quadrature does not confirm it."""
+    relative = max(Tolerance(0.0, tolerance.relative).of(1.0, 0.0), 200 * limits()[0])
+    allowed = stopped(tolerance.of(found.value, found.magnitude))
+    absolute = min(allowed, relative * found.magnitude) if found.magnitude else allowed
+    # What the value needed many intervals to see must not fall between these nodes.
+    widest, sides = min(1.0, 4 / found.intervals), 2 * (len(edges) - 1)
+    passes = unknown(sides * _MOST_PASSES + 20 * found.intervals)
+    total, side, top, width = unknown(0.0), unknown(0), unknown(1.0), widest
+    while side < sides and passes > 0:
+        refills()
+        end, other = item(edges, (side + 1) // 2), item(edges, (side ^ 1) - side // 2)
+        if end == other and edges[0] != edges[-1]:
+            side += 1
+            continue
+        bottom = top - width if top > 1.5 * width else 0.0
+        area, error = _piece(f, end, stopped(other), bottom, top)
+        area = -area if side % 2 else area
+        is_met = stopped(abs(error) <= absolute + relative * abs(area))
+        passes = passes - 1 if math.isfinite(stopped(area)) else 0
+        if is_met and slope_error(error, area, total, absolute + limits()[1], relative) <= 1:
+            total, top, width = total + area, bottom, min(2 * width, widest)
+            if top == 0:
+                side, top, width = side + 1, 1.0, widest
+        else:
+            width = (top - bottom) / 2
+    agrees = side == sides and abs(stopped(total) - found.value) <= 100 * allowed + found.error
+    return with_slope_of(found.value, total * (1.0 if agrees else math.nan))
+
+
+def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any) -> tuple[Any, Any]:
+    """The integral between two values of u, in the direction away from the end, and its error."""
+    fixed, is_far = stopped(end), math.isinf(stopped(end))
+    reach = _middle(fixed, other) - fixed
+    shift = with_slope_of(0.0, end) if bottom == 0 and not is_far else 0.0
+    centre, half = (top + bottom) / 2, (top - bottom) / 2
+    # No node is the end itself.
+    nearest = max(limits()[0] * abs(fixed), limits()[1]) if reach else 0.0
+    area = error = unknown(0.0)
+
+    def add(at: Any) -> None:
+        nonlocal area, error
+        u = centre + half * item(FINE.nodes, at)
+        if is_far:
+            distance = math.copysign(1 / (u * u), fixed)
+            x, stretch = _middle(fixed, other) + distance * (1 - u * u), -2 * distance / u
+        else:
+            x = fixed + math.copysign(max(abs(reach) * u * u, nearest), reach)
+            # By the distance as it was rounded, which a singular integrand magnifies.
+            stretch = 2 * reach * math.sqrt((x - fixed) / reach) if reach else 0.0
+            ratio = u / top
+            x, stretch = x + shift * (1 - ratio * ratio), stretch - shift * (2 * ratio / top)
+        y = f(x)
+        # Far out, a term such as 1 / exp(x) vanishes while its tangent is inf / inf.
+        if stopped(y * y) == 0 and not slope_error(y, 0.0, 0.0, 1.0, 0.0) > 0:
+            y = 0.0
+        term = y * stretch
+        area, error = area + item(FINE.weights, at) * term, error + item(FINE.excesses, at) * term
+
+    repeat(len(FINE.nodes), add)
+    return area * half, error * half
+
+
+def _middle(a: Any, b: Any) -> Any:
+    if math.isinf(a):
+        return 0.0 if math.isinf(b) else b + math.copysign(1.0, a)
+    return a + math.copysign(1.0, b) if math.isinf(b) else (a + b) / 2
