@@ -19,6 +19,7 @@ from shoal._frontend import (
     exceptions,
     flow,
     foreign,
+    installed,
     math_errors,
     recursion,
     swept_arguments,
@@ -231,6 +232,8 @@ def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs
     inline = functools.partial(_inline, t, source.node, outside, defaults, args, kwargs, True)
     if source.internal:
         return inline()
+    if source.is_installed and not t.in_constant_call:
+        inline = functools.partial(installed.call, t, inline, function, *args, **kwargs)
     return recursion.call(t, source.node, (function, args, (*kwargs.items(),)), inline)
 
 
@@ -266,7 +269,7 @@ def _inline(
             return statements.visit(node.body)
         return statements.run(node.body)
 
-    with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno)):
+    with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno, guard=t.b.guard)):
         result = flow.region(t, body)
         t.frames[-1].line = node.lineno
         if len(t.frames) == 1:

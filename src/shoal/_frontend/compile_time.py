@@ -14,7 +14,7 @@ from shoal._frontend.values import Indexed
 from shoal._ir.annotations import MAX_ARRAY_SIZE
 
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "numpy"}
-_PURE_MODULES |= {"statistics", "scipy.special", "scipy.linalg"}
+_PURE_MODULES |= {"datetime", "statistics", "scipy.special", "scipy.linalg"}
 _PURE_BUILTINS = (str, repr, format, ord, chr, bin, hex, set, frozenset, slice)
 _IMPURE_NUMPY = ("load", "save", "from", "gen", "memmap", "set", "copyto", "put", "place", "fill_")
 _OPERATORS = "add and concat floordiv lshift matmul mod mul or pow rshift sub truediv xor"

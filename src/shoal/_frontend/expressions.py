@@ -23,7 +23,20 @@ from shoal._frontend.objects import alternatives, subclasses
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Closure, Dict, Generator, List, Scope, Super, describe, tick
+from shoal._frontend.values import (
+    UNBOUND,
+    Closure,
+    Dict,
+    Generator,
+    Indexed,
+    List,
+    MaybeBound,
+    Scope,
+    Super,
+    Unusable,
+    describe,
+    tick,
+)
 from shoal._ir.nodes import Value
 
 Comprehension: TypeAlias = ast.GeneratorExp | ast.ListComp | ast.DictComp
@@ -240,6 +253,17 @@ class Expressions:
 
     def _Call(self, node: ast.Call) -> Any:
         function, (args, kwargs) = self.visit(node.func), self.arguments(node)
+        if function is locals and not args:
+            held = {name: slot.value for name, slot in self.scope.slots.items()}
+            return Dict(
+                self.t.slot(
+                    {
+                        k: variables.load(self.t, self.scope, k)
+                        for k, x in held.items()
+                        if x is not UNBOUND and not isinstance(x, MaybeBound | Unusable)
+                    }
+                )
+            )
         if function is super:
             own = ("__class__", *self.scope.function.__code__.co_varnames[:1])
             return Super(*args or (variables.load(self.t, self.scope, name) for name in own))
@@ -255,9 +279,11 @@ class Expressions:
             )
         return args, kwargs
 
-    def _GeneratorExp(self, node: Comprehension) -> Generator:
+    def _GeneratorExp(self, node: Comprehension, is_kept: bool = False) -> Generator:
         t, frame = self.t, replace(self.t.frames[-1])
         outermost = self.visit(node.generators[0].iter)
+        if is_kept and isinstance(outermost, Indexed):
+            outermost = iteration.with_fixed_length(t, outermost)
 
         def run(consume: Callable[[Any], None]) -> None:
             # The consumer may be in another function, with another source.
@@ -297,7 +323,9 @@ class Expressions:
         iteration.for_each(self.t, iterable, each, clause)
 
     def _ListComp(self, node: ast.ListComp) -> List:
-        return List(self.t.slot(iteration.items_of(self.t, self._GeneratorExp(node))))
+        if any(clause.ifs for clause in node.generators):
+            return iteration.gathered(self.t, self._GeneratorExp(node))
+        return List(self.t.slot(iteration.items_of(self.t, self._GeneratorExp(node, True))))
 
     def _DictComp(self, node: ast.DictComp) -> Dict:
-        return Dict(self.t.slot(dict(iteration.items_of(self.t, self._GeneratorExp(node)))))
+        return Dict(self.t.slot(dict(iteration.items_of(self.t, self._GeneratorExp(node, True)))))

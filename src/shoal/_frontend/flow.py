@@ -51,14 +51,23 @@ def when(t: Tracer, condition: Value, then: Callable[[], Any]) -> None:
     branch(t, condition, then, lambda: None)
 
 
+def has_cases(x: Any) -> bool:
+    """Whether it is a `Choice`, or a container whose length or keys depend on the path."""
+    return type(x) is Choice or (isinstance(x, Container) and type(x.slot.value) is Choice)
+
+
 def each_case(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:
-    """Call `function` with each value that the `Choice`s among its operands can have."""
-    where = next((at for at, x in enumerate(operands) if isinstance(x, Choice)), None)
+    """Call `function` with each value that its operands can have."""
+    where = next((at for at, x in enumerate(operands) if has_cases(x)), None)
     if where is None:
         return function(*operands)
-    choice, join = operands[where], new_join(t)
+    given, join = operands[where], new_join(t)
+    choice = given if isinstance(given, Choice) else given.slot.value
 
     def case(option: Any) -> Any:
+        if choice is not given:
+            t.write(given.slot, option)
+            return each_case(t, function, *operands)
         try:
             return each_case(t, function, *operands[:where], option, *operands[where + 1 :])
         except CompileError:
@@ -142,6 +151,7 @@ def taken_back(t: Tracer) -> Iterator[None]:
 def tentatively(t: Tracer, body: Callable[[], Any]) -> Callable[[], Any]:
     """Trace `body`, and give what carries on after it. If it raises, it has left nothing behind."""
     join, mark, placed = new_join(t), t.b.mark(), t.placing.mark()
+    join.is_last_path = True
     targets = [(each, len(each.arrivals), list(each.escapes or ())) for each in t.joins]
     try:
         follow(t, join, join.entry, body)

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from shoal._errors import CompileError
 from shoal._frontend.constants import name_of
 from shoal._frontend.registry import FUNCTIONS
+from shoal._frontend.source import LIBRARIES
 from shoal._frontend.staleness import home_of
 from shoal._frontend.tracer import Tracer
 
-LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
 _STANDARD_LIBRARY = os.path.dirname(inspect.__file__)
 _RANDOM = ("random.", "_random.", "numpy.random.", "secrets.", "numpy.matlib.rand")
 
@@ -79,9 +80,14 @@ def _is_method(function: Any) -> bool:
     return not isinstance(getattr(function, "__self__", None), ModuleType | None)
 
 
+class SharedDrawError(CompileError):
+    """The refusal of a random number that does not come from the sample's own stream."""
+
+
 def refuse_random(t: Tracer, function: Any) -> None:
     if f"{module_of(function)}.{name_of(function)}".startswith(_RANDOM):
-        t.refuse(
+        raise SharedDrawError(
             f"A kernel cannot call {name_of(function)}: each sample needs a random stream of its "
-            "own. Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed)."
+            "own. Add a parameter `rng: shoal.Rng`, draw from that, and pass shoal.rng(seed).\n"
+            f"{t.where()}"
         )

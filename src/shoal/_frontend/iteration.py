@@ -4,6 +4,7 @@ import ast
 import functools
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from shoal._errors import CompileError
@@ -12,6 +13,7 @@ from shoal._frontend.large.holders import Deferred
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
 from shoal._frontend.placing import MAX_UNROLLED
+from shoal._frontend.registry import METHODS
 from shoal._frontend.tracer import MAX_UNROLLING, NeedsUnrolling, Tracer, Trial
 from shoal._frontend.values import (
     ARRAY_HINT,
@@ -170,11 +172,13 @@ def items_of(t: Tracer, iterable: Any) -> tuple[Any, ...]:
     if isinstance(iterable := _own_iteration(t, iterable), tuple | List):
         return stored_items(t, iterable)
     if isinstance(iterable, Choice):
-        return tuple(flow.each_case(t, lambda case: items_of(t, case), iterable))
+        if isinstance(items := flow.each_case(t, functools.partial(items_of, t), iterable), tuple):
+            return items
+        t.refuse(_RUN_TIME_LENGTH)
     if isinstance(iterable, Generator):
         return _collect(t, iterable)
     sequence = indexed(t, iterable)
-    length = lengths.constant_length(t, sequence.length)
+    length = lengths.constant_length(t, sequence.length, fixes_numbers=True)
     if length is None:
         t.refuse(_RUN_TIME_LENGTH)
     check_unrolling(t, length)
@@ -194,11 +198,30 @@ _RUN_TIME_LENGTH = (
 )
 
 
+def with_fixed_length(t: Tracer, sequence: Indexed) -> Indexed:
+    """The same, compiled for its length if all samples share that."""
+    length = lengths.constant_length(t, sequence.length, fixes_numbers=True)
+    return sequence if length is None else replace(sequence, length=length)
+
+
 def known_count(t: Tracer, count: Slot) -> int:
     """The count in a slot, which is refused if paths or passes disagree on it."""
     if not isinstance(count.value, int):
         t.refuse(_RUN_TIME_LENGTH)
     return count.value
+
+
+def gathered(t: Tracer, generator: Generator) -> List:
+    """The list of a comprehension whose `if` may leave each sample with another length."""
+    items, loops = List(t.slot(())), len(t.placing.loops)
+
+    def keep(item: Any) -> None:
+        if len(t.placing.loops) > loops:
+            t.refuse(_RUN_TIME_LENGTH)  # a loop with constant bounds is then unrolled
+        t.call(METHODS[List, "append"], items, item)
+
+    for_each(t, generator, keep)
+    return items
 
 
 def _collect(t: Tracer, generator: Generator) -> tuple[Any, ...]:
@@ -217,6 +240,8 @@ def for_each(
     t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None = None
 ) -> None:
     """Run `body` on each item. `node` identifies the loop, to remember how it was treated."""
+    if flow.has_cases(iterable):
+        return flow.each_case(t, lambda case: for_each(t, case, body, node), iterable)  # type: ignore[no-any-return]
     if not isinstance(iterable, DictView):
         iterable = _own_iteration(t, iterable)
     if isinstance(iterable, Generator):

@@ -4,7 +4,7 @@ A layout says which parts are the same on all paths and which must live in regis
 taken apart into its register values and large arrays by `flatten`, and made anew by `assemble`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import MethodType, SimpleNamespace
@@ -29,6 +29,7 @@ from shoal._frontend.values import (
     Container,
     Derived,
     Dict,
+    Indexed,
     Kind,
     List,
     MaybeBound,
@@ -55,6 +56,7 @@ class Form(NamedTuple):
     detail: Any = None
 
 
+MOST_SIZES = 32
 _MIXED_SEQUENCE = Form(List, "mixed")
 
 
@@ -88,13 +90,14 @@ class Tagged:
     """The layout of a tagged union: one of some `labels` or `instances`, or else of `other`.
 
     A label is a value with no form at run time, such as None, a string, a function or an object
-    from outside. `instances` has a layout for each class of the objects that the kernel has made.
+    from outside. `instances` has a layout for each class of the objects that the kernel has made,
+    and for each further `_size_of` a collection.
     """
 
     labels: tuple[Any, ...]
     other: "Layout"
     has_plain: bool = True  # false if `other` is only ever what is under an `OfClass`
-    instances: dict[type, "Layout"] = field(default_factory=dict)
+    instances: dict[Hashable, "Layout"] = field(default_factory=dict)
 
 
 class OfClass(NamedTuple):
@@ -122,6 +125,8 @@ def _split(t: Tracer, value: Any, read: Reader) -> tuple[Form, Sequence[Any]] | 
     contents = read(value.slot)
     if isinstance(contents, Unusable):
         return contents
+    if isinstance(contents, Choice) and isinstance(value, List):
+        return Unusable("it is one of several lists, and its length depends on the path too")
     if isinstance(value, Array):
         return Form(Array, value.shape), list(gather(t, value, contents).flat)
     if isinstance(value, List):
@@ -158,6 +163,7 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
             return number_layouts.common(t, layout.value, value, in_loop)
     was_tagged = isinstance(layout, Same) and _is_tagged(layout.value, layout.read)
     was_tagged |= len({_class_in(layout), _class_made(value, read)} - {None}) > 1
+    was_tagged |= not in_loop and _differs_in_size(layout, value, read)
     if isinstance(layout, Tagged) or was_tagged or _is_tagged(value, read):
         return _widen_tagged(t, layout, value, read, in_loop)
     if isinstance(layout, Same):
@@ -261,7 +267,7 @@ def _if_bound(value: Any) -> Any:
 def _is_label(value: Any) -> bool:
     """Whether a value has no form at run time, but can be told from others by a number."""
     is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
-    is_named = is_named or isinstance(value, Raised | Text)
+    is_named = is_named or type(value) in (Raised, Text, Indexed)
     is_named = is_named or callable(value) or is_sparse(value) or _is_outsider(value)
     return is_named and not isinstance(value, NUMBERS)
 
@@ -285,6 +291,21 @@ def _class_in(layout: Layout) -> type | None:
         return _class_made(layout.value, layout.read)
     cls = layout.form.detail if isinstance(layout, Group) and layout.form.cls is Record else None
     return cls if cls and built_in_base(cls) in (object, SimpleNamespace) else None
+
+
+def _size_of(value: Any, read: Reader) -> Hashable:
+    """The length of a tuple or a list, or the keys of a dict. None for anything else."""
+    held = read(value.slot) if isinstance(value, List) and not value.mixed else value
+    return len(held) if type(held) is tuple else tuple(held) if type(held) is dict else None
+
+
+def _differs_in_size(layout: Layout, value: Any, read: Reader) -> bool:
+    own, size = None, _size_of(value, read)
+    if size is not None and isinstance(layout, Same):
+        own = _size_of(layout.value, layout.read)
+    elif isinstance(layout, Group) and layout.form.cls in (tuple, List, dict):
+        own = layout.form.detail if layout.form.cls is dict else len(layout.parts)
+    return None not in (own, size) and own != size
 
 
 def _is_tagged(value: Any, read: Reader) -> bool:
@@ -319,6 +340,18 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
         if cls := _class_made(option, read):
             instances[cls] = widen(t, instances.get(cls), option, read, in_loop)
             continue
+        size = _size_of(option, read)
+        is_new = (
+            not in_loop and len(instances) < MOST_SIZES and _differs_in_size(other, option, read)
+        )
+        if is_new or size in instances:
+            instances[size] = widen(t, instances.get(size), option, read, in_loop)
+            continue
+        if _differs_in_size(other, option, read) and not in_loop:
+            return Unusable(
+                f"it has more than {MOST_SIZES} lengths, by the path taken. Keep its items in an "
+                "array, and count them"
+            )
         label, formed = _parted(option, read)
         other = widen(t, other, formed, read, in_loop)
         has_plain |= label is IRRELEVANT
@@ -327,8 +360,8 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
                 return Unusable(
                     "it is a function made by an earlier pass. Define it before the loop"
                 )
-            if in_loop and isinstance(label, Text):
-                return Unusable("it is a string made by an earlier pass. Keep its numbers instead")
+            if in_loop and isinstance(label, Text | Indexed):
+                return Unusable("it is a string or an iterator that an earlier pass has made")
             labels.append(label)
     for each in (other, *instances.values()):
         if isinstance(each, Unusable):
@@ -345,9 +378,9 @@ def _flatten_tagged(t: Tracer, layout: Tagged, value: Any, read: Reader, flat: "
     for at, option in enumerate(() if value is IRRELEVANT else _options(value)):
         own, formed = _parted(option, read)
         places = (n for n, label in enumerate(layout.labels) if is_same(label, own))
-        if cls := _class_made(option, read):
-            instances[cls], formed = option, IRRELEVANT
-        place = const(I32, next(places, len(layout.labels) + [*instances, None].index(cls)))
+        if (sort := _class_made(option, read) or _size_of(option, read)) in instances:
+            instances[sort], formed = option, IRRELEVANT
+        place = const(I32, next(places, len(layout.labels) + [*instances, sort].index(sort)))
         index = t.b.emit("select", is_chosen(t, value, at), place, index) if index else place
         other = other if formed is IRRELEVANT else formed
     flat.values.append(index)

@@ -21,6 +21,7 @@ from shoal._frontend import (
     indexing,
     iteration,
     kinds,
+    lengths,
     math_errors,
     python_numbers,
     rehearsal,
@@ -35,6 +36,7 @@ from shoal._frontend.registry import METHODS
 from shoal._frontend.scalars import COMPARISONS, Operator
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
+    MADE_FUNCTIONS,
     NUMBERS,
     Array,
     Choice,
@@ -96,7 +98,7 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         math_errors.before_operator(t, op, a, b)
         math_errors.after_operator(t, op, (a, b), result := python_numbers.binary(t, op, a, b))
         return result
-    if isinstance(a, Choice) or isinstance(b, Choice):
+    if flow.has_cases(a) or flow.has_cases(b):
         return flow.each_case(t, partial(binary, t, op), a, b)
     if (string := text.by_operator(t, op, a, b)) is not None:
         return string
@@ -128,6 +130,10 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return Dict(t.slot(t.read(a.slot) | t.read(b.slot)))
     if op in _EQUALITIES and Number in (type(a), type(b)):
         return overloading.equals_built_in(t, op, b if isinstance(a, Number) else a)
+    if op in _EQUALITIES and any(isinstance(x, MADE_FUNCTIONS) for x in (a, b)):
+        other = b if isinstance(a, MADE_FUNCTIONS) else a
+        if other is None or isinstance(other, (*NUMBERS, str)):
+            return op is operator.ne
     if not constants.is_constant(t, a, b):
         _refuse_operands(t, op, a, b)
     if op in _EQUALITIES and all(overloading.equals_only_itself(t, x) for x in (a, b)):
@@ -182,7 +188,7 @@ def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         )
     if op is operator.add and alike:
         items = iteration.joined(t, iteration.stored_items(t, a), iteration.stored_items(t, b))
-    elif op is operator.mul and isinstance(count := kinds.known(b), int):
+    elif op is operator.mul and isinstance(count := _count(t, b), int):
         arrays.check_unrolled(t, (count,))
         iteration.check_length(t, len(items := iteration.stored_items(t, a)) * count)
         items *= count
@@ -192,6 +198,11 @@ def _sequence_operator(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
             "each item, make an array with np.array(). A count of repeats must be a constant."
         )
     return List(t.slot(items)) if isinstance(a, List) else items
+
+
+def _count(t: Tracer, x: Any) -> Any:
+    is_integer = isinstance(x, Number) and x.kind.category in "iu"
+    return lengths.constant_length(t, x, fixes_numbers=True) if is_integer else x
 
 
 def _compare_items(t: Tracer, op: Operator, a: tuple[Any, ...], b: tuple[Any, ...]) -> Value:
@@ -205,7 +216,7 @@ def _compare_items(t: Tracer, op: Operator, a: tuple[Any, ...], b: tuple[Any, ..
 
 def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
     """The value that an augmented assignment binds, after any change that it makes in place."""
-    if isinstance(target, Choice):
+    if flow.has_cases(target):
         return flow.each_case(t, partial(in_place, t, op), target, operand)
     name = f"__i{op.__name__.rstrip('_')}__"
     method = special(t, target, name)
@@ -261,7 +272,7 @@ def unary(t: Tracer, op: Operator, x: Any) -> Any:
 def truth(t: Tracer, x: Any) -> Value:
     if isinstance(x, NUMBERS):
         return kinds.is_nonzero(t, x)
-    if isinstance(x, Choice):
+    if flow.has_cases(x):
         return _test_cases(t, truth, x)
     if isinstance(x, Text):
         return const(BOOL, x.template)
@@ -296,7 +307,7 @@ def _test_cases(t: Tracer, test: Callable[..., Value], *operands: Any) -> Value:
 
 
 def contains(t: Tracer, container: Any, item: Any) -> Value:
-    if isinstance(container, Choice):
+    if flow.has_cases(container):
         return _test_cases(t, contains, container, item)
     if method := special(t, container, "__contains__"):
         return truth(t, t.call(method, item))

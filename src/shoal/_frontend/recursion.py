@@ -37,6 +37,7 @@ class Recursion:
     results: dict[Hashable, Any] = field(default_factory=dict)
     depth: int | None = None
     most_emitted: int = 0
+    reached: int = 0  # the greatest depth so far
 
     @property
     def is_conditional(self) -> bool:
@@ -89,9 +90,12 @@ def _as_deep_as_fits(t: Tracer, recursion: Recursion, inner: Callable[[], Any]) 
         return result
 
     known = [(each, each.calls, each.results) for each in t.recursions.values()]
+    affordable = _DEPTHS[0]
     try:
         for recursion.depth in (None, *_DEPTHS):
-            recursion.most_emitted = t.b.emitted + _MOST_COST
+            if (recursion.depth or 0) > max(affordable, _DEPTHS[-1]):
+                continue
+            recursion.most_emitted, recursion.reached = t.b.emitted + _MOST_COST, 0
             for each, each.calls, results in known:
                 each.results = results.copy()
             try:
@@ -99,6 +103,7 @@ def _as_deep_as_fits(t: Tracer, recursion: Recursion, inner: Callable[[], Any]) 
             except _TooDeep as signal:
                 if signal.args[0] is not recursion:
                     raise
+                affordable = recursion.reached - 1 if recursion.depth else affordable
             else:
                 return carry_on()
     finally:
@@ -123,6 +128,7 @@ def _inner_call(t: Tracer, recursion: Recursion, arguments: Any, inline: Callabl
 
 def _require_room(t: Tracer, recursion: Recursion) -> None:
     *earlier, last = recursion.open
+    recursion.reached = max(recursion.reached, len(earlier))
     if recursion.depth is None:
         if last.outline and any(x.outline == last.outline and x.path != last.path for x in earlier):
             raise _TooDeep(recursion)  # nothing that is known will end it

@@ -7,6 +7,7 @@ import functools
 import gc
 import inspect
 import linecache
+import re
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from shoal._errors import CompileError
 from shoal._frontend.quiet import quietly
 
 _INTERNAL_PACKAGES = ("shoal._frontend.", "shoal._mathlib.", "shoal._scientific.")
+LIBRARIES = {"numpy", "scipy", "pandas", "sympy", "mpmath", "torch", "cupy", "jax"}
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _LONGEST_SHOWN = 240  # of a line, which generated code may make as long as a book
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -42,6 +45,7 @@ class Source:
     lines: list[str]
     internal: bool
     is_users: bool  # false for all of shoal, whose solvers are not built-ins
+    is_installed: bool  # of another package, which the user cannot mend
 
     def show(self, line: int, function: str) -> str:
         text = self.lines[line - 1][:_LONGEST_SHOWN].strip()
@@ -111,7 +115,9 @@ def source_of(function: FunctionType) -> Source:
         )
     module = str(function.__globals__.get("__name__"))  # `functools.wraps` changes `__module__`
     internal, is_users = module.startswith(_INTERNAL_PACKAGES), not module.startswith("shoal.")
-    return Source(node, _filename(code), lines, internal, is_users)
+    is_installed = is_users and _INSTALLED.search(code.co_filename) is not None
+    is_installed &= module.partition(".")[0] not in LIBRARIES
+    return Source(node, _filename(code), lines, internal, is_users, is_installed)
 
 
 @functools.lru_cache(maxsize=4096)

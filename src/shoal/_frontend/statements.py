@@ -16,6 +16,7 @@ from shoal._frontend import (
     exceptions,
     flow,
     indexing,
+    installed,
     iteration,
     kinds,
     operators,
@@ -44,7 +45,11 @@ class Statements(Expressions):
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
-            self.visit(statement)
+            if self.scope.source.is_installed and self.t.in_installed_branch:
+                self.t.frames[-1].line = statement.lineno
+                installed.in_branch(self.t, partial(self.visit, statement))
+            else:
+                self.visit(statement)
 
     def _Pass(self, node: ast.stmt) -> None:
         pass

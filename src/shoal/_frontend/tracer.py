@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from shoal._errors import CompileError
 from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
-from shoal._frontend.values import Kind, Raised, Slot, Table, Unusable, tick
+from shoal._frontend.values import Choice, Kind, Raised, Slot, Table, Unusable, tick
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, TRUE, Value, values
 from shoal._ir.program import SITE_BITS, Site
@@ -50,6 +50,7 @@ class Frame:
     name: str
     line: int
     node: ast.AST | None = field(default=None, compare=False)
+    guard: Value = field(default=TRUE, compare=False)  # at its start
 
 
 class Arrival(NamedTuple):
@@ -151,6 +152,7 @@ class Tracer:
         self.ruled: tuple[int, ...] = ()  # those of them for which a custom rule is being traced
         self.integrated: tuple[int, ...] = ()  # and those of the solver whose function is traced
         self.switches: dict[int, set[Value]] = {}  # the comparisons in such functions, by level
+        self.in_constant_call = False  # of an installed function, which Python could make instead
         self.assumes_finite = False  # whether code that only passes on a NaN may be left out
         self.tables: list[Table] = []  # the arguments that are in the caller's memory
         self._call = call
@@ -168,6 +170,11 @@ class Tracer:
         return place, self.placing.count(place)
 
     def read(self, slot: Slot) -> Any:
+        if type(slot.value) is Choice:
+            self.refuse(
+                "The length of this list, or the keys of this dict or object, depend on the path "
+                "that a sample takes. Here they must be the same on all paths."
+            )
         return self.usable(slot.value, "This value")
 
     def usable(self, value: Any, subject: str) -> Any:
@@ -232,6 +239,14 @@ class Tracer:
     def in_users_code(self) -> bool:
         return not self.frames or self.frames[-1].source.is_users
 
+    @property
+    def in_installed_branch(self) -> bool:
+        """Whether this is another package's code, on a path that not all of its calls take."""
+        if not (self.frames and self.frames[-1].source.is_installed):
+            return False
+        entry = next(frame.guard for frame in self.frames if frame.source.is_installed)
+        return self.b.guard not in (entry, TRUE)
+
     def where(self) -> str:
         shown = [frame for frame in self.frames if not frame.source.internal] or self.frames
         shown = [frame for frame in shown if frame.source.is_users] or shown
@@ -241,8 +256,9 @@ class Tracer:
         return "\n".join(frame.source.show(frame.line, frame.name) for frame in shown)
 
     def refuse(self, message: str, raises: type[Exception] | None = None) -> NoReturn:
-        """`raises` is what Python is sure to raise here. A kernel that catches that goes on."""
-        if raises and self.handlers and self.in_users_code and self.catches(raises):
+        """`raises` is what Python is sure to raise here. So does a kernel that catches it, or that
+        would otherwise be refused for a branch which its user can neither reach nor mend."""
+        if raises and self.in_users_code and (self.catches(raises) or self.in_installed_branch):
             self.throw(self.exception(raises, message))
         raise CompileError(f"{message}\n{self.where()}")
 

@@ -34,7 +34,7 @@ def sequence_item(t: Tracer, base: Any, key: Any) -> Any:
         return part
     index, _ = position(t, key, len(items), "the sequence")
     if isinstance(index, int):
-        return items[index]
+        return t.usable(items[index], "This item")
     if isinstance(items, range):
         offset = scalars.binary(t, operator.mul, index, items.step)
         return scalars.binary(t, operator.add, offset, items.start)
@@ -62,18 +62,22 @@ def set_list_item(t: Tracer, base: List, key: Any, value: Any) -> None:
 
 def dict_item(t: Tracer, mapping: Dict, key: Any, default: Any = MISSING) -> Any:
     contents, has_default = t.read(mapping.slot), default is not MISSING
-    if isinstance(kinds.known(key), Number):
-        options = {k: v for k, v in contents.items() if isinstance(k, NUMBERS)}
-        matches = [scalars.compare(t, operator.eq, key, each) for each in options]
+    if isinstance(key, Number | tuple) and not constants.is_constant(t, key):
+        options = {
+            k: v
+            for k, v in contents.items()
+            if isinstance(k, tuple if isinstance(key, tuple) else NUMBERS)
+        }
+        matches = [kinds.is_nonzero(t, t.call(operator.eq, key, each)) for each in options]
         items = list(options.values())
         if has_default:
             matches, items = [*matches, TRUE], [*items, default]
         found = functools.reduce(functools.partial(t.b.emit, "or"), matches, FALSE)
         if found is FALSE:
-            t.fail_or_refuse("KeyError", "the dict has no numbers as keys")
+            t.fail_or_refuse("KeyError", "the dict has no such keys")
         t.check(found, "KeyError", "a key is not in the dict")
         return t.usable(flow.choose(t, matches, items), "An item at a run-time key")
     key = constants.require_key(t, key)
     if key not in contents and not has_default:
         t.fail_or_refuse("KeyError", f"the dict has no key {key!r}, only {list(contents)}")
-    return contents.get(key, default)
+    return t.usable(contents.get(key, default), f"The item {key!r}")

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import indexing, kinds, scalars
+from shoal._frontend import constants, indexing, kinds, scalars
 from shoal._frontend.builtins.numeric.forms import evaluate, taking
 from shoal._frontend.kinds import WEAK_INT
 from shoal._frontend.library import complex_functions, integers, reals, support
 from shoal._frontend.math_errors import is_no_number
+from shoal._frontend.objects import members
 from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, PYTHON_NUMBERS, Builtin, Kind, List, describe
+from shoal._frontend.values import NUMBERS, PYTHON_NUMBERS, TRACED, Builtin, Kind, List, describe
 from shoal._ir.types import U64, common_dtype
 
 _CIRCULAR = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
@@ -50,7 +51,16 @@ def _inexact_kind(t: Tracer, *operands: Any) -> Kind:
     return Kind(dtype, weak=dtype == t.weak_float.dtype)
 
 
+def _as_float(t: Tracer, x: Any) -> Any:
+    """An object that has a float, such as a `Fraction` or one of SymPy's numbers, as that."""
+    if method := members.special(t, x, "__float__"):
+        return t.call(method)
+    is_foreign = not isinstance(x, (*NUMBERS, *TRACED)) and hasattr(type(x), "__float__")
+    return constants.evaluate(t, float, x) if is_foreign else x
+
+
 def _real(t: Tracer, form: Any, *operands: Any, **options: Any) -> Any:
+    operands = tuple(_as_float(t, x) for x in operands)
     kind = _inexact_kind(t, *operands)
     if any(kinds.kind_of(t, x).category == "c" for x in operands):
         t.refuse("A real number is needed here. Use cmath or NumPy for a complex one.", TypeError)
