@@ -182,7 +182,7 @@ def test_results_come_back_to_where_the_arrays_are(device):
         (lambda: affine(1.0, shoal.rng(1)), TypeError, "'a' is a random generator.*shoal.Rng"),
         (lambda: affine(1.0, np.random.default_rng(1)), TypeError, "shoal.Rng"),
         (lambda: shoal.kernel(lambda rng: rng.normal())(1), TypeError, "shoal.Rng"),
-        (lambda: shoal.kernel(lambda p: p.low)(Pair(1.0, 2.0)), TypeError, "shoal.Static"),
+        (lambda: shoal.kernel(lambda p: p.lo)(Pair(1.0, 2.0)), TypeError, "Did you mean 'low'"),
         (lambda: affine(2**70), OverflowError, "'x'"),
         (lambda: affine.options(max_step=3), TypeError, "Did you mean 'max_steps'"),
         (lambda: affine.options(max_steps=-1), ValueError, "max_steps"),

@@ -38,7 +38,8 @@ from shoal._ir import notes
 TUPLE_FIELD = type(vars(namedtuple("_", "field"))["field"])
 _ANNOTATE = (
     " A parameter is one number unless it is annotated: as shoal.Rng for a random stream, or as "
-    "shoal.Static for an object such as a NamedTuple."
+    "shoal.Vec[n] or shoal.Table for an array. Pass named fields as a NamedTuple, a dataclass or a "
+    "DataFrame."
 )
 
 
@@ -147,7 +148,7 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
         held = t.read(constants.import_value(t, own, name).slot) if own else {}
     is_slot = inspect.ismemberdescriptor(member)
     if name in held and (is_slot or not inspect.isdatadescriptor(member)):
-        return held[name]
+        return t.usable(held[name], repr(name))
     if member is not MISSING and not is_slot:
         return _member(t, owner, definer, member, name)
     if method := members.special(t, owner, "__getattr__"):

@@ -24,6 +24,7 @@ from shoal._frontend import (
     placing,
     python_numbers,
     results,
+    structures,
 )
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.exclusive import run_alone
@@ -70,6 +71,7 @@ class Argument(NamedTuple):
     annotation: Annotation
     by_keyword: bool = False
     value: Any = None
+    structure: structures.Structure | None = None  # whose items are the next arguments
 
 
 @dataclass(kw_only=True)
@@ -148,6 +150,12 @@ def converted(t: Tracer, annotation: Annotation, value: Any) -> Any:
     return value if keeps_type else t.call(annotation.converts_to, value)
 
 
+def _shown(function: FunctionType) -> FunctionType:
+    """The user's own function, where one of shoal's only `stands_for` that."""
+    inner = vars(function).get("stands_for")
+    return _shown(inner) if isinstance(inner, FunctionType) else function
+
+
 class _Entry:
     """One trace of a function."""
 
@@ -169,29 +177,23 @@ class _Entry:
         self._outputs: list[Output] = []
 
     def trace(self) -> Trace:
-        t, source, as_floats = self._t, source_of(self._function), self._as_floats
-        heading = Frame(source, self._function.__name__, source.node.lineno)
+        t, as_floats, shown = self._t, self._as_floats, _shown(self._function)
+        heading = Frame(source := source_of(shown), shown.__name__, source.node.lineno)
         with t.in_frames(heading):
-            given = [(a, self._argument(a, a.name in as_floats)) for a in self._arguments]
-        args = tuple(value for a, value in given if not a.by_keyword)
+            given = [self._argument(a, a.name in as_floats) for a in self._arguments]
+            args, kwargs = structures.call_with(t, self._arguments, given)
         try:
-            result = calls.call(
-                t, self._function, args, {a.name: v for a, v in given if a.by_keyword}
-            )
+            result = calls.call(t, self._function, args, kwargs)
         except DeadEnd:
             result = float("nan")  # no sample returns
         with t.in_frames(heading):
             aliasing.require_all_current(t, result)
             rebuild = results.flattened(t, result, self._result)
-        # A dict's keys can name the results only if each key has exactly one result.
-        form = rebuild(count())
-        is_flat = isinstance(form, dict) and all(type(at) is int for at in form.values())
-        names = list(form) if is_flat else []
         loaded = {v.attr.operand for v in values(t.b.block) if v.op == "load"}
         return Trace(
             outputs=[OutputForm(output.shape, output.dtype) for output in self._outputs],
             rebuild=rebuild,
-            output_names=names,
+            output_names=results.names_in(rebuild),
             captured=t.captured,
             pinned_extents=t.pinned_extents,
             dependencies=[each._replace(key=key) for key, each in t.dependencies.items()],
@@ -205,7 +207,7 @@ class _Entry:
         )
 
     def _argument(self, argument: Argument, as_float: bool) -> Any:
-        t, (name, annotation, _, value) = self._t, argument
+        t, (name, annotation, _, value, _) = self._t, argument
         if annotation.role is Role.STATIC:
             return constants.import_value(t, value, name)
         at = next(self._next_operand)

@@ -1,15 +1,29 @@
 """Takes what a kernel returns apart into numbers and arrays."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from shoal._errors import CompileError
-from shoal._frontend import arrays, flow
+from shoal._frontend import arrays, attributes, flow, structures
 from shoal._frontend.contract import Rebuild
 from shoal._frontend.objects import subclasses
+from shoal._frontend.structures import Structure
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Choice, Dict, Grid, List, Table, describe
+from shoal._frontend.values import (
+    BASE,
+    NUMBERS,
+    TRACED,
+    Array,
+    Choice,
+    Dict,
+    Grid,
+    List,
+    Record,
+    Table,
+    describe,
+)
 
 
 class OrIfFailed(NamedTuple):
@@ -25,6 +39,7 @@ def flattened(
     """Give each number or array to `take`, with the code of its `OrIfFailed` if it has one."""
     if type(value) is OrIfFailed:
         return flattened(t, value.value, take, value.code)
+    given = value
     if isinstance(value := subclasses.as_result(t, value), Choice):
         t.refuse(
             f"The kernel returns {describe(value)}. Return the same form on all paths; "
@@ -33,22 +48,44 @@ def flattened(
     if isinstance(value := _as_array(t, value), (*NUMBERS, Array, Table)):
         take(value, code)
         return next
-    if isinstance(value, Dict):
-        entries = {
-            key: flattened(t, flow.without_none(t, item), take)
-            for key, item in t.read(value.slot).items()
-        }
-        return lambda arrays: {key: entry(arrays) for key, entry in entries.items()}
-    if isinstance(value, tuple | List):
-        cls = type(value) if isinstance(value, tuple) else tuple
-        items = [flattened(t, flow.without_none(t, item), take) for item in t.call(tuple, value)]
-        return lambda arrays: tuple.__new__(cls, [item(arrays) for item in items])
+    if parts := _opened(t, value, given):
+        structure = parts[0]
+        items = [
+            flattened(t, flow.without_none(t, t.usable(x, "A result")), take) for x in parts[1]
+        ]
+        return lambda arrays: structure.made([item(arrays) for item in items])
     if value is not None and not isinstance(value, str):
         t.refuse(
             f"A kernel cannot return {describe(value)}. Return numbers or arrays, alone "
-            "or in a tuple, a NamedTuple or a dict."
+            "or in a tuple, a NamedTuple, a dataclass or a dict."
         )
     return lambda arrays: value
+
+
+def names_in(rebuild: Rebuild) -> list[Any]:
+    """The keys of a dict or a record, if each has at most one result."""
+    parts = structures.opened(form := rebuild(itertools.count()))
+    if parts is None or isinstance(form, tuple) or any(map(structures.opened, parts[1])):
+        return []
+    return [key for key, x in zip(parts[0].keys, parts[1], strict=True) if type(x) is int]
+
+
+def _opened(t: Tracer, value: Any, given: Any) -> tuple[Structure, list[Any]] | None:
+    """`given` is the value before it lost its subclass."""
+    cls: type
+    if isinstance(value, tuple | List):
+        cls = type(value) if isinstance(value, tuple) else tuple
+        held = dict(enumerate(t.call(tuple, value)))
+    elif isinstance(value, Dict):
+        is_only_dict = isinstance(given, Record) and t.read(given.slot).keys() == {BASE}
+        cls, held = given.cls if is_only_dict else dict, t.read(value.slot)
+    elif isinstance(value, Record) and structures.is_record(cls := value.cls):
+        held = structures.in_order(cls, t.read(value.slot))
+    elif not isinstance(value, TRACED) and structures.is_record(cls := type(value)):
+        held = {x: attributes.get_attribute(t, value, x) for x in structures.attributes_of(value)}
+    else:
+        return None
+    return Structure(cls, tuple(held)), list(held.values())
 
 
 def _as_array(t: Tracer, value: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 
 from shoal._errors import warn_of_accuracy
 from shoal._frontend import arrays, constants
+from shoal._frontend.objects.members import base_of
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import ARRAY_HINT, Array, Number
@@ -30,12 +31,13 @@ _OF_TWO = (np.dot, np.vdot, np.inner, np.outer, np.kron)
 _TESTS = (np.any, np.all)
 _OPERAND_COUNTS: dict[Any, int] = dict.fromkeys((*_OF_ONE, *_TESTS), 1) | dict.fromkeys(_OF_TWO, 2)
 
-_watched: ContextVar[dict[Value, int] | None] = ContextVar("watched", default=None)
+# The keys that lead to each through `args`, and the user's name for it.
+Sweeps = tuple[tuple[tuple[Any, ...], str], ...]
+
+_watched: ContextVar[dict[Value, str] | None] = ContextVar("watched", default=None)
 
 
-def watching_reductions(
-    swept: tuple[int, ...], args: tuple[Any, ...], run: Callable[[], Any]
-) -> Any:
+def watching_reductions(swept: Sweeps, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
     """Call `run`, refusing to reduce one number that comes from `args` at the places `swept`.
 
     The state that `run` works on must not have been computed from those arguments.
@@ -44,8 +46,17 @@ def watching_reductions(
 
 
 @implements(watching_reductions)
-def _traced_watch(t: Tracer, swept: tuple[int, ...], args: tuple[Any, ...], run: Any) -> Any:
-    token = _watched.set({part: at for at in swept for part in args[at].parts})
+def _traced_watch(t: Tracer, swept: Sweeps, args: tuple[Any, ...], run: Any) -> Any:
+    subjects: dict[Value, str] = {}
+    for path, name in swept:
+        item: Any = args
+        for key in path:
+            item = (item if isinstance(item, tuple) else t.read(base_of(t, item).slot))[key]
+        subject = f"{name} is a sweep"
+        if name.isidentifier():
+            subject = f"the parameter {name!r}, for which args[{path[0]}] is a sweep"
+        subjects |= dict.fromkeys(item.parts, subject)
+    token = _watched.set(subjects)
     try:
         return t.call(run)
     finally:
@@ -58,9 +69,9 @@ def check_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
         return
     for operand in args[: _OPERAND_COUNTS.get(function, 0)]:
         number = _only_element(t, operand) if isinstance(operand, Array) else operand
-        if isinstance(number, Number) and (at := _source(number, watched)) is not None:
+        if isinstance(number, Number) and (subject := _source(number, watched)) is not None:
             message = (
-                f"{constants.name_of(function)} is given one number: args[{at}] is a sweep, of "
+                f"{constants.name_of(function)} is given one number: {subject}, of "
                 f"which each sample sees one element.{ARRAY_HINT} If a sweep is meant, annotate "
                 "it as float."
             )
@@ -73,7 +84,7 @@ def _only_element(t: Tracer, array: Array) -> Number | None:
     return arrays.elements_of(t, array)[0].item() if math.prod(array.shape) == 1 else None
 
 
-def _source(number: Number, watched: dict[Value, int]) -> int | None:
+def _source(number: Number, watched: dict[Value, str]) -> str | None:
     pending, seen = [*number.parts], set()
     while pending:
         if (value := pending.pop()) in watched:

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._frontend.structures import assembled, opened
 from shoal._gradients import rules
 from shoal._gradients.namespaces import Namespace, eager_namespace, with_fixed_draws
 from shoal._gradients.operations import Form, Operation, leaves_of
 from shoal._ir.annotations import Role
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.definition import Definition, parts_of
 from shoal._kernel.kernel import Kernel, Run
 from shoal._kernel.options import Options
+from shoal._kernel.readings import read
+from shoal._kernel.rng import checked_seed, is_numpys_generator
 from shoal._passes.failures import Report
 
 # A library's class of arrays, and the module of ours that is loaded only for them.
@@ -57,10 +61,14 @@ def transformed(
 
 
 def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    call = _bound(kernel, report, primals, tangents)
-    given: list[Any] = [None] * len(call.values)
-    for at, tangent in enumerate(tangents):
-        given[at] = call.checked_tangent(at, tangent)
+    reading = _read(kernel, primals)
+    flat = [_item_at(tangents, path) for path in reading.paths]
+    for p, tangent, at in zip(reading.parameters, flat, itertools.count()):
+        if p.structure is not None:
+            _require_like(p.name, p.structure.keys, tangent)
+            flat[at] = None
+    call = _bound(kernel, report, reading, flat)
+    given = [call.checked_tangent(at, tangent) for at, tangent in enumerate(flat)]
     operation, form = call.operation, call.form
     outputs, found = rules.tangents(call.xp, operation, form, call.values, given, gives_value=True)
     for at, final in zip(form.written, found[len(form.results) :], strict=True):
@@ -70,10 +78,13 @@ def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequen
 
 
 def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
-    call = _bound(kernel, report, primals, ())
+    call = _bound(kernel, report, reading := _read(kernel, primals), ())
     call.count_steps()
     xp, operation, form, values = call.xp, call.operation, call.form, call.values
-    wanted = [at for at, x in enumerate(primals) if rules.has_floats(xp, operation, at, x)]
+    passed = [
+        x for x, path in zip(reading.values, reading.paths, strict=True) if path[0] < len(primals)
+    ]
+    wanted = [at for at, x in enumerate(passed) if rules.has_floats(xp, operation, at, x)]
     outputs = xp.apply(operation, values, form.written)
     shapes, steps = [xp.shape(x) for x in outputs], operation.steps_in(form, outputs)
 
@@ -91,7 +102,8 @@ def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Ca
         found = (
             rules.cotangents(xp, operation, form, values, given, wanted, steps) if wanted else {}
         )
-        return tuple(_as_given(conjugated(found.get(at)), x) for at, x in enumerate(primals))
+        adjoints = [_as_given(conjugated(found.get(at)), x) for at, x in enumerate(passed)]
+        return (*assembled(None, [p.structure for p in reading.parameters], adjoints).values(),)
 
     return call.finished(outputs), pullback
 
@@ -106,6 +118,8 @@ class _Call:
                 "samples, or use shoal.grad or shoal.jacfwd of the kernel."
             )
         self.operation, self.xp, self._given = operation, namespace([*values, *others]), values
+        # A derivative draws the same again, so NumPy's generator gives its seed only once.
+        values = [checked_seed(x) if is_numpys_generator(x) else x for x in values]
         self.values = self.xp.adopted(operation, values)
         self.form: Form = self.xp.form(operation, self.values)
         self.values = with_fixed_draws(self.values)
@@ -123,7 +137,7 @@ class _Call:
         return self.operation.rebuilt(self.form, outputs[:count])
 
     def checked_tangent(self, at: int, tangent: Any) -> Any:
-        (name, annotation, _), value, xp = self.operation.parameters[at], self.values[at], self.xp
+        (name, annotation, *_), value, xp = self.operation.parameters[at], self.values[at], self.xp
         if tangent is None or (isinstance(tangent, int | float) and tangent == 0):
             return None
         is_fixed = annotation.role in (Role.STATIC, Role.RNG) or annotation.converts_to is int
@@ -136,12 +150,38 @@ class _Call:
         return tangent
 
 
-def _bound(
-    kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequence[Any]
-) -> _Call:
-    definition, options = parts_of(kernel)
-    parameters, values = definition.signature.bind(tuple(primals), {})
-    return _Call(Operation(definition, options, parameters, report), values, tangents)
+def _read(kernel: Kernel, primals: Sequence[Any]) -> Reading:
+    definition = parts_of(kernel)[0]
+    return read(definition, *definition.signature.bind(tuple(primals), {}))
+
+
+def _bound(kernel: Kernel, report: Report, reading: Reading, tangents: Sequence[Any]) -> _Call:
+    operation = Operation(*parts_of(kernel), reading.parameters, report)
+    return _Call(operation, reading.values, tangents)
+
+
+def _entries(tree: Any) -> dict[Any, Any] | None:
+    """What a structure of tangents or cotangents has for each key."""
+    if isinstance(tree, list):
+        return dict(enumerate(tree))
+    if parts := opened(tree):
+        return dict(zip(parts[0].keys, parts[1], strict=True))
+    return {key: tree[key] for key in tree.keys()} if hasattr(tree, "keys") else None  # noqa: SIM118
+
+
+def _item_at(tree: Any, path: Sequence[Any]) -> Any:
+    """None where a tangent has nothing."""
+    for key in path:
+        tree = (_entries(tree) or {}).get(key)
+    return tree
+
+
+def _require_like(name: str, keys: tuple[Any, ...], tangent: Any) -> None:
+    if tangent is not None and ((found := _entries(tangent)) is None or found.keys() - set(keys)):
+        raise ArgumentValueError(
+            f"The tangent of {name!r} must have its structure, with an array, a number or None for "
+            "each field."
+        )
 
 
 def _is_zero(x: Any) -> bool:
@@ -152,11 +192,11 @@ def _matched(form: Any, tree: Any) -> list[Any]:
     """What a cotangent has for each result, where `form` has a number for each."""
     if tree is None:
         return [None] * len(leaves_of(form))
-    if isinstance(form, dict) and isinstance(tree, dict) and tree.keys() <= form.keys():
-        return [x for key, item in form.items() for x in _matched(item, tree.get(key))]
-    if isinstance(form, tuple) and isinstance(tree, tuple | list) and len(tree) == len(form):
-        return [x for pair in zip(form, tree, strict=True) for x in _matched(*pair)]
-    if isinstance(form, tuple | dict) or isinstance(tree, dict):
+    if (wanted := _entries(form)) is not None and (given := _entries(tree)) is not None:
+        is_sequence = isinstance(form, tuple)
+        if given.keys() == wanted.keys() or (not is_sequence and given.keys() <= wanted.keys()):
+            return [x for key, item in wanted.items() for x in _matched(item, given.get(key))]
+    if wanted is not None or isinstance(tree, dict):
         raise ArgumentValueError(
             "The cotangent must have the form of the kernel's result, with an array, a number or "
             "None for each of its arrays."

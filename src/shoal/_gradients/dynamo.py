@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils import _pytree as pytree
 
 from shoal._errors import Error
+from shoal._frontend.structures import is_record
 from shoal._gradients.bound import Handles, key_of
 from shoal._kernel.definition import Configured, parts_of
 from shoal._kernel.rng import RandomState
@@ -116,13 +117,18 @@ def _restored(value: Any, form: Any) -> Any:
 
 
 def _has_state(x: Any) -> bool:
-    """Whether it is a generator or another library's array, whose changes a graph cannot see."""
+    """Whether it is a generator, a record or a foreign array, which may change unseen."""
     if (
         isinstance(x, (torch.Tensor, np.ndarray, np.generic, int, float, str, FunctionType))
         or x is None
     ):
         return False
-    return isinstance(x, RandomState) or hasattr(type(x), "shape")
+    if hasattr(x, "__dataclass_fields__") and not isinstance(x, type):
+        fields = pytree.tree_leaves([getattr(x, name) for name in x.__dataclass_fields__])
+        has_arrays = any(isinstance(each, (torch.Tensor, np.ndarray)) for each in fields)
+        return has_arrays or type(x).__hash__ is None or any(map(_has_state, fields))
+    stateful = RandomState, SimpleNamespace, np.random.Generator, np.random.RandomState
+    return isinstance(x, (*stateful, np.random.BitGenerator)) or hasattr(type(x), "shape")
 
 
 def _pinned(x: Any) -> tuple[str, Any]:
@@ -240,6 +246,8 @@ def _stripped(value: Any) -> tuple[Any, Any]:
     """A result as tuples, lists and tensors, and the form that `_restored` takes."""
     if isinstance(value, np.ndarray):
         return torch.tensor(value.tolist(), dtype=getattr(torch, value.dtype.name)), None
+    if is_record(type(value)):
+        raise NotImplementedError("A graph cannot give a dataclass or a SimpleNamespace.")
     if not isinstance(value, tuple | list | dict):
         return (None, value) if isinstance(value, str) else (value, None)
     pairs = [_stripped(x) for x in (value.values() if isinstance(value, dict) else value)]

@@ -12,12 +12,13 @@ import numpy as np
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.derivatives import whole
+from shoal._frontend.structures import leaves
 from shoal._frontend.values import Builtin
 from shoal._gradients.ordering import LEAST_ORDERED, Order
 from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
 from shoal._ir.nodes import LoopKind, loops
 from shoal._ir.types import INT64, DType
-from shoal._kernel.binding.arguments import Arguments, leaves
+from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.signature import Parameter, Parameters
 from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
@@ -37,6 +38,7 @@ _REPORTS = {
     Report.WITH_STEPS: [OutputForm((), np.dtype(np.int32))],
 }
 _STEPS = Parameter("the steps", Annotation(Role.NUMBER), False)
+_builtin = functools.cache(Builtin)
 _SHADOW_ROLES = {Role.ROW: Role.ROW, Role.ACCUMULATOR: Role.TABLE}
 
 
@@ -98,15 +100,16 @@ class Operation:
         """The batch's shape, from those of the values."""
         ranks = ((shape, self.own_rank(at)) for at, shape in enumerate(shapes))
         batches = [tuple(shape[: len(shape) - own]) for shape, own in ranks if own is not None]
+        n = self.options.n
         try:
-            shape, n = tuple(broadcast((), *batches)), self.options.n
+            shape = tuple(broadcast(n if isinstance(n, tuple) else (), *batches))
         except (ValueError, RuntimeError):
             raise ArgumentValueError(
                 f"The arguments' batch shapes do not broadcast: {[*filter(None, batches)]}. Make "
                 "them agree, or annotate an array that is not one number per sample as "
                 "shoal.Vec[n] or shoal.Table."
             ) from None
-        return (n,) if n is not None and shape in ((), (1,)) else shape
+        return (n,) if isinstance(n, int) and shape in ((), (1,)) else shape
 
     def run(self, values: Sequence[Any], out: Any = None) -> list[Any]:
         """The results for arrays that have memory. It writes its arguments in place."""
@@ -233,11 +236,12 @@ def _parameters(primals: Parameters, extra: Parameters) -> Parameters:
 def _definition(
     base: Definition, parameters: Parameters, body: Any, setting: Any, extra: Parameters
 ) -> Definition:
-    function, emit = function_of(base), Builtin(body)
+    function, emit = function_of(base), _builtin(body)
 
     def derivative(*values: Any) -> Any:
         return emit(function, parameters, setting, *values[:-1])  # type: ignore[operator]
 
+    vars(derivative)["stands_for"] = function
     annotations = [p.annotation for p in (*parameters, *extra)]
     return with_parameters(derivative, base.source.name, annotations)
 

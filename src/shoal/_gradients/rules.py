@@ -189,7 +189,7 @@ def _shadow_shape(
 
 
 def _dense(xp: Namespace, operation: Operation, at: int, value: Any) -> Any:
-    name, annotation, _ = operation.parameters[at]
+    name, annotation, *_ = operation.parameters[at]
     if not is_inexact(dtype := xp.dtype(value)) or is_short_float(dtype):
         raise ArgumentTypeError(
             f"The {annotation} {name!r} holds {dtype}, so it has no derivative. Convert it to "

@@ -158,6 +158,7 @@ def derived_definition(name: str, base: Definition, argnums: Any, has_aux: bool)
     made = _derivative(name, function, argnums, has_aux)
     made.__signature__ = base.signature.declared()  # type: ignore[attr-defined]
     made.__name__ = made.__qualname__ = f"{name}_{function.__name__}"
+    made.stands_for = function
     definition = Definition(made)
     definition.recipe = derived_definition, (name, base, argnums, has_aux)
     return definition

@@ -1,5 +1,7 @@
 """Runs one sample in Python, with its arguments as the compiled kernel would see them."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any
@@ -9,8 +11,11 @@ import numpy as np
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
 from shoal._frontend.builtins.sample import interpreted_index
 from shoal._frontend.library.random import Generator
+from shoal._frontend.structures import opened
 from shoal._ir.annotations import Role
+from shoal._kernel.binding import hints
 from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.fractions import warn_of_fraction
 from shoal._kernel.rng import RandomState, checked_seed
@@ -45,7 +50,7 @@ def interpret(source: TracedSource, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def _converted(kernel: str, parameter: Parameter, value: Any) -> Any:
-    name, annotation, _ = parameter
+    name, annotation = parameter.name, parameter.annotation
     if value is None or annotation.role is Role.STATIC:
         return value
     if annotation.role is Role.RNG:
@@ -62,6 +67,13 @@ def _converted(kernel: str, parameter: Parameter, value: Any) -> Any:
         return np.array(value)  # a copy, since a kernel never changes the caller's
     if annotation.role is not Role.NUMBER:
         return np.asarray(value)
+    if (parts := opened(value)) and (marks := hints.of_fields(parts[0].cls, annotation)):
+        names = getattr(value, "_fields", parts[0].keys)
+        fields = (Parameter(f"{name}.{x}", marks.get(x, hints.NUMBER), False) for x in names)
+        items = list(map(functools.partial(_converted, kernel), fields, parts[1]))
+        return value if all(map(operator.is_, items, parts[1])) else parts[0].made(items)
+    if isinstance(value, str | tuple | list):
+        return value
     is_float = isinstance(value, np.generic) and value.dtype.kind in "fV"
     if annotation.converts_to is None or (annotation.converts_to is float and is_float):
         return value
@@ -81,6 +93,7 @@ def _written_as_floats(
         return frozenset()
     try:
         seeded = [0 if isinstance(value, Generator) else value for value in values]
-        return source.find(Arguments(parameters, seeded)).contract.as_floats
+        reading = Reading(parameters, seeded, source.signature.defaults)
+        return source.find(Arguments(reading.parameters, reading.values)).contract.as_floats
     except Error:
         return frozenset()  # the interpreter is for debugging such kernels too

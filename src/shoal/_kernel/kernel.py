@@ -3,7 +3,6 @@
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
 from typing import Any, NamedTuple, overload
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, ExchangeError
@@ -14,9 +13,12 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Number
 from shoal._ir.printer import format_program
 from shoal._kernel import hooks
+from shoal._kernel.binding import hints
 from shoal._kernel.binding.arguments import Arguments, targets_of
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.call import Call
+from shoal._kernel.callables import annotated, definition_for
 from shoal._kernel.cluster.pickling import teach_cloudpickle
 from shoal._kernel.definition import Configured, Definition
 from shoal._kernel.dispatch import Dispatcher
@@ -26,6 +28,7 @@ from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.kept import portrait
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
+from shoal._kernel.readings import read
 from shoal._kernel.tracing import TracedSource
 from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import Report
@@ -110,24 +113,28 @@ class Kernel(Configured):
 
         device: where to run, moving the data there and the results back.
         stream: the stream to run on.
-        n: the number of samples, when no argument gives one.
+        n: the number of samples, when no argument gives one, or a shape that they broadcast with.
         max_steps: how many passes of its loops a sample may take.
         math: "fast" (to 4 ulp), "exact" (rounds as Python does) or "approximate" (in float32).
         schedule: "auto", "static" (one sample a lane) or "refill" (an idle lane takes the next).
         progress: whether a long run shows a bar.
         over: an ActiveSet (which needs `out=`) or a Partition, whose samples alone are run.
         executor: a Dask `Client` or a `concurrent.futures.Executor`, whose workers share the batch.
+        annotations: a dict by parameter, which overrides the function's. Such a kernel has code
+            of its own.
         """
         if is_compiling():
             return hooks.compiling().configured(self, options)  # type: ignore[no-any-return]
-        return type(self)(self._definition, self._options.updated(options))
+        definition = _with_annotations(self._definition, options.pop("annotations", None))
+        return type(self)(definition, self._options.updated(options))
 
     def source(self, /, *args: Any, target: str = "ir", out: Any = None, **kwargs: Any) -> str:
         """The code that this call would run, as "ir", "cuda" or "llvm". It needs no GPU."""
         if target not in ("ir", "cuda", "llvm"):
             raise ArgumentValueError(f'target must be "ir", "cuda" or "llvm", not {target!r}.')
         source, options = self._traced(), self._options
-        arguments = Arguments(*source.signature.bind(args, kwargs))
+        reading = read(self._definition, *source.signature.bind(args, kwargs))
+        arguments = Arguments(reading.parameters, reading.values)
         plan = Plan(source, arguments, *targets_of(out), options, Report.FIRST_FAILURE)
         is_cuda = target == "cuda" or (target == "ir" and plan.device is not CPU)
         compiler = cuda_compiler() if is_cuda else backend_of(CPU).compiler
@@ -146,16 +153,22 @@ class Kernel(Configured):
     def _dispatched(
         self, dispatcher: Dispatcher, report: Report, parameters: Parameters, values: Any, out: Any
     ) -> Any:
+        definition, options = self._definition, self._options
+        readings: list[Reading] = []
+
         def plan_and_run(is_noted: bool) -> Any:
-            origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
-            return call(self._definition, self._options, parameters, values, out, report, origins)
+            found = read(definition, parameters, values)
+            readings.append(found)
+            origins = {at: Origin((0, *x)) for at, x in enumerate(found.paths)} if is_noted else {}
+            return call(definition, options, found.parameters, found.values, out, report, origins)
 
         try:
             return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)
         except (ArgumentTypeError, ExchangeError):
-            if not any(map(is_transformed, values)):
+            if not any(is_transformed(x) for each in readings for x in each.values):
                 raise
-        return hooks.transformed(self._definition, self._options, parameters, values, out, report)
+        (found,) = readings
+        return hooks.transformed(definition, options, found.parameters, found.values, out, report)
 
     def _traced_call(self, t: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Inside another kernel it is a helper, whose annotations still convert."""
@@ -230,6 +243,10 @@ portrait.PARTS[Kernel] = lambda kernel: (
 )
 
 
+def _with_annotations(definition: Definition, marks: Any) -> Definition:
+    return definition if marks is None else annotated(definition, hints.from_outside(marks))
+
+
 def _may_have_fraction(value: Any) -> bool:
     if isinstance(value := known(value), Number):
         is_rounded = value.value.op in ("floor", "ceil", "trunc", "rint")
@@ -242,20 +259,18 @@ def kernel(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
 @overload
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a function of one sample run on whole batches. It takes `Kernel.options`' keywords."""
+    """Make a function of one sample run on whole batches. It takes `Kernel.options`' keywords.
+
+    The function may be a bound method, a `functools.partial` or a callable object.
+    """
+    marks = options.pop("annotations", None)
     chosen = _DEFAULTS.updated(options)
     # Annotations that are kept as text may name the locals of whoever defines the kernel.
     scope = sys._getframe(1).f_locals
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         if isinstance(function, Kernel):
-            return function.options(**options)
-        plain = getattr(function, "py_func", function)  # Numba keeps it there
-        if not isinstance(plain, FunctionType):
-            raise ArgumentTypeError(
-                f"shoal.kernel needs a function written with def or lambda, not {function!r}. "
-                "Call that from one, as in `lambda x: f(x)`; options go by keyword."
-            )
-        return Kernel(Definition(plain, scope), chosen)
+            return function.options(annotations=marks, **options)
+        return Kernel(_with_annotations(definition_for(function, scope), marks), chosen)
 
     return decorate if function is None else decorate(function)

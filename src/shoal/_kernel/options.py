@@ -28,7 +28,7 @@ class Options:
 
     device: Device | None = None
     stream: Stream | None = None
-    n: int | None = None
+    n: int | tuple[int, ...] | None = None
     max_steps: int | None = None
     math: str = "fast"
     schedule: str = "auto"
@@ -104,6 +104,8 @@ def _checked(name: str, value: Any) -> Any:
         return bool(value)
     if value is None:
         return None
+    if name == "n" and isinstance(value, tuple | list):
+        return tuple(whole_number(extent, "Each extent of n", 0, MAX_SAMPLES) for extent in value)
     if name in _LIMITS:
         return whole_number(value, name, 0, _LIMITS[name])
     if name == "executor":

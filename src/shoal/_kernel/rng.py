@@ -1,6 +1,7 @@
 """The random state that a caller passes for a `shoal.Rng` parameter."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -39,8 +40,11 @@ class RandomState:
         return f"<shoal.rng({self._seed}) at epoch {self.epoch}>"
 
 
-def rng(seed: int) -> RandomState:
-    """Random streams for all samples, new at each launch. The seed is from 0 to 2**64 - 1."""
+def rng(seed: Any) -> RandomState:
+    """Random streams for all samples, new at each launch. The seed is from 0 to 2**64 - 1.
+
+    One of NumPy's generators gives a seed, and advances by that.
+    """
     return RandomState(seed)
 
 
@@ -48,7 +52,19 @@ epochs_of: Callable[[RandomState], Epochs] = operator.attrgetter("_epochs")
 
 
 def checked_seed(seed: Any, subject: str = "A seed") -> int:
-    return _whole(seed, subject, 64)
+    """A generator of NumPy's advances. A `SeedSequence` always gives the same, as it does there."""
+    if not is_numpys_generator(seed):
+        return _whole(seed, subject, 64)
+    if isinstance(seed, np.random.RandomState):
+        return int(seed.randint(2**64, dtype=np.uint64))
+    return int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+
+
+def is_numpys_generator(value: Any) -> bool:
+    random = sys.modules.get("numpy.random")  # which is slow to import
+    return random is not None and isinstance(
+        value, random.Generator | random.RandomState | random.BitGenerator | random.SeedSequence
+    )
 
 
 def _whole(number: Any, subject: str, bits: int) -> int:
@@ -57,7 +73,7 @@ def _whole(number: Any, subject: str, bits: int) -> int:
     except TypeError:
         raise ArgumentTypeError(
             f"{subject} must be an integer, not {type(number).__name__}. A kernel's random "
-            "streams come from shoal.rng(seed) or a plain seed."
+            "streams come from shoal.rng(seed), a plain seed or a NumPy Generator."
         ) from None
     if not 0 <= whole < 2**bits:
         raise ArgumentValueError(f"{subject} must be from 0 to 2**{bits} - 1, not {whole}.")

@@ -1,6 +1,7 @@
 """Code that comes from a Python function: its traces, and what is compiled from them."""
 
 import functools
+import inspect
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -135,10 +136,13 @@ class TracedSource(CodeSource):
 
     signature: FunctionSignature
 
-    def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
+    def __init__(
+        self, function: FunctionType, scope: dict[str, Any], given: inspect.Signature | None = None
+    ) -> None:
+        """A signature that is `given` takes the place of the function's own."""
         remember(function)
         self.function, self.name = function, function.__name__
-        self.signature = FunctionSignature(function, scope)
+        self.signature = FunctionSignature(function, scope, given)
         self._known: Recent[list[TracedSpecialization]] = Recent(_MAX_SPECIALIZATIONS)
 
     def find(self, arguments: Arguments) -> TracedSpecialization:

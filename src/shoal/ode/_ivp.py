@@ -11,6 +11,7 @@ import numpy as np
 from shoal._errors import ArgumentValueError, suggestion, warn_of_accuracy
 from shoal._ir.types import FLOAT64, DType
 from shoal._kernel import hooks
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.dispatch import Dispatcher
 from shoal._runtime.bridges.meanings import warn_of_units
 from shoal._runtime.threading_state import note_read_on_host, unrepeatable
@@ -18,7 +19,7 @@ from shoal._runtime.transcript import Origin
 from shoal.ode._host.ensemble import Ensemble
 from shoal.ode._host.job import Job
 from shoal.ode._host.precision import Accuracy, least_rtol
-from shoal.ode._host.requests import Input, checked_function, positive
+from shoal.ode._host.requests import Input, callbacks_of, checked_function, positive, with_arguments
 from shoal.ode._linear.matrices import ConstantMatrix, constant_matrix
 from shoal.ode._methods import METHODS
 from shoal.ode._sample.mass import Masses, masses_of
@@ -120,20 +121,23 @@ def _planned(stream: Any, *values: Any) -> tuple[Results, Any]:
     rtol, atol = tolerance(request.rtol, "rtol"), tolerance(request.atol, "atol")
 
     accuracy = Accuracy(float(rtol.min()), float(atol.min()), longest, method.is_implicit)
-    ensemble = Ensemble(request, (request.fun, jac), accuracy, options, is_noted)
-    problem = problem_of(
-        request, callable(jac), accuracy, ensemble.size, np.dtype(ensemble.setup.state)
-    )
-    settings: list[Input] = [
-        ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy, ensemble.real))),
-        ensemble.setting("atol", atol),
-        ensemble.setting("first_step", first_step),
-        ensemble.setting("max_step", request.max_step),
-    ]
-    job = Job(ensemble, integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
-    if request.dense_output:
-        return job.solve_densely(method.degree)
-    return job.solve(), None
+    callbacks = callbacks_of(request)
+
+    def solve(args: Reading) -> tuple[Results, Any]:
+        ensemble = Ensemble(request, callbacks, args, accuracy, options, is_noted)
+        problem = problem_of(
+            request, callable(jac), accuracy, ensemble.size, np.dtype(ensemble.setup.state)
+        )
+        settings: list[Input] = [
+            ensemble.setting("rtol", np.maximum(rtol, rtol_floor(accuracy, ensemble.real))),
+            ensemble.setting("atol", atol),
+            ensemble.setting("first_step", first_step),
+            ensemble.setting("max_step", request.max_step),
+        ]
+        job = Job(ensemble, integrate, problem, settings, 3 if method.is_implicit else 1, _ENDS)
+        return job.solve_densely(method.degree) if request.dense_output else (job.solve(), None)
+
+    return with_arguments((request.fun, jac), callbacks, request.args, solve)
 
 
 def method_of(request: Request) -> Any:

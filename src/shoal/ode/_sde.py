@@ -10,6 +10,7 @@ import numpy as np
 from shoal._errors import ArgumentValueError
 from shoal._ir.annotations import Annotation, Role
 from shoal._kernel import hooks
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.rng import RandomState, checked_seed
 from shoal._runtime.bridges import is_transformed
@@ -17,7 +18,7 @@ from shoal._runtime.transcript import Origin
 from shoal.ode._host.ensemble import Ensemble
 from shoal.ode._host.job import Job
 from shoal.ode._host.precision import Accuracy
-from shoal.ode._host.requests import Input, checked_function, positive
+from shoal.ode._host.requests import Input, callbacks_of, checked_function, positive, with_arguments
 from shoal.ode._sample.noisy import NoisyProblem, integrate_noisy
 from shoal.ode._solution import Results, Solution, solution_of
 
@@ -72,8 +73,8 @@ def solve_sde(
 
     A diffusion that is a number or a vector gives each component its own Wiener process, and a
     matrix has a column for each process. "Euler" and "Milstein" read the equation as Itô does, and
-    "Heun" as Stratonovich does. `seed` is an integer or a `shoal.rng`, and the rest is as for
-    `solve_ivp`.
+    "Heun" as Stratonovich does. `seed` is an integer, a `shoal.rng` or a NumPy `Generator`, and the
+    rest is as for `solve_ivp`.
     """
     request = (
         t_span, args, seed, drift, diffusion, y0, method, t_eval, dt, events, max_events, tstops,
@@ -96,14 +97,20 @@ def _planned(stream: Any, *values: Any) -> Results:
     if not (isinstance(seed, RandomState) or is_transformed(seed)):
         seed = checked_seed(seed, "The seed")
     functions = [checked_function(getattr(request, name), name) for name in ("drift", "diffusion")]
-    ensemble = Ensemble(request, functions, ACCURACY, options, is_noted, seed)
-    if ensemble.is_complex:
-        raise ArgumentValueError(REAL_ONLY)
-    if all(isinstance(t, int | float) for t in t_span) and not t_span[0] <= t_span[1] < math.inf:
-        raise ArgumentValueError(f"An SDE runs forwards for a finite time, not over {t_span}.")
-    settings: list[Input] = [ensemble.setting("dt", dt), ("seed", Annotation(Role.RNG), seed)]
-    problem = noisy_problem(functions, request.method, ensemble.real, ensemble.length / dt)
-    return Job(ensemble, integrate_noisy, problem, settings, 1, {"seed": Origin((2,))}).solve()
+    callbacks = callbacks_of(request)
+
+    def solve(args: Reading) -> Results:
+        ensemble = Ensemble(request, callbacks, args, ACCURACY, options, is_noted, seed)
+        if ensemble.is_complex:
+            raise ArgumentValueError(REAL_ONLY)
+        is_shared = all(isinstance(t, int | float) for t in t_span)
+        if is_shared and not t_span[0] <= t_span[1] < math.inf:
+            raise ArgumentValueError(f"An SDE runs forwards for a finite time, not over {t_span}.")
+        settings: list[Input] = [ensemble.setting("dt", dt), ("seed", Annotation(Role.RNG), seed)]
+        problem = noisy_problem(functions, request.method, ensemble.real, ensemble.length / dt)
+        return Job(ensemble, integrate_noisy, problem, settings, 1, {"seed": Origin((2,))}).solve()
+
+    return with_arguments(functions, callbacks, request.args, solve)
 
 
 def require_method(method: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
+from shoal._errors import ArgumentTypeError, ArgumentValueError, Error, warn_of_accuracy
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import values
 from shoal._ir.program import reports_failures
@@ -22,9 +22,11 @@ from shoal._kernel.epochs import EPOCH_DTYPE
 from shoal._kernel.kernel import Kernel
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
+from shoal._kernel.readings import read
 from shoal._kernel.rng import rng
 from shoal._kernel.tracing import TracedSource
 from shoal._passes.convention import Access, Convention, Placement
+from shoal._passes.derivatives.marks import has_op
 from shoal._passes.failures import Report
 from shoal._passes.python_ints import lower_python_ints
 from shoal._runtime.notice import Notice
@@ -85,7 +87,15 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
             )
     definition, options = parts_of(kernel)
     source = cast(TracedSource, definition.source)
-    parameters, bound = definition.signature.bind(tuple(args), kwargs)
+    reading = read(definition, *definition.signature.bind(tuple(args), kwargs))
+    parameters, bound = reading.parameters, reading.values
+    for each in (p for p in parameters if p.structure is not None):
+        raise ArgumentTypeError(
+            f"A plugin takes only numbers and arrays, but {each.name!r} of {name!r} is a "
+            "structure. Export a kernel that takes its fields one by one."
+        )
+    if isinstance(options.n, tuple):
+        raise ArgumentValueError(f"Give n as a shape to the plugin {name!r}, not to its export.")
     # An epoch is always in memory, so that one code serves both kinds of seed.
     pairs = zip(parameters, bound, strict=True)
     arguments = Arguments(
@@ -94,6 +104,8 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
     )
     plan = Plan(source, arguments, [], None, Options(n=options.n), Report.FIRST_FAILURE)
     traced = source.find(arguments)
+    if has_op(traced.contract.function.body, "note"):
+        warn_of_accuracy(f"The plugin {name!r} will not print or warn, as its kernel does.")
     returns = _returns.form_of(plan.contract.rebuild)
     described = (*_given(source.function, plan, arguments), *_made(plan, returns))
     convention, code = _convention(described, plan.first_output), []
@@ -121,7 +133,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
 
 def _given(function: FunctionType, plan: Plan, arguments: Arguments) -> Iterator[Argument]:
     declared = inspect.signature(function, follow_wrapped=False).parameters
-    for name, annotation, _ in arguments.parameters:
+    for name, annotation, *_ in arguments.parameters:
         if name in arguments.statics:
             yield Argument(name, "static", INT64, value=static_text(arguments.statics[name]))
             continue

@@ -11,6 +11,7 @@ from typing import Any
 
 from shoal._errors import ArgumentTypeError
 from shoal._frontend.contract import Rebuild
+from shoal._frontend.structures import attributes_of, is_record
 
 
 def form_of(rebuild: Rebuild) -> Any:
@@ -61,6 +62,10 @@ def _form(value: Any) -> Any:
         return {"dict": [[key, _form(item)] for key, item in value.items()]}
     if hasattr(value, "_fields"):
         return {"namedtuple": _form(value._asdict())["dict"], "name": type(value).__name__}
+    if is_record(type(value)):
+        pairs = _form(attributes := attributes_of(value))
+        is_named = not any(name.startswith("_") for name in attributes)
+        return {"namedtuple": pairs["dict"], "name": type(value).__name__} if is_named else pairs
     if isinstance(value, tuple):
         return {"tuple": [_form(item) for item in value]}
     return {"text": value} if isinstance(value, str) else value

@@ -1,16 +1,17 @@
 """The numbers and arrays within a differentiated function's arguments and results."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shoal._frontend import arrays, buffers, kinds, lengths, python_numbers
+from shoal._frontend import arrays, buffers, kinds, lengths, python_numbers, structures
 from shoal._frontend.large import making
 from shoal._frontend.large.holders import Stored
+from shoal._frontend.objects.members import base_of
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
+    BASE,
     NUMBERS,
     Array,
     Dict,
@@ -44,7 +45,10 @@ def mapped(t: Tracer, change: Callable[..., Any], tree: Any, *others: Any) -> An
         if isinstance(tree, List):
             return List(t.slot(tuple(new)))
         return tuple.__new__(type(tree), new)
-    if isinstance(tree, Dict) or (isinstance(tree, Record) and dataclasses.is_dataclass(tree.cls)):
+    if isinstance(tree, Record) and tree.cls is structures.Columns:
+        columns = mapped(t, change, *(base_of(t, each) for each in (tree, *others)))
+        return replace(tree, slot=t.slot({BASE: columns}))
+    if isinstance(tree, Dict) or (isinstance(tree, Record) and structures.is_record(tree.cls)):
         entries = t.read(tree.slot)
         rows = [_entries(t, other, entries) for other in others]
         made = {k: mapped(t, change, x, *(row[k] for row in rows)) for k, x in entries.items()}

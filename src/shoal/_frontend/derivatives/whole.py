@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, results
+from shoal._frontend import arrays, results, structures
 from shoal._frontend.derivatives import jacobians, transforms
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.derivatives.leaves import Leaf
@@ -92,9 +92,8 @@ def _weighted(matrix: Any, cotangent: Any) -> Any:
 
 def _call(t: Tracer, function: Any, parameters: Any, values: tuple[Any, ...]) -> Call:
     def flat(t: Tracer, *args: Any) -> tuple[Any, ...]:
-        pairs, found = list(zip(parameters, args, strict=True)), []
-        keywords = {p.name: x for p, x in pairs if p.by_keyword}
-        result = t.call(function, *(x for p, x in pairs if not p.by_keyword), **keywords)
+        positional, keywords = structures.call_with(t, parameters, args)
+        result, found = t.call(function, *positional, **keywords), []
         results.flattened(t, result, lambda x, _: found.append(x))
         return tuple(found)
 

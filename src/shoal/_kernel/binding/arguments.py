@@ -8,14 +8,15 @@ import numpy as np
 
 from shoal._errors import ArgumentOverflowError, ArgumentTypeError
 from shoal._frontend.entry import Argument
+from shoal._frontend.structures import leaves, opened
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
 from shoal._kernel.binding.batch import own_axes
 from shoal._kernel.binding.magnitudes import bits_for
 from shoal._kernel.binding.signature import Parameter
-from shoal._kernel.binding.statics import static_key
+from shoal._kernel.binding.statics import compiled_key
 from shoal._kernel.epochs import EPOCH_DTYPE
-from shoal._kernel.rng import RandomState, checked_seed
+from shoal._kernel.rng import RandomState, checked_seed, is_numpys_generator
 from shoal._runtime.bridges import NUMPY, Given, Library, axes_of, given, library_of, view_of
 from shoal._runtime.bridges.labelled import Axes, require_aligned, require_same_order
 from shoal._runtime.bridges.meanings import ARITHMETIC, OPERATORS, warn_if_redefined
@@ -55,7 +56,7 @@ class Arguments:
             role = parameter.annotation.role
             if role is _STATIC or value is None:
                 self.statics[parameter.name] = value
-                self.static_key += (parameter.name, static_key(value, parameter.name))
+                self.static_key += (parameter.name, compiled_key(value))
             elif role is _RNG:
                 self._add_random(parameter, value)
             elif role is _NUMBER and type(value) is not np.ndarray and isinstance(value, _NUMBERS):
@@ -71,8 +72,8 @@ class Arguments:
         return [
             Argument(name, annotation, by_keyword)
             if name not in self.statics
-            else Argument(name, Annotation(_STATIC), by_keyword, self.statics[name])
-            for name, annotation, by_keyword in self.parameters
+            else Argument(name, Annotation(_STATIC), by_keyword, self.statics[name], structure)
+            for name, annotation, by_keyword, structure in self.parameters
         ]
 
     def replace(self, at: int, view: View) -> None:
@@ -91,11 +92,11 @@ class Arguments:
         try:
             view = view_of(library, value, parameter.name)
         except ArgumentTypeError:
-            if not isinstance(value, RandomState | np.random.Generator | np.random.RandomState):
+            if not (isinstance(value, RandomState) or is_numpys_generator(value)):
                 raise
             raise ArgumentTypeError(
                 f"The argument {parameter.name!r} is a random generator. Annotate its parameter "
-                "as shoal.Rng, and pass shoal.rng(seed) or a plain seed."
+                "as shoal.Rng."
             ) from None
         if type(value) in (list, tuple) and view.size <= _LONGEST_SHORT:
             self.listed.append(len(self.operands))
@@ -145,19 +146,19 @@ class Arguments:
 
 
 def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
-    """The arrays of `out=`, and their keys if it is a dict."""
+    """The arrays of `out=`, and their keys if it is a dict, or a record with nothing nested."""
     if out is None:
         return [], None
-    targets = [None if array is None else given(array, "out") for array in leaves(out)]
-    return targets, tuple(out) if isinstance(out, dict) else None
+    arrays, keys = leaves(out), tuple(out) if isinstance(out, dict) else None
+    if not isinstance(out, tuple | dict) and (parts := opened(out)):
+        held = {k: x for k, x in zip(parts[0].keys, parts[1], strict=True) if not _is_fixed(x)}
+        arrays = [x for x in arrays if not _is_fixed(x)]
+        keys = None if any(map(opened, held.values())) else tuple(held)
+    return [None if array is None else given(array, "out") for array in arrays], keys
 
 
-def leaves(out: Any) -> list[Any]:
-    """All that nested tuples and dicts hold, in order."""
-    if not isinstance(out, tuple | dict):
-        return [out]
-    items = out.values() if isinstance(out, dict) else out
-    return [leaf for item in items for leaf in leaves(item)]
+def _is_fixed(item: Any) -> bool:
+    return item is None or isinstance(item, str)
 
 
 def view_key(view: View, library: Library) -> tuple[Any, ...]:

@@ -86,7 +86,9 @@ def own_axes(parameter: Parameter, view: View) -> int:
     return len(wanted)
 
 
-def batch_shape(layouts: Sequence[Layout], n: int | None) -> Shape:
+def batch_shape(layouts: Sequence[Layout], n: int | Shape | None) -> Shape:
+    if isinstance(n, tuple):
+        layouts, n = [*layouts, Layout("n", n, (), 0)], None
     try:
         shape = broadcast_shapes(*(layout.batch for layout in layouts))
     except ValueError:

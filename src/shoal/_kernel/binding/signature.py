@@ -4,30 +4,32 @@ import contextlib
 import inspect
 import itertools
 import operator
-import re
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from shoal._errors import ArgumentTypeError, CompileError, Error, suggestion
-from shoal._ir.annotations import PLAIN_ANNOTATIONS, Annotation, Mat, Role, Vec
+from shoal._errors import ArgumentTypeError, CompileError, suggestion
+from shoal._frontend.structures import Structure
+from shoal._ir.annotations import Annotation
+from shoal._kernel.binding import hints
 from shoal._kernel.options import OPTION_NAMES
 from shoal._kernel.recent import Recent
 from shoal._runtime.transcript import Origin
 
-_NUMBER = Annotation(Role.NUMBER)
-_OURS = re.compile(r"\b(Vec|Mat|Table|Row|Accumulator|Rng|Static)\b")
 _Kind = inspect.Parameter
 _MOST_BINDINGS = 64
 
 
 class Parameter(NamedTuple):
-    """A parameter of a kernel, or one item of its `*args` or `**kwargs`."""
+    """A parameter of a kernel, or one item of its `*args`, of its `**kwargs` or of a structure.
+
+    One that has a `structure` has no value of its own. The parameters of its items follow it.
+    """
 
     name: str
     annotation: Annotation
     by_keyword: bool
+    structure: Structure | None = None
 
 
 Parameters = tuple[Parameter, ...]
@@ -58,9 +60,11 @@ class Signature:
 class FunctionSignature(Signature):
     """A function's parameters. Annotations may use its globals, and the names in `scope`."""
 
-    def __init__(self, function: FunctionType, scope: dict[str, Any]) -> None:
+    def __init__(
+        self, function: FunctionType, scope: dict[str, Any], given: inspect.Signature | None = None
+    ) -> None:
         self._name = function.__name__
-        self._python = inspect.signature(function, follow_wrapped=False)
+        self._python = given or inspect.signature(function, follow_wrapped=False)
         declared = self._python.parameters.values()
         if "out" in self._python.parameters:
             raise CompileError(
@@ -68,13 +72,16 @@ class FunctionSignature(Signature):
                 "results go. Rename it."
             )
         self._parameters = {
-            p.name: Parameter(p.name, _annotation(function, p, scope), p.kind >= _Kind.KEYWORD_ONLY)
+            p.name: Parameter(
+                p.name, hints.of_parameter(function, p, scope), p.kind >= _Kind.KEYWORD_ONLY
+            )
             for p in declared
         }
         super().__init__(tuple(self._parameters.values()))
         if any(p.kind > _Kind.POSITIONAL_OR_KEYWORD for p in declared):
             self.arity = -1
         self._defaults = [p.default for p in declared]
+        self.defaults = {p.name: p.default for p in declared if p.default is not p.empty}
         self._bindings: Recent[tuple[Parameters, Callable[[Any], Any]]] = Recent(_MOST_BINDINGS)
 
     def bind(
@@ -133,40 +140,3 @@ class FunctionSignature(Signature):
                     hint = f" Set it with {self._name}.options({name}=...)."
                 return f"{self._name} has no argument {name!r}.{hint}"
         return f"{self._name}({', '.join(self._parameters)}) cannot be called so: {error}."
-
-
-def _annotation(
-    function: FunctionType, parameter: inspect.Parameter, scope: dict[str, Any]
-) -> Annotation:
-    found = parameter.annotation
-    subject = f"The annotation of {parameter.name!r} in {function.__name__}"
-    # Twice, for a quoted annotation under `from __future__ import annotations`.
-    for _ in range(2):
-        if isinstance(found, str):
-            found = _evaluated(found, function, scope, subject)
-    if typing.get_origin(found) is typing.Annotated:
-        marks = [m for m in typing.get_args(found)[1:] if isinstance(m, Annotation | type)]
-        found = marks[0] if marks else typing.get_args(found)[0]
-    if found is Vec or found is Mat:
-        example = "Vec[3]" if found is Vec else "Mat[3, 3]"
-        raise CompileError(f"{subject} needs a size, as in shoal.{example}.")
-    if isinstance(found, Annotation):
-        return found
-    return PLAIN_ANNOTATIONS.get(found, _NUMBER) if isinstance(found, type) else _NUMBER
-
-
-def _evaluated(text: str, function: FunctionType, scope: dict[str, Any], subject: str) -> Any:
-    names = dict(scope)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):
-            names[name] = cell.cell_contents
-    try:
-        return eval(text, function.__globals__, names)
-    except Error:
-        raise
-    except Exception as error:
-        if _OURS.search(text):
-            raise CompileError(
-                f"{subject}, {text}, cannot be evaluated: {error}. Define its names first."
-            ) from None
-        return None  # one for a type checker alone

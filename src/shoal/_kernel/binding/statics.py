@@ -1,5 +1,6 @@
 """Tells which compile-time arguments may share code."""
 
+import functools
 from enum import Enum
 from types import FunctionType, MethodType
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from shoal._errors import ArgumentTypeError
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.sparse.entries import is_sparse
+from shoal._frontend.variables import cell_contents
 
 _EXACT = {type(None), bool, int, str, bytes, FunctionType, type}
 _MOST_PARTS = 200  # beyond which an object equals only itself
@@ -29,21 +31,51 @@ class _Itself:
         return id(self.value)
 
 
-def static_key(value: Any, name: str) -> Any:
-    """Equal only for values that compile alike: not for 1, 1.0 and True, or 0.0 and -0.0.
-
-    An object's own `==` may overlook what a kernel reads, so all that it holds is compared instead.
-    """
-    if is_sparse(value):
-        return _Itself(value)
+def require_hashable(value: Any, name: str) -> None:
     try:
-        hash(value)
+        hash(None if is_sparse(value) else value)
     except TypeError:
         raise ArgumentTypeError(
             f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
             "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
         ) from None
-    return _key(value, [_MOST_PARTS])
+
+
+def static_key(value: Any, name: str) -> Any:
+    """`compiled_key`, for a value that must be hashable."""
+    require_hashable(value, name)
+    return compiled_key(value)
+
+
+def compiled_key(value: Any) -> Any:
+    """Equal only for values that compile alike: not for 1, 1.0 and True, or 0.0 and -0.0.
+
+    An object's own `==` may overlook what a kernel reads, so all that it holds is compared instead.
+    """
+    return _Itself(value) if is_sparse(value) else _key(value, [_MOST_PARTS])
+
+
+def family_of(value: Any, depth: int = 8) -> Any:
+    """A key that stays when a value is made anew from the same code, with other numbers."""
+    cls: Any = type(value)
+    if cls is str or cls is bool or isinstance(value, type):
+        return value
+    if cls is FunctionType:
+        if not is_shoals(value):
+            return id(value.__code__), id(value.__globals__)
+        parts: Any = (*map(cell_contents, value.__closure__ or ()),)
+        cls = id(value.__code__)
+    elif cls is MethodType or cls is functools.partial:
+        parts = (value.func,) if cls is functools.partial else (value.__func__,)
+    else:
+        parts = tuple.__iter__(value) if issubclass(cls, tuple) else ()
+    return cls, *[family_of(part, depth - 1) for part in (parts if depth else ())]
+
+
+def is_shoals(thing: FunctionType | type) -> bool:
+    is_function = type(thing) is FunctionType
+    module = thing.__globals__.get("__name__") if is_function else thing.__module__  # type: ignore[union-attr]
+    return str(module).startswith("shoal.")
 
 
 def _key(value: Any, room: list[int]) -> Any:

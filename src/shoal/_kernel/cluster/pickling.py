@@ -4,6 +4,7 @@ import copyreg
 import importlib
 import inspect
 import sys
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, cast
 
@@ -20,24 +21,25 @@ def teach_cloudpickle() -> None:
 
 
 def _by_name(definition: Definition) -> tuple[Any, ...]:
-    if definition.recipe:
-        return definition.recipe
     # Where the decorator has taken the function's name, pickle cannot find it by that name.
     function = _source(definition).function
     if definition_of(_lookup(*(name := _name(function)))) is definition:
         return _imported, name
-    return Definition, (function, {})
+    return definition.recipe or (Definition, (function, {}))
 
 
 def _by_value(definition: Definition) -> tuple[Any, ...]:
-    if definition.recipe:
-        return definition.recipe
     function = _source(definition).function
     module, found = function.__module__, _lookup(*_name(function))
     unimportable = "__main__", *sys.modules["cloudpickle"].list_registry_pickle_by_value()
     is_named = found is function or definition_of(found) is definition
     if is_named and not any(f"{module}.".startswith(f"{each}.") for each in unimportable):
         return _by_name(definition)
+    if definition.recipe:
+        return _remade, (
+            texts_for(vars(function).get("stands_for") or function),
+            *definition.recipe,
+        )
     # Annotations that are kept as text may use names that the body does not, which stay behind.
     signature = _source(definition).signature.declared()
     return _received, (function, signature, texts_for(function))
@@ -57,6 +59,11 @@ def _received(function: FunctionType, signature: inspect.Signature, texts: Texts
     receive(texts)
     function.__signature__ = signature  # type: ignore[attr-defined]
     return Definition(function, {})
+
+
+def _remade(texts: Texts, make: Callable[..., Definition], args: tuple[Any, ...]) -> Definition:
+    receive(texts)
+    return make(*args)
 
 
 def _source(definition: Definition) -> TracedSource:

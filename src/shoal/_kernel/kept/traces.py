@@ -12,7 +12,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from shoal._frontend.entry import Argument, Operand, Trace
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.quiet import quietly
 from shoal._frontend.staleness import is_unchanged
+from shoal._frontend.structures import Structure, opened
 from shoal._frontend.tracer import Dependency
 from shoal._ir import flat
 from shoal._ir.program import Site
@@ -37,6 +38,7 @@ from shoal._runtime.log import logger
 LEAST_SECONDS = 0.02
 _MOST_INQUIRIES = 16
 _CHECK_DIGITS = 8
+_PLAIN: dict[Any, type] = {cls.__name__: cls for cls in (tuple, dict, SimpleNamespace)}
 _LARGEST_TABLE = 4 << 20  # in bytes
 # An object that is unlike its class may fail in any of these ways as it is looked into.
 _REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -119,7 +121,7 @@ def _restored(
 ) -> Trace:
     sites = [Site(a, b, _renamed(where, portrait, back=True)) for a, b, where in record["sites"]]
     function, form = flat.restore(record["function"], sites), record["form"]
-    classes = {at: portrait.objects[at] for at in record["classes"]}
+    classes = _PLAIN | {at: portrait.objects[at] for at in record["classes"]}
     return Trace(
         outputs=[OutputForm(output.shape, output.dtype) for output in function.outputs],
         rebuild=lambda arrays: _rebuilt(form, classes, arrays),
@@ -174,7 +176,9 @@ def _portrait_of(request: Request) -> Portrait:
     function, arguments, operands, working = request
     portrait = Portrait()
     types = [(*kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
-    declared = [(name, [*vars(marks).values()], *rest) for name, marks, *rest in arguments]
+    declared = [
+        (name, [*vars(marks).values()], *rest, s and (*s,)) for name, marks, *rest, s in arguments
+    ]
     portrait.add((function, declared, types, working, builtins))
     return portrait
 
@@ -220,20 +224,17 @@ def _form(value: Any, portrait: Portrait, classes: list[int]) -> Any:
     """A return value that has numbers for its arrays, as JSON. Notes its classes in `classes`."""
     if value is None or type(value) in (int, str):
         return value
-    if type(value) is dict and all(type(key) in (int, str) for key in value):
-        return ["dict", *([key, _form(x, portrait, classes)] for key, x in value.items())]
-    if not isinstance(value, tuple):
+    if not (parts := opened(value)) or not all(type(key) in (int, str) for key in parts[0].keys):
         raise Unportrayable(f"the {type(value).__name__} that it returns")
-    if type(value) is not tuple:
-        classes.append(_number(type(value), portrait))
-    head = "tuple" if type(value) is tuple else classes[-1]
-    return [head, *(_form(x, portrait, classes) for x in tuple.__iter__(value))]
+    (cls, keys), items = parts
+    if cls not in _PLAIN.values():
+        classes.append(_number(cls, portrait))
+    head = cls.__name__ if cls in _PLAIN.values() else classes[-1]
+    return [head, keys, *(_form(x, portrait, classes) for x in items)]
 
 
-def _rebuilt(form: Any, classes: dict[int, Any], arrays: Iterator[Any]) -> Any:
+def _rebuilt(form: Any, classes: dict[Any, Any], arrays: Iterator[Any]) -> Any:
     if not isinstance(form, list):
         return next(arrays) if isinstance(form, int) else form
-    head, *items = form
-    if head == "dict":
-        return {key: _rebuilt(item, classes, arrays) for key, item in items}
-    return tuple.__new__(classes.get(head, tuple), [_rebuilt(x, classes, arrays) for x in items])
+    head, keys, *items = form
+    return Structure(classes[head], keys).made([_rebuilt(x, classes, arrays) for x in items])

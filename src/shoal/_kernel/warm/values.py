@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._errors import ArgumentTypeError
 from shoal._frontend.staleness import is_unchanged
+from shoal._frontend.structures import attributes_of, is_record
 from shoal._ir.types import SUPPORTED_DTYPES
-from shoal._kernel.binding.statics import static_key
+from shoal._kernel.binding.statics import compiled_key
 from shoal._kernel.live_samples import LiveSamples
 from shoal._kernel.rng import RandomState
 from shoal._kernel.warm.text import Text, Unrepeatable
@@ -69,10 +69,16 @@ class Values:
             text.require(f"type({name}) is list and {_is_same(text, f'tuple({name})', items)}")
         elif cls in (list, dict) or (isinstance(value, tuple) and not cls.__dictoffset__):
             self._add_items(name, value, path, is_static)
+        elif is_static:
+            text.require(f"{text.constant(_matcher(value))}({name})")
         elif isinstance(value, LiveSamples) or library_of(value).names_results:
             self.arrays.append(Leaf(name, value))
-        elif is_static or callable(value):
+        elif callable(value):
             text.require(f"{text.constant(_matcher(value))}({name})")
+        elif is_record(cls):
+            text.require(f"type({name}) is {text.constant(cls)}")
+            fields = text.let(f"{text.constant(attributes_of)}({name})")
+            self._add_items(fields, attributes_of(value), path, is_static)
         elif cls in _IMMUTABLE or f"{cls.__module__}.{cls.__name__}" in _IMMUTABLE_ELSEWHERE:
             text.require(
                 f"type({name}) is {text.constant(cls)} and {name} == {text.constant(value)}"
@@ -147,10 +153,7 @@ def _is_same(text: Text, name: str, value: Any) -> str:
 
 def _matcher(value: Any) -> Callable[[Any], bool]:
     """What tells whether an object would compile as this one did."""
-    try:
-        cls, key = type(value), static_key(value, "")
-    except ArgumentTypeError:
-        raise Unrepeatable from None
+    cls, key = type(value), compiled_key(value)
     fields = getattr(value, "__dict__", None)
     state = (*fields, *fields.values()) if type(fields) is dict else None
     # Working the key out takes long, and it stays the same while such an object's fields do.
@@ -164,6 +167,6 @@ def _matcher(value: Any) -> Callable[[Any], bool]:
             and is_unchanged((*vars(other), *vars(other).values()), state)
         ):
             return True
-        return type(other) is cls and bool(static_key(other, "") == key)
+        return type(other) is cls and bool(compiled_key(other) == key)
 
     return matches

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shoal._errors import Error
 from shoal._frontend.staleness import array_form, is_unchanged
+from shoal._frontend.structures import opened
 from shoal._kernel.live_samples import LiveSamples, words_of
 from shoal._kernel.warm.arrays import Arrays, Tracked
 from shoal._kernel.warm.text import Text, Unrepeatable, tuple_of
@@ -265,9 +266,11 @@ class _Writer:
             return f"{{{', '.join(pairs)}}}"
         if cls is list:
             return f"[{', '.join(self._returned(item, results) for item in value)}]"
-        if not isinstance(value, tuple):
+        if (parts := opened(value)) is None or parts[0].cls is not cls:
             raise Unrepeatable
-        items = tuple_of(self._returned(item, results) for item in tuple.__iter__(value))
+        items = tuple_of(self._returned(item, results) for item in parts[1])
+        if not isinstance(value, tuple):
+            return f"{text.constant(parts[0].made)}({items})"
         return (
             items
             if cls is tuple

@@ -11,6 +11,8 @@ from shoal._gradients import batches
 from shoal._ir.annotations import MAX_ARRAY_SIZE, PER_SAMPLE, Annotation, Role, Vec
 from shoal._ir.types import FLOAT32, FLOAT64, category
 from shoal._kernel.binding import batch
+from shoal._kernel.binding.hints import NUMBER, STATIC
+from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.options import NO_STEP_LIMIT, Options
 from shoal._kernel.submission import submission_for
@@ -21,17 +23,13 @@ from shoal._runtime.transcript import Origin
 from shoal._runtime.views import View
 from shoal.ode._host import precision
 from shoal.ode._host.requests import (
-    NUMBER,
-    STATIC,
     Input,
-    arguments,
-    callbacks_of,
     checked_dtype,
     padded,
     require_within,
 )
 from shoal.ode._host.solver import Kept, Layout
-from shoal.ode._sample.setup import Setup, in_width
+from shoal.ode._sample.setup import Callbacks, Setup, in_width
 
 ROW, TABLE = Annotation(Role.ROW), Annotation(Role.TABLE)
 _PLAIN = (int, float, np.generic, list, tuple, range, np.ndarray)
@@ -47,16 +45,17 @@ class Ensemble:
     def __init__(
         self,
         request: Any,
-        functions: Sequence[Any],
+        callbacks: Callbacks,
+        args: Reading,
         accuracy: precision.Accuracy,
         options: dict[str, Any],
         is_noted: bool,
         seed: Any = None,
     ) -> None:
         """`is_noted` is as in `Dispatcher.run`, for values that start with `t_span` and `args`."""
-        t_span, y0, args = request.t_span, request.y0, request.args
+        t_span, y0, self._reading = request.t_span, request.y0, args
         self.options, self._is_noted = Options().updated(options), is_noted
-        self._has_own_ends, self._callbacks = type(t_span) in (tuple, list), callbacks_of(request)
+        self._has_own_ends, self._callbacks = type(t_span) in (tuple, list), callbacks
         note_read_on_host(None if self._has_own_ends else t_span)
         if self.options.over is not None:
             raise ArgumentValueError("A solver makes new results, so it takes no over=.")
@@ -68,8 +67,7 @@ class Ensemble:
             raise ArgumentValueError("t_span is a pair (t0, t1), each a number or one per sample.")
         if type(y0) in (tuple, list) and any(map(is_transformed, y0)):
             y0 = batches.namespace(y0).stacked(y0)
-        values = [t0, t1, y0, request.t_eval, request.tstops, seed]
-        values += args if isinstance(args, tuple | list) else ()
+        values = [t0, t1, y0, request.t_eval, request.tstops, seed, *args.values]
         # Where a framework must see the solve, its arrays may have no memory to look at.
         self.xp = batches.namespace(values) if any(map(is_transformed, values)) else None
         state = self._given(y0, "y0").view
@@ -82,7 +80,8 @@ class Ensemble:
                 f"y0 has shape {state.shape}, and its last axis is one sample's state, of at most "
                 f"{MAX_ARRAY_SIZE:,} components. Put the samples first: y0[:, None] or y0.T."
             )
-        self.size, self._args = state.shape[-1], arguments(functions, self._callbacks, args)
+        self.size, pairs = state.shape[-1], zip(args.parameters, args.values, strict=True)
+        self._args: list[Input] = [(p.name, p.annotation, value) for p, value in pairs]
         self._ends: list[Input] = [("t0", NUMBER, t0), ("t1", NUMBER, t1)]
         self._y0: Input = "y0", Vec[self.size], y0  # type: ignore[misc]
         self._t_eval = self._times(request.t_eval, "t_eval")
@@ -128,8 +127,9 @@ class Ensemble:
                 transcript.constants.append(t)
         return t
 
-    def conversions(self) -> tuple[type | None, ...]:
-        return tuple(map(self._conversion, self._args))
+    def layout(self, kept: Kept, counts: int) -> Layout:
+        structures = tuple(p.structure for p in self._reading.parameters)
+        return Layout(kept, counts, tuple(map(self._conversion, self._args)), structures)
 
     def begin_submission(self) -> None:
         # The workers' device need not exist here.
@@ -173,8 +173,8 @@ class Ensemble:
         is_single, origins = self.result == FLOAT32, dict(given)
         if is_single or self._shared_times is not None or not self._has_own_ends:
             origins = {name: each for name, each in given.items() if name not in ("t0", "t1")}
-        for at, (name, _, value) in enumerate(self._args):
-            origin = Origin((1, at))
+        for (name, _, value), path in zip(self._args, self._reading.paths, strict=True):
+            origin = Origin((1, *path))
             if is_single and isinstance(value, float | complex):
                 origin = origin.within(*precision.single_range(value.real))
             origins[name] = origin
@@ -277,8 +277,8 @@ class Ensemble:
 
     def _made_setup(self) -> Setup:
         swept = (
-            at
-            for at, (name, annotation, _) in enumerate(self._args)
+            (path, name)
+            for path, (name, annotation, _) in zip(self._reading.paths, self._args, strict=True)
             if annotation == NUMBER and name in self._views and self._views[name].size > 1
         )
         state = in_width(self.real, self.is_complex)

@@ -173,7 +173,7 @@ class Job(NamedTuple):
         )
 
     def _layout(self, kept: Kept) -> Layout:
-        return Layout(kept, self.counts, self.ensemble.conversions())
+        return self.ensemble.layout(kept, self.counts)
 
 
 @kernel

@@ -8,21 +8,31 @@ import math
 import numbers
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, warn_of_accuracy
 from shoal._frontend.sparse.entries import is_sparse
 from shoal._frontend.tracer import Dependency
-from shoal._ir.annotations import Annotation, Role
+from shoal._ir.annotations import Annotation
 from shoal._ir.types import FLOAT32, FLOAT64, DType
-from shoal._kernel.binding.signature import FunctionSignature, Signature
+from shoal._kernel.binding.hints import NUMBER, STATIC
+from shoal._kernel.binding.reading import Reading
+from shoal._kernel.binding.signature import FunctionSignature, Parameter, Signature
+from shoal._kernel.definition import definition_of
+from shoal._kernel.readings import first_that_works
 from shoal._runtime.bridges import library_of
 from shoal._runtime.threading_state import note_read_on_host, this_thread
 from shoal.ode._sample.setup import Callbacks, Event
 
-NUMBER, STATIC = Annotation(Role.NUMBER), Annotation(Role.STATIC)
+_T = TypeVar("_T")
+
+# The parameters of a solver's kernel, whose names an entry of `args` cannot have.
+_OWN_NAMES = {
+    *("problem", "setup", "layout", "width", "t0", "t1", "y0", "t_eval", "tstops", "y", "ends"),
+    *("pieces", "max_steps", "rtol", "atol", "first_step", "max_step", "dt", "seed"),
+}
 
 # A parameter of a solver's kernel: its name, its annotation and its value.
 Input = tuple[str, Annotation, Any]
@@ -130,16 +140,23 @@ def callbacks_of(
     return Callbacks(events, None if most is None else int(most), jump, observe)
 
 
-def arguments(functions: Sequence[Any], callbacks: Callbacks, args: Any) -> list[Input]:
-    """All the functions get the same `args`, so the first to annotate one speaks for the rest."""
+def with_arguments(
+    functions: Sequence[Any], callbacks: Callbacks, args: Any, solve: Callable[[Reading], _T]
+) -> _T:
+    """Solve with `args` taken in the way in which the functions use them."""
     if not isinstance(args, tuple | list | None):
         raise ArgumentTypeError("args is a tuple with an entry for each parameter, as in (rho,).")
-    args = tuple(args or ())
-    marks = (_annotations(*each, args) for each in _with_leading(functions, callbacks))
-    return [
-        (f"args_{at}", STATIC if is_sparse(value) else _first_said(column), value)
-        for at, (value, *column) in enumerate(zip(args, *marks, strict=False))
-    ]
+    args, users = tuple(args or ()), list(_with_leading(functions, callbacks))
+    columns = zip(args, *(_parameters(*each, args) for each in users), strict=False)
+    parameters: list[Parameter] = []
+    # All the functions get the same `args`, so the first to annotate one speaks for the rest.
+    for at, (value, *column) in enumerate(columns):
+        name = column[0].name if column and column[0].name.isidentifier() else None
+        is_taken = name is None or name in _OWN_NAMES
+        annotation = STATIC if is_sparse(value) else _first_said([p.annotation for p in column])
+        parameters.append(Parameter(f"args[{at}]" if is_taken else str(name), annotation, False))
+    reading = functools.partial(Reading, tuple(parameters), args, {})
+    return first_that_works(tuple(each for each, _ in users), reading(), reading, solve)[1]
 
 
 def _first_said(annotations: Sequence[Annotation]) -> Annotation:
@@ -154,9 +171,12 @@ def _with_leading(functions: Sequence[Any], callbacks: Callbacks) -> Iterator[tu
         yield callbacks.jump, 3
 
 
-def _annotations(function: Any, leading: int, args: tuple[Any, ...]) -> list[Annotation]:
-    keywords = dict[str, Any]()
+def _parameters(function: Any, leading: int, args: tuple[Any, ...]) -> Sequence[Parameter]:
+    keywords, signature = dict[str, Any](), None
     while not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        if (kernel := definition_of(function)) and isinstance(kernel.signature, FunctionSignature):
+            signature = kernel.signature
+            break
         if inspect.ismethod(function):
             function, leading = function.__func__, leading + 1
         elif isinstance(function, functools.partial):
@@ -167,15 +187,16 @@ def _annotations(function: Any, leading: int, args: tuple[Any, ...]) -> list[Ann
         elif inspect.ismethod(function.__call__):
             function = function.__call__
         else:
-            return [NUMBER] * len(args)
-    signature = _signature(function, function.__code__)
+            return [Parameter("", NUMBER, False)] * len(args)
     try:
-        parameters, _ = signature.bind((*[None] * leading, *args), keywords)
+        parameters, _ = (signature or _signature(function, function.__code__)).bind(
+            (*[None] * leading, *args), keywords
+        )
     except ArgumentTypeError as error:
         raise ArgumentTypeError(
             f"{error} A solver's functions get (t, y, *args), and jump gets (i, t, y, *args)."
         ) from None
-    return [parameter.annotation for parameter in parameters[leading:]]
+    return parameters[leading:]
 
 
 @functools.lru_cache(maxsize=256)

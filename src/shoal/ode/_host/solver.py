@@ -2,12 +2,15 @@
 
 import enum
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from shoal._frontend.registry import implements
 from shoal._frontend.results import OrIfFailed
+from shoal._frontend.structures import assembled
+from shoal._frontend.tracer import Tracer
 from shoal._ir.annotations import Annotation
+from shoal._kernel.binding.signature import Parameter, Signature
 from shoal._kernel.definition import Definition
 from shoal.ode._sample.calling import working_in
 from shoal.ode._sample.setup import Setup, Timetable
@@ -27,11 +30,15 @@ class Kept(enum.Enum):
 
 
 class Layout(NamedTuple):
-    """The form of a solver's results, and the types to which its `args` are converted."""
+    """The form of a solver's results, and that of its `args`.
+
+    The last two are for each number, array and structure in `args`.
+    """
 
     kept: Kept
     counts: int  # of `nfev`, `njev` and `nlu`
     conversions: tuple[Any, ...]
+    structures: tuple[Any, ...]
 
 
 def results_of(layout: Layout, setup: Setup, t: Any, y: Any, found: Sequence[Any]) -> Results:
@@ -58,17 +65,27 @@ def solver(
         *rest: Any,
     ) -> Any:
         first, own = len(Timetable._fields), len(rest) - len(layout.conversions)
-        args = tuple(
+        flat = tuple(
             x if dtype is None else dtype(x)
             for x, dtype in zip(rest[own:], layout.conversions, strict=True)
         )
+        args = _assembled(layout.structures, flat)
         sample = Sample(integrate, problem, setup, (t0, t1), y0, rest[first:own], args)
         return working_in(setup.real, _results, sample, layout, Timetable(*rest[:first]))
 
-    kind = inspect.Parameter.POSITIONAL_ONLY
-    declared = [inspect.Parameter(name, kind, annotation=each) for name, each in parameters]
-    solve.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
-    return Definition(solve)  # type: ignore[arg-type]
+    definition = Definition(solve)  # type: ignore[arg-type]
+    # The names are the user's, such as `p.cl`, which Python's own signatures cannot have.
+    definition.signature = Signature(tuple(Parameter(*each, False) for each in parameters))
+    return definition
+
+
+def _assembled(structures: tuple[Any, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*assembled(None, structures, values).values(),)
+
+
+@implements(_assembled)
+def _traced_assembly(t: Tracer, structures: Any, values: Any) -> tuple[Any, ...]:
+    return (*assembled(t, structures, values).values(),)
 
 
 def _results(sample: Sample, layout: Layout, table: Timetable) -> Any:

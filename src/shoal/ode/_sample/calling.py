@@ -11,7 +11,7 @@ from shoal._frontend import flow, lengths
 from shoal._frontend.derivatives.transforms import pushed, seeded_call
 from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
-from shoal._frontend.swept_arguments import watching_reductions
+from shoal._frontend.swept_arguments import Sweeps, watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Kind
 from shoal._gradients.transforms import jvp
@@ -81,7 +81,7 @@ def _traced_zeros(t: Tracer, function: Any) -> Any:
     return t.call(np.zeros, shape, result.dtype)
 
 
-def check_sweeps(swept: tuple[int, ...], args: Any, run: Callable[[], Any]) -> None:
+def check_sweeps(swept: Sweeps, args: Any, run: Callable[[], Any]) -> None:
     """Refuse calls that reduce an argument of which a sample sees one number. None is made."""
 
     def watched() -> Any:

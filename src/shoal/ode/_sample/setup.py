@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.swept_arguments import Sweeps
+
 
 def in_width(real: Any, is_complex: bool) -> Any:
     """A real type, or the complex one whose parts have it."""
@@ -35,14 +37,14 @@ class Callbacks(NamedTuple):
 class Setup(NamedTuple):
     """All that both solvers fix at compile time.
 
-    `swept` has the places in `args` of the arrays of which each sample sees one number.
+    `swept` has the arrays in `args` of which each sample sees one number.
     """
 
     real: Any
     state: Any
     result: Any  # the real type of the results, which may be narrower
     grain: Any  # times that are equal in this type are meant to be the same
-    swept: tuple[int, ...]
+    swept: Sweeps
     callbacks: Callbacks
     is_sorted: bool  # whether `t_eval` is known to be finite and sorted
     stop_slack: float  # these two are as `slacks` gives them

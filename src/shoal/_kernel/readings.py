@@ -1,0 +1,141 @@
+"""Chooses how to take values that could mean two things, by the function's use of them."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shoal._errors import ArgumentTypeError, ArgumentValueError, CompileError, Error
+from shoal._frontend.contract import OutputForm
+from shoal._ir.annotations import Role
+from shoal._kernel.binding import batch
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.reading import Reading
+from shoal._kernel.binding.signature import Parameters
+from shoal._kernel.binding.statics import family_of
+from shoal._kernel.definition import Definition
+from shoal._kernel.recent import Recent
+from shoal._kernel.tracing import TracedSource
+from shoal._runtime.bridges import is_transformed
+from shoal._runtime.threading_state import unrepeatable
+from shoal._runtime.views import View
+
+_T = TypeVar("_T")
+Flips = frozenset[str]
+
+_MOST_TRIES = 24
+_MISREADINGS = (CompileError, ArgumentTypeError, ArgumentValueError)
+_chosen: Recent[Flips] = Recent(1024)
+_elementwise: Recent[bool] = Recent(1024)
+
+
+def read(definition: Definition, parameters: Parameters, values: Sequence[Any]) -> Reading:
+    """How a kernel takes a call's values."""
+    if not isinstance(source := definition.source, TracedSource):
+        return Reading(parameters, values, None)
+    reading = functools.partial(Reading, parameters, values, source.signature.defaults)
+    if not (first := reading()).doubts:
+        return first
+
+    def outputs(each: Reading) -> list[OutputForm]:
+        return source.find(_outlined(each)).contract.outputs
+
+    key = _key(source.function, first)
+    if (flips := _chosen.get(key)) is None or flips:
+        flips = first_that_works(source.function, first, reading, outputs)[0]
+    chosen = reading(flips) if flips else first
+    if not chosen.wholes - flips:
+        return chosen
+    # A sequence that the function treats as it would one number is a batch, if it fits the others.
+    spread = reading(flips | chosen.wholes)
+    if _elementwise.get(key) is None:
+        _elementwise.put(key, False)
+        with suppress(*_MISREADINGS):
+            _elementwise.put(key, outputs(spread) != outputs(chosen))
+    return spread if _elementwise.get(key) and _broadcasts(spread) else chosen
+
+
+def first_that_works(
+    functions: Any,
+    first: Reading,
+    reading: Callable[[Flips], Reading],
+    use: Callable[[Reading], _T],
+) -> tuple[Flips, _T]:
+    """Try readings, from the one that last worked for such functions to ever less likely ones."""
+    if not first.doubts:
+        return frozenset(), use(first)
+    key, errors = _key(functions, first), dict[Flips, Error]()
+    for flips in itertools.islice(_candidates(key, first, reading), _MOST_TRIES):
+        if flips not in errors:
+            try:
+                found = use(reading(flips) if flips else first)
+            except _MISREADINGS as error:
+                errors[flips] = error
+                unrepeatable()
+            else:
+                return _chosen.put(key, flips), found
+    raise _most_telling(errors, first, reading)
+
+
+def _candidates(key: Any, first: Reading, reading: Callable[[Flips], Reading]) -> Iterator[Flips]:
+    yield _chosen.get(key) or frozenset()
+    doubts = dict(first.doubts)
+    yield from (frozenset(), frozenset(first.wholes), frozenset(first.named))
+    doubts |= reading(frozenset(doubts)).doubts  # a structure's fields may raise more
+    for count in range(1, len(doubts) + 1):
+        yield from map(frozenset, itertools.combinations(doubts, count))
+        yield frozenset(doubts)
+
+
+def _most_telling(
+    errors: dict[Flips, Error], first: Reading, reading: Callable[[Flips], Reading]
+) -> Error:
+    """What has names is most likely meant to be read by them."""
+    error = errors[frozenset()]
+    as_batches = {p.name for p in first.parameters if p.structure is None} & first.named
+    if (other := errors.get(frozenset(as_batches), error)) is error or str(other) == str(error):
+        return error
+    if isinstance(error, CompileError):
+        return other
+    names = " and ".join(sorted(as_batches))
+    return type(error)(f"{error}\nNor can {names} be read by name: {other}")
+
+
+def _key(functions: Any, reading: Reading) -> Any:
+    pairs = zip(reading.parameters, reading.values, strict=True)
+    statics = tuple(x for p, x in pairs if p.annotation.role is Role.STATIC or x is None)
+    return reading.parameters, *reading.doubts, family_of((functions, *statics))
+
+
+def _outlined(reading: Reading) -> Arguments:
+    """Arguments that compile alike. They use up no seed, and need no array's memory."""
+
+    def outline(role: Role, x: Any) -> Any:
+        if role is Role.STATIC or x is None:
+            return x
+        if role is Role.RNG:
+            return 0
+        if is_transformed(x) or (hasattr(x, "dask") and hasattr(x, "dtype")):
+            dtype = np.dtype(str(x.dtype).removeprefix("torch.").replace("bfloat16", "float32"))
+            return np.broadcast_to(np.zeros((), dtype), tuple(x.shape))
+        return x
+
+    roles = (p.annotation.role for p in reading.parameters)
+    return Arguments(reading.parameters, list(map(outline, roles, reading.values)))
+
+
+def _broadcasts(reading: Reading) -> bool:
+    with suppress(*_MISREADINGS):
+        arguments = _outlined(reading)
+        views = zip(arguments.operands, arguments.sources, strict=True)
+        layouts = [
+            batch.Layout(p.name, x.shape, x.strides, batch.own_axes(p, x))
+            for x, (p, _, _) in views
+            if isinstance(x, View)
+        ]
+        batch.batch_shape(layouts, None)
+        return True
+    return False

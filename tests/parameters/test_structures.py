@@ -1,0 +1,181 @@
+"""A dict, a NamedTuple, a dataclass or a table of per-sample arrays is one argument."""
+
+import dataclasses
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypedDict
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import shoal
+from shoal._kernel import kernel as kernel_module
+from shoal.ode import solve_ivp
+from tests.support import to_numpy
+
+CL, V = np.array([1.0, 2.0, 3.0]), np.array([2.0, 4.0, 5.0])
+
+
+class Drug(NamedTuple):
+    cl: float
+    v: float
+
+
+@dataclasses.dataclass
+class Patient:
+    drug: Drug
+    doses: "shoal.Vec[2]"
+    curve: shoal.Table
+    route: str = "oral"
+    lag: float | None = None
+
+    @property
+    def rate(self):
+        return self.drug.cl / self.drug.v
+
+
+def exposure(p):
+    return p.rate * p.doses[1] + p.curve[1] + (p.route == "oral") + (p.lag or 0)
+
+
+def rate(p):
+    return p.cl / p.v
+
+
+def frame(**more):
+    return pytest.importorskip("pandas").DataFrame({"cl": CL, "v": V, **more})
+
+
+def test_nested_and_annotated_fields(device, monkeypatch):
+    kernel, curve = shoal.kernel(exposure, device=device), shoal.asarray([0.0, 5.0], device)
+    cl, doses = shoal.asarray(CL, device), shoal.asarray([1.0, 2.0], device)
+    for v in (1.0, 2.0, 4.0, 8.0):
+        found = kernel(Patient(Drug(cl, v), doses, curve))
+        np.testing.assert_allclose(to_numpy(found), 2 * CL / v + 6)
+        if v == 2:
+            monkeypatch.setattr(kernel_module, "call", None)  # the rest are warm
+    monkeypatch.undo()
+    other = Patient(Drug(CL, V), [1, 2], [0.0, 5.0], "iv", 1.0)
+    np.testing.assert_allclose(kernel(other), 2 * CL / V + 6)
+    assert kernel.python(dataclasses.replace(other, drug=Drug(1.0, 2.0))) == 7
+
+
+def test_tables_by_attribute_and_by_item():
+    kernel = shoal.kernel(lambda p: p.cl / p["v"])
+    records = np.rec.fromarrays([CL, V, ["a", "b", "c"]], names="cl,v,who")
+    for table in (frame(), frame(who=list("abc"), n=[1, 2, 3]), records, np.asarray(records)):
+        assert kernel(table).tolist() == (CL / V).tolist()
+    assert kernel(frame().iloc[0]) == kernel.python(frame().iloc[0]) == 0.5
+    assert shoal.kernel(lambda p: (lambda cl, v: cl * v)(**p))(frame()).tolist() == [2, 8, 15]
+    assert shoal.kernel(lambda p: 2 * p.T)(frame(T=V)).tolist() == [4, 8, 10]
+
+
+def test_what_was_a_batch_still_is():
+    double = shoal.kernel(lambda x: 2 * x)
+    assert double(Drug(1.0, 2.0)).tolist() == [2, 4]
+    assert double(Drug(CL, V)).shape == (2, 3) and double(frame()).shape == (3, 2)
+    assert shoal.kernel(rate)(Drug(1.0, 2.0)) == 0.5
+    assert shoal.kernel(lambda x, p: x * p[1])((1.0, 2.0, 3.0), (0.0, V)).tolist() == [2, 8, 15]
+
+
+def test_mistakes_name_the_field():
+    with pytest.raises(ValueError, match=r"p.cl has \(3,\), p.v has \(2,\)"):
+        shoal.kernel(rate)(Drug(CL, np.ones(2)))
+    with pytest.raises(ValueError, match=r"p\['cl'\] has \(3,\), p\['v'\] has \(2,\)"):
+        solve_ivp(lambda t, y, p: y, (0, 1), [1.0], args=({"cl": CL, "v": np.ones(2)},))
+    with pytest.raises(ValueError, match=r"y0 has \(2,\), decay has \(3,\)"):
+        solve_ivp(lambda t, y, decay: y, (0, 1), [[1.0], [1.0]], args=(CL,))
+    with pytest.raises(shoal.CompileError, match=r"p\.cl is a sweep"):
+        solve_ivp(lambda t, y, p: np.sum(p.cl) * y, (0, 1), [1.0], args=(Drug(CL, V),))
+    text = {"cl": CL, "who": ["a", "b", "c"]}
+    for function, value in [
+        (lambda p: p.who == "a", frame(who=list("abc"))),
+        (lambda p: p["who"] == "a", text),
+    ]:
+        with pytest.raises(TypeError, match=r"who.* does not hold a number"):
+            shoal.kernel(function)(value)
+    with pytest.raises(TypeError, match="'p' of 'rate' is a structure"):
+        shoal.plugins.export("unused", {"rate": (shoal.kernel(rate), (Drug(CL, V),))})
+
+
+def test_solvers_take_them(device):
+    def decay(t, y, p, scale):
+        return -rate(p) * y * scale[0]
+
+    for v in (2.0, 3.0, 4.0, 5.0):
+        given = Drug(CL, v), (v, 0.0)
+        sol = solve_ivp(decay, (0, 1), [1.0], args=given, rtol=1e-8, device=device)
+        np.testing.assert_allclose(sol.y_final[:, 0], np.exp(-CL), rtol=1e-4)
+    sol = solve_ivp(decay, (0, 1), [1.0], args=(frame(who=list("abc")), (1.0,)), rtol=1e-8)
+    np.testing.assert_allclose(sol.y_final[:, 0], np.exp(-CL / V), rtol=1e-4)
+
+
+def test_graphs_and_clusters_take_them(device):
+    kernel, cl = shoal.kernel(rate, device=device), shoal.asarray(CL.copy(), device)
+    with shoal.record(device) as graph:
+        found = kernel(Drug(cl, 2.0))
+    cl *= 2
+    graph.launcher()()
+    assert found.tolist() == CL.tolist()
+    with ThreadPoolExecutor(1) as pool:
+        assert kernel.options(executor=pool)(frame()).tolist() == (CL / V).tolist()
+    lazy = pytest.importorskip("dask.array").from_array(CL, 2)
+    assert kernel(Drug(lazy, V)).compute(scheduler="sync").tolist() == (CL / V).tolist()
+
+
+def test_a_gradient_has_the_same_structure():
+    kernel = shoal.kernel(rate)
+    np.testing.assert_allclose(shoal.grad(kernel)(Drug(CL, V)).v, -CL / V**2)
+    np.testing.assert_allclose(shoal.grad(kernel)(frame(who=list("abc")))["cl"], 1 / V)
+    patient = Patient(Drug(CL, 2.0), np.ones(2), np.zeros(2))
+    (found,) = shoal.vjp(shoal.kernel(exposure), patient)[1](1.0)
+    assert (found.drug.v, found.curve.tolist(), found.route) == (-1.5, [0, 3], None)
+    np.testing.assert_allclose(shoal.jvp(kernel, (frame(),), ({"cl": 1.0},))[1], 1 / V)
+    with pytest.raises(ValueError, match="tangent of 'p' must have its structure"):
+        shoal.jvp(kernel, (Drug(CL, V),), (1.0,))
+
+
+def test_pytorch_sees_the_fields():
+    torch = pytest.importorskip("torch")
+    cl = torch.tensor(CL, requires_grad=True)
+    shoal.kernel(rate)(Drug(cl, torch.tensor(V))).sum().backward()
+    np.testing.assert_allclose(cl.grad, 1 / V)
+
+
+def test_jax_sees_the_fields():
+    jax = pytest.importorskip("jax")
+    kernel, given = shoal.kernel(rate), Drug(*map(jax.numpy.asarray, (CL, V)))
+    found = jax.jit(jax.grad(lambda p: kernel(p).sum()))(given)
+    np.testing.assert_allclose(found.v, -CL / V**2, rtol=1e-6)
+
+
+def mixed(zs, p):
+    return sum(zs) * p["w"][1]
+
+
+MARKS = {"zs": shoal.Vec[3], "p": {"w": shoal.Vec[2]}}
+
+
+@shoal.kernel(annotations={"zs": shoal.Vec[3]})
+def total(zs):
+    return sum(zs)
+
+
+class Weights(TypedDict):
+    w: shoal.Vec[2]
+
+
+def test_annotations_from_outside():
+    plain, given = shoal.kernel(mixed), ([CL, V], {"w": np.array([0.0, 2.0])})
+    by_class = plain.options(annotations=MARKS | {"p": Weights})
+    for kernel in (shoal.kernel(mixed, annotations=MARKS), by_class):
+        for each in (kernel, *(x.loads(x.dumps(kernel)) for x in (pickle, cloudpickle))):
+            assert each(*given).tolist() == [12, 22]
+    assert pickle.loads(pickle.dumps(total))(CL) == total.python(CL) == 6
+    assert shoal.grad(total)(CL).tolist() == [1, 1, 1]
+    fun = shoal.kernel(lambda t, y, zs: np.sum(zs), annotations={"zs": shoal.Vec[3]})
+    assert solve_ivp(fun, (0, 1), [0.0], args=(CL,)).y_final == pytest.approx(6)
+    for marks, words in [({"z": float}, "Did you mean 'zs'"), ({"zs": 3}, "is 3"), (3, "dict")]:
+        with pytest.raises(TypeError, match=words):
+            plain.options(annotations=marks)

@@ -1,0 +1,196 @@
+"""What a call takes without an annotation, what can be a kernel, and what can come back."""
+
+import dataclasses
+import enum
+import functools
+import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import shoal
+from shoal._kernel import tracing
+from shoal.ode import solve_sde
+from tests.support import to_numpy
+
+XS = np.array([1.0, 2.0, 3.0])
+
+
+class Shape(enum.Enum):
+    SQUARE = "square"
+    WEDGE = "wedge"
+
+
+def test_values_that_can_only_be_constants(device):
+    @shoal.kernel(device=device)
+    def f(x, name="a", shape=Shape.SQUARE, g=math.sqrt, cls=float, tag=b"x", known=frozenset("a")):
+        return cls(g(x)) * (2 if shape is Shape.SQUARE else 3) + (name in known) + len(tag)
+
+    for _ in range(3):
+        np.testing.assert_allclose(f(XS), 2 * np.sqrt(XS) + 2)
+        np.testing.assert_allclose(f(XS, "b", Shape.WEDGE, abs, int, b""), 3 * XS)
+
+
+def test_strings_for_each_sample_are_refused():
+    for names in (["a", "b"], ("a", "b"), np.array(["a", "b"])):
+        with pytest.raises(shoal.Error, match="'name' cannot be used"):
+            shoal.kernel(lambda x, name: x + (name == "a"))([1.0, 2.0], names)
+
+
+def test_a_default_is_what_the_function_sees():
+    @shoal.kernel
+    def f(x, c=(1.0, 2.0), w=[3, 4], d={"k": 5.0}, a=np.ones(2), unused=()):  # noqa: B006, B008
+        return c[0] + c[1] * x + np.sum(w) + d["k"] + np.sum(a)
+
+    for _ in range(3):
+        assert f(XS).tolist() == [17, 19, 21]
+        assert f(XS, (0.0, 1.0), [1, 2, 3], {"k": XS}, np.ones(3)).tolist() == [11, 13, 15]
+    assert f.python(1.0) == 17
+
+
+def test_a_default_that_is_used_as_a_number_stays_a_batch():
+    assert shoal.kernel(lambda x, k=(1.0, 2.0): x * k)(3.0).tolist() == [3, 6]
+    scaled = shoal.kernel(lambda x, k=(1.0, 2.0): x * np.array(k))
+    assert scaled([3.0, 4.0]).tolist() == [3, 8]
+    assert scaled(XS).tolist() == [[1, 2], [2, 4], [3, 6]]
+
+
+def test_a_flag_or_a_default_is_a_constant_where_it_must_be():
+    @shoal.kernel
+    def f(x, copies=2, full=False):
+        return (x,) * copies if full else x
+
+    assert f(XS).tolist() == XS.tolist()
+    assert len(f(XS, full=True)) == 2
+
+
+@dataclasses.dataclass
+class Line:
+    slope: float = 2.0
+
+    def at(self, x, *, shift=0.0):
+        return self.slope * x + shift
+
+    def __call__(self, v: "shoal.Vec[3]"):
+        return self.slope * v[2]
+
+
+def weighted(scale, v: shoal.Vec[3], weights, power=1):
+    return scale * np.dot(v, weights) ** power
+
+
+def test_methods_partials_and_objects_are_kernels(device):
+    line = Line()
+    at, whole = shoal.kernel(line.at, device=device), shoal.kernel(line, device=device)
+    assert (at.__name__, at.python(1.0), at(XS, shift=1.0).tolist()) == ("at", 2.0, [3, 5, 7])
+    line.slope = 3.0
+    assert whole(XS) == 9.0
+    part = shoal.kernel(functools.partial(weighted, 2.0, weights=np.ones(3)), device=device)
+    assert part(XS) == 12.0 and part(v=[XS, XS], power=2).tolist() == [72, 72]
+    assert shoal.grad(at)(XS).tolist() == [3, 3, 3]
+    for module in (pickle, cloudpickle):
+        assert module.loads(module.dumps(part))(XS) == 12.0
+        assert module.loads(module.dumps(at))(1.0) == 3.0
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Bounds:
+    low: float
+    high: float
+
+
+@dataclasses.dataclass
+class Report:
+    bounds: Bounds
+    size: float
+    label: str = "fine"
+
+    def __post_init__(self):
+        self.size = 2 * self.size
+
+
+class Bunch(dict):
+    def __getattr__(self, name):
+        return self[name]
+
+
+def reported(x):
+    return Report(Bounds(x - 1, x + 1), x), Bunch(x=x)
+
+
+def check_report(found):
+    report, bunch = found
+    assert (type(report), type(report.bounds), report.label) == (Report, Bounds, "fine")
+    assert to_numpy(report.size).tolist() == [2, 4, 6]
+    assert to_numpy(report.bounds.high).tolist() == [2, 3, 4]
+    assert type(bunch) is Bunch and to_numpy(bunch.x).tolist() == [1, 2, 3]
+
+
+def test_records_come_back(device):
+    kernel = shoal.kernel(reported, device=device)
+    for _ in range(3):
+        check_report(kernel(XS))
+    check_report(kernel.run(XS).value)
+    with ThreadPoolExecutor(1) as pool:
+        check_report(kernel.options(executor=pool)(XS))
+    xs = shoal.asarray(XS, device)
+    with shoal.record(device) as graph:
+        found = kernel(xs)
+    graph.launcher()()
+    check_report(found)
+
+
+def test_records_come_back_through_the_cache(shared_records, monkeypatch):
+    shoal.kernel(reported)(XS)
+    monkeypatch.setattr(tracing, "trace", None)
+    check_report(shoal.kernel(reported)(XS))
+
+
+def test_a_record_or_a_dict_is_out():
+    kernel, out = shoal.kernel(lambda x: Bounds(x, 2 * x)), Bounds(np.zeros(3), np.zeros(3))
+    for scale in (1, 2, 3):
+        assert kernel(scale * XS, out=out).high is out.high and out.high[0] == 2 * scale
+    assert kernel(XS, out={"high": out.low}).high is out.low
+    nested = Report(out, np.zeros(3))
+    shoal.kernel(lambda x: reported(x)[0])(XS, out=nested)
+    assert nested.size.tolist() == [2, 4, 6] and out.low.tolist() == [0, 1, 2]
+
+
+def test_a_namespace_goes_in_and_out():
+    kernel = shoal.kernel(lambda p: SimpleNamespace(total=p.a + p.b))
+    for b in (1.0, 2.0, 3.0, 4.0):
+        found = kernel(SimpleNamespace(a=XS, b=b))
+        assert type(found) is SimpleNamespace and found.total.tolist() == (XS + b).tolist()
+
+
+@shoal.kernel(n=4)
+def draw(rng: shoal.Rng):
+    return rng.random()
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, np.random.PCG64])
+def test_numpys_generators_are_seeds(make):
+    ours, twin = make(1), make(1)
+    draws = [draw(ours).tolist() for _ in range(4)]
+    assert len(set(map(tuple, draws))) == 4
+    assert [draw(shoal.rng(twin)).tolist() for _ in draws] == draws
+
+
+def test_a_seed_sequence_and_a_solver():
+    assert draw(np.random.SeedSequence(1)).tolist() == draw(np.random.SeedSequence(1)).tolist()
+    generator, still, noise = np.random.default_rng(0), lambda t, y: 0 * y, lambda t, y: 1.0
+    ends = [solve_sde(still, noise, (0, 1), [0.0], dt=0.5, seed=generator, n=(2, 3)) for _ in "abc"]
+    assert len({x for sol in ends for x in sol.y_final.flat}) == 18
+
+
+def test_n_may_be_a_shape(device):
+    index = shoal.kernel(lambda x: x + shoal.sample_index(), device=device)
+    assert index.options(n=(2, 3))([[0], [10]]).tolist() == [[0, 1, 2], [13, 14, 15]]
+    assert index.options(n=[3])([[0], [10]]).shape == (2, 3)
+    assert shoal.vjp(index.options(n=(2, 3)), XS)[1](1.0)[0].tolist() == [2, 2, 2]
+    with pytest.raises(ValueError, match=r"x has \(3,\), n has \(2,\)"):
+        index.options(n=(2,))(XS)
