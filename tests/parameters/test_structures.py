@@ -86,8 +86,8 @@ def test_mistakes_name_the_field():
         solve_ivp(lambda t, y, p: y, (0, 1), [1.0], args=({"cl": CL, "v": np.ones(2)},))
     with pytest.raises(ValueError, match=r"y0 has \(2,\), decay has \(3,\)"):
         solve_ivp(lambda t, y, decay: y, (0, 1), [[1.0], [1.0]], args=(CL,))
-    with pytest.raises(shoal.CompileError, match=r"p\.cl is a sweep"):
-        solve_ivp(lambda t, y, p: np.sum(p.cl) * y, (0, 1), [1.0], args=(Drug(CL, V),))
+    with pytest.raises(shoal.CompileError, match=r"p\.k is a sweep"):
+        solve_ivp(lambda t, y, p: np.sum(p.k) * y, (0, 1), [1.0], args=(frame(k=CL),))
     text = {"cl": CL, "who": ["a", "b", "c"]}
     for function, value in [
         (lambda p: p.who == "a", frame(who=list("abc"))),
@@ -113,11 +113,12 @@ def test_solvers_take_them(device):
 
 def test_graphs_and_clusters_take_them(device):
     kernel, cl = shoal.kernel(rate, device=device), shoal.asarray(CL.copy(), device)
-    with shoal.record(device) as graph:
+    with shoal.Graph(device) as graph:
         found = kernel(Drug(cl, 2.0))
     cl *= 2
-    graph.launcher()()
-    assert found.tolist() == CL.tolist()
+    with graph.launcher() as run:
+        run.launch()
+        assert found.tolist() == CL.tolist()
     with ThreadPoolExecutor(1) as pool:
         assert kernel.options(executor=pool)(frame()).tolist() == (CL / V).tolist()
     lazy = pytest.importorskip("dask.array").from_array(CL, 2)

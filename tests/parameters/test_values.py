@@ -28,7 +28,7 @@ class Shape(enum.Enum):
 def test_values_that_can_only_be_constants(device):
     @shoal.kernel(device=device)
     def f(x, name="a", shape=Shape.SQUARE, g=math.sqrt, cls=float, tag=b"x", known=frozenset("a")):
-        return cls(g(x)) * (2 if shape is Shape.SQUARE else 3) + (name in known) + len(tag)
+        return cls(g(x)) * (2 if shape is Shape.SQUARE else 3) + (name in known) + (tag == b"x")
 
     for _ in range(3):
         np.testing.assert_allclose(f(XS), 2 * np.sqrt(XS) + 2)
@@ -138,10 +138,11 @@ def test_records_come_back(device):
     with ThreadPoolExecutor(1) as pool:
         check_report(kernel.options(executor=pool)(XS))
     xs = shoal.asarray(XS, device)
-    with shoal.record(device) as graph:
+    with shoal.Graph(device) as graph:
         found = kernel(xs)
-    graph.launcher()()
-    check_report(found)
+    with graph.launcher() as run:
+        run.launch()
+        check_report(found)
 
 
 def test_records_come_back_through_the_cache(shared_records, monkeypatch):

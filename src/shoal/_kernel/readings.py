@@ -49,12 +49,13 @@ def read(definition: Definition, parameters: Parameters, values: Sequence[Any]) 
     chosen = reading(flips) if flips else first
     if not chosen.wholes - flips:
         return chosen
-    # A sequence that the function treats as it would one number is a batch, if it fits the others.
+    # A sequence that only adds an axis to the results is a batch, if it fits the others.
     spread = reading(flips | chosen.wholes)
     if _elementwise.get(key) is None:
         _elementwise.put(key, False)
         with suppress(*_MISREADINGS):
-            _elementwise.put(key, outputs(spread) != outputs(chosen))
+            pairs = zip(outputs(chosen), outputs(spread), strict=False)
+            _elementwise.put(key, any(len(a.shape) > len(b.shape) for a, b in pairs))
     return spread if _elementwise.get(key) and _broadcasts(spread) else chosen
 
 

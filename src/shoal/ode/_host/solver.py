@@ -65,11 +65,7 @@ def solver(
         *rest: Any,
     ) -> Any:
         first, own = len(Timetable._fields), len(rest) - len(layout.conversions)
-        flat = tuple(
-            x if dtype is None else dtype(x)
-            for x, dtype in zip(rest[own:], layout.conversions, strict=True)
-        )
-        args = _assembled(layout.structures, flat)
+        args = _arguments(layout, rest[own:])
         sample = Sample(integrate, problem, setup, (t0, t1), y0, rest[first:own], args)
         return working_in(setup.real, _results, sample, layout, Timetable(*rest[:first]))
 
@@ -79,13 +75,16 @@ def solver(
     return definition
 
 
-def _assembled(structures: tuple[Any, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
-    return (*assembled(None, structures, values).values(),)
+def _arguments(layout: Layout, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The caller's `args`, from the numbers and arrays in them."""
+    return (*assembled(None, layout.structures, values).values(),)
 
 
-@implements(_assembled)
-def _traced_assembly(t: Tracer, structures: Any, values: Any) -> tuple[Any, ...]:
-    return (*assembled(t, structures, values).values(),)
+@implements(_arguments)
+def _traced_arguments(t: Tracer, layout: Layout, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    pairs = zip(values, layout.conversions, strict=True)
+    converted = [x if dtype is None else t.call(dtype, x) for x, dtype in pairs]
+    return (*assembled(t, layout.structures, converted).values(),)
 
 
 def _results(sample: Sample, layout: Layout, table: Timetable) -> Any:
