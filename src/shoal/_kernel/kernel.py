@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError, ExchangeError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, CompileError, ExchangeError
 from shoal._frontend.constants import import_value
 from shoal._frontend.entry import converted
 from shoal._frontend.kinds import known
@@ -28,7 +28,7 @@ from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.kept import portrait
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
-from shoal._kernel.readings import read
+from shoal._kernel.readings import explained, read
 from shoal._kernel.tracing import TracedSource
 from shoal._kernel.warm.text import MISSED
 from shoal._passes.failures import Report
@@ -164,6 +164,8 @@ class Kernel(Configured):
 
         try:
             return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)
+        except CompileError as error:
+            raise explained(error, parameters, values) from error.__cause__
         except (ArgumentTypeError, ExchangeError):
             if not any(is_transformed(x) for each in readings for x in each.values):
                 raise

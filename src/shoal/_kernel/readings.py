@@ -10,6 +10,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, CompileError, Error
 from shoal._frontend.contract import OutputForm
+from shoal._frontend.values import describe
 from shoal._ir.annotations import Role
 from shoal._kernel.binding import batch
 from shoal._kernel.binding.arguments import Arguments
@@ -103,6 +104,17 @@ def _most_telling(
         return other
     names = " and ".join(sorted(as_batches))
     return type(error)(f"{error}\nNor can {names} be read by name: {other}")
+
+
+def explained(error: CompileError, parameters: Parameters, values: Sequence[Any]) -> CompileError:
+    """An error that speaks of a string or a dict also says which argument that is."""
+    first_line, *rest = str(error).splitlines()
+    for p, value in zip(parameters, values, strict=True):
+        is_suspect = p.annotation.role is Role.NUMBER and isinstance(value, str | dict)
+        if is_suspect and f" {describe(value)}" in first_line and "apply" in first_line:
+            hint = f"The argument {p.name!r} is {describe(value)}, and no number."
+            error.args = ("\n".join([f"{first_line} {hint}", *rest]),)
+    return error
 
 
 def _key(functions: Any, reading: Reading) -> Any:
