@@ -51,8 +51,8 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
             return t.call(method, name)
         return of_instance(t, owner, name)
     if isinstance(owner, Raised) and name == "args":
-        message = Text(notes.literal(owner.site.message))
-        return (message,) if owner.args is None else constants.adopt(t, owner.args, weak=True)
+        text = Text(notes.literal(owner.site.message))
+        return (text,) if owner.args is None else constants.adopt(t, owner.args, weak=True)
     if isinstance(owner, Derived):
         definer, member = members.find(t, type(owner.original), name)
         if member is MISSING or not classes.is_modelled(definer, member):

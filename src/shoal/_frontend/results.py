@@ -73,6 +73,7 @@ def names_in(rebuild: Rebuild) -> list[Any]:
 def _opened(t: Tracer, value: Any, given: Any) -> tuple[Structure, list[Any]] | None:
     """`given` is the value before it lost its subclass."""
     cls: type
+    held: dict[Any, Any]
     if isinstance(value, tuple | List):
         cls = type(value) if isinstance(value, tuple) else tuple
         held = dict(enumerate(t.call(tuple, value)))

@@ -71,7 +71,7 @@ def signature_of(target: Any, scope: dict[str, Any]) -> inspect.Signature | None
     if (signature := signature_of(within, scope)) is None:
         return None
 
-    def stand_in() -> None: ...
+    def stand_in(*_: Any) -> None: ...
 
     vars(stand_in)["__signature__"] = signature
     try:

@@ -219,7 +219,8 @@ def _lacks_numbers(column: Any) -> bool:
     """Whether it is an array or a list of text, of dates or of other objects."""
     if isinstance(column, list):
         return any(isinstance(x, str) for x in column[:_MOST_ITEMS])
-    if not hasattr(dtype := getattr(column, "dtype", None), "kind"):
+    dtype: Any = getattr(column, "dtype", None)
+    if not hasattr(dtype, "kind"):
         return False
     if not isinstance(dtype, np.dtype):  # one of pandas' own
         dtype = np.asarray(column).dtype if dtype.kind in "biuf" else np.dtype(object)
