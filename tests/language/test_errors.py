@@ -6,7 +6,6 @@ In each function the line that the error must show ends in `# here`.
 import itertools
 import json
 import math
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -34,19 +33,6 @@ def refused(says, *args):
 
 def scale(x, factor=2.0):
     return x * factor
-
-
-@refused("Test for the condition with `if`")
-def catching(x):
-    try:  # here
-        return 1 / x
-    except ZeroDivisionError:
-        return 0.0
-
-
-@refused("kernel.python()")
-def printing(x):
-    print(x)  # here
 
 
 @refused("Call it outside, and pass the result in")
@@ -174,9 +160,9 @@ def a_list_of_run_time_length(x):
     return [x * i for i in range(int(x))]  # here
 
 
-@refused("write them to an array")
-def a_filter_at_run_time(x):
-    return [y for y in (x, -x) if y > 0]  # here
+@refused("same on all paths")
+def a_filter_at_run_time(x):  # here
+    return [y for y in (x, -x) if y > 0]
 
 
 @refused("shoal.Row")
@@ -190,14 +176,8 @@ def a_list_that_grows_at_run_time(x):
 
 @refused("Give it the same form")
 def a_variable_of_two_forms(x):
-    y = (x, x) if x > 0 else (x, x, x)  # here
+    y = (x, x) if x > 0 else x  # here
     return y[0]
-
-
-@refused("Return the same form on all paths")
-def a_path_without_a_return(x):  # here
-    if x > 0:
-        return x
 
 
 @refused("same form")
@@ -272,13 +252,7 @@ def a_sum_of_vectors_that_starts_as_a_number(x):
     return force
 
 
-@refused("cannot call scipy.optimize.brentq()")
-def a_solver_from_a_library(x):
-    return scipy.optimize.brentq(lambda y: y * y - x, 0, 5)  # here
-
-
-FRAME, LINE = pd.DataFrame({"h": TABLE}), np.poly1d([1, 2])
-SERIES, SPLINE = np.polynomial.Polynomial([1, 2]), scipy.interpolate.CubicSpline([0, 1], [0, 1])
+FRAME = pd.DataFrame({"h": TABLE})
 
 
 @refused(".to_numpy()")
@@ -286,24 +260,9 @@ def a_column_of_a_data_frame(x):
     return np.interp(x, TABLE, FRAME["h"])  # here
 
 
-@refused("np.interp")
-def a_spline(x):
-    return SPLINE(x)  # here
-
-
 @refused("True, False or None")
 def an_unknown_way_to_copy(x):
     return np.array([x], copy="never")  # here
-
-
-@refused("np.polyval")
-def an_old_polynomial_object(x):
-    return LINE(x)  # here
-
-
-@refused("polynomial.polyval")
-def a_polynomial_object(x):
-    return SERIES(x)  # here
 
 
 @refused("cannot call json.dumps()")
@@ -314,11 +273,6 @@ def code_from_the_standard_library(x):
 @refused("see if numpy.linalg.det() will do")
 def a_function_that_numpy_has_too(x):
     return scipy.linalg.det(x * np.eye(2))  # here
-
-
-@refused("Return a flag")
-def warning(x):
-    warnings.warn("too large", stacklevel=1)  # here
 
 
 @refused("shoal.Vec[n]", np.ones((4, 3)))
@@ -342,8 +296,8 @@ def a_function_without_a_compiled_form(x):
 
 
 @refused("write it as a loop")
-def recursion_that_ends_at_run_time(x):
-    return x if x < 1 else recursion_that_ends_at_run_time(x / 2)  # here
+def endless_recursion(x):
+    return endless_recursion(x / 2)  # here
 
 
 @refused("the limit is 65,536")

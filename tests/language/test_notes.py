@@ -1,5 +1,6 @@
 """`print` and `warnings.warn`, which are reported for a few samples."""
 
+import logging
 import sys
 import warnings
 from typing import NamedTuple
@@ -127,6 +128,25 @@ def test_a_kernel_can_ignore_warnings():
     with pytest.warns() as caught:
         shoal.kernel(quiet)([200.0, -5.0])
     assert [each.category for each in caught] == [DeprecationWarning]
+
+
+def test_a_logger_hears_what_it_is_enabled_for(caplog):
+    log = logging.getLogger("model")
+
+    def f(x):
+        log.debug("at %.1f", x)
+        if x > 1:
+            logging.warning(f"{x} is large")
+        return x
+
+    kernel = shoal.kernel(f)
+    kernel([0.5, 2.0])
+    with caplog.at_level(logging.DEBUG, "model"):
+        kernel([0.5])
+    assert caplog.record_tuples == [
+        ("root", logging.WARNING, "2.0 is large (Sample 1 of f)"),
+        ("model", logging.DEBUG, "at 0.5 (Sample 0 of f)"),
+    ]
 
 
 def test_the_parts_of_a_batch_merge():

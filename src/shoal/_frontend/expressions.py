@@ -254,23 +254,22 @@ class Expressions:
     def _Call(self, node: ast.Call) -> Any:
         function, (args, kwargs) = self.visit(node.func), self.arguments(node)
         if function is locals and not args:
-            held = {name: slot.value for name, slot in self.scope.slots.items()}
-            return Dict(
-                self.t.slot(
-                    {
-                        k: variables.load(self.t, self.scope, k)
-                        for k, x in held.items()
-                        if x is not UNBOUND and not isinstance(x, MaybeBound | Unusable)
-                    }
-                )
-            )
+            return Dict(self.t.slot(self._locals()))
         if function is super:
             own = ("__class__", *self.scope.function.__code__.co_varnames[:1])
             return Super(*args or (variables.load(self.t, self.scope, name) for name in own))
         return sharing.call(self.t, function, args, kwargs)
 
+    def _locals(self) -> dict[str, Any]:
+        """A variable that only some paths assign is refused if it is read."""
+        held = {name: slot.value for name, slot in self.scope.slots.items()}
+        unsure = Unusable("only some paths assign it")
+        return {
+            k: unsure if type(x) is MaybeBound else x for k, x in held.items() if x is not UNBOUND
+        }
+
     def arguments(self, node: ast.Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        args, kwargs = self._items(node.args), {}
+        args, kwargs = self._items(node.args), dict[str, Any]()
         for keyword in node.keywords:
             kwargs |= (
                 {keyword.arg: self.visit(keyword.value)}

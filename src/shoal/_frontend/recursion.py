@@ -96,8 +96,8 @@ def _as_deep_as_fits(t: Tracer, recursion: Recursion, inner: Callable[[], Any]) 
             if (recursion.depth or 0) > max(affordable, _DEPTHS[-1]):
                 continue
             recursion.most_emitted, recursion.reached = t.b.emitted + _MOST_COST, 0
-            for each, each.calls, results in known:
-                each.results = results.copy()
+            for each, calls, results in known:
+                each.calls, each.results = calls, results.copy()
             try:
                 carry_on = flow.tentatively(t, within_cost)
             except _TooDeep as signal:
@@ -121,7 +121,7 @@ def _inner_call(t: Tracer, recursion: Recursion, arguments: Any, inline: Callabl
     result = inline()
     # Each call needs its own loops, which count steps, and its own notes.
     is_repeatable = key and key[0] and _key(t, result, depth=1) and t.b.guard is guard
-    if is_repeatable and not any(type(x) is Loop or x.op == "note" for x in t.b.since(mark)):
+    if is_repeatable and not any(isinstance(x, Loop) or x.op == "note" for x in t.b.since(mark)):
         recursion.results[key] = result
     return result
 

@@ -170,7 +170,7 @@ class Tracer:
         return place, self.placing.count(place)
 
     def read(self, slot: Slot) -> Any:
-        if type(slot.value) is Choice:
+        if type(slot.value) is Choice and {*map(type, slot.value.options)} <= {tuple, dict}:
             self.refuse(
                 "The length of this list, or the keys of this dict or object, depend on the path "
                 "that a sample takes. Here they must be the same on all paths."

@@ -4,9 +4,10 @@ A *note* is its site's number and then the numbers that it shows, cut into piece
 holds one piece below the sample's rank, and is written with `atomic_max`. So the lowest sample wins
 each word, whatever the schedule, and no sample waits for another.
 
-A site's `exception` says where its notes go: "print:stdout", or "warn:" with a class's module and
-name. Its `message` is a template for `str.format`, whose fields are named by a type and a shape, as
-in `{float64 3!s:}`. The conversion `%` takes its spec as the operator does.
+A site's `exception` says where its notes go: "print:", "print:stderr", "warn:" with a class's
+module and name, or "log:" with a level and a logger. Its `message` is a template for `str.format`,
+whose fields are named by a type and a shape, as in `{float64 3!s:}`. The conversion `%` takes its
+spec as the operator does.
 """
 
 import math
@@ -29,7 +30,7 @@ _PRINTING_SAMPLES, _PRINTED_WORDS = 4, 160
 
 
 class Log(NamedTuple):
-    """The place of all printing, or of one warning. A sample competes for one of its `pages`."""
+    """The place of all printing, or of one other site. A sample competes for one of its `pages`."""
 
     number: int
     start: int
@@ -60,7 +61,7 @@ def logs_of(sites: Sequence[Site]) -> dict[int, Log]:
     for at, site in enumerate(sites):
         if is_print(site) and printing:
             logs[at] = printing
-        elif is_print(site) or site.exception.startswith("warn:"):
+        elif is_print(site) or site.exception.startswith(("warn:", "log:")):
             size = (_PRINTING_SAMPLES, _PRINTED_WORDS) if is_print(site) else (1, words_in(site))
             logs[at] = log = Log(number, start, *size)
             printing, number, start = log if is_print(site) else printing, number + 1, log.end

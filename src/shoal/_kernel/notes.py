@@ -1,6 +1,7 @@
 """Prints and warns on the host what a launch's samples have."""
 
 import itertools
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -47,7 +48,11 @@ def _warn(name: str, site: Site, pages: list[notes.Page], count: int) -> None:
     text = pages[0].notes[0][1] if pages else notes.text_of(site.message, None)
     who = f"Sample {pages[0].sample}" if pages else "A sample"
     others = f", as did {_more(count, 1)}" * (count > 1)
-    warn_at_caller(f"{text}\n{who} of {name} warned{others}:\n{site.where}", _category(site))
+    if site.exception.startswith("log:"):
+        _, level, logger = site.exception.split(":", 2)
+        logging.getLogger(logger).log(int(level), "%s (%s of %s%s)", text, who, name, others)
+    else:
+        warn_at_caller(f"{text}\n{who} of {name} warned{others}:\n{site.where}", _category(site))
 
 
 def _category(site: Site) -> type[Warning]:

@@ -1,5 +1,7 @@
-"""`print`, `warnings.warn`, and the functions that make their strings."""
+"""`print`, `warnings.warn`, logging, and the functions that make their strings."""
 
+import logging
+import operator
 import sys
 import warnings
 from functools import partial
@@ -39,6 +41,23 @@ def _warn(
     if not any(issubclass(cls, t.read(slot)) for slot in t.muted):
         destination = f"warn:{cls.__module__}:{cls.__qualname__}"
         flow.each_case(t, partial(_note, t, destination), text.formatted(t, message))
+
+
+def _log(level: int, t: Tracer, logger: Any, message: Any, /, *args: Any) -> None:
+    # What is not enabled costs nothing.
+    if constants.watch(t, (id(logger), "level", level), partial(logger.isEnabledFor, level)):
+        shown = text.formatted(t, t.call(operator.mod, message, args) if args else message)
+        flow.each_case(t, partial(_note, t, f"log:{level}:{logger.name}"), shown)
+
+
+def _register_level(name: str) -> None:
+    log = partial(_log, getattr(logging, name.upper()))
+    implements(getattr(logging.Logger, name))(log)
+    implements(getattr(logging, name))(lambda t, *args: log(t, logging.getLogger(), *args))
+
+
+for _name in ("debug", "info", "warning", "error", "critical"):
+    _register_level(_name)
 
 
 def _note(t: Tracer, destination: str, shown: Any) -> None:
