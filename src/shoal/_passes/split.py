@@ -73,7 +73,9 @@ def _addressing(setup: Block) -> list[Value]:
 
 def _indexes_by_pass(loop: Loop) -> bool:
     """Whether lanes that were at different passes would no longer reach local memory together."""
-    offsets = {value.args[0] for value in values([loop]) if value.op in LOCAL_OPS}
+    # A solver's pass is long, so only the accesses of its inner loops are many enough to matter.
+    hot: Block = [*loops(loop.body)] if loop.kind is LoopKind.SOLVING else [loop]
+    offsets = {value.args[0] for value in values(hot) if value.op in LOCAL_OPS}
     if not offsets:
         return False
     in_step = varying_values([loop], pins_loops=False)

@@ -4,17 +4,25 @@ The interval with the largest error is halved. Once that is among the smallest, 
 refined until their errors no longer matter, and the total joins a sequence to extrapolate.
 """
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
-from shoal._frontend.library.support import item, put, repeat
+from shoal._frontend.library.support import rarely
 from shoal._scientific.integrate.extrapolation import EpsilonTable
+from shoal._scientific.integrate.intervals import (
+    AREA,
+    DEPTH,
+    ERROR,
+    HIGH,
+    LOW,
+    Batch,
+    Intervals,
+    Survey,
+)
 from shoal._scientific.integrate.kronrod import Estimate, Integrand
-from shoal._scientific.solving import floats, is_single, limits, refills, unknown
+from shoal._scientific.solving import is_single, limits, refills, unknown
 
 GOING, CONVERGED, TOO_MANY, ROUNDING, TOO_NARROW, STALLED, DIVERGENT, NOT_FINITE = range(8)
-_LOW, _HIGH, _DEPTH, _AREA, _ERROR, _FIELDS = range(6)
 
 
 class Integral(NamedTuple):
@@ -46,52 +54,6 @@ class Tolerance(NamedTuple):
         return max(self.of(value, magnitude), least)
 
 
-class Survey(NamedTuple):
-    """The sums over all intervals and over the large ones, and the worst interval of each."""
-
-    area: Any
-    error: Any
-    worst: Any
-    large_error: Any
-    worst_large: Any
-
-
-class Intervals:
-    """The pieces of the range, in the sample's memory. `depth` counts how often one was halved."""
-
-    def __init__(self, room: Any) -> None:
-        self.fields, self.count = floats(room * _FIELDS), 0
-
-    def get(self, at: Any, field: int) -> Any:
-        return item(self.fields, at * _FIELDS + field)
-
-    def set(self, at: Any, field: int, value: Any) -> None:
-        put(self.fields, at * _FIELDS + field, value)
-
-    def append(self, low: Any, high: Any, depth: Any) -> None:
-        for field, value in ((_LOW, low), (_HIGH, high), (_DEPTH, depth)):
-            self.set(self.count, field, value)
-        self.count += 1
-
-    def survey(self, small_depth: Any) -> Survey:
-        area = error = large_error = most = most_large = unknown(0.0)
-        worst = worst_large = unknown(0)
-
-        def visit(at: Any) -> None:
-            nonlocal area, error, large_error, most, most_large, worst, worst_large
-            own = self.get(at, _ERROR)
-            area, error = area + self.get(at, _AREA), error + own
-            if own > most:
-                most, worst = own, at
-            if self.get(at, _DEPTH) < small_depth:
-                large_error += own
-                if own > most_large:
-                    most_large, worst_large = own, at
-
-        repeat(self.count, visit)
-        return Survey(area, error, worst, large_error, worst_large)
-
-
 class Refinement:
     """What decides which interval is halved next, and when to stop."""
 
@@ -105,33 +67,28 @@ class Refinement:
 
     def note_halving(self, area: Any, error: Any, halves: Estimate) -> None:
         """Count the signs that rounding errors have taken over."""
-        if halves.is_rough:
-            return
-        if abs(area - halves.area) <= 1e-5 * abs(halves.area) and halves.error >= 0.99 * error:
-            self.in_vain += 1
-            self.in_vain_clearing += int(self.is_clearing)
-        if self.intervals.count > 10 and halves.error > error:
-            self.worsenings += 1
+        if rarely((halves.error >= 0.99 * error) & (halves.rough == 0)):
+            if abs(area - halves.area) <= 1e-5 * abs(halves.area):
+                self.in_vain += 1
+                self.in_vain_clearing += int(self.is_clearing)
+            self.worsenings += int(self.intervals.count > 10 and halves.error > error)
 
     def judge(self, survey: Survey, latest: Estimate, is_first: Any, is_narrow: Any) -> Any:
-        if not math.isfinite(survey.area):
-            return NOT_FINITE
+        """Each finding overrides those before it. Lanes run this faster than early returns."""
+        is_noise = is_first & (survey.error <= 100 * limits()[0] * self.magnitude)
         is_met = survey.error <= self.tolerance.of(survey.area, self.magnitude)
-        if is_met and not (is_first and latest.is_rough):
-            return CONVERGED
-        if self.intervals.count >= self.limit:
-            return TOO_MANY
-        is_noise = is_first and not is_met and survey.error <= 100 * limits()[0] * self.magnitude
-        if is_noise or self.in_vain >= 10 or self.worsenings >= 20:
-            return ROUNDING
-        return TOO_NARROW if is_narrow else GOING
+        status = TOO_NARROW if is_narrow else GOING
+        status = ROUNDING if is_noise | (self.in_vain >= 10) | (self.worsenings >= 20) else status
+        status = TOO_MANY if self.intervals.count >= self.limit else status
+        status = CONVERGED if is_met & ~(is_first & (latest.rough > 0)) else status
+        return status if math.isfinite(survey.area) else NOT_FINITE
 
     def choose(self, survey: Survey) -> tuple[Any, Any]:
         """The interval to halve, and the status, which an extrapolation may have changed."""
-        is_large = self.intervals.get(survey.worst, _DEPTH) < self.small_depth
-        if self.has_given_up or (is_large and not self.is_clearing):
+        is_large = self.intervals.get(survey.worst, DEPTH) < self.small_depth
+        if self.has_given_up | (is_large & ~self.is_clearing):
             return survey.worst, GOING
-        self.is_clearing = survey.large_error > self.goal and self.in_vain_clearing < 5
+        self.is_clearing = (survey.large_error > self.goal) & (self.in_vain_clearing < 5)
         if self.is_clearing:
             return survey.worst_large, GOING
         return survey.worst, self._extrapolate(survey)
@@ -156,48 +113,42 @@ class Refinement:
         value, error, area = self.best, self.best_error, survey.area
         if self.in_vain_clearing >= 5:
             error, status = error + self.left_over, ROUNDING if status == CONVERGED else status
-        is_worse = not error * abs(area) <= survey.error * abs(value)
-        if status == NOT_FINITE or (status != CONVERGED and is_worse):
+        is_worse = math.isinf(error) or error * abs(area) > survey.error * abs(value)
+        if status != CONVERGED and is_worse:
             return area, survey.error, status
         cancels = changes_sign and max(abs(value), abs(area)) <= 0.01 * self.magnitude
         is_plausible = 0.01 <= value / area <= 100 and survey.error <= abs(area)
-        return value, error, status if cancels or is_plausible else DIVERGENT
+        return (
+            value,
+            error,
+            status if cancels or is_plausible or status == NOT_FINITE else DIVERGENT,
+        )
 
 
 def integral(integrand: Integrand, edges: Any, tolerance: Tolerance, limit: Any) -> Integral:
-    """Each pass applies the rule to one interval: first between the edges, and then to halves."""
-    intervals = Intervals(limit + len(edges))
-    for low, high in itertools.pairwise(edges):
-        if len(edges) == 2 or low < high:
-            intervals.append(low, high, 0.0)
-    refinement, given = Refinement(intervals, tolerance, limit), intervals.count
-    at, low, high = unknown(0), intervals.get(0, _LOW), intervals.get(0, _HIGH)
-    nothing = Estimate(unknown(0.0), unknown(0.0), unknown(0.0), unknown(False))
-    batch, whole, changes_sign = nothing, (unknown(0.0), unknown(0.0)), unknown(False)
+    """The first pass integrates between the edges, and each later one two halves."""
+    batch, intervals = Batch(edges), Intervals(limit + len(edges))
+    refinement, given = Refinement(intervals, tolerance, limit), batch.count
+    halved, changes_sign = unknown(0), unknown(False)
     while True:
         refills()
-        own, is_first = integrand.over(low, high), intervals.count == given
-        intervals.set(at, _AREA, own.area)
-        intervals.set(at, _ERROR, own.error)
-        batch = _joined(batch, own)
-        if at < intervals.count - 1:
-            at = at + 1 if is_first else intervals.count - 1
-            low, high = intervals.get(at, _LOW), intervals.get(at, _HIGH)
-            continue
-        if is_first:
-            refinement.magnitude = batch.magnitude
-            changes_sign = abs(batch.area) < (1 - 50 * limits()[0]) * batch.magnitude
+        batch.integrate(integrand)
+        if is_first := intervals.count == 0:
+            latest = intervals.start(batch, len(edges) - 1)
+            refinement.magnitude = latest.magnitude
+            changes_sign = abs(latest.area) < (1 - 50 * limits()[0]) * latest.magnitude
         else:
-            refinement.note_halving(*whole, batch)
+            whole = intervals.get(halved, AREA), intervals.get(halved, ERROR)
+            latest = intervals.replace(halved, batch)
+            refinement.note_halving(*whole, latest)
         survey = intervals.survey(refinement.small_depth)
-        status = refinement.judge(survey, batch, is_first, _is_narrow(low, high))
+        status = refinement.judge(survey, latest, is_first, _is_narrow(*batch.ends(0)))
         is_summed = status == CONVERGED
         if status == GOING:
-            at, status = refinement.choose(survey)
+            halved, status = refinement.choose(survey)
         if status != GOING:
             break
-        whole, batch = (intervals.get(at, _AREA), intervals.get(at, _ERROR)), nothing
-        low, high = _halve(intervals, at)
+        batch.halve(intervals.get(halved, LOW), intervals.get(halved, HIGH))
     value, error = survey.area, survey.error
     if not is_summed:
         value, error, status = refinement.verdict(survey, status, changes_sign)
@@ -205,22 +156,6 @@ def integral(integrand: Integrand, edges: Any, tolerance: Tolerance, limit: Any)
     return Integral(value, error, status, refinement.magnitude, intervals.count, calls)
 
 
-def _joined(a: Estimate, b: Estimate) -> Estimate:
-    return Estimate(
-        a.area + b.area, a.error + b.error, a.magnitude + b.magnitude, a.is_rough or b.is_rough
-    )
-
-
 def _is_narrow(low: Any, high: Any) -> Any:
     eps, tiny, _ = limits()
     return high - low <= 100 * eps * abs(low) + 1000 * tiny
-
-
-def _halve(intervals: Intervals, at: Any) -> tuple[Any, Any]:
-    """The lower half keeps the place, and its ends are given."""
-    low, high = intervals.get(at, _LOW), intervals.get(at, _HIGH)
-    middle, depth = (low + high) / 2, intervals.get(at, _DEPTH) + 1
-    intervals.set(at, _HIGH, middle)
-    intervals.set(at, _DEPTH, depth)
-    intervals.append(middle, high, depth)
-    return low, middle

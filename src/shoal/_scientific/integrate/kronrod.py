@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shoal._frontend.library.support import item, put, repeat
+from shoal._frontend.library.support import item, put, rarely, repeat, rough_quotient
 from shoal._scientific.solving import floats, limits
 
 Floats = tuple[float, ...]
@@ -56,25 +56,29 @@ _FINE_PADDED = FINE.nodes + (0.0,) * (len(_COARSE_TWICE) - len(FINE.nodes))
 class Estimate(NamedTuple):
     """An integral over one interval, its error, and the integral of the absolute value.
 
-    One that `is_rough` has an error as large as the integrand's whole variation.
+    `rough` counts the parts whose error is as large as the integrand's whole variation there.
     """
 
     area: Any
     error: Any
     magnitude: Any
-    is_rough: Any
+    rough: Any
+
+    def joined(self, other: "Estimate") -> "Estimate":
+        return Estimate(*[a + b for a, b in zip(self, other, strict=True)])
 
 
 class Integrand:
     """A function over a range. An infinite one is mapped to (0, 1] by x = origin ± (1 - t) / t."""
 
-    def __init__(self, f: Callable[[Any], Any], low: Any, high: Any, is_infinite: Any) -> None:
-        self.f, self.is_infinite = f, is_infinite
-        self.is_whole_line = math.isinf(low) and math.isinf(high)
-        self.origin = 0.0 if self.is_whole_line else high if math.isinf(low) else low
-        self.direction = -1.0 if math.isinf(low) else 1.0
+    def __init__(self, f: Callable[[Any], Any], a: Any, b: Any) -> None:
+        # One constant end then settles a question when the kernel is compiled.
+        self.is_infinite = math.isinf(a) | math.isinf(b)
+        self.is_whole_line = math.isinf(a) & math.isinf(b)
+        self.f, self.direction = f, -1.0 if min(a, b) == -math.inf else 1.0
+        self.origin = 0.0 if self.is_whole_line else a if math.isinf(b) else b
         coarse_count = 2 * _COARSE_COUNT if self.is_whole_line else _COARSE_COUNT
-        self.calls = coarse_count if is_infinite else len(FINE.nodes)
+        self.calls = coarse_count if self.is_infinite else len(FINE.nodes)
 
     def over(self, low: Any, high: Any) -> Estimate:
         middle, half = (low + high) / 2, (high - low) / 2
@@ -83,8 +87,9 @@ class Integrand:
         def evaluate(at: Any) -> None:
             node = item(_COARSE_TWICE, at) if self.is_infinite else item(_FINE_PADDED, at)
             x, stretch = middle + half * node, 1.0
-            if self.is_infinite:
-                stretch, direction = 1 / x, self.direction if at < _COARSE_COUNT else 1.0
+            if rarely(self.is_infinite):
+                stretch = rough_quotient(1.0, x)
+                direction = 1.0 if self.is_whole_line & (at >= _COARSE_COUNT) else self.direction
                 x = self.origin + direction * ((1 - x) * stretch)
             put(values, at, self.f(x) * stretch * stretch)
 
@@ -108,7 +113,7 @@ def _estimate(rule: Rule, ys: list[Any], half: Any) -> Estimate:
     if variation != 0:
         error = variation * min(ratio * math.sqrt(ratio), 1.0)
     error = max(error, 50 * limits()[0] * magnitude)
-    return Estimate(total * half, error, magnitude, error == variation and error != 0)
+    return Estimate(total * half, error, magnitude, float(0 != error == variation))
 
 
 def _weighted(weights: Floats, ys: list[Any]) -> Any:

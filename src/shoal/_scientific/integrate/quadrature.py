@@ -1,6 +1,5 @@
 """SciPy's adaptive integrals of functions: their arguments, warnings and results."""
 
-import math
 import sys
 import warnings
 from typing import Any
@@ -74,7 +73,8 @@ def quad(
 
 
 def _integral(f: Any, a: Any, b: Any, points: Any, tolerance: Tolerance, limit: Any) -> Integral:
-    is_infinite = math.isinf(a) or math.isinf(b)
+    integrand = Integrand(f, a, b)
+    is_infinite = integrand.is_infinite
     low, high, sign = (b, a, -1.0) if b < a else (a, b, 1.0)
     edges = low, *_breaks(points, low, high, is_infinite, limit), high
 
@@ -82,7 +82,7 @@ def _integral(f: Any, a: Any, b: Any, points: Any, tolerance: Tolerance, limit: 
         if a == b:
             return Integral(0.0, 0.0, adaptive.CONVERGED, 0.0, 0, 0)
         mapped = (0.0, 1.0) if points is None and is_infinite else edges
-        return adaptive.integral(Integrand(f, low, high, is_infinite), mapped, tolerance, limit)
+        return adaptive.integral(integrand, mapped, tolerance, limit)
 
     found: Integral = without_slopes(plain)
     value = slopes.with_slopes(f, edges, found, stopped(tolerance)) if order() else found.value
