@@ -356,11 +356,12 @@ def wrapped(text, hanging=4):
     return textwrap.fill(text, 100, initial_indent=" " * 4, subsequent_indent=" " * hanging)
 
 
-def main():
-    tables = {}
+def tables(constants_for, fits_for):
+    """The text of each table, by its name. Both functions take the width of a float."""
+    found = {}
     for bits, digits in DIGITS.items():
-        entries = constants(bits)
-        for name, fit in (fits(bits) | (float32_fits() if bits == 32 else float64_fits())).items():
+        entries = constants_for(bits)
+        for name, fit in fits_for(bits).items():
             numerator, denominator = shortest_fit(fit, digits)
             if fit.is_rational:
                 entries[f"{name}_ABOVE"] = f"the numerator of {fit.meaning}", numerator
@@ -368,19 +369,25 @@ def main():
             else:
                 entries[name] = fit.meaning, numerator
         for name, (meaning, numbers) in entries.items():
-            lines = tables.setdefault(name, [f"# {meaning}", f"{name} = {{"])
+            lines = found.setdefault(name, [f"# {meaning}", f"{name} = {{"])
             lines += [wrapped(f"{bits}: {tuple(numbers)},", hanging=9)]
+    return {name: "\n".join([*lines, "}"]) for name, lines in found.items()}
+
+
+def main():
+    sections = tables(
+        constants, lambda bits: fits(bits) | (float32_fits() if bits == 32 else float64_fits())
+    )
     with mp.workprec(1400):
         words = [f"0x{int(mp.ldexp(2 / mp.pi, 64 * i)) % 2**64:016X}" for i in range(20)]
     table = f"# 2 / pi, in base 2**64\nTWO_OVER_PI_WORDS = (\n{wrapped(', '.join(words) + ',')}\n)"
-    sections = {name: "\n".join([*lines, "}"]) for name, lines in tables.items()}
     write("_mathlib", [*sections.values(), table])
     write("_frontend/library/random", [sections[name] for name in FOR_RANDOM])
 
 
-def write(folder, sections):
+def write(folder, sections, script="fit_polynomials"):
     heading = (
-        '"""Written by scripts/fit_polynomials.py. Tables are keyed by the width of the float.\n\n'
+        f'"""Written by scripts/{script}.py. Tables are keyed by the width of the float.\n\n'
         'A constant is the sum of its parts. A polynomial starts with its constant term.\n"""'
     )
     text = "\n\n".join([heading, "# fmt: off", *sections]) + "\n"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import constant, each, inexact, is_python_int, ndtr, require
+from shoal._frontend.library.support import constant, each, inexact, is_python_int, require
 from shoal._ir.types import FLOAT16, FLOAT32, FLOAT64
 
 _POWERS_OF_TEN = (*(10.0**n for n in range(309)), math.inf)
@@ -110,33 +110,6 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in list(zip(condlist, choicelist, strict=False))[::-1]:
         default = np.where(condition, choice, default)
     return default
-
-
-def normal_density(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return np.exp(-np.square(_standardised(x, loc, scale)) / 2) / math.sqrt(2 * math.pi) / scale
-
-
-def normal_below(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return ndtr(_standardised(x, loc, scale))
-
-
-def normal_above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return ndtr(-_standardised(x, loc, scale))
-
-
-def _standardised(x: Any, loc: Any, scale: Any) -> Any:
-    if np.result_type(x, loc).kind not in "biu" or (is_python_int(x) and is_python_int(loc)):
-        quotient = np.subtract(x, loc) / scale
-    else:
-        dtype = inexact(np.result_type(x, loc, scale).type(0)).dtype
-        quotient = (_unwrapped_difference(x, loc) / scale).astype(dtype)
-    return np.where(np.greater(scale, 0), quotient, math.nan)
-
-
-def _unwrapped_difference(a: Any, b: Any) -> Any:
-    """The difference of two integers, as a float64, even where int64 would wrap."""
-    rough = np.float64(a) - np.float64(b)
-    return np.where(np.abs(rough) < 2.0**62, np.int64(a) - np.int64(b), rough)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1) -> Any:

@@ -80,19 +80,6 @@ def expit(x: float) -> float:
     return (small if x < 0 else 1) / (1 + small)
 
 
-def logit(p: float) -> float:
-    # Near one half the quotient is near 1, where its logarithm would lose digits.
-    return 2 * math.atanh(2 * p - 1) if p > 0.25 else math.log(p / (1 - p))
-
-
-def ndtr(x: float) -> float:
-    return 0.5 * math.erfc(x * -math.sqrt(0.5))
-
-
-def xlogy(x: float, y: float) -> float:
-    return 0.0 if x == 0 and y == y else x * math.log(y)
-
-
 def modf(x: float) -> tuple[float, float]:
     whole = np.trunc(x)
     return math.copysign(0.0 if isinf(x) else x - whole, x), whole

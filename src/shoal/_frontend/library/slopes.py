@@ -54,12 +54,6 @@ def _weighted(a: Any, b: Any, da: Any, db: Any, scale: float) -> Any:
     return _expit(gap) * da + _expit(-gap) * db
 
 
-def _xlogy(value: Any, x: Any, y: Any, dx: Any, dy: Any) -> Any:
-    # The root's slope is as infinite as log(0), but a tangent of zero does not make it NaN.
-    by_x = -np.sqrt(dx) if y == 0 else np.log(y) * dx
-    return by_x + (0.0 if x == 0 and y == 0 else x / y) * dy
-
-
 def _power(value: Any, a: Any, b: Any, da: Any, db: Any) -> Any:
     by_base = 0j if a == 0 and b == 0 else b * a ** (b - 1)
     return by_base * da + value * np.log(a if a else 1 + 0j) * db
@@ -89,7 +83,6 @@ RULES: dict[Any, Callable[..., Any]] = {
     "lgamma": lambda value, x, dx: digamma(x) * dx,
     reals.sinc: _sinc,
     reals.expit: _logistic,
-    reals.xlogy: _xlogy,
     reals.logaddexp: lambda value, a, b, da, db: _weighted(a, b, da, db, 1.0),
     reals.logaddexp2: lambda value, a, b, da, db: _weighted(a, b, da, db, _LN2),
     reals.modf: lambda value, x, dx: (dx, 0.0),

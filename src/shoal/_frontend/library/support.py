@@ -52,11 +52,6 @@ def long_hypot(sides: Any) -> Any:
     return math.hypot(*sides)
 
 
-def ndtr(x: Any) -> Any:
-    """The standard normal distribution function, of a number or an array."""
-    return np.vectorize(math.erfc)(x * -math.sqrt(0.5)) / 2
-
-
 def constant(value: Any, subject: str) -> Any:
     """A value that must be known at compile time, or else the kernel is refused."""
     return value

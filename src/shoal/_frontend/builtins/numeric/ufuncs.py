@@ -1,4 +1,4 @@
-"""NumPy's and SciPy's elementwise functions, on numbers and on small arrays."""
+"""NumPy's elementwise functions, on numbers and on small arrays."""
 
 import operator
 from collections.abc import Callable
@@ -10,8 +10,8 @@ import numpy as np
 from shoal._frontend import arrays, kinds, scalars
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.builtins.numeric.forms import Forms, apply, evaluate, taking
-from shoal._frontend.library import complex_functions, elementwise, integers, reals, support
-from shoal._frontend.registry import FOLDED, FOREIGN, FUNCTIONS, implements
+from shoal._frontend.library import complex_functions, elementwise, integers, reals
+from shoal._frontend.registry import FOLDED, FUNCTIONS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, describe
 from shoal._ir.nodes import Value
@@ -77,14 +77,11 @@ _OPERATORS: dict[np.ufunc, scalars.Operator] = {
     np.left_shift: operator.lshift,
     np.right_shift: operator.rshift,
 }
-_SCIPY_SPECIAL: dict[str, Any] = {
-    **{name: name for name in ("erf", "erfc", "gamma", "cbrt", "exp2", "expm1", "log1p")},
-    **{name: getattr(reals, name) for name in ("expit", "logit", "ndtr", "xlogy")},
-    "gammaln": "lgamma",
-}
 
 
-def _mapped(count: int, on_numbers: Callable[..., Any]) -> Builtin:
+def on_elements(count: int, on_numbers: Callable[..., Any]) -> Builtin:
+    """A ufunc of `count` operands, from a function of the tracer and numbers."""
+
     def run(t: Tracer, *operands: Any, out: Any = None) -> Any:
         result = arrays.elementwise(t, partial(on_numbers, t), *operands)
         if out is None:
@@ -142,19 +139,12 @@ _ON_NUMBERS: dict[np.ufunc, Callable[..., Any]] = {
     np.spacing: _by_neighbour(reals.spacing),
     np.ldexp: _ldexp,
 }
-FUNCTIONS.update({ufunc: _mapped(ufunc.nin, run) for ufunc, run in _ON_NUMBERS.items()})
+FUNCTIONS.update({ufunc: on_elements(ufunc.nin, run) for ufunc, run in _ON_NUMBERS.items()})
 FOLDED.update(_FORMS)
-for _name, _form in _SCIPY_SPECIAL.items():
-    _count = 1 if isinstance(_form, str) else _form.__code__.co_argcount
-    FOREIGN["scipy.special", _name] = _mapped(_count, _by_forms(_name, Forms(_form)))
-FOREIGN["scipy.stats", "norm.pdf"] = elementwise.normal_density
-FOREIGN["scipy.stats", "norm.cdf"] = elementwise.normal_below
-FOREIGN["scipy.stats", "norm.sf"] = elementwise.normal_above
-FUNCTIONS[support.ndtr] = FOREIGN["scipy.special", "ndtr"]
 
 FUNCTIONS.update(
     {
-        np.sinc: _mapped(1, _by_forms("sinc", Forms(reals.sinc, reals.sinc))),
+        np.sinc: on_elements(1, _by_forms("sinc", Forms(reals.sinc, reals.sinc))),
         np.clip: elementwise.clip,
         np.round: elementwise.around,
         np.around: elementwise.around,
