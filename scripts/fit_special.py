@@ -79,7 +79,9 @@ def bessel_fits(n):
     j, i = of_square(lambda x: mp.besselj(n, x)), of_square(lambda x: mp.besseli(n, x))
     return {
         f"J{n}": relative(f"J{n}(x){over}, in x**2", j, 0, waves**2),
-        f"Y{n}": absolute(f"the regular part of Y{n}(x){over}, in x**2", of_square(y_rest), waves**2),
+        f"Y{n}": absolute(
+            f"the regular part of Y{n}(x){over}, in x**2", of_square(y_rest), waves**2
+        ),
         f"P{n}": Fit(
             f"(Hankel's P{n}(x) - 1) x**2, in 1 / x**2",
             lambda u: (hankel(u).real - 1) / u,

@@ -20,13 +20,15 @@ from shoal._scientific.special.forms import slope_by
 from shoal._scientific.special.incomplete_gamma import front
 
 _HIGHEST_ORDER = 1e6
+_LEAST_ARGUMENT = 1e-305  # below which the integrands would overflow
 _HUGE = 2.0**500
 
 
 def _trapezoid(x: float, term: Callable[[float], tuple[float, Any, Any]]) -> tuple[Any, Any]:
     """Two integrals from 0 on. `term(s)` gives an exponent, and two factors of exp(-exponent)."""
-    step = stopped(1 / math.sqrt(40 + 3 * x) if x < 1e300 else 0.5 / math.sqrt(x))
-    n, exponent, first, second = 0.0, 0.0, 0.0, 0.0
+    step = stopped(0.5 / math.sqrt(14 + x))
+    n = 0.0
+    exponent = first = second = 0.0 if x > _LEAST_ARGUMENT else nan
     while exponent < 46:
         exponent, a, b = term(n * step)
         weight = math.exp(-exponent) * (step if n else 0.5 * step)
@@ -73,7 +75,7 @@ def _scaled_k(v: float, x: float) -> tuple[float, float, float]:
 def _k(is_scaled: bool, v: float, x: float) -> Any:
     if not 0 < x < inf:
         return inf if x == 0 else 0.0 if x == inf and not is_scaled else nan
-    value, _, log = _scaled_k(-v if v < 0 else v, max(x, 1e-305))
+    value, _, log = _scaled_k(-v if v < 0 else v, x)
     return _times_exp(value, log if is_scaled else log - x)
 
 
@@ -81,7 +83,7 @@ def _i(is_scaled: bool, v: float, x: float) -> Any:
     a, size = abs(x), -v if v < 0 else v
     if not a < inf or (x < 0 and not is_integer(v)):
         return nan
-    low, high, log = _scaled_k(size, max(a, 1e-305))
+    low, high, log = _scaled_k(size, a)
     if a * a < 4 * (size + 1):
         value = _power_series(size, a, 1.0) * (math.exp(-a) if is_scaled else 1)
     else:  # Perron's fraction needs few terms for any argument
@@ -97,7 +99,7 @@ def _i(is_scaled: bool, v: float, x: float) -> Any:
 
 
 def _weighted(weight: float, value: float) -> float:
-    return 0.0 if weight == 0 and abs(value) == inf else weight * value
+    return 0.0 if weight == 0 and not abs(value) < inf else weight * value
 
 
 def _hankel(v: float, x: float) -> tuple[Any, Any]:
@@ -118,7 +120,7 @@ def _j_and_y(v: float, x: float) -> tuple[Any, Any]:
     """For an order and an argument that are not negative."""
     if x < 1e-200 and v > 0.5:  # the next order would overflow
         return _power_series(v, x, -1.0), -math.gamma(v) / math.pi * (x / 2) ** -v
-    low, high = _hankel(v, max(x, 1e-305))
+    low, high = _hankel(v, x)
     y, next_y, factors = _raised(v, x, (low.imag, high.imag if x > 1e-200 else 0.0), -1.0)
     log = factors * math.log(_HUGE)
     if x * x < 2 * (v + 1):

@@ -156,7 +156,7 @@ for _name, _form in (_IN_OWN_WIDTH | _IN_FLOAT64).items():
 for _name, _meaning in {
     **{name: _by_order(name, *forms) for name, forms in _OF_AN_ORDER.items()},
     **_named(softmax, "logsumexp softmax log_softmax"),
-    **{each.__name__: each for each in (factorial, comb, perm, polygamma, zeta)},
+    **{form.__name__: form for form in (factorial, comb, perm, polygamma, zeta)},
     "softplus": of_reals("softplus", elementary.softplus),
     "lambertw": Builtin(_lambertw),
 }.items():

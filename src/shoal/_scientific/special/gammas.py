@@ -21,7 +21,7 @@ _MOST_FACTORS = 30
 
 def gammasgn(x: float) -> Any:
     if x < 0:
-        return nan if np.floor(x) == x else parity(np.floor(x))
+        return nan if is_pole(x) else parity(np.floor(x))
     return math.copysign(1.0, x) if x == x else x
 
 
@@ -32,7 +32,7 @@ def rgamma(x: float) -> Any:
 def _rgamma(x: float) -> float:
     if abs(x) < 1e-20:
         return x
-    return 0.0 if x < 0 and np.floor(x) == x else 1 / math.gamma(x)
+    return 0.0 if is_pole(x) else 1 / math.gamma(x)
 
 
 def _rgamma_slope(x: float) -> Any:
@@ -85,14 +85,14 @@ def _rising_product(a: float, m: float) -> float:
     while k < abs(m):
         product *= a - (k + 1) if m < 0 else a + k
         k += 1
-    return 1 / product if m < 0 else product
+    return 1 / (product if product else 0.0) if m < 0 else product
 
 
 def _poch(a: float, m: float) -> Any:
     if _is_few(m):
         return _rising_product(a, m)
     sign = 1.0
-    if is_pole(a) and is_pole(a + m):
+    if is_pole(a) and is_pole(a + m) and is_integer(m):
         a, sign = 1 - a - m, parity(m)
     if is_pole(a) or is_pole(a + m):
         return 0.0 if is_pole(a) else inf
@@ -118,12 +118,14 @@ def beta(a: float, b: float) -> Any:
     return sloped(_beta, tangent, a, b)
 
 
-def _beta(a: float, b: float) -> Any:
+def _beta(a: float, b: float, factor: float = 1.0) -> Any:
+    """Times a factor, without which it might underflow."""
     small, large = (a, b) if a < b else (b, a)
     if small > 0 and a + b < _MODERATE:
-        return math.gamma(large) / math.gamma(a + b) * math.gamma(small)
+        return math.gamma(large) / math.gamma(a + b) * math.gamma(small) * factor
     sign, log = _beta_parts(a, b)
-    return sign * math.exp(log)
+    half = math.exp(0.5 * log)
+    return sign * half * factor * half
 
 
 def _beta_parts(a: float, b: float) -> tuple[Any, Any]:
@@ -131,8 +133,8 @@ def _beta_parts(a: float, b: float) -> tuple[Any, Any]:
     small, large = (a, b) if a < b else (b, a)
     sign = 1.0
     if is_pole(small) and is_integer(large) and large > 0 and a + b <= 0:  # two poles cancel
-        small, sign = 1 - a - b, parity(large)
-    if is_pole(small) or is_pole(large) or small == -inf:
+        small, large, sign = min(1 - a - b, large), max(1 - a - b, large), parity(large)
+    if is_pole(small) or is_pole(large):
         return 1.0, inf
     if is_pole(small + large):
         return 1.0, -inf
@@ -155,7 +157,7 @@ def binom(n: float, k: float) -> Any:
 
 
 def _binom(n: float, k: float) -> Any:
-    if n < 0 and np.floor(n) == n:
+    if (n < 0 and is_pole(n)) or n != n:
         return nan
     if is_integer(n) and is_integer(k) and k > n / 2:
         k = n - k
@@ -165,4 +167,8 @@ def _binom(n: float, k: float) -> Any:
             product = product * (n - at) / (at + 1)
             at += 1
         return product
-    return 1 / (n + 1) / _beta(n - k + 1, k + 1)
+    is_past = k > n + 1  # where it is reflected, so that k - n rounds no small distance away
+    size = _beta(*((k - n, n + 1, 1.0) if is_past else (n - k + 1, k + 1, n + 1)))
+    if is_past:
+        return size * parity(np.rint(k)) * sin_pi(k - np.rint(k) - n) / math.pi
+    return 1 / size

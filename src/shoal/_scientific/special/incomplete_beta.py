@@ -4,7 +4,7 @@ import math
 from math import inf, nan
 from typing import Any
 
-from shoal._frontend.library.support import fused, sloped
+from shoal._frontend.library.support import fused, repeat, sloped
 from shoal._scientific.special.error_functions import ndtri
 from shoal._scientific.special.expansions import (
     continued_fraction,
@@ -33,8 +33,14 @@ def _shortfall(a: float, b: float, x: float, y: float) -> Any:
 
 def _front(a: float, b: float, x: float, y: float) -> Any:
     """x**a y**b / beta(a, b), from three gamma densities, as Loader writes a binomial law."""
-    n, short = a + b, _shortfall(a, b, x, y)
-    return front(a, n * x, -short) / front(n, n, 0.0) * front(b, n * y, short)
+    n, short, factors = a + b, _shortfall(a, b, x, y), [0.0, 0.0, 0.0]
+
+    def find(at: int) -> None:
+        factors[at] = front(*((a, n * x, -short), (b, n * y, short), (n, n, 0.0))[at])
+
+    repeat(3, find)  # which compiles sooner than three copies
+    first, second, both = factors
+    return first / both * second if both < 1 else first * second / both
 
 
 def _fraction(a: float, b: float, x: float, short: float) -> float:

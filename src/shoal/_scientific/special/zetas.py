@@ -20,7 +20,7 @@ _SUMMED = 16  # the terms of zeta before Euler and Maclaurin's formula takes ove
 
 def is_pole(x: float) -> Any:
     """Whether gamma has a pole there."""
-    return x <= 0 and is_integer(x)
+    return x <= 0 and np.floor(x) == x
 
 
 def digamma(x: float) -> Any:
@@ -36,7 +36,7 @@ def _digamma(x: float) -> Any:
     else:
         value = math.log(a) - (0.5 + series(1 / (a * a), _DIGAMMA) / a) / a
     if x < 0:
-        return nan if is_integer(x) else value - math.pi / math.tan(math.pi * (x - np.rint(x)))
+        return nan if is_pole(x) else value - math.pi / math.tan(math.pi * (x - np.rint(x)))
     return value
 
 
@@ -66,8 +66,11 @@ def hurwitz_zeta(s: float, q: float) -> Any:
 def riemann_zeta(s: float) -> Any:
     value = _positive_zeta(1 - s if s < -0.01 else s, 1.0)
     if s < -0.01:
-        half = math.pow(2 * math.pi, s / 2)
-        factor = 0.0 if is_integer(s / 2) and s < -170 else half * math.gamma(1 - s) * half
+        factor = math.gamma(1 - s) * math.tau**s
+        if s < -170:
+            factor = (
+                0.0 if is_pole(s / 2) else math.exp(math.lgamma(1 - s) + s * math.log(math.tau))
+            )
         return factor * sin_pi(s / 2) / math.pi * value
     return value
 

@@ -43,6 +43,11 @@ def _meaning_of(function: Any) -> Any:
 
 
 FUNCTIONS.update({getattr(stats.norm, name): _unfrozen(name) for name in _METHODS})
-FUNCTIONS.update(dict.fromkeys((stats.norm, stats.norm.freeze), Builtin(lambda t, /, *args, **kwargs: t.call(Normal, *args, **kwargs))))
+FUNCTIONS.update(
+    dict.fromkeys(
+        (stats.norm, stats.norm.freeze),
+        Builtin(lambda t, /, *args, **kwargs: t.call(Normal, *args, **kwargs)),
+    )
+)
 FUNCTIONS[stats.norm.fit] = fit
 PACKAGES["scipy.stats."] = _meaning_of

@@ -21,7 +21,7 @@ def uniform(stream: Stream, low: float, high: float) -> float:
 
 
 def normal(stream: Stream, loc: float, scale: float) -> float:
-    return float(loc) + _checked(scale) * stream.normal()
+    return float(loc) + checked_scale(scale) * stream.normal()
 
 
 def lognormal(stream: Stream, mean: float, sigma: float) -> float:
@@ -31,11 +31,11 @@ def lognormal(stream: Stream, mean: float, sigma: float) -> float:
 
 
 def scaled_exponential(stream: Stream, scale: float) -> float:
-    return _checked(scale) * exponential(stream.word())
+    return checked_scale(scale) * exponential(stream.word())
 
 
 def gamma(stream: Stream, shape: float, scale: float) -> float:
-    shape, scale = float(shape), _checked(scale)
+    shape, scale = float(shape), checked_scale(scale)
     if not shape >= 0:
         raise ValueError("shape is negative or NaN")
     if shape == 0:
@@ -74,7 +74,7 @@ def _gamma_from_one(stream: Stream, shape: float) -> float:
                 return d * (1 + y) ** 3
 
 
-def _checked(scale: float) -> float:
+def checked_scale(scale: float) -> float:
     if not scale >= 0:
         raise ValueError("scale is negative or NaN")
     return float(scale)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.random.elementary import open_unit
+from shoal._frontend.library.random.elementary import minus_log, open_unit
 from shoal._frontend.library.random.intrinsics import double, signed, unsigned
 from shoal._frontend.library.random.philox import LOW_32, LOW_64
 from shoal._frontend.library.random.stream import Stream
@@ -24,9 +24,10 @@ _SMALL_FACTORIALS: tuple[float, ...] = tuple(
     np.float64(math.log(math.factorial(k) / (k / math.e) ** k)) for k in range(16)
 )
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
-_NO_SLOPE = (
-    "A Poisson or a binomial draw is a whole number, so it has no slope by its mean. Draw with "
-    "shoal.stop_gradient of the mean, and weigh the sample by its likelihood."
+NO_SLOPE = (
+    "A Poisson or a binomial draw is a whole number, as a choice is, so it has no slope by its "
+    "mean or its probabilities. Draw with shoal.stop_gradient of those, and weigh the sample by "
+    "its likelihood."
 )
 
 
@@ -38,13 +39,13 @@ def integers(stream: Stream, low: Any, high: Any, dtype: Any, endpoint: bool) ->
     first, last = unsigned(low), unsigned(high)
     if not low <= high or (first == last and high <= most and not endpoint):
         raise ValueError("integers needs low < high, or low <= high with endpoint=True")
-    word = (first + _up_to(stream, (last - first - unsigned(not endpoint)) & LOW_64)) & LOW_64
+    word = (first + up_to(stream, (last - first - unsigned(not endpoint)) & LOW_64)) & LOW_64
     if dtype == np.int64:
         return signed(word)
     return dtype.type(word if dtype.kind == "u" else signed(word))
 
 
-def _up_to(stream: Stream, largest: int) -> int:
+def up_to(stream: Stream, largest: int) -> int:
     """Lemire's method: the top half of word * count, refusing the words that would bias it."""
     word = stream.word()
     if largest == LOW_64:
@@ -64,7 +65,7 @@ def _high_product(a: int, b: int) -> int:
 
 
 def poisson(stream: Stream, lam: float) -> int:
-    lam = double(without_slope(lam, _NO_SLOPE))
+    lam = double(without_slope(lam, NO_SLOPE))
     if not 0 <= lam <= _MAX_LAM:
         raise ValueError("lam is negative, NaN or too large for int64")
     if lam < _LARGE_MEAN:
@@ -75,7 +76,7 @@ def poisson(stream: Stream, lam: float) -> int:
 
 
 def binomial(stream: Stream, n: int, p: float) -> int:
-    n, p = without_slope(n, _NO_SLOPE), without_slope(p, _NO_SLOPE)
+    n, p = without_slope(n, NO_SLOPE), without_slope(p, NO_SLOPE)
     if not 0 <= n < 2**63:
         raise ValueError("n is negative, NaN or too large for int64")
     if not 0 <= p <= 1:
@@ -89,6 +90,14 @@ def binomial(stream: Stream, n: int, p: float) -> int:
     else:
         count = _large_binomial(stream, double(n), rarer)
     return n - count if p > 0.5 else count
+
+
+def geometric(stream: Stream, p: float) -> int:
+    p = double(without_slope(p, NO_SLOPE))
+    if not 0 < p <= 1:
+        raise ValueError("p is outside (0, 1] or NaN")
+    wait = minus_log(open_unit(stream.word())) / -math.log1p(-p) if p < 1 else 0.0
+    return int(wait) + 1 if wait < 2.0**63 else 2**63 - 1
 
 
 def _large_binomial(stream: Stream, n: float, p: float) -> int:

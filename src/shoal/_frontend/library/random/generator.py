@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.random import continuous, discrete
+from shoal._frontend.library.random import continuous, discrete, picking, transformed, vectors
 from shoal._frontend.library.random.intrinsics import each
 from shoal._frontend.library.random.stream import Stream, as_float, exponential, unit
 
@@ -67,6 +67,104 @@ class Generator:
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         return self._draw(discrete.binomial, size, n, p)
+
+    def geometric(self, p: Any, size: Any = None) -> Any:
+        return self._draw(discrete.geometric, size, p)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        return self._draw(transformed.negative_binomial, size, n, p)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        return self._draw(transformed.beta, size, a, b)
+
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        return self._draw(transformed.chisquare, size, df)
+
+    def noncentral_chisquare(self, df: Any, nonc: Any, size: Any = None) -> Any:
+        return self._draw(transformed.noncentral_chisquare, size, df, nonc)
+
+    def standard_t(self, df: Any, size: Any = None) -> Any:
+        return self._draw(transformed.standard_t, size, df)
+
+    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+        return self._draw(transformed.f, size, dfnum, dfden)
+
+    def weibull(self, a: Any, size: Any = None) -> Any:
+        return self._draw(transformed.weibull, size, a)
+
+    def pareto(self, a: Any, size: Any = None) -> Any:
+        return self._draw(transformed.pareto, size, a)
+
+    def power(self, a: Any, size: Any = None) -> Any:
+        return self._draw(transformed.power, size, a)
+
+    def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._draw(transformed.rayleigh, size, scale)
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._draw(transformed.laplace, size, loc, scale)
+
+    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._draw(transformed.logistic, size, loc, scale)
+
+    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._draw(transformed.gumbel, size, loc, scale)
+
+    def standard_cauchy(self, size: Any = None) -> Any:
+        return self._draw(transformed.standard_cauchy, size)
+
+    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+        return self._draw(transformed.triangular, size, left, mode, right)
+
+    def wald(self, mean: Any, scale: Any, size: Any = None) -> Any:
+        return self._draw(transformed.wald, size, mean, scale)
+
+    def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
+        return self._draw(transformed.vonmises, size, mu, kappa)
+
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Any = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Any:
+        return vectors.multivariate_normal(self._stream, mean, cov, size, check_valid, tol, method)
+
+    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
+        return vectors.dirichlet(self._stream, alpha, size)
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
+        return vectors.multinomial(self._stream, n, pvals, size)
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        """Items of `a` along an axis, or integers below `a`, with the probabilities `p`."""
+        return picking.choice(self._stream, a, size, replace, p, axis, shuffle)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        return picking.permutation(self._stream, x, axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        picking.shuffle(self._stream, x, axis)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """SciPy's `rvs(random_state=rng)` takes only NumPy's class, and `kernel.python` runs it."""
+        return np.random.Generator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (0, 0, 0), vars(self)
 
     def _draw(self, law: Any, size: Any, *parameters: Any) -> Any:
         return each(lambda *numbers: law(self._stream, *numbers), size, *parameters)

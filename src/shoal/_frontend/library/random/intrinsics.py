@@ -88,16 +88,28 @@ def _each(t: Tracer, draw: Any, size: Any, *parameters: Any) -> Any:
         )
     given = [arrays.as_array(t, parameter) for parameter in parameters]
     shapes = [lengths.constant_shape(t, x) for x in given if not isinstance(x, NUMBERS)]
-    try:
-        shape = _shape(t.call(support.constant, size, "size"), *shapes)
-    except (TypeError, ValueError) as error:
-        t.refuse(f"This size cannot be used: {error}")
+    shape = _fitting_shape(t, size, *shapes)
     lengths.check_size(t, shape)
     if not lengths.fits_registers(t, shape):
         return mapping.mapped(t, functools.partial(t.call, draw), given, shape, is_pure=False)
     spread = [np.broadcast_to(arrays.elements_of(t, x)[0], shape) for x in given]
     draws = [t.call(draw, *(x[at] for x in spread)) for at in np.ndindex(shape)]
     return arrays.new_array(t, boxed(draws, shape))
+
+
+def shape_of(size: Any) -> tuple[int, ...]:
+    """The shape that a `size` stands for."""
+    return _shape(size)
+
+
+implements(shape_of)(lambda t, size: _fitting_shape(t, size))
+
+
+def _fitting_shape(t: Tracer, size: Any, *shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return _shape(t.call(support.constant, size, "size"), *shapes)
+    except (TypeError, ValueError) as error:
+        t.refuse(f"This size cannot be used: {error}")
 
 
 def _shape(size: Any, *shapes: tuple[int, ...]) -> tuple[int, ...]:
