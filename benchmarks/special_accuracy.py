@@ -220,6 +220,10 @@ def amplitudes(d):
     return [(d.even(-10, 10), m) for m in parameters(d)[:2]]
 
 
+def degrees(d):
+    return np.rint(d.even(0, 30))
+
+
 def one(*_):
     return 1
 
@@ -272,6 +276,29 @@ CASES = {
     "zeta": Case(special.zeta, mp.zeta, lambda d: [d.even(-30, 60), d.even(-2, 3)], 300),
     "exp1": Case(special.exp1, mp.e1, positive, 30),
     "expi": Case(special.expi, mp.ei, real, 30, lambda x: float(0.2 < x < 0.6)),
+    "expn": Case(special.expn, mp.expint, lambda d: [(degrees(d), d.sizes(1e-4, 300))], 30),
+    "sici": Case(
+        lambda x: complex(*special.sici(x)), lambda x: mp.mpc(mp.si(x), mp.ci(x)), positive, 10
+    ),
+    "fresnel": Case(
+        lambda x: complex(*special.fresnel(x)),
+        lambda x: mp.mpc(mp.fresnels(x), mp.fresnelc(x)),
+        lambda d: [d.signed(1e-9, 1e9), d.even(-4, 4)],
+        10,
+    ),
+    "airy": Case(
+        lambda x: complex(*special.airy(x)[::2]),
+        lambda x: mp.mpc(mp.airyai(x), mp.airybi(x)),
+        lambda d: [d.signed(1e-12, 20), d.even(-20, 20)],
+        300,
+    ),
+    "spherical_jn": Case(
+        special.spherical_jn,
+        lambda n, x: mp.sqrt(mp.pi / 2 / x) * mp.besselj(n + 0.5, x),
+        lambda d: [(degrees(d), d.sizes(1e-3, 300))],
+        100,
+        lambda n, x: 1 / x if x > n + 1 else 0,
+    ),
     "ellipk": Case(special.ellipk, mp.ellipk, parameters, 10),
     "ellipe": Case(special.ellipe, mp.ellipe, parameters, 60),
     "ellipkinc": Case(special.ellipkinc, mp.ellipf, amplitudes, 30),
@@ -286,6 +313,7 @@ def apply(function: shoal.Static, count: shoal.Static, x, y, z):
 
 def evaluate(function, *arguments, **options):
     """A function of up to three numbers, compiled, on arrays."""
+    arguments = [*map(np.ascontiguousarray, arguments)]
     return apply.options(**options)(function, len(arguments), *(arguments * 3)[:3])
 
 

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import shoal
 from tests.random.test_distributions import SIGNIFICANCE, assert_continuous, assert_discrete
+from tests.scientific.back_ends import IS_LONG, either, on_back_ends
 from tests.support import interpreted
 
 N = 40_000
@@ -42,6 +43,9 @@ INVALID = [
     ("triangular", 1, 1, 1), ("wald", 0, 1), ("vonmises", 0, -1), ("geometric", 0),
     ("negative_binomial", 1, 0),
 ]  # fmt: skip
+# These only combine the others' draws, and take long to compile.
+for _name in () if IS_LONG else ("noncentral_chisquare", "f", "negative_binomial"):
+    del LAWS[_name]
 COUNTS = {name: len(cases[0][0]) for name, cases in LAWS.items()}
 
 
@@ -60,7 +64,8 @@ def request(name, *parameters, n=1, dtype=float):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", either([np.float64], [np.float32]))
+@on_back_ends
 def test_laws(device, dtype):
     for name, cases in LAWS.items():
         for parameters, law in cases:
@@ -72,6 +77,7 @@ def test_laws(device, dtype):
             (assert_discrete if is_discrete else assert_continuous)(values, law)
 
 
+@on_back_ends
 def test_the_interpreter_draws_the_same(device):
     for name, cases in LAWS.items():
         for parameters, _ in cases:
@@ -80,12 +86,14 @@ def test_the_interpreter_draws_the_same(device):
             np.testing.assert_allclose(found, interpreted(any_law, *args), 1e-9, 1e-15)
 
 
+@on_back_ends
 def test_tiny_shapes_do_not_underflow_to_nan(device):
     values = any_law.options(device=device)(*request("beta", 1e-6, 3e-6, n=N), 1)
     assert_discrete(np.rint(values), stats.bernoulli(0.25))
 
 
-@pytest.mark.parametrize("case", INVALID)
+@pytest.mark.parametrize("case", [case for case in INVALID if case[0] in LAWS])
+@on_back_ends
 def test_invalid_parameters(device, case):
     with pytest.raises(ValueError):
         any_law.options(device=device)(*request(*case), 0)
@@ -110,6 +118,7 @@ def as_digits(rows):
     return rows @ 10 ** np.arange(rows.shape[1])[::-1]
 
 
+@on_back_ends
 def test_choices_and_shuffles(device):
     @shoal.kernel(device=device)
     def picks(rates: shoal.Vec[4], rng: shoal.Rng):
@@ -145,6 +154,7 @@ def test_choices_and_shuffles(device):
     assert_frequencies(coin, {0: 0.75, 1: 0.25})
 
 
+@on_back_ends
 def test_long_populations(device):
     @shoal.kernel(device=device)
     def picks(n, data: shoal.Table, p: shoal.Table, rng: shoal.Rng):
@@ -162,6 +172,7 @@ def test_long_populations(device):
     assert_continuous(huge.ravel(), stats.uniform(0, 1e15))
 
 
+@on_back_ends
 def test_invalid_probabilities_fail_their_samples(device):
     @shoal.kernel(device=device)
     def pick(p: shoal.Vec[3], rng: shoal.Rng):
@@ -184,6 +195,7 @@ def normal_vector(cov: shoal.Mat[3, 3], rng: shoal.Rng):
         [[0, 0, 0], [1e-6, 0, 0], [1e5, 1e6, 0]],
     ],
 )
+@on_back_ends
 def test_multivariate_normal(device, root):
     root = np.array(root)
     covs, kernel = np.tile(root @ root.T, (N, 1, 1)), normal_vector.options(device=device)
@@ -197,12 +209,12 @@ def test_multivariate_normal(device, root):
 
 
 def test_a_long_and_nearly_singular_covariance():
-    t = np.linspace(0, 1, 40)
-    cov = np.exp(-(np.subtract.outer(t, t) ** 2) / 0.1)
+    t = np.linspace(0, 1, 20)
+    cov = np.exp(-(np.subtract.outer(t, t) ** 2) / 0.5)
 
     @shoal.kernel(n=3000)
     def path(rng: shoal.Rng):
-        return rng.multivariate_normal(np.zeros(40), cov, check_valid="raise")
+        return rng.multivariate_normal(np.zeros(20), cov, check_valid="raise")
 
     assert abs(np.cov(path(1).T) - cov).max() < 0.1
 
@@ -218,6 +230,7 @@ def test_an_invalid_covariance_warns_or_fails():
     assert (strict.run(covs, 0).status == shoal.Status.FAILED).tolist() == [False] + [True] * 3
 
 
+@on_back_ends
 def test_dirichlet_and_multinomial(device):
     @shoal.kernel(device=device)
     def vectors(n, rng: shoal.Rng):

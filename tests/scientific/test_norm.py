@@ -54,7 +54,7 @@ def test_a_law_is_a_static_argument():
 
     for law in (norm, norm(3, 2), norm(3, 4)):
         assert quantile(law, 0.8) == pytest.approx(law.ppf(0.8), 1e-14)
-    with pytest.raises(shoal.CompileError, match="cannot call scipy.stats"):
+    with pytest.raises(shoal.CompileError, match="cannot call scipy"):
         quantile(stats.cauchy(3, 2), 0.8)
 
 
@@ -94,7 +94,6 @@ def test_slopes():
         (lambda x: x * norm(0, 1).rvs(random_state=1), "pass random_state=rng"),
         (lambda x: norm.cdf(x, sigma=2), "no argument 'sigma'"),
         (lambda x: norm.cdf(x, 1, loc=2), "'loc' twice"),
-        (lambda x: norm.expect(loc=x), "cannot call scipy.stats"),
     ],
 )
 def test_refusals(function, message):

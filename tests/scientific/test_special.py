@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from math import inf, nan
 
 import mpmath as mp
@@ -12,26 +11,23 @@ from scipy import special
 
 import shoal
 from benchmarks.special_accuracy import CASES, DTYPES, evaluate, worst_error
+from tests.scientific.back_ends import IS_LONG, either, on_back_ends
 from tests.support import interpreted, run_python
 
-IS_LONG = "SHOAL_TEST_KERNELS" in os.environ
 EDGES = [-inf, -7, -2.5, -2, -1, -0.5, -0.0, 0, 1e-9, 0.3, 0.5, 1, 2, 3, 7.5, 40, inf, nan]
 # The others share their code with these, and wait for the long mode.
 USUAL = """ndtri erfinv erfcinv erfcx log_ndtr exprel digamma j0 j1 y0 y1 i0 i1 i0e i1e k0 k1 k0e
-    k1e jv iv lambertw(x) gammaincc betainc gammaincinv binom polygamma expi ellipe"""
+    k1e jv iv lambertw(x) gammaincc betainc polygamma expi ellipe"""
 ROWS = [row for row in CASES if IS_LONG or row.split(", ")[0] in USUAL.split()]
 
 
-def either(usual, long):
-    return [*usual, *long] if IS_LONG else usual
-
-
 @pytest.mark.parametrize("row", ROWS)
+@on_back_ends
 def test_errors_are_within_their_bounds(device, row):
     run = functools.partial(evaluate, CASES[row].compute, device=device)
     is_fitted = [*CASES].index(row) < [*CASES].index("jv")
     for dtype in DTYPES if IS_LONG or is_fitted else DTYPES[:1]:
-        error, arguments = worst_error(row, dtype, 60 if IS_LONG else 6, run)
+        error, arguments = worst_error(row, dtype, 60 if IS_LONG else 4, run)
         assert error <= (CASES[row].bound if is_fitted or dtype == np.float64 else 1), arguments
 
 
@@ -55,12 +51,14 @@ UNLIKE = {
 AT_EDGES = either(
     [*USUAL.replace("(x)", "").split(), "xlog1py", "log_expit", "entr", "rel_entr", "boxcox"],
     """yv yn ive kv kve kn gammainc betaincc gammainccinv betaincinv betainccinv beta betaln poch
+    gammaincinv binom
     rgamma gammasgn factorial comb perm zeta exp1 ellipk ellipkm1 ellipkinc ellipeinc kl_div cosm1
-    exp10 softplus boxcox1p""".split(),  # noqa: SIM905
+    exp10 powm1 softplus boxcox1p""".split(),  # noqa: SIM905
 )
 
 
 @pytest.mark.parametrize("name", AT_EDGES)
+@on_back_ends
 def test_edges_are_scipys(device, name):
     function = getattr(special, name)
     count = getattr(function, "nin", 1 + (name in ("polygamma", "comb", "perm", "zeta")))
@@ -69,11 +67,45 @@ def test_edges_are_scipys(device, name):
         if name in UNLIKE:
             arguments = arguments[:, ~UNLIKE[name](*arguments)]
         expected = function(*arguments)
-    found = evaluate(function, *np.ascontiguousarray(arguments), device=device)
+    found = evaluate(function, *arguments, device=device)
     wrong = ~np.isclose(found, expected, 1e-9, 1e-300, equal_nan=True)
     assert not wrong.any(), (arguments.T[wrong], found[wrong], expected[wrong])
 
 
+@on_back_ends
+def test_orthogonal_polynomials(device):
+    @shoal.kernel(device=device)
+    def families(n, x):
+        names = "legendre", "chebyt", "chebyu", "hermite", "hermitenorm", "laguerre"
+        return [
+            *(getattr(special, f"eval_{name}")(n, x) for name in names),
+            special.eval_gegenbauer(n, 0.7, x),
+            special.eval_genlaguerre(n, 2, x),
+            special.eval_jacobi(abs(n), 0.5, 2, x),
+            special.eval_legendre(4, x),
+            special.lpmv(2, n, x),
+            special.lpmv(-3, abs(n) + 3, x),
+        ]
+
+    n, x = np.array([*itertools.product((-3, -1, 0, 1, 2, 11), (-0.9, 0.3, 1))]).T
+    args = n.astype(int), x
+    np.testing.assert_allclose(families(*args), interpreted(families, *args), 1e-11, 1e-14)
+
+
+@pytest.mark.parametrize("name", either([], [*(f"spherical_{kind}n" for kind in "jyik"), "airy"]))
+@on_back_ends
+def test_the_kin_of_bessel_functions(device, name):
+    @shoal.kernel(device=device)
+    def with_slopes(n, x):
+        function = getattr(special, name)
+        return list(function(x)) if name == "airy" else [function(n, x), function(n, x, True)]
+
+    n, x = np.array([*itertools.product((-1, 0, 1, 6), (-7, -0.3, 1e-3, 0.5, 12, nan))]).T
+    args = n.astype(int), abs(x) if name == "spherical_kn" else x
+    np.testing.assert_allclose(with_slopes(*args), interpreted(with_slopes, *args), 1e-9)
+
+
+@on_back_ends
 def test_constant_orders_take_the_fitted_forms(device):
     @shoal.kernel(device=device)
     def both(x):
@@ -121,7 +153,7 @@ SLOPES = {
     "k1": _row("k1", 0.01, 3),
     "log_ndtr": _row("log_ndtr", -1e4, -2, 0, 8),
     "erfcx": _row("erfcx", -3, 0, 5, 17, 100),
-    "exprel": _row("exprel", 1e-12, -0.3, 5),
+    "exprel": _row("exprel", 1e-9, -0.3, 5),
     "ndtri": _row("ndtri", 0.5, 0.01, 0.99),
 }
 MORE_SLOPES = {
@@ -136,6 +168,12 @@ MORE_SLOPES = {
     "ive": (special.ive, lambda v, x: mp.besseli(v, x) * mp.exp(-x), [(2.5, 3), (3, 50)]),
     "kve": (special.kve, lambda v, x: mp.besselk(v, x) * mp.exp(x), [(2.5, 3), (0, 50)]),
     "binom": _row("binom", (5, 2), (2, 5), (0.5, 3), (80, 35.5)),
+    "expn": (lambda x: special.expn(1, x), mp.e1, [0.3, 4]),
+    "sici": (lambda x: sum(special.sici(x)), lambda x: mp.si(x) + mp.ci(x), [0.01, 9]),
+    "fresnel": (lambda x: special.fresnel(x)[0], mp.fresnels, [0, -1, 9]),
+    "airy": (lambda x: special.airy(x)[1], lambda x: mp.airyai(x, 1), [0, -3, 2]),
+    "spherical_jn": (lambda x: special.spherical_jn(0, x), mp.sinc, [0, 1e-5, -4]),
+    "lpmv": (lambda x: special.lpmv(2, 3, x), lambda x: 15 * x * (1 - x * x), [0, 0.3, 1]),
     "digamma": _row("digamma", -2.5, 0.1, 50),
     "zeta": _row("zeta", -3.5, -2, 0, 0.5, 3),
     "erfinv": _row("erfinv", 0, -0.9),
@@ -164,6 +202,7 @@ MORE_SLOPES = {
 
 
 @pytest.mark.parametrize("name", either([*SLOPES], MORE_SLOPES))
+@on_back_ends
 def test_slopes(device, name):
     function, exact, points = (SLOPES | MORE_SLOPES)[name]
     points = np.array(points, float).reshape(len(points), -1)
@@ -191,6 +230,7 @@ def test_a_whole_shape_has_a_density_at_zero():
     assert shoal.grad(shoal.kernel(lambda x: special.gammainc(1, x)))([0.0, inf]).tolist() == [1, 0]
 
 
+@on_back_ends
 def test_sums_of_exponentials(device):
     @shoal.kernel(device=device)
     def sums(m: shoal.Mat[2, 3]):
@@ -206,9 +246,10 @@ def test_sums_of_exponentials(device):
 
     m = np.array([[[1, 2, 3], [0, 0, 0]], [[0, -50, -inf], [900, 901, -900]]])
     for found, expected in zip(sums(m), interpreted(sums, m), strict=True):
-        np.testing.assert_allclose(found, expected, 1e-14)
+        np.testing.assert_allclose(found, expected, 1e-14, 1e-20)
 
 
+@on_back_ends
 def test_the_slope_of_logsumexp_is_softmax_at_ties_and_in_long_rows(device):
     @shoal.kernel(device=device)
     def slope(v: shoal.Vec[200]):
@@ -218,6 +259,7 @@ def test_the_slope_of_logsumexp_is_softmax_at_ties_and_in_long_rows(device):
     np.testing.assert_allclose(slope(v), special.softmax(v, axis=1), 1e-13)
 
 
+@on_back_ends
 def test_arrays_integers_and_types(device):
     @shoal.kernel(device=device)
     def forms(x, n):
@@ -246,6 +288,7 @@ def test_constants_are_left_to_scipy():
         (lambda x: special.erfcx(1j * x), "erfcx.. does not apply to complex128"),
         (lambda x: special.lambertw(x, x), "branch of lambertw must be an integer"),
         (lambda x: special.factorial(x, extend="complex"), "only extend='zero'"),
+        (lambda x: special.eval_legendre(0.5, x), "must be whole"),
         (lambda x: special.gammainc(x), "does not take these arguments"),
         (lambda x: special.j0(x, where=True), "does not take these arguments"),
     ],

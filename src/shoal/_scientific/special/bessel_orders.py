@@ -15,9 +15,8 @@ import numpy as np
 from shoal._frontend.library.reals import is_integer
 from shoal._frontend.library.support import require, sloped, stopped
 from shoal._scientific.special.elementary import cos_pi, parity, sin_pi
-from shoal._scientific.special.expansions import continued_fraction, series_sum
+from shoal._scientific.special.expansions import continued_fraction, series_sum, stirling_rest
 from shoal._scientific.special.forms import slope_by
-from shoal._scientific.special.incomplete_gamma import front
 
 _HIGHEST_ORDER = 1e6
 _LEAST_ARGUMENT = 1e-305  # below which the integrands would overflow
@@ -55,9 +54,10 @@ def _times_exp(value: float, exponent: float) -> float:
 
 def _power_series(v: float, x: float, sign: float) -> Any:
     """I, or with a sign of -1, J."""
-    lead = (x / 2) ** v / math.gamma(v + 1) if v < 100 else front(v, x / 2, x / 2 - v) / v
-    total = series_sum(lambda n: sign * (x * x / 4) / (n * (n + v)))
-    return lead * total * (1 if v < 100 else math.exp(x / 2))
+    is_high = v > 170  # where gamma overflows
+    below = math.sqrt(math.tau * v) * math.exp(stirling_rest(v)) if is_high else math.gamma(v + 1)
+    lead = (x / 2 * (math.e / v if is_high else 1)) ** v / below
+    return lead * series_sum(lambda n: sign * (x * x / 4) / (n * (n + v)))
 
 
 def _scaled_k(v: float, x: float) -> tuple[float, float, float]:
@@ -102,14 +102,21 @@ def _weighted(weight: float, value: float) -> float:
     return 0.0 if weight == 0 and not abs(value) < inf else weight * value
 
 
+def _cosh(size: float, turn: complex) -> complex:
+    """cosh(t), where exp(t) has this size and this direction."""
+    return complex((size + 1 / size) / 2 * turn.real, (size - 1 / size) / 2 * turn.imag)
+
+
 def _hankel(v: float, x: float) -> tuple[Any, Any]:
-    """J + i Y of the two lowest orders, along the path of steepest descent."""
+    """J + i Y of the two lowest orders, on the path t = s + i atan(sinh(s)) of steepest descent."""
     base = v - np.rint(v)
 
     def term(s: float) -> tuple[float, Any, Any]:
-        sinh = math.sinh(s)
-        t, along = complex(s, math.atan(sinh)), complex(1, 1 / math.cosh(s))
-        return x * sinh * math.tanh(s), np.cosh(base * t) * along, np.cosh((base + 1) * t) * along
+        sinh, growth = math.sinh(s), math.exp(s)
+        sech, angle, size = 1 / (sinh + 1 / growth), base * math.atan(sinh), math.exp(base * s)
+        turn, along = complex(math.cos(angle), math.sin(angle)), complex(1, sech)
+        further = _cosh(size * growth, turn * complex(sech, sinh * sech))
+        return x * sinh * (sinh * sech), _cosh(size, turn) * along, further * along
 
     low, high = _trapezoid(x, term)
     turn = complex(math.cos(x), math.sin(x)) * complex(-sin_pi(base / 2), -cos_pi(base / 2))
@@ -118,10 +125,8 @@ def _hankel(v: float, x: float) -> tuple[Any, Any]:
 
 def _j_and_y(v: float, x: float) -> tuple[Any, Any]:
     """For an order and an argument that are not negative."""
-    if x < 1e-200 and v > 0.5:  # the next order would overflow
-        return _power_series(v, x, -1.0), -math.gamma(v) / math.pi * (x / 2) ** -v
     low, high = _hankel(v, x)
-    y, next_y, factors = _raised(v, x, (low.imag, high.imag if x > 1e-200 else 0.0), -1.0)
+    y, next_y, factors = _raised(v, x, (low.imag, high.imag), -1.0)
     log = factors * math.log(_HUGE)
     if x * x < 2 * (v + 1):
         j = _power_series(v, x, -1.0)
@@ -130,7 +135,8 @@ def _j_and_y(v: float, x: float) -> tuple[Any, Any]:
     else:
         below = continued_fraction(2 * (v + 1) / x, lambda n: (1.0, -1.0, 2 * (v + 1 + n) / x))
         j = _times_exp(2 / (math.pi * x * (y / below - next_y)), -log)
-    return j, -inf if x == 0 else _times_exp(y, log)
+    is_beyond = x == 0 or (y != y and v > 1)  # the integral has overflowed
+    return j, -inf if is_beyond else _times_exp(y, log)
 
 
 def _wave(is_second: bool, v: float, x: float) -> Any:

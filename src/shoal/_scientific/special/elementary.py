@@ -82,6 +82,11 @@ def _box_cox(log: float, power: float) -> Any:
     return log if power == 0 and reals.isinf(log) else math.expm1(exponent) / power
 
 
+def powm1(x: float, y: float) -> Any:
+    exponent = y * math.log(x)
+    return math.expm1(exponent) if abs(exponent) < 1 else math.pow(x, y) - 1
+
+
 def cosm1(x: float) -> float:
     return -2 * math.sin(x / 2) ** 2
 

@@ -1,6 +1,7 @@
 """Enters SciPy's names in the registry, with the signatures of those that are not ufuncs."""
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,17 @@ from shoal._frontend.values import Builtin, Kind
 from shoal._ir.types import FLOAT64
 from shoal._scientific.special import (
     bessel,
+    bessel_kin,
     bessel_orders,
     elementary,
+    elliptic,
     error_functions,
     gammas,
     incomplete_beta,
     incomplete_gamma,
     integrals,
     lambert,
+    orthogonal,
     softmax,
     zetas,
 )
@@ -43,7 +47,8 @@ _ALWAYS_COMPILED = {
     "ndtr": error_functions.ndtr,
 }
 _IN_OWN_WIDTH = {
-    **_named(elementary, "log_expit xlog1py entr rel_entr kl_div exprel cosm1 exp10"),
+    **_named(elementary, "log_expit xlog1py entr rel_entr kl_div exprel cosm1 exp10 powm1"),
+    **{name: form for name, form in vars(orthogonal).items() if name.startswith("eval_")},
     **_named(error_functions, "erfcx log_ndtr erfinv erfcinv ndtri"),
     "digamma": zetas.digamma,
     "gammasgn": gammas.gammasgn,
@@ -58,7 +63,8 @@ _IN_OWN_WIDTH = {
 _IN_FLOAT64 = {
     **_named(elementary, "boxcox boxcox1p"),
     **_named(gammas, "rgamma poch beta betaln binom"),
-    **_named(integrals, "exp1 expi"),
+    **_named(integrals, "exp1 expi expn"),
+    "lpmv": orthogonal.lpmv,
     "gammainc": bound(incomplete_gamma.tail, False),
     "gammaincc": bound(incomplete_gamma.tail, True),
     "gammaincinv": bound(incomplete_gamma.quantile, False),
@@ -67,11 +73,11 @@ _IN_FLOAT64 = {
     "betaincc": bound(incomplete_beta.tail, True),
     "betaincinv": bound(incomplete_beta.quantile, False),
     "betainccinv": bound(incomplete_beta.quantile, True),
-    "ellipk": lambda m: integrals.complete(False, 1 - m),
-    "ellipkm1": bound(integrals.complete, False),
-    "ellipe": lambda m: integrals.complete(True, 1 - m),
-    "ellipkinc": bound(integrals.incomplete, False),
-    "ellipeinc": bound(integrals.incomplete, True),
+    "ellipk": lambda m: elliptic.complete(False, 1 - m),
+    "ellipkm1": bound(elliptic.complete, False),
+    "ellipe": lambda m: elliptic.complete(True, 1 - m),
+    "ellipkinc": bound(elliptic.incomplete, False),
+    "ellipeinc": bound(elliptic.incomplete, True),
 }
 # For any order, and the name of the faster form for a constant 0 or 1.
 _OF_AN_ORDER = {
@@ -94,6 +100,20 @@ def _by_order(name: str, form: Any, pattern: str) -> Builtin:
         fast = _IN_OWN_WIDTH[pattern.format(int(n))]
         of_both = Builtin(lambda t, _, x: t.call(fast, x))
         return t.call(of_reals(name, of_both, 2), order, x, out=out)
+
+    return Builtin(run)
+
+
+def _with_several_results(name: str, form: Any, *settings: tuple[bool, ...]) -> Builtin:
+    """Each result has the form's first arguments to itself, so an unused one costs nothing."""
+    parts = [of_reals(name, bound(form, *first), is_wide=True) for first in settings]
+    return Builtin(lambda t, x, /: tuple(t.call(part, x) for part in parts))
+
+
+def _spherical(kind: str) -> Builtin:
+    def run(t: Tracer, n: Any, z: Any, derivative: Any = False) -> Any:
+        form = bound(bessel_kin.spherical, kind, bool(t.call(constant, derivative, "derivative")))
+        return t.call(of_reals(f"spherical_{kind}n", form, 2, is_wide=True), n, z)
 
     return Builtin(run)
 
@@ -157,6 +177,10 @@ for _name, _meaning in {
     **{name: _by_order(name, *forms) for name, forms in _OF_AN_ORDER.items()},
     **_named(softmax, "logsumexp softmax log_softmax"),
     **{form.__name__: form for form in (factorial, comb, perm, polygamma, zeta)},
+    **{f"spherical_{kind}n": _spherical(kind) for kind in "jyik"},
+    "sici": _with_several_results("sici", integrals.sici, (False,), (True,)),
+    "fresnel": _with_several_results("fresnel", integrals.fresnel, (False,), (True,)),
+    "airy": _with_several_results("airy", bessel_kin.airy, *product((False, True), repeat=2)),
     "softplus": of_reals("softplus", elementary.softplus),
     "lambertw": Builtin(_lambertw),
 }.items():

@@ -55,7 +55,7 @@ def series_sum(ratio: Callable[[float], float]) -> float:
     return total
 
 
-def continued_fraction(first: float, term: Callable[[float], tuple[float, float, float]]) -> float:
+def continued_fraction(first: Any, term: Callable[[float], tuple[float, float, Any]]) -> Any:
     """first + a(1) / (b(1) + a(2) / (b(2) + ...)), by Steed's sum.
 
     `term(n)` gives two factors of a(n), and b(n). Where the first factor is 0 the fraction ends,
@@ -80,7 +80,7 @@ def continued_fraction(first: float, term: Callable[[float], tuple[float, float,
     return total
 
 
-def fading_integral(slope: float, curvature: float, bend: Callable[[float], float]) -> float:
+def fading_integral(slope: float, curvature: float, bend: Callable[[float], float]) -> Any:
     """The integral of exp(-slope s - bend(s)) from 0 on, where bend(s) is about curvature s**2 / 2.
 
     It costs the same however narrow the peak is, where a series needs ever more terms.

@@ -1,5 +1,6 @@
 """How a function of numbers becomes a built-in, and what such functions ask of the front end."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -25,10 +26,12 @@ def enter(function: Any, meaning: Any) -> None:
             return compile_time.call(t, function, *args, **kwargs)
         return t.call(meaning, *args, **kwargs)
 
+    if isinstance(meaning, Builtin):  # so that a wrong call is refused in the function's own name
+        run.__signature__ = inspect.signature(meaning.run)  # type: ignore[attr-defined]
     FUNCTIONS[function] = Builtin(run)
 
 
-def of_reals(name: str, form: Any, count: int = 1, is_wide: bool = False) -> Builtin:
+def of_reals(name: str, form: Any, count: int = 1, is_wide: bool = False) -> Any:
     """A function of real arrays. One that `is_wide` is computed in float64, and then rounded."""
 
     def run(t: Tracer, *operands: Any) -> Any:

@@ -50,13 +50,18 @@ def log_rising(a: float, m: float) -> Any:
     low, step = (a + m, -m) if m < 0 else (a, m)
     if not 0 < low < inf or step == inf or (low < STIRLING_FROM and step > 0.25 * low):
         return math.lgamma(a + m) - math.lgamma(a)
+    rise = positive_rise(low, step)
+    return -rise if m < 0 else rise
+
+
+def positive_rise(low: float, step: float) -> float:
+    """`log_rising` of two positive numbers. If the first is small, the second is below 1e30."""
     growth = 0.0  # the product of the factors 1 + step / low, less 1
     while low < STIRLING_FROM:
         growth += step / low * (1 + growth)
         low += 1
     rise = (low - 0.5) * math.log1p(step / low) + step * (math.log(low + step) - 1)
-    rise += stirling_rise(low, step) - math.log1p(growth)
-    return -rise if m < 0 else rise
+    return rise + stirling_rise(low, step) - math.log1p(growth)
 
 
 def _digamma_rise(a: float, m: float) -> Any:

@@ -13,7 +13,7 @@ from shoal._scientific.special.expansions import (
     log_deficit,
 )
 from shoal._scientific.special.forms import slope_by
-from shoal._scientific.special.gammas import beta, log_rising
+from shoal._scientific.special.gammas import beta, positive_rise
 from shoal._scientific.special.incomplete_gamma import (
     LARGE_SHAPE,
     SMALL_SHAPE,
@@ -43,7 +43,7 @@ def _front(a: float, b: float, x: float, y: float) -> Any:
     return first / both * second if both < 1 else first * second / both
 
 
-def _fraction(a: float, b: float, x: float, short: float) -> float:
+def _fraction(a: float, b: float, x: float, short: float) -> Any:
     """DiDonato and Morris's fraction for the front over the lower tail."""
 
     def term(m: float) -> tuple[float, float, float]:
@@ -55,7 +55,7 @@ def _fraction(a: float, b: float, x: float, short: float) -> float:
     return continued_fraction(a / (a + 1) * (short + 1), term)
 
 
-def _integral(n: float, x: float, y: float, short: float) -> float:
+def _integral(n: float, x: float, y: float, short: float) -> Any:
     """The lower tail over the front, as an integral over the logarithm of the odds."""
     least, side = (x, -1.0) if x < y else (y, 1.0)
 
@@ -72,7 +72,7 @@ def _inner_tail(a: float, b: float, x: float, y: float, is_upper: bool) -> Any:
         a, b, x, y, short, is_upper = b, a, y, x, -short, not is_upper
     if is_upper and a < SMALL_SHAPE:
         log_x = math.log(x) if x < y else math.log1p(-y)
-        log_lead = a * log_x + log_rising(b, a) - log_rising(1.0, a)
+        log_lead = a * log_x + positive_rise(b, a) - positive_rise(1.0, a)
         return small_shape_rest(a, log_lead, lambda n: (n - b) * x / n)
     factor = _integral(a + b, x, y, short) if is_large else 1 / _fraction(a, b, x, short)
     near = min(_front(a, b, x, y) * factor, 1.0)

@@ -22,7 +22,7 @@ from shoal._scientific.special.expansions import (
     stirling_rest,
 )
 from shoal._scientific.special.forms import slope_by
-from shoal._scientific.special.gammas import log_rising, rgamma
+from shoal._scientific.special.gammas import positive_rise, rgamma
 
 LARGE_SHAPE = 100.0
 # Below it the lower tail is so near 1 that the upper one needs a series of its own.
@@ -39,7 +39,7 @@ def front(a: float, x: float, excess: float) -> Any:
     return math.sqrt(a / (2 * math.pi)) * math.exp(-a * deficit - stirling_rest(a))
 
 
-def upper_fraction(a: float, x: float) -> float:
+def upper_fraction(a: float, x: complex) -> Any:
     """Legendre's fraction for x**a exp(-x), over the upper integral."""
     return continued_fraction(x - a + 1, lambda n: (a - n, n, x - a + (2 * n + 1)))
 
@@ -61,7 +61,7 @@ def _tail(a: float, x: float, is_upper: bool) -> Any:
         return (1.0 if (x > a) != is_upper else 0.0) if is_valid else nan
     is_below = x < (a if a >= LARGE_SHAPE else a + 1)
     if is_upper and is_below and a < SMALL_SHAPE:
-        return small_shape_rest(a, a * math.log(x) - log_rising(1.0, a), lambda n: -x / n)
+        return small_shape_rest(a, a * math.log(x) - positive_rise(1.0, a), lambda n: -x / n)
     if a >= LARGE_SHAPE:
         side = -1.0 if is_below else 1.0  # the variable of integration is x exp(side s)
         factor = fading_integral(side * (x - a), x, lambda s: x * s * s * exp_rest(side * s))
@@ -102,7 +102,8 @@ def _quantile(a: float, p: float, is_upper: bool) -> Any:
         p, is_upper = 1 - p, not is_upper
     if not (0 < a < inf and p > 0):
         return (inf if is_upper else 0.0) if a >= 0 and p == 0 else nan
-    least = math.exp(((math.log1p(-p) if is_upper else math.log(p)) + log_rising(1.0, a)) / a)
+    log_lower = math.log1p(-p) if is_upper else math.log(p)
+    least = math.exp((log_lower + positive_rise(1.0, min(a, 1e30))) / a)
     if least < NEGLIGIBLE:
         return least
     # Wilson and Hilferty's cube root is nearly normal.

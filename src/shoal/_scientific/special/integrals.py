@@ -1,4 +1,4 @@
-"""The exponential and the elliptic integrals, in float64."""
+"""The exponential integrals and their kin, in float64: a series near 0, and a fraction beyond."""
 
 import math
 from math import inf, nan
@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import sloped
+from shoal._frontend.library.support import fused, sloped
+from shoal._scientific.special.elementary import cos_pi, sin_pi
 from shoal._scientific.special.expansions import series_sum
-from shoal._scientific.special.forms import slope_by
 from shoal._scientific.special.incomplete_gamma import upper_fraction
+from shoal._scientific.special.orthogonal import whole
 
 _ASYMPTOTIC_FROM = 45.0
 
@@ -31,65 +32,60 @@ def _expi(x: float) -> Any:
     return np.euler_gamma + math.log(abs(x)) + x * series_sum(lambda n: n * x / (n + 1) ** 2)
 
 
-def _carlson(x: float, y: float) -> tuple[Any, Any]:
-    """Carlson's RF(x, y, 1) and RD(x, y, 1), by his duplication and the first terms of a series."""
-    z, total, weight = 1.0, 0.0, 1.0
-    while abs(x - z) + abs(y - z) > 1e-3 * z and weight > 1e-20:
-        a, b, c = math.sqrt(x) if x else 0.0, math.sqrt(y), math.sqrt(z)
-        shift = a * b + c * (a + b)
-        total += weight / (c * (z + shift))
-        x, y, z, weight = (x + shift) / 4, (y + shift) / 4, (z + shift) / 4, weight / 4
-    mean = (x + y + z) / 3
-    u, v = 1 - x / mean, 1 - y / mean
-    e2, e3 = u * v - (u + v) ** 2, -u * v * (u + v)
-    first = (1 - e2 / 10 + e3 / 14 + e2 * e2 / 24 - 3 * e2 * e3 / 44) / math.sqrt(mean)
-    mean = (x + y + 3 * z) / 5
-    uv, w = (1 - x / mean) * (1 - y / mean), 1 - z / mean
-    e2, e3, e4 = uv - 6 * w * w, (3 * uv - 8 * w * w) * w, 3 * (uv - w * w) * w * w
-    rest = e3 / 6 - 3 * e2 / 14 + 9 * e2 * e2 / 88 - 3 * e4 / 22 - 9 * e2 * e3 / 52
-    return first, 3 * total + weight * (1 + rest + 3 * uv * w**3 / 26) / (mean * math.sqrt(mean))
+def expn(n: float, x: float) -> Any:
+    return nan if n < 0 or x < 0 else _expn(whole(n), x)
 
 
-def _complete(is_second: bool, p: float) -> Any:
-    """K, or else E, of the parameter 1 - p."""
-    if not 0 < p < inf:
-        at_zero, at_infinity = (1.0, inf) if is_second else (inf, 0.0)
-        return at_zero if p == 0 else at_infinity if p == inf else nan
-    first, second = _carlson(0.0, p)
-    return first - (1 - p) / 3 * second if is_second else first
+def _expn(n: int, x: float) -> Any:
+    def value(x: float) -> Any:
+        if n <= 0:  # as in a slope
+            return math.exp(-x) / x * series_sum(lambda k: (1 - n - k) / x if k <= -n else 0.0)
+        if x > 1 or n > 20:
+            return math.exp(-x) / (upper_fraction(1.0 - n, x) if x < 800 else 1)
+        found = exp1(x)
+        for k in range(1, n):
+            found = (math.exp(-x) - (x * found if x else 0.0)) / k
+        return found
+
+    return sloped(value, lambda _, x, dx: -_expn(n - 1, x) * dx, x)
 
 
-def complete(is_second: bool, p: float) -> Any:
-    def tangent(_: float, p: float, dp: float) -> Any:
-        first, second = _carlson(0.0, p)
-        slope = second / 6 if is_second else (second / 3 - first) / (2 * p)
-        return ((inf if is_second else -inf) if p == 0 else slope) * dp
+def sici(is_cosine: bool, x: float) -> Any:
+    def value(x: float) -> Any:
+        a = abs(x)
+        if a > 2:
+            rest = complex(math.cos(a), -math.sin(a)) / upper_fraction(0.0, complex(0, a))
+            si, ci = (math.pi / 2, 0.0) if a == inf else (math.pi / 2 + rest.imag, -rest.real)
+        else:
+            si = a * series_sum(lambda n: -a * a * (2 * n - 1) / (2 * n * (2 * n + 1) ** 2))
+            ci = series_sum(lambda n: -a * a * n / ((2 * n + 1) * 2 * (n + 1) ** 2))
+            ci = np.euler_gamma + math.log(a) - a * a / 4 * ci
+        return (nan if x == -inf else ci) if is_cosine else math.copysign(si, x)
 
-    return sloped(lambda p: _complete(is_second, p), tangent, p)
+    def tangent(_: float, x: float, dx: float) -> Any:
+        return (math.cos(x) / x if is_cosine else np.sinc(x / math.pi)) * dx
 
-
-def _incomplete(is_second: bool, angle: float, m: float) -> Any:
-    if not (abs(angle) < inf and -inf < m <= 1):
-        at_infinity = math.copysign(inf if is_second else 0.0, angle)
-        return nan if not m <= 1 or angle != angle else angle if m > -inf else at_infinity
-    half_turns, sine, cosine = np.rint(angle / math.pi), math.sin(angle), math.cos(angle)
-    if cosine < 0:
-        sine = -sine
-    if sine * (angle - half_turns * math.pi) < -1:  # rounding has put it in the next half turn
-        half_turns -= math.copysign(1.0, sine)
-    first, second = _carlson(cosine * cosine, cosine * cosine + (1 - m) * sine * sine)
-    value = sine * (first - m / 3 * sine * sine * second if is_second else first)
-    return value + 2 * half_turns * _complete(is_second, 1 - m) if half_turns else value
+    return sloped(value, tangent, x)
 
 
-def incomplete(is_second: bool, angle: float, m: float) -> Any:
-    """F, or else E."""
+def fresnel(is_cosine: bool, x: float) -> Any:
+    def wave(x: float) -> complex:
+        """exp(i pi x**2 / 2), with what rounding has taken from the square."""
+        square = x * x
+        lost = fused(x, x, -square) / 2
+        return complex(cos_pi(square / 2), sin_pi(square / 2)) * complex(cos_pi(lost), sin_pi(lost))
 
-    def form(angle: float, m: float) -> Any:
-        return _incomplete(is_second, angle, m)
+    def value(x: float) -> Any:
+        a, t = abs(x), math.pi / 2 * x * x
+        if a > 1.2:
+            rest = a / 2 * wave(a) / upper_fraction(0.5, complex(0, -t)) if a < 1e17 else 0j
+            return math.copysign(0.5 - (rest.real if is_cosine else rest.imag), x)
+        odd = 0 if is_cosine else 1  # the first power of t
 
-    def tangent(_: float, angle: float, m: float, turn: float, dm: float) -> Any:
-        root = math.sqrt(math.cos(angle) ** 2 + (1 - m) * math.sin(angle) ** 2)
-        return (root if is_second else 1 / root) * turn + slope_by(1, form, angle, m) * dm
+        def ratio(n: float) -> float:
+            k = 2 * n + odd
+            return -t * t * (2 * k - 3) / (k * (k - 1) * (2 * k + 1))
 
-    return sloped(form, tangent, angle, m)
+        return x * (t / 3 if odd else 1) * series_sum(ratio)
+
+    return sloped(value, lambda _, x, dx: (wave(x).real if is_cosine else wave(x).imag) * dx, x)

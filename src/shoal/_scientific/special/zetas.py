@@ -82,7 +82,7 @@ def _positive_zeta(s: float, q: float) -> Any:
     return sloped(_zeta_sum, tangent, s, q)
 
 
-def _zeta_sum(s: float, q: float) -> float:
+def _zeta_sum(s: float, q: float) -> Any:
     far = q + _SUMMED
     last, total = far**-s, 0.0
     if last > 0:

@@ -116,7 +116,7 @@ def triangular(stream: Stream, left: float, mode: float, right: float) -> float:
     return right - math.sqrt(float(1 - u) * width * (right - mode))
 
 
-def wald(stream: Stream, mean: float, scale: float) -> float:
+def wald(stream: Stream, mean: float, scale: float) -> Any:
     """Michael, Schucany and Haas's method, which picks one of two roots."""
     mean, scale = _positive(mean, "mean"), _positive(scale, "scale")
     shape = without_slope(mean / scale, _NO_SLOPE)
