@@ -117,9 +117,10 @@ def run(function: Any, given: inspect.BoundArguments, device: str, lists_vary: b
     try:
         return kernel(*call.args, **call.kwargs)
     except shoal.Error:
-        if all(each is shoal.Static for each in annotations.values()):
-            raise
-    return run(function, given, device, lists_vary=False)  # an array has not all a list's methods
+        if any(each is not shoal.Static for each in annotations.values()):
+            with contextlib.suppress(shoal.Error):  # an array lacks some methods of a list
+                return run(function, given, device, lists_vary=False)
+        raise
 
 
 def has_numbers(value: Any) -> bool:

@@ -313,6 +313,54 @@ def test_recursion_that_the_samples_end(device):
     assert_as_floats(f, device, range(21))
 
 
+def test_a_symmetry_is_inlined_once():
+    def f(x, y):
+        if x < 0:
+            return -f(-x, y)
+        if x > 1:
+            return f(1 / x, y) + 1
+        return math.exp(x)
+
+    def mirrored(x, y):
+        return math.exp(x) if x <= 0.5 else 1 - mirrored(1 - x, y)
+
+    def ordered(x, y):
+        return ordered(y, x) if x > y and x != 7 else math.exp(x - y)
+
+    for function, copies in ((f, 4), (mirrored, 2), (ordered, 2)):
+        assert shoal.kernel(function).source(XS, 1.5, target="ir").count("exp") <= copies
+        assert_as_floats(function, "cpu", XS, XS[::-1])
+
+
+def halvings(x, least=0.5):
+    while abs(x) > least:
+        try:
+            yield math.sqrt(x)
+        except ValueError:
+            yield from (1.0, 2.0)
+        x /= 2
+    return "ignored"
+
+
+def test_generators(device):
+    def f(x):
+        def pairs():
+            yield x, 1
+            yield 2 * x, 2
+
+        total = 0.0
+        try:
+            for root in halvings(x):
+                total += math.log(root - 1.3)  # which the generator must not catch
+                if total > 0.7:
+                    break
+        except ValueError:
+            total -= 100
+        return total, sum(halvings(x, 1)), *[a * b for a, b in pairs()]
+
+    assert_as_floats(f, device, XS)
+
+
 def test_a_sample_that_recurses_too_deeply_fails():
     def f(n):
         try:

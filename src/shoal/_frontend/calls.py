@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import operator
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -29,7 +30,7 @@ from shoal._frontend.constants import name_of
 from shoal._frontend.objects import classes, instances, members, subclasses
 from shoal._frontend.quiet import quietly
 from shoal._frontend.registry import FOLDED, PACKAGES, meaning_of
-from shoal._frontend.source import local_names, source_of
+from shoal._frontend.source import local_names, source_of, yields
 from shoal._frontend.staleness import fingerprint
 from shoal._frontend.statements import Statements
 from shoal._frontend.tracer import MAX_CALL_DEPTH, Frame, Join, Tracer
@@ -42,6 +43,7 @@ from shoal._frontend.values import (
     Closure,
     Container,
     Dict,
+    Generator,
     Method,
     Number,
     Scope,
@@ -217,8 +219,8 @@ def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> An
 
 
 def _call_function(t: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> Any:
-    if t.frames and function.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
-        t.refuse(f"{function.__name__} uses yield or async, which a kernel cannot. Return a list.")
+    if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        t.refuse(f"{function.__name__} is async, which a kernel cannot be. Use a plain function.")
     source = source_of(function)
     if not source.internal:
         constants.observe_attribute(t, function, "__code__")
@@ -260,21 +262,26 @@ def _inline(
             value = fallbacks[parameter]
             bound[parameter] = constants.import_value(t, value, parameter) if imports else value
 
-    def body(returns: Join) -> Any:
+    def body(consume: Callable[[Any], None] | None, returns: Join) -> Any:
         scope = Scope(local_names(node), parent, parent.function, parent.source, tick())
-        statements = Statements(t, scope, returns)
+        statements = Statements(t, scope, returns, consume)
         for parameter, value in bound.items():
             statements.assign(ast.Name(parameter), value)
         if isinstance(node, ast.Lambda):
             return statements.visit(node.body)
         return statements.run(node.body)
 
-    with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno, guard=t.b.guard)):
-        result = flow.region(t, body)
-        t.frames[-1].line = node.lineno
-        if len(t.frames) == 1:
-            result = flow.without_none(t, result)
-        return t.usable(result, f"The result of {name}")
+    def run(consume: Callable[[Any], None] | None = None) -> Any:
+        with t.in_frames(*t.frames, Frame(parent.source, name, node.lineno, guard=t.b.guard)):
+            result = flow.region(t, functools.partial(body, consume))
+            t.frames[-1].line = node.lineno
+            if len(t.frames) == 1:
+                result = flow.without_none(t, result)
+            return t.usable(result, f"The result of {name}")
+
+    if t.frames and yields(node):
+        return Generator(lambda consume: run(t.as_here(consume)), t.slot(False))
+    return run()
 
 
 def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: Kwargs) -> Kwargs:

@@ -43,7 +43,7 @@ Comprehension: TypeAlias = ast.GeneratorExp | ast.ListComp | ast.DictComp
 
 _REMEDIES = {
     "Try": "Use a plain `except`.",
-    "Yield": "Return a list, or use a generator expression.",
+    "Yield": "A generator is for a helper, and its `yield` is a statement of its own.",
     "With": "Do that outside the kernel.",
     "ClassDef": "Define the class outside the kernel.",
     "SetComp": "Use a list.",
@@ -286,13 +286,8 @@ class Expressions:
 
         def run(consume: Callable[[Any], None]) -> None:
             # The consumer may be in another function, with another source.
-            consumers = t.frames
-            callers = consumers[:-1] if consumers[-1].source is frame.source else consumers
-
-            def hand_over(item: Any) -> None:
-                with t.in_frames(*consumers):
-                    consume(item)
-
+            callers = t.frames[:-1] if t.frames[-1].source is frame.source else t.frames
+            hand_over = t.as_here(consume)
             names = local_names(node)
             scope = replace(self.scope, names=names, parent=self.scope, born=tick(), slots={})
             with t.in_frames(*callers, frame):

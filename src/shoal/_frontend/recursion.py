@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from shoal._frontend import flow, kinds
 from shoal._frontend.tracer import MAX_CALL_DEPTH, Tracer
 from shoal._frontend.values import PYTHON_NUMBERS, Number
+from shoal._ir.contradictions import is_contradictory
 from shoal._ir.nodes import Loop, Value, values
 from shoal._ir.ops import OPS
 
@@ -132,11 +133,11 @@ def _require_room(t: Tracer, recursion: Recursion) -> None:
     if recursion.depth is None:
         if last.outline and any(x.outline == last.outline and x.path != last.path for x in earlier):
             raise _TooDeep(recursion)  # nothing that is known will end it
-    elif len(earlier) > recursion.depth:
+    elif len(earlier) > recursion.depth or is_contradictory(t.b.guard):
         with t.handled_by():  # Python would have gone on
             t.fail(
                 "RecursionError",
-                f"a kernel takes this recursion {recursion.depth} calls deep. Write it as a loop",
+                f"a kernel takes this recursion {len(earlier) - 1} calls deep. Write it as a loop",
             )
     elif recursion.depth > _DEPTHS[-1] and (
         t.b.emitted > recursion.most_emitted or recursion.calls > _MOST_COST // 2

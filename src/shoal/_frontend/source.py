@@ -152,6 +152,18 @@ def local_names(node: ast.AST) -> frozenset[str]:
     return frozenset(bound - outer)
 
 
+@functools.lru_cache(maxsize=4096)
+def yields(node: ast.AST) -> bool:
+    """Whether a function is a generator."""
+    pending = [*ast.iter_child_nodes(node)]
+    while pending:
+        if isinstance(each := pending.pop(), ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(each, ast.FunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(each)
+    return False
+
+
 def _lines(function: FunctionType) -> list[str]:
     code, key = function.__code__, weakref.ref(function, _remembered.pop)
     if key not in _remembered or _remembered[key][0] is not code:

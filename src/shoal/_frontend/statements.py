@@ -27,6 +27,7 @@ from shoal._frontend.expressions import Expressions
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
 from shoal._frontend.patterns import Matcher
+from shoal._frontend.source import yields
 from shoal._frontend.tracer import Join, Tracer
 from shoal._frontend.values import MISSING, UNBOUND, Scope, Table, Text
 from shoal._ir.annotations import Role
@@ -36,8 +37,11 @@ from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
 class Statements(Expressions):
     """The executor of one call's body, with a method named for each type of node."""
 
-    def __init__(self, t: Tracer, scope: Scope, returns: Join) -> None:
+    def __init__(
+        self, t: Tracer, scope: Scope, returns: Join, consume: Callable[[Any], None] | None
+    ) -> None:
         super().__init__(t, scope)
+        self._consume = consume  # what takes a generator's items
         self._returns = [returns]
         self._breaks: list[Join] = []
         self._continues: list[Join] = []
@@ -57,7 +61,13 @@ class Statements(Expressions):
     _Global = _Nonlocal = _Pass
 
     def _Expr(self, node: ast.Expr) -> None:
-        self.visit(node.value)
+        value = node.value
+        if not (self._consume and isinstance(value, ast.Yield | ast.YieldFrom)):
+            self.visit(value)
+        elif isinstance(value, ast.YieldFrom):
+            iteration.for_each(self.t, self.visit(value.value), self._consume, value)
+        else:
+            self._consume(value.value and self.visit(value.value))
 
     def _Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
@@ -173,6 +183,8 @@ class Statements(Expressions):
 
         if not node.finalbody:
             return attempt()
+        if self._consume and yields(node):
+            self.t.refuse("A kernel cannot yield in a `try` that has a `finally`. Yield after it.")
         exits = [stack for stack in (self._returns, self._breaks, self._continues) if stack]
         return exceptions.finally_(self.t, attempt, partial(self.run, node.finalbody), exits)
 

@@ -227,6 +227,16 @@ class Tracer:
         with self.handled_by(), self.b.under(guard):
             yield
 
+    def as_here(self, consume: Callable[[Any], None]) -> Callable[[Any], None]:
+        """The same function, to be run from a generator with the present calls and handlers."""
+        frames, handlers = self.frames, self.handlers
+
+        def hand_over(item: Any) -> None:
+            with self.in_frames(*frames), self.handled_by(*handlers):
+                consume(item)
+
+        return hand_over
+
     def catches(self, *classes: type) -> bool:
         """Whether an `except` here would take one of these."""
         return any(issubclass(cls, each.classes or ()) for each in self.handlers for cls in classes)
