@@ -120,12 +120,15 @@ def median(a: Any) -> Any:
 
 
 def norm(a: Any, ord: Any = None) -> Any:
+    if a.ndim == 2 and ord in (2, -2, "nuc"):
+        values = np.linalg.svdvals(a)
+        return np.sum(values) if ord == "nuc" else values[0 if ord == 2 else -1]
     if isinstance(ord, str):
-        require(ord == "fro" and a.ndim == 2, "the only named norm is 'fro', of a matrix")
+        require(ord == "fro" and a.ndim == 2, "the named norms are 'fro' and 'nuc', of a matrix")
         ord = None
     zero = _zero(a)
     if ord is not None and a.ndim > 1:
-        message = "a matrix norm's ord must be None, 'fro', 1, -1, inf or -inf"
+        message = "a matrix norm's ord must be None, 'fro', 'nuc', 1, -1, 2, -2, inf or -inf"
         require(a.ndim == 2 and abs(ord) in (1, math.inf), message)
         sums = np.sum(np.abs(inexact(a)), axis=0 if abs(ord) == 1 else 1)
         return largest(sums) if ord > 0 else smallest(sums)
