@@ -6,6 +6,7 @@ from typing import Any
 from shoal._frontend import compile_time, constants
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
+from shoal._frontend.values import Table
 
 
 def trace_unless_constant(routines: dict[Any, Callable[..., Any]]) -> None:
@@ -17,10 +18,22 @@ def trace_unless_constant(routines: dict[Any, Callable[..., Any]]) -> None:
 def _register(function: Any, routine: Callable[..., Any]) -> None:
     @implements(function)
     def run(t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
-        # The last come first, so that a run-time point spares the trace a look at a long table.
-        if constants.is_constant(t, *reversed((*args, *kwargs.values()))):
+        if _are_known(t, *args, *kwargs.values()):
             return compile_time.call(t, function, *args, **kwargs)
         return t.call(routine, *args, **kwargs)
+
+
+def worked_out(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, by Python if all are constants, however long they are."""
+    return function(*args)
+
+
+@implements(worked_out)
+def _worked_out(t: Tracer, function: Any, *args: Any) -> Any:
+    if not _are_known(t, *args):
+        return t.call(function, *args)
+    found = constants.evaluate(t, function, *constants.export_value(t, args))
+    return constants.adopt(t, found, weak=False)
 
 
 def is_known(value: Any) -> bool:
@@ -28,4 +41,10 @@ def is_known(value: Any) -> bool:
     return True
 
 
-implements(is_known)(constants.is_constant)
+@implements(is_known)
+def _are_known(t: Tracer, *values: Any) -> bool:
+    # Globals come last, since a look at one makes the trace depend on its elements.
+    def is_global(value: Any) -> bool:
+        return isinstance(value, Table) and value.buffer.data is not None
+
+    return constants.is_constant(t, *sorted(values, key=is_global))

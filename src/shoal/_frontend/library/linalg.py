@@ -61,6 +61,7 @@ def trace(a: Any, offset: int = 0) -> Any:
 
 
 def polyval(p: Any, x: Any) -> Any:
+    p = p.coeffs if isinstance(p, np.poly1d) else p
     x = np.array(x) if np.ndim(x) else x
     if is_python_int(x) and np.result_type(p) != np.uint64:
         x = _beside(p, x)

@@ -67,22 +67,35 @@ def _place(a: Any, x: Any, side: str) -> Any:
     return low
 
 
+def cell(knots: Any, x: Any, descends: Any = False, exists: Any = True) -> tuple[Any, Any, Any]:
+    """The index and both ends of the cell that x lies in, or else of the nearest.
+
+    A knot belongs to the cell that starts there.
+    """
+
+    def is_reached(knot: Any) -> Any:
+        return knot >= x if descends else knot <= x
+
+    last = len(knots) - 1
+    is_found, low = _guess(knots, x)
+    x0 = x1 = inexact(knots[0])
+    if is_found:
+        x0, x1 = _ends(knots, low, exists)
+        is_found = (is_reached(x0) | (low == 0)) & ((not is_reached(x1)) | (low == last - 1))
+    if not is_found:
+        low = _last(knots, last, is_reached)
+        x0, x1 = _ends(knots, low, exists)
+    return low, x0, x1
+
+
+def _ends(a: Any, low: Any, exists: Any) -> tuple[Any, Any]:
+    return inexact(item(a, low, exists)), inexact(item(a, low + int(len(a) > 1), exists))
+
+
 def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     last, exists = len(xp) - 1, (len(xp) > 0) & (len(fp) == len(xp))
-    step = int(last > 0)
-
-    def ends(a: Any, low: Any) -> Any:
-        return inexact(item(a, low, exists)), inexact(item(a, low + step, exists))
-
-    is_found, low = _guess(xp, x)
-    x0 = x1 = inexact(xp[0])
-    if is_found:
-        x0, x1 = ends(xp, low)
-        is_found = ((x0 <= x) | (low == 0)) & ((x < x1) | (low == last - 1))
-    if not is_found:
-        low = _last(xp, last, lambda knot: knot <= x)
-        x0, x1 = ends(xp, low)
-    f0, f1 = ends(fp, low)
+    low, x0, x1 = cell(xp, x, exists=exists)
+    f0, f1 = _ends(fp, low, exists)
     slope = (f1 - f0) / (x1 - x0)
     value = slope * (x - x0) + f0
     dtype = value.dtype
