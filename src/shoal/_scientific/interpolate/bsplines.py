@@ -17,6 +17,7 @@ from shoal._scientific.interpolate.points import (
     wrapped,
 )
 from shoal._scientific.library_objects import held, made
+from shoal._scientific.solving import require_known
 
 # What FITPACK does beyond the ends, in the order of its numbers for that.
 _BEYOND = ("extrapolate", "zeros", "raise", "const")
@@ -77,7 +78,7 @@ def evaluate(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
 
 
 def integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Any:
-    require(is_known(self), "only a BSpline that is built outside the kernel can be integrated")
+    require_known(is_known(self), "To integrate a BSpline, build it outside the kernel.")
     extrapolate = self.extrapolate if extrapolate is None else extrapolate
     area, (first, last) = self.antiderivative(), _ends(held(self, "t"), self.k)
 

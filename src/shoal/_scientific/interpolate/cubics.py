@@ -8,6 +8,7 @@ from scipy.interpolate import CubicHermiteSpline, CubicSpline, PchipInterpolator
 from shoal._frontend.library.support import inexact, require
 from shoal._scientific.folding import worked_out
 from shoal._scientific.library_objects import made
+from shoal._scientific.solving import require_known
 
 _NAMED_ENDS = {"not-a-knot": (None, 0), "clamped": (1, 0), "natural": (2, 0)}
 
@@ -66,8 +67,7 @@ def spline(
 def _condition(end: Any) -> Any:
     """The order of the derivative that is given, if any, and its value."""
     if isinstance(end, str):
-        message = f"a spline with bc_type {end!r} must be built outside the kernel, if SciPy has it"
-        require(end in _NAMED_ENDS, message)
+        require_known(end in _NAMED_ENDS, f"Build a spline with {end!r} ends outside the kernel.")
         return _NAMED_ENDS[end]
     require(end[0] in (1, 2), "the derivative at an end must be the first or the second")
     return end

@@ -15,6 +15,7 @@ from shoal._scientific.interpolate import bsplines
 from shoal._scientific.interpolate.cubics import ascends
 from shoal._scientific.interpolate.points import entry, pointwise, weighted
 from shoal._scientific.library_objects import held, made
+from shoal._scientific.solving import require_known
 
 _LOCAL = ("linear", "nearest")
 _SPLINES = ("slinear", "cubic", "quintic")
@@ -29,7 +30,10 @@ def interpn(
     bounds_error: bool = True,
     fill_value: Any = math.nan,
 ) -> Any:
-    return evaluate(construct(points, values, method, bounds_error, fill_value), xi)
+    found = evaluate(construct(points, values, method, bounds_error, fill_value), xi)
+    # Unlike the class, it gives even a tuple of numbers an axis of points.
+    is_one = np.ndim(found) == np.ndim(values) - len(points)
+    return np.expand_dims(found, 0) if is_one else found
 
 
 def construct(
@@ -43,7 +47,7 @@ def construct(
     _require_method(method)
     if method in _SPLINES or solving:
         given = points, values, method, bounds_error, fill_value
-        require(is_known(given), f"a {method} grid of run-time values must be built outside")
+        require_known(is_known(given), f"Build a {method} grid outside the kernel.")
         return _by_python(RegularGridInterpolator, *given, **solving)
     grid, values = tuple([np.asarray(axis) for axis in points]), np.asarray(values)
     require(len(grid) <= values.ndim, "there are more axes of points than of values")
@@ -63,13 +67,13 @@ def _is_monotonic(axis: Any) -> Any:
 def _require_method(method: Any) -> None:
     method = constant(method, "The method of a grid")
     known = ", ".join(_LOCAL + _SPLINES)
-    require(method in _LOCAL + _SPLINES, f"a kernel has no method {method!r}: it has {known}")
+    require_known(method in _LOCAL + _SPLINES, f"A kernel has no method {method!r}. Use {known}.")
 
 
 def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -> Any:
     method, grid = self.method if method is None else method, held(self, "grid")
     _require_method(method)
-    require(method in _LOCAL or method == self.method, f"build the grid with method={method!r}")
+    require_known(method in (*_LOCAL, self.method), f"Build the grid with method={method!r}.")
     require(nu is None or method in _SPLINES, "only the splines' methods take nu")
     table = held(self, "values") if method in _LOCAL else held(self._spline, "c")
     orders = (0,) * len(grid) if nu is None else tuple(constant(nu, "nu"))

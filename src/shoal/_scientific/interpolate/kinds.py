@@ -11,6 +11,7 @@ from shoal._scientific.folding import worked_out
 from shoal._scientific.interpolate.cubics import ascends
 from shoal._scientific.interpolate.points import entry, pointwise
 from shoal._scientific.library_objects import held, made
+from shoal._scientific.solving import require_known
 
 _METHODS = {
     **dict.fromkeys(("linear", "slinear", 1), "_call_linear"),
@@ -21,7 +22,7 @@ _METHODS = {
 
 
 def evaluate(self: Any, x: Any) -> Any:
-    require(isinstance(self, interp1d), "a kernel cannot call this interpolant: use a CubicSpline")
+    require_known(isinstance(self, interp1d), "A kernel cannot call this. Use a CubicSpline.")
     knots, shape = held(self, "x"), held(self, "_y_extra_shape")
 
     def at(x: Any) -> Any:
@@ -54,7 +55,7 @@ def _value(self: Any, knots: Any, x: Any) -> Any:
     high = min(np.searchsorted(knots, x), last)
     if self._kind == "next":
         return entry(rows, high)
-    require(method == "_call_linear", f"a kernel does not know this kind of interp1d: {method}")
+    require_known(method == "_call_linear", "A kernel does not know this kind of interp1d.")
     high = max(high, min(1, last))
     low = max(high - 1, 0)
     x0, y0 = entry(knots, low), entry(rows, low)
@@ -72,7 +73,7 @@ def construct(
     assume_sorted: bool = False,
 ) -> Any:
     kind = constant(kind, "The kind of an interp1d")
-    require(kind in _METHODS, f"an interp1d of kind {kind!r} must be built outside the kernel")
+    require_known(kind in _METHODS, f"Build an interp1d of kind {kind!r} outside the kernel.")
     x, y = (np.array(x), np.array(y)) if copy else (np.asarray(x), np.asarray(y))
     require(x.ndim == 1 and y.ndim > 0, "x must be a vector, and y an array")
     require(y.shape[axis] == len(x) > 0, "y must be as long as x along the axis")

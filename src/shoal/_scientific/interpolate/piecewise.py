@@ -10,6 +10,7 @@ from shoal._frontend.library.searching import cell
 from shoal._frontend.library.support import constant, inexact, require
 from shoal._scientific.interpolate.points import entry, is_periodic, pointwise, within, wrapped
 from shoal._scientific.library_objects import held, made
+from shoal._scientific.solving import require_known
 
 
 def evaluate(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
@@ -46,6 +47,7 @@ def integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Any:
 
 
 def derivative(self: Any, nu: int = 1) -> Any:
+    require_known(constant(nu, "nu") >= 0, "Use `integrate` for a spline of run-time values.")
     c = np.array(_differentiated(list(held(self, "c")), _order(nu)))
     return made(PPoly, x=held(self, "x"), c=c, extrapolate=self.extrapolate, axis=self.axis)
 

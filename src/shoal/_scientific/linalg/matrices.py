@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library import products
-from shoal._frontend.library.support import blank, in_memory, inexact, require, stopped
+from shoal._frontend.library.support import blank, in_memory, inexact, stopped
+from shoal._scientific.solving import require_known
 
 # The code of a sweep or a product grows with the cube of the side.
 _MOST_WRITTEN_OUT = 6**3
@@ -20,7 +21,7 @@ def floats(a: Any) -> Any:
 
 def matrix(a: Any) -> Any:
     a = np.asarray(a)
-    require(a.ndim == 2 and a.size > 0, f"one matrix is needed here, but this has shape {a.shape}")
+    require_known(a.ndim == 2 and a.size > 0, f"One matrix is needed here, not shape {a.shape}.")
     return floats(a)
 
 

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.library.support import require
 from shoal._scientific.linalg.matrices import (
     below,
     conjugate,
@@ -15,6 +14,7 @@ from shoal._scientific.linalg.matrices import (
     squared,
     workspace,
 )
+from shoal._scientific.solving import require_known
 
 
 class _Factors(NamedTuple):
@@ -25,7 +25,7 @@ class _Factors(NamedTuple):
 
 
 def qr(a: Any, mode: str = "reduced") -> Any:
-    require(mode in ("reduced", "complete", "r"), "mode must be 'reduced', 'complete' or 'r'")
+    require_known(mode in ("reduced", "complete", "r"), "mode must be 'reduced', 'complete' or 'r'.")
     a = matrix(a)
     (m, n), scale = a.shape, scale_of(a)
     count = min(m, n)

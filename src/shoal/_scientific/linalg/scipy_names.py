@@ -26,6 +26,7 @@ from shoal._scientific.linalg.matrices import (
     product,
     workspace,
 )
+from shoal._scientific.solving import require_known
 
 _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
@@ -122,7 +123,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
 def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
-    require(trans == 0, "in a kernel, trans must be 0: factorise the transposed matrix")
+    require_known(trans == 0, "In a kernel, trans must be 0. Factorise the transposed matrix.")
     lu, swaps = lu_and_piv
     return factors.substituted(lu, swaps, _side(lu, _finite(b, check_finite)))
 
@@ -183,7 +184,7 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    require(subset_by_value is None, "subset_by_value leaves the length open: use subset_by_index")
+    require_known(subset_by_value is None, "subset_by_value has no fixed length. Use subset_by_index.")
     require(type in (1, 2, 3), "type must be 1, 2 or 3")
     require(driver in (None, "ev", "evd", "evr", "evx", "gv", "gvd", "gvx"), "no such driver")
     a = mirrored(factors.square(_finite(a, check_finite)), lower)
@@ -270,8 +271,8 @@ def qr(
     pivoting: bool = False,
     check_finite: bool = True,
 ) -> tuple[Any, ...]:
-    require(not pivoting, "in a kernel, qr has no pivoting: use svd to find a rank")
-    require(mode in ("full", "economic", "r"), "mode must be 'full', 'economic' or 'r'")
+    require_known(not pivoting, "In a kernel, qr has no pivoting. Use svd to find a rank.")
+    require_known(mode in ("full", "economic", "r"), "In a kernel, mode is 'full', 'economic' or 'r'.")
     q, r = orthogonal.qr(_finite(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from shoal._frontend.library.support import constant, inexact, require
+from shoal._frontend.library.support import constant, each, inexact, require
 
 
 class Family(NamedTuple):
@@ -68,7 +68,7 @@ def value(family: Family, x: Any, c: Any, tensor: bool = True) -> Any:
     if tensor and c.ndim > 1:
         c = c.reshape(c.shape + (1,) * np.ndim(x))
     if c.ndim == 1 and np.ndim(x):
-        return np.vectorize(lambda point: value(family, point, c))(x)
+        return each(lambda point: value(family, point, c), x)
     return clenshaw(family, lambda k: c[k], len(c), lambda a, y: a * x * y, c[-1] + 0 * x)
 
 

@@ -8,6 +8,7 @@ from shoal._frontend.library.support import require
 from shoal._scientific.library_objects import held, made
 from shoal._scientific.polynomials import families, fitting
 from shoal._scientific.polynomials.families import FAMILIES, POWER, Family
+from shoal._scientific.solving import require_known
 
 
 def construct(
@@ -41,7 +42,7 @@ def integ(self: Any, m: int = 1, k: Any = (), lbnd: Any = None) -> Any:
 
 def convert(self: Any, domain: Any = None, kind: Any = None, window: Any = None) -> Any:
     is_plain = domain is None and window is None and (kind or type(self)) is POWER.cls
-    require(is_plain, "a run-time series converts only to a Polynomial with no domain or window")
+    require_known(is_plain, "A run-time series takes only convert(kind=np.polynomial.Polynomial).")
     (offset, scale), c = _line(self.domain, self.window), self.coef
     one = np.eye(len(c), dtype=np.result_type(c, scale))[0]
 
@@ -77,7 +78,7 @@ def fit(
 
 def _family(cls: type) -> Family:
     found = [family for family in FAMILIES if family.cls is cls]
-    require(found, "a kernel knows only NumPy's own kinds of series")
+    require_known(len(found) > 0, "A kernel knows only NumPy's own kinds of series.")
     return found[0]
 
 
