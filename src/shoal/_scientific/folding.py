@@ -9,13 +9,13 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Table
 
 
-def trace_unless_constant(routines: dict[Any, Callable[..., Any]]) -> None:
+def trace_unless_constant(routines: dict[Any, Any]) -> None:
     """Register each routine as the meaning of its function on run-time values."""
     for function, routine in routines.items():
         _register(function, routine)
 
 
-def _register(function: Any, routine: Callable[..., Any]) -> None:
+def _register(function: Any, routine: Any) -> None:
     @implements(function)
     def run(t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
         if _are_known(t, *args, *kwargs.values()):

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from shoal._scientific.folding import trace_unless_constant
-from shoal._scientific.linalg import eigen, least_squares, orthogonal, singular
+from shoal._scientific.linalg import eigen, least_squares, orthogonal, singular, sizes
 
-trace_unless_constant(
+sizes.register(
     {
         np.linalg.eigh: eigen.eigh,
         np.linalg.eigvalsh: eigen.eigvalsh,

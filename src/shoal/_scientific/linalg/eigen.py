@@ -14,11 +14,8 @@ from shoal._scientific.linalg.matrices import (
     conjugate,
     epsilon,
     floats,
-    is_small,
     mirrored,
     phases,
-    places,
-    product,
     rotate_columns,
     rotated,
     rotation,
@@ -26,8 +23,8 @@ from shoal._scientific.linalg.matrices import (
     sort_columns,
     squared,
     turning,
-    workspace,
 )
+from shoal._scientific.linalg.sizes import is_small, places, product, workspace
 
 MOST_SWEEPS = 60  # far more than convergence takes
 

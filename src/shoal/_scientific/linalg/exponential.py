@@ -11,7 +11,8 @@ import numpy as np
 
 from shoal._frontend.library.factors import square
 from shoal._frontend.library.support import stopped
-from shoal._scientific.linalg.matrices import floats, is_small, places, product, workspace
+from shoal._scientific.linalg.matrices import floats
+from shoal._scientific.linalg.sizes import is_small, places, product, workspace
 
 # By a float's bytes: the groups of four terms, and the norm up to which they are exact to rounding.
 _SERIES = {4: (2, 0.5), 8: (4, 0.75)}

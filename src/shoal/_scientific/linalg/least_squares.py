@@ -9,8 +9,9 @@ import numpy as np
 
 from shoal._frontend.library.support import order, require, sloped, stopped
 from shoal._scientific.folding import is_known
-from shoal._scientific.linalg.matrices import adjoint, epsilon, floats, matrix, product, squared
+from shoal._scientific.linalg.matrices import adjoint, epsilon, floats, matrix, squared
 from shoal._scientific.linalg.singular import operand, svdvals, thin_factors
+from shoal._scientific.linalg.sizes import product
 
 _UNSET = "unset"
 

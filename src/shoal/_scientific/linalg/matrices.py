@@ -1,16 +1,13 @@
-"""What the decompositions share. One code serves small matrices in registers, and large in loops."""
+"""What the decompositions share: triangles, scales, rotations and signs."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library import products
-from shoal._frontend.library.support import blank, in_memory, inexact, stopped
+from shoal._frontend.library.support import inexact, stopped
+from shoal._scientific.linalg.sizes import places
 from shoal._scientific.solving import require_known
-
-# The code of a sweep or a product grows with the cube of the side.
-_MOST_WRITTEN_OUT = 6**3
 
 
 def floats(a: Any) -> Any:
@@ -23,31 +20,6 @@ def matrix(a: Any) -> Any:
     a = np.asarray(a)
     require_known(a.ndim == 2 and a.size > 0, f"One matrix is needed here, not shape {a.shape}.")
     return floats(a)
-
-
-def is_small(a: Any) -> bool:
-    return bool(a.size * min(a.shape) * (3 if np.iscomplexobj(a) else 1) <= _MOST_WRITTEN_OUT)
-
-
-def workspace(a: Any, is_written_out: bool) -> Any:
-    """A copy to change in place."""
-    if is_written_out:
-        return np.array(a)
-    copy = blank(a.shape, a.dtype)
-    copy[:] = a
-    return copy
-
-
-def places(a: Any, start: Any, stop: Any) -> Any:
-    """Indices to loop over, which are constants if `a` is in registers."""
-    return range(start, stop) if in_memory(a) else tuple(range(start, stop))
-
-
-def product(a: Any, b: Any) -> Any:
-    """`a @ b`, which is written out only if that makes little code."""
-    if b.ndim == 1 or a.size * b.shape[1] <= 2 * _MOST_WRITTEN_OUT:
-        return a @ b
-    return products.in_loops(workspace(a, False), workspace(b, False))
 
 
 def conjugate(x: Any) -> Any:

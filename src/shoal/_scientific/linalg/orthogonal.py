@@ -4,16 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.linalg.matrices import (
-    below,
-    conjugate,
-    is_small,
-    matrix,
-    places,
-    scale_of,
-    squared,
-    workspace,
-)
+from shoal._scientific.linalg.matrices import below, conjugate, matrix, scale_of, squared
+from shoal._scientific.linalg.sizes import is_small, places, workspace
 from shoal._scientific.solving import require_known
 
 
@@ -25,7 +17,9 @@ class _Factors(NamedTuple):
 
 
 def qr(a: Any, mode: str = "reduced") -> Any:
-    require_known(mode in ("reduced", "complete", "r"), "mode must be 'reduced', 'complete' or 'r'.")
+    require_known(
+        mode in ("reduced", "complete", "r"), "mode must be 'reduced', 'complete' or 'r'."
+    )
     a = matrix(a)
     (m, n), scale = a.shape, scale_of(a)
     count = min(m, n)

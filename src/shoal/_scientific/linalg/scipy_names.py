@@ -11,21 +11,10 @@ import scipy.linalg
 
 from shoal._frontend.library import factors
 from shoal._frontend.library.support import require, sloped, stopped
-from shoal._scientific.folding import trace_unless_constant
-from shoal._scientific.linalg import eigen, least_squares, orthogonal, singular
+from shoal._scientific.linalg import eigen, least_squares, orthogonal, singular, sizes
 from shoal._scientific.linalg.exponential import expm
-from shoal._scientific.linalg.matrices import (
-    adjoint,
-    below,
-    epsilon,
-    floats,
-    is_small,
-    matrix,
-    mirrored,
-    places,
-    product,
-    workspace,
-)
+from shoal._scientific.linalg.matrices import adjoint, below, epsilon, floats, matrix, mirrored
+from shoal._scientific.linalg.sizes import is_small, places, product, workspace
 from shoal._scientific.solving import require_known
 
 _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
@@ -184,7 +173,9 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    require_known(subset_by_value is None, "subset_by_value has no fixed length. Use subset_by_index.")
+    require_known(
+        subset_by_value is None, "subset_by_value has no fixed length. Use subset_by_index."
+    )
     require(type in (1, 2, 3), "type must be 1, 2 or 3")
     require(driver in (None, "ev", "evd", "evr", "evx", "gv", "gvd", "gvx"), "no such driver")
     a = mirrored(factors.square(_finite(a, check_finite)), lower)
@@ -272,7 +263,9 @@ def qr(
     check_finite: bool = True,
 ) -> tuple[Any, ...]:
     require_known(not pivoting, "In a kernel, qr has no pivoting. Use svd to find a rank.")
-    require_known(mode in ("full", "economic", "r"), "In a kernel, mode is 'full', 'economic' or 'r'.")
+    require_known(
+        mode in ("full", "economic", "r"), "In a kernel, mode is 'full', 'economic' or 'r'."
+    )
     q, r = orthogonal.qr(_finite(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
 
@@ -288,4 +281,4 @@ _ROUTINES: list[Any] = [
     *(solve, inv, det, norm, cholesky, cho_factor, cho_solve, lu_factor, lu_solve),
     *(solve_triangular, eigh, eigvalsh, lstsq, pinv, svd, svdvals, qr, expm),
 ]
-trace_unless_constant({getattr(scipy.linalg, each.__name__): each for each in _ROUTINES})
+sizes.register({getattr(scipy.linalg, each.__name__): each for each in _ROUTINES})

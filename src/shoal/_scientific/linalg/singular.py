@@ -12,12 +12,9 @@ from shoal._scientific.linalg.matrices import (
     adjoint,
     conjugate,
     epsilon,
-    is_small,
     matrix,
     mirrored,
     phases,
-    places,
-    product,
     rotate_columns,
     rotation,
     scale_of,
@@ -25,9 +22,9 @@ from shoal._scientific.linalg.matrices import (
     squared,
     turning,
     unit,
-    workspace,
 )
 from shoal._scientific.linalg.orthogonal import qr
+from shoal._scientific.linalg.sizes import is_small, places, product, workspace
 
 
 class _Singular(NamedTuple):

@@ -1,4 +1,4 @@
-"""Series of polynomials that have a three-term recurrence. Coefficients ascend, on the first axis."""
+"""Series of polynomials with a three-term recurrence. Coefficients ascend, on the first axis."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -8,7 +8,8 @@ import numpy as np
 from shoal._frontend.library.support import constant, require
 from shoal._scientific.folding import worked_out
 from shoal._scientific.linalg.least_squares import lstsq, pinv
-from shoal._scientific.linalg.matrices import epsilon, floats, product, squared
+from shoal._scientific.linalg.matrices import epsilon, floats, squared
+from shoal._scientific.linalg.sizes import product
 from shoal._scientific.polynomials.families import FAMILIES, POWER, Family, vandermonde
 
 

@@ -21,7 +21,9 @@ def construct(
 
 
 def evaluate(self: Any, arg: Any) -> Any:
-    x = _mapped(np.asarray(arg) if np.ndim(arg) else arg, held(self, "domain"), held(self, "window"))
+    x = _mapped(
+        np.asarray(arg) if np.ndim(arg) else arg, held(self, "domain"), held(self, "window")
+    )
     return families.value(_family(type(self)), x, held(self, "coef"))
 
 
@@ -49,7 +51,9 @@ def convert(self: Any, domain: Any = None, kind: Any = None, window: Any = None)
     def times_x(a: Any, powers: Any) -> Any:
         return a * (offset * powers + scale * np.roll(powers, 1))
 
-    coef = families.clenshaw(_family(type(self)), lambda k: c[k] * one, len(c), times_x, c[-1] * one)
+    coef = families.clenshaw(
+        _family(type(self)), lambda k: c[k] * one, len(c), times_x, c[-1] * one
+    )
     return construct(POWER.cls, coef)
 
 
