@@ -12,7 +12,7 @@ _MODULES = {
     "numpy.polynomial": "polynomials",
     "scipy.integrate": "integrate",
     "scipy.interpolate": "interpolate",
-    "scipy.linalg": "linalg",
+    "scipy.linalg": "linalg.scipy_names",
     "scipy.optimize": "optimize",
     "scipy.special": "special",
     "scipy.stats": "stats",
