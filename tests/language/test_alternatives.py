@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tests.language.models import LeakingSquare, Linear, Marked, Point, Square
 
 import shoal
 from tests.language.checks import FLOATS, INTS, assert_as_python, assert_refused
+from tests.language.models import LeakingSquare, Linear, Marked, Point, Square
 
 LAWS = [Linear(k=2.0), Square(floor=1.0), LeakingSquare(leak=3.0), Linear(k=-1.0)]
 

@@ -10,14 +10,15 @@ import math
 import operator
 
 import numpy as np
-import scipy.special
 
 from shoal._frontend import builtins, registry  # noqa: F401
 from tests.numeric.expressions import cases
 
 _OF_TWO = """atan2 copysign fmod remainder pow nextafter comb perm isclose hypot ldexp gcd lcm rect
     add sub mul truediv floordiv mod lshift rshift and_ or_ xor lt le gt ge eq ne"""
-_NOT_OF_NUMBERS = "dist fsum prod sumprod fma matmul getitem contains itemgetter attrgetter"
+_NOT_OF_NUMBERS = """dist fsum prod sumprod fma matmul matvec vecdot vecmat getitem contains
+    itemgetter attrgetter methodcaller"""
+_SPECIAL = "erf erfc gamma gammaln expit logit ndtr cbrt exp2 expm1 log1p"
 
 
 def _of_numbers():
@@ -31,9 +32,8 @@ def _of_numbers():
                 count = function.nin if is_ufunc else 1 + (name in _OF_TWO.split())
                 prefix = "np" if is_ufunc else module.__name__
                 yield f"{prefix}.{name}({', '.join('xy'[:count])})"
-    for module, name in registry.FOREIGN:
-        count = getattr(scipy.special, name).nin if module == "scipy.special" else 1
-        yield f"{module}.{name}({', '.join('xy'[:count])})"
+    yield from (f"scipy.special.{name}(x)" for name in _SPECIAL.split())
+    yield from ("scipy.special.xlogy(x, y)", "ml_dtypes.bfloat16(x)")
 
 
 _TYPES = """bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 longlong ulonglong float16

@@ -14,7 +14,7 @@ _MODULES = {
     "scipy.interpolate": "interpolate",
     "scipy.linalg": "linalg.scipy_names",
     "scipy.optimize": "optimize",
-    "scipy.special": "special",
+    "scipy.special": "special.entries",
     "scipy.stats": "stats",
 }
 ON_DEMAND.update({package: f"{__name__}.{module}" for package, module in _MODULES.items()})

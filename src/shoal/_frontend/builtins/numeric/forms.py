@@ -94,7 +94,7 @@ def _as_kind(t: Tracer, result: Any, kind: Kind) -> Any:
 def taking(count: int, run: Callable[..., Any], *keywords: str) -> Builtin:
     """A built-in of `count` operands, so that a call with any other number is refused."""
     parameter = inspect.Parameter
-    parameters = [parameter(name, parameter.POSITIONAL_ONLY) for name in "txyz"[: count + 1]]
+    parameters = [parameter(name, parameter.POSITIONAL_ONLY) for name in "txyzw"[: count + 1]]
     parameters += [parameter(name, parameter.KEYWORD_ONLY, default=None) for name in keywords]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return Builtin(run)
