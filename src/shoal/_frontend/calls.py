@@ -29,7 +29,7 @@ from shoal._frontend import (
 from shoal._frontend.constants import name_of
 from shoal._frontend.objects import classes, instances, members, subclasses
 from shoal._frontend.quiet import quietly
-from shoal._frontend.registry import FOLDED, PACKAGES, meaning_of
+from shoal._frontend.registry import FOLDED, PACKAGES, long_form_of, meaning_of
 from shoal._frontend.source import local_names, source_of, yields
 from shoal._frontend.staleness import fingerprint
 from shoal._frontend.statements import Statements
@@ -152,6 +152,8 @@ def _call_builtin(t: Tracer, function: Any, meaning: Any, args: Args, kwargs: Kw
     if problem := _mismatch(run, len(args) + (not is_traced), tuple(kwargs)):
         if compile_time.is_pure(function) and constants.is_constant(t, *args, *kwargs.values()):
             return compile_time.call(t, function, *args, **kwargs)
+        if (longer := long_form_of(function)) not in (None, meaning):
+            return _call_builtin(t, function, longer, args, kwargs)
         name = "this method" if function is meaning else name_of(function)
         t.refuse(f"In a kernel, {name} does not take these arguments: {problem}.")
     if is_traced:

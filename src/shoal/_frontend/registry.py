@@ -16,6 +16,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # What to call instead: a `Builtin`, or a Python function to trace.
 FUNCTIONS: dict[Any, Any] = {}
+# The same, for a call with arguments that the meaning above does not take. Filled on demand.
+LONG_FORMS: dict[Any, Any] = {}
 # The same by module and dotted name, for SciPy and ml_dtypes, which may not be imported yet.
 FOREIGN: dict[tuple[str, str], Any] = {}
 # For packages of many alike functions, what gives the meaning of one, by the start of its module.
@@ -55,10 +57,16 @@ def meaning_of(function: Any) -> Any:
     return found
 
 
+def long_form_of(function: Any) -> Any:
+    """What to call with the rarer arguments of a built-in, or None."""
+    return LONG_FORMS.get(function) if _loads_meanings(function) else None
+
+
 def _loads_meanings(function: Any) -> bool:
     """Import the meanings of a function's package, and say whether it has any."""
-    # SciPy's ufuncs name no module.
-    home = "scipy.special" if isinstance(function, np.ufunc) else home_of(function)
+    home, ufunc = home_of(function), getattr(function, "__self__", function)
+    if isinstance(ufunc, np.ufunc):  # which may name no module
+        home = "numpy" if vars(np).get(ufunc.__name__) is ufunc else "scipy.special"
     modules = [
         module
         for package, module in ON_DEMAND.items()

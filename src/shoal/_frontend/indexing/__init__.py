@@ -9,7 +9,6 @@ import numpy as np
 from shoal._frontend import aliasing, arrays, buffers, constants, flow, kinds, lengths
 from shoal._frontend.indexing import picking
 from shoal._frontend.indexing.keys import (
-    MASK_REMEDY,
     conditions,
     is_advanced,
     known_indices,
@@ -61,6 +60,9 @@ def get_item(t: Tracer, base: Any, key: Any) -> Any:
 def _item(t: Tracer, base: Any, key: Any) -> Any:
     if t.has_subclasses and isinstance(base, Array | Table | List | range):
         key = subclasses.as_plain(t, key)
+    if is_run_time_mask(t, base, key):
+        _require_fitting_mask(t, base, key)
+        key = t.call(np.nonzero, key)
     if isinstance(base, Array) and not _needs_memory(t, key):
         return aliasing.as_scalar(t, array_item(t, base, key))
     if index := _fixed_element(base, key):
@@ -158,19 +160,29 @@ def with_item(t: Tracer, base: Any, key: Any, change: Callable[[Any], None]) -> 
 
 
 def is_run_time_mask(t: Tracer, base: Any, key: Any) -> bool:
-    is_mask = all(isinstance(x, arrays.ARRAYS) for x in (base, key)) and key.dtype == np.bool_
+    is_mask = isinstance(key, arrays.ARRAYS) and isinstance(base, arrays.ARRAYS)
+    is_mask = is_mask and key.dtype == np.bool_
     return is_mask and making.constant_data(t, key) is None
 
 
-def update_where(t: Tracer, base: Any, mask: Array | Table, op: Any, value: Any) -> None:
-    """`base[mask] = value`, or the same with an operator if `op` is one."""
+def _require_fitting_mask(t: Tracer, base: Any, mask: Array | Table) -> None:
     shape, own = lengths.shape_of(t, base), lengths.shape_of(t, mask)
     pairs = list(zip(shape, own, strict=False))
     if len(own) > len(shape) or any(lengths.is_constant(p) and p[0] != p[1] for p in pairs):
         shapes = lengths.shown(own), lengths.shown(shape)
         t.refuse("A mask of shape {} does not fit an array of shape {}.".format(*shapes))
+    for pair in pairs:
+        lengths.require_equal(t, *pair)
+
+
+def update_where(t: Tracer, base: Any, mask: Array | Table, op: Any, value: Any) -> None:
+    """`base[mask] = value`, or the same with an operator if `op` is one."""
+    _require_fitting_mask(t, base, mask)
     if not isinstance(value, NUMBERS):
-        t.refuse(f"Through a mask, only one number can be assigned. {MASK_REMEDY}")
+        at = t.call(np.nonzero, mask)
+        new = arrays.ufunc(t, op, get_item(t, base, at), value) if op else value
+        return set_item(t, base, at, new)
+    shape, own = lengths.shape_of(t, base), lengths.shape_of(t, mask)
     if not lengths.fits_registers(t, shape) or not lengths.is_constant(own):
 
         def updated(is_chosen: Any, old: Any) -> Any:
