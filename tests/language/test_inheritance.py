@@ -132,3 +132,13 @@ def test_single_dispatch(device):
     assert not kernel(INTS).any()
     size.register(int, operator.neg)
     assert kernel(INTS).tolist() == (-INTS).tolist()
+
+
+def test_the_class_of_an_exception_and_of_a_text(device):
+    def f(n):
+        try:
+            return [1, 2][int(n)] + 10 // int(n) + isinstance(f"{n}", str)
+        except (IndexError, ZeroDivisionError) as error:
+            return 100 * isinstance(error, LookupError) + (type(error) is ZeroDivisionError)
+
+    assert_as_python(f, device, INTS)

@@ -12,21 +12,17 @@ def write_to_a_part(v, n):
     (v * 1j).real[0] = 1
 
 
-def assign_an_array_through_a_mask(v, n):
-    v[v > 0] = v
-
-
 def assign_through_too_short_a_mask(v, n):
     v[v[:2] > 0] = 0
 
 
 CASES = [
     (lambda v, n: np.sin(v, where=v > 0), "where"),
-    (lambda v, n: np.sin(v, v), "too many"),
+    (lambda v, n: np.sin(v, v, v), "wrong number of operands"),
     (lambda v, n: math.atan2(v[0]), "missing"),
     (lambda v, n: np.sum(v, out=v), "takes only axis="),
     (lambda v, n: np.concatenate([v, v], dtype=int), "takes only"),
-    (lambda v, n: np.interp(v[0], v, v, period=1), "period"),
+    (lambda v, n: np.interp(v[0], v, v, side=1), "side"),
     (lambda v, n: v.sum(axis=1), "axis=1 does not fit"),
     (lambda v, n: np.zeros(n), "known at compile time"),
     (lambda v, n: np.zeros(-1), "non-negative"),
@@ -44,7 +40,7 @@ CASES = [
     (lambda v, n: np.gcd(v, n), "does not apply to float64"),
     (lambda v, n: np.maximum(1j * v, 0), "does not apply to complex128"),
     (lambda v, n: np.spacing(np.float16(n)), "computed in float32"),
-    (lambda v, n: np.where(v > 0), "missing"),
+    (lambda v, n: np.where(v > 0, v), "too many"),
     (lambda v, n: np.where(v > 0, v, None), "None"),
     (lambda v, n: np.linalg.inv(v), "square matrix"),
     (lambda v, n: np.linalg.solve(np.eye(2), v), "do not fit"),
@@ -57,12 +53,11 @@ CASES = [
     (lambda v, n: np.arange(n) == n, "can only be looped over"),
     (lambda v, n: 1 if np.arange(n) else 0, "can only be looped over"),
     (lambda v, n: np.sin(np.arange(10**8)), "at most 16,777,216"),
-    (lambda v, n: np.einsum("...i,i", v, v), "without '...'"),
+    (lambda v, n: np.einsum("...->", v), "needs a '...' too"),
     (lambda v, n: np.einsum("ij,i", v, v), "do not fit the shapes"),
     (lambda v, n: np.einsum("i,i", v, v[:2]), "each letter one length"),
     (lambda v, n: np.einsum("i->ii", v), "appear once"),
-    (lambda v, n: v[v > 0], "np.where(mask, a, b)"),
-    (assign_an_array_through_a_mask, "only one number"),
+    (lambda v, n: v[v > 0], "differs between samples"),
     (assign_through_too_short_a_mask, "mask of shape (2,)"),
 ]
 

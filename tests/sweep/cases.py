@@ -208,7 +208,10 @@ ARRANGING = cases("""
     np.append(v, y), np.hstack([v, y])
     np.roll(v, 1), np.tile(v, 2), np.repeat(v, 2), v.repeat(2), np.delete(v, 1)
     np.diag(v[:2]), np.triu(m), np.tril(m)
-    np.shape(m), np.ndim(m), np.size(m), m.shape, m.ndim, m.size, m.itemsize, m.__class__ is np.ndarray
+    np.shape(m), np.ndim(m), np.size(m), m.shape, m.ndim, m.size, m.itemsize
+    m.__class__ is np.ndarray, m.mT, m.flat[1], v.take([1, 0]), v.nonzero()[0].size
+    np.int64(v[:2] != 0).choose([v[0], v[1]]), v[v.argpartition(1)[1]]
+    a = v.copy(); a.put([1], v[0]); a
     v.real, v.imag
     *v[:2].tolist(),
     a = m.copy(); np.fill_diagonal(a, y); a

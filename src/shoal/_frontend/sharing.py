@@ -19,7 +19,8 @@ from shoal._frontend.values import NUMBERS, TRACED, Array, Grid, Method, Number,
 
 _MAY_SHARE = """array asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d broadcast_to
     conj conjugate diag diagonal diff einsum expand_dims flip fliplr flipud matrix_power moveaxis
-    ravel real reshape split squeeze swapaxes transpose"""
+    ravel real reshape split squeeze swapaxes transpose array_split asarray_chkfinite atleast_3d
+    dsplit hsplit matrix_transpose real_if_close rollaxis rot90 unstack vsplit"""
 _MAKING = "copy empty full ones zeros empty_like full_like ones_like zeros_like where select"
 _VIEWS, _MAKERS = frozenset(_MAY_SHARE.split()), frozenset(f"{_MAY_SHARE} {_MAKING}".split())
 _PASSING_ON = (min, max, next, getattr, operator.getitem, copy.copy, typing.cast, functools.reduce)
@@ -73,7 +74,7 @@ def _as_in_numpy(
     for source, own in pairs:
         if like is own and _is_same_form(source, result) and constants.is_constant(t, *options):
             return source
-    if isinstance(like, list):
+    if isinstance(like, list) or name == "unstack":
         for piece, piece_like in zip(t.call(tuple, result), like, strict=True):
             _like(t, piece, piece_like, pairs)
         return result

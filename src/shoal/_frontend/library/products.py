@@ -33,6 +33,18 @@ def in_loops(a: Any, b: Any) -> Any:
     return out
 
 
+def of_stacks(a: Any, b: Any) -> Any:
+    """`a @ b`, where the axes before the last two broadcast."""
+    inner = b.shape[0] if b.ndim == 1 else b.shape[-2]
+    require(a.shape[-1] == inner, "the stacks of a matrix product do not fit")
+    if b.ndim == 1:
+        terms = a * b
+    else:
+        columns = np.swapaxes(b, -1, -2)
+        terms = a * columns if a.ndim == 1 else a[..., None, :] * columns[..., None, :, :]
+    return np.sum(terms, -1, dtype=terms.dtype)
+
+
 def subtract_product(out: Any, a: Any, x: Any) -> None:
     """`out -= a @ x`, where `out` lies apart from the others."""
     _combine(np.subtract, lambda i: out[i], out, a, x)

@@ -160,15 +160,35 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     return np.sum(a * weights, axis) / whole
 
 
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y, x = np.asarray(y), x if x is None else np.asarray(x)
-    require(y.ndim == 1 and (x is None or x.ndim == 1), "trapezoid takes vectors")
+    if y.ndim > 1:
+        y = np.moveaxis(y, axis, -1)
+        widths = dx if x is None else np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+        return np.sum(widths * (y[..., 1:] + y[..., :-1]) / 2, -1)
+    require(y.ndim == 1 and (x is None or x.ndim == 1), "x has more axes than y")
+    require(axis in (0, -1), "a vector has only one axis")
     require(x is None or len(x) == len(y), "x and y must have the same length")
     area = _inexact_type(y)(0)
     for at in range(len(y) - 1):
         width = dx if x is None else difference(x[at + 1], x[at])
         area += width * np.add(y[at + 1], y[at]) / 2
     return area
+
+
+def where_chosen(function: Any, a: Any, axis: Any, where: Any, **options: Any) -> Any:
+    """A reduction with `where=`. The other elements become what changes no result."""
+    a = np.asarray(a)
+    where = np.broadcast_to(where, a.shape)
+    if function is np.mean:
+        sums = np.sum(np.where(where, inexact(a), 0), axis, **options)
+        return sums / np.count_nonzero(where, axis, keepdims=options["keepdims"]).astype(sums.dtype)
+    if function in (np.sum, np.any, np.prod, np.all):
+        return function(np.where(where, a, function in (np.prod, np.all)), axis, **options)
+    require("initial" in options, "where= needs initial= here")
+    beaten = math.inf if function in (np.min, np.amin) else -math.inf
+    start = _extreme_start(a, options["initial"], beaten)
+    return function(np.where(where, a, start), axis, **options)
 
 
 def running_totals(a: Any, dtype: Any = None) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from shoal._frontend import arrays, constants, indexing, iteration, kinds, lengths
+from shoal._frontend import arrays, constants, indexing, iteration, kinds, lengths, sharing
 from shoal._frontend.builtins.numeric.creation import fixed, kind_of
 from shoal._frontend.large import arranging, making
 from shoal._frontend.library import joining
@@ -78,6 +78,8 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
 
     @implements(function)
     def run(t: Tracer, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if args and function in (np.atleast_1d, np.atleast_2d):
+            return tuple(sharing.call(t, function, (each,), kwargs) for each in (a, *args))
         if len(args) > len(names) or not set(kwargs) <= set(names):
             t.refuse(f"In a kernel, {subject} takes only: {', '.join(['the array', *names])}.")
         args = fixed(t, args, f"Each option of {subject}")
@@ -89,7 +91,7 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
                 shape = _GROWTH[function](shape, *args, **kwargs)
             lengths.check_size(t, shape)
         if function in _JOINS and arrays.is_large(t, a):
-            return _copy(t, a, change)
+            return copied(t, a, change)
         if function in _JOINS:
             a = [arrays.as_array(t, piece) for piece in iteration.items_of(t, a)]
             if _are_large(t, a):
@@ -116,12 +118,12 @@ def _view(t: Tracer, a: Any, change: Any) -> Any:
     if isinstance(a, Array):
         return arrays.reshaped(t, a, change)
     if isinstance(a, NUMBERS):
-        return _copy(t, a, change)
+        return copied(t, a, change)
     is_viewed = len(a.shape) == 1 or a.buffer.role is not Role.TABLE or arrays.is_large(t, a)
     found = arranging.view(t, a, change) if is_viewed else None
     if found is None and arrays.is_large(t, a):
         found = arranging.view(t, arrays.copy_of(t, a), change)
-    return found or _copy(t, a, change)
+    return found or copied(t, a, change)
 
 
 def _broadcast(t: Tracer, a: Any, change: Any) -> Any:
@@ -133,15 +135,16 @@ def _broadcast(t: Tracer, a: Any, change: Any) -> Any:
         if isinstance(a, Array):
             arrays.move_to_memory(t, a)
         return t.call(np.full, shape, a)
-    return (_view if isinstance(a, Array) else _copy)(t, a, change)
+    return (_view if isinstance(a, Array) else copied)(t, a, change)
 
 
 def _diag(t: Tracer, a: Any, change: Any) -> Any:
     is_own = isinstance(a, Array) or (isinstance(a, Table) and isinstance(a.buffer, Own))
-    return (_view if is_own and len(a.shape) == 2 else _copy)(t, a, change)
+    return (_view if is_own and len(a.shape) == 2 else copied)(t, a, change)
 
 
-def _copy(t: Tracer, a: Any, change: Any) -> Any:
+def copied(t: Tracer, a: Any, change: Any) -> Any:
+    """A new array of the elements and zeros that NumPy's `change` puts in each place."""
     a = arrays.as_array(t, a)
     shape = _fixed_shape(t, a)
     lengths.check_size(t, shape)
@@ -177,7 +180,7 @@ def _join(t: Tracer, pieces: list[Any], join: Any) -> Any:
 for _table, _arrange in (
     (_VIEWS, _view),
     (_VIEWS_OF_ANY_LENGTH, _view_of_any_length),
-    (_COPIES, _copy),
+    (_COPIES, copied),
 ):
     for _function, _parameters in _table.items():
         _register(_function, _parameters, _arrange)
@@ -205,7 +208,7 @@ def _roll(t: Tracer, a: Any, shift: Any, axis: Any = None) -> Any:
         indexing.prefer_unrolled(t, each, math.prod(a.shape))
     if isinstance(a, NUMBERS) or not (varying or arrays.is_large(t, a)):
         known = fixed(t, shifts, "The shift of roll()")
-        return _copy(t, a, lambda x: constants.evaluate(t, np.roll, x, known, axis))
+        return copied(t, a, lambda x: constants.evaluate(t, np.roll, x, known, axis))
     whole = making.in_memory(t, a)
     if axis is None and len(a.shape) > 1:
         rolled = _roll(t, arranging.flattened(t, whole), shift)

@@ -17,20 +17,33 @@ from shoal._frontend.values import NUMBERS, Kind
 from shoal._frontend.views import boxed
 
 _MOST_TERMS = 2048  # with more terms, the sums are loops
-_SUBSCRIPTS = re.compile(r"([a-zA-Z,]*)(?:->([a-zA-Z]*))?")
+_SUBSCRIPTS = re.compile(r"((?:[a-zA-Z,]|\.\.\.)*)(?:->((?:[a-zA-Z]|\.\.\.)*))?")
+_UNNAMED = "0123456789"  # for the axes that "..." stands for
 
 
 @implements(np.einsum)
 def _einsum(t: Tracer, subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
     match = isinstance(subscripts, str) and _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))
     if not match:
-        t.refuse("In a kernel, einsum() takes a string of letters, as in 'ij,j->i', without '...'.")
+        t.refuse("In a kernel, einsum() takes a string of letters, as in 'ij,j->i'.")
     names, kept = match[1].split(","), match[2]
     given = [arrays.as_array(t, operand) for operand in operands]
     shapes = [() if isinstance(x, NUMBERS) else lengths.constant_shape(t, x) for x in given]
+    spans = [
+        max(len(x) - len(name) + 3, 0) * ("..." in name)
+        for name, x in zip(names, shapes, strict=False)
+    ]
+    unnamed = _UNNAMED[: max(spans, default=0)]
+    names[: len(spans)] = [
+        name.replace("...", unnamed[len(unnamed) - span :], 1)
+        for name, span in zip(names, spans, strict=False)
+    ]
     extents = _extents(t, names, shapes)
     if kept is None:
-        kept = "".join(sorted(letter for letter in extents if match[1].count(letter) == 1))
+        kept = "..." + "".join(sorted(letter for letter in extents if match[1].count(letter) == 1))
+    if unnamed and "..." not in kept:
+        t.refuse(f"The result {kept!r} needs a '...' too.")
+    kept = kept.replace("...", unnamed, 1)
     if len(extents.keys() & set(kept)) != len(kept):
         t.refuse(f"Each letter of the result {kept!r} must be in an operand, and appear once.")
     summed = [letter for letter in extents if letter not in kept]

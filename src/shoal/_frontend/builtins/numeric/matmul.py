@@ -29,6 +29,9 @@ def _matmul(t: Tracer, a: Any, b: Any, /) -> Any:
         return t.call(products.long_dot, a, b)
     a, b = arrays.as_array(t, a), arrays.as_array(t, b)
     left, right = arrays.shape_of(t, a), arrays.shape_of(t, b)
+    # `dot` and `inner` come here too, and mean something else for stacks.
+    if left and right and max(len(left), len(right)) > 2 and not t.in_builtin:
+        return t.call(products.of_stacks, a, b)
     check_shapes(t, left, right)
     if len(right) == 1 and (found := _without_zeros(t, a, b)):
         return found

@@ -19,11 +19,14 @@ _ALL = (Number, Array, Table)
 _ATTRIBUTES = "shape ndim size real imag"
 _METHODS = """all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal
     dot max mean min prod ravel repeat round searchsorted squeeze std sum swapaxes trace var"""
+_METHODS += " argpartition choose nonzero put take"
 
 for _owner in _ALL:
     ATTRIBUTES.update({(_owner, name): getattr(np, name) for name in _ATTRIBUTES.split()})
     METHODS.update({(_owner, name): getattr(np, name) for name in _METHODS.split()})
     ATTRIBUTES[_owner, "T"] = np.transpose
+    ATTRIBUTES[_owner, "mT"] = np.matrix_transpose
+    ATTRIBUTES[_owner, "flat"] = np.flatiter
     ATTRIBUTES[_owner, "dtype"] = Builtin(lambda t, a: kind_of(t, a).dtype)
     ATTRIBUTES[_owner, "itemsize"] = Builtin(lambda t, a: kind_of(t, a).dtype.itemsize)
 

@@ -39,6 +39,7 @@ _REDUCTIONS: dict[Any, Any] = {
     np.nanmin: reductions.nanmin,
     np.nanmax: reductions.nanmax,
 }
+_TAKING_WHERE = (np.sum, np.prod, np.min, np.amin, np.max, np.amax, np.any, np.all, np.mean)
 FUNCTIONS.update(
     {np.average: reductions.average, np.trapezoid: reductions.trapezoid, np.diff: elementwise.diff}
 )
@@ -113,6 +114,8 @@ def _register_reduction(function: Any, routine: Any) -> None:
 
     @implements(function)
     def run(t: Tracer, a: Any, axis: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
+        if "where" in options and function in _TAKING_WHERE:
+            return t.call(reductions.where_chosen, function, a, axis, keepdims=keepdims, **options)
         if not set(options) <= set(allowed):
             known = ", ".join(f"{name}=" for name in ("axis", "keepdims", *allowed))
             t.refuse(f"In a kernel, {constants.name_of(function)} takes only {known}.")

@@ -28,14 +28,16 @@ from shoal._frontend.values import (
     List,
     Method,
     Number,
+    Raised,
     Record,
     Table,
+    Text,
     describe,
 )
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _STANDS_FOR = {Array: np.ndarray, Table: np.ndarray, Grid: np.ndarray, List: list, Dict: dict}
-_STANDS_FOR |= dict.fromkeys((Closure, Method, Builtin), FunctionType)
+_STANDS_FOR |= {Text: str, **dict.fromkeys((Closure, Method, Builtin), FunctionType)}
 
 
 @implements(type)
@@ -47,6 +49,8 @@ def _type(t: Tracer, x: Any, /) -> Any:
         t.refuse("This is a list, a tuple or an array by the path taken. Make it one of them.")
     if (original := constants.original_of(t, x)) is not None:
         return type(original)
+    if isinstance(x, Raised):
+        return x.cls
     if type(x) in (Indexed, Generator):
         return range if getattr(x, "is_range", False) else GeneratorType
     if isinstance(x, Record) and x.cls is Combination:
