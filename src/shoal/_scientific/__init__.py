@@ -16,5 +16,8 @@ _MODULES = {
     "scipy.optimize": "optimize",
     "scipy.special": "special.entries",
     "scipy.stats": "stats",
+    "statistics": "standard.summaries",
+    **dict.fromkeys(("_bisect", "collections", "heapq", "itertools"), "standard.sequences"),
+    **dict.fromkeys(("datetime", "decimal"), "standard.quantities"),
 }
 ON_DEMAND.update({package: f"{__name__}.{module}" for package, module in _MODULES.items()})

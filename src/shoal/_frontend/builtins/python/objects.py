@@ -55,7 +55,10 @@ def _type(t: Tracer, x: Any, /) -> Any:
         return range if getattr(x, "is_range", False) else GeneratorType
     if isinstance(x, Record) and x.cls is Combination:
         return t.read(x.slot)["cls"]
-    return x.cls if isinstance(x, Record) else _STANDS_FOR.get(type(x), type(x))
+    if isinstance(x, Record):
+        is_ours = x.cls.__module__.startswith("shoal._scientific.")
+        return getattr(x.cls, "stands_for", x.cls) if is_ours else x.cls
+    return _STANDS_FOR.get(type(x), type(x))
 
 
 ATTRIBUTES.update({(owner, "__class__"): type for owner in (Number, Array, Table, List, Dict)})
