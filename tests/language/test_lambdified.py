@@ -46,6 +46,35 @@ def test_a_matrix_and_its_jacobian(device):
     assert_like_python(device, sy.lambdify((t, [a, b], k), both, cse=True))
 
 
+def test_sums_tests_and_parts_of_numbers(device):
+    i, z = sy.Symbol("i", integer=True), sy.exp(sy.I * a) + b
+    terms = [
+        sy.Sum(a**i / sy.factorial(i), (i, 0, 5)),
+        sy.Mod(a, k) + sy.frac(b) + sy.KroneckerDelta(sy.floor(a), 0),
+        sy.Piecewise((a, sy.ITE(a > 0, b > 0, t < 0)), (b, True)),
+        sy.arg(z) + sy.re(z**k) + sy.im(1 / z) + sy.sinc(t),
+        sy.binomial(a * a + 3, k) + sy.factorial(b * b) + sy.besselj(2, a) + sy.legendre(3, t),
+        sy.Integral(sy.exp(-((a * i) ** 2)), (i, 0, 1)),
+    ]
+    assert_like_python(device, sy.lambdify((t, [a, b], k), terms, cse=True))
+
+
+def test_expressions_of_matrices():
+    m, v, (i, j) = sy.MatrixSymbol("m", 2, 2), sy.MatrixSymbol("v", 2, 1), sy.symbols("i j")
+    terms = [
+        (m + 9 * sy.Identity(2)) ** -1 * m.T,
+        m**2 * sy.DiagMatrix(v),
+        sy.HadamardProduct(m, sy.FunctionMatrix(2, 2, sy.Lambda((i, j), t * i + j))),
+    ]
+    dense = sy.lambdify((t, m, v), terms)
+    sparse = sy.lambdify((a, b), sy.SparseMatrix([[a, 0], [1, a * b]]))
+
+    def f(t, y, k):
+        return [*dense(t, y.reshape(2, 2), y[:2, None]), sparse(t, k) @ y.reshape(2, 2)]
+
+    assert_like_python("cpu", f, 4)
+
+
 def test_a_network_with_a_long_sum():
     y = sy.symbols("y:200")
     rates = [k * y[r % 200] * y[(r * r + r // 200) % 199] for r in range(600)]

@@ -18,6 +18,6 @@ _MODULES = {
     "scipy.stats": "stats",
     "statistics": "standard.summaries",
     **dict.fromkeys(("_bisect", "collections", "heapq", "itertools"), "standard.sequences"),
-    **dict.fromkeys(("datetime", "decimal"), "standard.quantities"),
+    **dict.fromkeys(("_struct", "datetime", "decimal"), "standard.quantities"),
 }
 ON_DEMAND.update({package: f"{__name__}.{module}" for package, module in _MODULES.items()})

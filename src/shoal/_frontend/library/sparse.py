@@ -138,6 +138,16 @@ def of_array(dense: Any, cls: type, shape: Any, dtype: Any) -> Combination:
     return Combination(((None, matrix),), cls)
 
 
+def of_triplets(cls: type, triplets: Any, shape: Any = None, dtype: Any = None) -> Combination:
+    data, places = np.asarray(triplets[0], dtype), np.asarray(triplets[1])
+    require(places.shape == (2, len(data)), "each entry needs one row and one column")
+    shape = places.max(1) + 1 if shape is None else shape
+    require(np.all((places.T >= 0) & (shape > places.T)), "an entry lies outside the matrix")
+    dense = np.zeros(shape, data.dtype)
+    np.add.at(dense, (places[0], places[1]), data)
+    return of_array(dense, cls, None, None)
+
+
 def entry(keys: Any, weights: Any, start: Any, steps: Any, key: Any) -> Any:
     """The weight of a key, or zero. The `steps` of a bisection go through one row's keys."""
     for step in steps:

@@ -129,12 +129,20 @@ def _make(function: Any, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
         given, named = constants.export_value(t, (args, (*kwargs.items(),)))
         compile_time.require_bounded(t, function, *given, **dict(named))
         return evaluated(t, function, *args, **kwargs)
+    if is_sparse_class(function) and args and _are_triplets(t, args[0]):
+        return t.call(sparse.of_triplets, function, *args, **kwargs)
     if not is_sparse_class(function) or not args or isinstance(args[0], tuple):
         t.refuse(
             f"A kernel can call {foreign.full_name(function)} so only on values known at compile "
             "time. Add up multiples of constant sparse matrices, or fill a NumPy array."
         )
     return _converted(t, function, *args, **kwargs)
+
+
+def _are_triplets(t: Tracer, source: Any) -> bool:
+    """Whether it is `(data, (rows, columns))`, with constant places."""
+    is_pair = isinstance(source, tuple) and len(source) == 2
+    return is_pair and isinstance(source[1], tuple) and constants.is_constant(t, source[1])
 
 
 def _converted(

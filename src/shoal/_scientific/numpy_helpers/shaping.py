@@ -31,7 +31,7 @@ def _broadcast_arrays(t: Tracer, *args: Any) -> tuple[Any, ...]:
     )
 
 
-trace_unless_constant({np.broadcast_arrays: Builtin(_broadcast_arrays)})  # type: ignore[dict-item]
+trace_unless_constant({np.broadcast_arrays: Builtin(_broadcast_arrays)})
 
 
 class Broadcast:

@@ -1,7 +1,8 @@
-"""Decimals, dates and durations, which Python itself works out, so they must be constants."""
+"""Decimals, dates, durations and bytes. Python itself works them out, of constants."""
 
 import datetime
 import decimal
+import struct
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,8 @@ _CLASSES = (decimal.Decimal, datetime.timedelta, datetime.date, datetime.datetim
 
 def _meaning_of(function: Any) -> Builtin | None:
     """Their constructors and their instances' methods. Those of the classes may read the clock."""
-    is_pure = function in _CLASSES or type(getattr(function, "__self__", None)) in _CLASSES
+    is_pure = function in (*_CLASSES, struct.pack, struct.unpack)
+    is_pure = is_pure or type(getattr(function, "__self__", None)) in _CLASSES
     return Builtin(partial(_evaluated, function)) if is_pure else None
 
 
@@ -22,4 +24,4 @@ def _evaluated(function: Any, t: Any, /, *args: Any, **kwargs: Any) -> Any:
     return compile_time.call(t, function, *args, **kwargs)
 
 
-PACKAGES.update(dict.fromkeys(("datetime", "decimal"), _meaning_of))
+PACKAGES.update(dict.fromkeys(("_struct", "datetime", "decimal"), _meaning_of))

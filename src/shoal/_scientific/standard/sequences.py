@@ -167,16 +167,17 @@ class Deque:
 
 
 FUNCTIONS[collections.deque] = Deque
-_ROUTINES: dict[Any, Any] = {
-    bisect.bisect_left: partial(_bisect, operator.lt),
-    bisect.bisect_right: partial(_bisect, lambda item, x: not x < item),
-    heapq.nsmallest: partial(_first, False),
-    heapq.nlargest: partial(_first, True),
-    itertools.accumulate: Builtin(_accumulate),
-    itertools.takewhile: Builtin(_takewhile),
-    itertools.starmap: _starmap,
-    itertools.chain.from_iterable: _flattened,
-    itertools.compress: _compress,
-    itertools.combinations_with_replacement: _with_replacement,
-}
-trace_unless_constant(_ROUTINES)
+trace_unless_constant(
+    {
+        bisect.bisect_left: partial(_bisect, operator.lt),
+        bisect.bisect_right: partial(_bisect, lambda item, x: not x < item),
+        heapq.nsmallest: partial(_first, False),
+        heapq.nlargest: partial(_first, True),
+        itertools.accumulate: Builtin(_accumulate),
+        itertools.takewhile: Builtin(_takewhile),
+        itertools.starmap: _starmap,
+        itertools.chain.from_iterable: _flattened,
+        itertools.compress: _compress,
+        itertools.combinations_with_replacement: _with_replacement,
+    }
+)

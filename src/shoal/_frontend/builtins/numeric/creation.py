@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,8 @@ def _converted(t: Tracer, value: Any, dtype: DType) -> Any:
     """Convert a sequence item by item, so that nothing passes through a narrower type first."""
     if isinstance(value, tuple | List):
         return tuple(_converted(t, item, dtype) for item in iteration.items_of(t, value))
+    if isinstance(value, Fraction) and dtype.kind in "fc":
+        value = float(value)
     if arrays.is_large(t, value) and value.dtype == dtype and dtype.itemsize != 2:
         return arrays.copy_of(t, value)
     return arrays.elementwise(t, lambda x: scalars.convert(t, x, dtype), value)

@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import aliasing, arrays, attributes, constants, indexing, kinds, operators
+from shoal._frontend import (
+    aliasing,
+    arrays,
+    attributes,
+    compile_time,
+    constants,
+    indexing,
+    kinds,
+    operators,
+)
 from shoal._frontend.library.sparse import Combination
 from shoal._frontend.objects import members
 from shoal._frontend.registry import ATTRIBUTES, implements
@@ -169,6 +178,14 @@ def _copy(t: Tracer, x: Any, /) -> Any:
     if aliasing.has_no_axes(t, x):
         return aliasing.without_axes(t, x)
     return copy.copy(x) if isinstance(x, Grid) else x
+
+
+def _register_of_constants(function: Any) -> None:
+    implements(function)(lambda t, *args, **kwargs: compile_time.call(t, function, *args, **kwargs))
+
+
+_register_of_constants(float.fromhex)
+_register_of_constants(int.from_bytes)
 
 
 @implements(typing.cast)
