@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._frontend import recursion
 from tests.language.checks import assert_refused, exact
 
 SPECIAL = [
@@ -361,15 +362,17 @@ def test_generators(device):
     assert_as_floats(f, device, XS)
 
 
-def test_a_sample_that_recurses_too_deeply_fails():
+def test_a_sample_that_recurses_too_deeply_fails(monkeypatch):
+    monkeypatch.setattr(recursion, "_MOST_COST", 1000)
+
     def f(n):
         try:
             return fibonacci(n)
         except Exception:
             return -1
 
-    result = shoal.kernel(f).run([0, 1, 7, 10, 30])
-    assert result.value.tolist() == [0, 1, 13, 55, 0] and result.status[-1] == shoal.Status.FAILED
+    result = shoal.kernel(f).run([0, 1, 5, 7, 30])
+    assert result.value.tolist() == [0, 1, 5, 13, 0] and result.status[-1] == shoal.Status.FAILED
     with pytest.raises(RecursionError, match="32 calls deep"):
         shoal.kernel(factorial)([40.0])
 

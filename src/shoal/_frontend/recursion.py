@@ -1,5 +1,6 @@
 """Recursion, which is inlined: to its end if that is known, and else to a depth that is cheap."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +15,8 @@ from shoal._ir.nodes import Loop, Value, values
 from shoal._ir.ops import OPS
 
 MAX_RECURSIVE_CALLS = 2**15
-# A recursion that only its samples can end gets the first of these depths that is within the cost.
-_DEPTHS = (32, 20, 16, 12, 10, 8, 6, 4, 3, 2)
-_MOST_COST = 12_000
+# A recursion that only its samples can end goes as deep as this cost allows, between two depths.
+_MOST_COST, _LEAST_DEPTH, _MOST_DEPTH = 12_000, 2, 32
 
 
 class _Open(NamedTuple):
@@ -30,23 +30,22 @@ class _Open(NamedTuple):
 class Recursion:
     """The calls that a function has made of itself since its outermost call began.
 
-    If it has a `depth`, a sample that goes deeper fails, and `most_emitted` bounds the trace.
+    If it has a `depth`, a sample that goes deeper fails. `by_depth` counts an attempt's calls.
     """
 
     open: list[_Open]
     calls: int = 0
     results: dict[Hashable, Any] = field(default_factory=dict)
     depth: int | None = None
-    most_emitted: int = 0
-    reached: int = 0  # the greatest depth so far
+    by_depth: Counter[int] = field(default_factory=Counter)
 
     @property
     def is_conditional(self) -> bool:
         return self.open[-1].path != self.open[len(self.open) // 2 - 1].path
 
 
-class _TooDeep(Exception):
-    """The signal to trace a recursion again, to a smaller depth."""
+class _Redo(Exception):
+    """The signal to trace a recursion again, to another depth."""
 
 
 def call(t: Tracer, code: Hashable, arguments: Any, inline: Callable[[], Any]) -> Any:
@@ -72,8 +71,8 @@ def call(t: Tracer, code: Hashable, arguments: Any, inline: Callable[[], Any]) -
 
 def refuse_depth(t: Tracer) -> NoReturn:
     deepest = max(t.recursions.values(), key=lambda each: len(each.open), default=None)
-    if deepest and len(deepest.open) > _DEPTHS[-1] + 1 and deepest.is_conditional:
-        raise _TooDeep(deepest)
+    if deepest and len(deepest.open) > _LEAST_DEPTH + 2 and deepest.is_conditional:
+        raise _Redo(deepest, len(deepest.open) - 2 if deepest.depth else _LEAST_DEPTH)
     t.refuse(
         f"Calls nest more than {MAX_CALL_DEPTH} deep. End the recursion sooner, or write it as a "
         "loop."
@@ -81,35 +80,44 @@ def refuse_depth(t: Tracer) -> NoReturn:
 
 
 def _as_deep_as_fits(t: Tracer, recursion: Recursion, inner: Callable[[], Any]) -> Any:
-    def within_cost() -> Any:
+    """Trace it without a bound, or else to the least depth, which shows what more would cost."""
+
+    def attempt() -> Any:
         mark = t.b.mark()
         result = inner()
-        if recursion.depth not in (None, _DEPTHS[-1]):
-            work = values(t.b.since(mark))
-            if sum(OPS[value.op].cost for value in work) > _MOST_COST:
-                raise _TooDeep(recursion)
+        if tried == [None, _LEAST_DEPTH] and recursion.by_depth[_LEAST_DEPTH + 1]:
+            cost = sum(OPS[value.op].cost for value in values(t.b.since(mark)))
+            if (depth := _affordable_depth(recursion.by_depth, cost)) > _LEAST_DEPTH:
+                raise _Redo(recursion, depth)
         return result
 
     known = [(each, each.calls, each.results) for each in t.recursions.values()]
-    affordable = _DEPTHS[0]
-    try:
-        for recursion.depth in (None, *_DEPTHS):
-            if (recursion.depth or 0) > max(affordable, _DEPTHS[-1]):
-                continue
-            recursion.most_emitted, recursion.reached = t.b.emitted + _MOST_COST, 0
-            for each, calls, results in known:
-                each.calls, each.results = calls, results.copy()
-            try:
-                carry_on = flow.tentatively(t, within_cost)
-            except _TooDeep as signal:
-                if signal.args[0] is not recursion:
-                    raise
-                affordable = recursion.reached - 1 if recursion.depth else affordable
-            else:
-                return carry_on()
-    finally:
-        recursion.depth = None
-    raise AssertionError
+    tried: list[int | None] = [None]
+    while True:
+        recursion.depth, recursion.by_depth = tried[-1], Counter()
+        for each, calls, results in known:
+            each.calls, each.results = calls, results.copy()
+        try:
+            carry_on = flow.tentatively(t, attempt)
+        except _Redo as signal:
+            if signal.args[0] is not recursion:
+                raise
+            tried.append(signal.args[1])
+        else:
+            return carry_on()
+        finally:
+            recursion.depth = None
+
+
+def _affordable_depth(by_depth: Counter[int], cost: int) -> int:
+    # Calls beyond the least depth fail, which hides those that follow them.
+    growth = max(by_depth[at + 1] / by_depth[at] for at in range(1, _LEAST_DEPTH + 1))
+    calls: float = by_depth.total() - by_depth[_LEAST_DEPTH + 1]
+    most_calls, depth = calls * _MOST_COST / max(cost, 1), _LEAST_DEPTH
+    more = by_depth[depth] * growth
+    while depth < _MOST_DEPTH and calls + more <= most_calls:
+        calls, more, depth = calls + more, more * growth, depth + 1
+    return depth
 
 
 def _inner_call(t: Tracer, recursion: Recursion, arguments: Any, inline: Callable[[], Any]) -> Any:
@@ -129,20 +137,19 @@ def _inner_call(t: Tracer, recursion: Recursion, arguments: Any, inline: Callabl
 
 def _require_room(t: Tracer, recursion: Recursion) -> None:
     *earlier, last = recursion.open
-    recursion.reached = max(recursion.reached, len(earlier))
     if recursion.depth is None:
         if last.outline and any(x.outline == last.outline and x.path != last.path for x in earlier):
-            raise _TooDeep(recursion)  # nothing that is known will end it
-    elif len(earlier) > recursion.depth or is_contradictory(t.b.guard):
-        with t.handled_by():  # Python would have gone on
-            t.fail(
-                "RecursionError",
-                f"a kernel takes this recursion {len(earlier) - 1} calls deep. Write it as a loop",
-            )
-    elif recursion.depth > _DEPTHS[-1] and (
-        t.b.emitted > recursion.most_emitted or recursion.calls > _MOST_COST // 2
-    ):
-        raise _TooDeep(recursion)
+            raise _Redo(recursion, _LEAST_DEPTH)  # nothing that is known will end it
+    elif recursion.depth > _LEAST_DEPTH and recursion.by_depth.total() > _MOST_COST:
+        raise _Redo(recursion, max(recursion.depth // 2, _LEAST_DEPTH))  # it branches further down
+    else:
+        # One that is there for a symmetry, as in `f(-x)`, ends within the first few calls.
+        is_reached = len(earlier) > _LEAST_DEPTH + 2 or not is_contradictory(t.b.guard)
+        recursion.by_depth[len(earlier)] += is_reached
+        if len(earlier) > recursion.depth or not is_reached:
+            limit = f"a kernel takes this recursion {len(earlier) - 1} calls deep"
+            with t.handled_by():  # Python would have gone on
+                t.fail("RecursionError", f"{limit}. Write it as a loop")
     if recursion.calls > MAX_RECURSIVE_CALLS:
         t.placing.has_left_registers = False  # another placement would not help
         t.refuse(
