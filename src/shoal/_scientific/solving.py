@@ -26,11 +26,19 @@ def refills(t: Tracer) -> None:
 
 
 @intrinsic
-def unknown(t: Tracer, x: Any) -> Number:
-    """A loop variable's first value, hidden so that the first trace of the body takes every branch.
+def is_first_trace(t: Tracer) -> bool:
+    """Whether this trace of the innermost loop only finds its variables, and is then dropped.
 
-    That spares a trace, and loops that nest multiply their traces.
+    The loop must change some. It may leave the user's function out, which is then traced once
+    however deeply the routines nest.
     """
+    loop, _, has_counter = t.placing.loops[-1]
+    return len(loop.carried) == has_counter
+
+
+@intrinsic
+def unknown(t: Tracer, x: Any) -> Number:
+    """A loop variable's first value, hidden so that the body's first trace takes every branch."""
     kind = kinds.kind_of(t, x)
     parts = kinds.coerce(t, x, kind).parts
     return Number(tuple(t.b.emit("seed", part, attr=tick()) for part in parts), kind)

@@ -20,7 +20,7 @@ from shoal._scientific.integrate.intervals import (
     Survey,
 )
 from shoal._scientific.integrate.kronrod import Estimate, Integrand
-from shoal._scientific.solving import is_single, limits, refills, unknown
+from shoal._scientific.solving import is_first_trace, is_single, limits, refills, unknown
 
 GOING, CONVERGED, TOO_MANY, ROUNDING, TOO_NARROW, STALLED, DIVERGENT, NOT_FINITE = range(8)
 
@@ -132,7 +132,8 @@ def integral(integrand: Integrand, edges: Any, tolerance: Tolerance, limit: Any)
     halved, changes_sign = unknown(0), unknown(False)
     while True:
         refills()
-        batch.integrate(integrand)
+        if not is_first_trace():
+            batch.integrate(integrand)
         if is_first := intervals.count == 0:
             latest = intervals.start(batch, len(edges) - 1)
             refinement.magnitude = latest.magnitude

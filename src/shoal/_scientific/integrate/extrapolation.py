@@ -16,7 +16,7 @@ class EpsilonTable:
     def __init__(self) -> None:
         self.entries, self.terms = floats(_MOST_TERMS + 1), unknown(0)
         put(self.entries, 0, 0.0)  # so that it lasts from pass to pass of the caller's loop
-        self.limits = (unknown(math.inf),) * 3
+        self.limits = unknown(math.inf), unknown(math.inf), unknown(math.inf)
 
     def add(self, term: Any) -> tuple[Any, Any]:
         """Give the limit and its error, which is infinite until there are enough terms."""
@@ -44,5 +44,5 @@ class EpsilonTable:
             south, west, at = east, north, at + 2
         error = 0.0 if is_exact else sum([abs(best - each) for each in self.limits])
         if has_three:
-            self.limits = (*self.limits[1:], best)
+            self.limits = (*self.limits[1:], float(best))
         return best, max(error, 5 * eps * abs(best))

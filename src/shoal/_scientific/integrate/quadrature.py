@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.integrate import IntegrationWarning
 
-from shoal._frontend.library.support import order, require, stopped
+from shoal._frontend.library.support import blank, order, require, stopped
 from shoal._scientific.integrate import adaptive, slopes
 from shoal._scientific.integrate.adaptive import Integral, Tolerance
 from shoal._scientific.integrate.kronrod import Integrand
-from shoal._scientific.solving import as_arguments, of_one_number, require_known, without_slopes
+from shoal._scientific.solving import (
+    as_arguments,
+    floats,
+    of_one_number,
+    require_known,
+    without_slopes,
+)
 
 _TOLERANCE, _LEAST_RELATIVE = 1.49e-8, 50 * sys.float_info.epsilon
 _WARNINGS = (
@@ -86,7 +92,7 @@ def _integral(f: Any, a: Any, b: Any, points: Any, tolerance: Tolerance, limit: 
 
     found: Integral = without_slopes(plain)
     value = slopes.with_slopes(f, edges, found, stopped(tolerance)) if order() else found.value
-    return found._replace(value=sign * value)
+    return found._replace(value=float(sign * value), error=float(found.error))
 
 
 def _breaks(points: Any, low: Any, high: Any, is_infinite: Any, limit: Any) -> list[Any]:
@@ -102,19 +108,22 @@ def _breaks(points: Any, low: Any, high: Any, is_infinite: Any, limit: Any) -> l
 def nquad(
     func: Any, ranges: Any, args: Any = None, opts: Any = None, full_output: Any = False
 ) -> Any:
-    error, calls = 0.0, 0
+    # As variables, these would have each loop around them traced once more.
+    error, calls = floats(1), blank(1, int)
+    error[0], calls[0] = 0.0, 0
 
     def over(axis: int, *outer: Any) -> Any:
-        nonlocal error, calls
         options = {} if opts is None else opts if isinstance(opts, dict) else opts[axis]
         integrand = func if axis == 0 else lambda *inner: over(axis - 1, *inner)
         a, b = _evaluated(ranges[axis], *outer)
         value, own_error, counts = quad(integrand, a, b, outer, 1, **_evaluated(options, *outer))
-        error, calls = max(error, own_error), calls + counts["neval"] * (axis == 0)
+        error[0] = max(error[0], own_error)
+        calls[0] += counts["neval"] * (axis == 0)
         return value
 
     value = over(len(ranges) - 1, *(() if args is None else args))
-    return (value, stopped(error), {"neval": calls}) if full_output else (value, stopped(error))
+    result = value, stopped(float(error[0]))
+    return (*result, {"neval": calls[0]}) if full_output else result
 
 
 def _evaluated(given: Any, *args: Any) -> Any:

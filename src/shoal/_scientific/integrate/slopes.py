@@ -15,7 +15,7 @@ from typing import Any
 from shoal._frontend.library.support import item, repeat, slope_error, stopped, with_slope_of
 from shoal._scientific.integrate.adaptive import Integral, Tolerance
 from shoal._scientific.integrate.kronrod import FINE
-from shoal._scientific.solving import limits, refills, unknown
+from shoal._scientific.solving import is_first_trace, limits, refills, unknown
 
 _MOST_PASSES = 1000  # and more for each interval that the value took
 
@@ -38,7 +38,7 @@ def with_slopes(
             side += 1
             continue
         bottom = top - width if top > 1.5 * width else 0.0
-        area, error = _piece(f, end, stopped(other), bottom, top)
+        area, error = (top, top) if is_first_trace() else _piece(f, end, other, bottom, top)
         area = -area if side % 2 else area
         is_met = stopped(abs(error) <= absolute + relative * abs(area))
         passes = passes - 1 if math.isfinite(stopped(area)) else 0
@@ -55,7 +55,8 @@ def with_slopes(
 def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any) -> tuple[Any, Any]:
     """The integral between two values of u, in the direction away from the end, and its error."""
     fixed, is_far = stopped(end), math.isinf(stopped(end))
-    reach = _middle(fixed, other) - fixed
+    middle = _middle(fixed, stopped(other))
+    reach = middle - fixed
     shift = with_slope_of(0.0, end) if bottom == 0 and not is_far else 0.0
     centre, half = (top + bottom) / 2, (top - bottom) / 2
     # No node is the end itself.
@@ -67,14 +68,14 @@ def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any)
         u = centre + half * item(FINE.nodes, at)
         if is_far:
             distance = math.copysign(1 / (u * u), fixed)
-            x, stretch = _middle(fixed, other) + distance * (1 - u * u), -2 * distance / u
+            x, stretch = middle + distance * (1 - u * u), -2 * distance / u
         else:
             x = fixed + math.copysign(max(abs(reach) * u * u, nearest), reach)
             # By the distance as it was rounded, which a singular integrand magnifies.
             stretch = 2 * reach * math.sqrt((x - fixed) / reach) if reach else 0.0
             ratio = u / top
             x, stretch = x + shift * (1 - ratio * ratio), stretch - shift * (2 * ratio / top)
-        y = f(x)
+        y = x if is_first_trace() else f(x)
         # Far out, a term such as 1 / exp(x) vanishes while its tangent is inf / inf.
         if stopped(y * y) == 0 and not slope_error(y, 0.0, 0.0, 1.0, 0.0) > 0:
             y = 0.0

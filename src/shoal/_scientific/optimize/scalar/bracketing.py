@@ -12,7 +12,7 @@ from shoal._scientific.optimize.scalar.outcome import (
     SAME_SIGNS,
     Outcome,
 )
-from shoal._scientific.solving import limits, refills, unknown
+from shoal._scientific.solving import is_first_trace, limits, refills, unknown
 
 
 class Bracket:
@@ -36,7 +36,7 @@ def search(f: Callable[[Any], Any], bracket: Bracket) -> Outcome:
     x, calls = unknown(bracket.a), unknown(0)
     while True:
         refills()
-        y, calls = f(x), calls + 1
+        y, calls = x if is_first_trace() else f(x), calls + 1
         if math.isnan(y):
             status = MET_NAN
         elif calls == 1:

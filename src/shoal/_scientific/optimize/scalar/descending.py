@@ -12,7 +12,7 @@ from shoal._scientific.optimize.scalar.outcome import (
     NO_BRACKET,
     Outcome,
 )
-from shoal._scientific.solving import refills, unknown
+from shoal._scientific.solving import is_first_trace, refills, unknown
 
 _SECTION, _ROUNDED_SECTION = (3 - math.sqrt(5)) / 2, 0.381966
 _GROWTH, _MOST_GROWTH, _MOST_WIDENINGS, _LEAST_BEND = 1.618034, 110.0, 1000, 1e-21
@@ -25,7 +25,7 @@ class Triple:
 
     def __init__(self, *points: Any) -> None:
         self.points = points
-        self.a = self.b = self.c = self.fa = self.fb = self.fc = unknown(0.0)
+        self.a, self.b, self.c, self.fa, self.fb, self.fc = map(unknown, (0.0,) * 6)
 
     def advance(self, x: Any, y: Any, calls: Any) -> tuple[Any, Any]:
         """Take the value at `x`. Give the next point, and whether that is still one of its own."""
@@ -188,7 +188,7 @@ def descend(f: Callable[[Any], Any], bracket: Triple, method: Sections) -> Outco
     x, calls, is_bracketing = unknown(bracket.points[0]), unknown(0), unknown(True)
     while True:
         refills()
-        y, calls = f(x), calls + 1
+        y, calls = x if is_first_trace() else f(x), calls + 1
         if is_bracketing:
             x, is_bracketing = bracket.advance(x, y, calls)
             if is_bracketing:

@@ -6,7 +6,14 @@ from typing import Any
 
 from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.scalar.outcome import CONVERGED, EXHAUSTED, FLAT, GOING, Outcome
-from shoal._scientific.solving import is_single, limits, refills, unknown, value_and_slope
+from shoal._scientific.solving import (
+    is_first_trace,
+    is_single,
+    limits,
+    refills,
+    unknown,
+    value_and_slope,
+)
 
 _FIRST_OFFSET = 1e-4
 
@@ -38,7 +45,7 @@ def by_slopes(
     x, iterations = unknown(start), unknown(0)
     while True:
         refills()
-        y, slope, *curvature = derivatives(x)
+        y, slope, *curvature = (x,) * count if is_first_trace() else derivatives(x)
         if y == 0:
             return Outcome(x, y, CONVERGED, iterations, count * iterations + 1)
         iterations += 1
@@ -69,7 +76,7 @@ def by_secants(f: Callable[[Any], Any], start: Any, second: Any, tolerance: Tole
     x, other, f_other, calls = unknown(start), unknown(second), unknown(0.0), unknown(0)
     while True:
         refills()
-        y, calls = f(x), calls + 1
+        y, calls = x if is_first_trace() else f(x), calls + 1
         if calls == 1 or (calls == 2 and abs(y) < abs(f_other)):
             x, y, other, f_other = other, f_other, x, y
         if calls == 1:
