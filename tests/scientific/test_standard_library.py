@@ -5,9 +5,12 @@ import colorsys
 import datetime
 import heapq
 import itertools
+import operator
 import statistics as st
 import struct
 from collections import deque
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -69,6 +72,21 @@ def test_a_sample_fails_as_python_does(f):
     with pytest.raises(ValueError) as caught:
         shoal.kernel(f)([0.5, -1.0])
     assert (caught.value.index, caught.value.count) == (1, 1)
+
+
+def test_fractions_and_decimals(device):
+    def f(x, n):
+        step, bounds = Fraction(1, 49), (Fraction(7, 10), Decimal("0.3"), Fraction(49))
+        tests = operator.lt, operator.le, operator.gt, operator.eq, operator.ne
+        return (
+            *(int(n * step), n // step, float(n % Fraction(3, 2)), float(step - n), x * step),
+            float(Decimal("1.5") * 2) * np.array([step, x], float)[0],
+            *[test(y, c) + 2 * test(c, y) for test in tests for c in bounds for y in (x, n)],
+        )
+
+    assert_like_python(device, f, X, np.array([-49, -1, 0, 1, 49, 98, 245]))
+    with pytest.raises(shoal.CompileError, match="does not apply to a float and a Decimal"):
+        shoal.kernel(lambda x: x * Decimal("0.3"))(X)
 
 
 def test_constants_that_python_works_out():

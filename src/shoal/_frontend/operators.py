@@ -30,7 +30,7 @@ from shoal._frontend import (
 )
 from shoal._frontend.arrays import ARRAYS
 from shoal._frontend.large import merging
-from shoal._frontend.objects import members, overloading, subclasses
+from shoal._frontend.objects import members, overloading, rationals, subclasses
 from shoal._frontend.objects.members import base_of, is_derived, special
 from shoal._frontend.registry import METHODS
 from shoal._frontend.scalars import COMPARISONS, Operator
@@ -104,8 +104,8 @@ def binary(t: Tracer, op: Operator, a: Any, b: Any) -> Any:
         return string
     if isinstance(a, Grid) or isinstance(b, Grid):
         a, b = (arrays.as_array(t, x) if isinstance(x, Grid) else x for x in (a, b))
-    if Fraction in (type(a), type(b)) and Number in (type(a), type(b)):
-        return binary(t, op, *(float(x) if isinstance(x, Fraction) else x for x in (a, b)))
+    if (result := rationals.by_operator(t, op, a, b)) is not None:
+        return result
     if (result := overloading.by_own_methods(t, op, a, b)) is not NotImplemented:
         return result
     if is_derived(a) or is_derived(b):
