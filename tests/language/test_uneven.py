@@ -45,7 +45,7 @@ def filtered(x):
 
 
 def keyed(x):
-    return sum(EXPONENTS[x > 1, int(x < 0)]), locals()["x"]
+    return sum(EXPONENTS[x > 1, int(x < 0)]), locals()["x"][()], x[..., None][0]
 
 
 @pytest.mark.parametrize("function", [piecewise, appended, filtered, keyed])

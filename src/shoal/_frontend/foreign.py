@@ -72,6 +72,7 @@ def remedy_for(function: Any) -> str:
             return remedy
     name = name_of(function)
     twins = (full_name(f) for f in FUNCTIONS if name_of(f) == name and not _is_method(f))
+    twins = (each for each in twins if not each.startswith("shoal.") and "__" not in each)
     twin = None if _is_method(function) else next(twins, None)
     return f"Write it out in a helper{f', or see if {twin} will do' if twin else ''}."
 
