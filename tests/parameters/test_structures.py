@@ -91,7 +91,7 @@ def test_mistakes_name_the_field():
     text = {"cl": CL, "who": ["a", "b", "c"]}
     for function, value in [
         (lambda p: p.who == "a", frame(who=list("abc"))),
-        (lambda p: [x == "a" for x in p.values()], text),
+        (lambda p: p["who"] == "a", text),
     ]:
         with pytest.raises(TypeError, match=r"who.* does not hold a number"):
             shoal.kernel(function)(value)

@@ -5,6 +5,7 @@ import enum
 import functools
 import math
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from shoal._kernel import tracing
 from shoal.ode import solve_sde
 from tests.support import to_numpy
 
-XS = np.array([1.0, 2.0, 3.0])
+XS, EPOCH = np.array([1.0, 2.0, 3.0]), time.gmtime(0)
 
 
 class Shape(enum.Enum):
@@ -66,6 +67,19 @@ def test_a_flag_or_a_default_is_a_constant_where_it_must_be():
 
     assert f(XS).tolist() == XS.tolist()
     assert len(f(XS, full=True)) == 2
+    assert [len(f(XS, copies, True)) for copies in (3, 4, 4, 4, 5)] == [3, 4, 4, 4, 5]
+
+
+def test_a_static_value_need_not_be_hashable():
+    @shoal.kernel
+    def f(x, table: shoal.Static):
+        return x * table["rows"][1][0] + table["weights"][1] + EPOCH.tm_year
+
+    table = {"rows": [[1.0], [2.0]], "weights": np.array([0.0, 1.0])}
+    assert [f(1.0, table) for _ in range(3)] == [1973] * 3
+    table["rows"][1][0], table["weights"][1] = 3.0, 2.0
+    assert f(1.0, table) == 1975
+    assert f(1.0, {"rows": [[], [5]], "weights": [0, 0]}) == 1975
 
 
 @dataclasses.dataclass

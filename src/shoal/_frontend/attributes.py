@@ -111,6 +111,8 @@ def _of_outsider(t: Tracer, instance: Any, name: str, receiver: Any) -> Any:
     if getter is property.__get__ and members.is_users(member.fget) and not is_intercepted:
         members.watch_class(t, instance)
         return members.bind(t, members.find(t, cls, name)[1], receiver, cls)
+    if (key := (id(instance), ".", name)) in t.lifted:
+        return constants.import_value(t, t.lifted[key], name)
     try:
         value = quietly(constants.observe_attribute, t, instance, name)
     except Exception as error:
@@ -141,7 +143,7 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
         held = t.read(owner.slot)
         if name == "__dict__" and not members.is_derived(owner):
             return Dict(owner.slot)
-    elif not classes.can_change(cls) and (tuple, name) not in METHODS:  # as sys.float_info
+    elif _is_compiled_tuple(cls) and (tuple, name) not in METHODS:
         return _of_outsider(t, owner, name, owner)
     else:
         own = getattr(owner, "__dict__", {}) if cls.__dictoffset__ else {}
@@ -157,6 +159,11 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
     listed = f" It has {', '.join(dict.fromkeys(public))}." * bool(public)
     hint = suggestion(name, public) or listed
     t.refuse(f"In a kernel, {describe(owner)} has no {name!r}.{hint}", AttributeError)
+
+
+def _is_compiled_tuple(cls: type) -> bool:
+    """Whether its fields are those of C, as in `sys.float_info` and `time.struct_time`."""
+    return not classes.can_change(cls) or "n_sequence_fields" in vars(cls)
 
 
 def of_class(t: Tracer, owner: Any, name: str) -> Any:

@@ -16,7 +16,7 @@ from shoal._frontend.large import making
 from shoal._frontend.objects import classes
 from shoal._frontend.quiet import quietly
 from shoal._frontend.sparse.entries import is_sparse
-from shoal._frontend.staleness import array_form, fingerprint, is_settled, is_unchanged
+from shoal._frontend.staleness import array_form, fingerprint, is_settled, is_unchanged, items_in
 from shoal._frontend.tracer import MAX_UNROLLING, Dependency, Tracer
 from shoal._frontend.values import (
     BASE,
@@ -52,6 +52,8 @@ class Iterated(tuple[Any, ...]):
 
 def observe(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
     """Read something outside the kernel, so that a later change to it makes a new trace."""
+    if key in t.lifted:
+        return t.lifted[key]
     value = read()
     if not t.frames or not t.in_builtin:
         t.dependencies.setdefault(key, Dependency(read, value))
@@ -78,6 +80,8 @@ def import_value(t: Tracer, value: Any, name: str) -> Any:
         return value
     if is_sparse(value):  # one format is a dict
         return value
+    if t.lifted and contents_key(value) in t.lifted:
+        return import_value(t, t.lifted[contents_key(value)], name)
     if id(value) not in t.imported:
         imported = _as_built_in(t, value, name)
         if _has_overrides(t, type(value)):
@@ -88,6 +92,11 @@ def import_value(t: Tracer, value: Any, name: str) -> Any:
         if isinstance(imported, Container | Table):
             t.imported[id(imported)] = value, imported
     return t.imported[id(value)][1]
+
+
+def contents_key(container: Any) -> Any:
+    """Where `Tracer.lifted` has what stands for a list, a dict or an array that is edited."""
+    return "contents", id(container)
 
 
 def original_of(t: Tracer, value: Any) -> Any:
@@ -124,12 +133,12 @@ def _as_built_in(t: Tracer, value: Any, name: str) -> Any:
     if isinstance(value, tuple):
         return with_items(value, partial(import_value, t, name=name))
     if isinstance(value, dict):
-        watch(t, (id(value), "items"), lambda: (*base.keys(value), *base.values(value)))
+        watch(t, (id(value), "items"), partial(items_in, base, value))
         contents = {key: import_value(t, item, name) for key, item in base.items(value)}
         return Dict(Slot(contents, 0, read_only=f"The dict {name!r}"))
     if base is frozenset:
         return value if type(value) is base else frozenset(base.__iter__(value))
-    items = watch(t, (id(value), "items"), lambda: (*base.__iter__(value),))
+    items = watch(t, (id(value), "items"), partial(items_in, base, value))
     if base is set:
         return frozenset(items)
     return List(Slot(import_value(t, items, name), 0, read_only=f"The list {name!r}"))
@@ -175,7 +184,7 @@ def export_value(t: Tracer, value: Any) -> Any:
     if isinstance(value, Array):
         elements, dtype = arrays.elements_of(t, value)
         return np.array([export_value(t, x) for x in elements.flat], dtype).reshape(elements.shape)
-    if isinstance(value, TRACED):
+    if isinstance(value, TRACED) or id(value) in t.lifted:
         raise NotConstantError
     return value
 
@@ -265,6 +274,8 @@ def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: A
         except Exception:
             return None  # the next trace reports it
 
+    if any(id(each) in t.lifted for each in (function, *args, *kwargs.values())):
+        t.refuse(f"{name_of(function)} needs constants, but is given a closure that changes.")
     try:
         result = quietly(run)
     except Exception as error:

@@ -74,6 +74,13 @@ class Argument(NamedTuple):
     structure: structures.Structure | None = None  # whose items are the next arguments
 
 
+# Puts a launch's last operands into what a trace reads from outside, given what reads a number from
+# an operand. It gives the function and the arguments to go on with.
+Prepare = Callable[
+    [Tracer, Sequence[Argument], Callable[[int], Any]], tuple[FunctionType, Sequence[Argument]]
+]
+
+
 @dataclass(kw_only=True)
 class Trace(Contract):
     """A function as IR, for some types of arguments."""
@@ -83,6 +90,14 @@ class Trace(Contract):
     as_floats: frozenset[str]  # integer arrays that the kernel puts floats into
     may_crowd: bool  # whether registers hold an array too long for `placing.CROWDED`
 
+    @property
+    def gaps(self) -> int:
+        """At how many places a sample fails for want of code, as in an installed package."""
+        return sum(
+            site.exception == "NotImplementedError" and "cannot be compiled" in site.message
+            for site in self.function.sites
+        )
+
 
 def trace(
     function: FunctionType,
@@ -90,12 +105,13 @@ def trace(
     operands: Sequence[Operand],
     working: DType,
     limits: placing.Limits | None = None,
+    prepare: Prepare | None = None,
 ) -> Trace:
     vectors = [a.name for a in arguments if a.annotation.role is Role.ARRAY]
     errors = []
     for as_floats in ([], *([name] for name in vectors), vectors):
         entry = functools.partial(
-            _Entry, function, arguments, operands, working, frozenset(as_floats)
+            _Entry, function, arguments, operands, working, frozenset(as_floats), prepare
         )
         try:
             return run_alone(_placed, entry, limits or placing.USUAL)
@@ -166,10 +182,11 @@ class _Entry:
         operands: Sequence[Operand],
         working: DType,
         as_floats: frozenset[str],
+        prepare: Prepare | None,
         places: placing.Placing,
     ) -> None:
         self._function, self._arguments, self._operands = function, arguments, operands
-        self._as_floats = as_floats
+        self._as_floats, self._prepare = as_floats, prepare
         self._t = t = Tracer(working, functools.partial(python_numbers.call, calls.call), places)
         t.operand_shapes = [operand.shape for operand in operands]
         t.scalar_operands = {at: each.number for at, each in enumerate(operands) if each.is_scalar}
@@ -180,10 +197,13 @@ class _Entry:
         t, as_floats, shown = self._t, self._as_floats, _shown(self._function)
         heading = Frame(source := source_of(shown), shown.__name__, source.node.lineno)
         with t.in_frames(heading):
-            given = [self._argument(a, a.name in as_floats) for a in self._arguments]
-            args, kwargs = structures.call_with(t, self._arguments, given)
+            function, arguments = self._function, self._arguments
+            if self._prepare:
+                function, arguments = self._prepare(t, arguments, lambda at: self._input(at, ()))
+            given = [self._argument(a, a.name in as_floats) for a in arguments]
+            args, kwargs = structures.call_with(t, arguments, given)
         try:
-            result = calls.call(t, self._function, args, kwargs)
+            result = calls.call(t, function, args, kwargs)
         except DeadEnd:
             result = float("nan")  # no sample returns
         with t.in_frames(heading):

@@ -45,6 +45,11 @@ def flattened(
             f"The kernel returns {describe(value)}. Return the same form on all paths; "
             "math.nan can stand for a missing number, and an integer for a name."
         )
+    if flow.has_cases(value):
+        t.refuse(
+            f"The kernel returns {describe(value)} whose length or keys depend on the path that a "
+            "sample takes. Return the same form on all paths, padded with math.nan."
+        )
     if isinstance(value := _as_array(t, value), (*NUMBERS, Array, Table)):
         take(value, code)
         return next

@@ -31,6 +31,12 @@ _ARRAY_FUNCTION = type(np.sum)
 array_form = operator.attrgetter("shape", "dtype", "strides")
 
 
+def items_in(base: Any, container: Any) -> tuple[Any, ...]:
+    """What it holds, as its built-in class gives that. A dict's values follow its keys."""
+    items = (*base.__iter__(container),)
+    return (*items, *base.values(container)) if issubclass(base, dict) else items
+
+
 def is_unchanged(now: Any, before: Any) -> bool:
     """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0. A subclass's own is not asked."""
     if now is before:

@@ -59,7 +59,9 @@ def _outer_value(t: Tracer, scope: Scope, name: str) -> Any:
     if name == "__class__" and name in cells and not scope.source.is_users:
         return cells[name].cell_contents  # shoal's own class, which no program changes
     if name in cells:
-        value = constants.observe(t, id(cells[name]), partial(cell_contents, cells[name]))
+        value = constants.observe(
+            t, (id(cells[name]), "cell", name), partial(cell_contents, cells[name])
+        )
     else:
         names = function.__globals__
         value = constants.observe(t, (id(names), name), partial(names.get, name, MISSING))

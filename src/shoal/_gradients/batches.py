@@ -151,8 +151,8 @@ class _Call:
 
 
 def _read(kernel: Kernel, primals: Sequence[Any]) -> Reading:
-    definition = parts_of(kernel)[0]
-    return read(definition, *definition.signature.bind(tuple(primals), {}))
+    definition, options = parts_of(kernel)
+    return read(definition, options, *definition.signature.bind(tuple(primals), {}))
 
 
 def _bound(kernel: Kernel, report: Report, reading: Reading, tangents: Sequence[Any]) -> _Call:

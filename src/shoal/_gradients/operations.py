@@ -23,6 +23,7 @@ from shoal._kernel.binding.signature import Parameter, Parameters
 from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
 from shoal._kernel.kernel import Run, call
+from shoal._kernel.lifting.families import with_lifted
 from shoal._kernel.options import Options
 from shoal._kernel.submission import submission_for
 from shoal._kernel.tracing import TracedSource, TracedSpecialization
@@ -72,11 +73,16 @@ class Operation:
     def form(self, stand_ins: Sequence[Any]) -> Form:
         """For values in which any array may be a view of no memory."""
         values, _ = self.definition.signature.converted(stand_ins, {})
-        found = self.definition.source.find(arguments := Arguments(self.parameters, values))
+        source = self.definition.source
+        arguments = with_lifted(source, Arguments(self.parameters, values), self.options)
+        contract = (found := source.find(arguments)).contract
+        if arguments.lifted:
+            dependencies = [*contract.watched, arguments.lifted.as_dependency()]
+            contract = dataclasses.replace(contract, dependencies=dependencies)
         results = found.contract.outputs + _REPORTS.get(self.report, [])
         written = sorted(arguments.places[at] for at in found.written)
         traits = _traits(found) if isinstance(found, TracedSpecialization) else ()
-        return Form(results, written, found.contract, *traits)
+        return Form(results, written, contract, *traits)
 
     def counting(self, form: Form) -> tuple["Operation", Form]:
         """The same, with the steps as its last result if a backward launch could use them."""

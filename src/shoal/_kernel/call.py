@@ -213,8 +213,13 @@ class Call:
         transcript.statics += arguments.statics.values()
         transcript.kept += (self._operands[at] for at in arguments.listed if at not in plan.staged)
         transcript.dependencies += plan.contract.watched
+        origins = dict(self._origins)
+        if lifted := arguments.lifted:
+            transcript.lifted.append(lifted)
+            first = len(arguments.parameters) - len(lifted.values)
+            origins |= {first + at: Origin((lifted, at)) for at in range(len(lifted.values))}
         for at, place in enumerate(arguments.places):
-            if (origin := self._origins.get(place)) is None:
+            if (origin := origins.get(place)) is None:
                 continue
             if at in arguments.states:
                 transcript.supplies.append(Supply(self._operands[at], next_epoch, origin.path))

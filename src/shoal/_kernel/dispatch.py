@@ -124,7 +124,7 @@ def _glance(value: Any, depth: int) -> Any:
     if cls is str or cls is bool:
         return value
     if cls is FunctionType:
-        return id(value)
+        return id(value.__code__)  # a closure that is made anew may fit the same call
     if isinstance(value, Viewing):
         return view_in(value).shape
     is_array = cls is View or (

@@ -26,6 +26,7 @@ from shoal._kernel.fractions import warn_of_fraction
 from shoal._kernel.hooks import is_compiling
 from shoal._kernel.interpreter import interpret, is_interpreting
 from shoal._kernel.kept import portrait
+from shoal._kernel.lifting.families import with_lifted
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.readings import explained, read
@@ -133,7 +134,7 @@ class Kernel(Configured):
         if target not in ("ir", "cuda", "llvm"):
             raise ArgumentValueError(f'target must be "ir", "cuda" or "llvm", not {target!r}.')
         source, options = self._traced(), self._options
-        reading = read(self._definition, *source.signature.bind(args, kwargs))
+        reading = read(self._definition, options, *source.signature.bind(args, kwargs))
         arguments = Arguments(reading.parameters, reading.values)
         plan = Plan(source, arguments, *targets_of(out), options, Report.FIRST_FAILURE)
         is_cuda = target == "cuda" or (target == "ir" and plan.device is not CPU)
@@ -157,7 +158,7 @@ class Kernel(Configured):
         readings: list[Reading] = []
 
         def plan_and_run(is_noted: bool) -> Any:
-            found = read(definition, parameters, values)
+            found = read(definition, options, parameters, values)
             readings.append(found)
             origins = {at: Origin((0, *x)) for at, x in enumerate(found.paths)} if is_noted else {}
             return call(definition, options, found.parameters, found.values, out, report, origins)
@@ -217,6 +218,7 @@ def call(
 
         plan, results = defer(definition, options, parameters, values, out, report)
     else:
+        arguments = with_lifted(definition.source, arguments, options)
         if options.executor is None:
             local = Call(definition, options, arguments, out, report, origins)
             plan, results = local.plan, local.run()

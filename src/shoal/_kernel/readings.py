@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, CompileError, Error
-from shoal._frontend.contract import OutputForm
+from shoal._frontend.entry import Trace
+from shoal._frontend.quiet import quietly
 from shoal._frontend.values import describe
 from shoal._ir.annotations import Role
 from shoal._kernel.binding import batch
@@ -18,6 +19,8 @@ from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.binding.statics import family_of
 from shoal._kernel.definition import Definition
+from shoal._kernel.lifting.families import with_lifted
+from shoal._kernel.options import Options
 from shoal._kernel.recent import Recent
 from shoal._kernel.tracing import TracedSource
 from shoal._runtime.bridges import is_transformed
@@ -33,7 +36,9 @@ _chosen: Recent[Flips] = Recent(1024)
 _elementwise: Recent[bool] = Recent(1024)
 
 
-def read(definition: Definition, parameters: Parameters, values: Sequence[Any]) -> Reading:
+def read(
+    definition: Definition, options: Options, parameters: Parameters, values: Sequence[Any]
+) -> Reading:
     """How a kernel takes a call's values."""
     if not isinstance(source := definition.source, TracedSource):
         return Reading(parameters, values, None)
@@ -41,12 +46,13 @@ def read(definition: Definition, parameters: Parameters, values: Sequence[Any]) 
     if not (first := reading()).doubts:
         return first
 
-    def outputs(each: Reading) -> list[OutputForm]:
-        return source.find(_outlined(each)).contract.outputs
+    def traced(each: Reading) -> Trace:
+        _layouts(arguments := _outlined(each))
+        return source.find(with_lifted(source, arguments, options)).contract
 
     key = _key(source.function, first)
     if (flips := _chosen.get(key)) is None or flips:
-        flips = first_that_works(source.function, first, reading, outputs)[0]
+        flips = first_that_works(source.function, first, reading, traced, lambda x: not x.gaps)[0]
     chosen = reading(flips) if flips else first
     if not chosen.wholes - flips:
         return chosen
@@ -55,7 +61,7 @@ def read(definition: Definition, parameters: Parameters, values: Sequence[Any]) 
     if _elementwise.get(key) is None:
         _elementwise.put(key, False)
         with suppress(*_MISREADINGS):
-            pairs = zip(outputs(chosen), outputs(spread), strict=False)
+            pairs = zip(traced(chosen).outputs, traced(spread).outputs, strict=False)
             _elementwise.put(key, any(len(a.shape) > len(b.shape) for a, b in pairs))
     return spread if _elementwise.get(key) and _broadcasts(spread) else chosen
 
@@ -65,20 +71,27 @@ def first_that_works(
     first: Reading,
     reading: Callable[[Flips], Reading],
     use: Callable[[Reading], _T],
+    is_whole: Callable[[_T], bool] = lambda _: True,
 ) -> tuple[Flips, _T]:
-    """Try readings, from the one that last worked for such functions to ever less likely ones."""
+    """Try readings, from the one that last worked for such functions to ever less likely ones.
+
+    One that works only in part is taken if none is whole.
+    """
     if not first.doubts:
         return frozenset(), use(first)
-    key, errors = _key(functions, first), dict[Flips, Error]()
+    key, errors, partial = _key(functions, first), dict[Flips, Error](), dict[Flips, _T]()
     for flips in itertools.islice(_candidates(key, first, reading), _MOST_TRIES):
-        if flips not in errors:
+        if flips not in errors and flips not in partial:
             try:
-                found = use(reading(flips) if flips else first)
+                partial[flips] = found = use(reading(flips) if flips else first)
             except _MISREADINGS as error:
                 errors[flips] = error
                 unrepeatable()
-            else:
+                continue
+            if is_whole(found) or flips == _chosen.get(key):
                 return _chosen.put(key, flips), found
+    for flips, found in partial.items():
+        return _chosen.put(key, flips), found
     raise _most_telling(errors, first, reading)
 
 
@@ -119,8 +132,13 @@ def explained(error: CompileError, parameters: Parameters, values: Sequence[Any]
 
 def _key(functions: Any, reading: Reading) -> Any:
     pairs = zip(reading.parameters, reading.values, strict=True)
-    statics = tuple(x for p, x in pairs if p.annotation.role is Role.STATIC or x is None)
-    return reading.parameters, *reading.doubts, family_of((functions, *statics))
+    statics = tuple(x for p, x in pairs if p.annotation.role is Role.STATIC)
+    return (
+        reading.parameters,
+        *reading.doubts,
+        *map(type, reading.values),
+        family_of((functions, *statics)),
+    )
 
 
 def _outlined(reading: Reading) -> Arguments:
@@ -137,18 +155,21 @@ def _outlined(reading: Reading) -> Arguments:
         return x
 
     roles = (p.annotation.role for p in reading.parameters)
-    return Arguments(reading.parameters, list(map(outline, roles, reading.values)))
+    values = list(map(outline, roles, reading.values))
+    return quietly(Arguments, reading.parameters, values)  # the call itself warns
+
+
+def _layouts(arguments: Arguments) -> list[batch.Layout]:
+    """Raises if an array does not fit its annotation."""
+    return [
+        batch.Layout(p.name, x.shape, x.strides, batch.own_axes(p, x))
+        for x, (p, _, _) in zip(arguments.operands, arguments.sources, strict=True)
+        if isinstance(x, View)
+    ]
 
 
 def _broadcasts(reading: Reading) -> bool:
     with suppress(*_MISREADINGS):
-        arguments = _outlined(reading)
-        views = zip(arguments.operands, arguments.sources, strict=True)
-        layouts = [
-            batch.Layout(p.name, x.shape, x.strides, batch.own_axes(p, x))
-            for x, (p, _, _) in views
-            if isinstance(x, View)
-        ]
-        batch.batch_shape(layouts, None)
+        batch.batch_shape(_layouts(_outlined(reading)), None)
         return True
     return False

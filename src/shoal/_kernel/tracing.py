@@ -9,7 +9,8 @@ from typing import Any
 import shoal._scientific  # noqa: F401 (tells the registry where its routines are)
 from shoal._backends.interface import Compiler
 from shoal._errors import CompileError
-from shoal._frontend.entry import Operand, Trace, trace
+from shoal._frontend.contract import Contract
+from shoal._frontend.entry import Operand, Prepare, Trace, trace
 from shoal._frontend.kinds import complex_kind
 from shoal._frontend.placing import CROWDED
 from shoal._frontend.source import remember
@@ -144,12 +145,17 @@ class TracedSource(CodeSource):
         self.function, self.name = function, function.__name__
         self.signature = FunctionSignature(function, scope, given)
         self._known: Recent[list[TracedSpecialization]] = Recent(_MAX_SPECIALIZATIONS)
+        # By parameters and compile-time values, a trace in which nothing has had to be lifted.
+        self.folded: Recent[Contract] = Recent(_MAX_SPECIALIZATIONS)
 
     def find(self, arguments: Arguments) -> TracedSpecialization:
         operands, working = _describe(arguments)
         types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
         key = (arguments.parameters, working, arguments.static_key, *types)
-        current = [each for each in self._known.get(key) or () if each.contract.is_current()]
+        known = lifted.variant.known if (lifted := arguments.lifted) else self._known
+        current: list[TracedSpecialization] = [
+            each for each in known.get(key) or () if each.contract.is_current()
+        ]
         for each in current:
             pinned = each.contract.pinned_extents.items()
             has_shapes = all(operands[at].shape[axis] == extent for (at, axis), extent in pinned)
@@ -157,17 +163,18 @@ class TracedSource(CodeSource):
                 return each
         request = Request(self.function, arguments.for_trace(), operands, working)
         notice = Notice(self.name)
-        traced = notice.during(lambda: found_or_made(request, lambda: _traced(request)))
+        make = functools.partial(_traced, request, lifted.prepare if lifted else None)
+        traced = notice.during(make if lifted else lambda: found_or_made(request, make))
         found = TracedSpecialization(self.name, traced, notice)
-        self._known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
+        known.put(key, [found, *current][:_MAX_SPECIALIZATIONS])
         return found
 
 
-def _traced(request: Request) -> Trace:
-    traced = trace(*request)
+def _traced(request: Request, prepare: Prepare | None) -> Trace:
+    traced = trace(*request, prepare=prepare)
     if traced.may_crowd and _is_crowded(traced.function):
         with suppress(CompileError):
-            return trace(*request, CROWDED)
+            return trace(*request, CROWDED, prepare)
     return traced
 
 

@@ -87,7 +87,7 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
             )
     definition, options = parts_of(kernel)
     source = cast(TracedSource, definition.source)
-    reading = read(definition, *definition.signature.bind(tuple(args), kwargs))
+    reading = read(definition, options, *definition.signature.bind(tuple(args), kwargs))
     parameters, bound = reading.parameters, reading.values
     for each in (p for p in parameters if p.structure is not None):
         raise ArgumentTypeError(

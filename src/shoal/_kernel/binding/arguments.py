@@ -1,5 +1,6 @@
 """Sorts a call's arguments into numbers, views and compile-time values."""
 
+import copy
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from shoal._kernel.binding.magnitudes import bits_for
 from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.binding.statics import compiled_key
 from shoal._kernel.epochs import EPOCH_DTYPE
+from shoal._kernel.lifting.variants import Lifted
 from shoal._kernel.rng import RandomState, checked_seed, is_numpys_generator
 from shoal._runtime.bridges import NUMPY, Given, Library, axes_of, given, library_of, view_of
 from shoal._runtime.bridges.labelled import Axes, require_aligned, require_same_order
@@ -28,6 +30,8 @@ _WHOLE = (Role.TABLE, Role.ACCUMULATOR)
 _PLAIN_NUMBERS = (int, float, complex, bool)
 _NUMBERS = (int, np.generic, numbers.Number)
 _LONGEST_SHORT = 1024
+_LIFTED_NUMBER = Parameter("a number from outside", Annotation(_NUMBER), False)
+_LIFTED_TABLE = Parameter("an array from outside", Annotation(Role.TABLE), False)
 INT64_RANGE = range(-(2**63), 2**63)
 
 
@@ -51,6 +55,7 @@ class Arguments:
         self.states: dict[int, RandomState] = {}  # by the place of their epoch among the operands
         self.listed: list[int] = []  # the operands that were short lists or tuples
         self.places: list[int] = []  # for each operand, which of the values it comes from
+        self.lifted: Lifted | None = None  # whose values are the last operands
         self._labelled: tuple[tuple[str, Axes, int], ...] = ()  # with how many axes are the batch's
         for place, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
             role = parameter.annotation.role
@@ -67,6 +72,21 @@ class Arguments:
         if len(labelled := self._labelled) > 1:
             require_aligned([(name, axes[:rank]) for name, axes, rank in labelled])
             require_same_order([(name, axes[rank:]) for name, axes, rank in labelled])
+
+    def extended(self, lifted: Lifted) -> "Arguments":
+        """The same, and then what has been lifted from outside the kernel."""
+        new = copy.copy(self)
+        new.operands, new.sources, new.key = [*self.operands], [*self.sources], [*self.key]
+        new.lifted, new.static_key = lifted, (lifted.variant,)
+        new.places = [
+            *self.places,
+            *range(len(self.parameters), len(self.parameters) + len(lifted.values)),
+        ]
+        for value in lifted.values:
+            is_table = isinstance(value, np.ndarray)
+            new.parameters += (_LIFTED_TABLE if is_table else _LIFTED_NUMBER,)
+            (new._add_array if is_table else new._add_number)(new.parameters[-1], value)
+        return new
 
     def for_trace(self) -> list[Argument]:
         return [

@@ -17,12 +17,12 @@ from shoal._ir.types import SUPPORTED_DTYPES
 from shoal._kernel.binding import hints
 from shoal._kernel.binding.hints import STATIC
 from shoal._kernel.binding.signature import Parameter, Parameters
-from shoal._kernel.binding.statics import require_hashable
 from shoal._kernel.rng import RandomState, is_numpys_generator
 from shoal._runtime.threading_state import unrepeatable
 from shoal._runtime.transcript import Path
 
-_CONSTANTS = "the constants"  # all flags, defaults and integer fields, as one doubt
+# All flags, defaults and integer fields are one doubt, and the other integers another.
+_SETTINGS, _INTEGERS = "the settings", "the integers"
 _MOST_ITEMS, _DEEPEST = 256, 16
 _SEQUENCES = (tuple, list, np.ndarray)
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
@@ -60,9 +60,7 @@ class Reading:
 
     def _add(self, parameter: Parameter, value: Any, path: Path, default: Any = MISSING) -> None:
         annotation, is_field = parameter.annotation, len(path) > 1
-        if annotation.role is Role.STATIC:
-            require_hashable(value, parameter.name)
-        elif annotation.role is Role.NUMBER and value is not None:
+        if annotation.role is Role.NUMBER and value is not None:
             is_converted = annotation.converts_to and not is_field and value is not default
             if type(value) in (bool, int, float):
                 if self._is_constant(annotation, value, is_field or value is default, default):
@@ -86,10 +84,11 @@ class Reading:
         return name in self._flipped
 
     def _is_constant(self, annotation: Annotation, number: Any, is_set: bool, default: Any) -> bool:
-        """A flag, a default or an integer field is fixed at compile time if nothing else works."""
+        """A flag, a default or an integer is fixed at compile time if nothing else works."""
         if type(number) is float:
             is_set = number is default and annotation.converts_to is not int
-        return (is_set or type(number) is bool) and self._is_flipped(_CONSTANTS)
+            return is_set and self._is_flipped(_SETTINGS)
+        return self._is_flipped(_SETTINGS if is_set or type(number) is bool else _INTEGERS)
 
     def _is_like_default(self, name: str, value: Any, default: Any) -> bool:
         """Whether it is a sequence that the function sees whole, since its default is one."""

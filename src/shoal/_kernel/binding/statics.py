@@ -16,7 +16,7 @@ _EXACT = {type(None), bool, int, str, bytes, FunctionType, type}
 _MOST_PARTS = 200  # beyond which an object equals only itself
 
 
-class _Itself:
+class Itself:
     """A key that equals only another for the very same object."""
 
     __slots__ = ("value",)
@@ -25,25 +25,21 @@ class _Itself:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is _Itself and other.value is self.value
+        return type(other) is Itself and other.value is self.value
 
     def __hash__(self) -> int:
         return id(self.value)
 
 
-def require_hashable(value: Any, name: str) -> None:
+def static_key(value: Any, name: str) -> Any:
+    """`compiled_key`, for a value that must be hashable."""
     try:
         hash(None if is_sparse(value) else value)
     except TypeError:
         raise ArgumentTypeError(
-            f"The shoal.Static argument {name!r} must be hashable, but this {type(value).__name__} "
-            "is not. Pass a tuple or a frozen dataclass, or make the parameter a shoal.Table."
+            f"The argument {name!r} must be hashable, but this {type(value).__name__} is not. Pass "
+            "a function, a tuple or a frozen dataclass."
         ) from None
-
-
-def static_key(value: Any, name: str) -> Any:
-    """`compiled_key`, for a value that must be hashable."""
-    require_hashable(value, name)
     return compiled_key(value)
 
 
@@ -52,7 +48,7 @@ def compiled_key(value: Any) -> Any:
 
     An object's own `==` may overlook what a kernel reads, so all that it holds is compared instead.
     """
-    return _Itself(value) if is_sparse(value) else _key(value, [_MOST_PARTS])
+    return Itself(value) if is_sparse(value) else _key(value, [_MOST_PARTS])
 
 
 def family_of(value: Any, depth: int = 8) -> Any:
@@ -86,7 +82,7 @@ def _key(value: Any, room: list[int]) -> Any:
     if cls is float:
         return cls, repr(value)
     if cls is MethodType:
-        return cls, _Itself(value.__func__), _Itself(value.__self__)
+        return cls, Itself(value.__func__), Itself(value.__self__)
     base: Any = next(each for each in cls.__mro__ if not can_change(each))
     is_container = base in (tuple, frozenset, list, set, dict)
     if base in (list, set, dict):
@@ -96,14 +92,14 @@ def _key(value: Any, room: list[int]) -> Any:
     is_unique = cls.__eq__ is object.__eq__ or isinstance(value, Enum | type)
     # A kernel reads an array in place, so an equal one will not do.
     if is_unique or (room[0] < 0 and not is_plain) or (cls.__hash__ is None and not is_container):
-        return _Itself(value)
+        return Itself(value)
     if is_container:
         items = [*base.__iter__(value), *(dict.values(value) if base is dict else ())]
         contents: Any = tuple([_key(item, room) for item in items])
     elif isinstance(value, float | complex | np.generic):
         contents = np.asarray(value).dtype, np.asarray(value).tobytes()  # since NaN equals nothing
     elif base.__hash__ is None:
-        return _Itself(value)
+        return Itself(value)
     else:
         contents = None if base is object else (value, base.__repr__(value))
     return (cls, contents) if cls is base else (cls, contents, _state(value, room))

@@ -23,6 +23,7 @@ from shoal._kernel.binding.signature import Parameter
 from shoal._kernel.cluster.job import Job, Part
 from shoal._kernel.cluster.preparing import prepare
 from shoal._kernel.definition import Definition
+from shoal._kernel.lifting.families import with_lifted
 from shoal._kernel.options import Options
 from shoal._kernel.plan import Plan
 from shoal._kernel.slabs import Slab
@@ -55,6 +56,7 @@ def defer(
     }
     pairs = zip(parameters, values, strict=True)
     arguments = Arguments(parameters, [_outline(p, v) if p.name in lazy else v for p, v in pairs])
+    arguments = with_lifted(definition.source, arguments, options)
     plan = Plan(definition.source, arguments, [], None, options, report)
     for at in plan.written:
         raise ArgumentValueError(

@@ -11,7 +11,7 @@ import numpy as np
 from shoal._frontend.objects.classes import can_change
 from shoal._frontend.source import source_of
 from shoal._frontend.sparse.entries import entries_of
-from shoal._frontend.staleness import array_form, reads_shoal
+from shoal._frontend.staleness import array_form, items_in, reads_shoal
 from shoal._frontend.tracer import Dependency
 from shoal._frontend.values import MISSING
 from shoal._frontend.variables import cell_contents
@@ -31,8 +31,8 @@ def read_of(dependency: Dependency, portrait: Portrait) -> Read | None:
     numbers, read = portrait.numbers, dependency.read
     spaces = {id(names): at for at, names in enumerate(portrait.namespaces)}
     match dependency.key:
-        case int(cell) if cell in numbers:
-            return Read("cell", numbers[cell])
+        case (int(cell), "cell", str(name)) if cell in numbers:
+            return Read("cell", numbers[cell], name)
         case (int(names), str(name)) if names in spaces and isinstance(read, partial):
             return Read("global", spaces[names], name)
         case (int(), str(name)) if isinstance(read, partial) and reads_shoal(read):
@@ -59,9 +59,19 @@ def repeated(read: Read, portrait: Portrait) -> Dependency:
     """The read, made now. Should it fail, the front end reports that."""
     try:
         look = _reader(read, portrait)
-        return Dependency(look, look())
+        return Dependency(look, look(), _key(read, portrait))
     except Exception as error:
         raise Unportrayable(repr(error)) from None
+
+
+def _key(read: Read, portrait: Portrait) -> Any:
+    """The front end's own, by which a value that keeps changing is lifted."""
+    kind, at, name = read
+    if kind == "global":
+        return id(portrait.namespaces[at]), name
+    if kind in ("attribute", "cell"):
+        return id(portrait.objects[at]), "." if kind == "attribute" else kind, name
+    return (id(portrait.objects[at]), kind) if kind in ("items", "data", "entries") else None
 
 
 def _reader(read: Read, portrait: Portrait) -> Callable[[], Any]:
@@ -85,7 +95,7 @@ def _reader(read: Read, portrait: Portrait) -> Callable[[], Any]:
         case "entries":
             return partial(entries_of, owner)
         case "items" if isinstance(owner, dict):
-            return lambda: (*owner, *owner.values())
+            return partial(items_in, type(owner), owner)
         case "items":
             return partial(tuple, owner)
         case "type":

@@ -16,6 +16,7 @@ from shoal._ir.types import SUPPORTED_DTYPES
 from shoal._kernel.binding.statics import compiled_key
 from shoal._kernel.live_samples import LiveSamples
 from shoal._kernel.rng import RandomState
+from shoal._kernel.warm.holes import Holes
 from shoal._kernel.warm.text import Text, Unrepeatable
 from shoal._runtime.bridges import library_of
 from shoal._runtime.devices import Device
@@ -51,9 +52,11 @@ class Values:
         self._branches = {path[:length] for path in self._origins for length in range(len(path))}
         self.arrays: list[Leaf] = []
         self.varying: dict[Path, str] = {}
+        self._holes = Holes(text, transcript.lifted, self._add)
         self.names = [text.new_name() for _ in values]
         for at, (name, value) in enumerate(zip(self.names, values, strict=True)):
             self._add(name, value, (at,))
+        self._holes.finish()
 
     def _add(self, name: str, value: Any, path: Path, is_static: bool = False) -> None:
         self._room -= 1 + (len(value) if type(value) in (tuple, list) else 0)
@@ -61,11 +64,16 @@ class Values:
         if self._room < 0:
             raise Unrepeatable
         cls, text = type(value), self._text
-        if path in self._origins and (cls in _NUMBERS or cls is RandomState or _is_scalar(value)):
+        is_open = path in self._branches or (
+            cls in (tuple, list) and any(map(self._holes.has, value))
+        )
+        if (is_static or callable(value)) and self._holes.has(value) and path not in self._origins:
+            self._holes.match(name, value)
+        elif path in self._origins and (cls in _NUMBERS or cls is RandomState or _is_scalar(value)):
             self._add_varying(name, value, path)
-        elif _is_constant(value) and path not in self._branches:
+        elif _is_constant(value) and not is_open:
             text.require(_is_same(text, name, value))
-        elif cls is list and path not in self._branches and _is_constant(items := tuple(value)):
+        elif cls is list and not is_open and _is_constant(items := tuple(value)):
             text.require(f"type({name}) is list and {_is_same(text, f'tuple({name})', items)}")
         elif cls in (list, dict) or (isinstance(value, tuple) and not cls.__dictoffset__):
             self._add_items(name, value, path, is_static)

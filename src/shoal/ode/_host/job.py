@@ -16,6 +16,8 @@ from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.code import Specialization
 from shoal._kernel.definition import Definition
 from shoal._kernel.kernel import call, kernel
+from shoal._kernel.lifting.families import with_lifted
+from shoal._kernel.options import Options
 from shoal._passes.failures import Report
 from shoal._runtime.streams import stream_for
 from shoal._runtime.threading_state import this_thread, unrepeatable
@@ -167,10 +169,8 @@ class Job(NamedTuple):
         definition, values = self._kernel_for(
             self.ensemble.inputs(self.problem, self.settings, self._layout(kept))
         )
-        signature = definition.signature
-        return definition.source.find(
-            Arguments(signature.parameters, signature.converted(values, {})[0])
-        )
+        source, arguments = definition.source, Arguments(definition.signature.parameters, values)
+        return source.find(with_lifted(source, arguments, Options()))
 
     def _layout(self, kept: Kept) -> Layout:
         return self.ensemble.layout(kept, self.counts)

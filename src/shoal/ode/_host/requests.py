@@ -94,6 +94,8 @@ def _attribute(event: Any, name: str) -> Any:
     value = (read := functools.partial(getattr, event, name, None if name == "reset" else 0))()
     if (transcript := this_thread.transcript) is not None:
         transcript.dependencies.append(Dependency(read, value))
+        # A warm call might take an object's float for one that only the kernel reads.
+        transcript.is_repeatable &= inspect.isroutine(event) or not isinstance(value, float)
     # An object may have that name for something else, such as a voltage or a plain method.
     is_other = not callable(value) or (
         inspect.ismethod(value) and not inspect.signature(value).parameters

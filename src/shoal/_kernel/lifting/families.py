@@ -1,0 +1,141 @@
+"""Decides which values to lift, from how a call differs from the last one of the same code."""
+
+import weakref
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from shoal._errors import warn_at_caller, warnings_given
+from shoal._ir.nodes import LoopKind, loops
+from shoal._kernel.binding.arguments import Arguments
+from shoal._kernel.binding.statics import family_of
+from shoal._kernel.code import CodeSource
+from shoal._kernel.lifting.patterns import Same, Widening
+from shoal._kernel.lifting.variants import FUNCTION, Variant, is_worth_having
+from shoal._kernel.options import Options
+from shoal._kernel.recent import Recent
+from shoal._kernel.tracing import TracedSource
+from shoal._runtime.bridges.library import FAULTS
+from shoal._runtime.threading_state import this_thread
+
+_MOST_VARIANTS = 32
+_MOST_OPERANDS = 256  # a GPU's launch has room for 512 words
+_MOST_SUSPECTS = 16  # values that are tried one by one, to find those that must be constants
+_CHANGES_TO_WARN = 4
+
+_families: Recent["_Family"] = Recent(512)
+
+
+def with_lifted(source: CodeSource, arguments: Arguments, options: Options) -> Arguments:
+    """A call's arguments, and after them the values from outside that have been seen to change."""
+    if not isinstance(source, TracedSource) or this_thread.recorder is not None:
+        return arguments  # a graph keeps the values that it was recorded with
+    folded = source.folded.get((arguments.parameters, arguments.static_key))
+    if folded is not None and folded.is_current():
+        return arguments
+    roots, limits_steps = {FUNCTION: source.function, **arguments.statics}, options.max_steps
+    key = arguments.parameters, *roots, family_of((*roots.values(),)), limits_steps is None
+    family = _families.get(key) or _families.put(key, _Family(limits_steps is not None))
+    return family.chosen(source, arguments, roots)
+
+
+class _Family:
+    """The calls of one piece of code, whichever kernel and closure they come through."""
+
+    def __init__(self, limits_steps: bool) -> None:
+        self._limits_steps = limits_steps
+        self._variants: list[Variant] = []
+        self._latest: Variant | None = None
+        self._source: Any = lambda: None  # a weak reference to that of the latest call
+        self._has_sibling = False
+        self._fixed: set[str] = set()  # the names of what the code needs as constants
+        self._changes: Counter[str] = Counter()
+
+    def chosen(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments:
+        found = self._known(source, arguments, roots) or self._learnt(source, arguments, roots)
+        if found is None:
+            variant = Variant({key: Same(value) for key, value in roots.items()}, {})
+            variant.contract = source.find(found := arguments).contract
+            source.folded.put((arguments.parameters, arguments.static_key), variant.contract)
+        else:
+            assert found.lifted
+            variant = found.lifted.variant
+        self._latest, self._source = variant, weakref.ref(source)
+        return found
+
+    def _known(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments | None:
+        for variant in self._variants:
+            if (lifted := variant.taken(roots)) and variant.contract.is_current():
+                with suppress(*FAULTS):  # with other types, it may need a constant after all
+                    source.find(found := arguments.extended(lifted))
+                    return found
+        return None
+
+    def _learnt(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments | None:
+        if (latest := self._latest) is None or self._is_first_sibling(source):
+            return None
+        latest.widened(roots, plain := Widening(self._fixed))
+        # With a second change, the other floats that are made anew are likely to follow.
+        eager = (np.float64, np.float32, *[float] * bool(latest.size)) if plain.opened else ()
+        variant = latest.widened(roots, widening := Widening(self._fixed, eager))
+        is_wanted = variant.size or (widening.is_like and self._source() is source)
+        found = self._tried(source, arguments, roots, variant) if is_wanted else None
+        if found is None and (suspects := set(widening.opened)):
+            source.find(arguments)  # which raises what is no fault of the lifting
+            free: set[str] = set()
+            for name in sorted(suspects) if 1 < len(suspects) <= _MOST_SUSPECTS else ():
+                others = Widening(self._fixed | (suspects - free - {name}), eager)
+                if better := self._tried(source, arguments, roots, latest.widened(roots, others)):
+                    found, free = better, free | {name}
+            self._fixed |= suspects - free
+            widening.changed += (suspects - free) & set(plain.opened)
+        self._count(source, widening.changed)
+        if found is not None and found.lifted:
+            current = [each for each in self._variants if each.contract.is_current()]
+            self._variants = [found.lifted.variant, *current][:_MOST_VARIANTS]
+        return found
+
+    def _is_first_sibling(self, source: TracedSource) -> bool:
+        """Two kernels from one factory that are both in use each keep their constants."""
+        other = self._source()
+        if self._has_sibling or other is None or other.function is source.function:
+            return False
+        self._has_sibling = True
+        return True
+
+    def _tried(
+        self, source: TracedSource, arguments: Arguments, roots: Any, variant: Variant
+    ) -> Arguments | None:
+        """None unless it compiles, and gives what the constants would."""
+        lifted = variant.taken(roots)
+        if lifted is None or variant.size > _MOST_OPERANDS or not is_worth_having(variant):
+            return None
+        try:
+            variant.contract = source.find(found := arguments.extended(lifted)).contract
+        except FAULTS:
+            return None
+        assert self._latest
+        if (form := self._form(variant.contract)) == self._form(self._latest.contract):
+            return found
+        return found if form == self._form(source.find(arguments).contract) else None
+
+    def _form(self, trace: Any) -> Any:
+        """The results' types, the code that is left out, and the loops that a limit may stop."""
+        counted = (loop.kind is LoopKind.COUNTED for loop in loops(trace.function.body))
+        return trace.outputs, trace.gaps, self._limits_steps and sum(counted)
+
+    def _count(self, source: TracedSource, names: list[str]) -> None:
+        for name in dict.fromkeys(names):
+            self._changes[name] += 1
+        due = [name for name in dict.fromkeys(names) if self._changes[name] == _CHANGES_TO_WARN]
+        if due:
+            warnings_given[0] += 1
+            warn_at_caller(
+                f"{source.name} is compiled again and again, since {' and '.join(map(repr, due))} "
+                "keeps changing, and is compiled in as a constant. Only a float or an array that "
+                "no shape or compile-time call needs can change for free. Pass it as an argument, "
+                "or keep it fixed.",
+                UserWarning,
+            )
