@@ -1,6 +1,7 @@
 """A dict, a NamedTuple, a dataclass or a table of per-sample arrays is one argument."""
 
 import dataclasses
+import functools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypedDict
@@ -97,6 +98,26 @@ def test_mistakes_name_the_field():
             shoal.kernel(function)(value)
     with pytest.raises(TypeError, match="'p' of 'rate' is a structure"):
         shoal.plugins.export("unused", {"rate": (shoal.kernel(rate), (Drug(CL, V),))})
+
+
+def three(t, y):
+    return [1.0, 2.0, 3.0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: solve_ivp(three, (0, 1), [1.0]),
+        lambda: solve_ivp(lambda t, y: y, (0, 1), [1.0], events=three),
+        lambda: solve_ivp(functools.partial(three), (0, 1), [1.0]),
+        lambda: shoal.grad(shoal.kernel(three))(1.0, 1.0),
+        lambda: shoal.grad(three)(1.0, 1.0),
+    ],
+)
+def test_mistakes_show_the_users_own_line(call):
+    with pytest.raises(shoal.CompileError) as caught:
+        call()
+    assert str(caught.value).count("File") == 1 and "def three(t, y):" in str(caught.value)
 
 
 def test_solvers_take_them(device):

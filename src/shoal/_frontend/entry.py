@@ -26,6 +26,7 @@ from shoal._frontend import (
     results,
     structures,
 )
+from shoal._frontend.blame import blaming, heading_of
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.large import making
@@ -114,7 +115,8 @@ def trace(
             _Entry, function, arguments, operands, working, frozenset(as_floats), prepare
         )
         try:
-            return run_alone(_placed, entry, limits or placing.USUAL)
+            with blaming(lambda: function):
+                return run_alone(_placed, entry, limits or placing.USUAL)
         except arrays.TruncationError as error:
             errors.append(str(error))
     raise CompileError(errors[0])
@@ -166,12 +168,6 @@ def converted(t: Tracer, annotation: Annotation, value: Any) -> Any:
     return value if keeps_type else t.call(annotation.converts_to, value)
 
 
-def _shown(function: FunctionType) -> FunctionType:
-    """The user's own function, where one of shoal's only `stands_for` that."""
-    inner = vars(function).get("stands_for")
-    return _shown(inner) if isinstance(inner, FunctionType) else function
-
-
 class _Entry:
     """One trace of a function."""
 
@@ -194,8 +190,9 @@ class _Entry:
         self._outputs: list[Output] = []
 
     def trace(self) -> Trace:
-        t, as_floats, shown = self._t, self._as_floats, _shown(self._function)
-        heading = Frame(source := source_of(shown), shown.__name__, source.node.lineno)
+        t, as_floats, source = self._t, self._as_floats, source_of(self._function)
+        own = Frame(source, self._function.__name__, source.node.lineno)
+        heading = own if source.is_users else heading_of(self._function) or own
         with t.in_frames(heading):
             function, arguments = self._function, self._arguments
             if self._prepare:

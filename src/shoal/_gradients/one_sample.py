@@ -15,6 +15,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError
 from shoal._frontend import constants
+from shoal._frontend.blame import blaming
 from shoal._frontend.library.random import generator
 from shoal._frontend.source import source_of
 from shoal._frontend.tracer import Tracer
@@ -57,7 +58,7 @@ class _Parts:
 
     def form_of(self, x: Any, depth: int = 0) -> tuple[Any, ...]:
         """`depth` is how many closures hold it."""
-        is_array = type(x) is np.ndarray and x.ndim > 0 and x.size > 0
+        is_array = type(x) is np.ndarray and x.ndim > 0 and x.size > 0 and x.dtype.kind not in "OSU"
         if is_array or isinstance(x, generator.Generator):
             if id(x) in self._seen:
                 return "again", self._seen[id(x)]
@@ -151,7 +152,8 @@ def run_once(
     parts = _Parts()
     form = parts.form_of((function, tuple(map(_plain, args)), kwargs))
     operation = _operation(form, tuple(map(np.shape, parts.operands)))
-    results = [x[()] for x in operation.run(parts.operands)]
+    with blaming(lambda: args[0]):
+        results = [x[()] for x in operation.run(parts.operands)]
     result, finals = operation.rebuilt(operation.form(parts.operands), results)
     for target, final in zip(parts.changing, finals if writes else (), strict=False):
         if isinstance(target, generator.Generator):

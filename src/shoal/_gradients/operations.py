@@ -73,9 +73,8 @@ class Operation:
     def form(self, stand_ins: Sequence[Any]) -> Form:
         """For values in which any array may be a view of no memory."""
         values, _ = self.definition.signature.converted(stand_ins, {})
-        source = self.definition.source
-        arguments = with_lifted(source, Arguments(self.parameters, values), self.options)
-        contract = (found := source.find(arguments)).contract
+        arguments = with_lifted(self.definition, Arguments(self.parameters, values), self.options)
+        contract = (found := self.definition.source.find(arguments)).contract
         if arguments.lifted:
             dependencies = [*contract.watched, arguments.lifted.as_dependency()]
             contract = dataclasses.replace(contract, dependencies=dependencies)

@@ -75,6 +75,12 @@ class Definition:
                 )
         return found.limited(options.max_steps)
 
+    def forget_stale(self) -> None:
+        """Let go of the old values of globals, which no later trace will take the place of."""
+        self._prepared.keep(lambda each: each.plan.contract.is_current())
+        if isinstance(self.source, TracedSource):
+            self.source.forget_stale()
+
     def launch(self, values: Sequence[Any], results: Sequence[View], options: Options) -> Launch:
         """For a small function of shoal's own, on numbers and on views of one device."""
         arguments = Arguments(*self.signature.bind(tuple(values), {}))

@@ -218,7 +218,7 @@ def call(
 
         plan, results = defer(definition, options, parameters, values, out, report)
     else:
-        arguments = with_lifted(definition.source, arguments, options)
+        arguments = with_lifted(definition, arguments, options)
         if options.executor is None:
             local = Call(definition, options, arguments, out, report, origins)
             plan, results = local.plan, local.run()

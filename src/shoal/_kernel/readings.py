@@ -48,7 +48,7 @@ def read(
 
     def traced(each: Reading) -> Trace:
         _layouts(arguments := _outlined(each))
-        return source.find(with_lifted(source, arguments, options)).contract
+        return source.find(with_lifted(definition, arguments, options)).contract
 
     key = _key(source.function, first)
     if (flips := _chosen.get(key)) is None or flips:

@@ -1,5 +1,6 @@
 """A cache that forgets what has not been used lately."""
 
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 _V = TypeVar("_V")
@@ -18,6 +19,12 @@ class Recent(Generic[_V]):
         if (value := self._newer.get(key)) is None and (value := self._older.get(key)) is not None:
             self.put(key, value)
         return value
+
+    def keep(self, is_wanted: Callable[[_V], bool]) -> None:
+        self._newer, self._older = (
+            {key: x for key, x in each.copy().items() if is_wanted(x)}
+            for each in (self._newer, self._older)
+        )
 
     def put(self, key: Any, value: _V) -> _V:
         if len(self._newer) >= self._half and key not in self._newer:

@@ -148,6 +148,10 @@ class TracedSource(CodeSource):
         # By parameters and compile-time values, a trace in which nothing has had to be lifted.
         self.folded: Recent[Contract] = Recent(_MAX_SPECIALIZATIONS)
 
+    def forget_stale(self) -> None:
+        self.folded.keep(Contract.is_current)
+        self._known.keep(lambda found: any(each.contract.is_current() for each in found))
+
     def find(self, arguments: Arguments) -> TracedSpecialization:
         operands, working = _describe(arguments)
         types = [(kind, len(shape), is_scalar) for kind, shape, is_scalar, _ in operands]
@@ -171,7 +175,7 @@ class TracedSource(CodeSource):
 
 
 def _traced(request: Request, prepare: Prepare | None) -> Trace:
-    traced = trace(*request, prepare=prepare)
+    traced = trace(*request, None, prepare)
     if traced.may_crowd and _is_crowded(traced.function):
         with suppress(CompileError):
             return trace(*request, CROWDED, prepare)

@@ -58,9 +58,9 @@ def family_of(value: Any, depth: int = 8) -> Any:
         return value
     if cls is FunctionType:
         if not is_shoals(value):
-            return id(value.__code__), id(value.__globals__)
+            return Itself(value.__code__), Itself(value.__globals__)
         parts: Any = (*map(cell_contents, value.__closure__ or ()),)
-        cls = id(value.__code__)
+        cls = Itself(value.__code__)
     elif cls is MethodType or cls is functools.partial:
         parts = (value.func,) if cls is functools.partial else (value.__func__,)
     else:

@@ -56,7 +56,7 @@ def defer(
     }
     pairs = zip(parameters, values, strict=True)
     arguments = Arguments(parameters, [_outline(p, v) if p.name in lazy else v for p, v in pairs])
-    arguments = with_lifted(definition.source, arguments, options)
+    arguments = with_lifted(definition, arguments, options)
     plan = Plan(definition.source, arguments, [], None, options, report)
     for at in plan.written:
         raise ArgumentValueError(

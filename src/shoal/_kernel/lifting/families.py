@@ -11,7 +11,7 @@ from shoal._errors import warn_at_caller, warnings_given
 from shoal._ir.nodes import LoopKind, loops
 from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.statics import family_of
-from shoal._kernel.code import CodeSource
+from shoal._kernel.definition import Definition
 from shoal._kernel.lifting.patterns import Same, Widening
 from shoal._kernel.lifting.variants import FUNCTION, Variant, is_worth_having
 from shoal._kernel.options import Options
@@ -25,11 +25,12 @@ _MOST_OPERANDS = 256  # a GPU's launch has room for 512 words
 _MOST_SUSPECTS = 16  # values that are tried one by one, to find those that must be constants
 _CHANGES_TO_WARN = 4
 
-_families: Recent["_Family"] = Recent(512)
+_families: Recent["_Family"] = Recent(128)  # each keeps its latest closure alive
 
 
-def with_lifted(source: CodeSource, arguments: Arguments, options: Options) -> Arguments:
+def with_lifted(definition: Definition, arguments: Arguments, options: Options) -> Arguments:
     """A call's arguments, and after them the values from outside that have been seen to change."""
+    source = definition.source
     if not isinstance(source, TracedSource) or this_thread.recorder is not None:
         return arguments  # a graph keeps the values that it was recorded with
     folded = source.folded.get((arguments.parameters, arguments.static_key))
@@ -38,7 +39,10 @@ def with_lifted(source: CodeSource, arguments: Arguments, options: Options) -> A
     roots, limits_steps = {FUNCTION: source.function, **arguments.statics}, options.max_steps
     key = arguments.parameters, *roots, family_of((*roots.values(),)), limits_steps is None
     family = _families.get(key) or _families.put(key, _Family(limits_steps is not None))
-    return family.chosen(source, arguments, roots)
+    found = family.chosen(source, arguments, roots)
+    if folded is not None and found.lifted:
+        definition.forget_stale()
+    return found
 
 
 class _Family:

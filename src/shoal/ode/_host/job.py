@@ -169,8 +169,8 @@ class Job(NamedTuple):
         definition, values = self._kernel_for(
             self.ensemble.inputs(self.problem, self.settings, self._layout(kept))
         )
-        source, arguments = definition.source, Arguments(definition.signature.parameters, values)
-        return source.find(with_lifted(source, arguments, Options()))
+        arguments = Arguments(definition.signature.parameters, values)
+        return definition.source.find(with_lifted(definition, arguments, Options()))
 
     def _layout(self, kept: Kept) -> Layout:
         return self.ensemble.layout(kept, self.counts)

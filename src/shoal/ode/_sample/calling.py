@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from shoal._errors import CompileError
 from shoal._frontend import flow, lengths
+from shoal._frontend.blame import blaming
 from shoal._frontend.derivatives.transforms import pushed, seeded_call
 from shoal._frontend.placing import CROWDED, USUAL
 from shoal._frontend.registry import implements
@@ -15,6 +17,9 @@ from shoal._frontend.swept_arguments import Sweeps, watching_reductions
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Kind
 from shoal._gradients.transforms import jvp
+
+# The one of the caller's functions whose result the solver is working on.
+_last_called: ContextVar[Any] = ContextVar("last_called", default=None)
 
 
 def refuse(message: str) -> None:
@@ -24,7 +29,7 @@ def refuse(message: str) -> None:
 
 @implements(refuse)
 def _traced_refusal(t: Tracer, message: str) -> None:
-    # The caller's function has returned, so the only lines to show are the solver's own.
+    # The caller's function has returned, so `working_in` says where that is.
     raise CompileError(f"{message}.")
 
 
@@ -35,6 +40,7 @@ def called(function: Any, *args: Any) -> Any:
 
 @implements(called)
 def _traced_call(t: Tracer, function: Any, *args: Any) -> Any:
+    _last_called.set(function)
     try:
         return t.call(function, *args)
     except DeadEnd:
@@ -137,6 +143,7 @@ def working_in(real: Any, function: Callable[..., Any], *args: Any) -> Any:
 def _traced_work(t: Tracer, real: Any, function: Any, *args: Any) -> Any:
     outer, t.weak_float = t.weak_float, Kind(np.dtype(real), weak=True)
     try:
-        return t.call(function, *args)
+        with blaming(_last_called.get):
+            return t.call(function, *args)
     finally:
         t.weak_float = outer
