@@ -21,6 +21,7 @@ BUILDING = """
     np.asarray_chkfinite(v), np.array(x, ndmin=1), np.array(v, ndmin=3), np.array([x, 1], order="C")
     *np.linspace(x, y, 5, retstep=True), np.linspace(0, k, 4, dtype=int)
     np.linspace(v, w, 3, axis=1)
+    np.hamming(len(v)), np.blackman(len(v)), np.bartlett(len(v)), m[np.tril_indices(len(m))]
 """
 
 SHAPING = """
@@ -42,6 +43,7 @@ SHAPING = """
     a = m.copy(); np.rot90(a)[0, 0] = 7; np.atleast_3d(a)[1, 1] = 8; np.hsplit(a, [1])[0][0] = 9; a
     a = m.copy(); np.unstack(a)[1][0] = 7; np.broadcast_arrays(a, x)[0][0, 0] = 8; a.mT[2, 0] = 9; a
     a = v.copy(); np.pad(a, 0)[0] = np.resize(a, len(a))[1] = a.take([2])[0] = np.r_[a][3] = 9; a
+    np.lib.stride_tricks.sliding_window_view(v, 3), np.delete(v, k % 3 - 1), m.flatten("F")
 """
 
 PICKING = """
@@ -89,6 +91,7 @@ APPLYING = """
     np.bitwise_or.reduce(n, keepdims=True), np.logaddexp.accumulate(v)
     np.logical_or.accumulate(m > 1, 1)
     np.hypot.outer(v[:2], w), np.greater.outer(v, w[:2]), np.equal.outer(n[:2], n)
+    a = v.copy(); np.maximum.at(a, n % 3, w); np.multiply.at(a, [0, 0], x); a
 """
 
 PRODUCTS = """
@@ -108,6 +111,9 @@ PRODUCTS = """
     np.correlate(v, w), np.correlate(z, z[:2], "full"), np.correlate(v, w[:4], "same")
     np.correlate(z[:2], z, "same")
     np.cross(m[:3, :2], m[:3, 1:3], axis=0)
+    np.polyadd(v, [x, 1]), np.polysub(n[:2], w)
+    np.fft.fft(v), np.fft.ifft(z, 4, norm="ortho"), np.fft.rfft(m, axis=0), np.fft.irfft(z)
+    np.fft.fftshift(m), np.fft.ifftshift(v), np.fft.fftfreq(len(v), x), np.fft.rfftfreq(len(v))
 """
 
 DIFFERENCES = """
@@ -155,6 +161,7 @@ KEYWORDS = """
     a = m[:, 0].copy(); np.dot(m, m[0], out=a); b = a.copy(); np.matmul(m, m[1], out=b); a, b
     np.isreal(z), np.iscomplex(z), np.isreal(x), np.real_if_close(v), np.fix(v), np.emath.sqrt(z)
     np.finfo(x).eps, np.finfo(v.dtype).max, np.iinfo(k).max, np.issubdtype(type(x), np.floating)
+    np.iterable(v), np.iterable(x), np.iterable([x]), np.i0(v)
 """
 
 GROUPS = {name.lower(): text for name, text in list(globals().items()) if name.isupper()}

@@ -51,7 +51,7 @@ def test_float32_stays_float32(device):
     lines = """
         np.r_[v, 1.0], np.pad(v, 1, constant_values=2), np.insert(v, 1, 0.5), np.convolve(v, w)
         np.gradient(v, 0.5), np.unwrap(v), np.percentile(v, 30), np.nanstd(h), np.tensordot(m, m)
-        np.piecewise(x, [x < 0], [1, np.sqrt]), np.histogram(v, 2)[1]
+        np.piecewise(x, [x < 0], [1, np.sqrt]), np.histogram(v, 2)[1], np.fft.rfft(v)
     """
     assert_like_numpy(device, lines, rtol=1e-5, **operands(real=np.float32))
 
@@ -89,6 +89,7 @@ def kernel_of(line):
         ("v.flat[-k]", IndexError),
         ("np.put(v, k, 1.0); v", IndexError),
         ("np.insert(v, k, 0)", IndexError),
+        ("np.delete(v, k)", IndexError),
         ("np.where(v > k - 1)[0][0]", IndexError),
         ("np.choose(k, [1.0, 2.0])", ValueError),
         ("np.unravel_index(k, (2, 2))", ValueError),

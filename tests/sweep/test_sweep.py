@@ -14,6 +14,7 @@ import pytest
 
 from shoal._frontend import registry
 from shoal._frontend.values import Array, Number
+from tests.scientific.numpy_cases import GROUPS
 from tests.sweep.cases import ARITHMETIC, ARRANGING, NUMBERS
 from tests.sweep.judging import faults
 from tests.sweep.operands import DTYPES, PYTHON_TYPES, TYPES
@@ -117,12 +118,5 @@ def test_no_name_in_the_manual_escapes():
         for text in re.findall("`(.*?)`", row)
         for name in re.findall(r"\b[a-z]\w+", text)
     }
-    assert listed - _names_in_cases() <= {
-        "vecdot",
-        "matvec",
-        "vecmat",
-        "fma",
-        "sumprod",
-        "loc",
-        "scale",
-    }
+    helpers = re.findall(r"\w+", " ".join(GROUPS.values()))
+    assert listed - _names_in_cases() - set(helpers) <= {"fma", "sumprod"}

@@ -17,10 +17,11 @@ from shoal._frontend.registry import meaning_of
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, TRACED, Array, Grid, Method, Number, Table
 
-_MAY_SHARE = """array asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d broadcast_to
-    conj conjugate diag diagonal diff einsum expand_dims flip fliplr flipud matrix_power moveaxis
-    ravel real reshape split squeeze swapaxes transpose array_split asarray_chkfinite atleast_3d
-    dsplit hsplit matrix_transpose real_if_close rollaxis rot90 unstack vsplit"""
+_MAY_SHARE = """array array_split asanyarray asarray asarray_chkfinite ascontiguousarray astype
+    atleast_1d atleast_2d atleast_3d broadcast_to conj conjugate diag diagonal diff dsplit einsum
+    expand_dims flip fliplr flipud hsplit matrix_power matrix_transpose moveaxis ravel real
+    real_if_close reshape rollaxis rot90 sliding_window_view split squeeze swapaxes transpose
+    unstack vsplit"""
 _MAKING = "copy empty full ones zeros empty_like full_like ones_like zeros_like where select"
 _VIEWS, _MAKERS = frozenset(_MAY_SHARE.split()), frozenset(f"{_MAY_SHARE} {_MAKING}".split())
 _PASSING_ON = (min, max, next, getattr, operator.getitem, copy.copy, typing.cast, functools.reduce)

@@ -34,6 +34,13 @@ def column_stack(pieces: Any) -> Any:
     return along([x if np.ndim(x) > 1 else _of_rank(x, 2).T for x in pieces], 1)
 
 
+def without_item(a: Any, at: Any) -> Any:
+    a = np.ravel(a)
+    if not -len(a) <= at < len(a):
+        raise IndexError("the index of delete is out of range")
+    return np.where(np.arange(len(a) - 1) < (at + len(a) if at < 0 else at), a[:-1], a[1:])
+
+
 def block(blocks: Any, rank: int) -> Any:
     return _assembled(blocks, max(rank, _depth(blocks)))
 

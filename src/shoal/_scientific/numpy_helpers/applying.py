@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.builtins.numeric import scattering
 from shoal._frontend.library import linalg
 from shoal._frontend.library.support import each, require
 from shoal._frontend.registry import FUNCTIONS, LONG_FORMS
@@ -90,3 +91,5 @@ for _ufunc in (*_REDUCTIONS, *(getattr(np, name) for name in _FOLDING.split())):
 for _ufunc in [x for x in FUNCTIONS if isinstance(x, np.ufunc)]:
     if (_ufunc.nin, _ufunc.nout, _ufunc.signature) == (2, 1, None):
         _register(_ufunc.outer, linalg.ufunc_outer, _ufunc)
+for _ufunc in (np.multiply, np.maximum, np.minimum):
+    scattering.register_at(_ufunc)

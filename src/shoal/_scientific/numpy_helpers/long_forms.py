@@ -1,6 +1,7 @@
 """The rarer arguments of the front end's own functions, and the small tests of a number."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -178,6 +179,11 @@ means(np.iscomplex)(lambda x: np.imag(x) != 0)
 means(np.fix)(lambda x: np.trunc(x))
 means(np.finfo)(lambda dtype: np.finfo(np.result_type(dtype)))
 means(np.iinfo)(lambda int_type: np.iinfo(np.result_type(int_type)))
+
+
+@means(np.iterable)
+def iterable(y: Any) -> Any:
+    return not np.isscalar(y) and (isinstance(y, Iterable) or hasattr(y, "__getitem__"))
 
 
 @means(np.real_if_close)

@@ -97,6 +97,18 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return np.linalg.norm(x, ord, (-2, -1), keepdims)
 
 
+def _register_polynomial_sum(function: Any, ufunc: Any) -> None:
+    @means(function)
+    def combined(a1: Any, a2: Any) -> Any:
+        a, b = np.atleast_1d(a1), np.atleast_1d(a2)
+        length = max(fixed_shape(a)[0], fixed_shape(b)[0])
+        return ufunc(*[np.pad(x, (length - len(x), 0)) for x in (a, b)])
+
+
+_register_polynomial_sum(np.polyadd, np.add)
+_register_polynomial_sum(np.polysub, np.subtract)
+
+
 def _sliding_sums(a: Any, v: Any, mode: str, leans_right: bool) -> Any:
     """The convolution of two vectors. `leans_right` places a middle that lies between two sums."""
     require_known(mode in ("full", "same", "valid"), "mode= must be 'full', 'same' or 'valid'.")

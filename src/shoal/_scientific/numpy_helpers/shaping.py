@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib import stride_tricks
 
 from shoal._frontend import arrays, sharing
 from shoal._frontend.library.support import constant, require
+from shoal._frontend.registry import FUNCTIONS
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin
 from shoal._scientific.folding import trace_unless_constant
@@ -46,7 +48,7 @@ class Broadcast:
         return zip(*[np.ravel(np.broadcast_to(x, self.shape)) for x in self._operands], strict=True)
 
 
-means(np.broadcast)(Broadcast)
+FUNCTIONS[np.broadcast] = Broadcast
 
 
 @means(np.array_equiv)
@@ -116,6 +118,11 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
 @means(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Any, /) -> Any:
     return np.swapaxes(x, -1, -2)
+
+
+@means(stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    return rearranged(stride_tricks.sliding_window_view, x, window_shape, axis)
 
 
 @means(np.insert)

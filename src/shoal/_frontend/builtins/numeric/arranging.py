@@ -80,6 +80,8 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
     def run(t: Tracer, a: Any, /, *args: Any, **kwargs: Any) -> Any:
         if args and function in (np.atleast_1d, np.atleast_2d):
             return tuple(sharing.call(t, function, (each,), kwargs) for each in (a, *args))
+        if function is np.delete and _deletes_one_item(t, *args, **kwargs):
+            return t.call(joining.without_item, a, *args)
         if len(args) > len(names) or not set(kwargs) <= set(names):
             t.refuse(f"In a kernel, {subject} takes only: {', '.join(['the array', *names])}.")
         args = fixed(t, args, f"Each option of {subject}")
@@ -97,6 +99,12 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
             if _are_large(t, a):
                 return t.call(_JOINS[function][1], _with_typed_numbers(t, a), *args, **kwargs)
         return arrange(t, a, change)
+
+
+def _deletes_one_item(t: Tracer, /, *options: Any, **named: Any) -> bool:
+    """Whether `delete` is given nothing but an index that is known only at run time."""
+    at = options[0] if len(options) == 1 and not named else None
+    return isinstance(at, Number) and at.kind.category in "iu" and not constants.is_constant(t, at)
 
 
 def _changed(t: Tracer, function: Any, args: Any, kwargs: Any, array: Any) -> Any:

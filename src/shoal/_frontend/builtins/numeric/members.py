@@ -79,8 +79,8 @@ def _transpose(t: Tracer, a: Any, *axes: Any) -> Any:
 
 
 @member(METHODS, "flatten", *_ALL)
-def _flatten(t: Tracer, a: Any) -> Any:
-    return t.call(np.copy, t.call(np.ravel, a))
+def _flatten(t: Tracer, a: Any, order: Any = "C") -> Any:
+    return t.call(np.copy, t.call(np.ravel, a, order))
 
 
 @member(METHODS, "fill", *arrays.ARRAYS)

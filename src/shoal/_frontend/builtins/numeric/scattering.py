@@ -56,8 +56,12 @@ def _reader(t: Tracer, x: Any, target: Array | Table, shape: lengths.Shape) -> A
     return making.reader(t, copying.apart(t, x, target) if isinstance(target, Table) else x, shape)
 
 
-for _ufunc in (np.add, np.subtract):
-    implements(_ufunc.at)(functools.partial(_at, _ufunc))
+def register_at(ufunc: np.ufunc) -> None:
+    implements(ufunc.at)(functools.partial(_at, ufunc))
+
+
+register_at(np.add)
+register_at(np.subtract)
 
 
 @implements(np.bincount)
