@@ -29,6 +29,7 @@ SECTIONS = {
             "growth": "benchmarks.growth {}",
             "ode": "benchmarks.ode {}",
             "gradients": "benchmarks.gradients {}",
+            "scipy": "benchmarks.scientific {}",
             "graphs": "benchmarks.graphs {}",
             "plugins": "benchmarks.plugins {}",
             "soak": "benchmarks.soak {}",

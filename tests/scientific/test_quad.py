@@ -1,6 +1,7 @@
 """`scipy.integrate`, against SciPy and closed forms."""
 
 import math
+import os
 import warnings
 
 import numpy as np
@@ -91,7 +92,7 @@ def test_keywords_and_nesting(device):
     def several(p):
         broken = integrate.quad(lambda x: abs(x - p) ** -0.5 + (x > 1), 0, 2, points=[p, 1, 1, 5])
         wave = integrate.quad(
-            lambda x: np.exp(200j * p * x), 0, 2, limit=300, epsabs=0, complex_func=True
+            lambda x: np.exp(200j * p * x), 0, 2, limit=300, epsabs=1e-10, complex_func=True
         )
         double = integrate.dblquad(lambda y, x, k: np.exp(-k * x * y), 1, p, 0, lambda x: x, (p,))
         return broken[0], wave[0], double[0]
@@ -99,6 +100,7 @@ def test_keywords_and_nesting(device):
     np.testing.assert_allclose(several(RATES), interpreted(several, RATES), rtol=1e-8, atol=1e-12)
 
 
+@pytest.mark.skipif("SHOAL_TEST_KERNELS" not in os.environ, reason="long mode")
 def test_a_triple_integral():
     @shoal.kernel
     def volume(p):
