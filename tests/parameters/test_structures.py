@@ -154,6 +154,8 @@ def test_a_gradient_has_the_same_structure():
     (found,) = shoal.vjp(shoal.kernel(exposure), patient)[1](1.0)
     assert (found.drug.v, found.curve.tolist(), found.route) == (-1.5, [0, 3], None)
     np.testing.assert_allclose(shoal.jvp(kernel, (frame(),), ({"cl": 1.0},))[1], 1 / V)
+    one = Patient(Drug(1.0, 2.0), np.ones(2), np.zeros(2))
+    assert shoal.grad(exposure)(one).drug.cl == 0.5
     with pytest.raises(ValueError, match="tangent of 'p' must have its structure"):
         shoal.jvp(kernel, (Drug(CL, V),), (1.0,))
 

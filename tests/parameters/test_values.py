@@ -175,6 +175,20 @@ def test_a_record_or_a_dict_is_out():
     assert nested.size.tolist() == [2, 4, 6] and out.low.tolist() == [0, 1, 2]
 
 
+def test_a_result_of_scipys_comes_back_with_its_messages(device):
+    optimize = pytest.importorskip("scipy.optimize")
+
+    @shoal.kernel(device=device)
+    def root(c):
+        return optimize.root_scalar(lambda x: x * x - c, bracket=(0, 2))
+
+    for _ in range(3):
+        found = root(XS)
+        assert isinstance(found, optimize.OptimizeResult) and (found.flag == "converged").all()
+        np.testing.assert_allclose(found.root, np.sqrt(XS))
+    assert root.run([1.0, 9.0]).value.flag.tolist() == ["converged", ""]
+
+
 def test_a_namespace_goes_in_and_out():
     kernel = shoal.kernel(lambda p: SimpleNamespace(total=p.a + p.b))
     for b in (1.0, 2.0, 3.0, 4.0):

@@ -54,9 +54,13 @@ def flattened(
         take(value, code)
         return next
     if parts := _opened(t, value, given):
-        structure = parts[0]
+        structure, held = parts
+        is_named = structure.cls is not dict and not issubclass(structure.cls, tuple)
         items = [
-            flattened(t, flow.without_none(t, t.usable(x, "A result")), take) for x in parts[1]
+            _as_texts(t, x, take)
+            if is_named and isinstance(x, Choice) and all(type(o) is str for o in x.options)
+            else flattened(t, flow.without_none(t, t.usable(x, "A result")), take)
+            for x in held
         ]
         return lambda arrays: structure.made([item(arrays) for item in items])
     if value is not None and not isinstance(value, str):
@@ -65,6 +69,13 @@ def flattened(
             "or in a tuple, a NamedTuple, a dataclass or a dict."
         )
     return lambda arrays: value
+
+
+def _as_texts(t: Tracer, choice: Choice, take: Callable[[Any, int | None], None]) -> Rebuild:
+    """A field such as a solver's message. A failed sample's is empty."""
+    options = (*choice.options, "")
+    take(flow.each_case(t, options.index, choice), len(options) - 1)
+    return lambda arrays: structures.Texts(next(arrays), options)
 
 
 def names_in(rebuild: Rebuild) -> list[Any]:

@@ -7,7 +7,12 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal._errors import suggestion
 from shoal._frontend.objects import classes
+from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import BASE, Dict, List, Record
 
@@ -17,6 +22,44 @@ class Columns(dict[Any, Any]):
 
     def __getattr__(self, name: str) -> Any:
         return self[name]
+
+
+@implements(Columns.__getattr__)
+def _column(t: Tracer, row: Record, name: str, /) -> Any:
+    if name not in (columns := t.read(t.read(row.slot)[BASE].slot)):
+        hint = suggestion(name, map(str, columns)) or f" There are {list(columns)}."
+        t.refuse_name(f"There is no column {name!r}.{hint}", AttributeError)
+    return t.usable(columns[name], repr(name))
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Texts:
+    """A result that is one of a few strings for each sample. NumPy makes an array of it."""
+
+    codes: Any  # in the caller's library, and on its device
+    options: tuple[str, ...]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        codes = np.array(self.codes.tolist(), int)
+        return np.asarray(np.array(self.options)[codes], dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __repr__(self) -> str:
+        return str(np.asarray(self))
+
+    def tolist(self) -> Any:
+        return np.asarray(self).tolist()
 
 
 class Structure(NamedTuple):

@@ -18,6 +18,7 @@ from shoal._frontend import constants
 from shoal._frontend.blame import blaming
 from shoal._frontend.library.random import generator
 from shoal._frontend.source import source_of
+from shoal._frontend.structures import is_record, opened
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import MISSING, Builtin, Closure, Dict, List, Scope, tick
 from shoal._frontend.variables import cell_contents
@@ -76,6 +77,8 @@ class _Parts:
             return "items", type(x), *(self.form_of(item, depth) for item in x)
         if type(x) is dict and not depth:
             return "dict", tuple(x), *map(self.form_of, x.values())
+        if is_record(type(x)) and not depth and not callable(x) and (parts := opened(x)):
+            return "record", parts[0], *map(self.form_of, parts[1])
         if depth < _DEEPEST_CLOSURE and _is_local_function(x):
             key = x.__code__, id(x.__globals__)
             held = (*map(cell_contents, x.__closure__ or ()),), x.__defaults__ or ()
@@ -114,6 +117,8 @@ def _assembled(t: Tracer, form: Any, operands: Iterator[Any], changing: list[Any
             return List(t.slot(tuple(items))) if cls is list else tuple.__new__(cls, items)
         case ("dict", keys, *forms):
             return Dict(t.slot(dict(zip(keys, assemble(forms), strict=True))))
+        case ("record", structure, *forms):
+            return structure.traced(t, assemble(forms))
         case ("function", function, held):
             ((cells, defaults),), source = assemble([held]), source_of(function)
             slots = dict(zip(function.__code__.co_freevars, map(t.slot, cells), strict=True))

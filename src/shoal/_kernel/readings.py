@@ -156,7 +156,8 @@ def _outlined(reading: Reading) -> Arguments:
 
     roles = (p.annotation.role for p in reading.parameters)
     values = list(map(outline, roles, reading.values))
-    return quietly(Arguments, reading.parameters, values)  # the call itself warns
+    found: Arguments = quietly(Arguments, reading.parameters, values)  # the call itself warns
+    return found
 
 
 def _layouts(arguments: Arguments) -> list[batch.Layout]:

@@ -24,7 +24,7 @@ from shoal._frontend.entry import Argument, Operand, Trace
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.quiet import quietly
 from shoal._frontend.staleness import is_unchanged
-from shoal._frontend.structures import Structure, opened
+from shoal._frontend.structures import Structure, Texts, opened
 from shoal._frontend.tracer import Dependency
 from shoal._ir import flat
 from shoal._ir.program import Site
@@ -38,7 +38,7 @@ from shoal._runtime.log import logger
 LEAST_SECONDS = 0.02
 _MOST_INQUIRIES = 16
 _CHECK_DIGITS = 8
-_PLAIN: dict[Any, type] = {cls.__name__: cls for cls in (tuple, dict, SimpleNamespace)}
+_PLAIN: dict[Any, type] = {cls.__name__: cls for cls in (tuple, dict, SimpleNamespace, Texts)}
 _LARGEST_TABLE = 4 << 20  # in bytes
 # An object that is unlike its class may fail in any of these ways as it is looked into.
 _REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)

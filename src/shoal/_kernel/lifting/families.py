@@ -10,7 +10,7 @@ import numpy as np
 from shoal._errors import warn_at_caller, warnings_given
 from shoal._ir.nodes import LoopKind, loops
 from shoal._kernel.binding.arguments import Arguments
-from shoal._kernel.binding.statics import family_of
+from shoal._kernel.binding.statics import family_of, is_shoals
 from shoal._kernel.definition import Definition
 from shoal._kernel.lifting.patterns import Same, Widening
 from shoal._kernel.lifting.variants import FUNCTION, Variant, is_worth_having
@@ -78,7 +78,7 @@ class _Family:
         return None
 
     def _learnt(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments | None:
-        if (latest := self._latest) is None or self._is_first_sibling(source):
+        if (latest := self._latest) is None or self._is_first_sibling(source, roots):
             return None
         latest.widened(roots, plain := Widening(self._fixed))
         # With a second change, the other floats that are made anew are likely to follow.
@@ -101,10 +101,16 @@ class _Family:
             self._variants = [found.lifted.variant, *current][:_MOST_VARIANTS]
         return found
 
-    def _is_first_sibling(self, source: TracedSource) -> bool:
-        """Two kernels from one factory that are both in use each keep their constants."""
+    def _is_first_sibling(self, source: TracedSource, roots: Any) -> bool:
+        """Two kernels from one factory, or two sets of settings, each keep their constants."""
+        assert self._latest
         other = self._source()
-        if self._has_sibling or other is None or other.function is source.function:
+        is_other_kernel = other is not None and other.function is not source.function
+        has_other_settings = any(
+            not (callable(x) or is_shoals(type(x)) or self._latest.roots[key].fits(x, []))
+            for key, x in roots.items()
+        )
+        if self._has_sibling or not (is_other_kernel or has_other_settings):
             return False
         self._has_sibling = True
         return True

@@ -25,7 +25,7 @@ class Parts(NamedTuple):
 
 
 def parts_of(value: Any) -> Parts | None:
-    cls = type(value)
+    cls: type = type(value)
     if cls is FunctionType:
         # A solver reads annotations and attributes, but those of shoal's own follow from the rest.
         marks = () if is_shoals(value) else (value.__annotations__ or None, vars(value) or None)
@@ -48,7 +48,7 @@ def parts_of(value: Any) -> Parts | None:
 
 def names_of(value: Any, name: str) -> list[str | None]:
     """The user's name for each of its items, or None where it is not one for the user's numbers."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is FunctionType and is_shoals(value):
         return [None] * (len(value.__closure__ or ()) + 2)
     if cls is FunctionType:
@@ -63,7 +63,7 @@ def names_of(value: Any, name: str) -> list[str | None]:
     if cls in (tuple, list, dict):
         keys = value if cls is dict else range(len(value))
         return [f"{name}[{key!r}]" if name else None for key in keys]
-    fields = value._fields if isinstance(value, tuple) else attributes_of(value)
+    fields = cls._fields if issubclass(cls, tuple) else attributes_of(value)
     return [None if is_shoals(cls) else f"{name or cls.__name__}.{field}" for field in fields]
 
 

@@ -183,7 +183,7 @@ class Widening:
             return old if fits and not node.size else node
         if not fits:
             self.is_like = False
-            self.changed += [name] if name and _is_data(value) else []
+            self.changed += [name] if name and (_is_data(value) or depth >= _DEEPEST) else []
         return old if fits else Same(value)
 
     def _node(self, old: Pattern, value: Any, name: str, depth: int) -> Node | None:
