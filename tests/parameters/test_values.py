@@ -165,6 +165,17 @@ def test_records_come_back_through_the_cache(shared_records, monkeypatch):
     check_report(shoal.kernel(reported)(XS))
 
 
+def test_a_plugin_gives_a_record_as_a_named_tuple_and_does_not_print(tmp_path):
+    @shoal.kernel
+    def noisy(x, unit="m"):
+        print(x, unit)
+        return Bounds(x, 2 * x)
+
+    with pytest.warns(shoal.AccuracyWarning, match="will not print"):
+        shoal.plugins.export(tmp_path, {"noisy": (noisy, (XS,))})
+    assert shoal.plugins.Registry.load(tmp_path)["noisy"](XS).high.tolist() == [2, 4, 6]
+
+
 def test_a_record_or_a_dict_is_out():
     kernel, out = shoal.kernel(lambda x: Bounds(x, 2 * x)), Bounds(np.zeros(3), np.zeros(3))
     for scale in (1, 2, 3):

@@ -95,9 +95,10 @@ class Structure(NamedTuple):
 
 def is_record(cls: type) -> bool:
     """Whether its instances are no more than named fields."""
-    if issubclass(cls, SimpleNamespace):
+    if cls is Texts or issubclass(cls, SimpleNamespace):
         return True
-    return dataclasses.is_dataclass(cls) and classes.built_in_base(cls) is object
+    is_users = dataclasses.is_dataclass(cls) and not cls.__module__.startswith("shoal.")
+    return is_users and classes.built_in_base(cls) is object
 
 
 def in_order(cls: type, attributes: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def definition_for(target: Any, scope: dict[str, Any] | None = None) -> Definiti
         return target(*args, **kwargs)
 
     call.__name__ = call.__qualname__ = _name_of(target)
-    call.__doc__, call.__module__ = (inner or target).__doc__, type(target).__module__
+    call.__doc__ = (inner or target).__doc__
     vars(call).update(__signature__=signature, stands_for=inner)
     definition = Definition(cast(FunctionType, call))
     definition.recipe = definition_for, (target,)
