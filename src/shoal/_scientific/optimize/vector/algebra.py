@@ -4,14 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import is_large
+from shoal._frontend.library.support import blank, is_large
 
 EPS, TINY = 2.0**-52, 1e-290
 
 
+def writable(x: Any, dtype: Any) -> Any:
+    """A copy. A large one is stored at once, which spares tracing the kernel again."""
+    if not is_large(x):
+        return np.array(x, dtype)
+    copy = blank(x.shape, dtype)
+    copy[...] = x
+    return copy
+
+
 def wide(x: Any) -> Any:
-    """A copy in float64."""
-    return np.array(x, np.float64)
+    return writable(x, np.float64)
+
+
+def zeros(*shape: int) -> Any:
+    return wide(np.zeros(shape, np.float64))
 
 
 def length(v: Any) -> Any:
@@ -35,7 +47,7 @@ class Symmetric:
 
     def __init__(self, a: Any, shifts: Any, held: Any) -> None:
         n = len(a)
-        lower, inverses, is_singular = wide(a), np.zeros(n, np.float64), False
+        lower, inverses, is_singular = wide(a), zeros(n), False
         for k in places(a, n):
             pivot = lower[k, k] + shifts[k]
             least = n * EPS * pivot + TINY
@@ -72,7 +84,7 @@ class Symmetric:
 
     def inverse(self) -> Any:
         n = len(self._lower)
-        found = np.zeros((n, n), np.float64)
+        found = zeros(n, n)
         for k in places(found, n):
             found[k] = self.solve(np.arange(n) == k)
         return found
@@ -83,7 +95,7 @@ def orthogonalize(rows: Any, count: int) -> Any:
 
     Gives the triangular factor R of `rows.T = Q R`. A row that depends on earlier ones becomes 0.
     """
-    upper = np.zeros((count, len(rows)), np.float64)
+    upper = zeros(count, len(rows))
     for k in places(upper, count):
         size = upper[k, k] = length(rows[k])
         rows[k] *= 1 / size if size > 0 else 0.0
@@ -99,7 +111,7 @@ def newton_step(jacobian: Any, value: Any) -> tuple[Any, Any]:
     If there is none, it is a long one in a direction of which the model says nothing.
     """
     n = len(value)
-    rows = np.zeros((n + 1, n), np.float64)
+    rows = zeros(n + 1, n)
     for i in places(rows, n):
         # Equations in different units would drown one another.
         size = np.sum(np.abs(jacobian[i]))

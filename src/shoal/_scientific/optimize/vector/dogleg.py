@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import largest, length, newton_step, wide
+from shoal._scientific.optimize.vector.algebra import largest, length, newton_step, wide, writable, zeros
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.solving import refills
 
@@ -29,8 +29,8 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
     """The last point, a status and the number of points."""
     n, eps = len(start), f.eps
     tight, loose = max(settings.xtol, 4 * eps), max(settings.xtol, math.sqrt(eps))
-    x, trial, value = start.copy(), start.copy(), np.zeros(n, np.float64)
-    jacobian, newton, scales = np.zeros((n, n), np.float64), wide(value), wide(value)
+    x, trial, value = writable(start, start.dtype), writable(start, start.dtype), zeros(n)
+    jacobian, newton, scales = zeros(n, n), wide(value), wide(value)
     miss = first_miss = radius = promised = stride = np.float64(0)
     calls = idle = status = 0
     is_newton = is_close = is_near = is_at_zero = False

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import optimize
 
 from shoal._frontend.library.support import order, require, with_slope_of
-from shoal._scientific.optimize.results import as_arguments, message_for
+from shoal._scientific.optimize.results import message_for
 from shoal._scientific.optimize.vector import marquardt
-from shoal._scientific.optimize.vector.algebra import Symmetric, wide
+from shoal._scientific.optimize.vector.algebra import Symmetric, wide, zeros
 from shoal._scientific.optimize.vector.box import Box, from_ends, vector_of
 from shoal._scientific.optimize.vector.function import Function, minpack_function, relative_step
 from shoal._scientific.optimize.vector.implicit import minimum_with_slopes
@@ -23,7 +23,7 @@ from shoal._scientific.optimize.vector.options import (
     with_arguments,
 )
 from shoal._scientific.optimize.vector.probing import register
-from shoal._scientific.solving import require_known, without_slopes
+from shoal._scientific.solving import as_arguments, require_known, without_slopes
 
 MINPACK_TOLERANCE = 1.49012e-8
 _MESSAGES = {
@@ -75,7 +75,7 @@ class Solution:
         """The inverse of JᵀJ, or infinities. An unknown that has no effect may get zeros."""
         curvature = self._curvature if self.costs.is_linear else self.costs.curvature(self.x)
         is_unused = (np.diagonal(curvature) == 0) & skips_unused
-        factors = Symmetric(curvature, np.zeros(len(curvature), np.float64), is_unused)
+        factors = Symmetric(curvature, zeros(len(curvature)), is_unused)
         return np.where(factors.is_singular, math.inf, factors.inverse())
 
 

@@ -1,5 +1,6 @@
 """The caller's function, with its slopes from wherever they can be had."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -52,53 +53,61 @@ class Function:
     def value(self, x: Any) -> Any:
         return self._raw(x).astype(x.dtype)
 
-    def linearized(self, x: Any, doubts_zeros: Any = False) -> tuple[Any, Any]:
-        """The value, and its slopes along a last axis.
+    def unchecked(self, x: Any) -> tuple[Any, Any]:
+        """The value, and its slopes along a last axis, which `doubts` may find wanting."""
+        if not self.is_given:
+            return with_slopes(self.value, x) if self.has_slopes else self.differenced(x)
+        if self._jac is True:
+            value, slopes = self._fun(x.copy())
+        else:
+            value, slopes = self._fun(x.copy()), self._jac(x.copy())
+        slopes, shape = np.array(slopes, x.dtype), (*self.shape, len(x))
+        is_vector = slopes.size == np.prod(shape) == max(shape)
+        require(is_vector or slopes.shape == shape, f"jac must return the shape {shape}")
+        return self._shaped(value).astype(x.dtype), slopes.reshape(shape)
 
-        If it `doubts_zeros`, differences are taken by an unknown whose exact slopes are all 0.
+    def doubts(self, value: Any, sizes: Any, doubts_zeros: Any) -> Any:
+        """Whether differences would say more than exact slopes, which have these sizes.
+
+        So it is for sqrt(x) and abs(x) at 0, and for 1 / (1 + exp(x)) where exp overflows.
         """
-        if self.is_given:
-            value, slopes = self._fun(x.copy()) if self._jac is True else self._pair(x)
-            slopes, shape = np.array(slopes, x.dtype), (*self.shape, len(x))
-            is_vector = slopes.size == np.prod(shape) == max(shape)
-            require(is_vector or slopes.shape == shape, f"jac must return the shape {shape}")
-            return self._shaped(value).astype(x.dtype), slopes.reshape(shape)
-        if not self.has_slopes:
-            value = self.value(x)
-            return value, np.array(self._differences(x, value))
-        value, slopes = with_slopes(self.value, x)
-        sizes = np.abs(slopes) if self._is_number else np.sum(np.abs(slopes), axis=0)
-        # So it is for sqrt(x) and abs(x) at 0, and for 1 / (1 + exp(x)) where exp overflows.
-        is_unsound = ~np.isfinite(sizes) | ((sizes == 0) & doubts_zeros)
-        if rarely(np.any(is_unsound)) and np.all(np.isfinite(value)):
-            is_kept = np.isfinite(slopes) & (sizes != 0)
-            slopes[...] = np.where(is_kept, slopes, self._differences(x, value))
+        if self.is_given or not self.has_slopes:
+            return False
+        is_hidden = self.has_kinks and doubts_zeros and np.any(sizes == 0)
+        return rarely(math.isfinite(value) and (is_hidden or not math.isfinite(np.sum(sizes))))
+
+    def linearized(self, x: Any, doubts_zeros: Any = False) -> tuple[Any, Any]:
+        value, slopes = self.unchecked(x)
+        if self.doubts(np.sum(value), slopes, doubts_zeros):
+            slopes[...] = self.differenced(x)[1]
         return value, slopes
 
-    def _pair(self, x: Any) -> tuple[Any, Any]:
-        return self._fun(x.copy()), self._jac(x.copy())
-
-    def _differences(self, x: Any, value: Any) -> Any:
-        """Central ones, but one-sided at a bound or where the function ends."""
+    def differenced(self, x: Any) -> tuple[Any, Any]:
+        """With central differences, but one-sided ones at a bound or where the function ends."""
         n, box = len(x), self._box
         typical = np.where(self._start == 0, 1, np.abs(self._start)) * self.eps**0.2
         steps = self.eps ** (1 / 3) * np.maximum(np.abs(x), typical)
         if self._step is not None:
             steps = self._step(x).astype(x.dtype)
-        found, spans = blank((n, *self.shape), x.dtype), blank(n, x.dtype)
-        found[:], spans[:] = 0, 0
+        # The first row is the value, and each other a change along one unknown.
+        rows, spans = blank((n + 1, *self.shape), x.dtype), blank(n + 1, x.dtype)
+
+        def clear(at: Any) -> None:
+            rows[at], spans[at] = 0, 0
 
         def add_side(count: Any) -> None:
-            at, sign = count // 2, x.dtype.type(1 - 2 * (count % 2))
-            moved = x + np.where(np.arange(n) == at, sign * steps, 0)
+            at, sign = (count + 1) // 2, x.dtype.type(1 - 2 * (count % 2))
+            moved = x + np.where(np.arange(1, n + 1) == at, sign * steps, 0)
             moved = moved if box is None else box.clip(moved)
-            change = self.value(moved) - value
-            if np.all(np.isfinite(change)):
-                found[at] += sign * change
+            change = blank(self.shape or 1, x.dtype)
+            change[:] = self.value(moved) - rows[0]
+            if at == 0 or math.isfinite(np.sum(change)):
+                rows[at] += sign * change.reshape(self.shape)
                 spans[at] += np.sum(np.abs(moved - x))
 
-        repeat(2 * n, add_side)
-        return found.T / np.where(spans > 0, spans, 1)
+        repeat(n + 1, clear)
+        repeat(2 * n + 1, add_side)
+        return rows[0].copy(), rows[1:].T / np.where(spans[1:] > 0, spans[1:], 1)
 
 
 def minpack_function(

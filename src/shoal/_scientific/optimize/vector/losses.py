@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import require
-from shoal._scientific.optimize.vector.algebra import EPS, wide
+from shoal._scientific.optimize.vector.algebra import EPS, wide, zeros
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.solving import require_known
 
@@ -55,19 +55,24 @@ class Cost:
 
     def _losses(self, residuals: Any) -> tuple[Any, Any, Any]:
         """Each residual's loss, and the weights of its slope and of its curvature."""
-        z = wide(residuals) ** 2 / self._unit
+        z = residuals.astype(np.float64) ** 2 / self._unit
         found = self._loss(z)
         require(len(found) == 3, "a loss must return its value and two derivatives")
         return self._unit * found[0], found[1], found[1] + 2 * z * found[2]
 
     def value(self, x: Any) -> Any:
         residuals = self.residuals.value(x)
-        terms = wide(residuals) ** 2 if self._loss is None else self._losses(residuals)[0]
+        terms = residuals.astype(np.float64) ** 2 if self._loss is None else self._losses(residuals)[0]
         return np.sum(terms) / 2
 
     def model(self, x: Any) -> tuple[Any, Any, Any]:
         """The cost, its gradient, and Gauss and Newton's estimate of its Hessian."""
-        residuals, jacobian = self.residuals.linearized(x, doubts_zeros=self.residuals.has_kinks)
+        cost, gradient, curvature = self._model(*self.residuals.unchecked(x))
+        if self.residuals.doubts(cost, np.diagonal(curvature), doubts_zeros=True):
+            _, gradient[:], curvature[:] = self._model(*self.residuals.differenced(x))
+        return cost, gradient, curvature
+
+    def _model(self, residuals: Any, jacobian: Any) -> tuple[Any, Any, Any]:
         if self._loss is None:
             return _summed(jacobian, residuals, None)
         losses, slopes, bends = self._losses(residuals)
@@ -95,8 +100,8 @@ class Cost:
 def _summed(jacobian: Any, residuals: Any, weights: Any) -> tuple[Any, Any, Any]:
     """r·r / 2, Jᵀr and JᵀWJ, in one pass."""
     n = jacobian.shape[1]
-    squares, gradient = np.float64(0), np.zeros(n, np.float64)
-    curvature = np.zeros((n, n), np.float64)
+    squares, gradient = np.float64(0), zeros(n)
+    curvature = zeros(n, n)
     for at in range(len(residuals)):
         row, residual = wide(jacobian[at]), np.float64(residuals[at])
         squares += residual * residual

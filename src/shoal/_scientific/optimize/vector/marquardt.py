@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import EPS, Symmetric, largest, length, wide
+from shoal._scientific.optimize.vector.algebra import EPS, Symmetric, largest, length, wide, writable, zeros
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.losses import Cost
 from shoal._scientific.solving import refills
@@ -48,8 +48,8 @@ class Fit(NamedTuple):
 def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fit:
     n, eps = len(start), costs.residuals.eps
     ftol, xtol = max(settings.ftol, 2 * eps), max(settings.xtol, 2 * eps)
-    x, trial = start.copy(), start.copy()
-    gradient, curvature = np.zeros(n, np.float64), np.zeros((n, n), np.float64)
+    x, trial = writable(start, start.dtype), writable(start, start.dtype)
+    gradient, curvature = zeros(n), zeros(n, n)
     scales = np.ones(n, np.float64) if settings.scales is None else wide(settings.scales)
     cost = first_cost = promised = stride = reach = noise = radius = np.float64(0)
     restart_cost, calls, status = np.float64(math.inf), 0, _RUNNING
@@ -74,7 +74,7 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         size = length(columns * x)
         noise = 2 * eps * (cost + size * math.sqrt(2 * cost / costs.count))
         room = None if box is None else box.room(wide(x), -gradient)
-        barrier = np.zeros(n, np.float64) if room is None else np.abs(gradient) / (room + 1e-150)
+        barrier = zeros(n) if room is None else np.abs(gradient) / (room + 1e-150)
         # What each unknown could gain by itself.
         gains = gradient * (gradient / (columns * columns + barrier + 1e-300))
         is_level = np.max(gains) <= 100 * (ftol * cost + (xtol * size) ** 2) + noise
@@ -127,7 +127,7 @@ def _step(
 ) -> tuple[Any, Any]:
     """The model's least point in the trust region, and whether that is inside it."""
     n = len(x)
-    step, is_held = np.zeros(n, np.float64), np.zeros(n, np.bool_)
+    step, is_held = zeros(n), np.zeros(n, np.bool_)
     shifts = barrier + n * EPS * np.diagonal(curvature)
     damping, solves, is_done = np.float64(0), 0, False
     while not is_done:

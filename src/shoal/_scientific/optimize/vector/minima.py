@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from shoal._frontend.library.support import order, require, with_slope_of
-from shoal._scientific.optimize.results import as_arguments, message_for
+from shoal._scientific.optimize.results import message_for
 from shoal._scientific.optimize.vector import quasi_newton, simplex
 from shoal._scientific.optimize.vector.box import Box, from_pairs, vector_of
 from shoal._scientific.optimize.vector.function import Function, absolute_step, relative_step
@@ -20,7 +20,7 @@ from shoal._scientific.optimize.vector.options import (
     with_arguments,
 )
 from shoal._scientific.optimize.vector.probing import register
-from shoal._scientific.solving import require_known, without_slopes
+from shoal._scientific.solving import as_arguments, require_known, without_slopes
 
 _NO_LIMIT = 2**40
 _MESSAGES = {

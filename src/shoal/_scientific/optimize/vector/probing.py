@@ -11,10 +11,11 @@ from shoal._frontend.derivatives import jacobians, transforms
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import DeadEnd, Tracer
-from shoal._frontend.values import Builtin, Closure, Method
+from shoal._frontend.values import Closure, Method
 from shoal._ir.nodes import values
 from shoal._passes.derivatives import dependence
 from shoal._passes.derivatives.jumps import only_compared
+from shoal._scientific.solving import intrinsic
 
 # Longer vectors, and matrices beyond 6 by 6, are worked on in loops.
 _SHORT = placing.Limits(18, 16)
@@ -47,7 +48,8 @@ def register(solver: Callable[..., Any], routine: Callable[..., Any]) -> None:
             t.placing.limits = outer
 
 
-def _traits_of(t: Tracer, function: Any, x: Any) -> Traits:
+@intrinsic
+def traits_of(t: Tracer, function: Any, x: Any) -> Traits:
     try:
         with flow.taken_back(t):
             call = jacobians.finite_call(t, function, x)
@@ -87,7 +89,8 @@ def _smoothness(call: Call) -> tuple[bool, bool]:
     return not (is_hidden or call.region.has_effects), has_kinks
 
 
-def _with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
+@intrinsic
+def with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
     """A function's value, and its exact slopes along a last axis."""
     call = Call(t, function, (x,))
     call.vary(0, lambda _: True)
@@ -100,10 +103,11 @@ def _with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
         return call.value, transforms.pulled(call, 1.0, snapshots, leads)[leaf]
 
 
-def _count_parameters(t: Tracer, function: Any) -> int:
+@intrinsic
+def count_parameters(t: Tracer, function: Any) -> int:
     """How many positional parameters a function has, or 0 if nothing tells."""
     if isinstance(function, Method):
-        return _count_parameters(t, function.function) - 1
+        return int(t.call(count_parameters, function.function)) - 1
     if isinstance(function, Closure):
         return len(function.node.args.posonlyargs) + len(function.node.args.args)
     try:
@@ -111,8 +115,3 @@ def _count_parameters(t: Tracer, function: Any) -> int:
     except (TypeError, ValueError):
         return 0
     return sum(each.kind < inspect.Parameter.VAR_POSITIONAL for each in declared)
-
-
-traits_of: Any = Builtin(_traits_of)
-with_slopes: Any = Builtin(_with_slopes)
-count_parameters: Any = Builtin(_count_parameters)

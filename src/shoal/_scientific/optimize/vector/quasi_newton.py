@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import largest, length, places, wide
+from shoal._scientific.optimize.vector.algebra import largest, length, places, wide, writable, zeros
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.solving import refills
@@ -42,8 +42,8 @@ class Minimum(NamedTuple):
 
 def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -> Minimum:
     n, eps = len(start), f.eps
-    x, trial = start.copy(), start.copy()
-    gradient, direction = np.zeros(n, np.float64), np.zeros(n, np.float64)
+    x, trial = writable(start, start.dtype), writable(start, start.dtype)
+    gradient, direction = zeros(n), zeros(n)
     inverse = wide(np.eye(n) if settings.inverse is None else settings.inverse)
     value = slope = reach = bend = short = short_value = short_slope = np.float64(0)
     long = restart_value = np.float64(math.inf)
@@ -52,11 +52,12 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
     while status == _RUNNING:
         refills()
         is_first = calls == 0
-        new_value, new_gradient = f.linearized(trial, doubts_zeros=f.has_kinks and is_first)
+        new_value, new_gradient = f.linearized(trial, doubts_zeros=is_first)
         new_value, new_gradient, move = np.float64(new_value), wide(new_gradient), wide(trial) - x
         calls, trials = calls + 1, trials + 1
         is_finite = math.isfinite(new_value + np.sum(new_gradient))
         is_walled |= not is_finite
+        gain = value - new_value
         before, after, noise = gradient @ move, new_gradient @ move, 8 * eps * abs(value)
 
         # Where rounding hides the gain, the slopes tell of it.
@@ -69,7 +70,6 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
         has_failed = not is_taken and (trials >= _MOST_TRIALS or (is_tiny and long < math.inf))
 
         if is_first or is_taken:
-            gain = value - new_value
             is_settled = max(gain, -before) <= settings.ftol * max(abs(new_value), 1)
             is_settled |= largest(move) <= settings.xtol * largest(trial)
             is_settled &= not (is_first or is_fresh or is_walled or reach >= bend)
@@ -101,7 +101,9 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             direction[:] = _direction(inverse, is_fresh, gradient, x, box)
             slope, trials, long = gradient @ direction, 0, np.float64(math.inf)
             short, short_value, short_slope = 0.0, value, slope
-            reach = min(1.0, 1 / length(direction)) if is_fresh else 1.0
+            # A step is not expected to gain much more than the one before.
+            reach = 2.02 * gain / -slope if gain > 100 * noise else 1.0
+            reach = min(1.0, 1 / length(direction) if is_fresh else reach)
             bend = math.inf if box is None else _first_bound(x, direction, box)
         else:
             # The slope along the line, or along the chord of a path that bounds have bent.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from shoal._frontend.library.support import require
-from shoal._scientific.optimize.results import as_arguments, message_for
+from shoal._frontend.library.support import blank, repeat, require
+from shoal._scientific.optimize.results import message_for
 from shoal._scientific.optimize.vector import dogleg
 from shoal._scientific.optimize.vector.algebra import length, orthogonalize, wide
 from shoal._scientific.optimize.vector.box import vector_of
@@ -23,7 +23,7 @@ from shoal._scientific.optimize.vector.options import (
     with_arguments,
 )
 from shoal._scientific.optimize.vector.probing import register
-from shoal._scientific.solving import without_slopes
+from shoal._scientific.solving import as_arguments, without_slopes
 
 _MESSAGES = {
     dogleg.FOUND: "The solution converged.",
@@ -56,10 +56,13 @@ def _details(f: Function, x: Any, calls: Any) -> dict[str, Any]:
     n, (value, jacobian) = len(x), f.linearized(x)
     rows = wide(jacobian.T)
     upper = orthogonalize(rows, n)
-    packed = np.zeros(n * (n + 1) // 2, x.dtype)
-    for k in range(n):
+    packed = blank(n * (n + 1) // 2, x.dtype)
+
+    def pack(k: Any) -> None:
         for j in range(k, n):
             packed[k * n - k * (k + 1) // 2 + j] = upper[k, j]
+
+    repeat(n, pack)
     fjac, counts = rows.astype(x.dtype), {"njev": calls} if f.is_given else {}
     return {"nfev": calls, **counts, "fjac": fjac, "r": packed, "qtf": fjac @ value, "fvec": value}
 
