@@ -42,7 +42,8 @@ def places(a: Any, *bounds: Any) -> Any:
 class Symmetric:
     """The factors L D Lᵀ of a positive matrix, with `shifts` added to its diagonal.
 
-    The rows and columns that are `held` are left out, and their unknowns are 0.
+    The rows and columns that are `held` are left out, and their unknowns are 0. A negative pivot
+    is taken as positive.
     """
 
     def __init__(self, a: Any, shifts: Any, held: Any) -> None:
@@ -50,12 +51,12 @@ class Symmetric:
         lower, inverses, is_singular = wide(a), zeros(n), False
         for k in places(a, n):
             pivot = lower[k, k] + shifts[k]
-            least = n * EPS * pivot + TINY
+            least = n * EPS * abs(pivot) + TINY
             # Above the diagonal is the transpose of L D.
             for j in places(a, k):
                 pivot -= lower[k, j] * lower[j, k]
             is_singular |= not (held[k] or pivot > 4 * least)
-            inverses[k] = 0.0 if held[k] else 1 / max(pivot, least)
+            inverses[k] = 0.0 if held[k] else 1 / max(abs(pivot), least)
             for i in places(a, k + 1, n):
                 entry = lower[i, k]
                 for j in places(a, k):

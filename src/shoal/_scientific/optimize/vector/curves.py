@@ -19,7 +19,7 @@ from shoal._scientific.optimize.vector.fits import (
 )
 from shoal._scientific.optimize.vector.function import minpack_function
 from shoal._scientific.optimize.vector.options import first_of, method_among, read_options
-from shoal._scientific.optimize.vector.probing import count_parameters, register
+from shoal._scientific.optimize.vector.probing import count_parameters, register, room_for
 from shoal._scientific.solving import require_known
 
 _MINPACK_OPTIONS = {
@@ -61,11 +61,13 @@ def _curve_fit(
     weighted = _weighting(sigma, ydata, is_used)
 
     def residuals(p: Any) -> Any:
-        return weighted(f(xdata, *p) - ydata)
+        return _padded(weighted(f(xdata, *p) - ydata), ydata.size)
 
     def jacobian(p: Any) -> Any:
         return weighted(np.array(jac(xdata, *p)).reshape(ydata.size, len(p)))
 
+    if is_minpack and ydata.size < len(start):
+        raise TypeError("there are more parameters than points")
     slopes = jacobian if callable(jac) else jac
     if is_minpack:
         chosen = read_options("curve_fit", options, _MINPACK_OPTIONS)
@@ -92,9 +94,18 @@ def _curve_fit(
     if not full_output:
         return found.x, covariance
     require_known(is_used is None, "With nan_policy='omit', curve_fit has no full_output.")
-    details = {"nfev": found.calls, "fvec": found.costs.residuals.value(found.x)}
+    details = {"nfev": found.calls, "fvec": found.costs.residuals.value(found.x)[: ydata.size]}
     code = found.minpack_code() if is_minpack else found.code()
     return found.x, covariance, details, found.message(), code
+
+
+def _padded(residuals: Any, count: Any) -> Any:
+    """With zeros up to a fixed length, if the data's differs between samples."""
+    if (room := room_for(count)) is None:
+        return residuals
+    padded = np.zeros(room, residuals.dtype)
+    padded[:count] = residuals
+    return padded
 
 
 def _count_unknowns(f: Any) -> Any:
@@ -139,12 +150,12 @@ def _weighting(sigma: Any, ydata: Any, is_used: Any) -> Callable[[Any], Any]:
     """What turns errors into independent ones of size 1. It takes residuals, or their Jacobian."""
     count = ydata.size
     sigma = None if sigma is None else _floats(sigma, ydata)
-    if sigma is not None and sigma.size > 1 and sigma.shape != (count,):
-        require(sigma.shape == (count, count), "sigma must have one or two axes as long as ydata")
+    if sigma is not None and sigma.ndim > 1 and sigma.size > 1:
+        require(sigma.shape == (count, count), "sigma must be as long as ydata on each axis")
         require_known(is_used is None, "With nan_policy='omit', sigma cannot be a matrix.")
         lower = np.linalg.cholesky(sigma)
         return lambda errors: _substituted(lower, errors)
-    weights = None if sigma is None else 1 / sigma.reshape(-1)
+    weights = None if sigma is None else 1 / (sigma[0] if sigma.ndim > 1 else sigma)
 
     def weighted(errors: Any) -> Any:
         errors = errors if weights is None else (errors.T * weights).T

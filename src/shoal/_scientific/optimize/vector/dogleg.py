@@ -29,6 +29,7 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
     """The last point, a status and the number of points."""
     n, eps = len(start), f.eps
     tight, loose = max(settings.xtol, 4 * eps), max(settings.xtol, math.sqrt(eps))
+    faint = 1e-140 if eps < 1e-10 else 1e-34
     x, trial, value = writable(start, start.dtype), writable(start, start.dtype), zeros(n)
     jacobian, newton, scales = zeros(n, n), wide(value), wide(value)
     miss = first_miss = radius = promised = stride = np.float64(0)
@@ -46,13 +47,13 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
 
         # A short Newton step proves a root only if the model holds along it, unlike at a pole.
         is_linear = length(new_jacobian @ newton + value) <= 0.25 * miss
-        is_falling = new_miss <= 0.4 * miss
-        is_root = is_newton and is_finite and is_close and (is_falling or is_linear)
+        is_falling, is_past = new_miss <= 0.4 * miss, new_value @ value < 0
+        is_root = is_newton and is_finite and is_close and (is_falling or is_linear or is_past)
         is_root |= is_newton and is_near and is_linear and not is_falling  # at the noise
         is_rounding = np.all(np.abs(new_value) <= 2 * eps * (np.abs(new_jacobian) @ np.abs(trial)))
         is_root |= is_finite and is_rounding and new_miss < 1e-3 * first_miss
         # A function that only fades away underflows in the end.
-        is_root |= worst <= settings.fatol and (is_first or is_at_zero or miss > eps**4.5)
+        is_root |= worst <= settings.fatol and (is_first or is_at_zero or miss > faint)
 
         gain = 1 - (new_miss / miss) ** 2 if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.
@@ -74,15 +75,15 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
             else:
                 scales[:] = settings.scales
             reach, size = length(columns * newton), length(columns * x)
-            is_close = has_newton and reach <= tight * size
-            is_near = has_newton and reach <= loose * size
+            is_close = has_newton and reach < tight * size
+            is_near = has_newton and reach < loose * size
             is_at_zero = has_newton and largest(newton) <= eps * largest(start)
             is_at_zero &= miss <= eps * first_miss
-        if is_first:
-            size = length(scales * x)
-            radius = settings.factor * (size if size > 0 else max(miss, 1.0))
-        if is_close:
-            radius = max(radius, length(scales * newton))
+            if is_first:
+                size = length(scales * x)
+                radius = settings.factor * (size if size > 0 else max(miss, 1.0))
+            if is_close:
+                radius = max(radius, length(scales * newton))
 
         step, is_newton = _dogleg(value, jacobian, newton, scales, radius)
         promised = 1 - (length(value + jacobian @ step) / miss) ** 2

@@ -110,6 +110,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             radius = (settings.factor if is_first else 1.0) * (radius if radius > 0 else 1.0)
             if adapts:  # a start near 0 says nothing of the unknowns' sizes
                 radius = max(radius, 0.01 * math.sqrt(cost))
+        if costs.count < n:  # of the many steps that fit, take the shortest
+            barrier += 1e-8 * (np.min(np.where(columns > 0, columns / scales, 1e100)) * scales) ** 2
         step, is_whole = _step(gradient, curvature, barrier, scales, radius, wide(x), box)
         promised = -(step @ (gradient + 0.5 * (curvature @ step)))
         stride, reach = length(scales * step), length(columns * step)

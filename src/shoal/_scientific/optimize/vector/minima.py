@@ -22,7 +22,7 @@ from shoal._scientific.optimize.vector.options import (
 from shoal._scientific.optimize.vector.probing import register
 from shoal._scientific.solving import as_arguments, require_known, without_slopes
 
-_NO_LIMIT = 2**40
+_NO_LIMIT, _ROUGH_FTOL = 2**40, 1e-12
 _MESSAGES = {
     quasi_newton.FOUND: "Optimization terminated successfully.",
     quasi_newton.OUT_OF_STEPS: "There have been as many iterations as are allowed.",
@@ -144,7 +144,9 @@ def _by_quasi_newton(
     def option(name: str, default: Any) -> Any:
         return first_of(chosen.get(name), default)
 
-    ftol, xtol = option("ftol", 0.0), option("xtol", option("xrtol", 0.0))
+    # On a kink, the gradient need not become small.
+    is_rough = "ftol" in chosen and (f.has_kinks or not f.has_slopes)
+    ftol, xtol = option("ftol", _ROUGH_FTOL if is_rough else 0.0), option("xtol", option("xrtol", 0.0))
     gtol = option("gtol", 1e-8 if name == "trust-constr" else 1e-5)
     if "gtol" not in chosen:  # the method's own tolerance must be able to ask for more
         gtol = min(gtol, option("ftol", option("xtol", gtol)))

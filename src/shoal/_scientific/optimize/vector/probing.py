@@ -1,6 +1,7 @@
 """What the solvers learn of the caller's function from the front end, and its exact slopes."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from shoal._frontend.derivatives import jacobians, transforms
 from shoal._frontend.derivatives.call import Call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import DeadEnd, Tracer
-from shoal._frontend.values import Closure, Method
+from shoal._frontend.values import Builtin, Closure, Method
 from shoal._ir.nodes import values
 from shoal._passes.derivatives import dependence
 from shoal._passes.derivatives.jumps import only_compared
@@ -106,12 +107,29 @@ def with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
 @intrinsic
 def count_parameters(t: Tracer, function: Any) -> int:
     """How many positional parameters a function has, or 0 if nothing tells."""
+    return len(_parameters(function))
+
+
+def _parameters(function: Any) -> list[str]:
+    if isinstance(function, Method) and isinstance(function.function, Builtin):
+        if not isinstance(function.receiver, tuple) or len(function.receiver) != 3:
+            return []
+        inner, args, keywords = function.receiver  # of a `functools.partial`
+        names = _parameters(inner)[len(args) :]
+        return [*itertools.takewhile(lambda name: name not in keywords, names)]
     if isinstance(function, Method):
-        return int(t.call(count_parameters, function.function)) - 1
+        return _parameters(function.function)[1:]
     if isinstance(function, Closure):
-        return len(function.node.args.posonlyargs) + len(function.node.args.args)
+        return [each.arg for each in (*function.node.args.posonlyargs, *function.node.args.args)]
     try:
         declared = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return 0
-    return sum(each.kind < inspect.Parameter.VAR_POSITIONAL for each in declared)
+        return []
+    return [each.name for each in declared if each.kind < inspect.Parameter.VAR_POSITIONAL]
+
+
+@intrinsic
+def room_for(t: Tracer, length: Any) -> int | None:
+    """The most that a length can be, or None if all samples share it."""
+    is_shared = lengths.constant_length(t, length, fixes_numbers=True) is not None
+    return None if is_shared else lengths.bound_of(t, length)
