@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import largest, length, newton_step, wide, writable, zeros
+from shoal._scientific.optimize.vector.algebra import (
+    largest,
+    length,
+    newton_step,
+    wide,
+    writable,
+    zeros,
+)
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.solving import refills
 
@@ -51,9 +58,11 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         is_root = is_newton and is_finite and is_close and (is_falling or is_linear or is_past)
         is_root |= is_newton and is_near and is_linear and not is_falling  # at the noise
         is_rounding = np.all(np.abs(new_value) <= 2 * eps * (np.abs(new_jacobian) @ np.abs(trial)))
-        is_root |= is_finite and is_rounding and new_miss < 1e-3 * first_miss
+        is_zero = worst <= settings.fatol or (is_rounding and new_miss < 1e-3 * first_miss)
         # A function that only fades away underflows in the end.
-        is_root |= worst <= settings.fatol and (is_first or is_at_zero or miss > faint)
+        is_root |= (
+            is_zero and (is_finite or worst == 0) and (is_first or is_at_zero or miss > faint)
+        )
 
         gain = 1 - (new_miss / miss) ** 2 if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.

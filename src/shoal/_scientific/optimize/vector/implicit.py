@@ -62,7 +62,9 @@ def minimum_with_slopes(
     matrix = wide(np.where(is_held | is_held[:, None], np.eye(len(x)), hessian))
     if f.has_kinks:
         step = _solver(matrix)(wide(np.where(is_held, 0, gradient)))
-        is_found &= np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1))
+        is_smooth = np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1))
+        # The gradient of a piecewise linear function has no slope that could be made NaN.
+        x = x if is_smooth else with_slope_of(x, x + math.nan * objective(x).astype(x.dtype))
     return _followed(lambda x: np.where(is_held, 0, gradient_at(x)), matrix, x, is_found)
 
 

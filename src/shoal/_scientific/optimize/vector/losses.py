@@ -62,7 +62,9 @@ class Cost:
 
     def value(self, x: Any) -> Any:
         residuals = self.residuals.value(x)
-        terms = residuals.astype(np.float64) ** 2 if self._loss is None else self._losses(residuals)[0]
+        terms = (
+            residuals.astype(np.float64) ** 2 if self._loss is None else self._losses(residuals)[0]
+        )
         return np.sum(terms) / 2
 
     def model(self, x: Any) -> tuple[Any, Any, Any]:

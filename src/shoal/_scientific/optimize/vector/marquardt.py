@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import EPS, Symmetric, largest, length, wide, writable, zeros
+from shoal._scientific.optimize.vector.algebra import (
+    EPS,
+    Symmetric,
+    largest,
+    length,
+    wide,
+    writable,
+    zeros,
+)
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.losses import Cost
 from shoal._scientific.solving import refills

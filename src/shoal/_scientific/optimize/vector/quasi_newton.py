@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._scientific.optimize.vector.algebra import Symmetric, largest, length, places, wide, writable, zeros
+from shoal._scientific.optimize.vector.algebra import (
+    Symmetric,
+    largest,
+    length,
+    places,
+    wide,
+    writable,
+    zeros,
+)
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.optimize.vector.line_search import Line, first_bend
@@ -131,7 +139,9 @@ def _inverse_of(hessian: Any, x: Any, gradient: Any, box: Box | None) -> Any:
     """A positive matrix that is the inverse of a measured Hessian, if that is positive."""
     mean = wide((hessian + hessian.T) / 2)
     is_held = _is_stopped(x, gradient, box) | ~(np.abs(np.diagonal(mean)) > 0)
-    return Symmetric(np.where(np.isnan(mean), 0, mean), zeros(len(x)), is_held).inverse() + np.diag(is_held)
+    return Symmetric(np.where(np.isnan(mean), 0, mean), zeros(len(x)), is_held).inverse() + np.diag(
+        is_held
+    )
 
 
 def _update(inverse: Any, move: Any, change: Any, is_fresh: Any) -> Any:
