@@ -60,9 +60,9 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         is_rounding = np.all(np.abs(new_value) <= 2 * eps * (np.abs(new_jacobian) @ np.abs(trial)))
         is_zero = worst <= settings.fatol or (is_rounding and new_miss < 1e-3 * first_miss)
         # A function that only fades away underflows in the end.
-        is_root |= (
-            is_zero and (is_finite or worst == 0) and (is_first or is_at_zero or miss > faint)
-        )
+        has_faded = is_zero and miss <= faint and not (is_first or is_at_zero)
+        is_root |= is_zero and (is_finite or worst == 0) and not has_faded
+        is_finite &= not has_faded
 
         gain = 1 - (new_miss / miss) ** 2 if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.

@@ -92,9 +92,10 @@ def minpack_fit(
     if residuals.shape[0] < len(start):
         raise TypeError("there are more unknowns than residuals")
     most = maxfev if maxfev > 0 else (100 if residuals.is_given else 200) * (len(start) + 1)
-    return Solution(
-        Cost(residuals), start, None, Settings(ftol, xtol, 0.0, gtol, most, factor, diag)
-    )
+    # MINPACK spends at least half of its calls on differences.
+    retry_after = None if residuals.is_given else max(most // 2, 50)
+    settings = Settings(ftol, xtol, 0.0, gtol, most, factor, diag, retry_after)
+    return Solution(Cost(residuals), start, None, settings)
 
 
 def general_fit(

@@ -50,7 +50,7 @@ class Cost:
         self.residuals, self.count = residuals, residuals.shape[0]
         # With the caller's own slopes, a search that fails more likely shows them to be wrong.
         self.may_end_on_kink = not residuals.is_given
-        self._loss = loss if callable(loss) else _LOSSES[loss]
+        self._loss: Any = loss if callable(loss) else _LOSSES[loss]
         self._unit = np.float64(f_scale) ** 2
 
     def _losses(self, residuals: Any) -> tuple[Any, Any, Any]:

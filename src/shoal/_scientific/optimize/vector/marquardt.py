@@ -24,13 +24,15 @@ from shoal._scientific.solving import refills
 # The first five are the codes of `least_squares`.
 EXHAUSTED, BY_GTOL, BY_FTOL, BY_XTOL, BY_BOTH, STUCK, BAD_START, _RUNNING = range(8)
 _MOST_SOLVES = 16  # for one step
+_CAUTIOUS_FACTOR = 0.1
 _NEAREST = 0.995  # the part of the way to a bound that a step may go
 
 
 class Settings(NamedTuple):
     """When the search ends, and the first size and the scales of its trust region.
 
-    `gtol` bounds the gradient, and `cosine` its angle with the residuals.
+    `gtol` bounds the gradient, and `cosine` its angle with the residuals. A search that has not
+    succeeded by `retry_after` calls begins again with short steps.
     """
 
     ftol: Any
@@ -40,6 +42,7 @@ class Settings(NamedTuple):
     most_calls: Any
     factor: Any
     scales: Any
+    retry_after: Any = None
 
 
 class Fit(NamedTuple):
@@ -59,13 +62,14 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
     x, trial = writable(start, start.dtype), writable(start, start.dtype)
     gradient, curvature = zeros(n), zeros(n, n)
     scales = np.ones(n, np.float64) if settings.scales is None else wide(settings.scales)
-    cost = first_cost = promised = stride = reach = noise = radius = np.float64(0)
-    restart_cost, calls, status = np.float64(math.inf), 0, _RUNNING
+    cost = first_cost = promised = stride = reach = noise = np.float64(0)
+    radius: Any = np.float64(0)
+    restart_cost, calls, begun, status = np.float64(math.inf), 0, 0, _RUNNING
     adapts, is_whole, is_walled = settings.scales is None, False, False
     while status == _RUNNING:
         refills()
         new_cost, new_gradient, new_curvature = costs.model(trial)
-        is_first, calls = calls == 0, calls + 1
+        is_first, calls = calls == begun, calls + 1
         is_finite = math.isfinite(new_cost + np.trace(new_curvature))
         gain = cost - new_cost if is_finite else -math.inf
         is_flat = promised <= ftol * cost and abs(gain) <= ftol * cost + noise
@@ -73,7 +77,7 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             radius = min(radius, stride) * (0.5 if gain > 0 else 0.25)
         elif gain >= 0.75 * promised:
             radius = max(radius, 2 * stride)
-        is_walled = not is_finite or (is_walled and not is_whole)
+        is_walled = not is_finite or (is_walled and not (is_whole or is_first))
         # A gain that rounding hides is taken on trust.
         if is_first or gain + noise > 1e-4 * promised:
             x[:], cost, gradient[:], curvature[:] = trial, new_cost, new_gradient, new_curvature
@@ -115,7 +119,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             scales[:] = np.maximum(least, columns)
         if restarts:
             radius = length(scales * x)
-            radius = (settings.factor if is_first else 1.0) * (radius if radius > 0 else 1.0)
+            factor = 1.0 if not is_first else _CAUTIOUS_FACTOR if begun else settings.factor
+            radius = factor * (radius if radius > 0 else 1.0)
             if adapts:  # a start near 0 says nothing of the unknowns' sizes
                 radius = max(radius, 0.01 * math.sqrt(cost))
         if costs.count < n:  # of the many steps that fit, take the shortest
@@ -124,6 +129,10 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         promised = -(step @ (gradient + 0.5 * (curvature @ step)))
         stride, reach = length(scales * step), length(columns * step)
         trial[:] = x + step if box is None else box.clip(x + step)
+        if settings.retry_after is not None and not begun and calls < settings.most_calls:
+            # A long first step may have led into a valley that has no end.
+            if status == STUCK or (status == _RUNNING and calls >= settings.retry_after):
+                trial[:], begun, restart_cost, status = start, calls, math.inf, _RUNNING
     return Fit(x, cost, gradient, curvature, status, calls)
 
 

@@ -88,7 +88,7 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
                 status = FOUND
             elif steps >= settings.most_steps:
                 status = OUT_OF_STEPS
-            has_failed = is_free and is_tiny
+            has_failed = is_free and bool(is_tiny)
         if has_failed and status == _RUNNING:
             # Either the precision is used up, or the matrix misleads. The true Hessian tells which.
             is_short = largest(direction) <= math.sqrt(eps) * largest(x)
