@@ -17,6 +17,8 @@ import functools
 import importlib
 import inspect
 import io
+import itertools
+import math
 import numbers
 import pkgutil
 import re
@@ -37,6 +39,7 @@ PACKAGES = ("fluids", "ht", "chemicals")
 LEFT_OUT = re.compile(r"\.(numba\w*|units|vectorized|design_climate)$")
 SAMPLES = 3
 MATCHES, MISMATCH = "matches", "SILENT MISMATCH"
+UNSTABLE = "Python's own result moves as much when the last digit of an argument does"
 
 
 class Example(NamedTuple):
@@ -63,13 +66,9 @@ def doctested(name: str) -> Iterator[tuple[str, str]]:
         if f"{module}.".startswith(f"{name}.") or name.startswith(f"{module}."):
             for key, member in vars(importlib.import_module(module)).items():
                 is_own = inspect.isfunction(member) and member.__module__ == module
-                is_named = f"{module}.{key}.".startswith(f"{name}.") and member_is(member, key)
-                if is_own and is_named and ">>>" in (member.__doc__ or ""):
+                is_named = f"{module}.{key}.".startswith(f"{name}.")
+                if is_own and is_named and key == member.__name__ and ">>>" in f"{member.__doc__}":
                     yield module, key
-
-
-def member_is(member: Any, key: str) -> bool:
-    return getattr(member, "__name__", None) == key  # and not an alias
 
 
 def examples_of(function: Any) -> list[Example]:
@@ -94,7 +93,7 @@ def examples_of(function: Any) -> list[Example]:
 def as_argument(value: Any, lists_vary: bool) -> tuple[Any, Any]:
     """What the kernel is given for a value, and the annotation that it needs."""
     if isinstance(value, float | complex):
-        return np.full(SAMPLES, value), None
+        return np.full(SAMPLES, value), float if isinstance(value, float) else None
     if value is None or isinstance(value, int | str):
         return value, None
     with contextlib.suppress(ValueError):
@@ -117,7 +116,7 @@ def run(function: Any, given: inspect.BoundArguments, device: str, lists_vary: b
     try:
         return kernel(*call.args, **call.kwargs)
     except shoal.Error:
-        if any(each is not shoal.Static for each in annotations.values()):
+        if {*annotations.values()} - {shoal.Static, float}:
             with contextlib.suppress(shoal.Error):  # an array lacks some methods of a list
                 return run(function, given, device, lists_vary=False)
         raise
@@ -131,7 +130,7 @@ def has_numbers(value: Any) -> bool:
     return isinstance(value, numbers.Number) and not isinstance(value, bool)
 
 
-def agrees(found: Any, expected: Any, scale: float = 0.0) -> bool:
+def agrees(found: Any, expected: Any) -> bool:
     """Whether each sample has Python's result, to nine digits of the largest number beside it."""
     if dataclasses.is_dataclass(expected):
         return agrees(vars(found), vars(expected))
@@ -139,13 +138,23 @@ def agrees(found: Any, expected: Any, scale: float = 0.0) -> bool:
         return list(found) == list(expected) and all(agrees(found[k], expected[k]) for k in found)
     if isinstance(found, tuple | list):
         return len(found) == len(expected) and all(map(agrees, found, expected))
-    if not isinstance(found, np.ndarray):
+    if not isinstance(found, np.ndarray | float):
         return bool(found == expected)
     wanted = np.array(expected, complex)
     scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-    return found.shape == (SAMPLES, *wanted.shape) and np.allclose(
+    return np.shape(found)[1:] == wanted.shape and np.allclose(
         found, wanted, rtol=0, atol=1e-9 * scale, equal_nan=True
     )
+
+
+def is_unstable(function: Any, given: inspect.BoundArguments, expected: Any) -> bool:
+    floats = [name for name, value in given.arguments.items() if isinstance(value, float)]
+    for name, toward in itertools.product(floats, (-math.inf, math.inf)):
+        moved = copy.deepcopy(given)
+        moved.arguments[name] = math.nextafter(given.arguments[name], toward)
+        if not agrees(function(*moved.args, **moved.kwargs), expected):
+            return True
+    return False
 
 
 def cause_of(error: Exception) -> str:
@@ -169,7 +178,8 @@ def judged(device: str, place: tuple[str, str]) -> Verdict | None:
             except shoal.Error as error:
                 return verdict(cause_of(error), str(error))
             if not agrees(found, expected):
-                return verdict(MISMATCH, f"{found} is not {expected}")
+                cause = UNSTABLE if is_unstable(function, given, expected) else MISMATCH
+                return verdict(cause, f"{found} is not {expected}")
     return verdict(MATCHES)
 
 

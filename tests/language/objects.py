@@ -4,7 +4,6 @@ import abc
 import collections
 import copy
 import dataclasses
-import decimal
 import enum
 import functools
 import itertools
@@ -14,6 +13,7 @@ import operator
 import statistics
 import types
 import typing
+import uuid
 from dataclasses import KW_ONLY, InitVar, dataclass, field
 
 import numpy as np
@@ -788,10 +788,10 @@ class ReadOnly(Parent):
         self.value = x
 
 
-TICKING, WRAPPING, HALF, QUEUE = (
+TICKING, WRAPPING, LABEL, QUEUE = (
     Ticking(),
     Wrapping(),
-    decimal.Decimal("0.5"),
+    uuid.UUID(int=1),
     collections.deque([1]),
 )
 
@@ -834,7 +834,7 @@ REFUSED = {
     "method without source": (lambda x: 1.0 if Unreadable() else x, "source"),
     "property without a setter": (lambda x: ReadOnly(x).value, "cannot be assigned"),
     "abstract class": (lambda x: Shape() and x, "abstract"),
-    "another library's ==": (lambda x: x == HALF, "cannot compare"),
+    "another library's ==": (lambda x: x == LABEL, "cannot compare"),
     "unknown sequence": (_matching_a_deque, "cannot iterate"),
     "global changed in place": (_growing_a_global, "in place"),
 }

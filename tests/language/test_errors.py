@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.interpolate
-import scipy.linalg
 import scipy.optimize
+import scipy.signal
 
 import shoal
 from tests.language.checks import FLOATS, assert_refused
@@ -46,13 +46,12 @@ def a_context(x):
         return x
 
 
-def countdown(n):
-    yield n
+@refused("a statement of its own")
+def a_generator_that_is_sent_values(x):
+    def echo():
+        yield (yield x)  # here
 
-
-@refused("Return a list")
-def a_generator_function(x):
-    return sum(countdown(x))  # here
+    return sum(echo())
 
 
 @refused("Did you mean 'scale'?")
@@ -270,9 +269,9 @@ def code_from_the_standard_library(x):
     return json.dumps([x])  # here
 
 
-@refused("see if numpy.linalg.det() will do")
+@refused("see if numpy.convolve() will do")
 def a_function_that_numpy_has_too(x):
-    return scipy.linalg.det(x * np.eye(2))  # here
+    return scipy.signal.convolve(x * np.ones(2), [1.0])  # here
 
 
 @refused("shoal.Vec[n]", np.ones((4, 3)))

@@ -77,6 +77,17 @@ def test_without_a_clause_for_it_arithmetic_does_not_raise():
     assert np.isnan(shoal.kernel(f)([0.0])).all()
 
 
+def test_a_power_that_python_makes_complex_fails():
+    def f(x):
+        try:
+            return x**-1.5
+        except Exception:
+            return 0.0
+
+    result = shoal.kernel(f).run([4.0, 0.0, -4.0])
+    assert result.value[:2].tolist() == [0.125, 0] and result.status[2] == shoal.Status.FAILED
+
+
 class Diverged(ArithmeticError):
     pass
 
@@ -243,7 +254,7 @@ def test_steps_and_refusals_are_not_caught():
 
     def unknown(x):
         try:
-            return np.unique(np.array([x, x]))
+            return np.linalg.eig(x * np.eye(2))
         except Exception:
             return 0.0
 
@@ -254,6 +265,13 @@ def test_steps_and_refusals_are_not_caught():
         except FloatingPointError:
             return 0.0
 
+    def widened(x):
+        z = x if x > 0 else 1j * x
+        try:
+            return math.sqrt(z)
+        except TypeError:
+            return 0.0
+
     def worded(x):
         try:
             return math.log(x)
@@ -261,8 +279,9 @@ def test_steps_and_refusals_are_not_caught():
             return "domain" in str(error)
 
     assert shoal.kernel(endless, max_steps=5).run([1.0]).status == [shoal.Status.MAX_STEPS]
-    assert_refused(unknown, says="unique", line="np.unique")
+    assert_refused(unknown, says="eig", line="np.linalg")
     assert_refused(floating, says="FloatingPointError", line="errstate")
+    assert_refused(widened, says="A real number is needed", line="sqrt")
     assert_refused(worded, says="known only at run time", line="str(error)")
 
 

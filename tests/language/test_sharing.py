@@ -176,7 +176,7 @@ def test_a_copy_that_stands_for_a_view_is_not_read_stale(view):
 
 
 def iter_once(a):
-    return (each for each in itertools.repeat(a, 1))
+    return (each for each in itertools.dropwhile(callable, [a]))
 
 
 def grows_in_last_pass(x):

@@ -183,7 +183,7 @@ def test_a_change_takes_effect_and_nothing_else_compiles_anew(make, device, monk
     "function",
     [
         lambda x, normal=statistics.NormalDist(): x * normal.samples(1)[0],  # noqa: B008
-        lambda x, items=iter(range(99)): x * operator.methodcaller("__next__")(items),  # noqa: B008
+        lambda x, items=iter(range(99)): x * operator.call(items.__next__),  # noqa: B008
     ],
 )
 def test_a_call_that_gives_another_result_each_time_is_refused(function):

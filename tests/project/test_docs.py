@@ -9,8 +9,8 @@ import pytest
 from shoal._array import creation
 from shoal._backends.cpu import threads
 from shoal._backends.cuda import emitter
-from shoal._frontend import arrays, operators, placing, recursion, scalars, tracer
-from shoal._ir import annotations, program
+from shoal._frontend import arrays, layouts, operators, placing, recursion, scalars, tracer
+from shoal._ir import annotations, notes, program
 from shoal._kernel import partition
 from shoal._primitives import algebra
 from shoal._runtime import views
@@ -64,6 +64,9 @@ def test_the_page_of_limits_has_the_sizes_of_the_code():
         "Places where a sample can fail": tracer.MAX_SITES,
         "Words of a GPU launch": emitter._MAX_WORDS,
         "Different calls in one recursion": recursion.MAX_RECURSIVE_CALLS,
+        "Lengths that one list can have, by the path taken": layouts.MOST_SIZES,
+        "Lines that warn or log": notes.MOST_LOGS - 1,
+        "Numbers in one `print`": (notes._PRINTED_WORDS - 1) // 2,
         "Bits of a product of constants": operators.MAX_CONSTANT_BITS,
         "Bits of a power or a shift of constants": scalars._MAX_FOLDED_BITS,
         "Axes of an argument or a result": views.MAX_AXES,

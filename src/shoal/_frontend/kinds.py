@@ -278,12 +278,17 @@ def float_to_integer(t: Tracer, value: Value, type: Type) -> Value:
     return b.cast(value, type)
 
 
+def has_pythons_type(x: Any) -> bool:
+    """Whether it is a number whose type cannot have been widened by another path."""
+    return x.value.op == "input" if isinstance(x, Number) else isinstance(x, NUMBERS)
+
+
 def as_integer(t: Tracer, x: Any, subject: str) -> Any:
     """`x` as a Python int or a weak `Number`, for use as an index or a count."""
     if not isinstance(x, NUMBERS) or kind_of(t, x).category not in "biu":
         t.refuse(
             f"{subject} must be an integer, but this is {describe(x)}. Convert it with int().",
-            TypeError if x is None or isinstance(x, (*NUMBERS, str)) else None,
+            TypeError if x is None or isinstance(x, str) or has_pythons_type(x) else None,
         )
     x = known(x)
     if not isinstance(x, Number):

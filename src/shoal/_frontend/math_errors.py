@@ -37,9 +37,19 @@ def before_operator(t: Tracer, op: Any, a: Any, b: Any) -> None:
 
 
 def after_operator(t: Tracer, op: Any, operands: tuple[Any, Any], result: Any) -> None:
-    if op is operator.pow and t.in_users_code:
-        is_pole = _is_zero(t, operands[0])
-        _raise_if(t, OverflowError, t.b.emit("not", is_pole), _is_new_infinity(t, operands, result))
+    if not (op is operator.pow and t.in_users_code and any(each.classes for each in t.handlers)):
+        return
+    is_pole = _is_zero(t, operands[0])
+    _raise_if(
+        t, OverflowError, t.b.emit("not", is_pole), _is_new(_is_infinite, t, operands, result)
+    )
+    if kinds.kind_of(t, result).category == "f":
+        with t.handled_by():  # Python would have gone on
+            t.check(
+                t.b.emit("not", _is_new(_is_nan, t, operands, result)),
+                "ValueError",
+                "a negative number to a fractional power is complex. Make it so, with complex(x)",
+            )
 
 
 def before_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:
@@ -61,7 +71,7 @@ def after_call(t: Tracer, function: Any, args: tuple[Any, ...], result: Any) -> 
         return
     if function is math.log and len(args) == 2:  # a quotient, which has been seen to
         return
-    is_infinite, is_pole = _is_new_infinity(t, args, result), TRUE
+    is_infinite, is_pole = _is_new(_is_infinite, t, args, result), TRUE
     if name in ("gamma", "lgamma"):
         is_whole = kinds.is_nonzero(t, t.call(operator.eq, t.call(round, args[0], 0), args[0]))
         is_pole = t.b.emit("and", is_whole, _any_part(t, _is_at_most_zero, args))
@@ -69,8 +79,7 @@ def after_call(t: Tracer, function: Any, args: tuple[Any, ...], result: Any) -> 
         is_pole = _is_zero(t, args[0]) if name == "pow" else FALSE
     _raise_if(t, OverflowError, t.b.emit("not", is_pole), is_infinite)
     _raise_if(t, ValueError, is_pole, is_infinite)
-    had_none = t.b.emit("not", _any_part(t, _is_nan, args))
-    _raise_if(t, ValueError, had_none, _any_part(t, _is_nan, (result,)))
+    _raise_if(t, ValueError, _is_new(_is_nan, t, args, result))
 
 
 def _raise_if(t: Tracer, cls: type[Exception], *conditions: Value) -> None:
@@ -94,11 +103,12 @@ def _within_floats(x: Any) -> Any:
     return max(-1, min(x, 1)) if isinstance(x, int) else x
 
 
-def _is_new_infinity(t: Tracer, operands: tuple[Any, ...], result: Any) -> Value:
+def _is_new(test: Any, t: Tracer, operands: tuple[Any, ...], result: Any) -> Value:
+    """Whether a test holds for the result, and for none of the operands."""
     if kinds.kind_of(t, result).category not in "fc":
         return FALSE
-    had_none = t.b.emit("not", _any_part(t, _is_infinite, operands))
-    return t.b.emit("and", had_none, _any_part(t, _is_infinite, (result,)))
+    had_none = t.b.emit("not", _any_part(t, test, operands))
+    return t.b.emit("and", had_none, _any_part(t, test, (result,)))
 
 
 def _is_zero(t: Tracer, x: Any) -> Value:

@@ -83,10 +83,11 @@ def _item(t: Tracer, base: Any, key: Any) -> Any:
         return sequence_item(t, items, subclasses.as_plain(t, key))
     if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
         return base.item(position(t, key, base.length, "the range")[0])
-    if isinstance(base, NUMBERS) and all(each is None or each is ... for each in parts_of(key)):
+    is_scalar = isinstance(base, NUMBERS) and not aliasing.has_no_axes(t, base)
+    if is_scalar and all(each is None or each is ... for each in parts_of(key)):
         # As for NumPy's scalars: x[()], x[...] and x[..., None].
         added = sum(each is None for each in parts_of(key))
-        return t.call(np.full, (1,) * added, base) if added else base
+        return t.call(np.reshape, base, (1,) * added) if added else base
     if isinstance(base, (*TRACED, *NUMBERS)):
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
         t.refuse(

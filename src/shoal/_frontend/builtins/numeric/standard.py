@@ -63,7 +63,8 @@ def _real(t: Tracer, form: Any, *operands: Any, **options: Any) -> Any:
     operands = tuple(_as_float(t, x) for x in operands)
     kind = _inexact_kind(t, *operands)
     if any(kinds.kind_of(t, x).category == "c" for x in operands):
-        t.refuse("A real number is needed here. Use cmath or NumPy for a complex one.", TypeError)
+        raises = TypeError if all(map(kinds.has_pythons_type, operands)) else None
+        t.refuse("A real number is needed here. Use cmath or NumPy for a complex one.", raises)
     return evaluate(t, form, kind, *operands, **options)
 
 

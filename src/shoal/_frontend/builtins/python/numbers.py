@@ -42,7 +42,8 @@ def _real(t: Tracer, x: Any, cls: type) -> Any:
         raises = TypeError if is_no_number(x) else None
         t.refuse(f"{cls.__name__}() needs a number, but this is {describe(x)}.{hint}", raises)
     if kinds.kind_of(t, x).category == "c":
-        t.refuse(f"{cls.__name__}() needs a real number. Take z.real, z.imag or abs(z).", TypeError)
+        raises = TypeError if kinds.has_pythons_type(x) else None
+        t.refuse(f"{cls.__name__}() needs a real number. Take z.real, z.imag or abs(z).", raises)
     return x
 
 
