@@ -10,7 +10,7 @@ from tests.support import run_python
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(2, 3, 3))
-SQUARES = [(1, float), (2, complex), (3, float), (20, float)]
+SQUARES = [(1, float), (2, complex), (3, float), (30, float)]
 SQUARES += [(3, complex), (6, float), (7, float), (17, complex), (50, float)] * IS_LONG
 OBLONGS = [(4, 2, float), (2, 3, complex)] + [(30, 9, float), (9, 20, complex)] * IS_LONG
 
@@ -88,11 +88,11 @@ def test_scipys_names():
     assert_agrees(results, RANDOM.normal(size=(4, 2, 2)))
 
 
-def test_float32_stays_float32():
-    def results(a: shoal.Mat[3, 3]):
-        return la.eigvalsh(a), sl.expm(a), la.lstsq(a[:, :2], a[:, 2])
+def test_a_table_of_float32():
+    def results(x, a: shoal.Table):
+        return la.eigvalsh(a), sl.expm(a * x), la.lstsq(a[:, :2], a[:, 2] + x)
 
-    assert_agrees(results, np.float32([A, B]), tolerance=1e-5)
+    assert_agrees(results, np.float32([1, 0.5]), np.float32(A), tolerance=1e-5)
 
 
 def test_a_stiff_chain_keeps_its_slow_and_its_tiny_elements():
@@ -125,6 +125,12 @@ def test_slopes_where_an_iteration_makes_no_pass():
         return np.concatenate([changes[0][0], changes[1][0], [repeated], flat])
 
     assert_slopes(results, 0.0)
+
+
+def test_eigenvectors_of_equal_eigenvalues_have_nan_for_slopes():
+    equal = np.eye(3) + np.outer(A[0], A[0])
+    slopes = shoal.jacfwd(shoal.kernel(lambda x: la.eigh(equal + x * B).eigenvectors[0]))(0.0)
+    assert np.isnan(slopes).tolist() == [True, True, False]
 
 
 def test_what_numpy_raises_can_be_caught():

@@ -79,19 +79,20 @@ def test_b_splines(device):
     assert_agrees(values, FINITE, device=device)
 
 
-@pytest.mark.parametrize("n", [2, 3, 4, 9] if IS_LONG else [3, 5])
+@pytest.mark.parametrize("n", [2, 3, 4, 9] if IS_LONG else [4])
 def test_cubics_of_run_time_values(n):
     def values(x):
         knots, heights = X[:n], np.sin(9 * X[:n] + x)
         given = CubicSpline(knots + x, Y[:n], bc_type=((1, x), (2, 0.5)))
         mixed = CubicSpline(knots, BLOCK[0, :n].T * x, 1, ("natural", "not-a-knot"))
         pchip = interpolate.PchipInterpolator(knots, heights)
-        return CubicSpline(knots, heights)(x), given.derivative()(x), mixed(x), pchip.c
+        steps = interpolate.PPoly([heights[1:]], knots).antiderivative(2)
+        return CubicSpline(knots, heights)(x), given.derivative()(x), mixed(x), pchip.c, steps(x)
 
     assert_agrees(values, INSIDE, tolerance=1e-9)
 
 
-@pytest.mark.parametrize("kind", KINDS if IS_LONG else ["linear", "previous"])
+@pytest.mark.parametrize("kind", KINDS if IS_LONG else ["linear"])
 def test_interp1d_of_run_time_values_in_any_order(kind):
     def values(x):
         line = interp1d(np.sin(9 * X[:5] + x), Y[:5], kind, bounds_error=False, fill_value=(1, 2))

@@ -43,6 +43,8 @@ def test_functions_of_coefficients():
             polynomial.hermite_e.hermeder([x, 1, x, 2], 2, x),
             polynomial.laguerre.lagvander(x, 3),
             np.poly1d([x, 1], r=True).integ().c,
+            polynomial.polynomial.polyval([x, 1], CUBE[0]),
+            np.poly1d([x, 1, 2])[2],
             np.polyder([x, 1, 2]),
             np.polyint([x, 1], 2, [1, x]),
         )

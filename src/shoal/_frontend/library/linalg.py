@@ -71,9 +71,16 @@ def polyval(p: Any, x: Any) -> Any:
     return value
 
 
-def ascending_polyval(x: Any, c: Any) -> Any:
-    require(np.ndim(c) == 1, "the coefficients must be a vector")
-    return polyval(inexact(np.array(c))[::-1], x)
+def ascending_polyval(x: Any, c: Any, tensor: bool = True) -> Any:
+    c = inexact(np.atleast_1d(np.array(c)))
+    if c.ndim == 1:
+        return polyval(c[::-1], x)
+    x = np.array(x) if np.ndim(x) else x
+    c = c.reshape(c.shape + (1,) * np.ndim(x)) if tensor else c
+    value = c[-1] + 0 * x
+    for coefficients in c[-2::-1]:
+        value = value * x + coefficients
+    return value
 
 
 def matrix_power(a: Any, n: int) -> Any:

@@ -40,10 +40,13 @@ FUNCTIONS.update(
 )
 trace_unless_constant(
     {
+        interpolate.PPoly: piecewise.construct,
         interpolate.PPoly.derivative: piecewise.derivative,
+        interpolate.PPoly.antiderivative: piecewise.antiderivative,
         interpolate.CubicHermiteSpline: cubics.hermite,
         interpolate.CubicSpline: cubics.spline,
         interpolate.PchipInterpolator: cubics.pchip,
+        interpolate.pchip_interpolate: cubics.pchip_interpolate,
         interpolate.interp1d: kinds.construct,
         interpolate.BSpline: bsplines.construct,
         interpolate.BSpline.integrate: bsplines.integrate,

@@ -34,6 +34,11 @@ def pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Any:
     return data.cubic(PchipInterpolator, np.concatenate([ends[0], inner, ends[1]]), extrapolate)
 
 
+def pchip_interpolate(xi: Any, yi: Any, x: Any, der: Any = 0, axis: int = 0) -> Any:
+    curve = PchipInterpolator(xi, yi, axis)
+    return [curve(x, nu) for nu in der] if np.ndim(der) else curve(x, der)
+
+
 def _shape_keeping_end(h: Any, m: Any) -> Any:
     slope = ((2 * h[:1] + h[1:2]) * m[:1] - h[:1] * m[1:2]) / (h[:1] + h[1:2])
     overshoots = (np.sign(m[:1]) != np.sign(m[1:2])) & (abs(slope) > 3 * abs(m[:1]))

@@ -124,7 +124,8 @@ def _coordinates(xi: Any, count: int) -> list[Any]:
         return list(xi)
     xi = np.asarray(xi)
     require(xi.ndim > 0, "a point must be a list, an array or a tuple of coordinates")
-    fits = xi.shape[-1] == count or (xi.ndim == 1 and len(xi) % count == 0)
-    require(fits, f"the points have {xi.shape[-1]} axes, but the grid has {count}")
+    width = constant(xi.shape[-1], "The number of coordinates")
+    fits = width == count or (xi.ndim == 1 and width % count == 0)
+    require(fits, f"the points have {width} axes, but the grid has {count}")
     xi = xi.reshape(-1, count) if xi.ndim == 1 else xi
     return [xi[..., at] for at in tuple(range(count))]

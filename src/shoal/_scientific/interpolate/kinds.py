@@ -13,7 +13,7 @@ from shoal._scientific.interpolate.points import entry, pointwise
 from shoal._scientific.library_objects import held, made
 from shoal._scientific.solving import require_known
 
-_METHODS = {
+_METHODS: dict[Any, str] = {
     **dict.fromkeys(("linear", "slinear", 1), "_call_linear"),
     **dict.fromkeys(("nearest", "nearest-up"), "_call_nearest"),
     **dict.fromkeys(("previous", "next", "zero", 0), "_call_previousnext"),

@@ -10,7 +10,6 @@ from shoal._frontend.library.searching import cell
 from shoal._frontend.library.support import constant, inexact, require
 from shoal._scientific.interpolate.points import entry, is_periodic, pointwise, within, wrapped
 from shoal._scientific.library_objects import held, made
-from shoal._scientific.solving import require_known
 
 
 def evaluate(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
@@ -46,10 +45,34 @@ def integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Any:
     return total
 
 
+def construct(c: Any, x: Any, extrapolate: Any = None, axis: int = 0) -> Any:
+    c, x = inexact(np.array(c)), inexact(np.array(x))
+    require(x.ndim == 1 and 0 <= axis < c.ndim - 1, "x must be a vector, and c must have the axis")
+    c = np.moveaxis(c, (axis, axis + 1), (0, 1))
+    require(len(c) > 0 and c.shape[1] == len(x) - 1 > 0, "c must have a column for each piece")
+    if not (np.all(x[:-1] <= x[1:]) | np.all(x[:-1] >= x[1:])):
+        raise ValueError("x must be increasing or decreasing")
+    extrapolate = True if extrapolate is None else extrapolate
+    return made(PPoly, x=x, c=c, extrapolate=extrapolate, axis=axis)
+
+
 def derivative(self: Any, nu: int = 1) -> Any:
-    require_known(constant(nu, "nu") >= 0, "Use `integrate` for a spline of run-time values.")
-    c = np.array(_differentiated(list(held(self, "c")), _order(nu)))
-    return made(PPoly, x=held(self, "x"), c=c, extrapolate=self.extrapolate, axis=self.axis)
+    if constant(nu, "The order of a derivative") < 0:
+        return antiderivative(self, -nu)
+    c = np.array(_differentiated(list(self.c), _order(nu)))
+    return made(type(self), x=self.x, c=c, extrapolate=self.extrapolate, axis=self.axis)
+
+
+def antiderivative(self: Any, nu: int = 1) -> Any:
+    if constant(nu, "The order of an antiderivative") <= 0:
+        return derivative(self, -nu)
+    terms, widths = list(self.c), np.diff(self.x).reshape((-1,) + (1,) * (self.c.ndim - 2))
+    for _ in tuple(range(nu)):
+        terms = _integrated(terms)
+        areas = _horner(terms, widths) * widths
+        terms = [*terms, np.concatenate([np.zeros_like(areas[:1]), np.cumsum(areas, 0)[:-1]])]
+    extrapolate = self.extrapolate and not is_periodic(self.extrapolate)
+    return made(type(self), x=self.x, c=np.array(terms), extrapolate=extrapolate, axis=self.axis)
 
 
 def _order(nu: Any) -> int:
@@ -67,6 +90,11 @@ def _differentiated(terms: list[Any], nu: int) -> list[Any]:
         return [np.zeros_like(terms[0])]
     kept = terms[: len(terms) - nu]
     return [c * math.perm(len(terms) - 1 - at, nu) if nu else c for at, c in enumerate(kept)]
+
+
+def _integrated(terms: list[Any]) -> list[Any]:
+    """All but the constant."""
+    return [term / (len(terms) - at) for at, term in enumerate(terms)]
 
 
 def _horner(terms: list[Any], offset: Any) -> Any:
@@ -89,8 +117,8 @@ def _bernstein(terms: list[Any], share: Any, nu: int) -> Any:
 def _between(knots: Any, c: Any, a: Any, b: Any) -> Any:
     def area(low: Any, x: Any) -> Any:
         """From the start of a cell."""
-        terms, offset = _terms(c, low), x - entry(knots, low)
-        return _horner([term / (len(terms) - at) for at, term in enumerate(terms)], offset) * offset
+        offset = x - entry(knots, low)
+        return _horner(_integrated(_terms(c, low)), offset) * offset
 
     start, end = [cell(knots, x, knots[-1] < knots[0])[0] for x in (a, b)]
     total = area(end, b) - area(start, a)

@@ -22,7 +22,7 @@ def pointwise(function: Callable[..., Any], coordinates: Any, rank: int, axis: i
     arrays = [np.asarray(x) if np.ndim(x) else x for x in coordinates]
     if not any(map(np.ndim, arrays)):
         return function(*map(inexact, arrays))
-    spread = sum(arrays)
+    spread: Any = sum(arrays)
     if not rank and (is_large(spread) or spread.size <= _MOST_WRITTEN_OUT):
         return each(lambda *point: function(*map(inexact, point)), *arrays)
     flat = [inexact(np.broadcast_to(x, spread.shape)).ravel() for x in arrays]

@@ -20,9 +20,9 @@ _COEFFICIENTS = tuple(1 / math.factorial(k) for k in range(1, 17))
 
 
 def expm(A: Any) -> Any:
-    if np.size(A) == 1 and np.ndim(A) < 3:
-        return np.exp(floats(A)).reshape(1, 1)
-    a = floats(square(A))
+    a = floats(square(np.atleast_2d(A)))
+    if len(a) == 1:
+        return np.exp(a)
     norm = stopped(np.max(np.sum(np.abs(a), axis=0)))
     groups, reach = _SERIES[norm.dtype.itemsize]
     halvings = max(np.frexp(norm / reach)[1], 0) if norm < math.inf else 0

@@ -12,12 +12,12 @@ from shoal._scientific.solving import require_known
 
 def floats(a: Any) -> Any:
     """An array of floats of 32 bits or more."""
-    a = inexact(np.asarray(a))
+    a = inexact(np.array(a))
     return a.astype(np.float32) if a.dtype.itemsize == 2 else a
 
 
 def matrix(a: Any) -> Any:
-    a = np.asarray(a)
+    a = np.array(a)
     require_known(a.ndim == 2 and a.size > 0, f"One matrix is needed here, not shape {a.shape}.")
     return floats(a)
 
@@ -107,6 +107,11 @@ def unit(x: Any) -> Any:
 
 
 def turning(values: Any, change: Any) -> Any:
-    """How eigenvectors move into one another, given their matrix's change in their own basis."""
-    is_diagonal = np.eye(len(values), dtype=bool)
-    return np.where(is_diagonal, 0, change) / np.where(is_diagonal, 1, values - values[:, None])
+    """How eigenvectors move into one another, given their matrix's change in their own basis.
+
+    It is NaN between values that only rounding tells apart.
+    """
+    is_diagonal, gaps = np.eye(len(values), dtype=bool), values - values[:, None]
+    noise = 2 * len(values) * epsilon(values) * np.max(np.abs(values))
+    gaps = np.where(is_diagonal, 1, np.where(np.abs(gaps) > noise, gaps, math.nan))
+    return np.where(is_diagonal, 0, change) / gaps

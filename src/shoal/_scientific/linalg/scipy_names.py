@@ -114,6 +114,7 @@ def lu_solve(
 ) -> Any:
     require_known(trans == 0, "In a kernel, trans must be 0. Factorise the transposed matrix.")
     lu, swaps = lu_and_piv
+    lu = factors.square(lu)
     return factors.substituted(lu, swaps, _side(lu, _finite(b, check_finite)))
 
 
@@ -155,8 +156,9 @@ def _substituted(a: Any, b: Any) -> Any:
 
 
 def _side(a: Any, b: Any) -> Any:
+    b = floats(b)
     require(b.ndim in (1, 2) and len(b) == len(a), f"shapes {a.shape} and {b.shape} do not fit")
-    return floats(b)
+    return b
 
 
 def eigh(

@@ -112,7 +112,8 @@ def _tangents(found: Any, a: Any, da: Any) -> tuple[Any, Any, Any]:
     values, columns, right = found
     moved, size = product(da, right), stopped(values[0])
     half = product(adjoint(columns / size), moved / size)
-    turn = turning((values / size) ** 2, half + adjoint(half))
+    shares = values / size
+    turn = turning(shares, _normalized(half + adjoint(half), shares + shares[:, None]))
     return _stretch(values, columns, moved), moved + product(columns, turn), product(right, turn)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from shoal._scientific.folding import trace_unless_constant
 from shoal._scientific.library_objects import hold_properties, method_of
 from shoal._scientific.polynomials import descending, families, fitting, series
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Any] = {
     "val": families.value,
     "val2d": families.value_2d,
     "val3d": families.value_3d,
@@ -41,6 +42,8 @@ trace_unless_constant(
         vars(_SERIES.__base__)["fit"].__func__: series.fit,
         np.poly1d: descending.construct,
         np.poly1d.__call__: descending.evaluate,
+        np.poly1d.__getitem__: descending.coefficient,
+        vars(np.poly1d)["order"].fget: descending.order,
         np.poly1d.deriv: descending.deriv,
         np.poly1d.integ: descending.integ,
         np.polyder: descending.polyder,

@@ -21,6 +21,14 @@ def evaluate(self: Any, val: Any) -> Any:
     return np.polyval(held(self, "coeffs"), val)
 
 
+def order(self: Any) -> int:
+    return len(self.coeffs) - 1
+
+
+def coefficient(self: Any, val: int) -> Any:
+    return self.coeffs[-1 - val] if 0 <= val <= order(self) else self.coeffs.dtype.type(0)
+
+
 def deriv(self: Any, m: int = 1) -> Any:
     return polyder(self, m)
 
