@@ -10,9 +10,13 @@ from tests.support import run_python
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(2, 3, 3))
-SQUARES = [(1, float), (2, complex), (3, float), (30, float)]
+SQUARES = [(1, float), (2, complex), (3, float)]
 SQUARES += [(3, complex), (6, float), (7, float), (17, complex), (50, float)] * IS_LONG
-OBLONGS = [(4, 2, float), (2, 3, complex)] + [(30, 9, float), (9, 20, complex)] * IS_LONG
+OBLONGS = [(4, 2, float), (2, 3, float)] + [
+    (2, 3, complex),
+    (30, 9, float),
+    (9, 20, complex),
+] * IS_LONG
 
 
 def matrices(m, n, kind):
@@ -71,6 +75,13 @@ def test_singular_values_and_least_squares(m, n, kind, device):
     assert rank.tolist() == la.matrix_rank(a).tolist()
     sums = np.sum(abs(np.matvec(a, x) - side) ** 2, axis=1, keepdims=True)
     assert_close(misfit, sums[:, : int(m > n)])
+
+
+def test_matrices_in_memory():
+    def results(a: shoal.Mat[30, 30]):
+        return la.eigvalsh(a), la.svdvals(a), la.qr(a, "r")
+
+    assert_agrees(results, matrices(30, 30, float)[:3])
 
 
 def test_scipys_names():

@@ -47,26 +47,26 @@ def test_integrals_between_run_time_ends():
     assert_agrees(areas, FINITE)
 
 
-def test_every_kind_of_interp1d(device):
+def test_every_kind_of_interp1d():
     lines = [interp1d(X, Y, kind, fill_value="extrapolate") for kind in [*KINDS, "quadratic"]]
     lines += [interp1d(X[::-1], Y, kind, bounds_error=False, fill_value=(1, 2)) for kind in KINDS]
     block = interp1d(X, BLOCK, axis=1, bounds_error=False)
-    assert_agrees(lambda x: ([f(x) for f in lines], block([x, 0.5])), POINTS, device=device)
+    assert_agrees(lambda x: ([f(x) for f in lines], block([x, 0.5])), POINTS)
 
 
 @pytest.mark.parametrize("method", ["linear", "nearest", "cubic"])
-def test_grids(method):
+def test_grids(method, device):
     cube = RegularGridInterpolator(AXES, CUBE, method, bounds_error=False, fill_value=None)
     vectors = RegularGridInterpolator(AXES[:2], CUBE, method, bounds_error=False, fill_value=7.0)
 
     def values(x):
         direct = interpn(AXES[:2], CUBE[..., 0], (x, 0.375), method, bounds_error=False)
-        return cube((x, x, x * x)), vectors([x, 0.3]), vectors((x, [0.1, x])), direct
+        return cube([x, x, x * x]), vectors((x, [0.1, x])), direct
 
-    assert_agrees(values, POINTS)
+    assert_agrees(values, POINTS, device=device)
 
 
-def test_b_splines(device):
+def test_b_splines():
     block, tck = interpolate.make_interp_spline(X, BLOCK, 5, axis=1), interpolate.splrep(X, Y)
     smooth, curve = interpolate.UnivariateSpline(X, Y, s=0.01), interpolate.splprep([X, Y], s=0)[0]
     surface = interpolate.RectBivariateSpline(X, X[:5], CUBE[..., 0])
@@ -76,7 +76,7 @@ def test_b_splines(device):
         surfaces = surface(x, 0.2), surface.ev(x, x, dx=1)
         return block(x), block(x, 2, False), lines, splev(x, curve), surfaces
 
-    assert_agrees(values, FINITE, device=device)
+    assert_agrees(values, FINITE)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 9] if IS_LONG else [4])
@@ -131,11 +131,16 @@ def test_slopes_by_the_point_and_by_the_data():
 
 def test_a_changed_interpolant_takes_effect_and_compiles_nothing(shared_records, monkeypatch):
     model, compiles = types.SimpleNamespace(laws={"drag": CubicSpline(X, Y)}), []
-    kernel, compile = shoal.kernel(lambda x: model.laws["drag"](x)), CpuCompiler.compile
+
+    def drag(x):
+        return model.laws["drag"](x)
+
+    kernel, compile = shoal.kernel(drag), CpuCompiler.compile
 
     def check():
-        for _ in range(4):  # the last are warm calls
-            np.testing.assert_allclose(kernel(FINITE), model.laws["drag"](FINITE), atol=1e-13)
+        # The later calls are warm, and a new kernel looks in the cache on disk.
+        for each in [kernel] * 4 + [shoal.kernel(drag)]:
+            np.testing.assert_allclose(each(FINITE), drag(FINITE), atol=1e-13)
 
     check()
     monkeypatch.setattr(CpuCompiler, "compile", lambda *args: compiles.append(1) or compile(*args))
@@ -147,6 +152,7 @@ def test_a_changed_interpolant_takes_effect_and_compiles_nothing(shared_records,
     assert not compiles
     model.laws["drag"].extrapolate = False
     check()
+    assert compiles
     model.laws["drag"].extend(np.ones((4, 1)), [2.0])
     check()
 

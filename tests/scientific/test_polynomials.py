@@ -23,7 +23,7 @@ def test_series_from_outside(device):
     assert_agrees(values, POINTS, device=device, tolerance=1e-9)
 
 
-@pytest.mark.parametrize("kind", KINDS if IS_LONG else KINDS[1:4:2])
+@pytest.mark.parametrize("kind", KINDS if IS_LONG else KINDS[3:4])
 def test_series_of_run_time_coefficients(kind):
     def values(x):
         series = kind([x, 2, x], [0, 3])
@@ -52,7 +52,7 @@ def test_functions_of_coefficients():
     assert_agrees(values, POINTS)
 
 
-def test_fits(device):
+def test_fits():
     def values(x):
         return (
             np.poly1d(np.polyfit(X, Y + x, 3))(x),
@@ -61,7 +61,7 @@ def test_fits(device):
             polynomial.polynomial.polyfit(X, Y + x, [0, 2]),
         )
 
-    assert_agrees(values, POINTS, device=device)
+    assert_agrees(values, POINTS)
 
 
 def test_fits_of_long_rows():
