@@ -1,5 +1,6 @@
 """Compiles kernels into a bundle."""
 
+import builtins
 import dataclasses
 import inspect
 import numbers
@@ -14,7 +15,7 @@ import numpy as np
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error, warn_of_accuracy
 from shoal._ir.annotations import Role
 from shoal._ir.nodes import values
-from shoal._ir.program import reports_failures
+from shoal._ir.program import Site, reports_failures
 from shoal._ir.types import INT64
 from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.definition import parts_of
@@ -125,10 +126,16 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
         in_place=not plan.contract.streamed,
         can_fail=reports_failures(function.body)
         or any(v.op == "check" for v in values(function.body)),
-        failures=tuple((site.exception, site.message) for site in function.sites),
+        failures=tuple(map(_failure, function.sites)),
         max_steps=options.max_steps,
         n=options.n,
     )
+
+
+def _failure(site: Site) -> tuple[str, str]:
+    """The site of a `print` or a warning is never reported, but keeps its number."""
+    is_raised = hasattr(builtins, site.exception)
+    return (site.exception, site.message) if is_raised else ("RuntimeError", "unused")
 
 
 def _given(function: FunctionType, plan: Plan, arguments: Arguments) -> Iterator[Argument]:
