@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from shoal._frontend import arrays, kinds
+from shoal._frontend import costly, kinds
 from shoal._frontend.builtins.numeric.forms import evaluate
 from shoal._frontend.library import reals
 from shoal._frontend.library.support import constant, each, require
@@ -127,7 +127,7 @@ def _lambertw(t: Tracer, z: Any, k: Any = 0, tol: Any = 1e-8) -> Any:
         wide = kinds.complex_kind(Kind(FLOAT64))
         return kinds.coerce(t, evaluate(t, lambert.lambertw, wide, z, k=branch), kind)
 
-    return arrays.elementwise(t, on_numbers, z, k)
+    return costly.elementwise(t, on_numbers, z, k)
 
 
 _factorial = of_reals("factorial", gammas.factorial, is_wide=True)

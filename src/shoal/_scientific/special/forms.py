@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from shoal._frontend import compile_time, constants, kinds
+from shoal._frontend import compile_time, constants, costly, kinds
 from shoal._frontend.builtins.intrinsics import format_of, horner, normal_div
 from shoal._frontend.builtins.numeric.forms import evaluate
 from shoal._frontend.builtins.numeric.ufuncs import on_elements
@@ -15,6 +16,8 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Builtin, Kind, Number
 from shoal._ir.types import FLOAT64
 
+# Of a short function, for the elements of an array. Those that are wide are long.
+_MOST_COPIES = 16
 Fit = dict[int, tuple[float, ...]]
 
 
@@ -41,7 +44,9 @@ def of_reals(name: str, form: Any, count: int = 1, is_wide: bool = False) -> Any
         found = evaluate(t, form, Kind(FLOAT64) if is_wide else kind, *operands)
         return kinds.coerce(t, found, kind)
 
-    return on_elements(count, run)
+    return on_elements(
+        count, run, partial(costly.elementwise, copies=1 if is_wide else _MOST_COPIES)
+    )
 
 
 def bound(form: Any, *settings: Any) -> Builtin:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from shoal._frontend.library.random import Generator
+from shoal._frontend.library.random.intrinsics import each
 from shoal._frontend.library.support import constant, inexact, is_python_int, require
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
@@ -85,7 +86,10 @@ class Normal:
         return wanted[0] if len(wanted) == 1 else wanted
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
-        return _own_stream(random_state).normal(self._loc, self._scale, size)
+        rng = _own_stream(random_state)
+        if np.all(np.equal(self._scale, 0)):  # SciPy then draws nothing
+            return each(lambda loc, _: float(loc), size, self._loc, self._scale)
+        return rng.normal(self._loc, self._scale, size)
 
     def _valid(self, value: Any) -> Any:
         is_valid = np.greater(self._scale, 0) & np.equal(self._loc, self._loc)

@@ -79,11 +79,13 @@ _OPERATORS: dict[np.ufunc, scalars.Operator] = {
 }
 
 
-def on_elements(count: int, on_numbers: Callable[..., Any]) -> Builtin:
+def on_elements(
+    count: int, on_numbers: Callable[..., Any], spread: Any = arrays.elementwise
+) -> Builtin:
     """A ufunc of `count` operands, from a function of the tracer and numbers."""
 
     def run(t: Tracer, *operands: Any, out: Any = None) -> Any:
-        result = arrays.elementwise(t, partial(on_numbers, t), *operands)
+        result = spread(t, partial(on_numbers, t), *operands)
         if out is None:
             return result
         if not isinstance(out, ARRAYS):

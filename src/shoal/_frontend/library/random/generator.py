@@ -1,5 +1,6 @@
 """What a `shoal.Rng` parameter is inside a kernel, and under `kernel.python`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,22 +73,22 @@ class Generator:
         return self._draw(discrete.geometric, size, p)
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return self._draw(transformed.negative_binomial, size, n, p)
+        return self._draw(transformed.negative_binomial, size, n, p, is_long=True)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
-        return self._draw(transformed.beta, size, a, b)
+        return self._draw(transformed.beta, size, a, b, is_long=True)
 
     def chisquare(self, df: Any, size: Any = None) -> Any:
-        return self._draw(transformed.chisquare, size, df)
+        return self._draw(transformed.chisquare, size, df, is_long=True)
 
     def noncentral_chisquare(self, df: Any, nonc: Any, size: Any = None) -> Any:
-        return self._draw(transformed.noncentral_chisquare, size, df, nonc)
+        return self._draw(transformed.noncentral_chisquare, size, df, nonc, is_long=True)
 
     def standard_t(self, df: Any, size: Any = None) -> Any:
-        return self._draw(transformed.standard_t, size, df)
+        return self._draw(transformed.standard_t, size, df, is_long=True)
 
     def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
-        return self._draw(transformed.f, size, dfnum, dfden)
+        return self._draw(transformed.f, size, dfnum, dfden, is_long=True)
 
     def weibull(self, a: Any, size: Any = None) -> Any:
         return self._draw(transformed.weibull, size, a)
@@ -120,7 +121,7 @@ class Generator:
         return self._draw(transformed.wald, size, mean, scale)
 
     def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
-        return self._draw(transformed.vonmises, size, mu, kappa)
+        return self._draw(transformed.vonmises, size, mu, kappa, is_long=True)
 
     def multivariate_normal(
         self,
@@ -166,8 +167,8 @@ class Generator:
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (0, 0, 0), vars(self)
 
-    def _draw(self, law: Any, size: Any, *parameters: Any) -> Any:
-        return each(lambda *numbers: law(self._stream, *numbers), size, *parameters)
+    def _draw(self, law: Any, size: Any, *parameters: Any, is_long: bool = False) -> Any:
+        return each(partial(law, self._stream), size, *parameters, is_long=is_long)
 
 
 def state_of(generator: Generator) -> tuple[Any, ...]:

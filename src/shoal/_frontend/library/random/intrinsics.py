@@ -1,12 +1,13 @@
 """What the generator needs that plain Python cannot say for both a kernel and the interpreter."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from shoal._frontend import arrays, kinds, lengths, scalars
+from shoal._frontend import arrays, costly, kinds, lengths, scalars
 from shoal._frontend.large import mapping
 from shoal._frontend.library import support
 from shoal._frontend.library.random.philox import LOW_64
@@ -71,8 +72,11 @@ def _signed(t: Tracer, word: Number) -> Any:
     return kinds.number(t.b.cast(word.value, I64), kinds.WEAK_INT)
 
 
-def each(draw: Callable[..., Any], size: Any, *parameters: Any) -> Any:
-    """One draw for each element of the broadcast parameters, or of `size`, in C order."""
+def each(draw: Callable[..., Any], size: Any, *parameters: Any, is_long: bool = False) -> Any:
+    """One draw for each element of the broadcast parameters, or of `size`, in C order.
+
+    If the draw's code `is_long`, a kernel has one copy of it, in a loop.
+    """
     if size is None and not any(map(np.ndim, parameters)):
         return draw(*parameters)
     shape = _shape(size, *map(np.shape, parameters))
@@ -81,17 +85,18 @@ def each(draw: Callable[..., Any], size: Any, *parameters: Any) -> Any:
 
 
 @implements(each)
-def _each(t: Tracer, draw: Any, size: Any, *parameters: Any) -> Any:
+def _each(t: Tracer, draw: Any, size: Any, *parameters: Any, is_long: bool = False) -> Any:
     if size is None:
-        return arrays.elementwise(
-            t, lambda *numbers: t.call(draw, *numbers), *parameters, is_pure=False
-        )
+        spreads: Any = costly.elementwise if is_long else arrays.elementwise
+        return spreads(t, functools.partial(t.call, draw), *parameters, is_pure=False)
     given = [arrays.as_array(t, parameter) for parameter in parameters]
     shapes = [lengths.constant_shape(t, x) for x in given if not isinstance(x, NUMBERS)]
     shape = _fitting_shape(t, size, *shapes)
     lengths.check_size(t, shape)
-    if not lengths.fits_registers(t, shape):
-        return mapping.mapped(t, functools.partial(t.call, draw), given, shape, is_pure=False)
+    fits = lengths.fits_registers(t, shape)
+    if not fits or (is_long and math.prod(shape) > 1):
+        drawn = mapping.mapped(t, functools.partial(t.call, draw), given, shape, is_pure=False)
+        return arrays.copy_of(t, drawn) if fits else drawn
     spread = [np.broadcast_to(arrays.elements_of(t, x)[0], shape) for x in given]
     draws = [t.call(draw, *(x[at] for x in spread)) for at in np.ndindex(shape)]
     return arrays.new_array(t, boxed(draws, shape))

@@ -10,10 +10,20 @@ from shoal._frontend.library.random.discrete import NO_SLOPE, up_to
 from shoal._frontend.library.random.elementary import open_unit
 from shoal._frontend.library.random.intrinsics import double, each, shape_of, signed, unsigned
 from shoal._frontend.library.random.stream import Stream
-from shoal._frontend.library.support import constant, inexact, require, without_slope
+from shoal._frontend.library.support import (
+    blank,
+    constant,
+    in_memory,
+    inexact,
+    repeat,
+    require,
+    without_slope,
+)
 
 # Up to so many are drawn without replacement by comparing each with all the others.
 _FEW = 64
+# Registers are indexed by comparisons, so a longer array is better off in memory.
+_SHORT = 16
 
 
 def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int, mixes: bool) -> Any:
@@ -22,9 +32,18 @@ def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int, 
     if np.ndim(a) == 0:
         require(np.result_type(a).kind in "iu", "a must be an integer or a sequence")
         return _places(stream, int(a), size, replace, p, mixes)
-    a = np.asarray(a)
+    a = np.asarray(a) if size is None else _indexable(np.asarray(a))
     axis = _axis(a, axis)
-    return a[(*[slice(None)] * axis, _places(stream, a.shape[axis], size, replace, p, mixes))]
+    chosen = a[(*[slice(None)] * axis, _places(stream, a.shape[axis], size, replace, p, mixes))]
+    return chosen.copy() if size is None and a.ndim > 1 else chosen
+
+
+def _indexable(a: Any) -> Any:
+    if in_memory(a) or a.size <= _SHORT:
+        return a
+    copy = blank(a.shape, a.dtype)
+    copy[...] = a
+    return copy
 
 
 def _axis(a: Any, axis: int) -> int:
@@ -51,11 +70,13 @@ def _places(stream: Stream, n: int, size: Any, replace: bool, p: Any, mixes: boo
         found = _distinct(stream, n, count, mixes) if p is None else _in_turn(stream, p, count)
         return found.reshape(shape)
     if p is None:
-        return each(lambda: _below(stream, n), size)
-    sums = np.cumsum(each(_weight, None, p))
-    return each(
-        lambda: np.searchsorted(sums[:-1], open_unit(stream.word()) * sums[-1], "right"), size
-    )
+        return each(lambda: _below(stream, n), size, is_long=count > _SHORT)
+    sums = _indexable(np.cumsum(each(_weight, None, p)))
+
+    def place() -> Any:
+        return np.searchsorted(sums[:-1], open_unit(stream.word()) * sums[-1], "right")
+
+    return each(place, size, is_long=count > _SHORT)
 
 
 def _weight(x: float) -> float:
@@ -90,23 +111,32 @@ def _weighted(stream: Stream, p: Any) -> int:
 
 def _in_turn(stream: Stream, p: Any, count: int) -> Any:
     require(np.count_nonzero(p) >= count, "p has fewer entries above 0 than size")
-    left, places = np.array(p), np.zeros(count, np.int64)
-    for at in range(count):
+    left, places = _indexable(np.array(p)), _indexable(np.zeros(count, np.int64))
+
+    def take(at: int) -> None:
         places[at] = place = _weighted(stream, left)
         left[place] = 0
+
+    repeat(count, take)
     return places
 
 
 def _distinct(stream: Stream, n: int, count: int, mixes: bool) -> Any:
     if count > _FEW:
-        everyone = np.arange(n)
+        everyone = _indexable(np.arange(n))
         _mix(stream, everyone, count)
         return everyone[:count].copy()
-    places = np.full(count, -1)
-    for at in range(count):  # Floyd's method, whose cost does not grow with the population
+    places = _indexable(np.full(count, -1))
+
+    def take(at: int) -> None:
+        """Floyd's method, whose cost does not grow with the population."""
         last = n - count + at
-        place = _below(stream, last + 1)
-        places[at] = last if np.any(places == place) else place
+        place, is_taken = _below(stream, last + 1), False
+        for earlier in range(count):
+            is_taken |= bool(places[earlier] == place)
+        places[at] = last if is_taken else place
+
+    repeat(count, take)
     if mixes:
         _mix(stream, places, count - 1)
     return places
@@ -136,5 +166,5 @@ def permutation(stream: Stream, x: Any, axis: int) -> Any:
     if np.ndim(x) == 0:
         require(np.result_type(x).kind in "iu", "x must be an integer or a sequence")
     mixed = np.array(x) if np.ndim(x) else np.arange(constant(x, "The length of a permutation"))
-    shuffle(stream, mixed, axis)
+    shuffle(stream, mixed := _indexable(mixed), axis)
     return mixed

@@ -11,7 +11,7 @@ from shoal._frontend.library.random import discrete
 from shoal._frontend.library.random.intrinsics import double, each, shape_of
 from shoal._frontend.library.random.stream import Stream
 from shoal._frontend.library.random.transformed import gamma_parts
-from shoal._frontend.library.support import inexact, is_large, require, stopped
+from shoal._frontend.library.support import inexact, is_large, repeat, require, stopped
 
 # A pivot is the first that is at least this share of the best, so rounding seldom decides.
 _GOOD_PIVOT = 0.1357
@@ -22,8 +22,7 @@ def _stacked(size: Any, length: int, dtype: Any, fill: Callable[[Any], None]) ->
     """`fill` draws one vector into an array of zeros."""
     shape = shape_of(size)
     draws = np.zeros((math.prod(shape), length), dtype)
-    for at in range(len(draws)):
-        fill(draws[at])
+    repeat(len(draws), lambda at: fill(draws[at]))
     return draws.reshape((*shape, length))
 
 
@@ -87,9 +86,12 @@ def dirichlet(stream: Stream, alpha: Any, size: Any) -> Any:
 
     def fill(shares: Any) -> None:
         logs = np.full(len(alpha), -math.inf)
-        for at in range(len(alpha)):
+
+        def draw(at: int) -> None:
             if alpha[at] > 0:
                 shares[at], logs[at] = gamma_parts(stream, float(alpha[at]))
+
+        repeat(len(alpha), draw)
         if (peak := stopped(np.max(logs))) > -math.inf:
             shares *= np.exp(logs - peak)
             shares /= np.sum(shares)
@@ -107,10 +109,14 @@ def multinomial(stream: Stream, n: Any, pvals: Any, size: Any) -> Any:
 
     def fill(counts: Any) -> None:
         left, rest = int(n), double(1)
-        for at in range(len(pvals) - 1):
+
+        def draw(at: int) -> None:
+            nonlocal left, rest
             p = double(pvals[at])
             counts[at] = count = discrete.binomial(stream, left, p / rest if p < rest else 1.0)
             left, rest = left - count, rest - p
+
+        repeat(len(pvals) - 1, draw)
         counts[-1] = left
 
     return _stacked(size, len(pvals), np.int64, fill)
