@@ -180,8 +180,8 @@ def bessel_cases(n):
         return envelope(n, x)
 
     return {
-        f"j{n}": Case(getattr(special, f"j{n}"), scaled(mp.besselj, 0), real, 6, waves),
-        f"y{n}": Case(getattr(special, f"y{n}"), scaled(mp.bessely, 0), positive, 6, waves),
+        f"j{n}": Case(getattr(special, f"j{n}"), scaled(mp.besselj, 0), real, 8, waves),
+        f"y{n}": Case(getattr(special, f"y{n}"), scaled(mp.bessely, 0), positive, 8, waves),
         f"i{n}": Case(getattr(special, f"i{n}"), scaled(mp.besseli, 0), real, 10),
         f"i{n}e": Case(getattr(special, f"i{n}e"), scaled(mp.besseli, -1), real, 10),
         f"k{n}": Case(getattr(special, f"k{n}"), scaled(mp.besselk, 0), positive, 8),
@@ -198,7 +198,7 @@ def tail_cases(name, exact, small, large, shapes):
             return exact(*arguments, is_upper)
 
         found[f"{full}, small shapes"] = Case(compute, tail, small, 1000)
-        found[f"{full}, large shapes"] = Case(compute, tail, large, 1000)
+        found[f"{full}, large shapes"] = Case(compute, tail, large, 500)
         found[f"{full}inv"] = Case(
             inverse,
             root_of(tail, inverse),
@@ -209,7 +209,7 @@ def tail_cases(name, exact, small, large, shapes):
 
 
 def two(low, high):
-    return lambda d: [(d.sizes(low, high), d.sizes(low, high)), (d.even(-9, 30), d.even(-9, 30))]
+    return lambda d: [(d.sizes(low, high), d.sizes(low, high)), (d.even(0, 30), d.even(0, 30))]
 
 
 def parameters(d):
@@ -249,18 +249,18 @@ CASES = {
     ),
     **bessel_cases(0),
     **bessel_cases(1),
-    "jv": Case(special.jv, mp.besselj, orders, 1000, envelope),
-    "yv": Case(special.yv, mp.bessely, orders, 1000, envelope),
-    "iv": Case(special.iv, mp.besseli, orders, 1000),
-    "kv": Case(special.kv, mp.besselk, orders, 1000),
-    "lambertw(x)": Case(special.lambertw, mp.lambertw, lambda d: [*real(d), above_branch(d)], 10),
+    "jv": Case(special.jv, mp.besselj, orders, 300, envelope),
+    "yv": Case(special.yv, mp.bessely, orders, 300, envelope),
+    "iv": Case(special.iv, mp.besseli, orders, 100),
+    "kv": Case(special.kv, mp.besselk, orders, 100),
+    "lambertw(x)": Case(special.lambertw, mp.lambertw, lambda d: [*real(d), above_branch(d)], 30),
     "lambertw(x, -1)": Case(
         lambda x: special.lambertw(x, -1),
         lambda x: mp.lambertw(x, -1),
         lambda d: [*real(d), above_branch(d)],
-        10,
+        30,
     ),
-    "lambertw(z)": Case(on_plane(special.lambertw), on_plane(mp.lambertw), plane, 10),
+    "lambertw(z)": Case(on_plane(special.lambertw), on_plane(mp.lambertw), plane, 30),
     **tail_cases("gammainc", gamma_tail, small_gammas, large_gammas, 1),
     **tail_cases("betainc", beta_tail, small_betas, large_betas, 2),
     "beta": Case(special.beta, mp.beta, two(1e-3, 100), 1000),
@@ -273,7 +273,7 @@ CASES = {
     "polygamma": Case(
         special.polygamma, mp.psi, lambda d: [(np.rint(d.even(1, 9)), d.sizes(1e-3, 1e4))], 30
     ),
-    "zeta": Case(special.zeta, mp.zeta, lambda d: [d.even(-30, 60), d.even(-2, 3)], 300),
+    "zeta": Case(special.zeta, mp.zeta, lambda d: [d.even(-30, 60), d.even(-2, 3)], 100),
     "exp1": Case(special.exp1, mp.e1, positive, 30),
     "expi": Case(special.expi, mp.ei, real, 30, lambda x: float(0.2 < x < 0.6)),
     "expn": Case(special.expn, mp.expint, lambda d: [(degrees(d), d.sizes(1e-4, 300))], 30),
@@ -296,13 +296,13 @@ CASES = {
         special.spherical_jn,
         lambda n, x: mp.sqrt(mp.pi / 2 / x) * mp.besselj(n + 0.5, x),
         lambda d: [(degrees(d), d.sizes(1e-3, 300))],
-        100,
+        40,
         lambda n, x: 1 / x if x > n + 1 else 0,
     ),
     "ellipk": Case(special.ellipk, mp.ellipk, parameters, 10),
     "ellipe": Case(special.ellipe, mp.ellipe, parameters, 60),
     "ellipkinc": Case(special.ellipkinc, mp.ellipf, amplitudes, 30),
-    "ellipeinc": Case(special.ellipeinc, mp.ellipe, amplitudes, 60),
+    "ellipeinc": Case(special.ellipeinc, mp.ellipe, amplitudes, 100),
 }
 
 

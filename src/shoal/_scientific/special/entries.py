@@ -83,12 +83,12 @@ _IN_FLOAT64 = {
 _OF_AN_ORDER = {
     "jv": (bound(bessel_orders.wave, False), "j{}"),
     "yv": (bound(bessel_orders.wave, True), "y{}"),
-    "yn": (lambda n, x: bessel_orders.wave(True, np.trunc(n), x), "y{}"),
+    "yn": (lambda n, x: bessel_orders.wave(True, np.trunc(orthogonal.unvaried(n)), x), "y{}"),
     "iv": (bound(bessel_orders.i, False), "i{}"),
     "ive": (bound(bessel_orders.i, True), "i{}e"),
     "kv": (bound(bessel_orders.k, False), "k{}"),
     "kve": (bound(bessel_orders.k, True), "k{}e"),
-    "kn": (lambda n, x: bessel_orders.k(False, np.trunc(n), x), "k{}"),
+    "kn": (lambda n, x: bessel_orders.k(False, np.trunc(orthogonal.unvaried(n)), x), "k{}"),
 }
 
 
@@ -160,7 +160,7 @@ def perm(N: Any, k: Any, exact: bool = False) -> Any:
 
 
 def polygamma(n: Any, x: Any) -> Any:
-    return _polygamma(n, x)
+    return _polygamma(each(orthogonal.unvaried, n), x)
 
 
 def zeta(x: Any, q: Any = None, out: Any = None) -> Any:

@@ -13,8 +13,12 @@ _NO_SLOPE = (
 )
 
 
+def unvaried(n: float) -> Any:
+    return without_slope(n, _NO_SLOPE)
+
+
 def whole(n: float) -> int:
-    n = without_slope(n, _NO_SLOPE)
+    n = unvaried(n)
     require(is_integer(n) and abs(n) <= 1e7, "the degree or the order must be whole, up to 1e7")
     return int(n) if abs(n) <= 1e7 else 0
 
