@@ -208,6 +208,7 @@ def test_multivariate_normal(device, root):
     np.testing.assert_allclose(root @ normals, shifts.T, 1e-6, 1e-9)
 
 
+@pytest.mark.skipif(not IS_LONG, reason="takes long to compile")
 def test_a_long_and_nearly_singular_covariance():
     t = np.linspace(0, 1, 20)
     cov = np.exp(-(np.subtract.outer(t, t) ** 2) / 0.5)
