@@ -172,7 +172,7 @@ def test_refusals_allocate_nothing(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("v[w > 0]", "must be known at compile time"),
+        ("v[w > 0]", "differs between samples"),
         ("v[1:][THIRDS]", "mask of length 5000 does not fit"),
         ("v[[0.5]]", "must be an integer"),
         ("v[[5000]]", "out of range"),
