@@ -4,6 +4,7 @@ import abc
 import collections
 import copy
 import dataclasses
+import datetime
 import enum
 import functools
 import itertools
@@ -13,7 +14,6 @@ import operator
 import statistics
 import types
 import typing
-import uuid
 from dataclasses import KW_ONLY, InitVar, dataclass, field
 
 import numpy as np
@@ -791,7 +791,7 @@ class ReadOnly(Parent):
 TICKING, WRAPPING, LABEL, QUEUE = (
     Ticking(),
     Wrapping(),
-    uuid.UUID(int=1),
+    datetime.timedelta(1),
     collections.deque([1]),
 )
 

@@ -146,7 +146,7 @@ def test_a_new_axis_keeps_a_row_in_memory(device):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda a: np.multiply.at(a, [0, 0], 2.0),
+        lambda a: np.divide.at(a, [0, 0], 2.0),
         lambda a: np.multiply(a, 2.0, a),
         lambda a: np.clip(a, 2.0, 3.0, a),
         lambda a: operator.iadd(a, 5.0),

@@ -37,13 +37,13 @@ def test_in_registers(group):
 
 
 def test_on_each_device(device):
-    for line in share("".join(GROUPS.values()), 0, 16):
+    for line in share("".join(GROUPS.values()), 0, 24):
         assert_like_numpy(device, line, **operands())
 
 
 @pytest.mark.parametrize("place", ["row", "stored", "table", "global"] if IS_LONG else ["stored"])
 def test_in_memory(place):
-    for line in share("".join(GROUPS.values()), 1, 12):
+    for line in share("".join(GROUPS.values()), 1, 24):
         assert_like_numpy("cpu", line, place, **operands(150, (3, 90)))
 
 

@@ -12,7 +12,13 @@ from shoal._frontend.registry import FUNCTIONS, LONG_FORMS, implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import describe
 from shoal._scientific.folding import is_known
-from shoal._scientific.numpy_helpers.tools import axes_of, means, with_axes_kept, with_rank
+from shoal._scientific.numpy_helpers.tools import (
+    axes_of,
+    fixed_shape,
+    means,
+    with_axes_kept,
+    with_rank,
+)
 from shoal._scientific.solving import require_known
 
 
@@ -120,7 +126,7 @@ def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
 
 def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     found = np.cross(np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1))
-    return np.moveaxis(found, -1, axis) if np.shape(a)[axis] == 3 else found
+    return np.moveaxis(found, -1, axis) if fixed_shape(a)[axis] == 3 else found
 
 
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:

@@ -127,6 +127,8 @@ def linear_regression(x: Any, y: Any, /, *, proportional: bool = False) -> Any:
 
 
 class _Line(NamedTuple):
+    """The result of `linear_regression`."""
+
     slope: Any
     intercept: Any
 
