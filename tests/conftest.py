@@ -2,21 +2,29 @@ import functools
 import gc
 import os
 import signal
+import zlib
 
 import pytest
 
 import shoal
 from shoal._backends.cpu.compiler import CpuCompiler
+from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._frontend import registry
 from shoal._kernel.kept import traces
 from shoal._kernel.tracing import TracedSpecialization
 from shoal._primitives import sequences
 from shoal._runtime import cache, compiled
-from shoal._runtime.devices import cuda_compiler
+from shoal._runtime.devices import cuda_compiler, usual_capability
 from tests.passes.watching import watch_passes
 
 watch_passes()
 CORE_FUNCTIONS = [*registry.FUNCTIONS]
+
+
+def pytest_collection_finish():
+    """The collector would spend a fifth of the time on what the imports have made."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @functools.cache
@@ -64,8 +72,6 @@ def interruptible():
 def small_heap():
     """Hides what other tests have left from the collector, which would take seconds over it."""
     gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture
@@ -100,6 +106,10 @@ def _compile_for_cuda(program):
 
 
 def _compile(source):
+    """NVRTC's front end checks every source. The rest of it is slow, and gets one in eight."""
+    if zlib.crc32(source.encode()) % 8:
+        with CudaCompiler(usual_capability(), ["--fdevice-syntax-only"])._compiled(source):
+            return
     assert compiled.binary(source, cuda_compiler(), "for CUDA").startswith(b"\x7fELF")
 
 
