@@ -170,12 +170,17 @@ def test_reverse_mode_second_slopes_and_a_jump_that_moves():
     np.testing.assert_allclose(slopes(RATES), [1.5 * RATES**2, 3 * RATES])
 
 
-def test_a_root_of_an_integral_has_a_slope():
+def test_float32_has_the_slope_of_a_period_between_turning_points():
     @shoal.kernel
-    def logarithm(p):
-        return optimize.brentq(lambda b: integrate.quad(np.exp, 0, b)[0] - p, 0, 5)
+    def period(energy):
+        turn = optimize.brentq(lambda x: x**4 - energy, 0, 5)
+        return integrate.quad(lambda x: (energy - x**4) ** -0.5, 0, turn)[0]
 
-    np.testing.assert_allclose(shoal.grad(logarithm)(RATES), 1 / (1 + RATES))
+    energy = np.linspace(1, 3, 200, dtype=np.float32)
+    with warnings.catch_warnings(action="ignore", category=integrate.IntegrationWarning):
+        errors = shoal.grad(period)(energy) / (-special.beta(0.25, 0.5) / 16 * energy**-1.25) - 1
+    assert np.mean(np.isnan(errors)) < 0.05
+    assert np.nanmax(np.abs(errors)) < 0.02
 
 
 def test_an_integral_that_diverges_has_no_slope():

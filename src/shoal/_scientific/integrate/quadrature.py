@@ -81,7 +81,7 @@ def quad(
 def _integral(f: Any, a: Any, b: Any, points: Any, tolerance: Tolerance, limit: Any) -> Integral:
     integrand = Integrand(f, a, b)
     is_infinite = integrand.is_infinite
-    low, high, sign = (b, a, -1.0) if b < a else (a, b, 1.0)
+    low, high, sign = (b, a, -1.0) if stopped(b) < stopped(a) else (a, b, 1.0)
     edges = low, *_breaks(points, low, high, is_infinite, limit), high
 
     def plain() -> Integral:

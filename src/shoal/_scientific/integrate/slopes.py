@@ -15,9 +15,10 @@ from typing import Any
 from shoal._frontend.library.support import item, repeat, slope_error, stopped, with_slope_of
 from shoal._scientific.integrate.adaptive import Integral, Tolerance
 from shoal._scientific.integrate.kronrod import FINE
-from shoal._scientific.solving import is_first_trace, limits, refills, unknown
+from shoal._scientific.solving import is_first_trace, is_single, limits, refills, unknown
 
 _MOST_PASSES = 1000  # and more for each interval that the value took
+_MOST_NOISE = 0.02
 
 
 def with_slopes(
@@ -33,57 +34,68 @@ def with_slopes(
     total, side, top, width = unknown(0.0), unknown(0), unknown(1.0), widest
     while side < sides and passes > 0:
         refills()
-        end, other = item(edges, (side + 1) // 2), item(edges, (side ^ 1) - side // 2)
-        if end == other and edges[0] != edges[-1]:
+        end, other = item(edges, (side + 1) // 2), stopped(item(edges, (side ^ 1) - side // 2))
+        if stopped(end) == other and stopped(edges[0]) != stopped(edges[-1]):
             side += 1
             continue
         bottom = top - width if top > 1.5 * width else 0.0
-        area, error = (top, top) if is_first_trace() else _piece(f, end, other, bottom, top)
-        area = -area if side % 2 else area
-        is_met = stopped(abs(error) <= absolute + relative * abs(area))
-        passes = passes - 1 if math.isfinite(stopped(area)) else 0
-        if is_met and slope_error(error, area, total, absolute + limits()[1], relative) <= 1:
+        area, error, noise = (top,) * 3 if is_first_trace() else _piece(f, end, other, bottom, top)
+        area, size = -area if side % 2 else area, stopped(abs(area))
+        # Around a singularity that moves, the tangents of narrow pieces cancel to their noise.
+        is_drowned = noise > _MOST_NOISE * size and _has_slope(end)
+        passes = passes - 1 if math.isfinite(size) and not is_drowned else 0
+        share = relative + 4 * noise / (size + stopped(abs(total)) + limits()[1])
+        slopes_miss = stopped(slope_error(error, area, total, absolute + limits()[1], share))
+        if stopped(abs(error)) <= absolute + relative * size + 4 * noise and slopes_miss <= 1:
             total, top, width = total + area, bottom, min(2 * width, widest)
             if top == 0:
                 side, top, width = side + 1, 1.0, widest
         else:
             width = (top - bottom) / 2
-    agrees = side == sides and abs(stopped(total) - found.value) <= 100 * allowed + found.error
+    slack = (10 if is_single() else 100) * allowed + found.error
+    agrees = side == sides and abs(stopped(total) - found.value) <= slack
     return with_slope_of(found.value, total * (1.0 if agrees else math.nan))
 
 
-def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any) -> tuple[Any, Any]:
-    """The integral between two values of u, in the direction away from the end, and its error."""
+def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any) -> Any:
+    """The integral between two values of u, in the direction away from the end.
+
+    With it come its error, and its noise: what the rounding of the nodes may change.
+    """
     fixed, is_far = stopped(end), math.isinf(stopped(end))
-    middle = _middle(fixed, stopped(other))
+    middle = _middle(fixed, other)
     reach = middle - fixed
     shift = with_slope_of(0.0, end) if bottom == 0 and not is_far else 0.0
     centre, half = (top + bottom) / 2, (top - bottom) / 2
-    # No node is the end itself.
-    nearest = max(limits()[0] * abs(fixed), limits()[1]) if reach else 0.0
-    area = error = unknown(0.0)
+    spacing = max(limits()[0] * abs(fixed), limits()[1])
+    area = error = noise = previous = unknown(0.0)
 
     def add(at: Any) -> None:
-        nonlocal area, error
-        u = centre + half * item(FINE.nodes, at)
+        nonlocal area, error, noise, previous
+        u, weight = centre - half * item(FINE.nodes, at), item(FINE.weights, at)
         if is_far:
             distance = math.copysign(1 / (u * u), fixed)
-            x, stretch = middle + distance * (1 - u * u), -2 * distance / u
+            x, stretch, blur = middle + distance * (1 - u * u), -2 * distance / u, 0.0
         else:
-            x = fixed + math.copysign(max(abs(reach) * u * u, nearest), reach)
-            # By the distance as it was rounded, which a singular integrand magnifies.
-            stretch = 2 * reach * math.sqrt((x - fixed) / reach) if reach else 0.0
-            ratio = u / top
-            x, stretch = x + shift * (1 - ratio * ratio), stretch - shift * (2 * ratio / top)
+            distance, ratio = max(abs(reach) * u * u, spacing), u / top
+            x = fixed + (math.copysign(distance, reach) if reach else 0.0)
+            x += shift * (1 - ratio * ratio)
+            stretch, blur = 2 * (reach * u - shift * (ratio / top)), spacing / distance
         y = x if is_first_trace() else f(x)
         # Far out, a term such as 1 / exp(x) vanishes while its tangent is inf / inf.
-        if stopped(y * y) == 0 and not slope_error(y, 0.0, 0.0, 1.0, 0.0) > 0:
+        if stopped(y * y) == 0 and not _has_slope(y):
             y = 0.0
-        term = y * stretch
-        area, error = area + item(FINE.weights, at) * term, error + item(FINE.excesses, at) * term
+        area, error = area + weight * (y * stretch), error + item(FINE.excesses, at) * (y * stretch)
+        noise += weight * blur * abs(stopped((y - previous) * stretch)) if at else 0.0
+        previous = stopped(y)
 
     repeat(len(FINE.nodes), add)
-    return area * half, error * half
+    return area * half, error * half, noise * half
+
+
+def _has_slope(x: Any) -> Any:
+    """Whether some tangent's square is above zero."""
+    return stopped(slope_error(x, 0.0, 0.0, 1.0, 0.0)) > 0
 
 
 def _middle(a: Any, b: Any) -> Any:
