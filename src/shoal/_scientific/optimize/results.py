@@ -1,4 +1,4 @@
-"""What the routines of `scipy.optimize` share: their result, and their `args`.
+"""What the routines of `scipy.optimize` share: their result.
 
 A result is SciPy's own class, made as `optimize.OptimizeResult(x=x, message=message_for(...))`.
 """
@@ -11,9 +11,6 @@ from shoal._frontend.objects.members import base_of
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Record
-from shoal._scientific.solving import as_arguments
-
-__all__ = ["as_arguments", "message_for"]
 
 
 @implements(optimize.OptimizeResult.__getattr__)
