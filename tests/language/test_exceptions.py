@@ -252,6 +252,10 @@ def test_steps_and_refusals_are_not_caught():
         except Exception:
             return 0.0
 
+    def cycling(x):
+        for step in itertools.cycle([1, -1]):
+            x += step
+
     def unknown(x):
         try:
             return np.linalg.eig(x * np.eye(2))
@@ -278,7 +282,8 @@ def test_steps_and_refusals_are_not_caught():
         except ValueError as error:
             return "domain" in str(error)
 
-    assert shoal.kernel(endless, max_steps=5).run([1.0]).status == [shoal.Status.MAX_STEPS]
+    for function in (endless, cycling):
+        assert shoal.kernel(function, max_steps=5).run([1.0]).status == [shoal.Status.MAX_STEPS]
     assert_refused(unknown, says="eig", line="np.linalg")
     assert_refused(floating, says="FloatingPointError", line="errstate")
     assert_refused(widened, says="A real number is needed", line="sqrt")

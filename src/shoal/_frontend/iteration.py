@@ -3,6 +3,7 @@
 import ast
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -255,6 +256,8 @@ def for_each(
         kind = LoopKind.INTERNAL if t.in_builtin or node is None else LoopKind.COUNTED
         is_fixed = _is_fixed(t, sequence.length.value)
         _roll(t, sequence, body, Trial(0), LoopKind.FIXED if is_fixed else kind)
+    elif sequence.length == sys.maxsize:  # endless, so `max_steps` must be able to stop it
+        _roll(t, sequence, body, Trial(0), LoopKind.COUNTED)
     elif not _try_rolling(t, sequence, body, node):
         _unroll(t, sequence, body)
     if isinstance(iterable, List) and isinstance(iterable.slot.value, tuple):
