@@ -157,7 +157,7 @@ def test_rejection_takes_no_steps(device):
         (lambda x, rng: rng.random(dtype=int), "float32 or float64"),
         (lambda x, rng: rng.integers(5, dtype=float), "integer"),
         (lambda x, rng: rng.normel(), "normal"),
-        (lambda x, rng: rng.choice(3), "It has .*integers"),
+        (lambda x, rng: rng.bytes(3), "It has .*integers"),
         (lambda x, rng: rng.normal(sigma=2), "sigma"),
     ],
 )

@@ -312,6 +312,7 @@ def test_refusals(function, message):
 
 
 @pytest.mark.parametrize("function", [special.kn, special.polygamma, special.eval_hermite])
+@pytest.mark.filterwarnings("ignore::shoal.AccuracyWarning")
 def test_a_slope_by_a_whole_order_is_refused(function):
     with pytest.raises(shoal.CompileError, match="has no slope"):
         shoal.grad(shoal.kernel(lambda n: function(n, 1.0)))(2.0)
