@@ -73,7 +73,7 @@ def test_singular_values_and_least_squares(m, n, kind, device):
     assert_close(inverse, la.pinv(a, 1e-10))
     assert_close(x / m, inverse @ side / m)
     assert rank.tolist() == la.matrix_rank(a).tolist()
-    sums = np.sum(abs(np.matvec(a, x) - side) ** 2, axis=1, keepdims=True)
+    sums = np.sum(abs((a @ x[..., None])[..., 0] - side) ** 2, axis=1, keepdims=True)
     assert_close(misfit, sums[:, : int(m > n)])
 
 
@@ -87,7 +87,7 @@ def test_matrices_in_memory():
 def test_scipys_names():
     def results(a: shoal.Mat[2, 2]):
         b, positive, tall = a[0], a @ a.T + np.eye(2), np.vstack([a, a[0] ** 2])
-        solved = [sl.solve(a, b, assume_a=each) for each in ("gen", "sym", "upper triangular")]
+        solved = [sl.solve(a, b, assume_a=each) for each in ("gen", "sym", "her")]
         solved += [sl.cho_solve(sl.cho_factor(positive), b), sl.lu_solve(sl.lu_factor(a), b)]
         solved += [sl.solve_triangular(a, b, "T", unit_diagonal=True), sl.svdvals(a)]
         solved += [sl.eigvalsh(a, positive, lower=False, type=2)]

@@ -70,10 +70,11 @@ def test_b_splines():
     block, tck = interpolate.make_interp_spline(X, BLOCK, 5, axis=1), interpolate.splrep(X, Y)
     smooth, curve = interpolate.UnivariateSpline(X, Y, s=0.01), interpolate.splprep([X, Y], s=0)[0]
     surface = interpolate.RectBivariateSpline(X, X[:5], CUBE[..., 0])
+    listed = [*map(np.ndarray.tolist, surface.tck), *surface.degrees]
 
     def values(x):
         lines = [splev(x, tck), splev(x, tck, 1, 1), smooth(x, 2), smooth(x, ext="const")]
-        surfaces = surface(x, 0.2), surface.ev(x, x, dx=1)
+        surfaces = surface(x, 0.2), surface.ev(x, x, dx=1), interpolate.bisplev(x, 0.3, listed)
         return block(x), block(x, 2, False), lines, splev(x, curve), surfaces
 
     assert_agrees(values, FINITE)

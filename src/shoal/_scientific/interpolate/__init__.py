@@ -26,6 +26,7 @@ PACKAGES["scipy.interpolate."] = _meaning_of
 FUNCTIONS.update(
     {
         interpolate.PPoly.__call__: piecewise.evaluate,
+        interpolate.BPoly.__call__: piecewise.evaluate,
         interpolate.PPoly.integrate: piecewise.integrate,
         interpolate.interp1d.__call__: kinds.evaluate,
         interpolate.RegularGridInterpolator: grids.construct,
@@ -33,6 +34,7 @@ FUNCTIONS.update(
         interpolate.interpn: grids.interpn,
         interpolate.BSpline.__call__: bsplines.evaluate,
         interpolate.splev: bsplines.splev,
+        interpolate.bisplev: bsplines.bisplev,
         interpolate.UnivariateSpline.__call__: bsplines.univariate,
         interpolate.BivariateSpline.__call__: bsplines.bivariate,
         interpolate.BivariateSpline.ev: bsplines.bivariate_at_points,
@@ -53,6 +55,6 @@ trace_unless_constant(
         interpolate.UnivariateSpline.integral: bsplines.univariate_integral,
     }
 )
-hold_properties(interpolate.PPoly, "x", "c")
-hold_properties(interpolate.BSpline, "t", "c")
+for _class in (interpolate.PPoly, interpolate.BPoly, interpolate.BSpline):
+    hold_properties(_class, "x", "t", "c", "k", "axis", "extrapolate")
 hold_properties(interpolate.RegularGridInterpolator, "grid", "values")

@@ -127,24 +127,40 @@ def univariate_integral(self: Any, a: Any, b: Any) -> Any:
     return area(b, ext=3) - area(a, ext=3)
 
 
+def bisplev(x: Any, y: Any, tck: Any, dx: int = 0, dy: int = 0) -> Any:
+    *arrays, kx, ky = tck
+    found = _surface([*map(np.asarray, arrays), kx, ky], _grid(x, y), dx, dy)
+    return found if len(found) > 1 else found[0] if found.shape[1] > 1 else found[0, 0]
+
+
 def bivariate(self: Any, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Any:
-    if not grid:
-        return bivariate_at_points(self, x, y, dx, dy)
-    require(np.ndim(x) < 2 and np.ndim(y) < 2, "the axes of a grid must be numbers or vectors")
-    x, y = np.atleast_1d(x), np.atleast_1d(y)
-    if not (np.all(x[:-1] <= x[1:]) & np.all(y[:-1] <= y[1:])):
-        raise ValueError("x and y must be increasing when `grid` is True")
-    return bivariate_at_points(self, x[:, None], y, dx, dy)
+    tck = *held(self, "tck")[:3], *self.degrees
+    return _surface(tck, _grid(x, y) if grid else (x, y), dx, dy)
 
 
 def bivariate_at_points(self: Any, xi: Any, yi: Any, dx: int = 0, dy: int = 0) -> Any:
-    (tx, ty, c), (kx, ky) = held(self, "tck")[:3], self.degrees
+    return bivariate(self, xi, yi, dx, dy, grid=False)
+
+
+def _grid(x: Any, y: Any) -> tuple[Any, Any]:
+    require(np.ndim(x) < 2 and np.ndim(y) < 2, "the axes of a grid must be numbers or vectors")
+    x, y = np.atleast_1d(np.array(x)), np.atleast_1d(np.array(y))
+    if np.any(x[:-1] > x[1:]) | np.any(y[:-1] > y[1:]):
+        raise ValueError("x and y must be increasing on a grid")
+    return x[:, None], y
+
+
+def _surface(tck: Any, points: Any, dx: int, dy: int) -> Any:
+    """Beyond its edges, FITPACK takes the nearest point within them."""
+    (tx, ty, c), (kx, ky) = tck[:3], [int(constant(k, "A spline's degree")) for k in tck[3:]]
     require(not (dx or dy) or (dx < kx and dy < ky), "dx and dy must be below the degrees")
     width = len(ty) - ky - 1
+    require(len(tx) >= 2 * kx + 2 and width > ky, "there are too few knots for the degrees")
+    require(len(c) >= (len(tx) - kx - 1) * width, "there are too few coefficients")
 
     def at(x: Any, y: Any) -> Any:
         axes = (tx, kx, x, dx), (ty, ky, y, dy)
         stencils = [stencil(t, k, np.clip(z, *_ends(t, k)), nu) for t, k, z, nu in axes]
         return weighted(lambda i, j: entry(c, i * width + j), stencils)
 
-    return pointwise(at, [xi, yi], 0)
+    return pointwise(at, points, 0)

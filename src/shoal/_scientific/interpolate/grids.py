@@ -82,8 +82,10 @@ def evaluate(self: Any, xi: Any, method: str | None = None, *, nu: Any = None) -
     def stencil(at: int, x: Any) -> Any:
         if method in _LOCAL:
             return _stencil(grid[at], x, method == "nearest")
+        # Where `t` is a property, it makes new views of the padded rows of `_t` each time.
+        rows = held(self._spline, "_t" if hasattr(self._spline, "_t") else "t")
         degree = int(self._spline.k[at])
-        knots = held(self._spline, "_t")[at, : table.shape[at] + degree + 1]
+        knots = rows[at][: table.shape[at] + degree + 1]
         return bsplines.stencil(knots, degree, x, orders[at])
 
     def at_point(*point: Any) -> Any:
