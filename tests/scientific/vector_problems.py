@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import optimize
 
 
 def _helical(x):
@@ -176,6 +177,57 @@ CURVES = {
     "broken_line": (
         lambda t, a, b, knee: a + b * np.maximum(t - knee, 0),
         *(np.linspace(0, 10, 21), [1, 0.8, 4.1], [0, 1, 5], 0.05),
+    ),
+}
+
+
+def _rows(kind, function):
+    return {"type": kind, "fun": function}
+
+
+_RISKS = np.cov(np.random.default_rng(0).normal(size=(6, 40))) / 25
+# Mostly Hock and Schittkowski's: a function, its constraints, its bounds and a start.
+CONSTRAINED = {
+    "6": (
+        lambda x: (1 - x[0]) ** 2,
+        _rows("eq", lambda x: 10 * (x[1] - x[0] ** 2)),
+        None,
+        [-1.2, 1],
+    ),
+    "7": (
+        lambda x: np.log(1 + x[0] ** 2) - x[1],
+        *(_rows("eq", lambda x: (1 + x[0] ** 2) ** 2 + x[1] ** 2 - 4), None, [2, 2]),
+    ),
+    "37": (
+        lambda x: -x[0] * x[1] * x[2],
+        *(optimize.LinearConstraint([1, 2, 2], 0, 72), [(0, 42)] * 3, [10, 10, 10]),
+    ),
+    "39": (
+        lambda x: -x[0],
+        _rows("eq", lambda x: [x[1] - x[0] ** 3 - x[2] ** 2, x[0] ** 2 - x[1] - x[3] ** 2]),
+        *(None, [2, 2, 2, 2]),
+    ),
+    "71": (
+        lambda x: x[0] * x[3] * (x[0] + x[1] + x[2]) + x[2],
+        [_rows("ineq", lambda x: np.prod(x) - 25), _rows("eq", lambda x: x @ x - 40)],
+        *([(1, 5)] * 4, [1, 5, 5, 1]),
+    ),
+    "disc": (
+        optimize.rosen,
+        *(optimize.NonlinearConstraint(lambda x: x @ x, -np.inf, 1), None, [0.5, 0]),
+    ),
+    "can": (
+        lambda x: 2 * np.pi * x[0] * (x[0] + x[1]),
+        *(_rows("eq", lambda x: np.pi * x[0] ** 2 * x[1] - 330), [(0.1, None)] * 2, [1, 1]),
+    ),
+    "portfolio": (
+        lambda w: w @ _RISKS @ w - w @ _I[:6] / 100,
+        *(_rows("eq", lambda w: np.sum(w) - 1), [(0, 1)] * 6, [1 / 6] * 6),
+    ),
+    "linear": (
+        lambda x: -3 * x[0] - 5 * x[1],
+        optimize.LinearConstraint([[1, 0], [0, 2], [3, 2], [1, 1]], ub=[4, 12, 18, 8]),
+        *([(0, None)] * 2, [0, 0]),
     ),
 }
 

@@ -42,7 +42,7 @@ def from_ends(bounds: Any, x: Any) -> Box | None:
     lower, upper = ends
     if _is_always(lower, -math.inf) and _is_always(upper, math.inf):
         return None
-    return Box(_spread(lower, x), _spread(upper, x))
+    return Box(spread(lower, len(x), x.dtype), spread(upper, len(x), x.dtype))
 
 
 def from_pairs(bounds: Any, x: Any) -> Box | None:
@@ -64,10 +64,10 @@ def _is_always(ends: Any, value: float) -> bool:
     return isinstance(ends, float) and not varies(ends) and ends == value
 
 
-def _spread(ends: Any, x: Any) -> Any:
-    ends = np.array(ends, x.dtype).reshape(-1)
-    require(len(ends) in (1, len(x)), "the bounds do not have the length of x0")
-    return np.full(len(x), ends, x.dtype)
+def spread(ends: Any, count: int, dtype: Any) -> Any:
+    ends = np.array(ends, dtype).reshape(-1)
+    require(len(ends) in (1, count), f"there are {len(ends)} bounds for {count} numbers")
+    return np.full(count, ends, dtype)
 
 
 @implements(optimize.Bounds)

@@ -1,7 +1,4 @@
-"""The slopes of a solution, from the equations that it satisfies.
-
-Each step of the chord method from the solution makes its slopes right to one more order.
-"""
+"""The slopes of a solution, from the equations that it satisfies."""
 
 import math
 from collections.abc import Callable
@@ -11,8 +8,10 @@ import numpy as np
 
 from shoal._frontend.library import factors
 from shoal._frontend.library.support import order, with_slope_of, without_slope
+from shoal._scientific.optimize.scalar.implicit import following
 from shoal._scientific.optimize.vector.algebra import wide
 from shoal._scientific.optimize.vector.box import Box
+from shoal._scientific.optimize.vector.constraints import Constraints
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.optimize.vector.probing import with_slopes
 from shoal._scientific.solving import without_slopes
@@ -61,11 +60,30 @@ def minimum_with_slopes(
         is_held |= is_bound
     matrix = wide(np.where(is_held | is_held[:, None], np.eye(len(x)), hessian))
     if f.has_kinks:
-        step = _solver(matrix)(wide(np.where(is_held, 0, gradient)))
-        is_smooth = np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1))
-        # The gradient of a piecewise linear function has no slope that could be made NaN.
-        x = x if is_smooth else with_slope_of(x, x + math.nan * objective(x).astype(x.dtype))
+        x = _unless_on_kink(x, matrix, np.where(is_held, 0, gradient), objective)
     return _followed(lambda x: np.where(is_held, 0, gradient_at(x)), matrix, x, is_found)
+
+
+def constrained_with_slopes(
+    f: Function, rules: Constraints, x: Any, multipliers: Any, is_found: Any
+) -> Any:
+    """By the conditions of Karush, Kuhn and Tucker, in which the multipliers are unknowns too."""
+    if not order():
+        return x
+    n, is_active = len(x), rules.is_equation | (multipliers > 0)
+    if not (f.has_slopes and rules.has_slopes):
+        return with_slope_of(x, x + without_slope(f.value(x) + np.sum(rules.value(x)), _HIDDEN))
+
+    def conditions(both: Any) -> Any:
+        x, forces = both[:n].copy(), both[n:].copy()
+        gradient = with_slopes(lambda x: f.value(x) - forces @ rules.value(x), x)[1]
+        return np.append(gradient, np.where(is_active, rules.value(x), forces))
+
+    both = np.append(x, multipliers.astype(x.dtype))
+    residuals, matrix = without_slopes(with_slopes, conditions, both)
+    if f.has_kinks or rules.has_kinks:
+        both[:n] = _unless_on_kink(x, wide(matrix), residuals, f.value)
+    return _followed(conditions, wide(matrix), both, is_found)[:n].copy()
 
 
 def _linearized(f: Function, x: Any) -> tuple[Any, Any]:
@@ -79,6 +97,12 @@ def _solver(matrix: Any) -> Callable[[Any], Any]:
 
 def _followed(equations: Callable[[Any], Any], matrix: Any, x: Any, is_found: Any) -> Any:
     solve, validity = _solver(matrix), 1.0 if is_found else math.nan
-    for _ in tuple(range(order())):
-        x = with_slope_of(x, x - (validity * solve(wide(equations(x)))).astype(x.dtype))
-    return x
+    return following(x, lambda x: (validity * solve(wide(equations(x)))).astype(x.dtype))
+
+
+def _unless_on_kink(x: Any, matrix: Any, residuals: Any, objective: Callable[[Any], Any]) -> Any:
+    step = _solver(matrix)(wide(residuals))[: len(x)]
+    if np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1)):
+        return x
+    # The gradient of a piecewise linear function has no slope that could be made NaN.
+    return with_slope_of(x, x + math.nan * objective(x).astype(x.dtype))

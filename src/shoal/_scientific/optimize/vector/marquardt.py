@@ -129,9 +129,10 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         promised = -(step @ (gradient + 0.5 * (curvature @ step)))
         stride, reach = length(scales * step), length(columns * step)
         trial[:] = x + step if box is None else box.clip(x + step)
-        if settings.retry_after is not None and not begun and calls < settings.most_calls:
+        if settings.retry_after is not None:
             # A long first step may have led into a valley that has no end.
-            if status == STUCK or (status == _RUNNING and calls >= settings.retry_after):
+            is_lost = status == STUCK or (status == _RUNNING and calls >= settings.retry_after)
+            if is_lost and not begun and calls < settings.most_calls:
                 trial[:], begun, restart_cost, status = start, calls, math.inf, _RUNNING
     return Fit(x, cost, gradient, curvature, status, calls)
 

@@ -8,10 +8,15 @@ from scipy import optimize
 
 from shoal._frontend.library.support import order, require, with_slope_of
 from shoal._scientific.optimize.results import message_for
-from shoal._scientific.optimize.vector import quasi_newton, simplex
+from shoal._scientific.optimize.vector import quasi_newton, sequential, simplex
 from shoal._scientific.optimize.vector.box import Box, from_pairs, vector_of
+from shoal._scientific.optimize.vector.constraints import Constraints
 from shoal._scientific.optimize.vector.function import Function, absolute_step, relative_step
-from shoal._scientific.optimize.vector.implicit import minimum_with_slopes, refusing_slopes
+from shoal._scientific.optimize.vector.implicit import (
+    constrained_with_slopes,
+    minimum_with_slopes,
+    refusing_slopes,
+)
 from shoal._scientific.optimize.vector.options import (
     first_of,
     method_among,
@@ -20,11 +25,12 @@ from shoal._scientific.optimize.vector.options import (
     with_arguments,
 )
 from shoal._scientific.optimize.vector.probing import register
+from shoal._scientific.optimize.vector.quasi_newton import FOUND
 from shoal._scientific.solving import as_arguments, require_known, without_slopes
 
 _NO_LIMIT, _ROUGH_FTOL = 2**40, 1e-12
 _MESSAGES = {
-    quasi_newton.FOUND: "Optimization terminated successfully.",
+    FOUND: "Optimization terminated successfully.",
     quasi_newton.OUT_OF_STEPS: "There have been as many iterations as are allowed.",
     quasi_newton.OUT_OF_CALLS: "The function has been called as often as is allowed.",
     quasi_newton.STUCK: "No step lowers the function, but this is no minimum.",
@@ -70,6 +76,7 @@ _WITHOUT_SLOPES = {
     "cobyla": _Method(("tol", "rhobeg", "maxiter"), ("tol",), (0, 3, 3, -2, -2), True),
 }
 _METHODS = _WITH_SLOPES | _WITHOUT_SLOPES
+_CONSTRAINED = ("slsqp", "trust-constr", "cobyla")
 
 
 class _Operator:
@@ -101,16 +108,13 @@ def _minimize(
     callback: Any = None,
     options: Any = None,
 ) -> Any:
-    require_known(
-        constraints is None or (isinstance(constraints, list | tuple) and not constraints),
-        "In a kernel, minimize takes bounds but no constraints. Solve them for some of the "
-        "unknowns, or add a penalty to the function.",
-    )
     require_unset("minimize", callback=callback)
-    name = first_of(method, "bfgs" if bounds is None else "l-bfgs-b")
+    is_free = constraints is None or (isinstance(constraints, list | tuple) and not constraints)
+    name = first_of(method, "slsqp" if not is_free else "bfgs" if bounds is None else "l-bfgs-b")
     name = method_among(name, _METHODS, "minimize")
     form = _METHODS[name]
     require_known(form.has_bounds or bounds is None, f"{method} takes no bounds. Use L-BFGS-B.")
+    require_known(is_free or name in _CONSTRAINED, f"{method} takes no constraints. Use SLSQP.")
     if not form.has_hessian:
         require_unset(f"the method {name}", hess=hess, hessp=hessp)
     defaults = {option: tol if option in form.tolerances else None for option in form.options}
@@ -124,17 +128,24 @@ def _minimize(
         start = box.clip(start)
     step = absolute_step(chosen.get("eps")) or relative_step(chosen.get("finite_diff_rel_step"))
     f = Function(with_arguments(fun, args), with_arguments(jac, args), start, box, step, True)
-    solve = _by_simplex if name in _WITHOUT_SLOPES else _by_quasi_newton
-    fields = solve(f, start, box, name, chosen)
+    if is_free:
+        solve = _by_simplex if name in _WITHOUT_SLOPES else _by_quasi_newton
+        fields = solve(f, start, box, name, chosen)
+        x = minimum_with_slopes(f, f.value, fields["x"], box, fields["status"] == FOUND)
+    else:
+        rules = Constraints(constraints, start, box)
+        asked = [chosen.get(option) for option in ("ftol", "gtol", "tol")]
+        limits = min(1e-2 * first_of(*asked, 1.0), 1e-8), first_of(chosen["maxiter"], 1000)
+        found, forces = without_slopes(sequential.find_minimum, f, rules, start, box, *limits)
+        fields = _fields_of(found, name)
+        x = constrained_with_slopes(f, rules, found.x, forces, found.status == FOUND)
 
     status = fields["status"]
-    success = status == quasi_newton.FOUND
-    x = minimum_with_slopes(f, f.value, fields["x"], box, success)
     if order():
         fields["fun"] = with_slope_of(fields["fun"], f.value(x))
         for field in [field for field in ("jac", "grad") if field in fields]:
             fields[field] = with_slope_of(fields[field], f.linearized(x)[1])
-    outcome = {"x": x, "status": form.codes[status], "success": success}
+    outcome = {"x": x, "status": form.codes[status], "success": status == FOUND}
     return optimize.OptimizeResult(**(fields | outcome), message=message_for(status, _MESSAGES))
 
 
@@ -161,16 +172,20 @@ def _by_quasi_newton(
         chosen.get("hess_inv0"),
     )
     found = without_slopes(quasi_newton.find_minimum, f, start, box, settings)
-    real = start.dtype
-    fields = {"x": found.x, "fun": found.value.astype(real), "status": found.status}
-    fields |= {"nit": found.steps, "nfev": found.calls, "njev": found.calls}
-    fields["grad" if name == "trust-constr" else "jac"] = found.gradient.astype(real)
+    fields, real = _fields_of(found, name), start.dtype
     if name in ("bfgs", "l-bfgs-b"):
         inverse = refusing_slopes(
             f, found.x, found.inverse.astype(real), f"hess_inv {_OF_THE_SEARCH}"
         )
         fields["hess_inv"] = inverse if name == "bfgs" else _Operator(inverse)
     return fields
+
+
+def _fields_of(found: quasi_newton.Minimum, name: str) -> dict[str, Any]:
+    real = found.x.dtype
+    fields = {"x": found.x, "fun": found.value.astype(real), "status": found.status}
+    fields["grad" if name == "trust-constr" else "jac"] = found.gradient.astype(real)
+    return fields | {"nit": found.steps, "nfev": found.calls, "njev": found.calls}
 
 
 def _by_simplex(

@@ -19,7 +19,7 @@ from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.optimize.vector.line_search import Line, first_bend
 from shoal._scientific.solving import refills
 
-FOUND, OUT_OF_STEPS, OUT_OF_CALLS, STUCK, BAD_START, _RUNNING = range(6)
+FOUND, OUT_OF_STEPS, OUT_OF_CALLS, STUCK, BAD_START, RUNNING = range(6)
 
 
 class Settings(NamedTuple):
@@ -54,9 +54,9 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
     gradient, direction, hessian = zeros(n), zeros(n), zeros(n, n)
     inverse = wide(np.eye(n) if settings.inverse is None else settings.inverse)
     value, measured_value = np.float64(0), np.float64(math.inf)
-    steps, calls, measured, status = 0, 0, n, _RUNNING
+    steps, calls, measured, status = 0, 0, n, RUNNING
     is_fresh, is_walled, is_on_kink = settings.inverse is None, False, False
-    while status == _RUNNING:
+    while status == RUNNING:
         refills()
         is_first, calls = calls == 0, calls + 1
         new_value, new_gradient = f.linearized(trial, doubts_zeros=is_first)
@@ -79,7 +79,7 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             is_settled &= is_free and not (is_fresh or is_walled)
             if not is_first:
                 steps += 1
-                is_fresh &= not _update(inverse, move, new_gradient - gradient, is_fresh)
+                is_fresh &= not update(inverse, move, new_gradient - gradient, is_fresh)
             x[:], value, gradient[:] = trial, new_value, new_gradient
             free = np.where(_is_stopped(x, gradient, box), 0, gradient)
             if not is_finite:
@@ -89,7 +89,7 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             elif steps >= settings.most_steps:
                 status = OUT_OF_STEPS
             has_failed = is_free and bool(is_tiny)
-        if has_failed and status == _RUNNING:
+        if has_failed and status == RUNNING:
             # Either the precision is used up, or the matrix misleads. The true Hessian tells which.
             is_short = largest(direction) <= math.sqrt(eps) * largest(x)
             is_on_kink |= f.has_kinks and not is_fresh and is_short
@@ -110,7 +110,7 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             is_exact = np.all(np.abs(direction) <= 1000 * eps * _sizes(x, eps))
             if is_measured and (-slope <= 100 * noise or is_exact) and not is_walled:
                 status = FOUND
-        if status == _RUNNING and calls >= settings.most_calls:
+        if status == RUNNING and calls >= settings.most_calls:
             status = OUT_OF_CALLS
         trial[:] = _beside(x, measured, box, f) if measured < n else line.point(x, direction, box)
     return Minimum(x, value, gradient, inverse, status, steps, calls)
@@ -144,7 +144,7 @@ def _inverse_of(hessian: Any, x: Any, gradient: Any, box: Box | None) -> Any:
     )
 
 
-def _update(inverse: Any, move: Any, change: Any, is_fresh: Any) -> Any:
+def update(inverse: Any, move: Any, change: Any, is_fresh: Any) -> Any:
     """Make the inverse Hessian agree with a change of the gradient, if it then stays positive."""
     curvature = move @ change
     if not curvature > 1e-14 * (np.abs(move) @ np.abs(change)):

@@ -16,10 +16,10 @@ from shoal._scientific.optimize.vector.quasi_newton import (
     FOUND,
     OUT_OF_CALLS,
     OUT_OF_STEPS,
+    RUNNING,
 )
 from shoal._scientific.solving import refills
 
-_RUNNING = -1
 # What a point is tried for.
 _FILLING, _REFLECTING, _EXPANDING, _OUTSIDE, _INSIDE = range(5)
 
@@ -65,10 +65,10 @@ def find_minimum(f: Function, first: Any, box: Box | None, settings: Settings) -
     kept_points, kept_values = first.copy(), values.copy()
     trial, reflected, centre = first[0].copy(), first[0].copy(), first[0].copy()
     reflected_value = real.type(0)
-    phase, filled, steps, calls, status = _FILLING, 0, 0, 0, _RUNNING
+    phase, filled, steps, calls, status = _FILLING, 0, 0, 0, RUNNING
     # Confirming a minimum has an allowance of its own.
     step_limit, call_limit = settings.most_steps, settings.most_calls
-    while status == _RUNNING:
+    while status == RUNNING:
         refills()
         value, calls = f.value(trial), calls + 1
         value = real.type(math.inf) if math.isnan(value) else value
@@ -118,9 +118,9 @@ def find_minimum(f: Function, first: Any, box: Box | None, settings: Settings) -
                     step_limit, call_limit = 2 * settings.most_steps, 2 * settings.most_calls
                 else:
                     status = FOUND
-            if status == _RUNNING and steps >= step_limit:
+            if status == RUNNING and steps >= step_limit:
                 status = OUT_OF_STEPS
-        if status == _RUNNING and calls >= call_limit:
+        if status == RUNNING and calls >= call_limit:
             status = OUT_OF_CALLS
 
         if phase == _FILLING:
