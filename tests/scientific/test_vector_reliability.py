@@ -8,7 +8,14 @@ from scipy import optimize
 
 import shoal
 from tests.scientific.agreement import IS_LONG
-from tests.scientific.vector_problems import CURVES, SQUARES, SYSTEMS, noisy_data, starts_near
+from tests.scientific.vector_problems import (
+    CONSTRAINED,
+    CURVES,
+    SQUARES,
+    SYSTEMS,
+    noisy_data,
+    starts_near,
+)
 
 COUNT = 100 if IS_LONG else 20
 REALS = [np.float64, np.float32] if IS_LONG else [np.float64]
@@ -58,7 +65,7 @@ def test_systems(name, real):
 
 
 @pytest.mark.parametrize("method", ["trf", "lm", "BFGS", "Nelder-Mead"] if IS_LONG else ["BFGS"])
-@pytest.mark.parametrize("name", SQUARES if IS_LONG else ["wood"])
+@pytest.mark.parametrize("name", SQUARES if IS_LONG else ["brown_scaled"])
 def test_sums_of_squares(name, method):
     residuals, start = SQUARES[name]
 
@@ -92,3 +99,18 @@ def test_curves(name, lowest, real):
     found = solutions(solve, real, data, np.abs(starts))
     costs = [np.sum((model(points, *each.T[..., None]) - data) ** 2, axis=1) for each in found]
     assert_as_reliable(*costs, np.fmin(*costs), real)
+
+
+@pytest.mark.parametrize("real", REALS)
+@pytest.mark.parametrize("name", CONSTRAINED if IS_LONG else ["7"])
+def test_constrained_minima(name, real):
+    function, constraints, bounds, start = CONSTRAINED[name]
+
+    def solve(x0: shoal.Vec[len(start)]):
+        return if_found(optimize.minimize(function, x0, bounds=bounds, constraints=constraints))
+
+    found = solutions(solve, real, starts_near(start, COUNT, 0.7))
+    values, scipy_values = (np.array([function(x) for x in each]) for each in found)
+    usual = np.nanmedian(scipy_values)
+    misses = [np.abs(each - usual) / (1 + abs(usual)) / 100 for each in (values, scipy_values)]
+    assert_as_reliable(*misses, 0.0, real)

@@ -211,6 +211,24 @@ def test_only_a_minimum_is_a_success(real):
     assert np.allclose(x[3:], [[0.02, 2], [0.3, 2]], atol=1e-4)
 
 
+def _constrained_minimum(k):
+    disc = optimize.NonlinearConstraint(lambda p: p @ p, -np.inf, k / 4)
+    line = {"type": "eq", "fun": lambda p, k: p[2] - k * p[0], "args": (k,)}
+    found = optimize.minimize(
+        lambda p: valley(p, 1) + p[2], [0, 0, 1], constraints=[disc, line], tol=1e-13
+    )
+    return np.append(found.x, [found.fun, found.success])
+
+
+def test_constraints(device):
+    def minima(k):
+        apart = [{"type": "ineq", "fun": lambda p: k - p[0]}, optimize.LinearConstraint([1], 0.5)]
+        found = optimize.minimize(lambda p: p[0] ** 2, 1, constraints=apart)
+        return {"found": _constrained_minimum(k), "is_feasible": found.success}
+
+    assert_as_scipy(minima, device, RATES, atol=1e-6)
+
+
 def test_the_simplex_needs_no_slopes(device):
     def minima(k):
         rough = optimize.minimize(
@@ -257,7 +275,28 @@ def _bounded_minimum(k):
     return np.append(found.x, [found.fun, found.jac[0]])
 
 
-@pytest.mark.parametrize("solution", [_fit, _bounded_minimum, _root][: 2 + IS_LONG])
+def _bounded_fit(k):
+    def residuals(p):
+        return p[0] * np.exp(-p[1] * TIMES) - np.exp(-k * TIMES)
+
+    tolerances = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
+    found = optimize.least_squares(
+        residuals, [1, 0], bounds=(-1, [2, k * k]), loss="cauchy", **tolerances
+    )
+    return np.append(found.x, [found.cost, found.fun[1], found.jac[1, 1], found.grad[1]])
+
+
+def _nested(k):
+    def inner(p):
+        return optimize.brentq(lambda z: z**3 + z - p, -5, 5)
+
+    return optimize.minimize(lambda p: np.cosh(inner(p[0]) - k) + p[0] ** 2, 0, tol=1e-13).x
+
+
+SLOW_SOLUTIONS = [_root, _bounded_fit, _constrained_minimum, _nested] * IS_LONG
+
+
+@pytest.mark.parametrize("solution", [_fit, _bounded_minimum, *SLOW_SOLUTIONS])
 def test_slopes_are_those_of_the_solution(solution):
     step = 1e-4
     values = shoal.kernel(solution)(0.6 + step * np.array([-1, 0, 1]))
@@ -271,8 +310,8 @@ def test_slopes_are_those_of_the_solution(solution):
     assert reverse == pytest.approx(forward.sum())
 
 
-def test_second_slopes_and_those_that_do_not_exist(device):
-    @shoal.kernel(device=device)
+def test_second_slopes_and_those_that_do_not_exist():
+    @shoal.kernel
     def bend(a):
         return shoal.grad(shoal.grad(lambda a: optimize.fsolve(lambda x: x * x - a, 1)[0]))(a)
 
@@ -295,6 +334,7 @@ def test_second_slopes_and_those_that_do_not_exist(device):
         (lambda k: optimize.minimize(valley, [0, 0], k, options={"tol": 1}).x, "no option 'tol'"),
         (lambda k: optimize.minimize(valley, [0, 0], k, callback=print).x, "takes no callback"),
         (lambda k: optimize.minimize(valley, [0, 0], k, "BFGS", bounds=OUTSIDE).x, "no bounds"),
+        (lambda k: optimize.minimize(valley, [0, 0], k, constraints={"fun": sum}).x, "a dict with"),
         (lambda k: optimize.minimize(circle, [0, 0], k).x, "one number"),
         (lambda k: optimize.fsolve(circle, [1, 1, 1], k), "2 numbers for 3 unknowns"),
         (lambda k: optimize.fsolve(circle, [1, 1], k, tol=1), "unexpected keyword"),

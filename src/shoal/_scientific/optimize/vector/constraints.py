@@ -26,16 +26,18 @@ class _Block(NamedTuple):
         if self.ends is None:
             return value
         sides = np.concatenate([value - self.ends.lower, self.ends.upper - value])
-        return np.where(self._exists(), sides, 1)
+        return np.where(_exists(self.ends), sides, 1)
 
     def slopes(self, jacobian: Any) -> Any:
         if self.ends is None:
             return jacobian
-        return np.where(self._exists()[:, None], np.concatenate([jacobian, -jacobian]), 0)
+        return np.where(_exists(self.ends)[:, None], np.concatenate([jacobian, -jacobian]), 0)
 
-    def _exists(self) -> Any:
-        lower, upper = self.ends or ()
-        return np.concatenate([lower > -math.inf, (upper < math.inf) & (upper != lower)])
+
+def _exists(ends: Box) -> Any:
+    """Which ends need a row. An equation needs only one."""
+    lower, upper = ends
+    return np.concatenate([lower > -math.inf, (upper < math.inf) & (upper != lower)])
 
 
 class Constraints:

@@ -74,7 +74,8 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
             radius = min(radius, stride) * (0.5 if gain > -10 else 0.25)
         elif gain >= 0.5 * promised or is_nearer:
             radius = max(radius, 2 * stride)
-        idle = 0 if gain > 1e-3 else idle + 1
+        is_speeding_up = not is_newton and gain > 0.9 * promised > 0
+        idle = 0 if gain > 1e-3 else idle + (not is_speeding_up)
 
         if is_first or is_nearer or gain > 1e-4 * promised or (is_root and not new_miss > miss):
             x[:], value[:], jacobian[:] = trial, new_value, new_jacobian

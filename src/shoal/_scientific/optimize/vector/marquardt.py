@@ -133,7 +133,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             # A long first step may have led into a valley that has no end.
             is_lost = status == STUCK or (status == _RUNNING and calls >= settings.retry_after)
             if is_lost and not begun and calls < settings.most_calls:
-                trial[:], begun, restart_cost, status = start, calls, math.inf, _RUNNING
+                trial[:], begun, status = start, calls, _RUNNING
+                restart_cost = np.float64(math.inf)
     return Fit(x, cost, gradient, curvature, status, calls)
 
 

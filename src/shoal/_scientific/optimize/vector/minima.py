@@ -194,10 +194,12 @@ def _by_simplex(
     n = len(start)
     if name == "nelder-mead":
         steps, calls = chosen["maxiter"], chosen["maxfev"]
-        unset = 200 * n if steps is None and calls is None else _NO_LIMIT
+        unset, extension = (200 * n, 2) if steps is None and calls is None else (_NO_LIMIT, 1)
         tolerances = first_of(chosen["xatol"], 1e-4), first_of(chosen["fatol"], 1e-4)
         limits = first_of(steps, unset), first_of(calls, unset)
-        settings = simplex.Settings(*tolerances, *limits, first_of(chosen["adaptive"], False))
+        settings = simplex.Settings(
+            *tolerances, *limits, first_of(chosen["adaptive"], False), extension
+        )
         first = simplex.around(start, simplex.usual_sides(start), box)
         if chosen["initial_simplex"] is not None:
             first = np.array(chosen["initial_simplex"], start.dtype)

@@ -40,8 +40,8 @@ def find_minimum(
     x, trial = writable(start, start.dtype), writable(start, start.dtype)
     gradient, direction, pull, inverse = zeros(n), zeros(n), zeros(n), wide(np.eye(n))
     rows, multipliers, weights, slopes = zeros(count), zeros(count), zeros(count), zeros(count, n)
-    value = merit = descent = noise = np.float64(0)
-    reach: Any = np.float64(0)
+    zero: Any = np.float64(0)
+    value = merit = descent = noise = reach = zero
     steps, calls, trials, resets, status, is_consistent = 0, 0, 0, 0, RUNNING, False
     while status == RUNNING:
         refills()
@@ -65,7 +65,7 @@ def find_minimum(
             x[:], value, gradient[:] = trial, new_value, new_gradient
             rows[:], slopes[:], steps = new_rows, new_slopes, steps + (not is_first)
         if has_failed or (is_taken and not is_consistent):
-            inverse[:], resets = np.eye(n), resets + has_failed
+            inverse[:], resets = np.eye(n), resets + int(has_failed)
 
         if is_taken or has_failed:
             _solve_model(inverse, gradient, rows, slopes, rules.is_equation, multipliers)

@@ -25,13 +25,17 @@ _FILLING, _REFLECTING, _EXPANDING, _OUTSIDE, _INSIDE = range(5)
 
 
 class Settings(NamedTuple):
-    """When the search ends, and whether the coefficients are Gao and Han's for many unknowns."""
+    """When the search ends, and whether the coefficients are Gao and Han's for many unknowns.
+
+    Once a first simplex has collapsed, the limits are multiplied by `extension`.
+    """
 
     xatol: Any
     fatol: Any
     most_steps: Any
     most_calls: Any
     adapts: Any
+    extension: int = 1
 
 
 class Simplex(NamedTuple):
@@ -66,8 +70,7 @@ def find_minimum(f: Function, first: Any, box: Box | None, settings: Settings) -
     trial, reflected, centre = first[0].copy(), first[0].copy(), first[0].copy()
     reflected_value = real.type(0)
     phase, filled, steps, calls, status = _FILLING, 0, 0, 0, RUNNING
-    # Confirming a minimum has an allowance of its own.
-    step_limit, call_limit = settings.most_steps, settings.most_calls
+    allowance = 1
     while status == RUNNING:
         refills()
         value, calls = f.value(trial), calls + 1
@@ -114,13 +117,12 @@ def find_minimum(f: Function, first: Any, box: Box | None, settings: Settings) -
                     kept_points[:], kept_values[:] = points, values
                     sides = np.maximum(np.abs(usual_sides(points[0])), 100 * xatol)
                     points[:] = around(points[0], sides, box)
-                    phase, filled = _FILLING, 1
-                    step_limit, call_limit = 2 * settings.most_steps, 2 * settings.most_calls
+                    phase, filled, allowance = _FILLING, 1, settings.extension
                 else:
                     status = FOUND
-            if status == RUNNING and steps >= step_limit:
+            if status == RUNNING and steps >= allowance * settings.most_steps:
                 status = OUT_OF_STEPS
-        if status == RUNNING and calls >= call_limit:
+        if status == RUNNING and calls >= allowance * settings.most_calls:
             status = OUT_OF_CALLS
 
         if phase == _FILLING:
