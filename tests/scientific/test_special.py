@@ -41,7 +41,7 @@ UNLIKE = {
     **dict.fromkeys(("yv", "yn", "ive", "kve"), lambda v, x: ~np.isfinite(v) | (x == 0) & (v < 0)),
     **dict.fromkeys(("gammaincinv", "gammainccinv"), lambda a, p: a == 0),
     **dict.fromkeys(("betaincinv", "betainccinv"), lambda a, b, p: ~(abs(np.log(a * b)) < 30)),
-    **dict.fromkeys(("poch", "perm", "zeta", "kl_div"), _any_infinite),
+    **dict.fromkeys(("poch", "perm", "zeta", "kl_div", "powm1"), _any_infinite),
     **dict.fromkeys(("beta", "betaln"), lambda a, b: _any_infinite(a, b) | (np.fmax(a, b) <= 0)),
     **dict.fromkeys(("ellipkinc", "ellipeinc"), lambda phi, m: _any_infinite(m, 1 / (1 - m))),
     "polygamma": lambda n, x: (n % 1 != 0) | (n < 0) | (n > 9),

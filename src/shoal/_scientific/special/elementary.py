@@ -84,7 +84,7 @@ def _box_cox(log: float, power: float) -> Any:
 
 def powm1(x: float, y: float) -> Any:
     exponent = y * math.log(x)
-    return math.expm1(exponent) if abs(exponent) < 1 else math.pow(x, y) - 1
+    return math.expm1(exponent) if abs(exponent) < 1 else math.pow(x if x else 0.0, y) - 1
 
 
 def cosm1(x: float) -> float:
