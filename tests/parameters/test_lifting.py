@@ -31,7 +31,8 @@ def counts(monkeypatch):
 
     def counted(name, function):
         def count(*args, **kwargs):
-            vars(found)[name] += 1
+            is_helper = getattr(args[0], "__name__", "").startswith("_")  # a GPU's copies
+            vars(found)[name] += not is_helper
             return function(*args, **kwargs)
 
         return count
@@ -146,6 +147,12 @@ def test_an_optimiser_that_moves_one_number_at_a_time(counts):
 
     np.testing.assert_allclose(optimize.minimize(loss, [1, 1, 0]).x, [0, 0, 1], atol=1e-3)
     assert counts.traces == 2
+
+
+def test_kernels_that_are_alive_together_keep_their_constants():
+    kernels = [shoal.kernel(closed_over((0, k))) for k in (1.0, 2.0, 3.0)]
+    assert [kernel(1.0) for kernel in kernels] == [1, 2, 3]
+    assert not any(family._variants for family in families._families._newer.values())
 
 
 def test_a_constant_stays_folded():

@@ -117,7 +117,7 @@ def three(t, y):
 def test_mistakes_show_the_users_own_line(call):
     with pytest.raises(shoal.CompileError) as caught:
         call()
-    assert str(caught.value).count("File") == 1 and "def three(t, y):" in str(caught.value)
+    assert str(caught.value).count(".py") == 1 and "def three(t, y):" in str(caught.value)
 
 
 def test_solvers_take_them(device):

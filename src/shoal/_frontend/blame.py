@@ -42,5 +42,8 @@ def blaming(function: Callable[[], Any]) -> Iterator[None]:
     except CompileError as error:
         message, *places = str(error).split(_PLACE)
         if all(x.startswith(_OUR_FOLDER) for x in places) and (frame := heading_of(function())):
-            error.args = (f"{message}\n{frame.source.show(frame.line, frame.name)}",)
+            # No line of it is running, so this is no traceback.
+            text = frame.source.show(frame.line, frame.name).splitlines()[-1]
+            place = f"{frame.source.filename}, line {frame.line}"
+            error.args = (f"{message}\n  This is about {frame.name}, in {place}:\n{text}",)
         raise

@@ -16,6 +16,11 @@ from shoal._frontend.registry import implements
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import BASE, Dict, List, Record
 
+_ARRAY_PROTOCOLS = (
+    *("__array__", "__array_interface__", "__array_struct__"),
+    *("__cuda_array_interface__", "__dlpack__", "__dlpack_device__"),
+)
+
 
 class Columns(dict[Any, Any]):
     """One row of a table, in a kernel. Its columns are items, and attributes too."""
@@ -101,6 +106,17 @@ def is_record(cls: type) -> bool:
     return is_users and classes.built_in_base(cls) is object
 
 
+def is_array_like(value: Any) -> bool:
+    """Whether it offers a way to be read as an array, be that a broken one."""
+    cls = type(value)
+    if hasattr(cls, "__len__") and hasattr(cls, "__getitem__"):
+        return True
+    try:
+        return any(hasattr(cls, name) or hasattr(value, name) for name in _ARRAY_PROTOCOLS)
+    except Exception:  # which the array's bridge meets again, and reports
+        return True
+
+
 def in_order(cls: type, attributes: dict[str, Any]) -> dict[str, Any]:
     """With a dataclass's fields first, as they are declared."""
     declared = getattr(cls, "__dataclass_fields__", ())
@@ -130,7 +146,7 @@ def opened(value: Any) -> tuple[Structure, Sequence[Any]] | None:
         is_plain = classes.built_in_base(cls) is dict
         entries = dict(dict.items(value) if is_plain else value.items())
         return Structure(cls if is_plain else dict, tuple(entries)), tuple(entries.values())
-    if is_record(cls):
+    if is_record(cls) and not is_array_like(value):
         return Structure(cls, tuple(held := attributes_of(value))), tuple(held.values())
     return None
 

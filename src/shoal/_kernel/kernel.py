@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -70,6 +71,7 @@ class Kernel(Configured):
         self._runs: Dispatcher | None = None
         if isinstance(source := definition.source, TracedSource):
             functools.update_wrapper(self, source.function, updated=())
+            source.kernel = source.kernel if source.kernel() else weakref.ref(self)
         else:
             self.__name__ = self.__qualname__ = source.name
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -149,7 +150,7 @@ def _outlined(reading: Reading) -> Arguments:
             return x
         if role is Role.RNG:
             return 0
-        if is_transformed(x) or (hasattr(x, "dask") and hasattr(x, "dtype")):
+        if is_transformed(x) or isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
             dtype = np.dtype(str(x.dtype).removeprefix("torch.").replace("bfloat16", "float32"))
             return np.broadcast_to(np.zeros((), dtype), tuple(x.shape))
         return x

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import shoal._scientific  # noqa: F401 (tells the registry where its routines are)
@@ -136,6 +137,9 @@ class TracedSource(CodeSource):
     """A Python function, which is traced for each set of argument types."""
 
     signature: FunctionSignature
+    # A weak reference to a kernel of it, and the code that first called that.
+    kernel: Callable[[], Any] = type(None)
+    caller: CodeType | None = None
 
     def __init__(
         self, function: FunctionType, scope: dict[str, Any], given: inspect.Signature | None = None

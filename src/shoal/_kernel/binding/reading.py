@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._frontend.sparse.entries import is_sparse
-from shoal._frontend.structures import Columns, Structure, is_record, opened
+from shoal._frontend.structures import Columns, Structure, is_array_like, is_record, opened
 from shoal._frontend.values import MISSING, Unusable
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES
@@ -25,7 +25,6 @@ from shoal._runtime.transcript import Path
 _SETTINGS, _INTEGERS = "the settings", "the integers"
 _MOST_ITEMS, _DEEPEST = 256, 16
 _SEQUENCES = (tuple, list, np.ndarray)
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 
 
 class Reading:
@@ -210,8 +209,7 @@ def _is_compile_time(value: Any) -> bool:
         return True
     if isinstance(value, numbers.Number | RandomState) or is_numpys_generator(value):
         return False
-    is_array = any(hasattr(value, name) for name in (*_ARRAY_PROTOCOLS, "shape"))
-    return isinstance(value, Enum) or not (is_array or isinstance(value, Iterable))
+    return isinstance(value, Enum) or not (is_array_like(value) or isinstance(value, Iterable))
 
 
 def _lacks_numbers(column: Any) -> bool:

@@ -1,8 +1,10 @@
 """Decides which values to lift, from how a call differs from the last one of the same code."""
 
+import sys
 import weakref
 from collections import Counter
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from shoal._runtime.threading_state import this_thread
 _MOST_VARIANTS = 32
 _MOST_OPERANDS = 256  # a GPU's launch has room for 512 words
 _MOST_SUSPECTS = 16  # values that are tried one by one, to find those that must be constants
+_MOST_SIBLINGS = 7
 _CHANGES_TO_WARN = 4
 
 _families: Recent["_Family"] = Recent(128)  # each keeps its latest closure alive
@@ -37,7 +40,9 @@ def with_lifted(definition: Definition, arguments: Arguments, options: Options) 
     if folded is not None and folded.is_current():
         return arguments
     roots, limits_steps = {FUNCTION: source.function, **arguments.statics}, options.max_steps
+    source.caller = source.caller or _caller()
     key = arguments.parameters, *roots, family_of((*roots.values(),)), limits_steps is None
+    key += (id(source.caller),)
     family = _families.get(key) or _families.put(key, _Family(limits_steps is not None))
     found = family.chosen(source, arguments, roots)
     if folded is not None and found.lifted:
@@ -45,15 +50,22 @@ def with_lifted(definition: Definition, arguments: Arguments, options: Options) 
     return found
 
 
+def _caller() -> CodeType:
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("shoal."):
+        frame = frame.f_back
+    return frame.f_code
+
+
 class _Family:
-    """The calls of one piece of code, whichever kernel and closure they come through."""
+    """The calls of one piece of code from one place, whichever kernel and closure they have."""
 
     def __init__(self, limits_steps: bool) -> None:
         self._limits_steps = limits_steps
         self._variants: list[Variant] = []
         self._latest: Variant | None = None
         self._source: Any = lambda: None  # a weak reference to that of the latest call
-        self._has_sibling = False
+        self._siblings = 0
         self._fixed: set[str] = set()  # the names of what the code needs as constants
         self._changes: Counter[str] = Counter()
 
@@ -78,7 +90,7 @@ class _Family:
         return None
 
     def _learnt(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments | None:
-        if (latest := self._latest) is None or self._is_first_sibling(source, roots):
+        if (latest := self._latest) is None or self._is_sibling(source, roots):
             return None
         latest.widened(roots, plain := Widening(self._fixed))
         # With a second change, the other floats that are made anew are likely to follow.
@@ -101,19 +113,18 @@ class _Family:
             self._variants = [found.lifted.variant, *current][:_MOST_VARIANTS]
         return found
 
-    def _is_first_sibling(self, source: TracedSource, roots: Any) -> bool:
-        """Two kernels from one factory, or two sets of settings, each keep their constants."""
+    def _is_sibling(self, source: TracedSource, roots: Any) -> bool:
+        """A few kernels that are in use together, or two sets of settings, keep their constants."""
         assert self._latest
         other = self._source()
-        is_other_kernel = other is not None and other.function is not source.function
+        is_other_kernel = other and other.kernel() and other.function is not source.function
         has_other_settings = any(
             not (callable(x) or is_shoals(type(x)) or self._latest.roots[key].fits(x, []))
             for key, x in roots.items()
         )
-        if self._has_sibling or not (is_other_kernel or has_other_settings):
-            return False
-        self._has_sibling = True
-        return True
+        is_sibling = self._siblings < (_MOST_SIBLINGS if is_other_kernel else has_other_settings)
+        self._siblings += is_sibling
+        return is_sibling
 
     def _tried(
         self, source: TracedSource, arguments: Arguments, roots: Any, variant: Variant

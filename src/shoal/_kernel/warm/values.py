@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._frontend.staleness import is_unchanged
-from shoal._frontend.structures import attributes_of, is_record
+from shoal._frontend.structures import attributes_of, is_array_like, is_record
 from shoal._ir.types import SUPPORTED_DTYPES
 from shoal._kernel.binding.statics import compiled_key
 from shoal._kernel.live_samples import LiveSamples
@@ -83,7 +83,7 @@ class Values:
             self.arrays.append(Leaf(name, value))
         elif callable(value):
             text.require(f"{text.constant(_matcher(value))}({name})")
-        elif is_record(cls):
+        elif is_record(cls) and not is_array_like(value):
             text.require(f"type({name}) is {text.constant(cls)}")
             fields = text.let(f"{text.constant(attributes_of)}({name})")
             self._add_items(fields, attributes_of(value), path, is_static)
