@@ -18,6 +18,7 @@ from shoal._kernel.binding import hints
 from shoal._kernel.binding.hints import STATIC
 from shoal._kernel.binding.signature import Parameter, Parameters
 from shoal._kernel.rng import RandomState, is_numpys_generator
+from shoal._runtime.bridges import library_of
 from shoal._runtime.threading_state import unrepeatable
 from shoal._runtime.transcript import Path
 
@@ -209,7 +210,8 @@ def _is_compile_time(value: Any) -> bool:
         return True
     if isinstance(value, numbers.Number | RandomState) or is_numpys_generator(value):
         return False
-    return isinstance(value, Enum) or not (is_array_like(value) or isinstance(value, Iterable))
+    is_array = is_array_like(value) or library_of(value).names_results
+    return isinstance(value, Enum) or not (is_array or isinstance(value, Iterable))
 
 
 def _lacks_numbers(column: Any) -> bool:
