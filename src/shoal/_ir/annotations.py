@@ -94,7 +94,7 @@ class Rng(_Unchecked):
 
 
 class Static(_Unchecked):
-    """A hashable value or a function that is fixed at compile time."""
+    """A value, such as a function or a list, that is fixed at compile time."""
 
 
 PLAIN_ANNOTATIONS: dict[type, Annotation] = {
