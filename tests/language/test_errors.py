@@ -10,9 +10,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.interpolate
-import scipy.optimize
-import scipy.signal
+import sympy
 
 import shoal
 from tests.language.checks import FLOATS, assert_refused
@@ -159,7 +157,7 @@ def a_list_of_run_time_length(x):
     return [x * i for i in range(int(x))]  # here
 
 
-@refused("same on all paths")
+@refused("same form on all paths")
 def a_filter_at_run_time(x):  # here
     return [y for y in (x, -x) if y > 0]
 
@@ -269,9 +267,9 @@ def code_from_the_standard_library(x):
     return json.dumps([x])  # here
 
 
-@refused("see if numpy.convolve() will do")
-def a_function_that_numpy_has_too(x):
-    return scipy.signal.convolve(x * np.ones(2), [1.0])  # here
+@refused("see if math.sqrt() will do")
+def a_function_that_math_has_too(x):
+    return sympy.sqrt(x)  # here
 
 
 @refused("shoal.Vec[n]", np.ones((4, 3)))
@@ -291,7 +289,7 @@ def the_mean_of_the_batch(x):
 
 @refused("Write it out in a helper")
 def a_function_without_a_compiled_form(x):
-    return np.fft.fft([x, x])  # here
+    return np.roots([x, x])  # here
 
 
 @refused("write it as a loop")

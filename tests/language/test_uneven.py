@@ -60,6 +60,15 @@ def test_a_shared_integer_sets_the_length_of_a_list():
     assert [shoal.kernel(f)([2.0], n).item() for n in (2, 4, 2)] == [5, 19, 5]
 
 
+def test_a_kernel_returns_one_of_several_strings(device):
+    def regime(x):
+        assert x != 0
+        return "laminar" if x < 2 else "turbulent"
+
+    result = shoal.kernel(regime, device=device).run([1.0, 0.0, 3.0])
+    assert list(result.value) == ["laminar", "", "turbulent"]
+
+
 def test_limits():
     def many(x):
         return len([k for k in range(40) if k > x])

@@ -39,11 +39,13 @@ def flattened(
     """Give each number or array to `take`, with the code of its `OrIfFailed` if it has one."""
     if type(value) is OrIfFailed:
         return flattened(t, value.value, take, value.code)
+    if isinstance(value, Choice) and all(type(each) is str for each in value.options):
+        return _as_texts(t, value, take)
     given = value
     if isinstance(value := subclasses.as_result(t, value), Choice):
         t.refuse(
             f"The kernel returns {describe(value)}. Return the same form on all paths; "
-            "math.nan can stand for a missing number, and an integer for a name."
+            "math.nan can stand for a missing number."
         )
     if flow.has_cases(value):
         t.refuse(
@@ -55,13 +57,7 @@ def flattened(
         return next
     if parts := _opened(t, value, given):
         structure, held = parts
-        is_named = structure.cls is not dict and not issubclass(structure.cls, tuple)
-        items = [
-            _as_texts(t, x, take)
-            if is_named and isinstance(x, Choice) and all(type(o) is str for o in x.options)
-            else flattened(t, flow.without_none(t, t.usable(x, "A result")), take)
-            for x in held
-        ]
+        items = [flattened(t, flow.without_none(t, t.usable(x, "A result")), take) for x in held]
         return lambda arrays: structure.made([item(arrays) for item in items])
     if value is not None and not isinstance(value, str):
         t.refuse(
@@ -72,7 +68,7 @@ def flattened(
 
 
 def _as_texts(t: Tracer, choice: Choice, take: Callable[[Any, int | None], None]) -> Rebuild:
-    """A field such as a solver's message. A failed sample's is empty."""
+    """One of several strings, such as a solver's message. A failed sample's is empty."""
     options = (*choice.options, "")
     take(flow.each_case(t, options.index, choice), len(options) - 1)
     return lambda arrays: structures.Texts(next(arrays), options)

@@ -51,6 +51,9 @@ class Texts:
     def __getitem__(self, index: Any) -> Any:
         return np.asarray(self)[index]
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(np.asarray(self))
+
     def __len__(self) -> int:
         return len(self.codes)
 

@@ -129,8 +129,7 @@ class Sequences(NumPy):
             return not_numbers(data.dtype)
         return ArgumentTypeError(
             f"it is a {type(array).__name__}, not a number or an array. Pass its numbers one by "
-            "one, as in f(x, **params), or annotate the parameter as shoal.Static and pass a "
-            "hashable value, such as a function, a NamedTuple or a frozen dataclass"
+            "one, as in f(x, **params), or annotate the parameter as shoal.Static"
         )
 
 

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from shoal.ode._linear import times_mass
-from shoal.ode._methods.control import growth
+from shoal.ode._methods.control import LEAST_FACTOR, MOST_FACTOR, growth
 from shoal.ode._methods.newton import (
-    LEAST_FACTOR,
-    MOST_FACTOR,
     Newton,
     is_about,
 )

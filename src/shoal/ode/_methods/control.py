@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-_LEAST_FACTOR, _MOST_FACTOR = 0.2, 10.0
+LEAST_FACTOR, MOST_FACTOR = 0.2, 10.0
 
 
 def growth(squared_error: Any, error_order: Any) -> Any:
@@ -30,10 +30,10 @@ class Control:
         """The ratio of the next step's size to this one's."""
         wanted = self._wanted(_log_of_growth(squared_error, self._error_order), is_accepted)
         most, self._was_rejected = (
-            np.float32(1 if self._was_rejected else _MOST_FACTOR),
+            np.float32(1 if self._was_rejected else MOST_FACTOR),
             not is_accepted,
         )
-        return float(min(most, max(wanted, _LEAST_FACTOR)))
+        return float(min(most, max(wanted, LEAST_FACTOR)))
 
     def _wanted(self, possible: Any, is_accepted: Any) -> Any:
         """The factor, from the logarithm of that which the error makes `possible`."""
@@ -63,6 +63,6 @@ class ForeseeingControl(Control):
             wanted = min(damped, foreseen)
             # A tiny error is mostly rounding, and shows no trend.
             self._last, self._since = min(possible, math.log(5)), np.float32(0)
-        wanted = min(max(wanted + math.log(0.85), math.log(_LEAST_FACTOR)), math.log(_MOST_FACTOR))
+        wanted = min(max(wanted + math.log(0.85), math.log(LEAST_FACTOR)), math.log(MOST_FACTOR))
         self._since += wanted
         return np.exp(wanted)

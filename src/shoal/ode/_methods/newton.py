@@ -11,7 +11,6 @@ from shoal.ode._methods.stepper import Counts, Stepper, TimeStep
 from shoal.ode._methods.stiff_errors import is_damped
 from shoal.ode._sample.system import System, larger
 
-LEAST_FACTOR, MOST_FACTOR = 0.2, 10.0
 # Corrections that are only rounding errors do not shrink, so a slower rate counts as this.
 _SLOWEST_RATE = 0.999
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from shoal._frontend.library.support import item, repeat, stopped
 from shoal.ode._linear import times_mass
-from shoal.ode._methods.control import growth
-from shoal.ode._methods.newton import LEAST_FACTOR, MOST_FACTOR, Iteration, Newton
+from shoal.ode._methods.control import LEAST_FACTOR, MOST_FACTOR, growth
+from shoal.ode._methods.newton import Iteration, Newton
 from shoal.ode._methods.stepper import Interpolant, TimeStep, Trial, alternating, combine
 from shoal.ode._methods.stiff_errors import Cubic, has_faded, is_damped, squared_size
 from shoal.ode._sample.system import System
