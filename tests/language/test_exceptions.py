@@ -290,6 +290,70 @@ def test_steps_and_refusals_are_not_caught():
     assert_refused(worded, says="known only at run time", line="str(error)")
 
 
+def guarded(function):
+    def kernel(x):
+        try:
+            return 1.0 * function(x)
+        except Exception:
+            return -1.0
+
+    return shoal.kernel(kernel)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: int(x * 1e19),
+        lambda x: math.factorial(int(x) + 25),
+        lambda x: 2 ** -int(x),
+        lambda x: np.arange(3.0)[int(x) : int(x) + 3].sum(),
+        lambda x: (np.ones(3)[int(x) :] + np.ones(3)[: int(x)]).sum(),
+    ],
+)
+def test_a_limit_that_python_lacks_is_not_caught(function):
+    assert guarded(function).run([1.0]).status == [shoal.Status.FAILED]
+
+
+class Detailed(Exception):
+    def __init__(self, size):
+        super().__init__("large")
+        self.size = size
+
+
+def size_of(x):
+    try:
+        raise Detailed(2)
+    except Detailed as error:
+        return getattr(error, "size", 99.0)
+
+
+def under_errstate(x):
+    with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
+        return np.log(x)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: np.cov([x, 1.0], fweights=[1, 2]), size_of, under_errstate]
+)
+def test_what_a_kernel_lacks_is_not_caught(function):
+    with pytest.raises(shoal.CompileError):
+        guarded(function)([1.0])
+
+
+def test_numpys_scalars_do_not_raise():
+    def f(x):
+        a = np.asarray(x)
+        try:
+            length = x.shape[0]
+        except AttributeError:
+            length = 1
+        return (
+            np.where(a > 0, np.sin(a) / a, 2.0) + np.exp(-1 / np.abs(x)) + a[..., None][0] + length
+        )
+
+    assert guarded(f)([0.0]) == 3
+
+
 def test_slopes_follow_the_path_taken(device):
     def f(x):
         try:
@@ -367,6 +431,19 @@ def halvings(x, least=0.5):
     return "ignored"
 
 
+def powers(x):
+    power = 1.0
+    while True:
+        yield power
+        power *= x
+
+
+def descent(n):
+    if n > 0:
+        yield n
+        yield from descent(n - 1)
+
+
 def test_generators(device):
     def f(x):
         def pairs():
@@ -381,7 +458,8 @@ def test_generators(device):
                     break
         except ValueError:
             total -= 100
-        return total, sum(halvings(x, 1)), *[a * b for a, b in pairs()]
+        first = sum(itertools.islice(powers(x), 3)) + sum(descent(int(x)))
+        return first, total, sum(halvings(x, 1)), *[a * b for a, b in pairs()]
 
     assert_as_floats(f, device, XS)
 

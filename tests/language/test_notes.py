@@ -3,6 +3,7 @@
 import logging
 import sys
 import warnings
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,18 @@ class Pair(NamedTuple):
     b: int
 
 
+@dataclass
+class Box:
+    side: float
+
+
 def talk(x, n):
     name = "big" if x > 1 else "small"
     print("x is", x, n, x > 1, name, sep="|")
     print(f"{x:8.3f} {n=} {{}}", "%d%% of %.1e, %s" % (n, x, name), end="")  # noqa: UP031
     print(f" {x!s} and {n:+}", np.array([x, 2]), (float(x), "s"), 1j * x)
     print([int(n)], {"k": Pair(float(x), 2)}, file=sys.stderr)
+    print(Box(float(x)), ", ".join(f"{k * x:.1f}" for k in (1, 2)), "%lf" % x)  # noqa: UP031
     return x
 
 
@@ -134,7 +141,7 @@ def test_a_logger_hears_what_it_is_enabled_for(caplog):
     log = logging.getLogger("model")
 
     def f(x):
-        log.debug("at %.1f", x)
+        log.debug("at %(x).1f", {"x": x}, exc_info=True)
         if x > 1:
             logging.warning(f"{x} is large")
         return x

@@ -44,11 +44,21 @@ def filtered(x):
     return sum(kept), max(kept, default=0.0), len(LOW + kept), sorted(kept)[0] if kept else 0.0
 
 
+def by_statements(x):
+    kept = [z for z in (x, x - 2) if z > 0]
+    total = np.array([1.0, *kept]).sum() + max(*kept, 0.0, -1.0)
+    total += sum([kept[i] * w for i, w in zip(range(len(kept)), LOW, strict=False)])
+    match kept:
+        case [first, *_]:
+            return total * first
+    return total
+
+
 def keyed(x):
     return sum(EXPONENTS[x > 1, int(x < 0)]), locals()["x"][()], x[..., None][0]
 
 
-@pytest.mark.parametrize("function", [piecewise, appended, filtered, keyed])
+@pytest.mark.parametrize("function", [piecewise, appended, filtered, by_statements, keyed])
 def test_as_python(function, device):
     assert_as_python(function, device, FLOATS)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import suggestion, warn_of_accuracy
-from shoal._frontend import aliasing, constants
+from shoal._frontend import aliasing, constants, exceptions, math_errors
 from shoal._frontend.objects import classes, members, subclasses
 from shoal._frontend.quiet import quietly
 from shoal._frontend.registry import ATTRIBUTES, METHODS
@@ -19,6 +19,7 @@ from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     MISSING,
     NUMBERS,
+    PYTHON_NUMBERS,
     TRACED,
     Array,
     Derived,
@@ -50,7 +51,7 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         if method := members.special(t, owner, "__getattribute__"):
             return t.call(method, name)
         return of_instance(t, owner, name)
-    if isinstance(owner, Raised) and name == "args":
+    if isinstance(owner, Raised) and name == "args" and exceptions.is_plain(owner.cls):
         text = Text(notes.literal(owner.site.message))
         return (text,) if owner.args is None else constants.adopt(t, owner.args, weak=True)
     if isinstance(owner, Derived):
@@ -60,6 +61,11 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         if isinstance(owner.original, np.ndarray) or not inspect.isdatadescriptor(member):
             return subclasses.inherited(t, owner, member, name)
         return _of_outsider(t, owner.original, name, owner)
+    if isinstance(owner, NUMBERS) and any(AttributeError in (x.classes or ()) for x in t.handlers):
+        # Such a `try` tells an array from Python's number, which lacks `shape` and the rest.
+        is_pythons = t.in_users_code and not math_errors.has_numpys(t, owner)
+        if is_pythons and not any(hasattr(cls, name) for cls in PYTHON_NUMBERS):
+            t.fail("AttributeError", f"a number has no {name!r}")
     if (found := _of_built_in(t, owner, name)) is not MISSING:
         return found
     if not isinstance(owner, TRACED):

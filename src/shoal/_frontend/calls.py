@@ -254,13 +254,15 @@ def _inline(
     if len(t.frames) >= MAX_CALL_DEPTH:
         recursion.refuse_depth(t)
     t.spend()
-    bound = _bind(t, name, node.args, args, kwargs)
+    # A stand-in for a library's function may lack what that has.
+    raises = TypeError if parent.source.is_users else None
+    bound = _bind(t, name, node.args, (args, kwargs), raises)
     positional = [p.arg for p in (*node.args.posonlyargs, *node.args.args)]
     fallbacks = dict(zip(reversed(positional), reversed(defaults[0]), strict=False)) | defaults[1]
     for parameter in (*positional, *(p.arg for p in node.args.kwonlyargs)):
         if parameter not in bound:
             if parameter not in fallbacks:
-                t.refuse(f"The call of {name} lacks its argument {parameter!r}.", TypeError)
+                t.refuse(f"The call of {name} lacks its argument {parameter!r}.", raises)
             value = fallbacks[parameter]
             bound[parameter] = constants.import_value(t, value, parameter) if imports else value
 
@@ -281,25 +283,36 @@ def _inline(
                 result = flow.without_none(t, result)
             return t.usable(result, f"The result of {name}")
 
+    def generate(consume: Callable[[Any], None]) -> None:
+        items = functools.partial(run, t.as_here(consume))
+        items() if parent.source.internal else recursion.call(t, (node, "items"), None, items)
+
     if t.frames and yields(node):
-        return Generator(lambda consume: run(t.as_here(consume)), t.slot(False))
+        return Generator(generate, t.slot(False))
     return run()
 
 
-def _bind(t: Tracer, name: str, parameters: ast.arguments, args: Args, kwargs: Kwargs) -> Kwargs:
+def _bind(
+    t: Tracer,
+    name: str,
+    parameters: ast.arguments,
+    given: tuple[Args, Kwargs],
+    raises: type[Exception] | None,
+) -> Kwargs:
+    args, kwargs = given
     positional = [p.arg for p in (*parameters.posonlyargs, *parameters.args)]
     by_keyword = [p.arg for p in (*parameters.args, *parameters.kwonlyargs)]
     bound, extra = dict(zip(positional, args, strict=False)), Kwargs()
     if parameters.vararg:
         bound[parameters.vararg.arg] = args[len(positional) :]
     elif len(args) > len(positional):
-        given = f"but is given {len(args)}"
-        t.refuse(f"{name} takes {len(positional)} positional arguments, {given}.", TypeError)
+        count = f"but is given {len(args)}"
+        t.refuse(f"{name} takes {len(positional)} positional arguments, {count}.", raises)
     for key, value in kwargs.items():
         if key in by_keyword and key in bound:
-            t.refuse(f"{name} is given its argument {key!r} twice.", TypeError)
+            t.refuse(f"{name} is given its argument {key!r} twice.", raises)
         if key not in by_keyword and not parameters.kwarg:
-            t.refuse(f"{name} has no argument {key!r}.{suggestion(key, by_keyword)}", TypeError)
+            t.refuse(f"{name} has no argument {key!r}.{suggestion(key, by_keyword)}", raises)
         (bound if key in by_keyword else extra)[key] = value
     if parameters.kwarg:
         bound[parameters.kwarg.arg] = Dict(t.slot(extra))

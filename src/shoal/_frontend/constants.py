@@ -16,7 +16,14 @@ from shoal._frontend.large import making
 from shoal._frontend.objects import classes
 from shoal._frontend.quiet import quietly
 from shoal._frontend.sparse.entries import is_sparse
-from shoal._frontend.staleness import array_form, fingerprint, is_settled, is_unchanged, items_in
+from shoal._frontend.staleness import (
+    array_form,
+    fingerprint,
+    home_of,
+    is_settled,
+    is_unchanged,
+    items_in,
+)
 from shoal._frontend.tracer import MAX_UNROLLING, Dependency, Tracer
 from shoal._frontend.values import (
     BASE,
@@ -279,7 +286,8 @@ def evaluate(t: Tracer, function: Callable[..., Any], /, *args: Any, **kwargs: A
     try:
         result = quietly(run)
     except Exception as error:
-        t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}", type(error))
+        raises = None if home_of(function).startswith("shoal.") else type(error)
+        t.refuse(f"{name_of(function)} raised {type(error).__name__}: {error}", raises)
     if not is_settled((function, args, kwargs), as_text=isinstance(result, str)):
         key = id(function), *map(id, (*args, *kwargs.values())), *kwargs
         if key not in t.dependencies:

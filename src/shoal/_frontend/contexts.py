@@ -19,9 +19,15 @@ def meaning_of(manager: Any) -> Callable[..., None] | None:
 
 def _errstate(t: Tracer, body: Body, **settings: Any) -> None:
     # Kernels never warn about floats, so silencing NumPy changes nothing.
-    if "raise" in settings.values() and t.catches(FloatingPointError):
-        t.refuse("In a kernel, NumPy raises no FloatingPointError. Test with np.isfinite instead.")
-    body()
+    outer, t.raises_on_floats = (
+        t.raises_on_floats,
+        t.raises_on_floats or "raise" in settings.values(),
+    )
+    try:
+        exceptions.refuse_floating_point(t)
+        body()
+    finally:
+        t.raises_on_floats = outer
 
 
 def _suppress(t: Tracer, body: Body, *classes: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from shoal._frontend import flow, layouts
@@ -21,6 +22,11 @@ def is_exception_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
 
+def is_plain(cls: type) -> bool:
+    """Whether an exception holds nothing but the arguments that it was given."""
+    return not any(isinstance(getattr(cls, name), FunctionType) for name in ("__new__", "__init__"))
+
+
 def classes_in(t: Tracer, given: Any) -> tuple[type, ...]:
     if isinstance(given, tuple):
         return tuple(cls for each in given for cls in classes_in(t, each))
@@ -29,11 +35,19 @@ def classes_in(t: Tracer, given: Any) -> tuple[type, ...]:
     return (given,)
 
 
+def refuse_floating_point(t: Tracer) -> None:
+    if t.raises_on_floats and t.catches(FloatingPointError):
+        t.refuse("In a kernel, NumPy raises no FloatingPointError. Test with np.isfinite instead.")
+
+
 def throw(t: Tracer, exception: Any) -> NoReturn:
     def one(case: Any) -> None:
         case = t.exception(case, "", ()) if is_exception_class(case) else case
-        if not (isinstance(case, Raised) and issubclass(case.cls, Exception)):
+        if not isinstance(case, Raised):
             t.refuse("`raise` needs an exception class, as in `raise ValueError('why')`.")
+        if t.in_builtin and case.cls is NotImplementedError:
+            t.limit(FALSE, case.site.exception, case.site.message)
+            raise DeadEnd
         t.throw(case)
 
     flow.each_case(t, one, exception)
@@ -49,6 +63,7 @@ def caught(t: Tracer, classes: tuple[type, ...] | None, body: Callable[[], Any],
             flow.when(t, condition, partial(flow.leave, t, join, raised))
 
         with t.handled_by(Handler(classes, take), *t.handlers):
+            refuse_floating_point(t)
             result = body()
         then(result)
 

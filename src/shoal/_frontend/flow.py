@@ -22,6 +22,7 @@ from shoal._frontend.values import (
     Container,
     Generator,
     Indexed,
+    List,
     MaybeBound,
     Method,
     Scope,
@@ -54,6 +55,13 @@ def when(t: Tracer, condition: Value, then: Callable[[], Any]) -> None:
 def has_cases(x: Any) -> bool:
     """Whether it is a `Choice`, or a container whose length or keys depend on the path."""
     return type(x) is Choice or (isinstance(x, Container) and type(x.slot.value) is Choice)
+
+
+def is_uneven(x: Any) -> bool:
+    """Whether it is a collection whose size depends on the path."""
+    if type(x) is Choice:
+        return sum(isinstance(option, tuple | List) for option in x.options) > 1
+    return has_cases(x)
 
 
 def each_case(t: Tracer, function: Callable[..., Any], *operands: Any) -> Any:

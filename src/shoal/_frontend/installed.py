@@ -5,7 +5,8 @@ from typing import Any
 
 from shoal._errors import CompileError
 from shoal._frontend import compile_time, constants, flow, foreign, placing
-from shoal._frontend.tracer import Tracer
+from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal._ir.nodes import FALSE
 
 
 def in_branch(t: Tracer, statement: Callable[[], Any]) -> None:
@@ -18,8 +19,9 @@ def in_branch(t: Tracer, statement: Callable[[], Any]) -> None:
         if t.trials or may_move or not places.to_store() <= places.stored:
             raise  # another trace may succeed
         reason = str(error).partition("\n  File ")[0].rstrip(".")
-        with t.handled_by():  # Python would have gone on
-            t.fail("NotImplementedError", f"it has come to code that cannot be compiled. {reason}")
+        message = f"it has come to code that cannot be compiled. {reason}"
+        t.limit(FALSE, "NotImplementedError", message)
+        raise DeadEnd from None
     carry_on()
 
 

@@ -274,7 +274,10 @@ def float_to_integer(t: Tracer, value: Value, type: Type) -> Value:
     above = b.emit("lt", below, value) if is_exact else b.emit("le", least, value)
     fits = b.emit("and", above, b.emit("lt", value, const(value.type, limits.max + 1)))
     if not t.in_builtin:
-        t.check(fits, "ValueError", f"a float is NaN, infinite or too large for {type.dtype}")
+        message = f"a float is NaN, infinite or too large for {type.dtype}"
+        if t.catches(ValueError):
+            t.check(b.emit("eq", value, value), "ValueError", message)
+        t.limit(fits, "ValueError", message)
     return b.cast(value, type)
 
 

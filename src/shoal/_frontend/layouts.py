@@ -345,6 +345,7 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
             not in_loop and len(instances) < MOST_SIZES and _differs_in_size(other, option, read)
         )
         if is_new or size in instances:
+            t.has_uneven = True
             instances[size] = widen(t, instances.get(size), option, read, in_loop)
             continue
         if _differs_in_size(other, option, read) and not in_loop:

@@ -142,7 +142,11 @@ def broadcast(t: Tracer, *shapes: Shape) -> Shape:
 def require_equal(t: Tracer, a: Any, b: Any) -> None:
     if linear_difference(t, a, b) != ({}, 0):
         message = "arrays whose lengths are known only at run time differ in length"
-        t.check(scalars.compare(t, operator.eq, a, b), "ValueError", message)
+        are_equal = scalars.compare(t, operator.eq, a, b)
+        if t.handlers:  # NumPy would broadcast a length of 1
+            is_one = t.b.emit("or", *(scalars.compare(t, operator.eq, x, 1) for x in (a, b)))
+            t.limit(t.b.emit("or", are_equal, t.b.emit("not", is_one)), "ValueError", message)
+        t.check(are_equal, "ValueError", message)
 
 
 def shown(shape: Shape) -> str:

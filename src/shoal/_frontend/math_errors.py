@@ -8,7 +8,7 @@ from typing import Any
 
 from shoal._frontend import kinds
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Dict, List, Table
+from shoal._frontend.values import NUMBERS, Array, Dict, List, Number, Table
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -26,8 +26,19 @@ def is_no_number(x: Any) -> bool:
     return x is None or type(x) in (str, tuple, List, Dict)
 
 
+def has_numpys(t: Tracer, *operands: Any) -> bool:
+    """Whether one is known to be a scalar of NumPy's, whose arithmetic raises nothing."""
+    return any(type(x) is Number and (x in t.numpy_scalars or x in t.identities) for x in operands)
+
+
+def note_numpys(t: Tracer, result: Any, operands: tuple[Any, ...]) -> Any:
+    if type(result) is Number and not any(result is x for x in operands):
+        t.numpy_scalars.add(result)
+    return result
+
+
 def before_operator(t: Tracer, op: Any, a: Any, b: Any) -> None:
-    if not (t.in_users_code and t.catches(ZeroDivisionError)):
+    if not (t.in_users_code and t.catches(ZeroDivisionError)) or has_numpys(t, a, b):
         return
     if op in _DIVISIONS:
         t.check(kinds.is_nonzero(t, b), "ZeroDivisionError", "division by zero")
@@ -39,17 +50,15 @@ def before_operator(t: Tracer, op: Any, a: Any, b: Any) -> None:
 def after_operator(t: Tracer, op: Any, operands: tuple[Any, Any], result: Any) -> None:
     if not (op is operator.pow and t.in_users_code and any(each.classes for each in t.handlers)):
         return
+    if has_numpys(t, *operands):
+        return
     is_pole = _is_zero(t, operands[0])
     _raise_if(
         t, OverflowError, t.b.emit("not", is_pole), _is_new(_is_infinite, t, operands, result)
     )
     if kinds.kind_of(t, result).category == "f":
-        with t.handled_by():  # Python would have gone on
-            t.check(
-                t.b.emit("not", _is_new(_is_nan, t, operands, result)),
-                "ValueError",
-                "a negative number to a fractional power is complex. Make it so, with complex(x)",
-            )
+        message = "a negative number to a fractional power is complex. Make it so, with complex(x)"
+        t.limit(t.b.emit("not", _is_new(_is_nan, t, operands, result)), "ValueError", message)
 
 
 def before_call(t: Tracer, function: Any, args: tuple[Any, ...]) -> None:

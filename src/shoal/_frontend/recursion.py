@@ -8,10 +8,10 @@ from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from shoal._frontend import flow, kinds
-from shoal._frontend.tracer import MAX_CALL_DEPTH, Tracer
+from shoal._frontend.tracer import MAX_CALL_DEPTH, DeadEnd, Tracer
 from shoal._frontend.values import PYTHON_NUMBERS, Number
 from shoal._ir.contradictions import is_contradictory
-from shoal._ir.nodes import Loop, Value, values
+from shoal._ir.nodes import FALSE, Loop, Value, values
 from shoal._ir.ops import OPS
 
 MAX_RECURSIVE_CALLS = 2**15
@@ -148,8 +148,8 @@ def _require_room(t: Tracer, recursion: Recursion) -> None:
         recursion.by_depth[len(earlier)] += is_reached
         if len(earlier) > recursion.depth or not is_reached:
             limit = f"a kernel takes this recursion {len(earlier) - 1} calls deep"
-            with t.handled_by():  # Python would have gone on
-                t.fail("RecursionError", f"{limit}. Write it as a loop")
+            t.limit(FALSE, "RecursionError", f"{limit}. Write it as a loop")
+            raise DeadEnd
     if recursion.calls > MAX_RECURSIVE_CALLS:
         t.placing.has_left_registers = False  # another placement would not help
         t.refuse(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import aliasing, arrays, buffers, constants, foreign, stand_ins
+from shoal._frontend import aliasing, arrays, buffers, constants, foreign, math_errors, stand_ins
 from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import meaning_of
 from shoal._frontend.tracer import Tracer
@@ -43,12 +43,15 @@ def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         return result
     if not foreign.module_of(function).startswith("numpy"):
         return result if function in _PASSING_ON else aliasing.as_scalar(t, result)
-    return _as_in_numpy(t, function, function.__name__, args, kwargs, result)
+    result = _as_in_numpy(t, function, function.__name__, args, kwargs, result)
+    return math_errors.note_numpys(t, result, args)
 
 
 def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> Any:
     if type(result) is Number:
-        return aliasing.as_scalar(t, result) if t.identities else result
+        result = aliasing.as_scalar(t, result) if t.identities else result
+        is_numpys = math_errors.has_numpys(t, *operands)
+        return math_errors.note_numpys(t, result, operands) if is_numpys else result
     if t.in_builtin or not all(isinstance(x, (*NUMBERS, Array, Table)) for x in operands):
         return result
     return _as_in_numpy(t, op, op.__name__, operands, {}, result)

@@ -49,11 +49,32 @@ class Statements(Expressions):
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
+            trace = partial(self._by_cases if self.t.has_uneven else self.visit, statement)
             if self.scope.source.is_installed and self.t.in_installed_branch:
                 self.t.frames[-1].line = statement.lineno
-                installed.in_branch(self.t, partial(self.visit, statement))
+                installed.in_branch(self.t, trace)
             else:
-                self.visit(statement)
+                trace()
+
+    def _by_cases(self, statement: ast.stmt) -> None:
+        """If it is refused, trace it for each length that a list which it names can have."""
+        t, scope = self.t, self.scope
+        names = (node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+        name = next((x for x in names if flow.is_uneven(variables.peek(scope, x))), None)
+        if name is None:
+            self.visit(statement)
+            return
+
+        def case(value: Any) -> None:
+            variables.store(t, scope, name, value)
+            self._by_cases(statement)
+
+        try:
+            carry_on = flow.tentatively(t, partial(self.visit, statement))
+        except CompileError:
+            t.frames[-1].line = statement.lineno
+            carry_on = partial(flow.each_case, t, case, variables.load(t, scope, name))
+        carry_on()
 
     def _Pass(self, node: ast.stmt) -> None:
         pass

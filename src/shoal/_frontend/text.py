@@ -5,6 +5,7 @@ import operator
 import re
 import string
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
 
@@ -19,13 +20,14 @@ from shoal._frontend.values import (
     List,
     Number,
     Raised,
+    Record,
     Text,
     describe,
 )
 from shoal._ir import notes
 
 _MOST_ELEMENTS = 16
-_PERCENT = re.compile(r"%(?:\((\w+)\))?([-+ #0]*\d*(?:\.\d*)?[a-zA-Z%])")
+_PERCENT = re.compile(r"%(?:\((\w+)\))?([-+ #0]*\d*(?:\.\d*)?[hlL]?[a-zA-Z%])")
 
 
 def joined(t: Tracer, *parts: Any) -> Any:
@@ -78,6 +80,12 @@ def _container(t: Tracer, value: Any, conversion: str) -> Any:
         return joined(t, start, *[part for item in items for part in (", ", item)][1:], end)
 
     shown = partial(formatted, t, conversion="r")
+    if isinstance(value, Record) and is_dataclass(value.cls) and _shows_fields(value.cls):
+        held = t.read(value.slot)
+        names = (each.name for each in fields(value.cls) if each.repr)
+        return listed(
+            f"{value.cls.__qualname__}(", (joined(t, k, "=", shown(held[k])) for k in names), ")"
+        )
     for name in ("__repr__",) if conversion == "r" else ("__str__", "__repr__"):
         if method := members.special(t, value, name):
             return t.call(method)
@@ -94,6 +102,11 @@ def _container(t: Tracer, value: Any, conversion: str) -> Any:
             f"{type(value).__name__}(", (joined(t, k, "=", shown(x)) for k, x in pairs), ")"
         )
     return Text(notes.literal(f"<{describe(value)}>"))
+
+
+def _shows_fields(cls: type) -> bool:
+    """Whether its text is the one that `dataclass` writes."""
+    return hasattr(cls.__repr__, "__wrapped__") and cls.__str__ is object.__str__
 
 
 def by_operator(t: Tracer, op: Any, a: Any, b: Any) -> Any:
@@ -125,8 +138,8 @@ def _by_percent(t: Tracer, value: Any, spec: str) -> Any:
 def by_method(t: Tracer, template: str, /, *args: Any, **kwargs: Any) -> Any:
     """`template.format(*args, **kwargs)`."""
     parts, places = [], iter(range(len(template)))
-    fields = constants.evaluate(t, string.Formatter().parse, template)
-    for start, name, spec, conversion in fields:
+    pieces = constants.evaluate(t, string.Formatter().parse, template)
+    for start, name, spec, conversion in pieces:
         parts.append(start)
         if name is not None:
             given = {str(at): x for at, x in enumerate(args)} | kwargs

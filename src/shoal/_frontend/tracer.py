@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from shoal._errors import CompileError
 from shoal._frontend.placing import Placing
 from shoal._frontend.source import Source
-from shoal._frontend.values import Choice, Kind, Raised, Slot, Table, Unusable, tick
+from shoal._frontend.values import Choice, Kind, Number, Raised, Slot, Table, Unusable, tick
 from shoal._ir.builder import Builder
 from shoal._ir.nodes import FALSE, TRUE, Value, values
 from shoal._ir.program import SITE_BITS, Site
@@ -125,6 +125,9 @@ class Tracer:
         self.frames: list[Frame] = []
         self.joins: list[Join] = []
         self.handlers: tuple[Handler, ...] = ()  # the innermost first
+        self.raises_on_floats = False  # whether within an `np.errstate` that says "raise"
+        self.numpy_scalars: set[Number] = set()  # whose arithmetic raises nothing
+        self.has_uneven = False  # whether the size of a collection has depended on the path
         self.muted: list[Slot] = []  # the warnings that each catch_warnings ignores
         self.trials: list[Trial] = []
         self.unrolls: set[tuple[ast.AST | None, int]] = set()  # loops whose trial has failed
@@ -288,6 +291,7 @@ class Tracer:
     def exception(self, cls: type[BaseException], message: str, args: Any = None) -> Raised:
         """One that is made here. A sample's error is of the nearest built-in class."""
         standard = next(c for c in cls.__mro__ if getattr(builtins, c.__name__, None) is c)
+        standard = standard if issubclass(standard, Exception) else RuntimeError
         text = ": ".join(filter(None, (cls.__name__ * (standard is not cls), message)))
         return Raised(cls, Site(standard.__name__, text or "raised", self.where()), args)
 
@@ -295,6 +299,11 @@ class Tracer:
         """Raise a built-in exception in the samples for which `ok` does not hold."""
         if ok is not TRUE:
             self.raise_unless(ok, self.exception(getattr(builtins, exception), message))
+
+    def limit(self, ok: Value, exception: str, message: str) -> None:
+        """Fail the samples that a kernel cannot serve. Python would go on, so no `try` does."""
+        with self.handled_by():
+            self.check(ok, exception, message)
 
     def raise_unless(self, ok: Value, raised: Raised) -> None:
         for classes, take in self.handlers:

@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import aliasing, arrays, buffers, constants, flow, kinds, lengths
+from shoal._frontend import (
+    aliasing,
+    arrays,
+    buffers,
+    constants,
+    flow,
+    kinds,
+    lengths,
+    math_errors,
+    sharing,
+)
 from shoal._frontend.indexing import picking
 from shoal._frontend.indexing.keys import (
     conditions,
@@ -83,15 +93,17 @@ def _item(t: Tracer, base: Any, key: Any) -> Any:
         return sequence_item(t, items, subclasses.as_plain(t, key))
     if isinstance(base, Indexed) and base.is_range and not isinstance(key, slice):
         return base.item(position(t, key, base.length, "the range")[0])
-    is_scalar = isinstance(base, NUMBERS) and not aliasing.has_no_axes(t, base)
-    if is_scalar and all(each is None or each is ... for each in parts_of(key)):
+    if isinstance(base, NUMBERS) and all(each is None or each is ... for each in parts_of(key)):
         # As for NumPy's scalars: x[()], x[...] and x[..., None].
-        added = sum(each is None for each in parts_of(key))
-        return t.call(np.reshape, base, (1,) * added) if added else base
+        shape = (1,) * sum(each is None for each in parts_of(key))
+        if parts_of(key):
+            return sharing.call(t, np.reshape, (base, shape), {})
+        return aliasing.as_scalar(t, base)
     if isinstance(base, (*TRACED, *NUMBERS)):
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
         t.refuse(
-            f"This is {describe(base)}, which has no items.{hint}", TypeError if hint else None
+            f"This is {describe(base)}, which has no items.{hint}",
+            TypeError if _is_pythons(t, base) else None,
         )
     t.refuse(
         f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
@@ -130,8 +142,15 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
     else:
         t.refuse(
             f"This is {describe(base)}, whose items cannot be assigned. Use a list or an array.",
-            TypeError if base is None or isinstance(base, (*NUMBERS, tuple, str)) else None,
+            TypeError
+            if base is None or isinstance(base, tuple | str) or _is_pythons(t, base)
+            else None,
         )
+
+
+def _is_pythons(t: Tracer, x: Any) -> bool:
+    """Whether it is a number that could not be indexed by a mask, as an array with no axes can."""
+    return isinstance(x, NUMBERS) and not math_errors.has_numpys(t, x)
 
 
 def _fixed_element(base: Any, key: Any) -> tuple[int, ...]:

@@ -56,7 +56,7 @@ def _table_slice(t: Tracer, key: slice, extent: Any, subject: str) -> tuple[Any,
         if not terms and length > 0:
             # A window of fixed length can be used as a whole, so it may not be cut short.
             fits = kinds.is_nonzero(t, t.call(slices.window_fits, start, length, extent))
-            t.check(fits, "IndexError", f"a slice of fixed length reaches outside {subject}")
+            t.limit(fits, "IndexError", f"a slice of fixed length reaches outside {subject}")
             return position(t, start, extent, subject)[0], length, 1, fits
     first, length = t.call(slices.resolve, start, stop, step, extent)
     lengths.note_bound(t, length, extent)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import fused, rarely, rough_quotient, varies
+from shoal._frontend.library.support import fused, limit, rarely, rough_quotient, varies
 
 
 def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
@@ -43,8 +43,7 @@ def _long_divmod(x: Any, y: Any) -> tuple[Any, Any]:
 
 
 def integer_power(x: Any, y: Any) -> Any:
-    if y < 0:
-        raise ValueError("an integer is raised to a negative integer; make the base a float")
+    limit(y >= 0, ValueError, "an integer is raised to a negative integer; make the base a float")
     result = 1
     while y != 0:
         if y & 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import require
+from shoal._frontend.library.support import limit, require
 
 _LARGEST = 2**63 - 1
 _FACTORIALS = tuple(map(math.factorial, range(21)))
@@ -67,8 +67,7 @@ def isqrt(n: Any) -> Any:
 
 def factorial(n: int) -> int:
     require(n >= 0, "factorial() is not defined for negative values")
-    if n >= len(_FACTORIALS):
-        raise OverflowError(_TOO_LARGE)
+    limit(n < len(_FACTORIALS), OverflowError, _TOO_LARGE)
     return _FACTORIALS[n]
 
 
@@ -117,12 +116,10 @@ def _ones(bits: Any) -> int:
 
 def _size(n: int) -> int:
     """abs(n), which fails for the least int64."""
-    if n == -_LARGEST - 1:
-        raise OverflowError(_TOO_LARGE)
+    limit(n != -_LARGEST - 1, OverflowError, _TOO_LARGE)
     return abs(n)
 
 
 def _product(a: int, b: int) -> int:
-    if a > _LARGEST // b:
-        raise OverflowError(_TOO_LARGE)
+    limit(a <= _LARGEST // b, OverflowError, _TOO_LARGE)
     return a * b

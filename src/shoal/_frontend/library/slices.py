@@ -37,3 +37,13 @@ def resolve(start: Any, stop: Any, step: Any, extent: Any) -> tuple[Any, Any]:
     first = (low if step > 0 else high) if start is None else clamped(start)
     end = (high if step > 0 else low) if stop is None else clamped(stop)
     return first, range_length(first, end, step)
+
+
+def first_items(items: Any, count: Any) -> Any:
+    require(count >= 0, "the count of islice is negative")
+    if count:
+        for item in items:
+            yield item
+            count -= 1
+            if not count:
+                return

@@ -13,6 +13,12 @@ def require(holds: Any, message: str) -> None:
         raise ValueError(message)
 
 
+def limit(holds: Any, exception: type[Exception], message: str) -> None:
+    """Fail a sample that is beyond what a kernel can do. No `try` catches that."""
+    if not holds:
+        raise exception(message)
+
+
 def each(function: Callable[..., Any], *operands: Any) -> Any:
     """Apply a function of numbers to the elements of arrays that broadcast together."""
     return np.vectorize(function)(*operands)

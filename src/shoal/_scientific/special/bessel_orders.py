@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.reals import is_integer
-from shoal._frontend.library.support import require, sloped, stopped
+from shoal._frontend.library.support import limit, sloped, stopped
 from shoal._scientific.special.elementary import cos_pi, parity, sin_pi
 from shoal._scientific.special.expansions import continued_fraction, series_sum, stirling_rest
 from shoal._scientific.special.forms import slope_by
@@ -153,7 +153,9 @@ def _of_any_order(form: Any, by_x: Any, v: float, x: float) -> Any:
     """`by_x` gives the slope from the value, x and the values of the two neighbouring orders."""
 
     def checked(v: float, x: float) -> Any:
-        require(not _HIGHEST_ORDER < abs(v) < inf, "a Bessel function's order is beyond 1e6")
+        limit(
+            not _HIGHEST_ORDER < abs(v) < inf, ValueError, "a Bessel function's order is beyond 1e6"
+        )
         return form(v, x) if abs(v) <= _HIGHEST_ORDER else nan
 
     def tangent(value: float, v: float, x: float, dv: float, dx: float) -> Any:

@@ -6,7 +6,7 @@ from math import nan
 from typing import Any
 
 from shoal._frontend.library.reals import is_integer
-from shoal._frontend.library.support import require, without_slope
+from shoal._frontend.library.support import limit, without_slope
 
 _NO_SLOPE = (
     "A degree or an order is a whole number here, so it has no slope. Pass it as an integer."
@@ -19,7 +19,11 @@ def unvaried(n: float) -> Any:
 
 def whole(n: float) -> int:
     n = unvaried(n)
-    require(is_integer(n) and abs(n) <= 1e7, "the degree or the order must be whole, up to 1e7")
+    limit(
+        is_integer(n) and abs(n) <= 1e7,
+        ValueError,
+        "the degree or the order must be whole, up to 1e7",
+    )
     return int(n) if abs(n) <= 1e7 else 0
 
 

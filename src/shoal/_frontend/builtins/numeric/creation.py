@@ -14,7 +14,7 @@ from shoal._frontend.large import making
 from shoal._frontend.large.holders import computed_type
 from shoal._frontend.library import support
 from shoal._frontend.registry import FOREIGN, implements
-from shoal._frontend.tracer import Tracer
+from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import NUMBERS, Builtin, Choice, Kind, List, Number, Table
 from shoal._frontend.views import boxed
 from shoal._ir.types import NUMPY_DTYPES, SUPPORTED_DTYPES, DType, bfloat16, resolve_name
@@ -259,8 +259,16 @@ def _each(t: Tracer, function: Any, *operands: Any) -> Any:
 @implements(support.require)
 def _require(t: Tracer, holds: Any, message: str) -> None:
     if not kinds.known(holds):
-        t.fail_or_refuse("ValueError", message)
+        with t.handled_by():  # it may be what only a kernel lacks
+            t.fail_or_refuse("ValueError", message)
     t.check(kinds.is_nonzero(t, holds), "ValueError", message)
+
+
+@implements(support.limit)
+def _limit(t: Tracer, holds: Any, exception: type[Exception], message: str) -> None:
+    t.limit(kinds.is_nonzero(t, holds), exception.__name__, message)
+    if not kinds.known(holds):
+        raise DeadEnd
 
 
 implements(support.is_large)(arrays.is_large)

@@ -12,7 +12,7 @@ import numpy as np
 from shoal._frontend import constants, flow, iteration, kinds, operators, python_numbers, scalars
 from shoal._frontend.library import slices
 from shoal._frontend.loops import run_loop
-from shoal._frontend.registry import implements
+from shoal._frontend.registry import FUNCTIONS, implements
 from shoal._frontend.tracer import MAX_UNROLLING, Join, Tracer
 from shoal._frontend.values import Array, DictView, Generator, Indexed, List, Number, Table
 from shoal._ir.nodes import FALSE, TRUE, LoopKind, Value
@@ -33,7 +33,7 @@ def _range(t: Tracer, first: Any, second: Any = None, step: Any = 1, /) -> Any:
     for bound in bounds:
         if isinstance(bound, Number) and bound.kind.dtype == np.uint64:
             fits = scalars.compare(t, operator.lt, bound, 2**63)
-            t.check(fits, "OverflowError", "the bound of a range is beyond int64")
+            t.limit(fits, "OverflowError", "the bound of a range is beyond int64")
     t.call(slices.require_countable, start, stop, step)
     return iteration.progression(t, start, step, t.call(slices.range_length, start, stop, step))
 
@@ -232,3 +232,12 @@ for _function in (itertools.chain, itertools.product, itertools.zip_longest):
     _register_rearranging(_function, None)
 for _name in ("combinations", "islice", "pairwise", "permutations"):
     _register_rearranging(getattr(itertools, _name), 1)
+_SLICE_OF_ITEMS = FUNCTIONS[itertools.islice]
+
+
+@implements(itertools.islice)
+def _islice(t: Tracer, iterable: Any, /, *bounds: Any) -> Any:
+    """The start of a generator is read item by item, since it may be endless."""
+    if not isinstance(iterable, Generator) or len(bounds) != 1 or bounds[0] is None:
+        return t.call(_SLICE_OF_ITEMS, iterable, *bounds)
+    return t.call(slices.first_items, iterable, kinds.as_integer(t, bounds[0], "The count"))

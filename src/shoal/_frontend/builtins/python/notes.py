@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import compile_time, constants, flow, kinds, text
+from shoal._frontend import compile_time, constants, flow, iteration, kinds, text
 from shoal._frontend.registry import METHODS, implements, member
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import Kind, Raised, Text, describe
+from shoal._frontend.values import Choice, Dict, Kind, Raised, Text, describe
 from shoal._ir import notes
 from shoal._ir.nodes import const
 from shoal._ir.program import Site
@@ -25,9 +25,8 @@ def _print(
 ) -> None:
     if file is not None and file is not sys.stdout and file is not sys.stderr:
         t.refuse("A kernel can print only to sys.stdout or sys.stderr.")
-    between, shown = " " if sep is None else sep, [text.formatted(t, x) for x in values]
-    parts = [part for each in shown for part in (between, each)][1:]
-    line = text.joined(t, *parts, "\n" if end is None else end)
+    between, shown = " " if sep is None else sep, tuple(text.formatted(t, x) for x in values)
+    line = text.joined(t, _join(t, between, shown), "\n" if end is None else end)
     flow.each_case(t, partial(_note, t, "print:" + "stderr" * (file is sys.stderr)), line)
 
 
@@ -43,20 +42,23 @@ def _warn(
         flow.each_case(t, partial(_note, t, destination), text.formatted(t, message))
 
 
-def _log(level: int, t: Tracer, logger: Any, message: Any, /, *args: Any) -> None:
-    # What is not enabled costs nothing.
+def _log(level: int, t: Tracer, logger: Any, message: Any, /, *args: Any, **options: Any) -> None:
+    """What is not enabled costs nothing. The options ask for tracebacks, which a sample has not."""
     if constants.watch(t, (id(logger), "level", level), partial(logger.isEnabledFor, level)):
-        shown = text.formatted(t, t.call(operator.mod, message, args) if args else message)
+        values = (
+            args[0] if len(args) == 1 and isinstance(args[0], Dict) and "%(" in message else args
+        )
+        shown = text.formatted(t, t.call(operator.mod, message, values) if args else message)
         flow.each_case(t, partial(_note, t, f"log:{level}:{logger.name}"), shown)
 
 
 def _register_level(name: str) -> None:
-    log = partial(_log, getattr(logging, name.upper()))
+    log = partial(_log, getattr(logging, name.replace("exception", "error").upper()))
     implements(getattr(logging.Logger, name))(log)
-    implements(getattr(logging, name))(lambda t, *args: log(t, logging.getLogger(), *args))
+    implements(getattr(logging, name))(lambda t, *args, **_: log(t, logging.getLogger(), *args))
 
 
-for _name in ("debug", "info", "warning", "error", "critical"):
+for _name in ("debug", "info", "warning", "error", "exception", "critical"):
     _register_level(_name)
 
 
@@ -118,3 +120,16 @@ def _format_method(t: Tracer, template: str, /, *args: Any, **kwargs: Any) -> An
     if constants.is_constant(t, *args, *kwargs.values()):
         return compile_time.call(t, template.format, *args, **kwargs)
     return text.by_method(t, template, *args, **kwargs)
+
+
+@member(METHODS, "join", str)
+def _join(t: Tracer, between: str, parts: Any, /) -> Any:
+    items = iteration.items_of(t, parts)
+    if not all(isinstance(item, str | Text | Choice) for item in items):
+        t.refuse("join() needs strings. Convert each item with str().", TypeError)
+    return text.joined(t, *[part for item in items for part in (between, item)][1:])
+
+
+@implements(sys.exit)
+def _exit(t: Tracer, status: Any = None, /) -> None:
+    t.throw(text.exception_of(t, SystemExit, (status,)))

@@ -63,7 +63,7 @@ def _int(t: Tracer, x: Any = 0, /) -> Any:
         return int(x)
     if isinstance(x, Number) and x.value.type is U64 and not t.in_builtin:
         fits = scalars.compare(t, operator.lt, x, 2**63)
-        t.check(fits, "OverflowError", "a uint64 is too large for int()")
+        t.limit(fits, "OverflowError", "a uint64 is too large for int()")
     return kinds.number(scalars.convert(t, x, I64.dtype).value, WEAK_INT)
 
 

@@ -17,6 +17,7 @@ from shoal._frontend import (
     attributes,
     compile_time,
     constants,
+    exceptions,
     indexing,
     kinds,
     operators,
@@ -125,6 +126,8 @@ def _getattr(t: Tracer, owner: Any, name: Any, default: Any = MISSING, /) -> Any
 @implements(hasattr)
 def _hasattr(t: Tracer, owner: Any, name: Any, /) -> bool:
     name, cls = _name(t, name), _type(t, owner)
+    if isinstance(owner, Raised) and not exceptions.is_plain(cls):
+        t.refuse(f"A kernel does not keep the attributes of {describe(owner)}. Return the value.")
     if isinstance(owner, Record):
         if name in t.read(owner.slot):
             return True
