@@ -75,9 +75,9 @@ def _curve_fit(
         function = minpack_function(residuals, slopes, (), start, False, chosen.pop("epsfcn"))
         found: Solution = minpack_fit(function, start, **chosen)
     else:
-        options["max_nfev"] = first_of(
-            options.get("max_nfev"), options.pop("maxfev", None), 100 * len(start)
-        )
+        asked = options.get("max_nfev"), options.pop("maxfev", None)
+        # As many as for "lm", which SciPy would use if the bounds turn out to be infinite.
+        options["max_nfev"] = first_of(*asked, 200 * (len(start) + 1))
         found = general_fit(residuals, start, slopes, bounds, method, **options)
     if not found.success:
         raise RuntimeError("Optimal parameters not found: the fit has not converged.")

@@ -157,10 +157,8 @@ def _by_quasi_newton(
 
     # On a kink, the gradient need not become small.
     is_rough = "ftol" in chosen and (f.has_kinks or not f.has_slopes)
-    ftol, xtol = (
-        option("ftol", _ROUGH_FTOL if is_rough else 0.0),
-        option("xtol", option("xrtol", 0.0)),
-    )
+    ftol = option("ftol", _ROUGH_FTOL if is_rough else 0.0)
+    xtol = option("xtol", option("xrtol", 0.0))
     gtol = option("gtol", 1e-8 if name == "trust-constr" else 1e-5)
     if "gtol" not in chosen:  # the method's own tolerance must be able to ask for more
         gtol = min(gtol, option("ftol", option("xtol", gtol)))
