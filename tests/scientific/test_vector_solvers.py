@@ -109,6 +109,16 @@ def test_failures_warn_and_raise_as_in_scipy():
         assert np.isinf(fit([1.0, 2.0, 5.0], 99, 0.0)).all()
 
 
+def test_what_the_function_raises_can_be_caught():
+    def solve(k):
+        try:
+            return {"x": optimize.fsolve(lambda x: math.log(x[0]) + 9 * k - 9, 5)[0]}
+        except ValueError:
+            return {"x": -1.0}
+
+    assert_as_scipy(solve, "cpu", RATES)
+
+
 def test_least_squares(device):
     def fits(y: shoal.Row):
         def residuals(p, y, *, times):

@@ -99,9 +99,12 @@ def with_slopes(t: Tracer, function: Any, x: Any) -> tuple[Any, Any]:
     (leaf,), (result,) = call.leaves, call.outputs
     if result.shape or leaf.size(t) <= transforms.MOST_FORWARD:
         with call.refusing():
-            return call.value, jacobians.columns(call, gives_value=True)[result]
-    with call.copying(gives_value=True) as (snapshots, leads):
-        return call.value, transforms.pulled(call, 1.0, snapshots, leads)[leaf]
+            slopes = jacobians.columns(call, gives_value=True)[result]
+    else:
+        with call.copying(gives_value=True) as (snapshots, leads):
+            slopes = transforms.pulled(call, 1.0, snapshots, leads)[leaf]
+    call.finish()
+    return call.value, slopes
 
 
 @intrinsic
