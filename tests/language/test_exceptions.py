@@ -306,6 +306,7 @@ def guarded(function):
         lambda x: int(x * 1e19),
         lambda x: math.factorial(int(x) + 25),
         lambda x: 2 ** -int(x),
+        lambda x: np.int64(x) // np.int64(x - 1),
         lambda x: np.arange(3.0)[int(x) : int(x) + 3].sum(),
         lambda x: (np.ones(3)[int(x) :] + np.ones(3)[: int(x)]).sum(),
     ],

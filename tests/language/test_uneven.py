@@ -48,6 +48,9 @@ def by_statements(x):
     kept = [z for z in (x, x - 2) if z > 0]
     total = np.array([1.0, *kept]).sum() + max(*kept, 0.0, -1.0)
     total += sum([kept[i] * w for i, w in zip(range(len(kept)), LOW, strict=False)])
+    if kept:
+        head, *_ = kept
+        total += head
     match kept:
         case [first, *_]:
             return total * first

@@ -101,7 +101,11 @@ def _by_routine(t: Tracer, routine: Any, x: Number, y: Number) -> Any:
 def check_right_operand(t: Tracer, op: Operator, y: Value) -> None:
     zero = const(y.type, 0)
     if op in (operator.floordiv, operator.mod):
-        t.check(t.b.emit("ne", y, zero), "ZeroDivisionError", "integer division or modulo by zero")
+        # A `try` has had Python's own by now, and NumPy's would give 0.
+        fail_unless = t.limit if t.catches(ZeroDivisionError) else t.check
+        fail_unless(
+            t.b.emit("ne", y, zero), "ZeroDivisionError", "integer division or modulo by zero"
+        )
     elif op in (operator.lshift, operator.rshift) and y.type.kind == "i" and not t.in_builtin:
         t.check(t.b.emit("le", zero, y), "ValueError", "negative shift count")
 

@@ -38,7 +38,8 @@ def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         native, args = getattr(np.ndarray, function.name, None), (function.receiver, *args)
         if not native or not _is_array(t, function.receiver):
             return result
-        return _as_in_numpy(t, native, function.name, args, kwargs, result)
+        result = _as_in_numpy(t, native, function.name, args, kwargs, result)
+        return math_errors.note_numpys(t, result, args)
     if isinstance(function, TRACED) or meaning_of(function) is None:
         return result
     if not foreign.module_of(function).startswith("numpy"):

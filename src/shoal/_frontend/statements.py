@@ -67,7 +67,11 @@ class Statements(Expressions):
 
         def case(value: Any) -> None:
             variables.store(t, scope, name, value)
-            self._by_cases(statement)
+            outer, t.in_case = t.in_case, True
+            try:
+                self._by_cases(statement)
+            finally:
+                t.in_case = outer
 
         try:
             carry_on = flow.tentatively(t, partial(self.visit, statement))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend import arrays, compile_time, constants, flow, iteration, kinds, lengths
-from shoal._frontend.objects import members
+from shoal._frontend.objects import classes, members
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     Choice,
@@ -106,7 +106,7 @@ def _container(t: Tracer, value: Any, conversion: str) -> Any:
 
 def _shows_fields(cls: type) -> bool:
     """Whether its text is the one that `dataclass` writes."""
-    return hasattr(cls.__repr__, "__wrapped__") and cls.__str__ is object.__str__
+    return hasattr(cls.__repr__, "__wrapped__") and classes.lookup(cls, "__str__")[0] is object
 
 
 def by_operator(t: Tracer, op: Any, a: Any, b: Any) -> Any:

@@ -127,6 +127,7 @@ class Tracer:
         self.handlers: tuple[Handler, ...] = ()  # the innermost first
         self.raises_on_floats = False  # whether within an `np.errstate` that says "raise"
         self.numpy_scalars: set[Number] = set()  # whose arithmetic raises nothing
+        self.in_case = False  # whether a statement is traced for one length of a list
         self.has_uneven = False  # whether the size of a collection has depended on the path
         self.muted: list[Slot] = []  # the warnings that each catch_warnings ignores
         self.trials: list[Trial] = []
@@ -271,7 +272,8 @@ class Tracer:
     def refuse(self, message: str, raises: type[Exception] | None = None) -> NoReturn:
         """`raises` is what Python is sure to raise here. So does a kernel that catches it, or that
         would otherwise be refused for a branch which its user can neither reach nor mend."""
-        if raises and self.in_users_code and (self.catches(raises) or self.in_installed_branch):
+        is_for_some = self.in_case or self.in_installed_branch
+        if raises and self.in_users_code and (is_for_some or self.catches(raises)):
             self.throw(self.exception(raises, message))
         raise CompileError(f"{message}\n{self.where()}")
 
