@@ -221,3 +221,8 @@ def test_imports_inside_a_kernel(device):
             return root(abs(x)) + math.pi
 
     assert_as_python(f, device, FLOATS)
+
+
+def test_lambdas_of_constants_on_one_line_are_told_apart():
+    functions = lambda x: 1.0, lambda x: (2.0, 3.0)[0], lambda x: -x, lambda x: 4.0
+    assert [shoal.kernel(f)([7.0]).item() for f in functions] == [1, 2, -7, 4]

@@ -249,6 +249,9 @@ def _could_be(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
         for line, last_line, column, last_column in code.co_positions()
         if line and last_line and column is not None and last_column
     ]
+    if not spans:  # Python 3.12 gives no place for a constant that is returned
+        alone = quietly(compile, ast.Expression(node), "", "eval")
+        return any(_meaning(each) == _meaning(code) for each in _nested(alone))
     whole = (node.lineno, node.col_offset)
     return all((start <= a or a == whole) and b <= end for a, b in spans)
 

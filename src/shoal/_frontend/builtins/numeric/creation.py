@@ -14,7 +14,7 @@ from shoal._frontend.large import making
 from shoal._frontend.large.holders import computed_type
 from shoal._frontend.library import support
 from shoal._frontend.registry import FOREIGN, implements
-from shoal._frontend.tracer import DeadEnd, Tracer
+from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import NUMBERS, Builtin, Choice, Kind, List, Number, Table
 from shoal._frontend.views import boxed
 from shoal._ir.types import NUMPY_DTYPES, SUPPORTED_DTYPES, DType, bfloat16, resolve_name
@@ -266,9 +266,10 @@ def _require(t: Tracer, holds: Any, message: str) -> None:
 
 @implements(support.limit)
 def _limit(t: Tracer, holds: Any, exception: type[Exception], message: str) -> None:
-    t.limit(kinds.is_nonzero(t, holds), exception.__name__, message)
     if not kinds.known(holds):
-        raise DeadEnd
+        with t.handled_by():
+            t.fail_or_refuse(exception.__name__, message)
+    t.limit(kinds.is_nonzero(t, holds), exception.__name__, message)
 
 
 implements(support.is_large)(arrays.is_large)
