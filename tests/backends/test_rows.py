@@ -289,3 +289,19 @@ def test_products_of_short_and_long_records(device, size, dtype):
     for count in (1, 203):
         m, v = (rng.integers(0, 9, (count, *[size] * rank)).astype(dtype) for rank in (2, 1))
         assert_identical(product(m, v), (np.einsum("nij,nj->ni", m, v), m.transpose(0, 2, 1)))
+
+
+def test_a_warp_in_several_parts_stores_all_its_results(device):
+    """Rejection loops leave a warp divided, and both results go through one tile."""
+
+    def draw(n, rng: shoal.Rng):
+        return rng.dirichlet([0.2, 0, 3, 1.5]), rng.multinomial(n, [0.2, 0, 0.3, 0.5], size=2)
+
+    def other(n, rng: shoal.Rng):
+        shares = np.array([rng.gamma(0.3), rng.beta(0.5, 2), 1.0, 2.0, 3.0, 4.0])
+        return shares / shares.sum(), rng.multinomial(n, [0.1] * 10), rng.binomial(n, 0.4, size=4)
+
+    n = np.full(100_000 if device == "cpu" else 2_000_000, 60)
+    for function in (draw, other):
+        shares, counts, *_ = shoal.kernel(function, device=device)(n, 6)
+        assert np.allclose(shares.sum(-1), 1) and (counts.sum(-1) == 60).all()

@@ -41,6 +41,18 @@ static __device__ __forceinline__ Errand* errands() {
     return all + (threadIdx.x & -32);
 }
 
+// The same mask, in a form that the compiler cannot take to be alike in all lanes that run together.
+// Two parts of a warp, each with its own mask, can meet where a branch ends. The compiler would then
+// test one lane's mask for all, and let a lane through that should have waited for its own part.
+static __device__ __forceinline__ unsigned own_mask(unsigned active) {
+    return active | 1u << threadIdx.x % 32;
+}
+
+static __device__ __forceinline__ void wait_for(unsigned active) {
+    if (active == ~0u) __syncwarp();
+    else __syncwarp(own_mask(active));
+}
+
 // Moves one element or a quad, if it is wanted. A fetch has arrived after `finish_fetching`.
 template <bool FETCHES, class T>
 static __device__ __forceinline__ void carry(bool is_wanted, unsigned address, T* place) {
@@ -113,7 +125,7 @@ static __device__ __forceinline__ void move_elements(
     const unsigned lane = threadIdx.x % 32, leader = lane & -WIDTH, place = lane % WIDTH;
     Errand* const all = errands();
     all[lane] = {first, slots, turn};
-    __syncwarp(active);
+    wait_for(active);
     const auto move_one = [&](unsigned owner, unsigned slot) {
         const Errand errand = all[owner];
         const unsigned held = (own + (owner - lane)).address_of(errand.turn + slot);
@@ -146,11 +158,12 @@ template <bool FETCHES, class Own, class T>
 static __device__ __noinline__ void move(
     unsigned active, Own own, T* first, unsigned slots, unsigned turn = 0
 ) {
-    const unsigned asking = __ballot_sync(active, slots);
+    const unsigned asking =
+        active == ~0u ? __ballot_sync(~0u, slots) : __ballot_sync(own_mask(active), slots) & active;
     if (!asking) return;
     if (active != ~0u || !move_quads<FETCHES>(own, first, slots, turn)) {
         move_elements<FETCHES>(active, asking, own, first, slots, turn);
     }
     if (FETCHES) finish_fetching();
-    __syncwarp(active);
+    wait_for(active);
 }
