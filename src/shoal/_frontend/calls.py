@@ -17,6 +17,7 @@ from shoal._frontend import (
     arrays,
     compile_time,
     constants,
+    costly,
     exceptions,
     flow,
     foreign,
@@ -216,7 +217,12 @@ def _plain_function(wrapper: Any) -> Any:
 def _call_vectorized(t: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     plain, types = (constants.observe_attribute(t, function, name) for name in ("pyfunc", "otypes"))
     apply = functools.partial(t.call, plain, **kwargs)
-    result = arrays.elementwise(t, apply, *args, is_pure=False)
+    result = costly.looped_if_it_solves(
+        t,
+        (function, t.frames[-1].node),
+        functools.partial(arrays.elementwise, t, apply, *args, is_pure=False),
+        functools.partial(costly.elementwise, t, apply, *args, is_pure=False),
+    )
     return t.call(np.astype, result, types[0]) if len(types or "") == 1 else result
 
 

@@ -10,15 +10,18 @@ from shoal._frontend import (
     aliasing,
     attributes,
     constants,
+    costly,
     flow,
     indexing,
     iteration,
     kinds,
+    lengths,
     operators,
     sharing,
     text,
     variables,
 )
+from shoal._frontend.large import making
 from shoal._frontend.objects import alternatives, subclasses
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
@@ -33,6 +36,7 @@ from shoal._frontend.values import (
     MaybeBound,
     Scope,
     Super,
+    Table,
     Unusable,
     describe,
     tick,
@@ -278,11 +282,16 @@ class Expressions:
             )
         return args, kwargs
 
-    def _GeneratorExp(self, node: Comprehension, is_kept: bool = False) -> Generator:
+    def _GeneratorExp(self, node: Comprehension) -> Generator:
+        return self._generator(node, self.visit(node.generators[0].iter))
+
+    def _kept_iterable(self, node: Comprehension) -> Any:
+        """That of a comprehension whose items are kept, and so must be counted when compiling."""
+        found = self.visit(node.generators[0].iter)
+        return iteration.with_fixed_length(self.t, found) if isinstance(found, Indexed) else found
+
+    def _generator(self, node: Comprehension, outermost: Any) -> Generator:
         t, frame = self.t, replace(self.t.frames[-1])
-        outermost = self.visit(node.generators[0].iter)
-        if is_kept and isinstance(outermost, Indexed):
-            outermost = iteration.with_fixed_length(t, outermost)
 
         def run(consume: Callable[[Any], None]) -> None:
             # The consumer may be in another function, with another source.
@@ -319,7 +328,26 @@ class Expressions:
     def _ListComp(self, node: ast.ListComp) -> List:
         if any(clause.ifs for clause in node.generators):
             return iteration.gathered(self.t, self._GeneratorExp(node))
-        return List(self.t.slot(iteration.items_of(self.t, self._GeneratorExp(node, True))))
+        t, outermost = self.t, self._kept_iterable(node)
+
+        def items(iterable: Any) -> tuple[Any, ...]:
+            return iteration.items_of(t, self._generator(node, iterable))
+
+        def loop(source: Table) -> tuple[Any, ...]:
+            shape = lengths.constant_shape(t, source)[:1]
+            found = making.collected(
+                t, shape, lambda at: items((indexing.get_item(t, source, at),))[0]
+            )
+            return iteration.items_of(t, found)
+
+        if len(node.generators) > 1 or t.in_builtin or not costly.is_listed(t, outermost):
+            return List(t.slot(items(outermost)))
+        looped = partial(costly.from_memory, t, outermost, loop)
+        return List(t.slot(costly.looped_if_it_solves(t, node, partial(items, outermost), looped)))
 
     def _DictComp(self, node: ast.DictComp) -> Dict:
-        return Dict(self.t.slot(dict(iteration.items_of(self.t, self._GeneratorExp(node, True)))))
+        return Dict(
+            self.t.slot(
+                dict(iteration.items_of(self.t, self._generator(node, self._kept_iterable(node))))
+            )
+        )

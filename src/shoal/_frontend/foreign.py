@@ -59,6 +59,10 @@ def full_name(function: Any) -> str:
 
 _REMEDIES = {
     "pandas.": "Take the column out first, with .to_numpy(), and read that array in the kernel.",
+    **dict.fromkeys(
+        ("scipy.integrate.odeint", "scipy.integrate.solve_ivp"),
+        "Call shoal.ode.solve_ivp, which works inside a kernel too.",
+    ),
     "scipy.interpolate.": (
         "Build the interpolant outside the kernel, or tabulate it there for a CubicSpline or a "
         "RegularGridInterpolator."

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from shoal._errors import CompileError
-from shoal._frontend import flow, indexing, lengths, scalars
+from shoal._frontend import costly, flow, indexing, lengths, scalars
 from shoal._frontend.large.holders import Deferred
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
@@ -247,8 +247,22 @@ def for_each(
         iterable = _own_iteration(t, iterable)
     if isinstance(iterable, Generator):
         _use_up(t, iterable)
-        iterable.run(body)
-        return
+        return iterable.run(body)
+    if node and not t.in_builtin and isinstance(iterable, Array) and costly.is_listed(t, iterable):
+        return costly.looped_if_it_solves(  # type: ignore[no-any-return]
+            t,
+            node,
+            lambda: _for_each_item(t, iterable, body, node),
+            lambda: costly.from_memory(
+                t, iterable, lambda copy: _for_each_item(t, copy, body, node)
+            ),
+        )
+    return _for_each_item(t, iterable, body, node)
+
+
+def _for_each_item(
+    t: Tracer, iterable: Any, body: Callable[[Any], Any], node: ast.AST | None
+) -> None:
     sequence = indexed(t, iterable)
     if isinstance(sequence.length, Number) and not sequence.rolls:
         _unroll(t, sequence, body)

@@ -133,6 +133,8 @@ class Tracer:
         self.trials: list[Trial] = []
         self.unrolls: set[tuple[ast.AST | None, int]] = set()  # loops whose trial has failed
         self.unrolling = 1
+        self.written_out: list[Hashable] = []  # the open loops that a solver would roll up
+        self.with_solvers: set[Hashable] = set()  # and those that one has
         self.sites: dict[Site, int] = {}
         self.dependencies: dict[Any, Dependency] = {}
         self.imported: dict[int, tuple[Any, Any]] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import kinds
+from shoal._frontend import costly, kinds
 from shoal._frontend.derivatives import rules, transforms
 from shoal._frontend.library.support import blank
 from shoal._frontend.tracer import Tracer
@@ -22,6 +22,7 @@ def intrinsic(run: Callable[..., Any]) -> Callable[..., Any]:
 @intrinsic
 def refills(t: Tracer) -> None:
     """Let the `while` whose body starts with this call be a kernel's main loop."""
+    costly.note_solver(t)
     t.placing.loops[-1].loop.kind = LoopKind.SOLVING
 
 
