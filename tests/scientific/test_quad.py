@@ -209,3 +209,14 @@ def test_rules_of_fixed_places(device):
 
     for found, expected in zip(rules(RATES), interpreted(rules, RATES), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 1e25), (np.float64, 1e170)])
+def test_slopes_do_not_depend_on_the_size_of_the_integrand(device, dtype, size):
+    @shoal.kernel(device=device)
+    def area(p, scale):
+        return integrate.quad(lambda x: scale / np.exp(p * x), 0, INF, epsabs=0)[0]
+
+    scales = np.array([[1 / size], [1], [size]], dtype)
+    slopes = shoal.grad(area)(RATES.astype(dtype), scales)
+    np.testing.assert_allclose(slopes, -scales / RATES**2, rtol=1e-4)

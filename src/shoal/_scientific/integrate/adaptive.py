@@ -113,7 +113,7 @@ class Refinement:
         value, error, area = self.best, self.best_error, survey.area
         if self.in_vain_clearing >= 5:
             error, status = error + self.left_over, ROUNDING if status == CONVERGED else status
-        is_worse = math.isinf(error) or error * abs(area) > survey.error * abs(value)
+        is_worse = math.isinf(error) or error / abs(value) > survey.error / abs(area)
         if status != CONVERGED and is_worse:
             return area, survey.error, status
         cancels = changes_sign and max(abs(value), abs(area)) <= 0.01 * self.magnitude

@@ -31,6 +31,7 @@ def with_slopes(
     # What the value needed many intervals to see must not fall between these nodes.
     widest, sides = min(1.0, 4 / found.intervals), 2 * (len(edges) - 1)
     passes = unknown(sides * _MOST_PASSES + 20 * found.intervals)
+    negligible = max(math.sqrt(limits()[1]) * found.magnitude, limits()[1])
     total, side, top, width = unknown(0.0), unknown(0), unknown(1.0), widest
     while side < sides and passes > 0:
         refills()
@@ -39,10 +40,12 @@ def with_slopes(
             side += 1
             continue
         bottom = top - width if top > 1.5 * width else 0.0
-        area, error, noise = (top,) * 3 if is_first_trace() else _piece(f, end, other, bottom, top)
+        area, error, noise = (
+            (top,) * 3 if is_first_trace() else _piece(f, end, other, bottom, top, negligible)
+        )
         area, size = -area if side % 2 else area, stopped(abs(area))
         # Around a singularity that moves, the tangents of narrow pieces cancel to their noise.
-        is_drowned = noise > _MOST_NOISE * size and _has_slope(end)
+        is_drowned = noise > _MOST_NOISE * size and _has_slope(end, limits()[1])
         passes = passes - 1 if math.isfinite(size) and not is_drowned else 0
         share = relative + 4 * noise / (size + stopped(abs(total)) + limits()[1])
         slopes_miss = stopped(slope_error(error, area, total, absolute + limits()[1], share))
@@ -57,7 +60,9 @@ def with_slopes(
     return with_slope_of(found.value, total * (1.0 if agrees else math.nan))
 
 
-def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any) -> Any:
+def _piece(
+    f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any, negligible: Any
+) -> Any:
     """The integral between two values of u, in the direction away from the end.
 
     With it come its error, and its noise: what the rounding of the nodes may change.
@@ -83,7 +88,7 @@ def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any)
             stretch, blur = 2 * (reach * u - shift * (ratio / top)), spacing / distance
         y = x if is_first_trace() else f(x)
         # Far out, a term such as 1 / exp(x) vanishes while its tangent is inf / inf.
-        if stopped(y * y) == 0 and not _has_slope(y):
+        if stopped(abs(y * stretch)) <= negligible and not _has_slope(y * stretch, negligible):
             y = 0.0
         area, error = area + weight * (y * stretch), error + item(FINE.excesses, at) * (y * stretch)
         noise += weight * blur * abs(stopped((y - previous) * stretch)) if at else 0.0
@@ -93,9 +98,9 @@ def _piece(f: Callable[[Any], Any], end: Any, other: Any, bottom: Any, top: Any)
     return area * half, error * half, noise * half
 
 
-def _has_slope(x: Any) -> Any:
-    """Whether some tangent's square is above zero."""
-    return stopped(slope_error(x, 0.0, 0.0, 1.0, 0.0)) > 0
+def _has_slope(x: Any, least: Any) -> Any:
+    """Whether the size of some tangent exceeds `least`. A NaN does not."""
+    return stopped(slope_error(x, 0.0, 0.0, least, 0.0)) > 1
 
 
 def _middle(a: Any, b: Any) -> Any:
