@@ -91,6 +91,26 @@ def test_a_minimum_moves_with_its_function_or_with_its_bound(device):
     np.testing.assert_allclose(held, [[0, -1], [1, math.e - 2], [0, 0]], atol=1e-4)
 
 
-def test_a_minimum_on_a_kink_has_no_slope():
-    kinked = shoal.kernel(lambda p: optimize.brent(lambda x: abs(x - p) + 0.1 * (x - p / 2) ** 2))
-    assert np.isnan(shoal.grad(kinked)(RATES)).all()
+def test_a_minimum_moves_with_a_kink_of_any_scale_and_has_no_slope_on_a_jump(device):
+    def lowest(p):
+        found = (
+            optimize.minimize_scalar(lambda x: abs(x - p) + 0.1 * x * x),
+            optimize.minimize_scalar(lambda x: 4 * x - 10 * min(x, 50 * p), bounds=(0, 200)),
+            optimize.minimize_scalar(lambda x: abs(1e3 * x - p) + 1e5 * x * x, (0, 1e-3)),
+            optimize.minimize_scalar(lambda x: p - x + (2 * x if x > p else 0), bounds=(0, 4)),
+        )
+        return np.array([[each.x, each.fun] for each in found])
+
+    slopes = shoal.kernel(lambda p: shoal.jacfwd(lowest)(p), device=device)(RATES)
+    expected = [[[1, p / 5], [50, -300], [1e-3, p / 5], [np.nan, np.nan]] for p in RATES]
+    np.testing.assert_allclose(slopes, expected, rtol=1e-6)
+
+
+def test_reverse_mode_and_second_slopes_follow_a_kink():
+    def minimax(p):
+        return optimize.minimize_scalar(lambda x: max(p * x, 1 / x), bounds=(0.1, 9)).fun
+
+    slopes = shoal.kernel(
+        lambda p: (shoal.vjp(minimax, p)[1](1.0)[0], shoal.grad(shoal.grad(minimax))(p))
+    )
+    np.testing.assert_allclose(slopes(RATES), [RATES**-0.5 / 2, -(RATES**-1.5) / 4], rtol=1e-4)

@@ -1,6 +1,7 @@
 """SciPy's root finders for functions of one number, against SciPy and closed forms."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -139,3 +140,48 @@ def test_reverse_mode_reaches_a_table_with_no_tape(device):
 def test_a_search_that_has_failed_has_no_slope():
     root = shoal.kernel(lambda p: optimize.root_scalar(lambda x: x * x - p, x0=1.5).root)
     np.testing.assert_allclose(shoal.grad(root)([4.0, -1.0]), [0.25, np.nan])
+
+
+@pytest.mark.parametrize("method", ["newton", "secant"])
+def test_float32_converges_only_at_a_root(device, method):
+    functions = (
+        lambda x, p: np.exp(5 * (x - 3000)) - p,
+        lambda x, p: (x - 3000) ** 2 + p / 100,
+        lambda x, p: (x + 1e5) - 103000 - p,  # a staircase
+    )
+
+    @shoal.kernel(device=device)
+    def solve(case, p):
+        found = optimize.root_scalar(functions[case], p, method, x0=3002.0)
+        return found.root - 3000, found.converged
+
+    p = np.linspace(0.5, 3, 200, dtype=np.float32)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        roots, converged = solve(np.arange(3)[:, None], p)
+    assert roots.dtype == np.float32
+    assert np.all(converged.T == [True, False, True])
+    np.testing.assert_allclose(roots[0], np.log(p) / 5, atol=1e-3)
+    np.testing.assert_allclose(roots[2], p, atol=0.01)
+
+
+def test_a_fixed_point_in_float32_may_be_tiny_and_is_no_slow_drift():
+    tiny = shoal.kernel(lambda p: optimize.fixed_point(lambda x: np.sqrt(x) * np.sqrt(p), 9 * p))
+    np.testing.assert_allclose(tiny(np.float32([1e-25])), 1e-25, rtol=1e-5)
+    drift = shoal.kernel(lambda p: optimize.fixed_point(lambda x: x + (x - p) ** 2 + 0.1, p))
+    with pytest.raises(RuntimeError, match="failed to converge"):
+        drift(np.float32([3000]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_jump_of_any_scale_has_no_slope_but_rounding_is_no_jump(device, dtype):
+    def roots(p):
+        return np.array(
+            [
+                optimize.brentq(lambda x: x - 2302 + p / 9 + (10 if x > 2300 + p else -10), 0, 1e4),
+                optimize.brentq(lambda x: 1e6 * x - p / 2 + 2 * np.sign(x - p / 1e6), 0, 1e-5),
+                optimize.brentq(lambda x: (abs(x) + 1000) - 1000 - p, 0, 9),
+            ]
+        )
+
+    slopes = shoal.kernel(lambda p: shoal.jacfwd(roots)(p), device=device)(RATES.astype(dtype))
+    np.testing.assert_allclose(slopes, [[np.nan, np.nan, 1]] * len(RATES))

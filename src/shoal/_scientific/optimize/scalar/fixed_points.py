@@ -8,7 +8,7 @@ import numpy as np
 from shoal._frontend.library.support import inexact, order
 from shoal._scientific.optimize.scalar.implicit import following, root_with_slopes
 from shoal._scientific.optimize.scalar.outcome import CONVERGED, GOING
-from shoal._scientific.optimize.scalar.stepping import Tolerance
+from shoal._scientific.optimize.scalar.stepping import FEW_ROUNDINGS, Tolerance, is_rounding
 from shoal._scientific.solving import jacobian, refills, require_known, unknown, without_slopes
 
 
@@ -39,8 +39,14 @@ def _iterate(f: Callable[[Any], Any], x: Any, tolerance: Tolerance, accelerates:
         if accelerates:
             twice = f(once)
             bend = twice - 2 * once + x
-            new = np.where(bend != 0, x - (once - x) ** 2 / bend, twice)
-        change = np.max(np.abs(np.where(x != 0, (new - x) / x, new)))
+            new = np.where(bend != 0, x - (once - x) * ((once - x) / bend), twice)
+        change = _change(x, new)
+        is_fixed = is_rounding(1.0, _change(x, once), FEW_ROUNDINGS)
+        is_at_limit = (tolerance.has_stalled(1.0, change) and is_fixed) or is_rounding(1.0, change)
         x, iterations = new, iterations + 1
-        if (status := tolerance.status(1.0, change, iterations)) != GOING:
+        if (status := tolerance.status(1.0, change, iterations, is_at_limit)) != GOING:
             return x, status
+
+
+def _change(x: Any, new: Any) -> Any:
+    return np.max(np.abs(np.where(x != 0, (new - x) / x, new)))
