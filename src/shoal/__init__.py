@@ -16,11 +16,6 @@ from shoal._gradients.transforms import (
     value_and_grad,
     vjp,
 )
-from shoal._graph.custom import Node
-from shoal._graph.foreign import foreign
-from shoal._graph.graph import Graph
-from shoal._graph.launcher import Launcher
-from shoal._graph.scopes import after, fork, host_call, loop, member, when
 from shoal._ir.annotations import Accumulator, Mat, Rng, Row, Static, Table, Vec
 from shoal._ir.program import Status
 from shoal._kernel.kernel import Kernel, kernel
@@ -34,18 +29,34 @@ from shoal._runtime.devices import Device, devices
 from shoal._runtime.streams import Event, Stream
 
 _ON_DEMAND = ("cuda", "ode", "ops", "optim", "plugins")
+# Graphs bring all of the CUDA back end with them. These are their names, by module.
+_OF_GRAPHS = {
+    "Node": "custom",
+    "foreign": "foreign",
+    "Graph": "graph",
+    "Launcher": "launcher",
+    **dict.fromkeys(("after", "fork", "host_call", "loop", "member", "when"), "scopes"),
+}
 
 if _typing.TYPE_CHECKING:
     from shoal import cuda, ode, ops, optim, plugins
+    from shoal._graph.custom import Node
+    from shoal._graph.foreign import foreign
+    from shoal._graph.graph import Graph
+    from shoal._graph.launcher import Launcher
+    from shoal._graph.scopes import after, fork, host_call, loop, member, when
 else:
 
     def __getattr__(name):
+        if name in _OF_GRAPHS:
+            module = _importlib.import_module(f"shoal._graph.{_OF_GRAPHS[name]}")
+            return globals().setdefault(name, getattr(module, name))
         if name not in _ON_DEMAND:
             raise AttributeError(f"module 'shoal' has no attribute {name!r}")
         return _importlib.import_module(f"shoal.{name}")
 
     def __dir__():
-        return sorted({*globals(), *_ON_DEMAND})
+        return sorted({*globals(), *_ON_DEMAND, *_OF_GRAPHS})
 
 
 __version__ = "0.1.0"

@@ -96,7 +96,7 @@ def test_no_change_is_lost_or_invented(kind, tmp_path):
         ("Fortran order", "a.ravel()", "right"),
         ("no axes", "a * 1", "right"),
         ("no axes", "a", "refused"),
-        ("grid", "np.asarray(a)", "refused"),
+        ("grid", "np.asarray(a)", "right"),
         ("table", "a.ravel()", "refused"),
         ("matrix", "np.einsum('ii->i', a)", "refused"),
     ],

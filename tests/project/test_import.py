@@ -29,6 +29,8 @@ def test_importing_loads_nothing_slow(modules_after):
     loaded = modules_after("import shoal; assert {*shoal.__all__} <= {*dir(shoal)}")
     assert "shoal" in loaded
     assert not loaded & (SLOW | ON_DEMAND)
+    assert not loaded & {"scipy", "shoal._graph", "shoal._backends.cuda"}
+    assert [name for name in loaded if "_scientific" in name] == ["shoal._scientific"]
 
 
 def test_neither_the_submodules_nor_naming_a_gpu_start_cuda(modules_after):

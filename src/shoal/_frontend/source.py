@@ -58,7 +58,8 @@ def remember(function: FunctionType) -> None:
     pending = [function]
     while pending:
         function = pending.pop()
-        if weakref.ref(function) not in _remembered:
+        is_ours = str(function.__globals__.get("__name__")).startswith("shoal._")
+        if weakref.ref(function) not in _remembered and not is_ours:  # which would slow the import
             _lines(function)
             pending += (found for found in _named_by(function) if isinstance(found, FunctionType))
 
