@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from shoal._errors import CompileError
 from shoal._frontend import aliasing, layouts
+from shoal._frontend.labels import Reader
 from shoal._frontend.large import merging
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
 from shoal._frontend.values import (
@@ -289,14 +290,14 @@ def choose(t: Tracer, conditions: Sequence[Value], options: Sequence[Any]) -> An
     if not possible or possible[0][0] is TRUE:
         return possible[0][1] if possible else options[-1]
     conditions, options = zip(*possible, strict=True)
-    readers: list[layouts.Reader] = [lambda slot: slot.value] * len(options)
+    readers: list[Reader] = [lambda slot: slot.value] * len(options)
     return _merge(t, conditions, readers, [options])[0]
 
 
 def _merge(
     t: Tracer,
     paths: Sequence[Value],
-    readers: Sequence[layouts.Reader],
+    readers: Sequence[Reader],
     columns: Sequence[Sequence[Any]],
 ) -> list[Any]:
     if len(paths) == 1:

@@ -6,35 +6,39 @@ taken apart into its register values and large arrays by `flatten`, and made ane
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 from shoal._frontend import kinds, lengths, number_layouts
+from shoal._frontend.labels import (
+    OfClass,
+    Reader,
+    class_made,
+    is_tagged,
+    options_of,
+    parted,
+    size_of,
+)
 from shoal._frontend.large import merging
 from shoal._frontend.large.merging import Outline
 from shoal._frontend.number_layouts import Twinned, is_same
-from shoal._frontend.objects.classes import built_in_base, can_change, is_standard
-from shoal._frontend.sparse.entries import is_sparse
+from shoal._frontend.objects.classes import built_in_base
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     BASE,
     IRRELEVANT,
     NUMBERS,
-    TRACED,
     UNBOUND,
     Array,
     Choice,
     Closure,
     Container,
-    Derived,
     Dict,
     Indexed,
     Kind,
     List,
     MaybeBound,
     Method,
-    Raised,
     Record,
     Slot,
     Table,
@@ -45,8 +49,6 @@ from shoal._frontend.values import (
 from shoal._frontend.views import gather, whole_view
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 from shoal._ir.types import BOOL, I32, I64, Type
-
-Reader: TypeAlias = Callable[[Slot], Any]
 
 
 class Form(NamedTuple):
@@ -91,20 +93,13 @@ class Tagged:
 
     A label is a value with no form at run time, such as None, a string, a function or an object
     from outside. `instances` has a layout for each class of the objects that the kernel has made,
-    and for each further `_size_of` a collection.
+    and for each further `size_of` a collection.
     """
 
     labels: tuple[Any, ...]
     other: "Layout"
     has_plain: bool = True  # false if `other` is only ever what is under an `OfClass`
     instances: dict[Hashable, "Layout"] = field(default_factory=dict)
-
-
-class OfClass(NamedTuple):
-    """A label for a number or an array that is of a subclass, and has these attributes."""
-
-    cls: type
-    attributes: tuple[tuple[str, Any], ...]
 
 
 # None stands for no value so far.
@@ -161,10 +156,10 @@ def widen(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool = F
             return _widen_optional(t, layout, value, read, in_loop)
         if isinstance(layout.value, NUMBERS) and isinstance(value, NUMBERS):
             return number_layouts.common(t, layout.value, value, in_loop)
-    was_tagged = isinstance(layout, Same) and _is_tagged(layout.value, layout.read)
-    was_tagged |= len({_class_in(layout), _class_made(value, read)} - {None}) > 1
+    was_tagged = isinstance(layout, Same) and is_tagged(layout.value, layout.read)
+    was_tagged |= len({_class_in(layout), class_made(value, read)} - {None}) > 1
     was_tagged |= not in_loop and _differs_in_size(layout, value, read)
-    if isinstance(layout, Tagged) or was_tagged or _is_tagged(value, read):
+    if isinstance(layout, Tagged) or was_tagged or is_tagged(value, read):
         return _widen_tagged(t, layout, value, read, in_loop)
     if isinstance(layout, Same):
         layout = _opened(t, layout.value, layout.read)
@@ -234,7 +229,7 @@ def _outline(t: Tracer, value: Any, read: Reader) -> Layout:
     """A layout that keeps nothing of this trace of a loop's body."""
     if isinstance(value, NUMBERS):
         return number_layouts.common(t, value, value, in_loop=True)
-    if isinstance(value, Choice | Record) and _is_tagged(value, read):
+    if isinstance(value, Choice | Record) and is_tagged(value, read):
         return _widen_tagged(t, None, value, read, in_loop=True)
     if merging.is_from_this_pass(t, value):
         outline = merging.outline_of(t, value) or Unusable(merging.UNBOUNDED)
@@ -264,68 +259,21 @@ def _if_bound(value: Any) -> Any:
     )
 
 
-def _is_label(value: Any) -> bool:
-    """Whether a value has no form at run time, but can be told from others by a number."""
-    is_named = value is None or isinstance(value, str | Enum | Closure | Method | Derived)
-    is_named = is_named or type(value) in (Raised, Text, Indexed)
-    is_named = is_named or callable(value) or is_sparse(value) or _is_outsider(value)
-    return is_named and not isinstance(value, NUMBERS)
-
-
-def _is_outsider(value: Any) -> bool:
-    cls = type(value)
-    is_ours = f"{cls.__module__}".startswith("shoal.")
-    is_users = can_change(cls) and not (is_ours or is_standard(cls))
-    return (is_users or cls is SimpleNamespace) and not isinstance(value, tuple)
-
-
-def _class_made(value: Any, read: Reader) -> type | None:
-    """The class of an object that the kernel has made, unless that is a number or a container."""
-    held = read(value.slot) if isinstance(value, Record) else None
-    return value.cls if isinstance(held, dict) and BASE not in held else None
-
-
 def _class_in(layout: Layout) -> type | None:
     """The same, of the values that have a layout."""
     if isinstance(layout, Same):
-        return _class_made(layout.value, layout.read)
+        return class_made(layout.value, layout.read)
     cls = layout.form.detail if isinstance(layout, Group) and layout.form.cls is Record else None
     return cls if cls and built_in_base(cls) in (object, SimpleNamespace) else None
 
 
-def _size_of(value: Any, read: Reader) -> Hashable:
-    """The length of a tuple or a list, or the keys of a dict. None for anything else."""
-    held = read(value.slot) if isinstance(value, List) and not value.mixed else value
-    return len(held) if type(held) is tuple else tuple(held) if type(held) is dict else None
-
-
 def _differs_in_size(layout: Layout, value: Any, read: Reader) -> bool:
-    own, size = None, _size_of(value, read)
+    own, size = None, size_of(value, read)
     if size is not None and isinstance(layout, Same):
-        own = _size_of(layout.value, layout.read)
+        own = size_of(layout.value, layout.read)
     elif isinstance(layout, Group) and layout.form.cls in (tuple, List, dict):
         own = layout.form.detail if layout.form.cls is dict else len(layout.parts)
     return None not in (own, size) and own != size
-
-
-def _is_tagged(value: Any, read: Reader) -> bool:
-    return isinstance(value, Choice) or _parted(value, read)[0] is not IRRELEVANT
-
-
-def _parted(value: Any, read: Reader) -> tuple[Any, Any]:
-    """A value's label, and the part of it that has a form. Either may be `IRRELEVANT`."""
-    if _is_label(value):
-        return value, IRRELEVANT
-    held = read(value.slot) if isinstance(value, Record) else None
-    if isinstance(held, dict) and isinstance(held.get(BASE), (*NUMBERS, Array, Table)):
-        attributes = tuple(pair for pair in held.items() if pair[0] is not BASE)
-        if not any(isinstance(item, (*TRACED, tuple)) for _, item in attributes):
-            return OfClass(value.cls, attributes), held[BASE]
-    return IRRELEVANT, value
-
-
-def _options(value: Any) -> tuple[Any, ...]:
-    return value.options if isinstance(value, Choice) else (value,)
 
 
 def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: bool) -> Layout:
@@ -336,11 +284,11 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
     tagged = layout if isinstance(layout, Tagged) else Tagged((), layout, layout is not None)
     instances = dict(tagged.instances)
     labels, other, has_plain = list(tagged.labels), tagged.other, tagged.has_plain
-    for option in _options(value):
-        if cls := _class_made(option, read):
+    for option in options_of(value):
+        if cls := class_made(option, read):
             instances[cls] = widen(t, instances.get(cls), option, read, in_loop)
             continue
-        size = _size_of(option, read)
+        size = size_of(option, read)
         is_new = (
             not in_loop and len(instances) < MOST_SIZES and _differs_in_size(other, option, read)
         )
@@ -353,7 +301,7 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
                 f"it has more than {MOST_SIZES} lengths, by the path taken. Keep its items in an "
                 "array, and count them"
             )
-        label, formed = _parted(option, read)
+        label, formed = parted(option, read)
         other = widen(t, other, formed, read, in_loop)
         has_plain |= label is IRRELEVANT
         if label is not IRRELEVANT and not any(is_same(label, each) for each in labels):
@@ -376,10 +324,10 @@ def _widen_tagged(t: Tracer, layout: Layout, value: Any, read: Reader, in_loop: 
 def _flatten_tagged(t: Tracer, layout: Tagged, value: Any, read: Reader, flat: "Flat") -> None:
     index, other = None, IRRELEVANT
     instances = dict.fromkeys(layout.instances, IRRELEVANT)
-    for at, option in enumerate(() if value is IRRELEVANT else _options(value)):
-        own, formed = _parted(option, read)
+    for at, option in enumerate(() if value is IRRELEVANT else options_of(value)):
+        own, formed = parted(option, read)
         places = (n for n, label in enumerate(layout.labels) if is_same(label, own))
-        if (sort := _class_made(option, read) or _size_of(option, read)) in instances:
+        if (sort := class_made(option, read) or size_of(option, read)) in instances:
             instances[sort], formed = option, IRRELEVANT
         place = const(I32, next(places, len(layout.labels) + [*instances, sort].index(sort)))
         index = t.b.emit("select", is_chosen(t, value, at), place, index) if index else place

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shoal._frontend import flow, kinds, layouts
+from shoal._frontend.labels import Reader
 from shoal._frontend.large import making, merging
 from shoal._frontend.layouts import Layout, Link
 from shoal._frontend.placing import OpenLoop
@@ -210,7 +211,7 @@ class _LoopTracing:
         merging.carry(t, self._carriers, after.arrays)
         return True
 
-    def _flat(self, read: layouts.Reader) -> layouts.Flat:
+    def _flat(self, read: Reader) -> layouts.Flat:
         flat = layouts.Flat()
         for slot, layout in self._plan.layouts.items():
             layouts.flatten(self._t, layout, read(slot), read, flat)
