@@ -11,7 +11,6 @@ from shoal._frontend.library.support import rarely
 from shoal._scientific.integrate.extrapolation import EpsilonTable
 from shoal._scientific.integrate.intervals import (
     AREA,
-    DEPTH,
     ERROR,
     HIGH,
     LOW,
@@ -65,13 +64,14 @@ class Refinement:
         self.left_over = self.magnitude = unknown(0.0)
         self.idle_terms = self.in_vain = self.in_vain_clearing = self.worsenings = unknown(0)
 
-    def note_halving(self, area: Any, error: Any, halves: Estimate) -> None:
+    def note_halving(self, at: Any, halves: Estimate) -> None:
         """Count the signs that rounding errors have taken over."""
+        error = self.intervals.get(at, ERROR)
         if rarely((halves.error >= 0.99 * error) & (halves.rough == 0)):
-            if abs(area - halves.area) <= 1e-5 * abs(halves.area):
+            if abs(self.intervals.get(at, AREA) - halves.area) <= 1e-5 * abs(halves.area):
                 self.in_vain += 1
                 self.in_vain_clearing += int(self.is_clearing)
-            self.worsenings += int(self.intervals.count > 10 and halves.error > error)
+            self.worsenings += int(self.intervals.count >= 10 and halves.error > error)
 
     def judge(self, survey: Survey, latest: Estimate, is_first: Any, is_narrow: Any) -> Any:
         """Each finding overrides those before it. Lanes run this faster than early returns."""
@@ -85,7 +85,7 @@ class Refinement:
 
     def choose(self, survey: Survey) -> tuple[Any, Any]:
         """The interval to halve, and the status, which an extrapolation may have changed."""
-        is_large = self.intervals.get(survey.worst, DEPTH) < self.small_depth
+        is_large = (survey.worst == survey.worst_large) & (survey.large_error > 0)
         if self.has_given_up | (is_large & ~self.is_clearing):
             return survey.worst, GOING
         self.is_clearing = (survey.large_error > self.goal) & (self.in_vain_clearing < 5)
@@ -139,9 +139,9 @@ def integral(integrand: Integrand, edges: Any, tolerance: Tolerance, limit: Any)
             refinement.magnitude = latest.magnitude
             changes_sign = abs(latest.area) < (1 - 50 * limits()[0]) * latest.magnitude
         else:
-            whole = intervals.get(halved, AREA), intervals.get(halved, ERROR)
-            latest = intervals.replace(halved, batch)
-            refinement.note_halving(*whole, latest)
+            latest = batch.estimate(0).joined(batch.estimate(1))
+            refinement.note_halving(halved, latest)
+            intervals.replace(halved, batch)
         survey = intervals.survey(refinement.small_depth)
         status = refinement.judge(survey, latest, is_first, _is_narrow(*batch.ends(0)))
         is_summed = status == CONVERGED

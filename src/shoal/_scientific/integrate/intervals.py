@@ -61,10 +61,11 @@ class Intervals:
     def get(self, at: Any, field: int) -> Any:
         return item(self.fields, at * _FIELDS + field)
 
-    def _store(self, at: Any, batch: Batch, piece: int, depth: Any) -> Estimate:
+    def _store(self, at: Any, batch: Batch, piece: int, depth: Any, first: int = LOW) -> Estimate:
         own = batch.estimate(piece)
         for field, value in enumerate((*batch.ends(piece), depth, own.area, own.error)):
-            put(self.fields, at * _FIELDS + field, value)
+            if field >= first:
+                put(self.fields, at * _FIELDS + field, value)
         return own
 
     def start(self, batch: Batch, most: int) -> Estimate:
@@ -75,10 +76,11 @@ class Intervals:
                 total = total.joined(self._store(at, batch, at, 0.0))
         return total
 
-    def replace(self, at: Any, halves: Batch) -> Estimate:
-        """Take an interval's halves, and give their sum."""
+    def replace(self, at: Any, halves: Batch) -> None:
+        """Take an interval's halves. The lower one has its place, and its low end already."""
         depth, end, self.count = self.get(at, DEPTH) + 1, self.count, self.count + 1
-        return self._store(at, halves, 0, depth).joined(self._store(end, halves, 1, depth))
+        self._store(at, halves, 0, depth, first=HIGH)
+        self._store(end, halves, 1, depth)
 
     def survey(self, small_depth: Any) -> Survey:
         area = error = large_error = most = most_large = unknown(0.0)

@@ -117,4 +117,8 @@ def _estimate(rule: Rule, ys: list[Any], half: Any) -> Estimate:
 
 
 def _weighted(weights: Floats, ys: list[Any]) -> Any:
-    return sum([weight * y for weight, y in zip(weights, ys, strict=True)])
+    """Mirrored nodes share a weight, which halves the chain of additions."""
+    middle = len(ys) // 2
+    return sum(
+        [weights[at] * (ys[at] + ys[~at]) for at in range(middle)], weights[middle] * ys[middle]
+    )
