@@ -114,3 +114,12 @@ def test_reverse_mode_and_second_slopes_follow_a_kink():
         lambda p: (shoal.vjp(minimax, p)[1](1.0)[0], shoal.grad(shoal.grad(minimax))(p))
     )
     np.testing.assert_allclose(slopes(RATES), [RATES**-0.5 / 2, -(RATES**-1.5) / 4], rtol=1e-4)
+
+
+def test_float32_finds_the_kink_at_zero_that_its_values_blur(device):
+    @shoal.kernel(device=device)
+    def lasso(p):
+        return optimize.minimize_scalar(lambda x: (x - p) ** 2 + 3 * abs(x)).fun
+
+    p = RATES.astype(np.float32)
+    np.testing.assert_allclose(shoal.grad(lasso)(p), np.minimum(2 * p, 3), atol=3e-3)

@@ -53,8 +53,9 @@ def minimum_with_slopes(
     # The term in x avoids a warning that a piecewise linear function's slope only jumps.
     slope, curvature = without_slopes(value_and_slope, lambda x: slope_at(x) + 0.0 * x, x)
     may_break, tolerance = without_slopes(breaks.may_break, f, x, breaks.KINKS), stopped(tolerance)
-    # The search has left the minimum within two tolerances.
-    low, high, bound, is_held = x - 2.5 * tolerance, x + 2.5 * tolerance, x, False
+    # The search has left the minimum within two tolerances, or where the values are all alike.
+    reach = 2.5 * tolerance + _level_width(x, y, slope)
+    low, high, bound, is_held = x - reach, x + reach, x, False
     if bounds is not None:
         low, high = max(low, stopped(bounds[0])), min(high, stopped(bounds[1]))
         bound = bounds[0] if slope > 0 else bounds[1]
@@ -80,6 +81,12 @@ def minimum_with_slopes(
         # The slope of a piecewise linear function has no tangent that could be made NaN.
         moved = lowest = math.nan * (lowest + bound)
     return with_slope_of(x, moved), with_slope_of(y, lowest)
+
+
+def _level_width(x: Any, y: Any, slope: Any) -> Any:
+    """How far a line of this slope goes before a rounded value shows it, unless that is far."""
+    width = 4 * limits()[0] * abs(y / slope)
+    return width if width <= math.sqrt(limits()[0]) * (1 + abs(x)) else 0.0
 
 
 def _is_smooth(
