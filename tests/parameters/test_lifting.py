@@ -1,5 +1,6 @@
 """A float from outside a kernel that keeps changing costs no compile, and is never stale."""
 
+import collections
 import dataclasses
 import functools
 import math
@@ -69,6 +70,15 @@ class Frozen:
     name: str = "a"
 
 
+@dataclasses.dataclass
+class Holder:
+    settings: dict
+    table: np.ndarray
+
+    def at(self, x):
+        return x * self.settings["k"][0] * self.table[0]
+
+
 def test_variables_of_every_kind(device, counts):
     model, cell = Model(1.0), 1.0
 
@@ -119,6 +129,7 @@ def closed_over(value):
         (lambda k: applied(closed_over(np.array([0.0, k])), XS), True),
         (lambda k: applied(closed_over(np.full(100, k)), XS), True),
         (lambda k: configured(XS, Frozen(k)), True),
+        (lambda k: applied(Holder({"k": [k]}, XS).at, XS), True),
     ],
 )
 def test_what_is_made_anew(objective, is_warm, counts):
@@ -258,3 +269,103 @@ def test_random_changes_are_never_stale():
                 functions.append(made(number(), chance.choice([shared, Model(number())]), table))
         function = chance.choice(functions[-3:])
         np.testing.assert_allclose(applied(function, XS), function(XS), rtol=1e-14)
+
+
+class Body:
+    def __init__(self, mass, name="a"):
+        self.mass, self.name = mass, name
+
+    def slope(self, t, y):
+        return -self.mass * y
+
+
+@pytest.mark.parametrize("make", [Body, collections.namedtuple("Point", "mass")])
+def test_is_keeps_its_meaning(make, counts):
+    @shoal.kernel
+    def pull(x):
+        return sum(x * b.mass for b in bodies if b is not sun) / sun.mass
+
+    for at, mass in enumerate(np.linspace(1, 2, 12).tolist()):
+        bodies = [make(mass), make(10 * mass * mass), make(1 / mass)]
+        sun = bodies[0] if at < 7 else bodies[1] if at % 2 else make(mass)
+        assert pull(1.0) == pytest.approx(pull.python(1.0))
+        assert at != 6 or (counts.traces <= 3 and counts.plans <= 5)
+
+
+@pytest.mark.filterwarnings("ignore:.*again and again")
+@pytest.mark.parametrize("strangers", [0, 5])
+def test_an_object_that_is_also_met_as_itself(strangers):
+    bodies = [Body(1.0), Body(2.0), Body(4.0)]
+    others = shoal.kernel(lambda x: x * sun.mass * sum(b.mass for b in bodies if b is not sun))
+    for sun in [*(Body(k + 0.5) for k in range(strangers)), *bodies]:  # noqa: B007
+        assert others(1.0) == others.python(1.0)
+
+
+def test_a_pullback_is_never_that_of_another_array():
+    kernel = shoal.kernel(lambda x: table[1] * x)
+    for k in (1.0, 2.0, 3.0):
+        table = np.full(100, k)
+        pullback = shoal.vjp(kernel, XS)[1]
+        assert pullback(1.0)[0].tolist() == [k] * 3
+    table[1] = 5.0
+    with pytest.raises(shoal.Error, match="has changed since the call"):
+        pullback(1.0)
+    table = np.full(100, 6.0)
+    with pytest.raises(shoal.Error, match="has changed since the call"):
+        pullback(1.0)
+
+
+def test_jax_never_runs_a_call_with_a_later_value():
+    jax = pytest.importorskip("jax")
+    kernel, k, x = shoal.kernel(lambda x: k * x), 0.0, jax.numpy.ones(1)
+
+    def total(x):
+        nonlocal k
+        found = 0
+        for k in (1.0, 2.0):  # noqa: B007
+            found += kernel(x)[0]
+        return found
+
+    for transform in (jax.jit, jax.grad):
+        with pytest.raises(shoal.Error, match="has changed since the call"):
+            transform(total)(x)
+    once = jax.jit(lambda x: kernel(x)[0])
+    for k in (3.0, 4.0):
+        assert once(x) == jax.grad(once)(x)[0] == k
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, k: x * 10 ** math.floor(k),
+        lambda x, k: x * 2 ** (1 if k > 0 else -1),
+        lambda x, k: x * math.factorial(int(k * k)),
+        lambda x, k: x if k > 0 else x > 1,
+    ],
+)
+def test_types_do_not_depend_on_earlier_calls(body):
+    kernel = shoal.kernel(lambda x: body(x, k))
+    for k in (2.0, 3.0, -5.0):
+        found, expected = kernel(2.0), body(2.0, k)
+        assert found == pytest.approx(expected) and found.dtype == type(expected)
+
+
+FIRST = shoal.kernel(lambda p: p["a"])
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda k: applied(shoal.kernel(lambda x: k * x), 1.0), "the kernel <lambda>"),
+        (lambda k: applied(functools.partial(Body(k, f"{k}").slope, 0), -1.0), "self.name"),
+        (lambda k: FIRST({"a": k, "label": f"{k}"}), "p['label']"),
+        (lambda k: applied(closed_over([k] + [k + 0.0 for _ in range(300)]), 1.0), "more"),
+    ],
+)
+def test_what_keeps_compiling_warns_once(call, name):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for k in range(1, 15):
+            assert call(k / 2) == k / 2
+    (warning,) = caught
+    assert name in str(warning.message) and len(str(warning.message)) < 400

@@ -203,3 +203,33 @@ def test_annotations_from_outside():
     for marks, words in [({"z": float}, "Did you mean 'zs'"), ({"zs": 3}, "is 3"), (3, "dict")]:
         with pytest.raises(TypeError, match=words):
             plain.options(annotations=marks)
+
+
+def test_a_row_iterates_over_its_values():
+    def area(p):
+        width, height = p
+        return width * height + max(p) + len(p) + next(reversed(p))
+
+    table, expected = frame(), (CL * V + 2 * V + 2).tolist()
+    records = table.to_records(index=False)
+    for each in (table, table.set_axis([0, 1], axis=1), records):
+        assert shoal.kernel(area)(each).tolist() == expected
+    assert shoal.grad(shoal.kernel(area))(table)["cl"].tolist() == V.tolist()
+    assert shoal.kernel(lambda p: p.cl * ("v" in p))(table).tolist() == CL.tolist()
+    assert shoal.kernel(lambda p: p[-1] * (2.0 in p) + p["cl"])(records).tolist() == [3, 6, 3]
+    with pytest.raises(shoal.CompileError, match="neither true nor false"):
+        shoal.kernel(lambda p: p.cl if p else 0.0)(table)
+
+
+class Gas(NamedTuple):
+    T: float
+    size: float
+
+
+def test_a_name_that_arrays_have_too_counts_only_if_it_is_read():
+    gas, table = Gas(1.0, 3.0), frame(T=V)
+    assert shoal.kernel(lambda a, b: a + b)(gas, gas).tolist() == [2, 6]
+    assert shoal.kernel(lambda p: 1.0)(table).shape == (3, 3)
+    assert shoal.kernel(lambda p: p.T * p.size)(gas) == 3
+    for fun, shape in [(lambda t, y, k: -y * k, (2, 2)), (lambda t, y, k: -y * k.T, (2,))]:
+        assert solve_ivp(fun, (0, 1), [1.0, 1.0], args=(gas,)).y_final.shape == shape

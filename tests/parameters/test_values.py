@@ -234,3 +234,27 @@ def test_n_may_be_a_shape(device):
     assert shoal.vjp(index.options(n=(2, 3)), XS)[1](1.0)[0].tolist() == [2, 2, 2]
     with pytest.raises(ValueError, match=r"x has \(3,\), n has \(2,\)"):
         index.options(n=(2,))(XS)
+
+
+def test_what_takes_a_defaults_place_is_a_batch_if_it_can_be():
+    kernel = shoal.kernel(lambda x, w=(1.0, 2.0): (x * np.ones(2) * w).sum())
+    for _ in range(3):
+        assert kernel(XS, XS).tolist() == [2, 8, 18]
+        assert kernel(XS, XS[:2]).tolist() == kernel(XS).tolist() == [3, 6, 9]
+        assert kernel(XS, [0.0, 1.0, 2.0]).tolist() == [0, 4, 12]
+
+
+class Order(enum.IntEnum):
+    FIRST = 1
+    SECOND = 2
+
+
+def test_a_member_of_an_int_enum_is_itself(tmp_path):
+    named = shoal.kernel(lambda x, m: x * m.value * isinstance(m, Order) + (m.name == "FIRST"))
+    power = shoal.kernel(lambda x, m: (x**m, m))
+    for m in [*Order] * 3:
+        assert named(XS, m).tolist() == (XS * m + (m == 1)).tolist()
+        for ours, plain in zip(power(XS, m), power(XS, int(m)), strict=True):
+            np.testing.assert_array_equal(ours, plain, strict=True)
+    shoal.plugins.export(tmp_path, {"power": (power, (XS, Order.FIRST))})
+    assert shoal.plugins.Registry.load(tmp_path)["power"](XS, 2)[0].tolist() == [1, 4, 9]

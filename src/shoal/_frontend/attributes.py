@@ -156,6 +156,8 @@ def of_instance(t: Tracer, owner: Record | tuple[Any, ...], name: str) -> Any:
         held = t.read(constants.import_value(t, own, name).slot) if own else {}
     is_slot = inspect.ismemberdescriptor(member)
     if name in held and (is_slot or not inspect.isdatadescriptor(member)):
+        if isinstance(owner, Record) and owner.slot.read_only:  # a copy of an object from outside
+            return t.usable(constants.import_value(t, held[name], name), repr(name))
         return t.usable(held[name], repr(name))
     if member is not MISSING and not is_slot:
         return _member(t, owner, definer, member, name)

@@ -44,6 +44,8 @@ from shoal._frontend.values import (
 from shoal._ir.types import SUPPORTED_DTYPES
 
 _WITH_VALUES = (tuple, list, dict, set, frozenset, np.ndarray, np.generic, *PYTHON_NUMBERS)
+# Where `Tracer.lifted` has the objects that the trace has met as themselves, by their ids.
+MET = "met"
 _AS_IMPORTED = {each: vars(each).copy() for each in (np, np.linalg, math, cmath, operator)}
 
 
@@ -83,12 +85,13 @@ def watch(t: Tracer, key: Any, read: Callable[[], Any]) -> Any:
 
 def import_value(t: Tracer, value: Any, name: str) -> Any:
     """An object from outside the kernel, which the kernel may read but not change."""
-    if type(value) in PYTHON_NUMBERS or not issubclass(type(value), _WITH_VALUES):
-        return value
-    if is_sparse(value):  # one format is a dict
+    if type(value) in PYTHON_NUMBERS:
         return value
     if t.lifted and contents_key(value) in t.lifted:
-        return import_value(t, t.lifted[contents_key(value)], name)
+        value = t.lifted[contents_key(value)]
+    note_met(t, value)
+    if not issubclass(type(value), _WITH_VALUES) or is_sparse(value):  # one format is a dict
+        return value
     if id(value) not in t.imported:
         imported = _as_built_in(t, value, name)
         if _has_overrides(t, type(value)):
@@ -99,6 +102,14 @@ def import_value(t: Tracer, value: Any, name: str) -> Any:
         if isinstance(imported, Container | Table):
             t.imported[id(imported)] = value, imported
     return t.imported[id(value)][1]
+
+
+def note_met(t: Tracer, value: Any) -> None:
+    """Lifting must not put a copy in this object's place, since `is` would tell the two apart."""
+    if MET in t.lifted and not issubclass(type(value), TRACED):
+        t.lifted[MET][id(value)] = value
+        if type(value) in (dict, set, frozenset):
+            t.lifted[MET].update((id(key), key) for key in value)
 
 
 def contents_key(container: Any) -> Any:

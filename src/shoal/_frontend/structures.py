@@ -20,6 +20,7 @@ _ARRAY_PROTOCOLS = (
     *("__array__", "__array_interface__", "__array_struct__"),
     *("__cuda_array_interface__", "__dlpack__", "__dlpack_device__"),
 )
+_NO_TRUTH = "A row of a table is neither true nor false. Test one of its columns."
 
 
 class Columns(dict[Any, Any]):
@@ -29,9 +30,52 @@ class Columns(dict[Any, Any]):
         return self[name]
 
 
+class Row(Columns):
+    """One row of a data frame. Like a Series, it iterates over its values, and has no truth."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values())
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(self.values())
+
+    def __bool__(self) -> bool:
+        raise ValueError(_NO_TRUTH)
+
+
+class Fields(Row):
+    """One element of a structured array. Its values are also found by place, and by `in`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key) if isinstance(key, str) else tuple(self)[key]
+
+    def __contains__(self, item: Any) -> bool:
+        return item in tuple(self)
+
+
+def _columns_of(t: Tracer, row: Record) -> dict[Any, Any]:
+    columns: dict[Any, Any] = t.read(t.read(row.slot)[BASE].slot)
+    return columns
+
+
+@implements(Row.__iter__)
+def _values(t: Tracer, row: Record, /) -> Any:
+    return t.call(iter, tuple(t.usable(x, repr(key)) for key, x in _columns_of(t, row).items()))
+
+
+@implements(Row.__reversed__)
+def _reversed(t: Tracer, row: Record, /) -> Any:
+    return t.call(reversed, t.call(tuple, row))
+
+
+@implements(Row.__bool__)
+def _truth(t: Tracer, row: Record, /) -> Any:
+    t.refuse(_NO_TRUTH)
+
+
 @implements(Columns.__getattr__)
 def _column(t: Tracer, row: Record, name: str, /) -> Any:
-    if name not in (columns := t.read(t.read(row.slot)[BASE].slot)):
+    if name not in (columns := _columns_of(t, row)):
         hint = suggestion(name, map(str, columns)) or f" There are {list(columns)}."
         t.refuse_name(f"There is no column {name!r}.{hint}", AttributeError)
     return t.usable(columns[name], repr(name))
@@ -78,7 +122,7 @@ class Structure(NamedTuple):
 
     def made(self, items: Iterable[Any]) -> Any:
         """The Python object. None of its class's own code runs."""
-        cls: Any = dict if self.cls is Columns else self.cls
+        cls: Any = dict if issubclass(self.cls, Columns) else self.cls
         if issubclass(cls, tuple | list):
             return list(items) if cls is list else tuple.__new__(cls, items)
         pairs = zip(self.keys, items, strict=True)
@@ -95,9 +139,9 @@ class Structure(NamedTuple):
         if issubclass(self.cls, tuple | list):
             return List(t.slot(tuple(items))) if self.cls is list else self.made(items)
         slot = t.slot(dict(zip(self.keys, items, strict=True)))
-        if self.cls is Columns:
+        if issubclass(self.cls, Columns):
             t.has_subclasses = True
-            return Record(t.slot({BASE: Dict(slot)}), Columns)
+            return Record(t.slot({BASE: Dict(slot)}), self.cls)
         return Dict(slot) if self.cls is dict else Record(slot, self.cls)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from shoal._errors import ArgumentTypeError, ArgumentValueError
+from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
+from shoal._frontend.contract import Contract
 from shoal._gradients import rules, xla
 from shoal._gradients.bound import Bound, Handles
 from shoal._gradients.namespaces import Draws, Namespace
@@ -25,6 +26,26 @@ from shoal._runtime.views import Shape, View
 _call = Primitive("shoal")
 _call.multiple_results = True
 _lowered = Handles()
+
+
+class _Moment:
+    """What a kernel read from outside when it was called. JAX runs it later, if it is tracing."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._contract: Contract | None = contract
+
+    def require_current(self, bound: Bound) -> None:
+        if self._contract and not self._contract.is_current():
+            raise Error(
+                f"A global or a closure's variable that {bound!r} reads has changed since the "
+                "call, and JAX would run that call with the new value. Pass it as an argument, or "
+                "change it afterwards."
+            )
+
+    def settle(self, bound: Bound) -> None:
+        """Once JAX has finished with a call, that follows the values of each run."""
+        self.require_current(bound)
+        self._contract = None
 
 
 class Arrays(Namespace):
@@ -59,7 +80,8 @@ class Arrays(Namespace):
     def apply(self, operation: Operation, values: Sequence[Any], written: Any = None) -> list[Any]:
         values = self.adopted(operation, values)
         bound = Bound(operation, values, self.owns)
-        return list(_call.bind(*(values[at] for at in bound.places), bound=bound))
+        moment = _Moment(self.form(operation, values).contract)
+        return list(_call.bind(*(values[at] for at in bound.places), bound=bound, moment=moment))
 
     def assign(self, target: Any, x: Any) -> None:
         raise ArgumentValueError(
@@ -153,7 +175,8 @@ def _fitted(n: Any) -> Any:
     return narrow
 
 
-def _at_once(*given_arrays: Any, bound: Bound) -> list[Any]:
+def _at_once(*given_arrays: Any, bound: Bound, moment: _Moment) -> list[Any]:
+    moment.settle(bound)
     arrays = [*map(jnp.asarray, given_arrays)]
     execution, inputs = _Execution(bound, arrays), [given(x, "an argument") for x in arrays]
     submission = submission_for(inputs)
@@ -162,7 +185,8 @@ def _at_once(*given_arrays: Any, bound: Bound) -> list[Any]:
     return submission.results()
 
 
-def _through_xla(*arrays: Any, bound: Bound) -> Any:
+def _through_xla(*arrays: Any, bound: Bound, moment: _Moment) -> Any:
+    moment.settle(bound)
     execution = _Execution(bound, arrays)
     number = _lowered.number((bound, *execution.inputs, None, *execution.outputs), execution)
     results = [jax.ShapeDtypeStruct(*form) for form in execution.outputs]
@@ -176,9 +200,12 @@ def _called_by_xla(number: int, buffers: xla.Buffers) -> None:
     execution.run(views[:count], views[count:])
 
 
-def _tangents(primals: Sequence[Any], tangents: Sequence[Any], *, bound: Bound) -> Any:
+def _tangents(
+    primals: Sequence[Any], tangents: Sequence[Any], *, bound: Bound, moment: _Moment
+) -> Any:
+    moment.require_current(bound)
     operation, values = bound.operation, bound.filled(primals)
-    outputs = _call.bind(*primals, bound=bound)
+    outputs = _call.bind(*primals, bound=bound, moment=moment)
     moving = [
         None if type(x) is ad.Zero or not rules.has_floats(_XP, operation, at, values[at]) else x
         for at, x in zip(bound.places, tangents, strict=True)
@@ -193,8 +220,11 @@ def _tangents(primals: Sequence[Any], tangents: Sequence[Any], *, bound: Bound) 
     ]
 
 
-def _transposed(cotangents: Sequence[Any], *arrays: Any, bound: Bound) -> list[Any]:
+def _transposed(
+    cotangents: Sequence[Any], *arrays: Any, bound: Bound, moment: _Moment
+) -> list[Any]:
     """An operation that gives tangents is linear in those that it is given."""
+    moment.settle(bound)
     operation, base = bound.operation, bound.operation.base
     unknown = [at for at, x in zip(bound.places, arrays, strict=True) if ad.is_undefined_primal(x)]
     if base is None or min(unknown) < (count := len(base.parameters)):
@@ -217,7 +247,11 @@ def _transposed(cotangents: Sequence[Any], *arrays: Any, bound: Bound) -> list[A
     ]
 
 
-def _mapped(arrays: Sequence[Any], axes: Sequence[int | None], *, bound: Bound) -> Any:
+def _mapped(
+    arrays: Sequence[Any], axes: Sequence[int | None], *, bound: Bound, moment: _Moment
+) -> Any:
+    moment.require_current(bound)
+
     def one_by_one(function: Any, stacks: list[Any]) -> Any:
         return jax.lax.map(lambda items: function(*items), stacks)
 
@@ -229,7 +263,9 @@ def _mapped(arrays: Sequence[Any], axes: Sequence[int | None], *, bound: Bound) 
 
 _call.def_impl(_at_once)
 _call.def_abstract_eval(
-    lambda *avals, bound: [jax.core.ShapedArray(*form) for form in _output_forms(bound, avals)]
+    lambda *avals, bound, moment: [
+        jax.core.ShapedArray(*form) for form in _output_forms(bound, avals)
+    ]
 )
 mlir.register_lowering(_call, mlir.lower_fun(_through_xla, multiple_results=True))
 ad.primitive_jvps[_call] = _tangents

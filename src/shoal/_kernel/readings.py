@@ -16,7 +16,7 @@ from shoal._frontend.values import describe
 from shoal._ir.annotations import Role
 from shoal._kernel.binding import batch
 from shoal._kernel.binding.arguments import Arguments
-from shoal._kernel.binding.reading import Reading
+from shoal._kernel.binding.reading import NAMELESS, Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.binding.statics import family_of
 from shoal._kernel.definition import Definition
@@ -55,6 +55,13 @@ def read(
     if (flips := _chosen.get(key)) is None or flips:
         flips = first_that_works(source.function, first, reading, traced, lambda x: not x.gaps)[0]
     chosen = reading(flips) if flips else first
+    if (passed := sorted(chosen.sequences - flips)) and not _broadcasts(chosen):
+        # What takes a default's place is seen whole if it does not fit the others.
+        for more in itertools.islice(_subsets(passed), _MOST_TRIES):
+            with suppress(*_MISREADINGS):
+                if _broadcasts(other := reading(flips | more)):
+                    traced(other)
+                    return other
     if not chosen.wholes - flips:
         return chosen
     # A sequence that only adds an axis to the results is a batch, if it fits the others.
@@ -81,6 +88,11 @@ def first_that_works(
     if not first.doubts:
         return frozenset(), use(first)
     key, errors, partial = _key(functions, first), dict[Flips, Error](), dict[Flips, _T]()
+    if first.mistakable and _chosen.get(key) is None:
+        unrepeatable()
+        with suppress(*_MISREADINGS):
+            if is_whole(use(reading(frozenset({NAMELESS})))):  # so it reads none by name
+                _chosen.put(key, frozenset(first.mistakable))
     for flips in itertools.islice(_candidates(key, first, reading), _MOST_TRIES):
         if flips not in errors and flips not in partial:
             try:
@@ -99,11 +111,16 @@ def first_that_works(
 def _candidates(key: Any, first: Reading, reading: Callable[[Flips], Reading]) -> Iterator[Flips]:
     yield _chosen.get(key) or frozenset()
     doubts = dict(first.doubts)
-    yield from (frozenset(), frozenset(first.wholes), frozenset(first.named))
+    yield from map(frozenset, ((), first.wholes, first.sequences, first.named))
     doubts |= reading(frozenset(doubts)).doubts  # a structure's fields may raise more
-    for count in range(1, len(doubts) + 1):
-        yield from map(frozenset, itertools.combinations(doubts, count))
-        yield frozenset(doubts)
+    yield from _subsets([*doubts])
+
+
+def _subsets(names: Sequence[str]) -> Iterator[Flips]:
+    """The smaller come first, but for the whole."""
+    for count in range(1, len(names) + 1):
+        yield from map(frozenset, itertools.combinations(names, count))
+        yield frozenset(names)
 
 
 def _most_telling(

@@ -6,6 +6,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from functools import partial
 from types import FunctionType
 from typing import Any, cast
@@ -88,7 +89,15 @@ def _entry(name: Any, given: Any, order: int, targets: list[str]) -> Entry:
             )
     definition, options = parts_of(kernel)
     source = cast(TracedSource, definition.source)
-    reading = read(definition, options, *definition.signature.bind(tuple(args), kwargs))
+    declared, examples = definition.signature.bind(tuple(args), kwargs)
+    # A member of an IntEnum is an example of an integer, and is not compiled in.
+    numbers = [
+        int(x)
+        if isinstance(x, Enum) and isinstance(x, int) and p.annotation.role is Role.NUMBER
+        else x
+        for p, x in zip(declared, examples, strict=True)
+    ]
+    reading = read(definition, options, declared, numbers)
     parameters, bound = reading.parameters, reading.values
     for each in (p for p in parameters if p.structure is not None):
         raise ArgumentTypeError(

@@ -45,7 +45,7 @@ def mapped(t: Tracer, change: Callable[..., Any], tree: Any, *others: Any) -> An
         if isinstance(tree, List):
             return List(t.slot(tuple(new)))
         return tuple.__new__(type(tree), new)
-    if isinstance(tree, Record) and tree.cls is structures.Columns:
+    if isinstance(tree, Record) and issubclass(tree.cls, structures.Columns):
         columns = mapped(t, change, *(base_of(t, each) for each in (tree, *others)))
         return replace(tree, slot=t.slot({BASE: columns}))
     if isinstance(tree, Dict) or (isinstance(tree, Record) and structures.is_record(tree.cls)):

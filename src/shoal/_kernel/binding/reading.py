@@ -10,7 +10,15 @@ import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, suggestion
 from shoal._frontend.sparse.entries import is_sparse
-from shoal._frontend.structures import Columns, Structure, is_array_like, is_record, opened
+from shoal._frontend.structures import (
+    Columns,
+    Fields,
+    Row,
+    Structure,
+    is_array_like,
+    is_record,
+    opened,
+)
 from shoal._frontend.values import MISSING, Unusable
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES
@@ -24,6 +32,10 @@ from shoal._runtime.transcript import Path
 
 # All flags, defaults and integer fields are one doubt, and the other integers another.
 _SETTINGS, _INTEGERS = "the settings", "the integers"
+_MEMBERS = "the members of enums"
+# With this flipped, the fields that are named as an array's attributes lose their names.
+NAMELESS = "the names"
+_ARRAYS_ATTRIBUTES = frozenset(dir(np.ndarray))
 _MOST_ITEMS, _DEEPEST = 256, 16
 _SEQUENCES = (tuple, list, np.ndarray)
 
@@ -33,7 +45,8 @@ class Reading:
 
     Some values can be taken in two ways, as a tuple is a batch or one sample's. Those are the
     `doubts`, by name, and each is taken the second way if it is `flipped`. `wholes` are the doubts
-    that a default has raised, and `named` those whose items have names. `paths` lead to each value.
+    that are defaults, and `sequences` those that are passed in a default's place. The items of the
+    `named` have names, which for the `mistakable` an array has too. `paths` lead to each value.
     A plugin has no `defaults`, and takes its values as they are.
     """
 
@@ -48,7 +61,9 @@ class Reading:
         self.paths: list[Path] = []
         self.doubts: dict[str, None] = {}
         self.wholes: set[str] = set()
+        self.sequences: set[str] = set()
         self.named: set[str] = set()
+        self.mistakable: set[str] = set()
         self._found: list[Parameter] = []
         self._flipped = flipped
         for at, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
@@ -65,13 +80,24 @@ class Reading:
             if type(value) in (bool, int, float):
                 if self._is_constant(annotation, value, is_field or value is default, default):
                     value, annotation = (annotation.converts_to or type(value))(value), STATIC
-            elif not is_converted:
+            elif isinstance(value, Enum) and isinstance(value, int):
+                is_number = annotation.converts_to or self._is_flipped(_MEMBERS)
+                annotation = annotation if is_number else STATIC
+            elif not (is_converted or self._is_plain_series(parameter, value, is_field)):
                 if parts := self._parts(parameter, value, is_field, default):
                     return self._add_items(parameter, *parts, path)
                 value, annotation = self._whole(parameter, value, is_field, default)
         is_same = annotation is parameter.annotation
         return self._append(
             parameter if is_same else parameter._replace(annotation=annotation), value, path
+        )
+
+    def _is_plain_series(self, parameter: Parameter, value: Any, is_field: bool) -> bool:
+        """Tells soon that it is a batch, as most are. Calls with one are planned every time."""
+        if is_field or type(value) is not getattr(sys.modules.get("pandas"), "Series", None):
+            return False
+        return (labels := _labels(value)) is None or not self._is_read_by_name(
+            parameter.name, labels
         )
 
     def _append(self, parameter: Parameter, value: Any, path: Path) -> None:
@@ -94,10 +120,13 @@ class Reading:
         """Whether it is a sequence that the function sees whole, since its default is one."""
         if not (isinstance(default, _SEQUENCES) and isinstance(value, _SEQUENCES)):
             return False
-        if value is not default and not (value.ndim if type(value) is np.ndarray else _fits(value)):
+        if value is default:
+            self.wholes.add(name)
+            return not self._is_flipped(name)
+        if not (value.ndim if type(value) is np.ndarray else _fits(value)):
             return False
-        self.wholes.add(name)
-        return not self._is_flipped(name)
+        self.sequences.add(name)
+        return self._is_flipped(name)
 
     def _parts(
         self, parameter: Parameter, value: Any, is_field: bool, default: Any
@@ -107,15 +136,15 @@ class Reading:
         if value is default and isinstance(value, (*_SEQUENCES, dict)):
             return None
         if isinstance(value, np.ndarray | np.void):
-            return _columns(value, value.dtype.names) if value.dtype.names else None
+            return _columns(Fields, value, value.dtype.names) if value.dtype.names else None
         if isinstance(value, tuple | list):
             if not self._is_structure(parameter, value, is_field, default):
                 return None
             return opened(value) or (Structure(list, tuple(range(len(value)))), value)
         if (labels := _labels(value)) is not None:
-            return _columns(value, labels) if self._is_read_by_name(name, labels) else None
+            return _columns(Row, value, labels) if self._is_read_by_name(name, labels) else None
         if isinstance(value, Mapping) and cls.__module__ not in ("builtins", "collections"):
-            return _columns(value, value)
+            return _columns(Columns, value, value)
         if is_record(cls) and callable(value):
             unrepeatable()  # a warm call would take it for a function
         return opened(dict(value) if isinstance(value, Mapping) else value)
@@ -137,8 +166,9 @@ class Reading:
     def _is_read_by_name(self, name: str, labels: Iterable[Any]) -> bool:
         """It is a batch where it can be, but `p.T` or `p.size` of a number would compile too."""
         self.named.add(name)
-        is_mistakable = any(isinstance(x, str) and hasattr(np.ndarray, x) for x in labels)
-        return is_mistakable != self._is_flipped(name)
+        if not _ARRAYS_ATTRIBUTES.isdisjoint(labels):
+            self.mistakable.add(name)
+        return (name in self.mistakable) != self._is_flipped(name)
 
     def _whole(
         self, parameter: Parameter, value: Any, is_field: bool, default: Any
@@ -160,6 +190,8 @@ class Reading:
     ) -> None:
         if len(path) > _DEEPEST:
             raise ArgumentValueError(f"{parameter.name} nests too deeply, or holds itself.")
+        if NAMELESS in self._flipped and parameter.name in self.mistakable:
+            structure = _nameless(structure)
         cls, keys = structure
         names = getattr(cls, "_fields", keys) if issubclass(cls, tuple) else keys
         marks = hints.of_fields(cls, parameter.annotation)
@@ -175,6 +207,12 @@ class Reading:
             self._add(Parameter(shown, marks.get(name, hints.NUMBER), False), item, (*path, key))
 
 
+def _nameless(structure: Structure) -> Structure:
+    cls, keys = structure
+    hidden = tuple(f"{key}'" if key in _ARRAYS_ATTRIBUTES else key for key in keys)
+    return Structure(tuple if issubclass(cls, tuple) else cls, hidden)
+
+
 def _fits(sequence: Any) -> bool:
     return len(sequence) <= _MOST_ITEMS
 
@@ -185,21 +223,21 @@ def _is_numeric(sequence: Any) -> bool:
     return all(is_item) and not any(isinstance(x, dict) for x in sequence)
 
 
-def _columns(table: Any, names: Iterable[Any]) -> tuple[Structure, list[Any]]:
-    return Structure(Columns, keys := tuple(names)), [table[key] for key in keys]
+def _columns(cls: type, table: Any, names: Iterable[Any]) -> tuple[Structure, list[Any]]:
+    return Structure(cls, keys := tuple(names)), [table[key] for key in keys]
 
 
-def _labels(value: Any) -> Any:
+def _labels(value: Any) -> list[Any] | None:
     """The columns of a data frame, or the index of a row of one."""
     if (pandas := sys.modules.get("pandas")) is None:
         return None
     if isinstance(value, pandas.DataFrame):
         labels = value.columns
-    elif isinstance(value, pandas.Series) and _fits(value) and value.index.dtype.kind == "O":
+    elif isinstance(value, pandas.Series) and value.index.dtype.kind == "O" and _fits(value):
         labels = value.index
     else:
         return None
-    return labels if labels.is_unique else None
+    return labels.tolist() if labels.is_unique else None
 
 
 def _is_compile_time(value: Any) -> bool:

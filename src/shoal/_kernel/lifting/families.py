@@ -14,11 +14,12 @@ from shoal._ir.nodes import LoopKind, loops
 from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.statics import family_of, is_shoals
 from shoal._kernel.definition import Definition
-from shoal._kernel.lifting.patterns import Same, Widening
+from shoal._kernel.lifting.patterns import Found, Same, Widening, is_field
+from shoal._kernel.lifting.types import follows_values
 from shoal._kernel.lifting.variants import FUNCTION, Variant, is_worth_having
 from shoal._kernel.options import Options
 from shoal._kernel.recent import Recent
-from shoal._kernel.tracing import TracedSource
+from shoal._kernel.tracing import TracedSource, TracedSpecialization
 from shoal._runtime.bridges.library import FAULTS
 from shoal._runtime.threading_state import this_thread
 
@@ -27,8 +28,12 @@ _MOST_OPERANDS = 256  # a GPU's launch has room for 512 words
 _MOST_SUSPECTS = 16  # values that are tried one by one, to find those that must be constants
 _MOST_SIBLINGS = 7
 _CHANGES_TO_WARN = 4
+_TEXTS_TO_WARN = 12  # a few are likely to be modes, each of which is meant to have its own code
+_MOST_NAMED = 3
 
 _families: Recent["_Family"] = Recent(128)  # each keeps its latest closure alive
+_texts: Recent[set[str]] = Recent(128)  # what a field of an argument has held
+_sound: weakref.WeakKeyDictionary[TracedSpecialization, bool] = weakref.WeakKeyDictionary()
 
 
 def with_lifted(definition: Definition, arguments: Arguments, options: Options) -> Arguments:
@@ -45,8 +50,48 @@ def with_lifted(definition: Definition, arguments: Arguments, options: Options) 
     key += (id(source.caller),)
     family = _families.get(key) or _families.put(key, _Family(limits_steps is not None))
     found = family.chosen(source, arguments, roots)
+    _count_texts(source, arguments)
     if folded is not None and found.lifted:
         definition.forget_stale()
+    return found
+
+
+def _count_texts(source: TracedSource, arguments: Arguments) -> None:
+    """Each text has a family of its own, so none of them sees it change."""
+    due = []
+    for name, text in arguments.statics.items():
+        if type(text) is str and is_field(name):
+            key = name, family_of(source.function), id(source.caller)
+            seen = _texts.get(key) or _texts.put(key, set())
+            if text not in seen and len(seen) < _TEXTS_TO_WARN:
+                seen.add(text)
+                due += [name] * (len(seen) == _TEXTS_TO_WARN)
+    _warn(source, due)
+
+
+def _warn(source: TracedSource, names: list[str]) -> None:
+    if not names:
+        return
+    shown = " and ".join(map(repr, names[:_MOST_NAMED]))
+    shown += f" (with {len(names) - _MOST_NAMED} more)" * (len(names) > _MOST_NAMED)
+    warnings_given[0] += 1
+    warn_at_caller(
+        f"{source.name} is compiled again and again, since {shown} keeps changing, and is compiled "
+        "in as a constant. Only a float or an array that no shape, integer or compile-time call "
+        "needs can change for free. Pass numbers as arguments, and keep the rest fixed.",
+        UserWarning,
+    )
+
+
+def _is_sound(source: TracedSource, arguments: Arguments) -> bool:
+    """Whether the trace with lifted values means what one with constants would."""
+    specialization, lifted = source.find(arguments), arguments.lifted
+    assert lifted
+    if lifted.variant.aliasing(lifted.values) is None:
+        return False
+    if (found := _sound.get(specialization)) is None:
+        first = len(arguments.operands) - len(lifted.values)
+        found = _sound[specialization] = not follows_values(specialization.contract, first)
     return found
 
 
@@ -85,8 +130,8 @@ class _Family:
         for variant in self._variants:
             if (lifted := variant.taken(roots)) and variant.contract.is_current():
                 with suppress(*FAULTS):  # with other types, it may need a constant after all
-                    source.find(found := arguments.extended(lifted))
-                    return found
+                    if _is_sound(source, found := arguments.extended(lifted)):
+                        return found
         return None
 
     def _learnt(self, source: TracedSource, arguments: Arguments, roots: Any) -> Arguments | None:
@@ -107,7 +152,8 @@ class _Family:
                     found, free = better, free | {name}
             self._fixed |= suspects - free
             widening.changed += (suspects - free) & set(plain.opened)
-        self._count(source, widening.changed)
+        due = self._due(widening.changed, _CHANGES_TO_WARN)
+        _warn(source, due + self._due(widening.relabelled, _TEXTS_TO_WARN))
         if found is not None and found.lifted:
             current = [each for each in self._variants if each.contract.is_current()]
             self._variants = [found.lifted.variant, *current][:_MOST_VARIANTS]
@@ -119,7 +165,7 @@ class _Family:
         other = self._source()
         is_other_kernel = other and other.kernel() and other.function is not source.function
         has_other_settings = any(
-            not (callable(x) or is_shoals(type(x)) or self._latest.roots[key].fits(x, []))
+            not (callable(x) or is_shoals(type(x)) or self._latest.roots[key].fits(x, Found()))
             for key, x in roots.items()
         )
         is_sibling = self._siblings < (_MOST_SIBLINGS if is_other_kernel else has_other_settings)
@@ -137,6 +183,8 @@ class _Family:
             variant.contract = source.find(found := arguments.extended(lifted)).contract
         except FAULTS:
             return None
+        if not _is_sound(source, found):
+            return None
         assert self._latest
         if (form := self._form(variant.contract)) == self._form(self._latest.contract):
             return found
@@ -147,16 +195,7 @@ class _Family:
         counted = (loop.kind is LoopKind.COUNTED for loop in loops(trace.function.body))
         return trace.outputs, trace.gaps, self._limits_steps and sum(counted)
 
-    def _count(self, source: TracedSource, names: list[str]) -> None:
-        for name in dict.fromkeys(names):
-            self._changes[name] += 1
-        due = [name for name in dict.fromkeys(names) if self._changes[name] == _CHANGES_TO_WARN]
-        if due:
-            warnings_given[0] += 1
-            warn_at_caller(
-                f"{source.name} is compiled again and again, since {' and '.join(map(repr, due))} "
-                "keeps changing, and is compiled in as a constant. Only a float or an array that "
-                "no shape or compile-time call needs can change for free. Pass it as an argument, "
-                "or keep it fixed.",
-                UserWarning,
-            )
+    def _due(self, names: list[str], limit: int) -> list[str]:
+        """Count a change of each, and give those that have now changed so many times."""
+        self._changes.update(set(names))
+        return [name for name in dict.fromkeys(names) if self._changes[name] == limit]

@@ -5,23 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from types import FunctionType, MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._frontend import buffers
+from shoal._frontend import buffers, constants
 from shoal._frontend.staleness import is_unchanged
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import Buffer, Table
 from shoal._frontend.views import whole_view
 from shoal._ir.annotations import Role
 from shoal._ir.types import FLOAT32, FLOAT64, SUPPORTED_DTYPES, DType
-from shoal._kernel.binding.statics import compiled_key, is_shoals
+from shoal._kernel.binding.statics import compiled_key, family_of, is_shoals
 from shoal._kernel.lifting.parts import names_of, parts_of, remade
 
 _FLOATS = (float, np.float64, np.float32)
+_WITHOUT_IDENTITY = (CellType, MethodType)
 _MOST_IN_WORDS = 32  # elements of an array that travels in the launch
 _LARGEST_COMPARED = 1 << 16  # bytes
 _MOST_ITEMS, _DEEPEST = 512, 16
@@ -30,21 +31,30 @@ _MOST_ITEMS, _DEEPEST = 512, 16
 Supply = tuple[Iterator[int], Callable[[int], Any]]
 
 
+class Found(list[Any]):
+    """What is in some patterns' holes. A trace sees copies of the `objects` that have fitted."""
+
+    __slots__ = ("objects",)
+
+    def __init__(self) -> None:
+        self.objects: list[int] = []  # their ids
+
+
 class Pattern(ABC):
     """A set of values that one trace can serve. Each gives `size` numbers and tables."""
 
     size = 0
 
     @abstractmethod
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
         """Whether the value is one of them. What is in its holes is added to `found`."""
 
     @abstractmethod
     def filled(self, t: Tracer, value: Any, supply: Supply) -> Any:
         """A value that fits as a trace is to see it, with run-time numbers in its holes."""
 
-    def taken(self, value: Any) -> list[Any] | None:
-        found: list[Any] = []
+    def taken(self, value: Any) -> Found | None:
+        found = Found()
         return found if self.fits(value, found) else None
 
 
@@ -54,7 +64,7 @@ class Same(Pattern):
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
         if is_unchanged(value, self.value):
             return True
         is_fixed = (cls := type(value)) in (frozenset, Fraction) or is_shoals(cls)
@@ -62,6 +72,7 @@ class Same(Pattern):
         return is_alike and bool(compiled_key(value) == compiled_key(self.value))
 
     def filled(self, t: Tracer, value: Any, supply: Supply) -> Any:
+        constants.note_met(t, value)
         return value
 
 
@@ -71,11 +82,12 @@ class Equal(Pattern):
     def __init__(self, array: NDArray[Any]) -> None:
         self.value = array.copy()
 
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
+        found.objects.append(id(value))
         return _is_like(value, self.value) and value.tobytes() == self.value.tobytes()
 
     def filled(self, t: Tracer, value: Any, supply: Supply) -> Any:
-        return self.value
+        return _only_copy(t, value, self.value)
 
 
 class Hole(Pattern):
@@ -86,7 +98,7 @@ class Hole(Pattern):
     def __init__(self, cls: type) -> None:
         self._cls = cls
 
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
         found.append(value)
         return type(value) is self._cls
 
@@ -104,8 +116,9 @@ class ArrayHole(Pattern):
         self._is_table = like.size > _MOST_IN_WORDS or like.dtype not in (FLOAT32, FLOAT64)
         self.size = 1 if self._is_table else like.size
 
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
         if is_like := _is_like(value, self):
+            found.objects.append(id(value))
             found += [np.ascontiguousarray(value)] if self._is_table else value.flat
         return is_like
 
@@ -113,13 +126,13 @@ class ArrayHole(Pattern):
         if self._is_table:
             buffer = Buffer(self._name, Role.TABLE, self.dtype, next(supply[0]))
             t.tables.append(table := Table(buffer, 0, self.shape, buffers.c_strides(self.shape)))
-            return table
+            return _only_copy(t, value, table)
         numbers = [supply[1](next(supply[0])) for _ in range(self.size)]
         if not self.shape:
             return numbers[0]
         array = whole_view(numbers, self.shape, self.dtype)
         array.slot.read_only = f"The array {self._name!r}"
-        return array
+        return _only_copy(t, value, array)
 
 
 class Node(Pattern):
@@ -128,9 +141,11 @@ class Node(Pattern):
     def __init__(self, head: tuple[Any, ...], items: Sequence[Pattern]) -> None:
         self.head, self.items, self.size = head, items, sum(item.size for item in items)
 
-    def fits(self, value: Any, found: list[Any]) -> bool:
+    def fits(self, value: Any, found: Found) -> bool:
         if (parts := parts_of(value)) is None or parts.head != self.head:
             return False
+        if type(value) not in _WITHOUT_IDENTITY:
+            found.objects.append(id(value))
         for pattern, item in zip(self.items, parts.items, strict=True):
             if not pattern.fits(item, found):
                 return False
@@ -140,7 +155,7 @@ class Node(Pattern):
         made = remade(t, value, [each.filled(t, x, supply) for each, x in self.paired(value)])
         if self.size and callable(made):
             t.lifted[id(made)] = made  # which Python itself must not call
-        return made
+        return made if type(value) in _WITHOUT_IDENTITY else _only_copy(t, value, made)
 
     def paired(self, value: Any) -> Iterator[tuple[Pattern, Any]]:
         parts = parts_of(value)
@@ -153,13 +168,14 @@ class Widening:
 
     An optimiser may move one number at a time, so floats of the `eager` classes get holes for
     being new objects alone. `opened` has the names of the new holes, and `changed` those of the
-    numbers that got none.
+    numbers that got none. `relabelled` has those of the fields whose text has changed.
     """
 
     fixed: Collection[str]
     eager: tuple[type, ...] = ()
     opened: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
+    relabelled: list[str] = field(default_factory=list)
     is_like: bool = True  # whether nothing at all has changed outside the holes
     _room: int = _MOST_ITEMS
 
@@ -167,14 +183,14 @@ class Widening:
         before = old.value if isinstance(old, Same | Equal) else None
         if before is value and isinstance(old, Same):
             return old
-        fits, may_open = old.fits(value, []), name is not None and name not in self.fixed
+        fits, may_open = old.taken(value) is not None, name is not None and name not in self.fixed
         is_due = not fits or (isinstance(old, Same) and type(value) in self.eager)
         if type(value) in _FLOATS and is_due and may_open and _was_number(old):
             self.opened.append(str(name))
             return Hole(type(value))
         if type(value) is np.ndarray and not fits and _is_like(value, before):
             is_small = value.nbytes <= _LARGEST_COMPARED
-            if is_small and isinstance(old, Same) and (equal := Equal(value)).fits(before, []):
+            if is_small and isinstance(old, Same) and (equal := Equal(value)).fits(before, Found()):
                 return equal
             if may_open and value.dtype in SUPPORTED_DTYPES and _can_be_open(value):
                 self.opened.append(str(name))
@@ -184,6 +200,9 @@ class Widening:
         if not fits:
             self.is_like = False
             self.changed += [name] if name and (_is_data(value) or depth >= _DEEPEST) else []
+            self.relabelled += [name] if name and type(value) is str and is_field(name) else []
+            if not name and _are_kernels_of_one_code(value, before):
+                self.changed.append(f"the kernel {value.__name__}")
         return old if fits else Same(value)
 
     def _node(self, old: Pattern, value: Any, name: str, depth: int) -> Node | None:
@@ -199,6 +218,11 @@ class Widening:
         return Node(parts.head, [self.widened(*row, depth + 1) for row in rows])
 
 
+def _only_copy(t: Tracer, value: Any, copy: Any) -> Any:
+    """All paths to one object lead to the first copy of it."""
+    return t.lifted.setdefault(("copy", id(value)), (value, copy))[1]
+
+
 def _is_like(value: Any, like: Any) -> bool:
     is_array = type(value) is np.ndarray and type(like) in (np.ndarray, ArrayHole)
     return is_array and value.shape == like.shape and value.dtype == like.dtype
@@ -210,6 +234,17 @@ def _can_be_open(array: NDArray[Any]) -> bool:
 
 def _was_number(old: Pattern) -> bool:
     return isinstance(old, Hole) or (isinstance(old, Same) and type(old.value) in (*_FLOATS, int))
+
+
+def is_field(name: str) -> bool:
+    return "." in name or "['" in name
+
+
+def _are_kernels_of_one_code(a: Any, b: Any) -> bool:
+    if type(a) is not type(b) or not (callable(a) and is_shoals(type(a))):
+        return False
+    functions = [getattr(each, "__wrapped__", None) for each in (a, b)]
+    return functions[0] is not functions[1] and family_of(functions[0]) == family_of(functions[1])
 
 
 def _is_data(value: Any) -> bool:

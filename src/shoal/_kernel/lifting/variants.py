@@ -1,5 +1,6 @@
 """A trace for which some values from outside are parameters of the launch."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import FunctionType
@@ -7,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._frontend.constants import contents_key
+from shoal._frontend.constants import MET, contents_key
 from shoal._frontend.contract import Contract
 from shoal._frontend.entry import Argument
 from shoal._frontend.staleness import is_unchanged
 from shoal._frontend.tracer import Dependency, Tracer
-from shoal._kernel.lifting.patterns import Node, Pattern, Same, Widening
+from shoal._kernel.lifting.patterns import Found, Node, Pattern, Same, Widening
 from shoal._kernel.recent import Recent
 
 FUNCTION = ""  # the key of the kernel's own function among a call's roots
@@ -37,13 +38,25 @@ class Variant:
         self.roots, self.variables = roots, variables
         self.size = sum(p.size for p in (*roots.values(), *(v.pattern for v in variables.values())))
         self.known: Recent[Any] = Recent(_MOST_TRACES)
+        self._aliasing: list[int] | None = None  # that of its first call
+        self.met: dict[int, Any] = {}  # the objects that its traces see as themselves
+
+    def aliasing(self, *found: Found) -> list[int] | None:
+        """Which of the objects are one and the same. None if a trace has met one by another way."""
+        first: dict[int, int] = {}
+        places = [first.setdefault(x, len(first)) for each in found for x in each.objects]
+        return places if self.met.keys().isdisjoint(first) else None
 
     def taken(self, roots: Mapping[str, Any]) -> "Lifted | None":
         """What is in its holes now, or None if something else has changed."""
-        found: list[Any] = []
+        found = Found()
         fits = all(pattern.fits(roots[name], found) for name, pattern in self.roots.items())
         fits = fits and all(v.pattern.fits(v.read(), found) for v in self.variables.values())
-        return Lifted(self, roots, found) if fits else None
+        if not fits or (aliasing := self.aliasing(found)) is None:
+            return None
+        if self._aliasing is None:
+            self._aliasing = aliasing
+        return Lifted(self, roots, found) if aliasing == self._aliasing else None
 
     def widened(self, roots: Mapping[str, Any], widening: Widening) -> "Variant":
         patterns = {key: widening.widened(self.roots[key], x, None) for key, x in roots.items()}
@@ -78,7 +91,7 @@ class Variant:
 class Lifted:
     """A variant in one call. `values` are in its holes, and are the call's last operands."""
 
-    def __init__(self, variant: Variant, roots: Mapping[str, Any], values: list[Any]) -> None:
+    def __init__(self, variant: Variant, roots: Mapping[str, Any], values: Found) -> None:
         self.variant, self.roots, self.values = variant, roots, values
 
     def prepare(
@@ -86,18 +99,24 @@ class Lifted:
     ) -> tuple[FunctionType, list[Argument]]:
         """The function and the arguments that a trace is to go on with."""
         count, variant = len(t.operand_shapes), self.variant
+        t.lifted[MET] = variant.met
         supply = iter(range(count - variant.size, count)), number_at
         roots = {key: p.filled(t, self.roots[key], supply) for key, p in variant.roots.items()}
         for key, (_, read, pattern) in variant.variables.items():
             t.lifted[key] = pattern.filled(t, read(), supply)
+        for edited in [x for x in variant.met.values() if contents_key(x) in t.lifted]:
+            del variant.met[id(edited)]  # every way to it leads to its copy
         own = arguments[: len(arguments) - variant.size]
         return roots[FUNCTION], [a._replace(value=roots.get(a.name)) for a in own]
 
     def as_dependency(self) -> Dependency:
-        """What tells if the numbers have changed since the call."""
+        """What tells if the numbers or the arrays have changed since the call."""
 
         def numbers(lifted: Lifted | None) -> Any:
-            return lifted and tuple(x for x in lifted.values if not isinstance(x, np.ndarray))
+            return lifted and tuple(
+                hashlib.sha256(x.view(np.uint8).data).digest() if isinstance(x, np.ndarray) else x
+                for x in lifted.values
+            )
 
         return Dependency(lambda: numbers(self.variant.taken(self.roots)), numbers(self))
 
@@ -127,7 +146,7 @@ def _fits(pattern: Pattern, value: Any) -> bool:
         return is_unchanged(
             *((*x, *(x.values() if type(x) is dict else ())) for x in (value, held))
         )
-    return pattern.fits(value, [])
+    return pattern.taken(value) is not None
 
 
 def _is_global(read: Any) -> bool:

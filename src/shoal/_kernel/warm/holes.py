@@ -22,6 +22,7 @@ class Holes:
         self._spots: dict[int, list[_Spot]] = {}  # by the id of the object that fits
         self._roots: list[tuple[_Spot, Any]] = []
         self._matched: set[_Spot] = set()
+        self._found: dict[Lifted, dict[str, Any]] = {}  # by variable, what it is in this call
         self._outer: list[tuple[_Spot, Callable[[], Any]]] = []
         for lifted in launches:
             for pattern, value, read, start in lifted.places():
@@ -39,20 +40,27 @@ class Holes:
         for spot in self._spots[id(value)]:
             if spot in self._matched:
                 raise Unrepeatable  # two arguments that are one object may come to differ
-            self._match(spot, name)
+            self._match(spot, name, value)
 
     def finish(self) -> None:
         """Read what no argument leads to."""
         if not all(self._is_covered(*root) for root in self._roots):
             raise Unrepeatable
         for spot, read in self._outer:
-            self._match(spot, f"{self._text.constant(read)}()")
+            self._match(spot, f"{self._text.constant(read)}()", read())
+        for lifted, found in self._found.items():
+            if None in found.values() or (now := lifted.variant.aliasing(*found.values())) is None:
+                raise Unrepeatable
+            if now:
+                aliasing, same = map(self._text.constant, (lifted.variant.aliasing, now))
+                self._text.require(f"{aliasing}({', '.join(found)}) == {same}")
 
-    def _match(self, spot: _Spot, expression: str) -> None:
+    def _match(self, spot: _Spot, expression: str, value: Any) -> None:
         (lifted, pattern, start), text = spot, self._text
         self._matched.add(spot)
         found = text.let(f"{text.constant(pattern.taken)}({expression})")
         text.require(f"{found} is not None")
+        self._found.setdefault(lifted, {})[found] = pattern.taken(value)
         for at in range(pattern.size):
             self._add(text.let(f"{found}[{at}]"), lifted.values[start + at], (lifted, start + at))
 
