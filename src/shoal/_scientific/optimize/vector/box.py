@@ -27,6 +27,18 @@ class Box(NamedTuple):
         return np.where(direction < 0, x - self.lower, self.upper - x)
 
 
+def inwards(x: Any, shift: Any, box: Box | None) -> Any:
+    """A point moved up, but down for each unknown that has more room below."""
+    if box is None:
+        return x + shift
+    return box.clip(x + np.where(box.upper - x < x - box.lower, -shift, shift))
+
+
+def typical_sizes(x: Any, start: Any) -> Any:
+    """What tells whether an unknown is next to 0: its start, or else the other unknowns."""
+    return np.where(start == 0, np.max(np.abs(x)), np.abs(start))
+
+
 def vector_of(x0: Any) -> Any:
     """A start as a vector of its own, at least as wide as the working float."""
     x0 = np.array(x0).reshape(-1)

@@ -13,6 +13,7 @@ from shoal._scientific.optimize.vector.algebra import (
     writable,
     zeros,
 )
+from shoal._scientific.optimize.vector.box import typical_sizes
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.solving import refills
 
@@ -39,7 +40,8 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
     faint = 1e-140 if eps < 1e-10 else 1e-34
     x, trial, value = writable(start, start.dtype), writable(start, start.dtype), zeros(n)
     jacobian, newton, scales = zeros(n, n), wide(value), wide(value)
-    miss = first_miss = radius = promised = stride = np.float64(0)
+    peaks = np.abs(wide(start))
+    miss = excess = first_miss = radius = promised = stride = np.float64(0)
     calls = idle = status = 0
     is_newton = is_close = is_near = is_at_zero = False
     while status == _RUNNING:
@@ -51,20 +53,24 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         new_miss, worst = length(new_value), largest(new_value)
         new_newton, has_newton = newton_step(new_jacobian, new_value)
         is_finite = math.isfinite(new_miss + np.sum(columns))
+        # One equation's rounding must not hide what another gains.
+        roundings = 2 * eps * (np.abs(new_jacobian) @ np.abs(trial))
+        is_met = np.abs(new_value) <= roundings
+        new_excess = length(np.where(is_met, 0, new_value))
+        left = new_excess / excess if excess > 0 else new_miss / miss
 
         # A short Newton step proves a root only if the model holds along it, unlike at a pole.
         is_linear = length(new_jacobian @ newton + value) <= 0.25 * miss
-        is_falling, is_past = new_miss <= 0.4 * miss, new_value @ value < 0
+        is_falling, is_past = left <= 0.4, new_value @ value < 0
         is_root = is_newton and is_finite and is_close and (is_falling or is_linear or is_past)
         is_root |= is_newton and is_near and is_linear and not is_falling  # at the noise
-        is_rounding = np.all(np.abs(new_value) <= 2 * eps * (np.abs(new_jacobian) @ np.abs(trial)))
-        is_zero = worst <= settings.fatol or (is_rounding and new_miss < 1e-3 * first_miss)
+        is_zero = worst <= settings.fatol or (np.all(is_met) and new_miss < 1e-3 * first_miss)
         # A function that only fades away underflows in the end.
-        has_faded = is_zero and miss <= faint and not (is_first or is_at_zero)
+        has_faded = is_zero and (excess or miss) <= faint and not (is_first or is_at_zero)
         is_root |= is_zero and (is_finite or worst == 0) and not has_faded
         is_finite &= not has_faded
 
-        gain = 1 - (new_miss / miss) ** 2 if is_finite else -math.inf
+        gain = 1 - left * left if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.
         is_nearer = is_newton and has_newton and length(scales * new_newton) < 0.5 * stride
         is_nearer &= is_finite and new_miss < first_miss
@@ -79,15 +85,21 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
 
         if is_first or is_nearer or gain > 1e-4 * promised or (is_root and not new_miss > miss):
             x[:], value[:], jacobian[:] = trial, new_value, new_jacobian
-            newton[:], miss = new_newton, new_miss
+            newton[:], miss, excess = new_newton, new_miss, new_excess
             if settings.scales is None:
                 scales[:] = np.maximum(scales, np.where(is_first & (columns == 0), 1, columns))
             else:
                 scales[:] = settings.scales
             reach, size = length(columns * newton), length(columns * x)
-            is_close = has_newton and reach < tight * size
-            is_near = has_newton and reach < loose * size
-            is_at_zero = has_newton and largest(newton) <= eps * largest(start)
+            # Those lengths say nothing of an unknown whose column is small.
+            moves, peaks[:] = np.abs(newton), np.maximum(peaks, np.abs(x))
+            is_lost = np.maximum(moves, np.abs(x)) <= 4 * eps * typical_sizes(x, start)
+            is_lost |= np.all(np.abs(jacobian) * moves <= 8 * roundings[:, None], axis=0)
+            is_each_close = has_newton and bool(np.all(is_lost | (moves <= tight * np.abs(x))))
+            is_each_near = has_newton and bool(np.all(is_lost | (moves <= loose * peaks)))
+            is_close = is_each_close and reach < tight * size
+            is_near = is_each_near and reach < loose * size
+            is_at_zero = is_each_near and largest(newton) <= eps * largest(start)
             is_at_zero &= miss <= eps * first_miss
             if is_first:
                 size = length(scales * x)

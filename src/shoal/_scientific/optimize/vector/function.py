@@ -37,7 +37,8 @@ class Function:
         )
         self._fun, self._jac, self._box, self._step = fun, jac, box, step
         self._start, self._is_number = stopped(start), is_number
-        self.shape, self.eps, self.has_slopes, self.has_kinks = traits_of(self._raw, start)
+        traits = traits_of(self._raw, start)
+        self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits
 
     def _raw(self, x: Any) -> Any:
         found = self._fun(x.copy())

@@ -33,7 +33,7 @@ def refusing_slopes(f: Function, x: Any, a: Any, reason: str) -> Any:
 def root_with_slopes(f: Function, x: Any, is_found: Any) -> Any:
     if not order():
         return x
-    if not (f.has_slopes or f.is_given):
+    if not (f.has_slopes or f.has_pieces or f.is_given):
         return refusing_slopes(f, x, x, _HIDDEN)
     jacobian = without_slopes(lambda: _linearized(f, x)[1])
     return _followed(f.value, wide(jacobian), x, is_found)
@@ -45,7 +45,7 @@ def minimum_with_slopes(
     """`objective` is `f`, or a smooth function of its result."""
     if not order():
         return x
-    if not f.has_slopes:
+    if not (f.has_slopes or f.has_pieces):
         return refusing_slopes(f, x, x, _HIDDEN)
 
     def gradient_at(x: Any) -> Any:
@@ -59,7 +59,7 @@ def minimum_with_slopes(
         x = with_slope_of(x, np.where(is_bound, np.where(gradient > 0, box.lower, box.upper), x))
         is_held |= is_bound
     matrix = wide(np.where(is_held | is_held[:, None], np.eye(len(x)), hessian))
-    if f.has_kinks:
+    if f.has_kinks or f.has_pieces:
         x = _unless_on_kink(x, matrix, np.where(is_held, 0, gradient), objective)
     return _followed(lambda x: np.where(is_held, 0, gradient_at(x)), matrix, x, is_found)
 
@@ -71,7 +71,7 @@ def constrained_with_slopes(
     if not order():
         return x
     n, is_active = len(x), rules.is_equation | (multipliers > 0)
-    if not (f.has_slopes and rules.has_slopes):
+    if not ((f.has_slopes or f.has_pieces) and rules.has_slopes):
         return with_slope_of(x, x + without_slope(f.value(x) + np.sum(rules.value(x)), _HIDDEN))
 
     def conditions(both: Any) -> Any:
@@ -81,14 +81,14 @@ def constrained_with_slopes(
 
     both = np.append(x, multipliers.astype(x.dtype))
     residuals, matrix = without_slopes(with_slopes, conditions, both)
-    if f.has_kinks or rules.has_kinks:
+    if f.has_kinks or f.has_pieces or rules.has_kinks:
         both[:n] = _unless_on_kink(x, wide(matrix), residuals, f.value)
     return _followed(conditions, wide(matrix), both, is_found)[:n].copy()
 
 
 def _linearized(f: Function, x: Any) -> tuple[Any, Any]:
     """The caller's `jac` may be a rough one."""
-    return with_slopes(f.value, x) if f.has_slopes else f.linearized(x)
+    return with_slopes(f.value, x) if f.has_slopes or f.has_pieces else f.linearized(x)
 
 
 def _solver(matrix: Any) -> Callable[[Any], Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.vector.algebra import (
     EPS,
     Symmetric,
@@ -17,8 +18,9 @@ from shoal._scientific.optimize.vector.algebra import (
     writable,
     zeros,
 )
-from shoal._scientific.optimize.vector.box import Box
+from shoal._scientific.optimize.vector.box import Box, typical_sizes
 from shoal._scientific.optimize.vector.losses import Cost
+from shoal._scientific.optimize.vector.saddles import Probe
 from shoal._scientific.solving import refills
 
 # The first five are the codes of `least_squares`.
@@ -66,10 +68,14 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
     radius: Any = np.float64(0)
     restart_cost, calls, begun, status = np.float64(math.inf), 0, 0, _RUNNING
     adapts, is_whole, is_walled = settings.scales is None, False, False
+    probe, ending, is_each_short = Probe(costs.residuals, start, box), _RUNNING, False
     while status == _RUNNING:
         refills()
         new_cost, new_gradient, new_curvature = costs.model(trial)
         is_first, calls = calls == begun, calls + 1
+        is_probe = probe.is_out
+        is_off_saddle = rarely(is_probe) and probe.leads_down(x, new_gradient, trial)
+        is_aside = is_probe and not is_off_saddle
         is_finite = math.isfinite(new_cost + np.trace(new_curvature))
         gain = cost - new_cost if is_finite else -math.inf
         is_flat = promised <= ftol * cost and abs(gain) <= ftol * cost + noise
@@ -79,7 +85,9 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             radius = max(radius, 2 * stride)
         is_walled = not is_finite or (is_walled and not (is_whole or is_first))
         # A gain that rounding hides is taken on trust.
-        if is_first or gain + noise > 1e-4 * promised:
+        if rarely(is_off_saddle):
+            radius = 10 * length(scales * (trial - x))
+        if is_first or is_off_saddle or (gain + noise > 1e-4 * promised and not is_aside):
             x[:], cost, gradient[:], curvature[:] = trial, new_cost, new_gradient, new_curvature
 
         columns = np.sqrt(np.diagonal(curvature))
@@ -90,8 +98,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         # What each unknown could gain by itself.
         gains = gradient * (gradient / (columns * columns + barrier + 1e-300))
         is_level = np.max(gains) <= 100 * (ftol * cost + (xtol * size) ** 2) + noise
-        is_short = reach <= xtol * size and not is_first
-        is_flat &= not is_first
+        is_short = reach <= xtol * size and is_each_short and not (is_first or is_off_saddle)
+        is_flat &= not (is_first or is_off_saddle)
         restarts = is_first
         if is_first and not is_finite:
             status = BAD_START
@@ -128,8 +136,18 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         step, is_whole = _step(gradient, curvature, barrier, scales, radius, wide(x), box)
         promised = -(step @ (gradient + 0.5 * (curvature @ step)))
         stride, reach = length(scales * step), length(columns * step)
-        trial[:] = x + step if box is None else box.clip(x + step)
-        if settings.retry_after is not None:
+        if not is_aside:
+            trial[:] = x + step if box is None else box.clip(x + step)
+        # That reach says nothing of an unknown whose column is small.
+        least_move = 4 * eps * typical_sizes(x, start)
+        is_each_short = bool(np.all(np.abs(step) <= 10 * xtol * np.abs(x) + least_move))
+        if is_aside:
+            status = _RUNNING if probe.is_out else ending
+        elif BY_GTOL <= status <= BY_BOTH and calls + n < settings.most_calls:
+            is_idle = columns * np.maximum(np.abs(x), 1) < math.sqrt(eps * cost)
+            if rarely(np.any(is_idle)) and probe.send(x, is_idle, trial):
+                ending, status = status, _RUNNING
+        if settings.retry_after is not None and not probe.is_out:
             # A long first step may have led into a valley that has no end.
             is_lost = status == STUCK or (status == _RUNNING and calls >= settings.retry_after)
             if is_lost and not begun and calls < settings.most_calls:

@@ -13,9 +13,11 @@ from shoal._frontend.derivatives.call import Call
 from shoal._frontend.registry import implements
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._frontend.values import Builtin, Closure, Method
-from shoal._ir.nodes import values
+from shoal._ir.nodes import Value, values
+from shoal._ir.ops import COMPARISONS
 from shoal._passes.derivatives import dependence
 from shoal._passes.derivatives.jumps import only_compared
+from shoal._passes.derivatives.partials import FLAT
 from shoal._scientific.solving import intrinsic
 
 # Longer vectors, and matrices beyond 6 by 6, are worked on in loops.
@@ -24,11 +26,16 @@ _KINKS = frozenset({"abs", "select", "min", "max", "copysign", "hypot"})
 
 
 class Traits(NamedTuple):
-    """What a function is like: its result's shape and precision, and what its slopes are worth."""
+    """What a function is like: its result's shape and precision, and what its slopes are worth.
+
+    Unless it `has_slopes`, differences say more. If it `has_pieces` even so, its slopes are right
+    within each of the few pieces that its comparisons choose.
+    """
 
     shape: tuple[int, ...]
     eps: float
     has_slopes: bool
+    has_pieces: bool
     has_kinks: bool
 
 
@@ -67,13 +74,13 @@ def traits_of(t: Tracer, function: Any, x: Any) -> Traits:
     return Traits(shape, float(eps), *_smoothness(call))
 
 
-def _smoothness(call: Call) -> tuple[bool, bool]:
-    """Whether its slopes say what differences would, and whether they may jump."""
+def _smoothness(call: Call) -> tuple[bool, bool, bool]:
+    """The last three of the `Traits`."""
     nodes, level, seeds = call.region.nodes, call.region.level, dict.fromkeys(call.seeds, 1)
     try:
         active = dependence.activity(nodes, level, seeds, call.roots)
     except dependence.NoSlopeError:
-        return False, True
+        return False, False, True
     graph = dependence.influences(nodes, level)
     sloped = dependence.spread(dependence.slopes(nodes, level), seeds)
     reached, useful = dependence.spread(graph, sloped), dependence.behind(graph, call.roots)
@@ -83,11 +90,26 @@ def _smoothness(call: Call) -> tuple[bool, bool]:
     is_stopped = any(x.op == "stopped" and x.attr is None and x.args[0] in sloped for x in floats)
     is_hidden = (
         (is_stopped and not has_solver)
-        or any(value in reached and value not in sloped for value in floats)
+        or call.region.has_effects
         or only_compared(nodes, level, [call.seeds], [call.roots])
     )
+    unsloped = (useful & reached.keys()) - sloped.keys()
+    stairs = {node for node in unsloped if isinstance(node, Value) and node.type.kind == "f"}
     has_kinks = any(value.op in _KINKS and value in active for value in floats)
-    return not (is_hidden or call.region.has_effects), has_kinks
+    has_pieces = bool(stairs) and not (is_hidden or any(_is_fine(x, stairs) for x in useful))
+    return not (is_hidden or stairs), has_pieces, has_kinks
+
+
+def _is_fine(node: Any, stairs: set[Value]) -> bool:
+    """Whether it may make so many steps that they amount to a slope."""
+    if not isinstance(node, Value):
+        return False
+    if node.op in COMPARISONS:  # as in a bisection
+        return not stairs.isdisjoint(node.args)
+    is_count = node.op in ("add", "sub") and stairs.issuperset(node.args)
+    is_rounded = node.op in FLAT or (node.op == "cast" and node.args[0].type.is_integer)
+    is_cut = node.op == "cast" and node.type.is_integer and node.args[0].type.kind == "f"
+    return is_cut or (node in stairs and (is_count or is_rounded))
 
 
 @intrinsic

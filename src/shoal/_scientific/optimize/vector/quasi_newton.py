@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.vector.algebra import (
     Symmetric,
     largest,
@@ -14,9 +15,10 @@ from shoal._scientific.optimize.vector.algebra import (
     writable,
     zeros,
 )
-from shoal._scientific.optimize.vector.box import Box
+from shoal._scientific.optimize.vector.box import Box, inwards, typical_sizes
 from shoal._scientific.optimize.vector.function import Function
 from shoal._scientific.optimize.vector.line_search import Line, first_bend
+from shoal._scientific.optimize.vector.saddles import Probe
 from shoal._scientific.solving import refills
 
 FOUND, OUT_OF_STEPS, OUT_OF_CALLS, STUCK, BAD_START, RUNNING = range(6)
@@ -56,11 +58,18 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
     value, measured_value = np.float64(0), np.float64(math.inf)
     steps, calls, measured, status = 0, 0, n, RUNNING
     is_fresh, is_walled, is_on_kink = settings.inverse is None, False, False
+    probe, begun, is_near = Probe(f, start, box), 0, False
     while status == RUNNING:
         refills()
-        is_first, calls = calls == 0, calls + 1
+        is_first, calls = calls == begun, calls + 1
         new_value, new_gradient = f.linearized(trial, doubts_zeros=is_first)
         new_value, new_gradient, move = np.float64(new_value), wide(new_gradient), wide(trial) - x
+        if rarely(probe.is_out):
+            if probe.leads_down(x, new_gradient, trial):
+                begun, is_fresh, is_on_kink, is_near = calls, True, False, False
+            elif not probe.is_out:
+                status = FOUND
+            continue
         is_finite = math.isfinite(new_value + np.sum(new_gradient))
         gain, before, after = value - new_value, gradient @ move, new_gradient @ move
         noise, is_tiny = 8 * eps * abs(value), np.all(np.abs(move) <= 2 * eps * np.abs(x))
@@ -96,7 +105,7 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             if value < measured_value - 100 * noise:
                 measured, measured_value, is_on_kink = 0, value, is_on_kink and is_short
             else:
-                status = FOUND if is_on_kink and not is_walled else STUCK
+                status = FOUND if (is_on_kink or is_near) and not is_walled else STUCK
         if is_measured:
             inverse[:], is_fresh = _inverse_of(hessian, x, gradient, box), False
 
@@ -107,12 +116,20 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
             reach = 2.02 * gain / -slope if is_taken and gain > 100 * noise else 1.0
             reach = min(1.0, 1 / length(direction) if is_fresh else reach)
             line.start(value, slope, reach, first_bend(x, direction, box))
-            is_exact = np.all(np.abs(direction) <= 1000 * eps * _sizes(x, eps))
-            if is_measured and (-slope <= 100 * noise or is_exact) and not is_walled:
-                status = FOUND
+            if is_measured and not is_walled:
+                is_exact = np.all(np.abs(direction) <= 1000 * eps * _sizes(x, start, eps))
+                is_near = bool(-slope <= 100 * noise or is_exact) and _is_symmetric(hessian)
+                # Exact slopes lead on where rounding hides what is left to gain.
+                if is_near and (is_exact or not (f.has_slopes or f.is_given)):
+                    status = FOUND
         if status == RUNNING and calls >= settings.most_calls:
             status = OUT_OF_CALLS
-        trial[:] = _beside(x, measured, box, f) if measured < n else line.point(x, direction, box)
+        if measured < n:
+            trial[:] = _beside(x, start, measured, box, f)
+        else:
+            trial[:] = line.point(x, direction, box)
+        if status == FOUND and calls + n < settings.most_calls and steps < settings.most_steps:
+            status = RUNNING if probe.send(x, probe.idle(x, value, gradient), trial) else FOUND
     return Minimum(x, value, gradient, inverse, status, steps, calls)
 
 
@@ -120,19 +137,24 @@ def _is_stopped(x: Any, gradient: Any, box: Box | None) -> Any:
     return np.zeros(len(x), np.bool_) if box is None else box.room(x, -gradient) <= 0
 
 
-def _sizes(x: Any, eps: float) -> Any:
-    """Those of the unknowns, where one that is next to 0 is measured by the others."""
-    size = largest(x)
-    return np.where(np.abs(x) > 10 * eps * size, np.abs(x), size if size > 0 else 1)
+def _sizes(x: Any, start: Any, eps: float) -> Any:
+    """Those of the unknowns, but the typical one for an unknown that is next to 0."""
+    typical = typical_sizes(x, start)
+    return np.where(np.abs(x) > 10 * eps * typical, np.abs(x), np.where(typical > 0, typical, 1))
 
 
-def _beside(x: Any, at: Any, box: Box | None, f: Function) -> Any:
+def _is_symmetric(hessian: Any) -> Any:
+    """A measured Hessian is not, if the function bends within the steps of the measurement."""
+    roots = np.sqrt(np.abs(np.diagonal(hessian)))
+    allowed = 0.1 * (np.outer(roots, roots) + np.abs(hessian))
+    return not np.any(np.abs(hessian - hessian.T) > allowed)
+
+
+def _beside(x: Any, start: Any, at: Any, box: Box | None, f: Function) -> Any:
     """The point at which to measure one row of the Hessian."""
     part = f.eps ** (1 / 2 if f.has_slopes or f.is_given else 1 / 3)
-    shift = np.where(np.arange(len(x)) == at, part * _sizes(wide(x), f.eps), 0)
-    if box is None:
-        return x + shift
-    return box.clip(x + np.where(box.upper - x < x - box.lower, -shift, shift))
+    shift = np.where(np.arange(len(x)) == at, part * _sizes(wide(x), start, f.eps), 0)
+    return inwards(x, shift, box)
 
 
 def _inverse_of(hessian: Any, x: Any, gradient: Any, box: Box | None) -> Any:

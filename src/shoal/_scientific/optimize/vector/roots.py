@@ -11,7 +11,7 @@ from shoal._frontend.library.support import blank, repeat, require
 from shoal._scientific.optimize.results import message_for
 from shoal._scientific.optimize.vector import dogleg
 from shoal._scientific.optimize.vector.algebra import length, orthogonalize, wide
-from shoal._scientific.optimize.vector.box import vector_of
+from shoal._scientific.optimize.vector.box import typical_sizes, vector_of
 from shoal._scientific.optimize.vector.fits import MINPACK_TOLERANCE, minpack_fit
 from shoal._scientific.optimize.vector.function import Function, minpack_function
 from shoal._scientific.optimize.vector.implicit import root_with_slopes
@@ -138,7 +138,9 @@ def _by_least_squares(f: Function, start: Any, chosen: dict[str, Any]) -> Any:
     if f.shape == start.shape:  # a square system's least residual need not be a root
         terms = length(np.abs(wide(jacobian)) @ np.abs(x)) * math.sqrt(f.eps)
         allowed = max(10 * terms, f.eps * length(wide(f.value(start))))
-        is_missed = found.success and not length(wide(value)) <= allowed
+        sizes = np.maximum(np.abs(x), typical_sizes(x, start))
+        is_each_met = np.abs(value) <= 10 * math.sqrt(f.eps) * (np.abs(wide(jacobian)) @ sizes)
+        is_missed = found.success and not (length(wide(value)) <= allowed and np.all(is_each_met))
     return optimize.OptimizeResult(
         x=x,
         fun=value,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.vector.algebra import (
     Symmetric,
     largest,
@@ -25,6 +26,7 @@ from shoal._scientific.optimize.vector.quasi_newton import (
     Minimum,
     update,
 )
+from shoal._scientific.optimize.vector.saddles import Probe
 from shoal._scientific.solving import refills
 
 _MOST_TRIALS, _MOST_RESETS = 30, 4
@@ -43,13 +45,20 @@ def find_minimum(
     zero: Any = np.float64(0)
     value = merit = descent = noise = reach = zero
     steps, calls, trials, resets, status, is_consistent = 0, 0, 0, 0, RUNNING, False
+    probe, begun = Probe(f, start, box), 0
     while status == RUNNING:
         refills()
-        is_first, calls, trials = calls == 0, calls + 1, trials + 1
+        is_first, calls, trials = calls == begun, calls + 1, trials + 1
         new_value, new_gradient = f.linearized(trial, doubts_zeros=is_first)
         new_rows, new_slopes = rules.linearized(trial)
         new_value, new_gradient = np.float64(new_value), wide(new_gradient)
         new_rows, new_slopes, move = wide(new_rows), wide(new_slopes), wide(trial) - x
+        if rarely(probe.is_out):
+            if probe.leads_down(x, new_gradient - multipliers @ new_slopes, trial):
+                begun, is_consistent = calls, False
+            elif not probe.is_out:
+                status = FOUND
+            continue
         is_finite = math.isfinite(
             new_value + np.sum(new_gradient) + np.sum(new_rows) + np.sum(new_slopes)
         )
@@ -101,6 +110,9 @@ def find_minimum(
             reach *= min(best, 0.9) if best > 0.1 else 0.1
         aimed = x + reach * direction
         trial[:] = aimed if box is None else box.clip(aimed)
+        if status == FOUND and steps < most_steps:
+            is_idle = probe.idle(x, value, np.abs(gradient) + np.abs(multipliers) @ np.abs(slopes))
+            status = RUNNING if probe.send(x, is_idle, trial) else FOUND
     return Minimum(x, value, gradient, inverse, status, steps, calls), multipliers
 
 

@@ -1,0 +1,100 @@
+"""The vector solvers do not end early: for a faint unknown, on a saddle, or on a plateau."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import shoal
+from tests.scientific.agreement import IS_LONG
+from tests.scientific.vector_problems import SQUARES
+
+TIMES = np.linspace(0.5, 10, 10)
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32][: 1 + IS_LONG])
+@pytest.mark.parametrize("method", ["hybr", "lm"])
+def test_an_unknown_with_a_faint_effect_is_solved_for(method, real):
+    @shoal.kernel
+    def solve(current):
+        def equations(v):
+            return [1e-15 * np.exp(v[0] / 0.025) - current, v[1] - 5]
+
+        found = optimize.root(equations, [0.6, 5], method=method)
+        return found.x[0], found.success
+
+    x, success = solve(np.array([1e-9, 1e-11, -1e-10], real))
+    assert success.tolist() == [True, True, False]
+    assert np.allclose(x[:2], 0.025 * np.log([1e6, 1e4]), rtol=1e-6)
+
+
+def test_the_rounding_of_one_equation_does_not_hide_another():
+    @shoal.kernel
+    def solve(rate):
+        found = optimize.root(lambda v: [np.exp(-1e4 / v[0]) - rate, v[1] ** 2 - 2e10], [600, 1e5])
+        return found.x[0] if found.success else math.nan
+
+    assert np.allclose(solve([1e-15, -1e-15]), [1e4 / math.log(1e15), math.nan], equal_nan=True)
+
+
+def _by_fit(residuals, start):
+    return optimize.least_squares(residuals, start)
+
+
+def _by_bfgs(residuals, start):
+    return optimize.minimize(lambda p: np.sum(residuals(p) ** 2), start)
+
+
+def _by_slsqp(residuals, start):
+    limit = {"type": "ineq", "fun": lambda p: 9 - p[2]}
+    return optimize.minimize(lambda p: np.sum(residuals(p) ** 2), start, constraints=limit)
+
+
+@pytest.mark.parametrize("search", [_by_fit, _by_bfgs, _by_slsqp])
+def test_a_saddle_is_left_and_a_minimum_is_not(search):
+    @shoal.kernel
+    def solve(slope):
+        found = search(lambda p: (p[1] ** 2 - slope) * TIMES + p[2] - 1, np.zeros(3))
+        return found.x, found.success
+
+    x, success = solve([4.0, -1.0])
+    assert success.all() and not x[:, 0].any() and x[1, 1] == 0
+    assert np.allclose(x[:, 1:], [[2, 1], [0, 1 - TIMES.mean()]], atol=1e-5)
+
+
+def test_slopes_lead_on_where_float32_hides_the_gain():
+    @shoal.kernel
+    def solve(a):
+        def bowl(p):
+            return 1e4 + 0.01 * (p[0] - a) ** 2 + (p[1] - 1e3) ** 2
+
+        found = optimize.minimize(bowl, [0, 0], method="L-BFGS-B")
+        return found.x[0] if found.success else math.nan
+
+    assert np.allclose(solve(np.float32([1, -3])), [1, -3], atol=1e-3)
+
+
+def test_a_valley_too_narrow_for_float32_is_no_minimum():
+    @shoal.kernel
+    def solve(start: shoal.Vec[2]):
+        found = optimize.minimize(lambda p: np.sum(np.array(SQUARES["beale"][0](p)) ** 2), start)
+        return found.success
+
+    assert solve(np.float32([[1, 1], [-5000, 1.0002]])).tolist() == [True, False]
+
+
+def test_a_fit_of_pieces_has_slopes():
+    def hinge(t, knee):
+        return np.piecewise(t, [t < knee], [0, lambda t: t - knee])
+
+    def fit(a):
+        return optimize.curve_fit(hinge, TIMES, np.maximum(TIMES - 2 * a, 0), [4])[0][0]
+
+    assert shoal.grad(fit)(2.1) == pytest.approx(2)
+
+
+def test_a_count_is_too_many_pieces():
+    data = np.linspace(0, 3, 500)
+    with pytest.raises(shoal.CompileError, match="hides its own"):
+        shoal.grad(lambda a: optimize.fsolve(lambda p: np.mean(data < p[0]) + p - a, 1)[0])(1.1)
