@@ -98,3 +98,17 @@ def test_a_count_is_too_many_pieces():
     data = np.linspace(0, 3, 500)
     with pytest.raises(shoal.CompileError, match="hides its own"):
         shoal.grad(lambda a: optimize.fsolve(lambda p: np.mean(data < p[0]) + p - a, 1)[0])(1.1)
+
+
+@pytest.mark.skipif(not IS_LONG, reason="it compiles second slopes")
+def test_a_minimum_on_a_small_kink_or_jump_has_no_slope():
+    def least(a, kink, jump):
+        def bowl(p):
+            return (p[0] - 2 * a) ** 2 + kink * abs(p[0] - a) + (jump if p[0] > a else 0.0)
+
+        options = {"xatol": 1e-9, "fatol": 1e-15}
+        return optimize.minimize(bowl, a / 2, method="Nelder-Mead", options=options).x[0]
+
+    slopes = shoal.kernel(lambda a, kink, jump: shoal.grad(least)(a, kink, jump))
+    found = slopes(1e-4, [1e-3, 0, 1e-5], [0, 1e-6, 0])
+    assert np.allclose(found, [math.nan, math.nan, 2], equal_nan=True)

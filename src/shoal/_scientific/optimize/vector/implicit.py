@@ -22,7 +22,7 @@ _HIDDEN = (
     "shoal.custom_jvp."
 )
 # A minimum from which Newton's step is longer than this lies on a kink, where it has no rule.
-_SMOOTH_STEP = 1e-3
+_LONGEST_STEP = 1e-3
 
 
 def refusing_slopes(f: Function, x: Any, a: Any, reason: str) -> Any:
@@ -59,9 +59,13 @@ def minimum_with_slopes(
         x = with_slope_of(x, np.where(is_bound, np.where(gradient > 0, box.lower, box.upper), x))
         is_held |= is_bound
     matrix = wide(np.where(is_held | is_held[:, None], np.eye(len(x)), hessian))
+
+    def free_gradient(x: Any) -> Any:
+        return np.where(is_held, 0, gradient_at(x))
+
     if f.has_kinks or f.has_pieces:
-        x = _unless_on_kink(x, matrix, np.where(is_held, 0, gradient), objective)
-    return _followed(lambda x: np.where(is_held, 0, gradient_at(x)), matrix, x, is_found)
+        x = _unless_on_kink(x, x, matrix, free_gradient, objective, f.eps)
+    return _followed(free_gradient, matrix, x, is_found)
 
 
 def constrained_with_slopes(
@@ -79,10 +83,14 @@ def constrained_with_slopes(
         gradient = with_slopes(lambda x: f.value(x) - forces @ rules.value(x), x)[1]
         return np.append(gradient, np.where(is_active, rules.value(x), forces))
 
+    def lagrangian(both: Any) -> Any:
+        x = both[:n].copy()
+        return f.value(x) - multipliers @ rules.value(x)
+
     both = np.append(x, multipliers.astype(x.dtype))
-    residuals, matrix = without_slopes(with_slopes, conditions, both)
+    matrix = without_slopes(with_slopes, conditions, both)[1]
     if f.has_kinks or f.has_pieces or rules.has_kinks:
-        both[:n] = _unless_on_kink(x, wide(matrix), residuals, f.value)
+        both[:n] = _unless_on_kink(x, both, wide(matrix), conditions, lagrangian, f.eps)
     return _followed(conditions, wide(matrix), both, is_found)[:n].copy()
 
 
@@ -100,9 +108,24 @@ def _followed(equations: Callable[[Any], Any], matrix: Any, x: Any, is_found: An
     return following(x, lambda x: (validity * solve(wide(equations(x)))).astype(x.dtype))
 
 
-def _unless_on_kink(x: Any, matrix: Any, residuals: Any, objective: Callable[[Any], Any]) -> Any:
-    step = _solver(matrix)(wide(residuals))[: len(x)]
-    if np.all(np.abs(step) <= _SMOOTH_STEP * np.maximum(np.abs(x), 1)):
+def _unless_on_kink(
+    x: Any, point: Any, matrix: Any, equations: Callable[[Any], Any], objective: Any, eps: float
+) -> Any:
+    """`x` begins the `point` that solves the equations, and the rest of that is multipliers."""
+
+    def is_smooth() -> Any:
+        solve, residuals = _solver(matrix), wide(equations(point))
+        step = solve(residuals)
+        if not np.all(np.abs(step[: len(x)]) <= _LONGEST_STEP * np.maximum(np.abs(x), 1)):
+            return False
+        # On any scale, Newton's step leaves less to gain, unless it crosses a kink or a jump.
+        beyond, value = (point - step).astype(x.dtype), objective(point)
+        gain, left = np.abs(residuals) @ np.abs(step), wide(equations(beyond))
+        noise = (16 * eps) ** 2 * (np.abs(point) @ np.abs(matrix) @ np.abs(point))
+        is_nearer = np.abs(left) @ np.abs(solve(left)) <= gain / 4 + noise + 16 * eps * abs(value)
+        return is_nearer and objective(beyond) - value <= gain + noise + eps**0.5 * abs(value)
+
+    if without_slopes(is_smooth):
         return x
     # The gradient of a piecewise linear function has no slope that could be made NaN.
-    return with_slope_of(x, x + math.nan * objective(x).astype(x.dtype))
+    return with_slope_of(x, x + math.nan * objective(point).astype(x.dtype))
