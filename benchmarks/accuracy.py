@@ -118,7 +118,8 @@ def exact_remainder(to_whole):
 
 
 def constant_power(exponent):
-    return Case(lambda x: x**exponent, lambda x: x**exponent, logarithmic)
+    ratio = Fraction(exponent)  # a float that differs between closures would be lifted
+    return Case(lambda x: x ** float(ratio), lambda x: x**exponent, logarithmic)
 
 
 FUNCTIONS = {

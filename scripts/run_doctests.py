@@ -139,7 +139,7 @@ def agrees(found: Any, expected: Any) -> bool:
     if isinstance(found, tuple | list):
         return len(found) == len(expected) and all(map(agrees, found, expected))
     if not isinstance(found, np.ndarray | float):
-        return bool(found == expected)
+        return bool(np.all(found == expected))
     wanted = np.array(expected, complex)
     scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
     return np.shape(found)[1:] == wanted.shape and np.allclose(

@@ -11,6 +11,8 @@ from shoal._backends.cpu.compiler import CpuCompiler
 from shoal._backends.cuda.compiler import CudaCompiler
 from shoal._frontend import registry
 from shoal._kernel.kept import traces
+from shoal._kernel.lifting import families
+from shoal._kernel.recent import Recent
 from shoal._kernel.tracing import TracedSpecialization
 from shoal._primitives import sequences
 from shoal._runtime import cache, compiled
@@ -44,6 +46,12 @@ def records(request, monkeypatch):
     """Tests watch and patch the front end and the passes, which a cached record would skip."""
     if "shared_records" not in request.fixturenames:
         monkeypatch.setattr(cache, "read_record", lambda key: None)
+
+
+@pytest.fixture(autouse=True)
+def constants_anew(monkeypatch):
+    """What another test's closure held would make this one's look like a value that changes."""
+    monkeypatch.setattr(families, "_families", Recent(128))
 
 
 @pytest.fixture

@@ -229,7 +229,9 @@ def _is_like(value: Any, like: Any) -> bool:
 
 
 def _can_be_open(array: NDArray[Any]) -> bool:
-    return math.prod(array.shape) > 0 and (array.ndim > 0 or array.dtype in (FLOAT32, FLOAT64))
+    """Integers are likely to be indices, from which a solver finds a Jacobian's pattern."""
+    is_inexact = array.dtype.kind in "fc" if array.ndim else array.dtype in (FLOAT32, FLOAT64)
+    return is_inexact and math.prod(array.shape) > 0
 
 
 def _was_number(old: Pattern) -> bool:

@@ -100,7 +100,11 @@ def _piece(
 
 def _has_slope(x: Any, least: Any) -> Any:
     """Whether the size of some tangent exceeds `least`. A NaN does not."""
-    return stopped(slope_error(x, 0.0, 0.0, least, 0.0)) > 1
+    # On a GPU a quotient that overflows is NaN, so a large tangent is compared with 1.
+    small, large = (
+        stopped(slope_error(x, 0.0, 0.0, unit, 0.0)) for unit in (least, max(least, 1.0))
+    )
+    return (small > 1) | (large > 1)
 
 
 def _middle(a: Any, b: Any) -> Any:
