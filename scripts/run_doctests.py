@@ -175,9 +175,11 @@ def judged(device: str, place: tuple[str, str]) -> Verdict | None:
         for given, expected in examples:
             try:
                 found = run(function, given, device, lists_vary=True)
-            except shoal.Error as error:
-                return verdict(cause_of(error), str(error))
-            if not agrees(found, expected):
+                is_right = agrees(found, expected)
+            except Exception as error:
+                crash = f"CRASH, {type(error).__name__}: " * (not isinstance(error, shoal.Error))
+                return verdict(crash + cause_of(error), str(error))
+            if not is_right:
                 cause = UNSTABLE if is_unstable(function, given, expected) else MISMATCH
                 return verdict(cause, f"{found} is not {expected}")
     return verdict(MATCHES)
