@@ -22,6 +22,7 @@ import math
 import numbers
 import pkgutil
 import re
+import signal
 import sys
 import warnings
 from collections import Counter
@@ -31,6 +32,7 @@ from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 import shoal
 
@@ -40,6 +42,10 @@ LEFT_OUT = re.compile(r"\.(numba\w*|units|vectorized|design_climate)$")
 SAMPLES = 3
 MATCHES, MISMATCH = "matches", "SILENT MISMATCH"
 UNSTABLE = "Python's own result moves as much when the last digit of an argument does"
+
+
+class TooSlow(BaseException):
+    """The signal that a function has had its time."""
 
 
 class Example(NamedTuple):
@@ -164,6 +170,21 @@ def cause_of(error: Exception) -> str:
     return re.sub(r"\d+", "N", re.sub(r"'[^']*'|`[^`]*`", "...", sentence))[:110]
 
 
+def give_up(*_: Any) -> None:
+    raise TooSlow
+
+
+def judged_in_time(device: str, seconds: int, place: tuple[str, str]) -> Verdict | None:
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        return judged(device, place)
+    except TooSlow:
+        return Verdict(".".join(place), True, f"It takes more than {seconds} s to compile")
+    finally:
+        signal.alarm(0)
+
+
 def judged(device: str, place: tuple[str, str]) -> Verdict | None:
     function, name = getattr(importlib.import_module(place[0]), place[1]), ".".join(place)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
@@ -211,10 +232,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
     parser.add_argument("--list", action="store_true", help="show each function that fails")
+    parser.add_argument("--seconds", type=int, default=60, help="the most for each function")
     options = parser.parse_args()
     places = [place for name in options.names for place in doctested(name)]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        verdicts = [*filter(None, pool.map(functools.partial(judged, options.device), places))]
+        judge = functools.partial(judged_in_time, options.device, options.seconds)
+        verdicts = [*filter(None, tqdm(pool.map(judge, places), total=len(places)))]
     report(verdicts, options.list)
     sys.exit(any(each.cause == MISMATCH for each in verdicts))
 
