@@ -41,6 +41,7 @@ PACKAGES = ("fluids", "ht", "chemicals")
 LEFT_OUT = re.compile(r"\.(numba\w*|units|vectorized|design_climate)$")
 SAMPLES = 3
 MATCHES, MISMATCH = "matches", "SILENT MISMATCH"
+ROUNDED = 'It matches with math="exact", since terms cancel'
 UNSTABLE = "Python's own result moves as much when the last digit of an argument does"
 
 
@@ -110,7 +111,7 @@ def as_argument(value: Any, lists_vary: bool) -> tuple[Any, Any]:
     return value, shoal.Static
 
 
-def run(function: Any, given: inspect.BoundArguments, device: str, lists_vary: bool) -> Any:
+def run(function: Any, given: inspect.BoundArguments, lists_vary: bool, **options: Any) -> Any:
     call, annotations = given.signature.bind(*given.args, **given.kwargs), {}
     for name, value in given.arguments.items():
         if given.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
@@ -118,13 +119,13 @@ def run(function: Any, given: inspect.BoundArguments, device: str, lists_vary: b
         elif given.signature.parameters[name].kind is not inspect.Parameter.VAR_KEYWORD:
             call.arguments[name], annotation = as_argument(value, lists_vary)
             annotations |= {name: annotation} if annotation else {}
-    kernel = shoal.kernel(function, annotations=annotations, device=device, n=SAMPLES)
+    kernel = shoal.kernel(function, annotations=annotations, n=SAMPLES, **options)
     try:
         return kernel(*call.args, **call.kwargs)
     except shoal.Error:
         if {*annotations.values()} - {shoal.Static, float}:
             with contextlib.suppress(shoal.Error):  # an array lacks some methods of a list
-                return run(function, given, device, lists_vary=False)
+                return run(function, given, False, **options)
         raise
 
 
@@ -195,13 +196,15 @@ def judged(device: str, place: tuple[str, str]) -> Verdict | None:
         )
         for given, expected in examples:
             try:
-                found = run(function, given, device, lists_vary=True)
+                found = run(function, given, True, device=device)
                 is_right = agrees(found, expected)
             except Exception as error:
                 crash = f"CRASH, {type(error).__name__}: " * (not isinstance(error, shoal.Error))
                 return verdict(crash + cause_of(error), str(error))
             if not is_right:
                 cause = UNSTABLE if is_unstable(function, given, expected) else MISMATCH
+                if agrees(run(function, given, True, device=device, math="exact"), expected):
+                    cause = ROUNDED
                 return verdict(cause, f"{found} is not {expected}")
     return verdict(MATCHES)
 
