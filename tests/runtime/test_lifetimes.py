@@ -242,3 +242,29 @@ def test_dlpack_orders_each_threads_default_stream(cupy):
     capsule = x.__dlpack__(stream=2)
     assert in_thread(read) == [2] * 4
     del capsule
+
+
+def scaled(x, k):
+    return shoal.kernel(lambda x: k * x)(x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, k: shoal.asarray(x) * k,
+        lambda x, k, kernel=shoal.kernel(lambda x: x + 1): kernel(x),  # noqa: B008
+        lambda x, k, kernel=shoal.kernel(lambda p: p["x"] + 1): kernel({"x": x}),  # noqa: B008
+        scaled,
+    ],
+)
+def test_no_call_leaves_its_argument_to_the_collector(call):
+    """The second call of a kind writes a warm call, and a changing closure is lifted."""
+    gc.disable()
+    try:
+        for k in (1.5, 2.5, 3.5, 4.5):
+            call(x := np.ones(5), k)
+            gone = weakref.ref(x)
+            del x
+            assert gone() is None
+    finally:
+        gc.enable()

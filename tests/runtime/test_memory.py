@@ -39,8 +39,6 @@ def test_the_same_while_only_the_device_is_busy(device):
 
 
 def test_the_pool_reuses_memory(gpu):
-    gc.collect()  # so that no other block of this size comes free meanwhile
-    shoal.zeros(123_456, device=gpu)
     assert len({address(shoal.zeros(123_456, device=gpu)) for _ in range(10)}) == 1
 
 

@@ -12,13 +12,15 @@ from shoal._runtime.transcript import Path
 _Spot = tuple[Lifted, Pattern, int]  # with the place of the pattern's first hole
 
 
-class Holes:
-    """The patterns of a transcript. `add` takes the variable, the value and the path of a hole."""
+# Takes the variable, the value and the path of a hole. If kept, it would hold arrays in a cycle.
+_Add = Callable[[str, Any, Path], None]
 
-    def __init__(
-        self, text: Text, launches: Sequence[Lifted], add: Callable[[str, Any, Path], None]
-    ) -> None:
-        self._text, self._add = text, add
+
+class Holes:
+    """The patterns of a transcript."""
+
+    def __init__(self, text: Text, launches: Sequence[Lifted]) -> None:
+        self._text = text
         self._spots: dict[int, list[_Spot]] = {}  # by the id of the object that fits
         self._roots: list[tuple[_Spot, Any]] = []
         self._matched: set[_Spot] = set()
@@ -35,19 +37,19 @@ class Holes:
     def has(self, value: Any) -> bool:
         return id(value) in self._spots
 
-    def match(self, name: str, value: Any) -> None:
+    def match(self, name: str, value: Any, add: _Add) -> None:
         """Require an argument to fit its patterns, in the place of being the same."""
         for spot in self._spots[id(value)]:
             if spot in self._matched:
                 raise Unrepeatable  # two arguments that are one object may come to differ
-            self._match(spot, name, value)
+            self._match(spot, name, value, add)
 
-    def finish(self) -> None:
+    def finish(self, add: _Add) -> None:
         """Read what no argument leads to."""
         if not all(self._is_covered(*root) for root in self._roots):
             raise Unrepeatable
         for spot, read in self._outer:
-            self._match(spot, f"{self._text.constant(read)}()", read())
+            self._match(spot, f"{self._text.constant(read)}()", read(), add)
         for lifted, found in self._found.items():
             if None in found.values() or (now := lifted.variant.aliasing(*found.values())) is None:
                 raise Unrepeatable
@@ -55,14 +57,14 @@ class Holes:
                 aliasing, same = map(self._text.constant, (lifted.variant.aliasing, now))
                 self._text.require(f"{aliasing}({', '.join(found)}) == {same}")
 
-    def _match(self, spot: _Spot, expression: str, value: Any) -> None:
+    def _match(self, spot: _Spot, expression: str, value: Any, add: _Add) -> None:
         (lifted, pattern, start), text = spot, self._text
         self._matched.add(spot)
         found = text.let(f"{text.constant(pattern.taken)}({expression})")
         text.require(f"{found} is not None")
         self._found.setdefault(lifted, {})[found] = pattern.taken(value)
         for at in range(pattern.size):
-            self._add(text.let(f"{found}[{at}]"), lifted.values[start + at], (lifted, start + at))
+            add(text.let(f"{found}[{at}]"), lifted.values[start + at], (lifted, start + at))
 
     def _note(self, spot: _Spot, value: Any) -> None:
         if not isinstance(spot[1], Same):

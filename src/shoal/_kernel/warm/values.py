@@ -52,11 +52,11 @@ class Values:
         self._branches = {path[:length] for path in self._origins for length in range(len(path))}
         self.arrays: list[Leaf] = []
         self.varying: dict[Path, str] = {}
-        self._holes = Holes(text, transcript.lifted, self._add)
+        self._holes = Holes(text, transcript.lifted)
         self.names = [text.new_name() for _ in values]
         for at, (name, value) in enumerate(zip(self.names, values, strict=True)):
             self._add(name, value, (at,))
-        self._holes.finish()
+        self._holes.finish(self._add)
 
     def _add(self, name: str, value: Any, path: Path, is_static: bool = False) -> None:
         self._room -= 1 + (len(value) if type(value) in (tuple, list) else 0)
@@ -68,7 +68,7 @@ class Values:
             cls in (tuple, list) and any(map(self._holes.has, value))
         )
         if (is_static or callable(value)) and self._holes.has(value) and path not in self._origins:
-            self._holes.match(name, value)
+            self._holes.match(name, value, self._add)
         elif path in self._origins and (cls in _NUMBERS or cls is RandomState or _is_scalar(value)):
             self._add_varying(name, value, path)
         elif _is_constant(value) and not is_open:
