@@ -65,3 +65,8 @@ def test_a_solution_with_dense_output():
     np.testing.assert_allclose(sol.sol(0.25)[:, 0], np.exp([-0.25, -0.5]), 1e-5)
     np.testing.assert_allclose(sol.t_events[0], np.log(2) / [1, 2], 1e-5)
     assert sol.n_events[0].tolist() == [1, 1] and (sol.nlu >= sol.n_steps).all()
+
+
+def test_a_partial_with_annotations_from_outside():
+    """It is of `colorsys.rgb_to_yiq` with `b=0.0`, and `r` annotated as a float."""
+    assert stored("annotated_kernel")(1, 0.0) == pytest.approx(colorsys.rgb_to_yiq(1, 0, 0))
