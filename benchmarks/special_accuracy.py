@@ -251,7 +251,7 @@ CASES = {
     **bessel_cases(1),
     "jv": Case(special.jv, mp.besselj, orders, 300, envelope),
     "yv": Case(special.yv, mp.bessely, orders, 300, envelope),
-    "iv": Case(special.iv, mp.besseli, orders, 100),
+    "iv": Case(special.iv, mp.besseli, orders, 100, lambda v, x: mp.besseli(abs(v), x)),
     "kv": Case(special.kv, mp.besselk, orders, 100),
     "lambertw(x)": Case(special.lambertw, mp.lambertw, lambda d: [*real(d), above_branch(d)], 30),
     "lambertw(x, -1)": Case(
