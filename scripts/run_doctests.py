@@ -133,7 +133,7 @@ def has_numbers(value: Any) -> bool:
     if isinstance(value, dict):
         return has_numbers([*value.values()])
     if isinstance(value, list | tuple | np.ndarray):
-        return any(map(has_numbers, value))
+        return any(map(has_numbers, value.flat if isinstance(value, np.ndarray) else value))
     return isinstance(value, numbers.Number) and not isinstance(value, bool)
 
 
