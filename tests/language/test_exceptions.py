@@ -490,3 +490,48 @@ def test_only_the_samples_that_return_nothing_fail(device):
     result = shoal.kernel(sign, device=device).run([2.0, 0.0, -2.0])
     assert result.status.tolist() == [0, shoal.Status.FAILED, 0] and result.value[2] == -1
     assert_as_floats(colorsys.hsv_to_rgb, device, np.linspace(0, 1, 12), [0.0, 0.7] * 6, [0.9] * 12)
+
+
+ONE = np.float64(1)
+
+
+def summed(x):
+    total = 0.0
+    total += np.sin(x)
+    return total
+
+
+def looped(x):
+    y = np.sin(x)
+    while x < 3:
+        x, y = x + 1, y * 2
+    return y
+
+
+@pytest.mark.parametrize(
+    "divisor",
+    [
+        summed,
+        looped,
+        lambda x: x * ONE,
+        lambda x: np.float64(x),
+        lambda x: np.array([x, x]) @ np.ones(2),
+        lambda x: abs(np.sin(x)),
+        lambda x: sum([np.sin(x), x]),
+        lambda x: np.sin(x) if x >= 0 else np.tan(x),
+        lambda x: np.sin(x) if x > 0 else 0.0,
+        lambda x: max(np.sin(x) - 1, 0.0),
+        lambda x: float(np.sin(x)),
+        lambda x: np.array([x]).item(),
+        lambda x: (np.float64(x), x)[1],
+    ],
+)
+def test_only_pythons_zero_raises(divisor):
+    def f(x):
+        try:
+            return 1 / divisor(x)
+        except ZeroDivisionError:
+            return -7.0
+
+    with np.errstate(divide="ignore"):
+        assert_as_floats(f, "cpu", [0.0, 1.0])

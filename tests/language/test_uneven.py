@@ -61,7 +61,15 @@ def keyed(x):
     return sum(EXPONENTS[x > 1, int(x < 0)]), locals()["x"][()], x[..., None][0]
 
 
-@pytest.mark.parametrize("function", [piecewise, appended, filtered, by_statements, keyed])
+def by_name(x):
+    kept = {name: z for name, z in (("a", x), ("b", x - 2)) if z > 0}
+    try:
+        return np.max([*kept.values()]) + kept.get("b", 0.5), len(kept)
+    except ValueError:
+        return -7.0, 0
+
+
+@pytest.mark.parametrize("function", [piecewise, appended, filtered, by_statements, keyed, by_name])
 def test_as_python(function, device):
     assert_as_python(function, device, FLOATS)
 
@@ -80,6 +88,19 @@ def test_a_kernel_returns_one_of_several_strings(device):
 
     result = shoal.kernel(regime, device=device).run([1.0, 0.0, 3.0])
     assert list(result.value) == ["laminar", "", "turbulent"]
+
+
+def test_a_case_hides_no_mistake():
+    def scaled(x, c):
+        kept = [z for z in (x, x - 1) if z > 0]
+        return sum(kept) * c[0] + c[1]
+
+    def misspelt(x):
+        kept = [z for z in (x, x - 1) if z > 0]
+        return np.sqr(len(kept))
+
+    assert shoal.kernel(scaled)(1.5, (1.0, 3.0)) == 5
+    assert_refused(misspelt, says="no 'sqr'", line="return")
 
 
 def test_limits():

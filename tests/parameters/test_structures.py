@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import NamedTuple, TypedDict
 
 import cloudpickle
@@ -233,3 +234,65 @@ def test_a_name_that_arrays_have_too_counts_only_if_it_is_read():
     assert shoal.kernel(lambda p: p.T * p.size)(gas) == 3
     for fun, shape in [(lambda t, y, k: -y * k, (2, 2)), (lambda t, y, k: -y * k.T, (2,))]:
         assert solve_ivp(fun, (0, 1), [1.0, 1.0], args=(gas,)).y_final.shape == shape
+
+
+def ratio(p):
+    try:
+        return p["a"] / p["b"]
+    except (ValueError, TypeError):
+        return np.nan
+
+
+def spread(p):
+    try:
+        a, b = p
+    except TypeError:
+        return 0.0
+    return b - a + len(p)
+
+
+def by_default(p):
+    return getattr(p, "a", 0.0) + getattr(p, "T", 298.0) + hasattr(p, "c")
+
+
+@pytest.mark.parametrize("function", [ratio, spread, by_default])
+def test_a_fallback_does_not_hide_a_structure(function):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": [1.0, 2.0], "b": [4.0, 5.0]})
+    frame = frame.assign(T=[300.0, 350.0]) if function is by_default else frame
+    expected = [
+        function(SimpleNamespace(**row) if "T" in row else row) for _, row in frame.iterrows()
+    ]
+    kernel = shoal.kernel(function)
+    assert kernel(frame).tolist() == expected
+    assert kernel(frame.iloc[1]) == expected[1]
+
+
+def test_a_fallback_does_not_hide_a_solvers_structure():
+    class Rates(NamedTuple):
+        k: float
+
+    def decay(t, y, p):
+        try:
+            return -p.k * y
+        except Exception:
+            return 0 * y
+
+    found = solve_ivp(decay, (0, 1), [1.0], args=(Rates(np.array([1.0, 2.0])),)).y_final
+    np.testing.assert_allclose(found[:, 0], np.exp([-1, -2]), 1e-2)
+
+
+def test_a_table_that_is_only_asked_for_what_it_lacks_is_a_batch():
+    pandas = pytest.importorskip("pandas")
+    kernel = shoal.kernel(lambda x: getattr(x, "magnitude", x).real * 2)
+    assert kernel(pandas.DataFrame({"a": [1.0], "b": [2.0]})).tolist() == [[2, 4]]
+    assert kernel(pandas.DataFrame({"magnitude": [3.0], "b": [2.0]})).tolist() == [6]
+
+
+def test_a_field_that_is_read_only_later():
+    pandas = pytest.importorskip("pandas")
+    frame, is_heated = pandas.DataFrame({"T": [300.0, 350.0], "P": [1.0, 2.0]}), False
+    kernel = shoal.kernel(lambda p: 2 * p.T if is_heated else 1.0)
+    assert np.all(kernel(frame) == 1)
+    is_heated = True
+    assert kernel(frame).tolist() == [600, 700]

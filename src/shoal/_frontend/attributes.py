@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import suggestion, warn_of_accuracy
-from shoal._frontend import aliasing, constants, exceptions, math_errors
+from shoal._frontend import aliasing, constants, doubts, exceptions, numpy_scalars
 from shoal._frontend.objects import classes, members, subclasses
 from shoal._frontend.quiet import quietly
 from shoal._frontend.registry import ATTRIBUTES, METHODS
@@ -61,9 +61,10 @@ def get_attribute(t: Tracer, owner: Any, name: str) -> Any:
         if isinstance(owner.original, np.ndarray) or not inspect.isdatadescriptor(member):
             return subclasses.inherited(t, owner, member, name)
         return _of_outsider(t, owner.original, name, owner)
+    doubts.require_no_field(t, owner, name)
     if isinstance(owner, NUMBERS) and any(AttributeError in (x.classes or ()) for x in t.handlers):
         # Such a `try` tells an array from Python's number, which lacks `shape` and the rest.
-        is_pythons = t.in_users_code and not math_errors.has_numpys(t, owner)
+        is_pythons = t.in_users_code and not numpy_scalars.among(t, owner)
         if is_pythons and not any(hasattr(cls, name) for cls in PYTHON_NUMBERS):
             t.fail("AttributeError", f"a number has no {name!r}")
     if (found := _of_built_in(t, owner, name)) is not MISSING:

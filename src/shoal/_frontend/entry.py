@@ -19,6 +19,7 @@ from shoal._frontend import (
     buffers,
     calls,
     constants,
+    installed,
     kinds,
     lengths,
     placing,
@@ -94,10 +95,7 @@ class Trace(Contract):
     @property
     def gaps(self) -> int:
         """At how many places a sample fails for want of code, as in an installed package."""
-        return sum(
-            site.exception == "NotImplementedError" and "cannot be compiled" in site.message
-            for site in self.function.sites
-        )
+        return sum(site.message.startswith(installed.GAP) for site in self.function.sites)
 
 
 def trace(
@@ -229,6 +227,8 @@ class _Entry:
             return constants.import_value(t, value, name)
         at = next(self._next_operand)
         if annotation.role is Role.NUMBER:
+            if annotation.fields is not None:
+                t.doubtful[at] = annotation.fields
             return converted(t, annotation, self._input(at, ()))
         if annotation.role is Role.RNG:
             index = Number((t.b.emit("sample_index", type=I64),), kinds.WEAK_INT)

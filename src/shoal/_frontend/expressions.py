@@ -346,8 +346,9 @@ class Expressions:
         return List(t.slot(costly.looped_if_it_solves(t, node, partial(items, outermost), looped)))
 
     def _DictComp(self, node: ast.DictComp) -> Dict:
-        return Dict(
-            self.t.slot(
-                dict(iteration.items_of(self.t, self._generator(node, self._kept_iterable(node))))
-            )
-        )
+        t, pairs = self.t, self._generator(node, self._kept_iterable(node))
+        if not any(clause.ifs for clause in node.generators):
+            return Dict(t.slot(dict(iteration.items_of(t, pairs))))
+        kept, store = Dict(t.slot({})), partial(indexing.set_item, t)
+        iteration.gather(t, pairs, lambda pair: flow.each_case(t, store, kept, *pair))
+        return kept

@@ -11,7 +11,7 @@ from itertools import compress, count
 from typing import Any, NoReturn
 
 from shoal._errors import CompileError
-from shoal._frontend import aliasing, layouts
+from shoal._frontend import aliasing, layouts, numpy_scalars
 from shoal._frontend.labels import Reader
 from shoal._frontend.large import merging
 from shoal._frontend.tracer import Arrival, DeadEnd, Join, Tracer
@@ -328,4 +328,7 @@ def _merge(
     supply = layouts.Supply(take, take_array, [])
     merged = [layouts.assemble(t, layout, supply) for layout in plan]
     layouts.connect(supply.slots, {link for flat in flats for link in layouts.links(flat.slots)})
-    return [aliasing.merged(t, *pair) for pair in zip(merged, columns, strict=True)]
+    return [
+        numpy_scalars.chosen(t, aliasing.merged(t, value, column), column)
+        for value, column in zip(merged, columns, strict=True)
+    ]

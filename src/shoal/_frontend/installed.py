@@ -8,6 +8,8 @@ from shoal._frontend import compile_time, constants, flow, foreign, placing
 from shoal._frontend.tracer import DeadEnd, Tracer
 from shoal._ir.nodes import FALSE
 
+GAP = "it has come to code that cannot be compiled."
+
 
 def in_branch(t: Tracer, statement: Callable[[], Any]) -> None:
     """Trace a statement of a branch. If it is refused, only the samples that get to it fail."""
@@ -19,8 +21,7 @@ def in_branch(t: Tracer, statement: Callable[[], Any]) -> None:
         if t.trials or may_move or not places.to_store() <= places.stored:
             raise  # another trace may succeed
         reason = str(error).partition("\n  File ")[0].rstrip(".")
-        message = f"it has come to code that cannot be compiled. {reason}"
-        t.limit(FALSE, "NotImplementedError", message)
+        t.limit(FALSE, "NotImplementedError", f"{GAP} {reason}")
         raise DeadEnd from None
     carry_on()
 

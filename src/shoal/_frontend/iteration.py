@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from shoal._errors import CompileError
-from shoal._frontend import costly, flow, indexing, lengths, scalars
+from shoal._frontend import costly, doubts, flow, indexing, lengths, scalars
 from shoal._frontend.large.holders import Deferred
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
@@ -67,7 +67,8 @@ def indexed(t: Tracer, iterable: Any) -> Indexed:
         rolls = isinstance(iterable, Table)
         return Indexed(iterable.shape[0], lambda at: indexing.get_item(t, iterable, at), rolls)
     hint = ARRAY_HINT if isinstance(iterable, NUMBERS) else " Make it a tuple or a NumPy array."
-    raises = TypeError if iterable is None or isinstance(iterable, NUMBERS) else None
+    is_sure = iterable is None or isinstance(iterable, NUMBERS)
+    raises = doubts.unless_doubtful(t, iterable, TypeError if is_sure else None)
     t.refuse(f"A kernel cannot iterate over {describe(iterable)}.{hint}", raises)
 
 
@@ -214,15 +215,21 @@ def known_count(t: Tracer, count: Slot) -> int:
 
 def gathered(t: Tracer, generator: Generator) -> List:
     """The list of a comprehension whose `if` may leave each sample with another length."""
-    items, loops = List(t.slot(())), len(t.placing.loops)
+    items = List(t.slot(()))
+    gather(t, generator, functools.partial(t.call, METHODS[List, "append"], items))
+    return items
+
+
+def gather(t: Tracer, generator: Generator, add: Callable[[Any], Any]) -> None:
+    """Add each item to a collection, which cannot grow in a run-time loop."""
+    loops = len(t.placing.loops)
 
     def keep(item: Any) -> None:
         if len(t.placing.loops) > loops:
             t.refuse(_RUN_TIME_LENGTH)  # a loop with constant bounds is then unrolled
-        t.call(METHODS[List, "append"], items, item)
+        add(item)
 
     for_each(t, generator, keep)
-    return items
 
 
 def _collect(t: Tracer, generator: Generator) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from shoal._frontend import flow, kinds, layouts
+from shoal._frontend import flow, kinds, layouts, numpy_scalars
 from shoal._frontend.labels import Reader
 from shoal._frontend.large import making, merging
 from shoal._frontend.layouts import Layout, Link
@@ -34,6 +34,7 @@ class _Plan:
     layouts: dict[Slot, Layout]
     before: dict[Slot, Any] = field(default_factory=dict)
     links: set[Link] = field(default_factory=set)
+    after: dict[Slot, Any] = field(default_factory=dict)  # the latest trace of a pass
     linking_traces: int = 0  # the traces that found new aliases, and nothing else
 
     def read_before(self, slot: Slot) -> Any:
@@ -141,7 +142,7 @@ class _LoopTracing:
         results = (
             c.next if enter is TRUE and c.next.op == "const" else c.result for c in loop.carried
         )
-        self._assign(lambda _: next(results), lambda _: next(carriers))
+        self._assign(lambda _: next(results), lambda _: next(carriers), has_run=enter is TRUE)
 
         can_end = self._can_end or enter is not TRUE
         # Outermost first: a path that leaves for a join does not keep the flags of those within.
@@ -160,12 +161,17 @@ class _LoopTracing:
         return not any(isinstance(layout, Unusable) for layout in changed)
 
     def _assign(
-        self, take: Callable[[Type], Value], take_array: Callable[[merging.Outline], Table]
+        self,
+        take: Callable[[Type], Value],
+        take_array: Callable[[merging.Outline], Table],
+        has_run: bool = False,
     ) -> None:
-        supply = layouts.Supply(take, take_array, [])
-        for slot, layout in self._plan.layouts.items():
-            self._t.write(slot, layouts.assemble(self._t, layout, supply))
-        layouts.connect(supply.slots, self._plan.links)
+        t, plan, supply = self._t, self._plan, layouts.Supply(take, take_array, [])
+        ends = [plan.after] if has_run else [plan.before, plan.after]
+        for slot, layout in plan.layouts.items():
+            value = layouts.assemble(t, layout, supply)
+            t.write(slot, numpy_scalars.chosen(t, value, [x[slot] for x in ends if slot in x]))
+        layouts.connect(supply.slots, plan.links)
 
     def _trace_pass(self) -> Value:
         t = self._t
@@ -186,7 +192,7 @@ class _LoopTracing:
         fits = True
         plan.before.update(self._outside.journal)
         for slot, before in plan.before.items():
-            layout = plan.layouts.get(slot)
+            layout, plan.after[slot] = plan.layouts.get(slot), slot.value
             if layout is None and before is not IRRELEVANT:
                 layout = layouts.Same(before, plan.read_before)
             wider = layouts.widen(t, layout, slot.value, _read_now, in_loop=True)

@@ -6,9 +6,9 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
-from shoal._frontend import kinds
+from shoal._frontend import kinds, numpy_scalars
 from shoal._frontend.tracer import Tracer
-from shoal._frontend.values import NUMBERS, Array, Dict, List, Number, Table
+from shoal._frontend.values import NUMBERS, Array, Dict, List, Table
 from shoal._ir.nodes import FALSE, TRUE, Value, const
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -26,19 +26,8 @@ def is_no_number(x: Any) -> bool:
     return x is None or type(x) in (str, tuple, List, Dict)
 
 
-def has_numpys(t: Tracer, *operands: Any) -> bool:
-    """Whether one is known to be a scalar of NumPy's, whose arithmetic raises nothing."""
-    return any(type(x) is Number and (x in t.numpy_scalars or x in t.identities) for x in operands)
-
-
-def note_numpys(t: Tracer, result: Any, operands: tuple[Any, ...]) -> Any:
-    if type(result) is Number and not any(result is x for x in operands):
-        t.numpy_scalars.add(result)
-    return result
-
-
 def before_operator(t: Tracer, op: Any, a: Any, b: Any) -> None:
-    if not (t.in_users_code and t.catches(ZeroDivisionError)) or has_numpys(t, a, b):
+    if not (t.in_users_code and t.catches(ZeroDivisionError)) or numpy_scalars.among(t, a, b):
         return
     if op in _DIVISIONS:
         t.check(kinds.is_nonzero(t, b), "ZeroDivisionError", "division by zero")
@@ -50,7 +39,7 @@ def before_operator(t: Tracer, op: Any, a: Any, b: Any) -> None:
 def after_operator(t: Tracer, op: Any, operands: tuple[Any, Any], result: Any) -> None:
     if not (op is operator.pow and t.in_users_code and any(each.classes for each in t.handlers)):
         return
-    if has_numpys(t, *operands):
+    if numpy_scalars.among(t, *operands):
         return
     is_pole = _is_zero(t, operands[0])
     _raise_if(
@@ -99,17 +88,18 @@ def _raise_if(t: Tracer, cls: type[Exception], *conditions: Value) -> None:
 
 
 def _any_part(t: Tracer, test: Any, numbers: tuple[Any, ...]) -> Value:
-    """Whether a test holds for any real or imaginary part. An integer counts as its float."""
+    """Whether a test holds for any real or imaginary part."""
     found = FALSE
     for x in numbers:
-        kind = kinds.inexact_kind(t, kinds.kind_of(t, x))
-        for part in kinds.coerce(t, _within_floats(x), kind).parts:
+        for part in _inexact_parts(t, x):
             found = t.b.emit("or", found, test(t, part))
     return found
 
 
-def _within_floats(x: Any) -> Any:
-    return max(-1, min(x, 1)) if isinstance(x, int) else x
+def _inexact_parts(t: Tracer, x: Any) -> tuple[Value, ...]:
+    """A constant integer may be beyond the floats, so it counts as its sign."""
+    kind = kinds.inexact_kind(t, kinds.kind_of(t, x))
+    return kinds.coerce(t, max(-1, min(x, 1)) if isinstance(x, int) else x, kind).parts
 
 
 def _is_new(test: Any, t: Tracer, operands: tuple[Any, ...], result: Any) -> Value:
@@ -125,7 +115,7 @@ def _is_zero(t: Tracer, x: Any) -> Value:
 
 
 def _is_negative(t: Tracer, x: Any) -> Value:
-    real = kinds.coerce(t, _within_floats(x), kinds.inexact_kind(t, kinds.kind_of(t, x))).value
+    real = _inexact_parts(t, x)[0]
     return t.b.emit("lt", real, const(real.type, 0))
 
 

@@ -23,6 +23,7 @@ from shoal._frontend import (
     kinds,
     lengths,
     math_errors,
+    numpy_scalars,
     python_numbers,
     rehearsal,
     scalars,
@@ -243,7 +244,7 @@ def in_place(t: Tracer, op: Operator, target: Any, operand: Any) -> Any:
         return target
     if isinstance(target, List) and target.mixed:
         binary(t, op, target, 0)
-    result = binary(t, op, target, operand)
+    result = numpy_scalars.inherited(t, binary(t, op, target, operand), (target, operand))
     if isinstance(target, Array | Table):
         arrays.assign(t, target, result)
     elif isinstance(target, List | Dict):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend import aliasing, arrays, buffers, constants, foreign, math_errors, stand_ins
+from shoal._frontend import aliasing, arrays, buffers, constants, foreign, numpy_scalars, stand_ins
 from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import meaning_of
 from shoal._frontend.tracer import Tracer
@@ -36,23 +36,29 @@ def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         return result
     if isinstance(function, Method):
         native, args = getattr(np.ndarray, function.name, None), (function.receiver, *args)
+        if function.name in ("item", "tolist"):
+            return numpy_scalars.as_pythons(t, aliasing.as_scalar(t, result))
         if not native or not _is_array(t, function.receiver):
-            return result
+            return numpy_scalars.inherited(t, result, args[:1])
         result = _as_in_numpy(t, native, function.name, args, kwargs, result)
-        return math_errors.note_numpys(t, result, args)
+        return numpy_scalars.note(t, result, args)
     if isinstance(function, TRACED) or meaning_of(function) is None:
         return result
     if not foreign.module_of(function).startswith("numpy"):
-        return result if function in _PASSING_ON else aliasing.as_scalar(t, result)
+        result = result if function in _PASSING_ON else aliasing.as_scalar(t, result)
+        return numpy_scalars.of_call(t, function, args, result)
     result = _as_in_numpy(t, function, function.__name__, args, kwargs, result)
-    return math_errors.note_numpys(t, result, args)
+    if type(result) is Number and isinstance(function, type) and issubclass(function, np.generic):
+        result = copy.copy(result)  # its operand is still Python's
+    return numpy_scalars.note(t, result, args)
 
 
 def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> Any:
     if type(result) is Number:
         result = aliasing.as_scalar(t, result) if t.identities else result
-        is_numpys = math_errors.has_numpys(t, *operands)
-        return math_errors.note_numpys(t, result, operands) if is_numpys else result
+        if op is operator.matmul:
+            return numpy_scalars.note(t, result)
+        return numpy_scalars.inherited(t, result, operands)
     if t.in_builtin or not all(isinstance(x, (*NUMBERS, Array, Table)) for x in operands):
         return result
     return _as_in_numpy(t, op, op.__name__, operands, {}, result)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import SimpleNamespace
@@ -56,6 +57,14 @@ class Fields(Row):
 def _columns_of(t: Tracer, row: Record) -> dict[Any, Any]:
     columns: dict[Any, Any] = t.read(t.read(row.slot)[BASE].slot)
     return columns
+
+
+def has_column(t: Tracer, row: Record, name: str) -> bool | None:
+    """None for another attribute that a real row may have."""
+    if name in _columns_of(t, row):
+        return True
+    real = np.void, getattr(sys.modules.get("pandas"), "Series", dict)
+    return None if any(hasattr(cls, name) for cls in real) else False
 
 
 @implements(Row.__iter__)

@@ -23,6 +23,8 @@ MAX_OPERATIONS = 500_000
 MAX_UNROLLING = 65_536
 MAX_CALL_DEPTH = 100
 MAX_SITES = 2 ** (SITE_BITS - 1) - 1
+# No length of a list causes these.
+_MISSPELT = (AttributeError, NameError)
 
 ALIASED = Unusable(
     "this may be the same object as another that was changed in place, or a view of it that a "
@@ -126,7 +128,7 @@ class Tracer:
         self.joins: list[Join] = []
         self.handlers: tuple[Handler, ...] = ()  # the innermost first
         self.raises_on_floats = False  # whether within an `np.errstate` that says "raise"
-        self.numpy_scalars: set[Number] = set()  # whose arithmetic raises nothing
+        self.numpy_scalars: set[Number] = set()
         self.in_case = False  # whether a statement is traced for one length of a list
         self.has_uneven = False  # whether the size of a collection has depended on the path
         self.muted: list[Slot] = []  # the warnings that each catch_warnings ignores
@@ -141,6 +143,7 @@ class Tracer:
         self.lifted: dict[Any, Any] = {}  # what stands for changing values, by key or by its own id
         self.sparse: dict[Hashable, Any] = {}  # its own matrices, by their ids and their sources
         self.captured: list[NDArray[Any]] = []
+        self.doubtful: dict[int, tuple[str, ...]] = {}  # the `Annotation.fields` of operands
         self.operand_shapes: list[tuple[int, ...]] = []
         self.pinned_extents: dict[tuple[int, int], int] = {}
         self.scalar_operands: dict[int, Any] = {}
@@ -274,7 +277,7 @@ class Tracer:
     def refuse(self, message: str, raises: type[Exception] | None = None) -> NoReturn:
         """`raises` is what Python is sure to raise here. So does a kernel that catches it, or that
         would otherwise be refused for a branch which its user can neither reach nor mend."""
-        is_for_some = self.in_case or self.in_installed_branch
+        is_for_some = (self.in_case and raises not in _MISSPELT) or self.in_installed_branch
         if raises and self.in_users_code and (is_for_some or self.catches(raises)):
             self.throw(self.exception(raises, message))
         raise CompileError(f"{message}\n{self.where()}")

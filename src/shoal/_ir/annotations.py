@@ -8,6 +8,7 @@ from typing import Any
 from shoal._errors import ArgumentValueError
 
 MAX_ARRAY_SIZE = 2**24
+ANY_FIELD = "*"
 
 
 class Role(enum.Enum):
@@ -28,12 +29,14 @@ PER_SAMPLE = (Role.NUMBER, Role.ARRAY, Role.ROW)
 @dataclass(frozen=True)
 class Annotation:
     """What a parameter's annotation says: its role, an array's `shape`, and the type, `float` or
-    `int`, that a number is converted to. A tangent is one that never `sets_precision`."""
+    `int`, that a number is converted to. A tangent is one that never `sets_precision`. A batch that
+    could be read as a structure instead has the names of its `fields`, which a tuple lacks."""
 
     role: Role
     shape: tuple[int, ...] = ()
     converts_to: type | None = None
     sets_precision: bool = True
+    fields: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         if self.role is Role.ARRAY:

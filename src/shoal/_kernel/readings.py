@@ -16,7 +16,7 @@ from shoal._frontend.values import describe
 from shoal._ir.annotations import Role
 from shoal._kernel.binding import batch
 from shoal._kernel.binding.arguments import Arguments
-from shoal._kernel.binding.reading import NAMELESS, Reading
+from shoal._kernel.binding.reading import LABELS, Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.binding.statics import family_of
 from shoal._kernel.definition import Definition
@@ -52,7 +52,9 @@ def read(
         return source.find(with_lifted(definition, arguments, options)).contract
 
     key = _key(source.function, first)
-    if (flips := _chosen.get(key)) is None or flips:
+    # What a function looks into may change with the globals that it reads.
+    may_be_structure = any(p.annotation.fields is not None for p in first.parameters)
+    if (flips := _chosen.get(key)) is None or flips or may_be_structure:
         flips = first_that_works(source.function, first, reading, traced, lambda x: not x.gaps)[0]
     chosen = reading(flips) if flips else first
     if (passed := sorted(chosen.sequences - flips)) and not _broadcasts(chosen):
@@ -88,11 +90,6 @@ def first_that_works(
     if not first.doubts:
         return frozenset(), use(first)
     key, errors, partial = _key(functions, first), dict[Flips, Error](), dict[Flips, _T]()
-    if first.mistakable and _chosen.get(key) is None:
-        unrepeatable()
-        with suppress(*_MISREADINGS):
-            if is_whole(use(reading(frozenset({NAMELESS})))):  # so it reads none by name
-                _chosen.put(key, frozenset(first.mistakable))
     for flips in itertools.islice(_candidates(key, first, reading), _MOST_TRIES):
         if flips not in errors and flips not in partial:
             try:
@@ -111,7 +108,8 @@ def first_that_works(
 def _candidates(key: Any, first: Reading, reading: Callable[[Flips], Reading]) -> Iterator[Flips]:
     yield _chosen.get(key) or frozenset()
     doubts = dict(first.doubts)
-    yield from map(frozenset, ((), first.wholes, first.sequences, first.named))
+    labels = doubts.keys() & {LABELS}
+    yield from map(frozenset, ((), labels, first.wholes, first.sequences, first.named))
     doubts |= reading(frozenset(doubts)).doubts  # a structure's fields may raise more
     yield from _subsets([*doubts])
 
@@ -127,7 +125,7 @@ def _most_telling(
     errors: dict[Flips, Error], first: Reading, reading: Callable[[Flips], Reading]
 ) -> Error:
     """What has names is most likely meant to be read by them."""
-    error = errors[frozenset()]
+    error = errors.get(frozenset({LABELS}), errors[frozenset()])
     as_batches = {p.name for p in first.parameters if p.structure is None} & first.named
     if (other := errors.get(frozenset(as_batches), error)) is error or str(other) == str(error):
         return error

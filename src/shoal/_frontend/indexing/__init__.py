@@ -11,10 +11,11 @@ from shoal._frontend import (
     arrays,
     buffers,
     constants,
+    doubts,
     flow,
     kinds,
     lengths,
-    math_errors,
+    numpy_scalars,
     sharing,
 )
 from shoal._frontend.indexing import picking
@@ -103,7 +104,7 @@ def _item(t: Tracer, base: Any, key: Any) -> Any:
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
         t.refuse(
             f"This is {describe(base)}, which has no items.{hint}",
-            TypeError if _is_pythons(t, base) else None,
+            doubts.unless_doubtful(t, base, TypeError if _is_pythons(t, base) else None),
         )
     t.refuse(
         f"A kernel cannot index {describe(base)}. Make it a tuple, a dict or a NumPy array, or "
@@ -150,7 +151,7 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
 
 def _is_pythons(t: Tracer, x: Any) -> bool:
     """Whether it is a number that could not be indexed by a mask, as an array with no axes can."""
-    return isinstance(x, NUMBERS) and not math_errors.has_numpys(t, x)
+    return isinstance(x, NUMBERS) and not numpy_scalars.among(t, x)
 
 
 def _fixed_element(base: Any, key: Any) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._frontend.library.support import limit, require
+from shoal._frontend.library.support import limit, require_as_python
 
 _LARGEST = 2**63 - 1
 _FACTORIALS = tuple(map(math.factorial, range(21)))
@@ -57,7 +57,7 @@ def lcm(*numbers: int) -> int:
 
 
 def isqrt(n: Any) -> Any:
-    require(n >= 0, "isqrt() argument must be nonnegative")
+    require_as_python(n >= 0, "isqrt() argument must be nonnegative")
     # The float's root is off by one at most, and the cap keeps its square in range.
     whole = np.uint64(n)
     root = np.minimum(np.uint64(np.sqrt(np.float64(n))), 2**32 - 1)
@@ -66,13 +66,13 @@ def isqrt(n: Any) -> Any:
 
 
 def factorial(n: int) -> int:
-    require(n >= 0, "factorial() is not defined for negative values")
+    require_as_python(n >= 0, "factorial() is not defined for negative values")
     limit(n < len(_FACTORIALS), OverflowError, _TOO_LARGE)
     return _FACTORIALS[n]
 
 
 def comb(n: int, k: int) -> int:
-    require(n >= 0 and k >= 0, "comb() takes non-negative integers")
+    require_as_python(n >= 0 and k >= 0, "comb() takes non-negative integers")
     if k > n:
         return 0
     ways = 1
@@ -84,7 +84,7 @@ def comb(n: int, k: int) -> int:
 
 
 def perm(n: int, k: int) -> int:
-    require(n >= 0 and k >= 0, "perm() takes non-negative integers")
+    require_as_python(n >= 0 and k >= 0, "perm() takes non-negative integers")
     if k > n:
         return 0
     ways = 1

@@ -14,6 +14,7 @@ from shoal._frontend.library.support import (
     is_large,
     order,
     require,
+    require_as_python,
     stopped,
     varies,
 )
@@ -264,7 +265,7 @@ def _square(x: Any) -> Any:
 
 
 def _first(a: Any) -> Any:
-    require(a.size > 0, "an empty array has no smallest or largest element")
+    require_as_python(a.size > 0, "an empty array has no smallest or largest element")
     return a[(0,) * a.ndim]
 
 

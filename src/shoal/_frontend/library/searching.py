@@ -18,6 +18,7 @@ from shoal._frontend.library.support import (
     order,
     rarely,
     require,
+    require_as_python,
     rough_quotient,
     varies,
     with_slope_of,
@@ -45,7 +46,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     xp, fp = _vector(xp), _vector(fp)
     require(len(xp) == len(fp), "xp and fp must have the same length")
-    require(len(xp) > 0, "xp and fp must not be empty")
+    require_as_python(len(xp) > 0, "xp and fp must not be empty")
     return each(lambda x: _interpolated(inexact(x), xp, fp, left, right), x)
 
 

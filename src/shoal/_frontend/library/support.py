@@ -13,6 +13,11 @@ def require(holds: Any, message: str) -> None:
         raise ValueError(message)
 
 
+def require_as_python(holds: Any, message: str) -> None:
+    """Like `require`, where Python raises a ValueError too, so that a `try` always takes it."""
+    require(holds, message)
+
+
 def limit(holds: Any, exception: type[Exception], message: str) -> None:
     """Fail a sample that is beyond what a kernel can do. No `try` catches that."""
     if not holds:

@@ -3,6 +3,7 @@
 import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -20,7 +21,7 @@ from shoal._frontend.structures import (
     opened,
 )
 from shoal._frontend.values import MISSING, Unusable
-from shoal._ir.annotations import Annotation, Role
+from shoal._ir.annotations import ANY_FIELD, Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES
 from shoal._kernel.binding import hints
 from shoal._kernel.binding.hints import STATIC
@@ -33,9 +34,8 @@ from shoal._runtime.transcript import Path
 # All flags, defaults and integer fields are one doubt, and the other integers another.
 _SETTINGS, _INTEGERS = "the settings", "the integers"
 _MEMBERS = "the members of enums"
-# With this flipped, the fields that are named as an array's attributes lose their names.
-NAMELESS = "the names"
-_ARRAYS_ATTRIBUTES = frozenset(dir(np.ndarray))
+# The labels of pandas are told only to a function that asks, so that others compile once for all.
+LABELS = "the labels"
 _MOST_ITEMS, _DEEPEST = 256, 16
 _SEQUENCES = (tuple, list, np.ndarray)
 
@@ -46,7 +46,7 @@ class Reading:
     Some values can be taken in two ways, as a tuple is a batch or one sample's. Those are the
     `doubts`, by name, and each is taken the second way if it is `flipped`. `wholes` are the doubts
     that are defaults, and `sequences` those that are passed in a default's place. The items of the
-    `named` have names, which for the `mistakable` an array has too. `paths` lead to each value.
+    `named` have names. `paths` lead to each value.
     A plugin has no `defaults`, and takes its values as they are.
     """
 
@@ -63,9 +63,9 @@ class Reading:
         self.wholes: set[str] = set()
         self.sequences: set[str] = set()
         self.named: set[str] = set()
-        self.mistakable: set[str] = set()
         self._found: list[Parameter] = []
         self._flipped = flipped
+        self._fields: dict[str, tuple[str, ...]] = {}
         for at, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
             if defaults is None or (type(value) is float and parameter.name not in defaults):
                 self._append(parameter, value, (at,))
@@ -87,6 +87,8 @@ class Reading:
                 if parts := self._parts(parameter, value, is_field, default):
                     return self._add_items(parameter, *parts, path)
                 value, annotation = self._whole(parameter, value, is_field, default)
+        if annotation.role is Role.NUMBER and parameter.name in self.doubts:
+            annotation = replace(annotation, fields=self._fields.get(parameter.name, ()))
         is_same = annotation is parameter.annotation
         return self._append(
             parameter if is_same else parameter._replace(annotation=annotation), value, path
@@ -96,9 +98,8 @@ class Reading:
         """Tells soon that it is a batch, as most are. Calls with one are planned every time."""
         if is_field or type(value) is not getattr(sys.modules.get("pandas"), "Series", None):
             return False
-        return (labels := _labels(value)) is None or not self._is_read_by_name(
-            parameter.name, labels
-        )
+        labels = _labels(value)
+        return labels is None or not self._is_read_by_label(parameter.name, labels)
 
     def _append(self, parameter: Parameter, value: Any, path: Path) -> None:
         self._found.append(parameter)
@@ -142,7 +143,7 @@ class Reading:
                 return None
             return opened(value) or (Structure(list, tuple(range(len(value)))), value)
         if (labels := _labels(value)) is not None:
-            return _columns(Row, value, labels) if self._is_read_by_name(name, labels) else None
+            return _columns(Row, value, labels) if self._is_read_by_label(name, labels) else None
         if isinstance(value, Mapping) and cls.__module__ not in ("builtins", "collections"):
             return _columns(Columns, value, value)
         if is_record(cls) and callable(value):
@@ -163,12 +164,13 @@ class Reading:
         has_rows = any(isinstance(x, tuple | list) for x in value)
         return is_field != self._is_flipped(name) if is_field or not has_rows else False
 
-    def _is_read_by_name(self, name: str, labels: Iterable[Any]) -> bool:
-        """It is a batch where it can be, but `p.T` or `p.size` of a number would compile too."""
+    def _is_read_by_name(self, name: str, fields: Iterable[Any]) -> bool:
         self.named.add(name)
-        if not _ARRAYS_ATTRIBUTES.isdisjoint(labels):
-            self.mistakable.add(name)
-        return (name in self.mistakable) != self._is_flipped(name)
+        self._fields[name] = tuple(each for each in fields if isinstance(each, str))
+        return self._is_flipped(name)
+
+    def _is_read_by_label(self, name: str, labels: Iterable[Any]) -> bool:
+        return self._is_read_by_name(name, labels if self._is_flipped(LABELS) else [ANY_FIELD])
 
     def _whole(
         self, parameter: Parameter, value: Any, is_field: bool, default: Any
@@ -190,8 +192,6 @@ class Reading:
     ) -> None:
         if len(path) > _DEEPEST:
             raise ArgumentValueError(f"{parameter.name} nests too deeply, or holds itself.")
-        if NAMELESS in self._flipped and parameter.name in self.mistakable:
-            structure = _nameless(structure)
         cls, keys = structure
         names = getattr(cls, "_fields", keys) if issubclass(cls, tuple) else keys
         marks = hints.of_fields(cls, parameter.annotation)
@@ -205,12 +205,6 @@ class Reading:
             is_attribute = cls is not dict and isinstance(name, str) and name.isidentifier()
             shown = parameter.name + (f".{name}" if is_attribute else f"[{name!r}]")
             self._add(Parameter(shown, marks.get(name, hints.NUMBER), False), item, (*path, key))
-
-
-def _nameless(structure: Structure) -> Structure:
-    cls, keys = structure
-    hidden = tuple(f"{key}'" if key in _ARRAYS_ATTRIBUTES else key for key in keys)
-    return Structure(tuple if issubclass(cls, tuple) else cls, hidden)
 
 
 def _fits(sequence: Any) -> bool:

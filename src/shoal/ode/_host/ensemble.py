@@ -1,6 +1,7 @@
 """Binds the caller's arrays to the samples of a solve, and chooses its precision."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -279,7 +280,9 @@ class Ensemble:
         swept = (
             (path, name)
             for path, (name, annotation, _) in zip(self._reading.paths, self._args, strict=True)
-            if annotation == NUMBER and name in self._views and self._views[name].size > 1
+            if replace(annotation, fields=None) == NUMBER
+            and name in self._views
+            and self._views[name].size > 1
         )
         state = in_width(self.real, self.is_complex)
         types = self.real.type, state.type, self.result.type, self.grain.type

@@ -258,9 +258,15 @@ def _each(t: Tracer, function: Any, *operands: Any) -> Any:
 
 @implements(support.require)
 def _require(t: Tracer, holds: Any, message: str) -> None:
+    # What is certain by now may be what only a kernel lacks.
+    with t.handled_by(*t.handlers if kinds.known(holds) else ()):
+        _require_as_python(t, holds, message)
+
+
+@implements(support.require_as_python)
+def _require_as_python(t: Tracer, holds: Any, message: str) -> None:
     if not kinds.known(holds):
-        with t.handled_by():  # it may be what only a kernel lacks
-            t.fail_or_refuse("ValueError", message)
+        t.fail_or_refuse("ValueError", message)
     t.check(kinds.is_nonzero(t, holds), "ValueError", message)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shoal._frontend import constants, indexing, iteration, kinds, operators
+from shoal._frontend import constants, doubts, indexing, iteration, kinds, operators
 from shoal._frontend.builtins.python.reductions import sorted_list
 from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import METHODS, implements, member
@@ -32,7 +32,8 @@ def _len(t: Tracer, x: Any, /) -> Any:
         return len(x)
     if isinstance(x, (*NUMBERS, Generator)) or (isinstance(x, Indexed) and not x.is_range):
         hint = ARRAY_HINT if isinstance(x, NUMBERS) else " Make it a list first."
-        t.refuse(f"This is {describe(x)}, which has no len().{hint}", TypeError)
+        raises = doubts.unless_doubtful(t, x, TypeError)
+        t.refuse(f"This is {describe(x)}, which has no len().{hint}", raises)
     return iteration.indexed(t, x).length
 
 

@@ -17,6 +17,7 @@ from shoal._frontend import (
     attributes,
     compile_time,
     constants,
+    doubts,
     exceptions,
     indexing,
     kinds,
@@ -25,6 +26,7 @@ from shoal._frontend import (
 from shoal._frontend.library.sparse import Combination
 from shoal._frontend.objects import members
 from shoal._frontend.registry import ATTRIBUTES, implements
+from shoal._frontend.structures import Columns, has_column
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
     MISSING,
@@ -126,11 +128,14 @@ def _getattr(t: Tracer, owner: Any, name: Any, default: Any = MISSING, /) -> Any
 @implements(hasattr)
 def _hasattr(t: Tracer, owner: Any, name: Any, /) -> bool:
     name, cls = _name(t, name), _type(t, owner)
+    doubts.require_no_field(t, owner, name)
     if isinstance(owner, Raised) and not exceptions.is_plain(cls):
         t.refuse(f"A kernel does not keep the attributes of {describe(owner)}. Return the value.")
     if isinstance(owner, Record):
         if name in t.read(owner.slot):
             return True
+        if issubclass(cls, Columns) and (found := has_column(t, owner, name)) is not None:
+            return found
         if members.special(t, owner, "__getattribute__") or (
             not members.defines(t, cls, name) and members.special(t, owner, "__getattr__")
         ):

@@ -17,6 +17,7 @@ from shoal._frontend.library.support import (
     inexact,
     repeat,
     require,
+    require_as_python,
     without_slope,
 )
 
@@ -60,7 +61,7 @@ def _places(stream: Stream, n: int, size: Any, replace: bool, p: Any, mixes: boo
     count = math.prod(shape := shape_of(size))
     if count == 0:
         return np.zeros(shape, np.int64)
-    require(n > 0, "there is nothing to choose from")
+    require_as_python(n > 0, "there is nothing to choose from")
     if p is not None:
         p = _probabilities(p, n)
     if size is None:
