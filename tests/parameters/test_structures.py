@@ -296,3 +296,20 @@ def test_a_field_that_is_read_only_later():
     assert np.all(kernel(frame) == 1)
     is_heated = True
     assert kernel(frame).tolist() == [600, 700]
+
+
+def test_annotations_reach_behind_a_decorator():
+    def doubled(function):
+        @functools.wraps(function)
+        def wrapper(*args, **kwargs):
+            return 2 * function(*args, **{"shift": 1.0, **kwargs})
+
+        return wrapper
+
+    @doubled
+    def line(x, c, shift=0.0, *, unit):
+        return c[0] + c[1] * x + shift + len(unit)
+
+    kernel = shoal.kernel(line, annotations={"c": shoal.Vec[2], "unit": shoal.Static})
+    assert kernel(3.0, [[1.0, 2.0], [0.0, 1.0]], unit=[]).tolist() == [16, 8]
+    assert kernel(3.0, c=np.ones(2), shift=0.0, unit=["m"]) == 10

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Set
 from types import FunctionType, MethodType
 from typing import Any, cast
 
@@ -10,6 +11,8 @@ from shoal._kernel.binding import hints
 from shoal._kernel.binding.hints import Hints
 from shoal._kernel.definition import Definition, definition_of
 from shoal._kernel.tracing import TracedSource
+
+_Kind = inspect.Parameter
 
 
 def definition_for(target: Any, scope: dict[str, Any] | None = None) -> Definition:
@@ -43,7 +46,8 @@ def annotated(base: Definition, given: Hints) -> Definition:
         raise ArgumentTypeError(
             f"The plugin {source.name!r} is compiled, so it takes no annotations."
         )
-    declared, marks = source.signature.declared().parameters, dict(given)
+    marks = dict(given)
+    declared = _with_wrapped(source.function, source.signature.declared(), marks.keys()).parameters
     for name in marks.keys() - declared.keys():
         raise ArgumentTypeError(
             f"annotations names {name!r}, but {source.name} has no such parameter."
@@ -53,6 +57,22 @@ def annotated(base: Definition, given: Hints) -> Definition:
     definition = Definition(TracedSource(source.function, {}, inspect.Signature(changed)))
     definition.recipe = annotated, (base, given)
     return definition
+
+
+def _with_wrapped(function: Any, own: inspect.Signature, names: Set[str]) -> inspect.Signature:
+    """A decorator's `(*args, **kwargs)`, after the wrapped function's parameters of these names.
+
+    No others are added than must come before those, since the decorator may supply the rest.
+    """
+    kinds = [p.kind for p in own.parameters.values()]
+    if kinds != [_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD] or not hasattr(function, "__wrapped__"):
+        return own
+    inner = getattr(signature_of(inspect.unwrap(function), {}), "parameters", {}).values()
+    positional = [p for p in inner if p.kind < _Kind.VAR_POSITIONAL]
+    count = max((at + 1 for at, p in enumerate(positional) if p.name in names), default=0)
+    keywords = [p for p in inner if p.kind is _Kind.KEYWORD_ONLY and p.name in names]
+    args, kwargs = own.parameters.values()
+    return inspect.Signature([*positional[:count], args, *keywords, kwargs])
 
 
 def signature_of(target: Any, scope: dict[str, Any]) -> inspect.Signature | None:
