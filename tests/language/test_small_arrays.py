@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shoal
-from tests.language.checks import FLOATS, INTS, assert_as_python, exact
+from tests.language.checks import FLOATS, INTS, assert_as_python, assert_refused, exact
 
 RANDOM = np.random.default_rng(1)
 VECTORS = RANDOM.normal(size=(len(INTS), 4))
@@ -164,3 +164,27 @@ def test_assignment_through_a_mask(device):
         return m, counts
 
     assert_as_python(f, device, np.random.default_rng(0).normal(size=(len(INTS), 2, 3)), INTS)
+
+
+def by_masks(x):
+    x = np.asarray(x)
+    y, is_low = np.empty_like(x), x < 1
+    y[is_low] = x[is_low] * 3
+    y[~is_low] = np.sqrt(x[~is_low])
+    y[y <= 1.2] += 360
+    y[x == 0] = -1
+    y[...] *= 2
+    return y[()], np.any(x[x > 2])
+
+
+def test_an_array_with_no_axes_takes_a_mask(device):
+    assert_as_python(by_masks, device, FLOATS)
+
+
+def test_the_other_name_of_an_array_with_no_axes_is_not_left_behind():
+    def f(x):
+        a = b = np.array(x)
+        a[a > 0] = 0
+        return b
+
+    assert_refused(f, says="same object", line="return b")

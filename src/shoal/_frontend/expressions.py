@@ -82,13 +82,25 @@ class Expressions:
             variables.store(t, self.scope, target.id, value)
         elif isinstance(target, ast.Subscript):
             store = partial(flow.each_case, t, partial(indexing.set_item, t))
-            self.with_owner(target.value, lambda x: store(x, self.visit(target.slice), value))
+            self.with_item(target, lambda owner, key: store(owner, key, value))
         elif isinstance(target, ast.Attribute):
             name = target.attr
             self.with_owner(target.value, lambda x: attributes.set_attribute(t, x, name, value))
         else:
             assert isinstance(target, ast.Tuple | ast.List)
             self._unpack(target.elts, list(iteration.items_of(t, value)))
+
+    def with_item(self, target: ast.Subscript, change: Callable[[Any, Any], None]) -> None:
+        """Pass `change` the owner and the key. An array with no axes is a number, so is rebound."""
+        t, name = self.t, target.value
+
+        def reach(owner: Any) -> None:
+            key, is_local = self.visit(target.slice), getattr(name, "id", "") in self.scope.names
+            if is_local and aliasing.has_no_axes(t, owner):
+                return self.assign(name, indexing.changed_without_axes(t, owner, key, change))
+            return change(owner, key)
+
+        self.with_owner(name, reach)
 
     def with_owner(self, node: ast.expr, change: Callable[[Any], None]) -> None:
         """Pass `change` the object that an assignment reaches into, as in `grid[i][j] = x`."""

@@ -18,7 +18,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Any] = {}
 # The same, for a call with arguments that the meaning above does not take. Filled on demand.
 LONG_FORMS: dict[Any, Any] = {}
-# The same by module and dotted name, for SciPy and ml_dtypes, which may not be imported yet.
+# The same by module and dotted name, for packages that may not be imported yet.
 FOREIGN: dict[tuple[str, str], Any] = {}
 # For packages of many alike functions, what gives the meaning of one, by the start of its module.
 PACKAGES: dict[str, Callable[[Any], Any]] = {}

@@ -115,15 +115,19 @@ class Statements(Expressions):
             self.assign(target, updated(variables.load(t, self.scope, target.id)))
             return
 
+        if isinstance(target, ast.Attribute):
+
+            def update_attribute(owner: Any, name: str = target.attr) -> None:
+                current = attributes.get_attribute(t, owner, name)
+                attributes.set_attribute(t, owner, name, updated(current))
+
+            self.with_owner(target.value, update_attribute)
+            return
+
         def update_item(owner: Any, key: Any) -> None:
             indexing.set_item(t, owner, key, updated(indexing.get_item(t, owner, key)))
 
-        def update(owner: Any) -> None:
-            if isinstance(target, ast.Attribute):
-                current = attributes.get_attribute(t, owner, target.attr)
-                attributes.set_attribute(t, owner, target.attr, updated(current))
-                return
-            key = self.visit(target.slice)
+        def update(owner: Any, key: Any) -> None:
             if _is_accumulator(owner):
                 updated(indexing.table_view(t, owner, key))
             elif indexing.is_run_time_mask(t, owner, key):
@@ -131,7 +135,7 @@ class Statements(Expressions):
             else:
                 flow.each_case(t, update_item, owner, key)
 
-        self.with_owner(target.value, update)
+        self.with_item(target, update)
 
     def _accumulate(self, op: Any, target: Table, amount: ast.expr) -> Table:
         if op not in (operator.add, operator.sub):

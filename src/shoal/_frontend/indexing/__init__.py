@@ -48,6 +48,7 @@ from shoal._frontend.values import (
 )
 
 __all__ = [
+    "changed_without_axes",
     "dict_item",
     "get_item",
     "is_run_time_mask",
@@ -100,6 +101,8 @@ def _item(t: Tracer, base: Any, key: Any) -> Any:
         if parts_of(key):
             return sharing.call(t, np.reshape, (base, shape), {})
         return aliasing.as_scalar(t, base)
+    if numpy_scalars.among(t, base) and _is_truth(t, key):
+        return _item(t, t.call(np.array, (base,)), t.call(np.array, (key,)))
     if isinstance(base, (*TRACED, *NUMBERS)):
         hint = ARRAY_HINT * isinstance(base, NUMBERS)
         t.refuse(
@@ -147,6 +150,21 @@ def set_item(t: Tracer, base: Any, key: Any, value: Any) -> None:
             if base is None or isinstance(base, tuple | str) or _is_pythons(t, base)
             else None,
         )
+
+
+def changed_without_axes(
+    t: Tracer, base: Number, key: Any, change: Callable[[Any, Any], None]
+) -> Any:
+    """What an array with no axes becomes by `change(array, key)`, which gets a vector of one."""
+    if not (_is_truth(t, key) or all(each is ... for each in parts_of(key))):
+        t.refuse("An array with no axes is assigned to by a mask, by [...] or by [()].")
+    vector = t.call(np.array, (base,))
+    change(vector, t.call(np.array, (key,)) if _is_truth(t, key) else ...)
+    return aliasing.changed(t, base, get_item(t, vector, 0))
+
+
+def _is_truth(t: Tracer, key: Any) -> bool:
+    return isinstance(key, NUMBERS) and kinds.kind_of(t, key).category == "b"
 
 
 def _is_pythons(t: Tracer, x: Any) -> bool:
