@@ -167,3 +167,11 @@ def test_a_first_state_may_list_tracers():
 def test_a_plain_functions_derivative_refuses_tracers():
     with pytest.raises(TypeError, match=r"Make that function a shoal\.kernel"):
         jax.grad(shoal.grad(lambda x: x**3))(1.0)
+
+
+def test_a_result_may_be_one_of_several_strings():
+    named, x = shoal.kernel(lambda x: (x * x, "a" if x > 1 else "b")), jnp.array([0.5, 2.0])
+    assert jax.jit(named)(x)[1].tolist() == jax.vmap(named)(x)[1].tolist() == ["b", "a"]
+    close(jax.grad(lambda x: jnp.sum(named(x)[0] * (named(x)[1] == "a")))(x), np.array([0, 4]))
+    with pytest.raises(shoal.Error, match="cannot be read while"):
+        jax.jit(lambda x: named(x)[1].tolist())(x)

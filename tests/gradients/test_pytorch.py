@@ -459,3 +459,22 @@ def test_a_first_state_may_list_tensors():
     speed = torch.tensor(0.5, requires_grad=True)
     shoal.ode.solve_ivp(lambda t, y: [y[1], 0], (0, 2), [1.0, speed]).y_final[0].backward()
     assert speed.grad.item() == pytest.approx(2)
+
+
+def test_a_result_may_be_one_of_several_strings(make):
+    named, x = shoal.kernel(lambda x: (x * x, "a" if x > 1 else "b")), make([0.5, 2.0])
+
+    def chosen(x):
+        square, name = named(x)
+        return square * (name == "a"), name
+
+    for f in (
+        chosen,
+        torch.func.vmap(chosen),
+        torch.compile(chosen, backend="eager", fullgraph=True),
+    ):
+        y, name = f(x)
+        assert name.tolist() == ["b", "a"]
+        assert torch.autograd.grad(y.sum(), x)[0].tolist() == [0, 4]
+    one = named(x[1])[1]
+    assert one and {"a": 1}[one] == 1 and f"{one:>2}" == " a"

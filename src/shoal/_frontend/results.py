@@ -9,6 +9,7 @@ from shoal._errors import CompileError
 from shoal._frontend import arrays, attributes, flow, structures
 from shoal._frontend.contract import Rebuild
 from shoal._frontend.objects import subclasses
+from shoal._frontend.strings import Texts, texts_of
 from shoal._frontend.structures import Structure
 from shoal._frontend.tracer import Tracer
 from shoal._frontend.values import (
@@ -69,9 +70,9 @@ def flattened(
 
 def _as_texts(t: Tracer, choice: Choice, take: Callable[[Any, int | None], None]) -> Rebuild:
     """One of several strings, such as a solver's message. A failed sample's is empty."""
-    options = (*choice.options, "")
-    take(flow.each_case(t, options.index, choice), len(options) - 1)
-    return lambda arrays: structures.Texts(next(arrays), options)
+    options = tuple(dict.fromkeys((*choice.options, "")))
+    take(flow.each_case(t, options.index, choice), options.index(""))
+    return lambda arrays: texts_of(next(arrays), options)
 
 
 def names_in(rebuild: Rebuild) -> list[Any]:
@@ -79,7 +80,7 @@ def names_in(rebuild: Rebuild) -> list[Any]:
     parts = structures.opened(form := rebuild(itertools.count()))
     if parts is None or isinstance(form, tuple) or any(map(structures.opened, parts[1])):
         return []
-    return [key for key, x in zip(parts[0].keys, parts[1], strict=True) if type(x) is int]
+    return [key for key, x in zip(parts[0].keys, parts[1], strict=True) if type(x) in (int, Texts)]
 
 
 def _opened(t: Tracer, value: Any, given: Any) -> tuple[Structure, list[Any]] | None:

@@ -8,9 +8,6 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from shoal._errors import suggestion
 from shoal._frontend.objects import classes
 from shoal._frontend.registry import implements
@@ -90,39 +87,6 @@ def _column(t: Tracer, row: Record, name: str, /) -> Any:
     return t.usable(columns[name], repr(name))
 
 
-@dataclasses.dataclass(eq=False, repr=False)
-class Texts:
-    """A result that is one of a few strings for each sample. NumPy makes an array of it."""
-
-    codes: Any  # in the caller's library, and on its device
-    options: tuple[str, ...]
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        codes = np.array(self.codes.tolist(), int)
-        return np.asarray(np.array(self.options)[codes], dtype)
-
-    def __getitem__(self, index: Any) -> Any:
-        return np.asarray(self)[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(np.asarray(self))
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __eq__(self, other: object) -> Any:
-        return np.asarray(self) == other
-
-    def __ne__(self, other: object) -> Any:
-        return np.asarray(self) != other
-
-    def __repr__(self) -> str:
-        return str(np.asarray(self))
-
-    def tolist(self) -> Any:
-        return np.asarray(self).tolist()
-
-
 class Structure(NamedTuple):
     """A container without its items. The keys of a sequence are its indices."""
 
@@ -156,7 +120,7 @@ class Structure(NamedTuple):
 
 def is_record(cls: type) -> bool:
     """Whether its instances are no more than named fields."""
-    if cls is Texts or issubclass(cls, SimpleNamespace):
+    if issubclass(cls, SimpleNamespace):
         return True
     is_users = dataclasses.is_dataclass(cls) and not cls.__module__.startswith("shoal.")
     return is_users and classes.built_in_base(cls) is object

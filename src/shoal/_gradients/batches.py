@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError
-from shoal._frontend.structures import assembled, opened
+from shoal._frontend.strings import Texts
+from shoal._frontend.structures import assembled, leaves, opened
 from shoal._gradients import rules
 from shoal._gradients.namespaces import Namespace, eager_namespace, with_fixed_draws
-from shoal._gradients.operations import Form, Operation, leaves_of
+from shoal._gradients.operations import Form, Operation
 from shoal._ir.annotations import Role
 from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameters
@@ -74,7 +75,7 @@ def jvp(kernel: Kernel, report: Report, primals: Sequence[Any], tangents: Sequen
     for at, final in zip(form.written, found[len(form.results) :], strict=True):
         if given[at] is not None:
             call.xp.assign(given[at], final)
-    return call.finished(outputs), form.contract.rebuild(iter(found))
+    return call.finished(outputs), _without_strings(form.contract.rebuild(iter(found)))
 
 
 def vjp(kernel: Kernel, report: Report, primals: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
@@ -184,14 +185,22 @@ def _require_like(name: str, keys: tuple[Any, ...], tangent: Any) -> None:
         )
 
 
+def _without_strings(tangent: Any) -> Any:
+    if not any(isinstance(x, str | Texts) for x in leaves(tangent)):
+        return tangent
+    parts = opened(tangent)
+    return parts and parts[0].made(map(_without_strings, parts[1]))
+
+
 def _is_zero(x: Any) -> bool:
     return isinstance(x, np.ndarray | np.generic | list) and not np.any(x)
 
 
 def _matched(form: Any, tree: Any) -> list[Any]:
     """What a cotangent has for each result, where `form` has a number for each."""
-    if tree is None:
-        return [None] * len(leaves_of(form))
+    count = sum(x is not None and not isinstance(x, str) for x in leaves(form))
+    if tree is None or type(form) is Texts:
+        return [None] * count
     if (wanted := _entries(form)) is not None and (given := _entries(tree)) is not None:
         is_sequence = isinstance(form, tuple)
         if given.keys() == wanted.keys() or (not is_sequence and given.keys() <= wanted.keys()):
@@ -201,7 +210,7 @@ def _matched(form: Any, tree: Any) -> list[Any]:
             "The cotangent must have the form of the kernel's result, with an array, a number or "
             "None for each of its arrays."
         )
-    return [tree] * len(leaves_of(form))
+    return [tree] * count
 
 
 def _require_fit(subject: str, shape: tuple[int, ...], whole: tuple[int, ...]) -> None:

@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils import _pytree as pytree
 
 from shoal._errors import Error
+from shoal._frontend.strings import Texts
 from shoal._frontend.structures import is_record
 from shoal._gradients.bound import Handles, key_of
 from shoal._kernel.definition import Configured, parts_of
@@ -29,6 +30,7 @@ from shoal._runtime.bridges.pytorch import Torch
 Torch().hide_from_compiler()
 
 _EVENT_ATTRIBUTES = "terminal", "direction", "reset"  # which a solver reads before its kernel runs
+_ONE_OF = "one of"  # heads the form of a `Texts`, in the place of keys
 _calls, _objects = Handles(), Handles()
 _forms: dict[int, Any] = {}
 _kernels = SimpleNamespace()  # where compiled code finds those that it gave options
@@ -110,6 +112,8 @@ def _restored(value: Any, form: Any) -> Any:
     if not isinstance(form, tuple):
         return value if form is None else form
     keys, *forms = form
+    if keys == _ONE_OF:
+        return Texts(value, tuple(forms))
     items = [_restored(value[at], each) for at, each in enumerate(forms)]
     if keys is not None:
         return dict(zip(keys, items, strict=True))
@@ -246,6 +250,8 @@ def _stripped(value: Any) -> tuple[Any, Any]:
     """A result as tuples, lists and tensors, and the form that `_restored` takes."""
     if isinstance(value, np.ndarray):
         return torch.tensor(value.tolist(), dtype=getattr(torch, value.dtype.name)), None
+    if type(value) is Texts:
+        return _stripped(value.codes)[0], (_ONE_OF, *value.options)
     if is_record(type(value)):
         raise NotImplementedError("A graph cannot give a dataclass or a SimpleNamespace.")
     if not isinstance(value, tuple | list | dict):

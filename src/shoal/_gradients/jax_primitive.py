@@ -11,6 +11,7 @@ from jax.interpreters import ad, batching, mlir
 
 from shoal._errors import ArgumentTypeError, ArgumentValueError, Error
 from shoal._frontend.contract import Contract
+from shoal._frontend.strings import Texts
 from shoal._gradients import rules, xla
 from shoal._gradients.bound import Bound, Handles
 from shoal._gradients.namespaces import Draws, Namespace
@@ -261,6 +262,7 @@ def _mapped(
     return outputs, [0] * len(outputs)
 
 
+jax.tree_util.register_dataclass(Texts, ["codes"], ["options"])
 _call.def_impl(_at_once)
 _call.def_abstract_eval(
     lambda *avals, bound, moment: [

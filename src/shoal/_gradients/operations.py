@@ -12,7 +12,6 @@ import numpy as np
 from shoal._errors import ArgumentTypeError, ArgumentValueError
 from shoal._frontend.contract import Contract, OutputForm
 from shoal._frontend.derivatives import whole
-from shoal._frontend.structures import leaves
 from shoal._frontend.values import Builtin
 from shoal._gradients.ordering import LEAST_ORDERED, Order
 from shoal._ir.annotations import PER_SAMPLE, Annotation, Role
@@ -22,7 +21,7 @@ from shoal._kernel.binding.arguments import Arguments
 from shoal._kernel.binding.signature import Parameter, Parameters
 from shoal._kernel.definition import Definition
 from shoal._kernel.dispatch import Dispatcher
-from shoal._kernel.kernel import Run, call
+from shoal._kernel.kernel import Run, flat_call
 from shoal._kernel.lifting.families import with_lifted
 from shoal._kernel.options import Options
 from shoal._kernel.submission import submission_for
@@ -119,19 +118,21 @@ class Operation:
     def run(self, values: Sequence[Any], out: Any = None) -> list[Any]:
         """The results for arrays that have memory. It writes its arguments in place."""
         planned, stream = self._planned, self.options.stream
-        return leaves_of(_dispatcher(self)(planned, stream, tuple(values), out))
+        return list(_dispatcher(self)(planned, stream, tuple(values), out))
 
     def _planned(self, values: Sequence[Any], out: Any, is_noted: bool) -> Any:
         definition, options, parameters = self.definition, self.options, self.parameters
         origins = {at: Origin((0, at)) for at in range(len(values))} if is_noted else {}
         if (form := self._form_if_ordered(values)) is None:
-            return call(definition, options, parameters, values, out, self.report, origins)
+            return (
+                *flat_call(definition, options, parameters, values, out, self.report, origins)[1],
+            )
         steps = given(values[-1], _STEPS.name)
         submission = submission_for([steps], (), options.target, options.stream)
         options = dataclasses.replace(options, over=Order(steps.view, submission.device))
         forms = [] if out else [(steps.view.shape + shape, dtype) for shape, dtype in form.results]
         targets = out or tuple(submission.result(*each) for each in forms)
-        call(definition, options, parameters, values, targets or None, self.report, origins)
+        flat_call(definition, options, parameters, values, targets or None, self.report, origins)
         if submission.waits:
             submission.run()
         return out or tuple(submission.results())
@@ -193,11 +194,6 @@ class Operation:
         if options.progress:
             options = dataclasses.replace(options, progress=False)
         return Operation(definition, options, _parameters(self.parameters, extra), report)
-
-
-def leaves_of(value: Any) -> list[Any]:
-    """The arrays of a kernel's result, in order."""
-    return [x for x in leaves(value) if x is not None and not isinstance(x, str)]
 
 
 def is_inexact(dtype: DType) -> bool:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch._C._functorch import is_legacy_batchedtensor
+from torch.utils._pytree import register_pytree_node
 from torch.utils.module_tracker import ModuleTracker
 
 from shoal._array.creation import asarray
 from shoal._errors import ArgumentTypeError, Error
+from shoal._frontend.strings import Texts
 from shoal._gradients import rules
 from shoal._gradients.bound import Bound, Handles
 from shoal._gradients.namespaces import Namespace, view_of_nothing
@@ -28,6 +30,9 @@ from shoal._runtime.bridges.pytorch import Torch
 from shoal._runtime.views import Shape
 
 _bridge = Torch()
+register_pytree_node(
+    Texts, lambda x: ([x.codes], x.options), lambda xs, options: Texts(next(iter(xs)), options)
+)
 
 
 class Arrays(Namespace):

@@ -15,7 +15,7 @@ from shoal._frontend.values import Number
 from shoal._ir.printer import format_program
 from shoal._kernel import hooks
 from shoal._kernel.binding import hints
-from shoal._kernel.binding.arguments import Arguments, targets_of
+from shoal._kernel.binding.arguments import Arguments, require_same_texts, targets_of
 from shoal._kernel.binding.reading import Reading
 from shoal._kernel.binding.signature import Parameters
 from shoal._kernel.call import Call
@@ -210,6 +210,21 @@ def call(
     report: Report = Report.FIRST_FAILURE,
     origins: Mapping[int, Origin] = {},
 ) -> Any:
+    """`flat_call`, with the results in the form of the function's `return`."""
+    plan, results = flat_call(definition, options, parameters, values, out, report, origins)
+    value = plan.contract.rebuild(iter(results))
+    return Run(value, *results[-2:]) if report is Report.PER_SAMPLE else value
+
+
+def flat_call(
+    definition: Definition,
+    options: Options,
+    parameters: Parameters,
+    values: Sequence[Any],
+    out: Any,
+    report: Report,
+    origins: Mapping[int, Origin],
+) -> tuple[Plan, Sequence[Any]]:
     """Plan a call in full and make it: here, on an executor, or lazily if it has Dask arrays."""
     values, origins = definition.signature.converted(values, origins)
     try:
@@ -221,6 +236,7 @@ def call(
         plan, results = defer(definition, options, parameters, values, out, report)
     else:
         arguments = with_lifted(definition, arguments, options)
+        require_same_texts(out, lambda: definition.source.find(arguments).contract)
         if options.executor is None:
             local = Call(definition, options, arguments, out, report, origins)
             plan, results = local.plan, local.run()
@@ -229,10 +245,7 @@ def call(
             from shoal._kernel.cluster.spreading import spread  # which few programs need
 
             plan, results = spread(definition, options, arguments, out, report)
-    value = plan.contract.rebuild(iter(results))
-    if report is Report.WITH_STEPS:
-        return value, results[-1]
-    return Run(value, *results[-2:]) if report is Report.PER_SAMPLE else value
+    return plan, results
 
 
 def _require_unbound(options: Options, subject: str) -> None:

@@ -1,7 +1,7 @@
 """The form of a return value, as JSON.
 
-A result is its number. The rest are null, {"text": ...}, {"tuple": [...]}, {"dict": [[key, ...]]}
-and {"namedtuple": [[field, ...]], "name": ...}.
+A result is its number. The rest are null, {"text": ...}, {"texts": [number, ...]},
+{"tuple": [...]}, {"dict": [[key, ...]]} and {"namedtuple": [[field, ...]], "name": ...}.
 """
 
 import collections
@@ -11,6 +11,7 @@ from typing import Any
 
 from shoal._errors import ArgumentTypeError
 from shoal._frontend.contract import Rebuild
+from shoal._frontend.strings import Texts, texts_of
 from shoal._frontend.structures import attributes_of, is_record
 
 
@@ -27,6 +28,8 @@ def results(form: Any, path: str = "") -> Iterator[tuple[str, int]]:
     if isinstance(form, int):
         yield path or "out", form
     elif form is not None:
+        for number in form.get("texts", ())[:1]:
+            yield from results(number, path)
         for at, item in enumerate(form.get("tuple", ())):
             yield from results(item, f"{path}.{at}" if path else f"out{at}")
         for key, item in form.get("dict") or form.get("namedtuple", ()):
@@ -42,6 +45,8 @@ def rebuilder(form: Any) -> Rebuild:
             return next
         case None | {"text": str()}:
             return lambda _: form and form["text"]
+        case {"texts": [int(), *options]} if options and all(type(x) is str for x in options):
+            return lambda arrays: texts_of(next(arrays), options)
         case {"tuple": list(items)}:
             parts = [rebuilder(item) for item in items]
             return lambda arrays: tuple(part(arrays) for part in parts)
@@ -56,6 +61,8 @@ def rebuilder(form: Any) -> Rebuild:
 
 
 def _form(value: Any) -> Any:
+    if type(value) is Texts:
+        return {"texts": [value.codes, *value.options]}
     if isinstance(value, dict):
         if not all(isinstance(key, str | int) for key in value):
             raise ArgumentTypeError("A plugin's dict of results needs strings or integers as keys.")

@@ -57,7 +57,8 @@ class _Bundled(Specialization):
             if extent is not None
         }
         pairs = entry.returns.get("dict", ()) if type(entry.returns) is dict else ()
-        keys = [key for key, _ in pairs] if all(type(item) is int for _, item in pairs) else []
+        are_single = all(type(item) is int or "texts" in (item or ()) for _, item in pairs)
+        keys = [key for key, _ in pairs] if are_single else []
         contract = Contract(
             outputs=outputs,
             rebuild=_returns.rebuilder(entry.returns),

@@ -1,14 +1,17 @@
 """Sorts a call's arguments into numbers, views and compile-time values."""
 
 import copy
+import itertools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from shoal._errors import ArgumentOverflowError, ArgumentTypeError
+from shoal._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
+from shoal._frontend.contract import Contract
 from shoal._frontend.entry import Argument
+from shoal._frontend.strings import Texts
 from shoal._frontend.structures import leaves, opened
 from shoal._ir.annotations import Annotation, Role
 from shoal._ir.types import SUPPORTED_DTYPES, DType
@@ -167,6 +170,36 @@ class Arguments:
 
 def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
     """The arrays of `out=`, and their keys if it is a dict, or a record with nothing nested."""
+    arrays, keys = _taken_apart(out)
+    return [None if array is None else _target(array) for array in arrays], keys
+
+
+def require_same_texts(out: Any, contract_of: Callable[[], Contract]) -> None:
+    """Refuse strings in `out=` for which the new codes would mean something else."""
+    arrays, keys = _taken_apart(out)
+    if not any(type(x) is Texts for x in arrays):
+        return
+    contract = contract_of()
+    results = [x for x in leaves(contract.rebuild(itertools.count())) if not _is_fixed(x)]
+    by_key = dict(enumerate(results) if keys is None else zip(contract.output_names, results))  # noqa: B905
+    for key, x in zip(keys or itertools.count(), arrays):  # noqa: B905
+        if type(x) is Texts and getattr(by_key.get(key), "options", None) != x.options:
+            raise ArgumentValueError(
+                f"out has a result that is one of {list(x.options)}, where the kernel returns "
+                "something else. Pass an earlier result of this kernel there, or None."
+            )
+
+
+def _target(array: Any) -> Given:
+    if isinstance(array, np.ndarray) and array.dtype.kind in "SUT":
+        raise ArgumentTypeError(
+            "out cannot be an array of strings, since a kernel writes numbers. Pass an earlier "
+            "result of this kernel, an array of integers for its codes, or None."
+        )
+    return given(array.codes if type(array) is Texts else array, "out")
+
+
+def _taken_apart(out: Any) -> tuple[list[Any], tuple[Any, ...] | None]:
     if out is None:
         return [], None
     arrays, keys = leaves(out), tuple(out) if isinstance(out, dict) else None
@@ -174,7 +207,7 @@ def targets_of(out: Any) -> tuple[list[Given | None], tuple[Any, ...] | None]:
         held = {k: x for k, x in zip(parts[0].keys, parts[1], strict=True) if not _is_fixed(x)}
         arrays = [x for x in arrays if not _is_fixed(x)]
         keys = None if any(map(opened, held.values())) else tuple(held)
-    return [None if array is None else given(array, "out") for array in arrays], keys
+    return arrays, keys
 
 
 def _is_fixed(item: Any) -> bool:

@@ -24,7 +24,8 @@ from shoal._frontend.entry import Argument, Operand, Trace
 from shoal._frontend.exclusive import run_alone
 from shoal._frontend.quiet import quietly
 from shoal._frontend.staleness import is_unchanged
-from shoal._frontend.structures import Structure, Texts, opened
+from shoal._frontend.strings import Texts, texts_of
+from shoal._frontend.structures import Structure, opened
 from shoal._frontend.tracer import Dependency
 from shoal._ir import flat
 from shoal._ir.program import Site
@@ -38,7 +39,7 @@ from shoal._runtime.log import logger
 LEAST_SECONDS = 0.02
 _MOST_INQUIRIES = 16
 _CHECK_DIGITS = 8
-_PLAIN: dict[Any, type] = {cls.__name__: cls for cls in (tuple, dict, SimpleNamespace, Texts)}
+_PLAIN: dict[Any, type] = {cls.__name__: cls for cls in (tuple, dict, SimpleNamespace)}
 _LARGEST_TABLE = 4 << 20  # in bytes
 # An object that is unlike its class may fail in any of these ways as it is looked into.
 _REFUSALS = (Unportrayable, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -224,6 +225,8 @@ def _form(value: Any, portrait: Portrait, classes: list[int]) -> Any:
     """A return value that has numbers for its arrays, as JSON. Notes its classes in `classes`."""
     if value is None or type(value) in (int, str):
         return value
+    if type(value) is Texts:
+        return {"options": value.options}
     if not (parts := opened(value)) or not all(type(key) in (int, str) for key in parts[0].keys):
         raise Unportrayable(f"the {type(value).__name__} that it returns")
     (cls, keys), items = parts
@@ -234,6 +237,8 @@ def _form(value: Any, portrait: Portrait, classes: list[int]) -> Any:
 
 
 def _rebuilt(form: Any, classes: dict[Any, Any], arrays: Iterator[Any]) -> Any:
+    if isinstance(form, dict):
+        return texts_of(next(arrays), form["options"])
     if not isinstance(form, list):
         return next(arrays) if isinstance(form, int) else form
     head, keys, *items = form

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shoal._errors import Error
 from shoal._frontend.staleness import array_form, is_unchanged
+from shoal._frontend.strings import Texts
 from shoal._frontend.structures import opened
 from shoal._kernel.live_samples import LiveSamples, words_of
 from shoal._kernel.warm.arrays import Arrays, Tracked
@@ -261,6 +262,9 @@ class _Writer:
             return f"{text.constant(value.copy())}.copy()"
         if value is None or cls is str:
             return text.constant(value)
+        if cls is Texts:
+            codes = self._returned(value.codes, results)
+            return f"{text.constant(Texts)}({codes}, {text.constant(value.options)})"
         if cls is dict:
             pairs = (f"{text.constant(k)}: {self._returned(v, results)}" for k, v in value.items())
             return f"{{{', '.join(pairs)}}}"

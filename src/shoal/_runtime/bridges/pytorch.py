@@ -20,6 +20,7 @@ _COMPILER = "torch._dynamo.trace_rules"
 _ENTRIES = (
     *("_kernel/kernel.py", "_kernel/hooks.py", "ode/_ivp.py", "ode/_sde.py", "ode/_solution.py"),
     *("_gradients/batches.py", "_gradients/dynamo.py", "_gradients/stopping.py"),
+    "_frontend/strings.py",
 )
 _AS_CUSTOM_OP = "Make the call outside, or wrap it with torch.library.custom_op"
 _ONLY_KERNELS = "gradients flow only through the data of kernels and solves"
