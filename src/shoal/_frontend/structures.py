@@ -8,6 +8,8 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shoal._errors import suggestion
 from shoal._frontend.objects import classes
 from shoal._frontend.registry import implements
