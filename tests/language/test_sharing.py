@@ -246,3 +246,14 @@ def test_changes_to_outside_objects_take_effect(device):
     ]:
         change()
         assert_identical(kernel(FLOATS), interpreted(kernel, FLOATS))
+
+
+PLAIN = np.arange(6.0).reshape(3, 2)
+TRANSPOSED = PLAIN.T
+
+
+def test_an_order_that_follows_memory_is_numpys_or_warns():
+    assert shoal.kernel(lambda x: (x * PLAIN).T.ravel("K")[1])(1.0) == PLAIN.T.ravel("K")[1]
+    for f in (lambda x: x * TRANSPOSED.ravel("K"), lambda x: (x * PLAIN.T).flatten(order="A")):
+        with pytest.warns(shoal.AccuracyWarning, match="Pass order='C' or 'F'"):
+            shoal.kernel(f)(1.0)

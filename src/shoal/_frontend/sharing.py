@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._errors import warn_of_accuracy
 from shoal._frontend import aliasing, arrays, buffers, constants, foreign, numpy_scalars, stand_ins
 from shoal._frontend.objects import subclasses
 from shoal._frontend.registry import meaning_of
@@ -64,6 +65,19 @@ def of_operator(t: Tracer, op: Any, operands: tuple[Any, ...], result: Any) -> A
     return _as_in_numpy(t, op, op.__name__, operands, {}, result)
 
 
+def warn_of_other_layout(t: Tracer, a: Any) -> None:
+    """For order="K" or "A", which follow the kernel's memory. That has C order, but for views."""
+    if not isinstance(a, Array | Table) or len(a.shape) < 2:
+        return
+    outside = (x for x, _ in t.imported.values() if isinstance(x, np.ndarray))
+    slot = aliasing.identity(t, a)
+    if (slot and slot.numpy_form) or any(_is_transposed(x.shape, x.strides) for x in outside):
+        warn_of_accuracy(
+            "order='K' or 'A' may give another order than in NumPy, as a kernel keeps in C order "
+            f"what comes from a transposed array. Pass order='C' or 'F'.\n{t.where()}"
+        )
+
+
 def _as_in_numpy(
     t: Tracer, native: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> Any:
@@ -100,14 +114,15 @@ def _may_keep_order(t: Tracer, name: str, sources: list[Any], result: Any) -> bo
     """Whether NumPy may lay a new array out as a transposed operand is."""
     if name in _PRODUCTS or not isinstance(result, Array | Table) or len(result.shape) < 2:
         return False
-    for source in sources:
-        if isinstance(source, Array | Table) and len(source.shape) > 1:
-            steps = [
-                abs(s) for n, s in zip(*stand_ins.form_of(t, source), strict=True) if n > 1 and s
-            ]
-            if steps != sorted(steps, reverse=True):
-                return True
-    return False
+    matrices = (x for x in sources if isinstance(x, Array | Table) and len(x.shape) > 1)
+    return any(_is_transposed(*stand_ins.form_of(t, x)) for x in matrices)
+
+
+def _is_transposed(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    steps = [
+        abs(stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1 and stride
+    ]
+    return steps != sorted(steps, reverse=True)
 
 
 def _like(t: Tracer, result: Any, like: Any, sources: list[tuple[Any, Any]]) -> Any:

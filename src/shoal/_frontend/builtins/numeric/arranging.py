@@ -86,6 +86,10 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
             t.refuse(f"In a kernel, {subject} takes only: {', '.join(['the array', *names])}.")
         args = fixed(t, args, f"Each option of {subject}")
         kwargs = {key: fixed(t, value, f"{key}= of {subject}") for key, value in kwargs.items()}
+        if function in (np.ravel, np.reshape) and any(
+            map(_follows_memory, (*args, *kwargs.values()))
+        ):
+            sharing.warn_of_other_layout(t, a)
         change = functools.partial(_changed, t, function, args, kwargs)
         if function in _GROWTH:
             shape = _fixed_shape(t, a := arrays.as_array(t, a))
@@ -99,6 +103,10 @@ def _register(function: Any, parameters: str, arrange: Any) -> None:
             if _are_large(t, a):
                 return t.call(_JOINS[function][1], _with_typed_numbers(t, a), *args, **kwargs)
         return arrange(t, a, change)
+
+
+def _follows_memory(order: Any) -> bool:
+    return isinstance(order, str) and order.upper() in ("K", "A")
 
 
 def _deletes_one_item(t: Tracer, /, *options: Any, **named: Any) -> bool:
