@@ -159,11 +159,20 @@ class Kernel(Configured):
         definition, options = self._definition, self._options
         readings: list[Reading] = []
 
-        def plan_and_run(is_noted: bool) -> Any:
-            found = read(definition, options, parameters, values)
-            readings.append(found)
+        def run(found: Reading, is_noted: bool) -> Any:
+            readings[:] = [found]
             origins = {at: Origin((0, *x)) for at, x in enumerate(found.paths)} if is_noted else {}
             return call(definition, options, found.parameters, found.values, out, report, origins)
+
+        def plan_and_run(is_noted: bool) -> Any:
+            found = read(definition, options, parameters, values, is_hasty=True)
+            try:
+                return run(found, is_noted)
+            except CompileError:
+                if not found.doubts:
+                    raise
+            # What a function looks into may change with the globals that it reads.
+            return run(read(definition, options, parameters, values), is_noted)
 
         try:
             return dispatcher.run(plan_and_run, parameters, self._stream, values, out, self._live)

@@ -38,9 +38,16 @@ _elementwise: Recent[bool] = Recent(1024)
 
 
 def read(
-    definition: Definition, options: Options, parameters: Parameters, values: Sequence[Any]
+    definition: Definition,
+    options: Options,
+    parameters: Parameters,
+    values: Sequence[Any],
+    is_hasty: bool = False,
 ) -> Reading:
-    """How a kernel takes a call's values."""
+    """How a kernel takes a call's values.
+
+    If it `is_hasty`, a first reading that worked before is not traced, and so may be refused.
+    """
     if not isinstance(source := definition.source, TracedSource):
         return Reading(parameters, values, None)
     reading = functools.partial(Reading, parameters, values, source.signature.defaults)
@@ -52,9 +59,7 @@ def read(
         return source.find(with_lifted(definition, arguments, options)).contract
 
     key = _key(source.function, first)
-    # What a function looks into may change with the globals that it reads.
-    may_be_structure = any(p.annotation.fields is not None for p in first.parameters)
-    if (flips := _chosen.get(key)) is None or flips or may_be_structure:
+    if (flips := _chosen.get(key)) is None or flips or not is_hasty:
         flips = first_that_works(source.function, first, reading, traced, lambda x: not x.gaps)[0]
     chosen = reading(flips) if flips else first
     if (passed := sorted(chosen.sequences - flips)) and not _broadcasts(chosen):
