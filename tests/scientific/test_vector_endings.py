@@ -63,6 +63,15 @@ def test_a_saddle_is_left_and_a_minimum_is_not(search):
     assert np.allclose(x[:, 1:], [[2, 1], [0, 1 - TIMES.mean()]], atol=1e-5)
 
 
+@pytest.mark.parametrize("search", [_by_fit, _by_bfgs, _by_slsqp])
+def test_a_minimum_is_not_left_for_a_higher_one(search):
+    @shoal.kernel
+    def solve(width):
+        return search(lambda p: 2 - np.sinc(p[:1] / width), np.zeros(3)).x[0]
+
+    assert not solve(np.geomspace(1e-5, 1e-4, 8)).any()
+
+
 def test_slopes_lead_on_where_float32_hides_the_gain():
     @shoal.kernel
     def solve(a):

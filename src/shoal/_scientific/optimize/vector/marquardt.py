@@ -74,7 +74,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         new_cost, new_gradient, new_curvature = costs.model(trial)
         is_first, calls = calls == begun, calls + 1
         is_probe = probe.is_out
-        is_off_saddle = rarely(is_probe) and probe.leads_down(x, new_gradient, trial)
+        rise = new_cost - cost - noise
+        is_off_saddle = rarely(is_probe) and probe.leads_down(x, new_gradient, trial, rise)
         is_aside = is_probe and not is_off_saddle
         is_finite = math.isfinite(new_cost + np.trace(new_curvature))
         gain = cost - new_cost if is_finite else -math.inf

@@ -64,15 +64,15 @@ def find_minimum(f: Function, start: Any, box: Box | None, settings: Settings) -
         is_first, calls = calls == begun, calls + 1
         new_value, new_gradient = f.linearized(trial, doubts_zeros=is_first)
         new_value, new_gradient, move = np.float64(new_value), wide(new_gradient), wide(trial) - x
+        noise, is_tiny = 8 * eps * abs(value), np.all(np.abs(move) <= 2 * eps * np.abs(x))
         if rarely(probe.is_out):
-            if probe.leads_down(x, new_gradient, trial):
+            if probe.leads_down(x, new_gradient, trial, new_value - value - noise):
                 begun, is_fresh, is_on_kink, is_near = calls, True, False, False
             elif not probe.is_out:
                 status = FOUND
             continue
         is_finite = math.isfinite(new_value + np.sum(new_gradient))
         gain, before, after = value - new_value, gradient @ move, new_gradient @ move
-        noise, is_tiny = 8 * eps * abs(value), np.all(np.abs(move) <= 2 * eps * np.abs(x))
         is_taken, has_failed, is_measured = is_first, False, False
         if measured < n:
             hessian[measured] = (new_gradient - gradient) / np.sum(move)

@@ -38,9 +38,12 @@ class Probe:
             self._is_waiting &= ~is_next
         return self.is_out
 
-    def leads_down(self, x: Any, gradient: Any, trial: Any) -> Any:
-        """By the gradient at `trial`. If not, the next point is sent, if there is one."""
-        if -np.inf < gradient @ (trial - x) < 0:
+    def leads_down(self, x: Any, gradient: Any, trial: Any, rise: Any) -> Any:
+        """By the gradient at `trial`. If not, the next point is sent, if there is one.
+
+        `rise` is that of the function, less its noise. A higher point lies beyond a ridge.
+        """
+        if -np.inf < gradient @ (trial - x) < 0 and rise <= 0:
             self._is_spent |= trial != x
             self.is_out = False
             return True

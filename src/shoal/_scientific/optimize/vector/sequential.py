@@ -54,7 +54,8 @@ def find_minimum(
         new_value, new_gradient = np.float64(new_value), wide(new_gradient)
         new_rows, new_slopes, move = wide(new_rows), wide(new_slopes), wide(trial) - x
         if rarely(probe.is_out):
-            if probe.leads_down(x, new_gradient - multipliers @ new_slopes, trial):
+            rise = new_value - value - multipliers @ (new_rows - rows) - noise
+            if probe.leads_down(x, new_gradient - multipliers @ new_slopes, trial, rise):
                 begun, is_consistent = calls, False
             elif not probe.is_out:
                 status = FOUND
