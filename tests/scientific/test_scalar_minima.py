@@ -123,3 +123,14 @@ def test_float32_finds_the_kink_at_zero_that_its_values_blur(device):
 
     p = RATES.astype(np.float32)
     np.testing.assert_allclose(shoal.grad(lasso)(p), np.minimum(2 * p, 3), atol=3e-3)
+
+
+def test_a_minimum_moves_with_the_kink_of_a_norm():
+    @shoal.kernel
+    def least(a):
+        def bowl(x):
+            return a * np.linalg.norm(np.full(2, x - a)) + 0.1 * (x - 3 * a) ** 2
+
+        return optimize.minimize_scalar(bowl).x
+
+    assert np.allclose(shoal.grad(least)([1e-3, 1.0]), 1)

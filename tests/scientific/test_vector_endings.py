@@ -119,5 +119,16 @@ def test_a_minimum_on_a_small_kink_or_jump_has_no_slope():
         return optimize.minimize(bowl, a / 2, method="Nelder-Mead", options=options).x[0]
 
     slopes = shoal.kernel(lambda a, kink, jump: shoal.grad(least)(a, kink, jump))
-    found = slopes(1e-4, [1e-3, 0, 1e-5], [0, 1e-6, 0])
-    assert np.allclose(found, [math.nan, math.nan, 2], equal_nan=True)
+    found = slopes(1e-4, [1e-3, 0, 0, 1e-5], [0, 1e-6, 1.2e-8, 0])
+    assert np.allclose(found, [math.nan, math.nan, math.nan, 2], equal_nan=True)
+
+
+@pytest.mark.parametrize("distance", [np.linalg.norm, lambda v: np.sqrt(v @ v)][: 1 + IS_LONG])
+def test_a_minimum_on_the_tip_of_a_cone_has_no_slope(distance):
+    def least(a):
+        def bowl(p):
+            return distance(p - a) + 0.1 * np.sum((p - 3 * a) ** 2)
+
+        return optimize.minimize(bowl, [0.3, 0.1], method="Nelder-Mead", tol=1e-10).x[0]
+
+    assert np.allclose(shoal.grad(shoal.kernel(least))([1.0, 9.0]), [math.nan, 3], equal_nan=True)

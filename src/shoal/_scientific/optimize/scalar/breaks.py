@@ -14,7 +14,8 @@ from shoal._passes.derivatives import dependence
 from shoal._scientific.solving import intrinsic, limits, unknown, value_and_slope
 
 JUMPS = ("select", "abs", "copysign", "atan2", "fmod", "remainder")
-KINKS = (*JUMPS, "sqrt", "cbrt", "pow", "hypot")
+# A rule for a slope, as a norm and an eigenvalue have, hides the operations behind it.
+KINKS = (*JUMPS, "sqrt", "cbrt", "pow", "hypot", "plus_slope")
 # As parts of Newton's step: the solution, the step itself, and three short ways back.
 _PROBES = (0.0, 1.0, -1 / 40, -1 / 14, -1 / 8)
 _MOST_MISMATCH = 0.03

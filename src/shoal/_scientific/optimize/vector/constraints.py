@@ -52,7 +52,8 @@ class Constraints:
         self._blocks = blocks
         self.is_equation = np.concatenate([block.is_equation for block in blocks])
         self.has_slopes = all([block.function.has_slopes for block in blocks])
-        self.has_kinks = any([block.function.has_kinks for block in blocks])
+        self.may_jump = any([block.function.may_jump for block in blocks])
+        self.may_break = any([block.function.may_break for block in blocks])
 
     def value(self, x: Any) -> Any:
         return np.concatenate([block.rows(block.function.value(x)) for block in self._blocks])

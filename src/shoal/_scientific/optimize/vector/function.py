@@ -38,7 +38,8 @@ class Function:
         self._fun, self._jac, self._box, self._step = fun, jac, box, step
         self._start, self._is_number = stopped(start), is_number
         traits = traits_of(self._raw, start)
-        self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits
+        self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits[:5]
+        self.may_jump, self.may_break = traits.may_jump, traits.may_break
 
     def _raw(self, x: Any) -> Any:
         found = self._fun(x.copy())

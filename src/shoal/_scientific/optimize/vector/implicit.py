@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library import factors
 from shoal._frontend.library.support import order, with_slope_of, without_slope
 from shoal._scientific.optimize.scalar.implicit import following
@@ -21,7 +22,7 @@ _HIDDEN = (
     "bisection or stop_gradient does. Make the function smooth, or give it a rule with "
     "shoal.custom_jvp."
 )
-# A minimum from which Newton's step is longer than this lies on a kink, where it has no rule.
+# If the function may jump, a minimum from which Newton's step is longer than this has no rule.
 _LONGEST_STEP = 1e-3
 
 
@@ -63,8 +64,8 @@ def minimum_with_slopes(
     def free_gradient(x: Any) -> Any:
         return np.where(is_held, 0, gradient_at(x))
 
-    if f.has_kinks or f.has_pieces:
-        x = _unless_on_kink(x, x, matrix, free_gradient, objective, f.eps)
+    if f.may_break:
+        x = _unless_on_kink(x, x, matrix, free_gradient, objective, f.eps, f.may_jump)
     return _followed(free_gradient, matrix, x, is_found)
 
 
@@ -89,8 +90,9 @@ def constrained_with_slopes(
 
     both = np.append(x, multipliers.astype(x.dtype))
     matrix = without_slopes(with_slopes, conditions, both)[1]
-    if f.has_kinks or f.has_pieces or rules.has_kinks:
-        both[:n] = _unless_on_kink(x, both, wide(matrix), conditions, lagrangian, f.eps)
+    if f.may_break or rules.may_break:
+        may_jump = f.may_jump or rules.may_jump
+        both[:n] = _unless_on_kink(x, both, wide(matrix), conditions, lagrangian, f.eps, may_jump)
     return _followed(conditions, wide(matrix), both, is_found)[:n].copy()
 
 
@@ -109,21 +111,33 @@ def _followed(equations: Callable[[Any], Any], matrix: Any, x: Any, is_found: An
 
 
 def _unless_on_kink(
-    x: Any, point: Any, matrix: Any, equations: Callable[[Any], Any], objective: Any, eps: float
+    x: Any,
+    point: Any,
+    matrix: Any,
+    equations: Callable[[Any], Any],
+    objective: Any,
+    eps: float,
+    may_jump: bool,
 ) -> Any:
     """`x` begins the `point` that solves the equations, and the rest of that is multipliers."""
+    n = len(x)
 
     def is_smooth() -> Any:
         solve, residuals = _solver(matrix), wide(equations(point))
         step = solve(residuals)
-        if not np.all(np.abs(step[: len(x)]) <= _LONGEST_STEP * np.maximum(np.abs(x), 1)):
+        if may_jump and not np.all(np.abs(step[:n]) <= _LONGEST_STEP * np.maximum(np.abs(x), 1)):
             return False
-        # On any scale, Newton's step leaves less to gain, unless it crosses a kink or a jump.
+        # On any scale, Newton's step leaves less to gain, unless it crosses a kink or an end.
         beyond, value = (point - step).astype(x.dtype), objective(point)
-        gain, left = np.abs(residuals) @ np.abs(step), wide(equations(beyond))
+        (left, there), has_returned = attempted(lambda x: (equations(x), objective(x)), beyond)
+        gains, left = residuals * step, wide(left)
         noise = (16 * eps) ** 2 * (np.abs(point) @ np.abs(matrix) @ np.abs(point))
-        is_nearer = np.abs(left) @ np.abs(solve(left)) <= gain / 4 + noise + 16 * eps * abs(value)
-        return is_nearer and objective(beyond) - value <= gain + noise + eps**0.5 * abs(value)
+        most_left = np.sum(np.abs(gains)) / 4 + noise + 16 * eps * abs(value)
+        if not (has_returned and np.abs(left) @ np.abs(solve(left)) <= most_left):
+            return False
+        # It leads down, but for what a constraint costs, unless it crosses a jump.
+        most_rise = max(np.sum(gains) - 2 * np.sum(gains[:n]), 0.0)
+        return not may_jump or there - value <= most_rise + noise + eps**0.5 * abs(value)
 
     if without_slopes(is_smooth):
         return x

@@ -18,6 +18,7 @@ from shoal._ir.ops import COMPARISONS
 from shoal._passes.derivatives import dependence
 from shoal._passes.derivatives.jumps import only_compared
 from shoal._passes.derivatives.partials import FLAT
+from shoal._scientific.optimize.scalar import breaks
 from shoal._scientific.solving import intrinsic
 
 # Longer vectors, and matrices beyond 6 by 6, are worked on in loops.
@@ -29,7 +30,8 @@ class Traits(NamedTuple):
     """What a function is like: its result's shape and precision, and what its slopes are worth.
 
     Unless it `has_slopes`, differences say more. If it `has_pieces` even so, its slopes are right
-    within each of the few pieces that its comparisons choose.
+    within each of the few pieces that its comparisons choose. One that `may_break` may jump, or
+    have a kink or an end, as a square root and a norm do.
     """
 
     shape: tuple[int, ...]
@@ -37,6 +39,8 @@ class Traits(NamedTuple):
     has_slopes: bool
     has_pieces: bool
     has_kinks: bool
+    may_jump: bool
+    may_break: bool
 
 
 def register(solver: Callable[..., Any], routine: Callable[..., Any]) -> None:
@@ -74,13 +78,13 @@ def traits_of(t: Tracer, function: Any, x: Any) -> Traits:
     return Traits(shape, float(eps), *_smoothness(call))
 
 
-def _smoothness(call: Call) -> tuple[bool, bool, bool]:
-    """The last three of the `Traits`."""
+def _smoothness(call: Call) -> tuple[bool, bool, bool, bool, bool]:
+    """The last five of the `Traits`."""
     nodes, level, seeds = call.region.nodes, call.region.level, dict.fromkeys(call.seeds, 1)
     try:
         active = dependence.activity(nodes, level, seeds, call.roots)
     except dependence.NoSlopeError:
-        return False, False, True
+        return False, False, True, True, True
     graph = dependence.influences(nodes, level)
     sloped = dependence.spread(dependence.slopes(nodes, level), seeds)
     reached, useful = dependence.spread(graph, sloped), dependence.behind(graph, call.roots)
@@ -95,9 +99,12 @@ def _smoothness(call: Call) -> tuple[bool, bool, bool]:
     )
     unsloped = (useful & reached.keys()) - sloped.keys()
     stairs = {node for node in unsloped if isinstance(node, Value) and node.type.kind == "f"}
-    has_kinks = any(value.op in _KINKS and value in active for value in floats)
+    ops = {value.op for value in floats if value in active}
+    has_kinks = not ops.isdisjoint(_KINKS)
+    may_jump = bool(is_hidden or stairs) or not ops.isdisjoint(breaks.JUMPS)
+    may_break = may_jump or not ops.isdisjoint(breaks.KINKS)
     has_pieces = bool(stairs) and not (is_hidden or any(_is_fine(x, stairs) for x in useful))
-    return not (is_hidden or stairs), has_pieces, has_kinks
+    return not (is_hidden or stairs), has_pieces, has_kinks, may_jump, may_break
 
 
 def _is_fine(node: Any, stairs: set[Value]) -> bool:
