@@ -185,3 +185,8 @@ def test_a_jump_of_any_scale_has_no_slope_but_rounding_is_no_jump(device, dtype)
 
     slopes = shoal.kernel(lambda p: shoal.jacfwd(roots)(p), device=device)(RATES.astype(dtype))
     np.testing.assert_allclose(slopes, [[np.nan, np.nan, 1]] * len(RATES))
+
+
+def test_a_root_on_the_jump_of_a_remainder_has_no_slope():
+    root = shoal.kernel(lambda a: optimize.brentq(lambda x: 2 * x - x % 1e-3 - a, 0, 1))
+    np.testing.assert_allclose(shoal.grad(root)([0.5005, 0.5015]), [1, np.nan])

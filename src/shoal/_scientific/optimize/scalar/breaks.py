@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shoal._frontend import flow
+from shoal._frontend.derivatives.call import Call
 from shoal._frontend.derivatives.jacobians import finite_call
 from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library.support import item, repeat
@@ -14,8 +15,7 @@ from shoal._passes.derivatives import dependence
 from shoal._scientific.solving import intrinsic, limits, unknown, value_and_slope
 
 JUMPS = ("select", "abs", "copysign", "atan2", "fmod", "remainder")
-# A rule for a slope, as a norm and an eigenvalue have, hides the operations behind it.
-KINKS = (*JUMPS, "sqrt", "cbrt", "pow", "hypot", "plus_slope")
+KINKS = (*JUMPS, "sqrt", "cbrt", "pow", "hypot")
 # As parts of Newton's step: the solution, the step itself, and three short ways back.
 _PROBES = (0.0, 1.0, -1 / 40, -1 / 14, -1 / 8)
 _MOST_MISMATCH = 0.03
@@ -30,11 +30,19 @@ def may_break(t: Tracer, function: Any, x: Any, ops: tuple[str, ...]) -> bool:
     graph = dependence.influences(nodes, level)
     sloped = dependence.spread(dependence.slopes(nodes, level), seeds)
     reached, useful = dependence.spread(graph, seeds), dependence.behind(graph, call.roots)
-    return any(
-        value.op in ops or value not in sloped
+    return not operations_of(call).isdisjoint(ops) or any(
+        value not in sloped
         for value in values(nodes)
         if value.type.kind == "f" and value in reached and value in useful
     )
+
+
+def operations_of(call: Call) -> set[str]:
+    """Those on floats from its argument to its result, even behind a rule, as that of `%`."""
+    graph = dependence.influences(call.region.nodes)
+    reached = dependence.spread(graph, dict.fromkeys(call.seeds, 1))
+    between = dependence.behind(graph, call.roots).intersection(reached)
+    return {x.op for x in values(call.region.nodes) if x in between and x.type.kind == "f"}
 
 
 def is_unbroken(f: Callable[[Any], Any], x: Any, step: Any, is_root: bool) -> Any:

@@ -99,8 +99,8 @@ def _smoothness(call: Call) -> tuple[bool, bool, bool, bool, bool]:
     )
     unsloped = (useful & reached.keys()) - sloped.keys()
     stairs = {node for node in unsloped if isinstance(node, Value) and node.type.kind == "f"}
-    ops = {value.op for value in floats if value in active}
-    has_kinks = not ops.isdisjoint(_KINKS)
+    has_kinks = any(value.op in _KINKS and value in active for value in floats)
+    ops = breaks.operations_of(call)
     may_jump = bool(is_hidden or stairs) or not ops.isdisjoint(breaks.JUMPS)
     may_break = may_jump or not ops.isdisjoint(breaks.KINKS)
     has_pieces = bool(stairs) and not (is_hidden or any(_is_fine(x, stairs) for x in useful))
