@@ -38,6 +38,19 @@ def test_the_rounding_of_one_equation_does_not_hide_another():
     assert np.allclose(solve([1e-15, -1e-15]), [1e4 / math.log(1e15), math.nan], equal_nan=True)
 
 
+@pytest.mark.parametrize("method", ["hybr", "lm"])
+def test_a_root_at_zero_is_found_to_the_rounding_of_larger_terms(method):
+    @shoal.kernel
+    def solve(start):
+        def equations(v):
+            return [np.exp(v[0]) - 1 + 0.3 * v[1], np.cos(v[1]) - 1 + v[1] + v[0]]
+
+        found = optimize.root(equations, [start, start], method=method)
+        return np.abs(found.x).max() if found.success else math.nan
+
+    assert np.all(solve(np.geomspace(1e-4, 0.1, 8)) < 1e-15)
+
+
 def _by_fit(residuals, start):
     return optimize.least_squares(residuals, start)
 

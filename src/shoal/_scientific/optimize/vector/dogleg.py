@@ -43,7 +43,7 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
     peaks = np.abs(wide(start))
     miss = excess = first_miss = radius = promised = stride = np.float64(0)
     calls = idle = status = 0
-    is_newton = is_close = is_near = is_at_zero = False
+    is_newton = is_close = is_near = is_at_zero = is_solvable = is_at_noise = False
     while status == _RUNNING:
         refills()
         new_value, new_jacobian = f.linearized(trial)
@@ -69,6 +69,8 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         has_faded = is_zero and (excess or miss) <= faint and not (is_first or is_at_zero)
         is_root |= is_zero and (is_finite or worst == 0) and not has_faded
         is_finite &= not has_faded
+        is_tried = is_solvable and is_finite and (is_newton or is_at_noise)
+        is_at_noise = is_tried and f.is_noise(x, newton, jacobian, new_jacobian)
 
         gain = 1 - left * left if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.
@@ -85,7 +87,7 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
 
         if is_first or is_nearer or gain > 1e-4 * promised or (is_root and not new_miss > miss):
             x[:], value[:], jacobian[:] = trial, new_value, new_jacobian
-            newton[:], miss, excess = new_newton, new_miss, new_excess
+            newton[:], is_solvable, miss, excess = new_newton, has_newton, new_miss, new_excess
             if settings.scales is None:
                 scales[:] = np.maximum(scales, np.where(is_first & (columns == 0), 1, columns))
             else:
@@ -112,7 +114,7 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         stride = length(scales * step)
         trial[:] = x + step
         is_stuck = idle >= _PATIENCE or not math.isfinite(stride) or (is_first and not is_finite)
-        if is_root:
+        if is_root or (is_stuck and is_at_noise and miss < 0.01 * first_miss):
             status = FOUND
         elif is_stuck or calls >= settings.most_calls:
             # No step is small beside a root at 0.

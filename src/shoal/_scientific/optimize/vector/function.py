@@ -84,6 +84,18 @@ class Function:
             slopes[...] = self.differenced(x)[1]
         return value, slopes
 
+    def is_noise(self, x: Any, step: Any, slopes: Any, next_slopes: Any) -> Any:
+        """Whether Newton's step is within the rounding of terms of size 1, as exp(x) - 1 has at 0.
+
+        The slopes must hold along it, or else the unknowns may just be in small units.
+        """
+        if self.is_given or self.may_jump:
+            return False
+        moves = np.abs(step)
+        allowed = np.abs(slopes) @ (math.sqrt(self.eps) * moves + self.eps * np.abs(x))
+        is_straight = np.all(np.abs(next_slopes - slopes) @ moves <= allowed)
+        return bool(is_straight and np.all(moves <= self.eps * (16 + np.abs(x))))
+
     def differenced(self, x: Any) -> tuple[Any, Any]:
         """With central differences, but one-sided ones at a bound or where the function ends."""
         n, box = len(x), self._box
