@@ -8,7 +8,7 @@ from scipy import optimize
 
 import shoal
 from tests.scientific.agreement import IS_LONG
-from tests.scientific.vector_problems import SQUARES
+from tests.scientific.vector_problems import CURVES, SQUARES, noisy_data, starts_near
 
 TIMES = np.linspace(0.5, 10, 10)
 
@@ -104,6 +104,18 @@ def test_a_valley_too_narrow_for_float32_is_no_minimum():
         return found.success
 
     assert solve(np.float32([[1, 1], [-5000, 1.0002]])).tolist() == [True, False]
+
+
+def test_a_fit_that_ends_on_a_plateau_begins_again():
+    model, points, _, start, _ = CURVES["meyer"]
+
+    @shoal.kernel
+    def fit(y: shoal.Row, p0: shoal.Vec[3]):
+        found = optimize.least_squares(lambda p: model(points, *p) - y, p0, method="lm")
+        return found.cost if found.success else math.nan
+
+    costs = fit(np.float32(noisy_data("meyer", 100)), np.float32(starts_near(start, 100, 0.4)))
+    assert not np.any(costs > 1e3) and np.sum(costs < 1e3) > 70
 
 
 def test_a_fit_of_pieces_has_slopes():

@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     """When the search ends, and the first size and the scales of its trust region.
 
     `gtol` bounds the gradient, and `cosine` its angle with the residuals. A search that has not
-    succeeded by `retry_after` calls begins again with short steps.
+    succeeded by `retry_after` calls, or has ended on a plateau, begins again with short steps.
     """
 
     ftol: Any
@@ -69,6 +69,8 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
     restart_cost, calls, begun, status = np.float64(math.inf), 0, 0, _RUNNING
     adapts, is_whole, is_walled = settings.scales is None, False, False
     probe, ending, is_each_short = Probe(costs.residuals, start, box), _RUNNING, False
+    plateau, plateau_cost, is_back = writable(start, start.dtype), np.float64(math.inf), False
+    most_calls = settings.most_calls
     while status == _RUNNING:
         refills()
         new_cost, new_gradient, new_curvature = costs.model(trial)
@@ -118,7 +120,7 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
                 status = STUCK
         if is_first:
             first_cost = cost
-        if status == _RUNNING and calls >= settings.most_calls:
+        if status == _RUNNING and calls >= most_calls:
             # No step is small beside a solution at 0.
             is_at_zero = cost <= eps * eps * first_cost and largest(x) <= 1e-3 * largest(start)
             status = BY_XTOL if is_at_zero else EXHAUSTED
@@ -130,7 +132,9 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
             radius = length(scales * x)
             factor = 1.0 if not is_first else _CAUTIOUS_FACTOR if begun else settings.factor
             radius = factor * (radius if radius > 0 else 1.0)
-            if adapts:  # a start near 0 says nothing of the unknowns' sizes
+            if adapts and not (
+                begun and is_first
+            ):  # a start near 0 says nothing of the unknowns' sizes
                 radius = max(radius, 0.01 * math.sqrt(cost))
         if costs.count < n:  # of the many steps that fit, take the shortest
             barrier += 1e-8 * (np.min(np.where(columns > 0, columns / scales, 1e100)) * scales) ** 2
@@ -144,22 +148,39 @@ def find_fit(costs: Cost, start: Any, box: Box | None, settings: Settings) -> Fi
         is_each_short = bool(np.all(np.abs(step) <= 10 * xtol * np.abs(x) + least_move))
         if is_aside:
             status = _RUNNING if probe.is_out else ending
-        elif BY_GTOL <= status <= BY_BOTH and calls + n < settings.most_calls:
+        elif BY_GTOL <= status <= BY_BOTH and calls + n < most_calls:
             is_idle = columns * np.maximum(np.abs(x), 1) < math.sqrt(eps * cost)
             if rarely(np.any(is_idle)) and probe.send(x, is_idle, trial):
                 ending, status = status, _RUNNING
+        # A long first step may have led into a valley that has no end, or onto a plateau.
+        is_found, is_lost = BY_GTOL <= status <= BY_BOTH, False
         if settings.retry_after is not None and not probe.is_out:
-            # A long first step may have led into a valley that has no end.
             is_lost = status == STUCK or (status == _RUNNING and calls >= settings.retry_after)
-            if is_lost and not begun and calls < settings.most_calls:
-                trial[:], begun, status = start, calls, _RUNNING
-                restart_cost = np.float64(math.inf)
+        if rarely(is_found and not (is_whole or begun)):
+            # There the model promises much that no step gains. At a true minimum it may do so too.
+            least_gain = cost / 4 + 100 * (noise + (xtol * size) ** 2)
+            if _whole_gain(gradient, curvature, barrier) > least_gain and calls + 1 < most_calls:
+                plateau[:], plateau_cost, is_lost, most_calls = x, cost, True, most_calls - 1
+        if is_lost and not begun and calls < most_calls:
+            trial[:], begun, status = start, calls, _RUNNING
+            restart_cost = np.float64(math.inf)
+        elif is_back:
+            status = BY_FTOL
+        elif status != _RUNNING and plateau_cost < (cost if is_found else 2 * cost):
+            trial[:], begun, status, is_back = plateau, calls, _RUNNING, True
     return Fit(x, cost, gradient, curvature, status, calls)
 
 
 def optimality(gradient: Any, room: Any) -> Any:
     """The largest slope, each times the room that it has downhill."""
     return largest(gradient if room is None else gradient * np.where(room < math.inf, room, 1))
+
+
+def _whole_gain(gradient: Any, curvature: Any, barrier: Any) -> Any:
+    """What the model promises, with no trust region."""
+    n = len(gradient)
+    shifts = barrier + n * EPS * np.diagonal(curvature)
+    return Symmetric(curvature, shifts, np.zeros(n, np.bool_)).inverse_form(gradient) / 2
 
 
 def _step(
