@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.vector.algebra import (
     largest,
     length,
@@ -69,8 +70,6 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         has_faded = is_zero and (excess or miss) <= faint and not (is_first or is_at_zero)
         is_root |= is_zero and (is_finite or worst == 0) and not has_faded
         is_finite &= not has_faded
-        is_tried = is_solvable and is_finite and (is_newton or is_at_noise)
-        is_at_noise = is_tried and f.is_noise(x, newton, jacobian, new_jacobian)
 
         gain = 1 - left * left if is_finite else -math.inf
         # Newton's steps may shrink while the residuals grow, if those are in different units.
@@ -84,6 +83,9 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
             radius = max(radius, 2 * stride)
         is_speeding_up = not is_newton and gain > 0.9 * promised > 0
         idle = 0 if gain > 1e-3 else idle + (not is_speeding_up)
+        is_at_noise = is_solvable and is_finite and (is_newton or is_at_noise)
+        if rarely(is_at_noise and idle > 0):
+            is_at_noise = f.is_noise(x, newton, jacobian, new_jacobian)
 
         if is_first or is_nearer or gain > 1e-4 * promised or (is_root and not new_miss > miss):
             x[:], value[:], jacobian[:] = trial, new_value, new_jacobian
