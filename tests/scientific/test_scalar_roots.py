@@ -190,3 +190,13 @@ def test_a_jump_of_any_scale_has_no_slope_but_rounding_is_no_jump(device, dtype)
 def test_a_root_on_the_jump_of_a_remainder_has_no_slope():
     root = shoal.kernel(lambda a: optimize.brentq(lambda x: 2 * x - x % 1e-3 - a, 0, 1))
     np.testing.assert_allclose(shoal.grad(root)([0.5005, 0.5015]), [1, np.nan])
+
+
+def test_a_root_has_slopes_if_its_function_passes_through_an_infinity():
+    doses = np.array([0.0, 1.0])
+
+    @shoal.kernel
+    def half(total):
+        return optimize.brentq(lambda k: np.sum(1 / (1 + (k / doses) ** 1.5)) - total, 0.1, 9)
+
+    np.testing.assert_allclose(shoal.grad(half)([0.5]), -8 / 3)

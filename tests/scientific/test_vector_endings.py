@@ -128,6 +128,25 @@ def test_a_fit_of_pieces_has_slopes():
     assert shoal.grad(fit)(2.1) == pytest.approx(2)
 
 
+@pytest.mark.parametrize("count", [30, 6][: 1 + IS_LONG])
+def test_a_fit_through_an_infinity_has_slopes_unless_the_pole_moves(count):
+    doses = np.append(0, np.geomspace(0.2, 20, count))
+
+    def fit(half, n, shift):
+        def hill(c, base, top):
+            return base + top / (1 + (half / (c + shift)) ** n)
+
+        return optimize.curve_fit(hill, doses, np.tanh(doses / 3))[0][1]
+
+    def exact(half, n):
+        shares = np.append(0, 1 / (1 + (half / doses[1:]) ** n))
+        return np.polyfit(shares, np.tanh(doses / 3), 1)[0]
+
+    slopes = np.ravel(shoal.grad(shoal.kernel(fit), (0, 1, 2))([2.0], 1.5, 0.0))
+    expected = optimize.approx_fprime([2, 1.5], lambda p: exact(*p))
+    np.testing.assert_allclose(slopes, [*expected, math.nan], rtol=1e-5)
+
+
 def test_a_count_is_too_many_pieces():
     data = np.linspace(0, 3, 500)
     with pytest.raises(shoal.CompileError, match="hides its own"):

@@ -1,5 +1,6 @@
 """The slopes of a solution, from the equation that it satisfies and not from the iteration."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import order, repeat, stopped, with_slope_of
+from shoal._scientific.optimize.infinities import past_infinities
 from shoal._scientific.optimize.scalar import breaks
 from shoal._scientific.solving import limits, unknown, value_and_slope, without_slopes
 
@@ -29,6 +31,7 @@ def root_with_slopes(f: Callable[[Any], Any], x: Any, is_found: Any, tolerance: 
     """The slopes are NaN unless `x` is a zero of `f` at which that is smooth."""
     if not order():
         return x
+    f = functools.partial(past_infinities, f)
 
     def valid_slope() -> Any:
         y, slope = value_and_slope(f, x)
@@ -50,6 +53,7 @@ def minimum_with_slopes(
 
     if not order():
         return x, y
+    f = functools.partial(past_infinities, f)
     # The term in x avoids a warning that a piecewise linear function's slope only jumps.
     slope, curvature = without_slopes(value_and_slope, lambda x: slope_at(x) + 0.0 * x, x)
     may_break, tolerance = without_slopes(breaks.may_break, f, x, breaks.KINKS), stopped(tolerance)

@@ -49,7 +49,7 @@ class Constraints:
         if box is not None:
             itself = Function(lambda x: x, None, start)
             blocks.append(_between(itself, box.lower, box.upper, start))
-        self._blocks = blocks
+        self._blocks, self.functions = blocks, [block.function for block in blocks]
         self.is_equation = np.concatenate([block.is_equation for block in blocks])
         self.has_slopes = all([block.function.has_slopes for block in blocks])
         self.may_jump = any([block.function.may_jump for block in blocks])

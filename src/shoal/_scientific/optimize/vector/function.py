@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from shoal._frontend.library.support import blank, rarely, repeat, require, stopped
+from shoal._scientific.optimize.infinities import past_infinities
+from shoal._scientific.optimize.vector.algebra import writable
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.options import with_arguments
 from shoal._scientific.optimize.vector.probing import traits_of, with_slopes
@@ -37,9 +39,12 @@ class Function:
         )
         self._fun, self._jac, self._box, self._step = fun, jac, box, step
         self._start, self._is_number = stopped(start), is_number
+        # A search is faster without the tests for infinities, and falls back on differences.
+        self.is_solved = False
         traits = traits_of(self._raw, start)
         self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits[:5]
         self.may_jump, self.may_break = traits.may_jump, traits.may_break
+        self._may_pass_infinity = traits.may_pass_infinity
 
     def _raw(self, x: Any) -> Any:
         found = self._fun(x.copy())
@@ -53,7 +58,13 @@ class Function:
         return found[0] if self._is_number else found
 
     def value(self, x: Any) -> Any:
-        return self._raw(x).astype(x.dtype)
+        if not (self.is_solved and self._may_pass_infinity):
+            return self._raw(x).astype(x.dtype)
+        return past_infinities(lambda x: self._stored(self._raw(x), x.dtype), x)
+
+    def _stored(self, found: Any, dtype: Any) -> Any:
+        """A long array is otherwise computed only where it is used."""
+        return found.astype(dtype) if self._is_number else writable(found, dtype)
 
     def unchecked(self, x: Any) -> tuple[Any, Any]:
         """The value, and its slopes along a last axis, which `doubts` may find wanting."""

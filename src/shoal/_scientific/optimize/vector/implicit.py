@@ -32,6 +32,7 @@ def refusing_slopes(f: Function, x: Any, a: Any, reason: str) -> Any:
 
 
 def root_with_slopes(f: Function, x: Any, is_found: Any) -> Any:
+    f.is_solved = True
     if not order():
         return x
     if not (f.has_slopes or f.has_pieces or f.is_given):
@@ -44,6 +45,7 @@ def minimum_with_slopes(
     f: Function, objective: Callable[[Any], Any], x: Any, box: Box | None, is_found: Any
 ) -> Any:
     """`objective` is `f`, or a smooth function of its result."""
+    f.is_solved = True
     if not order():
         return x
     if not (f.has_slopes or f.has_pieces):
@@ -73,6 +75,8 @@ def constrained_with_slopes(
     f: Function, rules: Constraints, x: Any, multipliers: Any, is_found: Any
 ) -> Any:
     """By the conditions of Karush, Kuhn and Tucker, in which the multipliers are unknowns too."""
+    for each in (f, *rules.functions):
+        each.is_solved = True
     if not order():
         return x
     n, is_active = len(x), rules.is_equation | (multipliers > 0)

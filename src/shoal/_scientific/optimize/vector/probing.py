@@ -18,6 +18,7 @@ from shoal._ir.ops import COMPARISONS
 from shoal._passes.derivatives import dependence
 from shoal._passes.derivatives.jumps import only_compared
 from shoal._passes.derivatives.partials import FLAT
+from shoal._scientific.optimize.infinities import passing
 from shoal._scientific.optimize.scalar import breaks
 from shoal._scientific.solving import intrinsic
 
@@ -41,6 +42,7 @@ class Traits(NamedTuple):
     has_kinks: bool
     may_jump: bool
     may_break: bool
+    may_pass_infinity: bool
 
 
 def register(solver: Callable[..., Any], routine: Callable[..., Any]) -> None:
@@ -75,11 +77,11 @@ def traits_of(t: Tracer, function: Any, x: Any) -> Traits:
     eps = max(
         np.finfo(np.result_type(each, np.float32)).eps for each in (x.dtype, result.type.dtype)
     )
-    return Traits(shape, float(eps), *_smoothness(call))
+    return Traits(shape, float(eps), *_smoothness(call), bool(passing(call.region.nodes)))
 
 
 def _smoothness(call: Call) -> tuple[bool, bool, bool, bool, bool]:
-    """The last five of the `Traits`."""
+    """The `Traits` from `has_slopes` to `may_break`."""
     nodes, level, seeds = call.region.nodes, call.region.level, dict.fromkeys(call.seeds, 1)
     try:
         active = dependence.activity(nodes, level, seeds, call.roots)
