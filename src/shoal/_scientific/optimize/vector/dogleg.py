@@ -44,7 +44,7 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
     peaks = np.abs(wide(start))
     miss = excess = first_miss = radius = promised = stride = np.float64(0)
     calls = idle = status = 0
-    is_newton = is_close = is_near = is_at_zero = is_solvable = is_at_noise = False
+    is_newton = is_close = is_near = is_at_zero = False
     while status == _RUNNING:
         refills()
         new_value, new_jacobian = f.linearized(trial)
@@ -83,13 +83,10 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
             radius = max(radius, 2 * stride)
         is_speeding_up = not is_newton and gain > 0.9 * promised > 0
         idle = 0 if gain > 1e-3 else idle + (not is_speeding_up)
-        is_at_noise = is_solvable and is_finite and (is_newton or is_at_noise)
-        if rarely(is_at_noise and idle > 0):
-            is_at_noise = f.is_noise(x, newton, jacobian, new_jacobian)
 
         if is_first or is_nearer or gain > 1e-4 * promised or (is_root and not new_miss > miss):
             x[:], value[:], jacobian[:] = trial, new_value, new_jacobian
-            newton[:], is_solvable, miss, excess = new_newton, has_newton, new_miss, new_excess
+            newton[:], miss, excess = new_newton, new_miss, new_excess
             if settings.scales is None:
                 scales[:] = np.maximum(scales, np.where(is_first & (columns == 0), 1, columns))
             else:
@@ -116,11 +113,13 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         stride = length(scales * step)
         trial[:] = x + step
         is_stuck = idle >= _PATIENCE or not math.isfinite(stride) or (is_first and not is_finite)
-        if is_root or (is_stuck and is_at_noise and miss < 0.01 * first_miss):
+        if is_root:
             status = FOUND
         elif is_stuck or calls >= settings.most_calls:
             # No step is small beside a root at 0.
             status = FOUND if is_at_zero else STUCK if is_stuck else EXHAUSTED
+    if rarely(status == STUCK and miss < 0.01 * first_miss) and f.is_noise(x, value, jacobian):
+        status = FOUND
     return x, status, calls
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library.support import blank, rarely, repeat, require, stopped
 from shoal._scientific.optimize.infinities import past_infinities
-from shoal._scientific.optimize.vector.algebra import writable
+from shoal._scientific.optimize.vector.algebra import newton_step, wide, writable
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.options import with_arguments
 from shoal._scientific.optimize.vector.probing import traits_of, with_slopes
@@ -95,17 +96,21 @@ class Function:
             slopes[...] = self.differenced(x)[1]
         return value, slopes
 
-    def is_noise(self, x: Any, step: Any, slopes: Any, next_slopes: Any) -> Any:
+    def is_noise(self, x: Any, value: Any, slopes: Any) -> Any:
         """Whether Newton's step is within the rounding of terms of size 1, as exp(x) - 1 has at 0.
 
         The slopes must hold along it, or else the unknowns may just be in small units.
         """
         if self.is_given or self.may_jump:
             return False
+        step = newton_step(wide(slopes), wide(value))[0]
         moves = np.abs(step)
+        is_enough = np.all(np.abs(value) <= 2 * (np.abs(slopes) @ moves))
+        if not (is_enough and np.all(moves <= self.eps * (16 + np.abs(x)))):
+            return False
+        beyond, has_returned = attempted(lambda x: self.unchecked(x)[1], (x + step).astype(x.dtype))
         allowed = np.abs(slopes) @ (math.sqrt(self.eps) * moves + self.eps * np.abs(x))
-        is_straight = np.all(np.abs(next_slopes - slopes) @ moves <= allowed)
-        return bool(is_straight and np.all(moves <= self.eps * (16 + np.abs(x))))
+        return has_returned and bool(np.all(np.abs(beyond - slopes) @ moves <= allowed))
 
     def differenced(self, x: Any) -> tuple[Any, Any]:
         """With central differences, but one-sided ones at a bound or where the function ends."""

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library.support import blank, repeat, require
 from shoal._scientific.optimize.results import message_for
 from shoal._scientific.optimize.vector import dogleg
-from shoal._scientific.optimize.vector.algebra import length, newton_step, orthogonalize, wide
+from shoal._scientific.optimize.vector.algebra import length, orthogonalize, wide
 from shoal._scientific.optimize.vector.box import typical_sizes, vector_of
 from shoal._scientific.optimize.vector.fits import MINPACK_TOLERANCE, minpack_fit
 from shoal._scientific.optimize.vector.function import Function, minpack_function
@@ -143,7 +142,7 @@ def _by_least_squares(f: Function, start: Any, chosen: dict[str, Any]) -> Any:
         is_each_met = np.abs(value) <= 10 * math.sqrt(f.eps) * (np.abs(wide(jacobian)) @ sizes)
         is_missed = found.success and not (
             np.all(is_each_met)
-            and (length(wide(value)) <= allowed or without_slopes(_is_noise, f, x, value, jacobian))
+            and (length(wide(value)) <= allowed or without_slopes(f.is_noise, x, value, jacobian))
         )
     return optimize.OptimizeResult(
         x=x,
@@ -155,13 +154,6 @@ def _by_least_squares(f: Function, start: Any, chosen: dict[str, Any]) -> Any:
         cov_x=found.covariance().astype(x.dtype),
         nfev=found.calls,
     )
-
-
-def _is_noise(f: Function, x: Any, value: Any, jacobian: Any) -> Any:
-    """Whether rounding has left a residual, of a size that the unknowns do not tell."""
-    step, exists = newton_step(wide(jacobian), wide(value))
-    beyond, has_returned = attempted(lambda x: f.unchecked(x)[1], (x + step).astype(x.dtype))
-    return exists and has_returned and f.is_noise(x, step, jacobian, beyond)
 
 
 def _in_shape(
