@@ -8,7 +8,7 @@ from scipy import optimize
 
 import shoal
 from tests.scientific.agreement import IS_LONG
-from tests.scientific.vector_problems import SQUARES
+from tests.scientific.vector_problems import CURVES, SQUARES, noisy_data, starts_near
 
 TIMES = np.linspace(0.5, 10, 10)
 
@@ -38,6 +38,19 @@ def test_the_rounding_of_one_equation_does_not_hide_another():
     assert np.allclose(solve([1e-15, -1e-15]), [1e4 / math.log(1e15), math.nan], equal_nan=True)
 
 
+@pytest.mark.parametrize("method", ["hybr", "lm"])
+def test_a_root_at_zero_is_found_to_the_rounding_of_larger_terms(method):
+    @shoal.kernel
+    def solve(start):
+        def equations(v):
+            return [np.exp(v[0]) - 1 + 0.3 * v[1], np.cos(v[1]) - 1 + v[1] + v[0]]
+
+        found = optimize.root(equations, [start, start], method=method)
+        return np.abs(found.x).max() if found.success else math.nan
+
+    assert np.all(solve(np.geomspace(1e-4, 0.1, 8)) < 1e-15)
+
+
 def _by_fit(residuals, start):
     return optimize.least_squares(residuals, start)
 
@@ -63,6 +76,15 @@ def test_a_saddle_is_left_and_a_minimum_is_not(search):
     assert np.allclose(x[:, 1:], [[2, 1], [0, 1 - TIMES.mean()]], atol=1e-5)
 
 
+@pytest.mark.parametrize("search", [_by_fit, _by_bfgs, _by_slsqp])
+def test_a_minimum_is_not_left_for_a_higher_one(search):
+    @shoal.kernel
+    def solve(width):
+        return search(lambda p: 2 - np.sinc(p[:1] / width), np.zeros(3)).x[0]
+
+    assert not solve(np.geomspace(1e-5, 1e-4, 8)).any()
+
+
 def test_slopes_lead_on_where_float32_hides_the_gain():
     @shoal.kernel
     def solve(a):
@@ -84,6 +106,18 @@ def test_a_valley_too_narrow_for_float32_is_no_minimum():
     assert solve(np.float32([[1, 1], [-5000, 1.0002]])).tolist() == [True, False]
 
 
+def test_a_fit_that_ends_on_a_plateau_begins_again():
+    model, points, _, start, _ = CURVES["meyer"]
+
+    @shoal.kernel
+    def fit(y: shoal.Row, p0: shoal.Vec[3]):
+        found = optimize.least_squares(lambda p: model(points, *p) - y, p0, method="lm")
+        return found.cost if found.success else math.nan
+
+    costs = fit(np.float32(noisy_data("meyer", 100)), np.float32(starts_near(start, 100, 0.4)))
+    assert not np.any(costs > 1e3) and np.sum(costs < 1e3) > 70
+
+
 def test_a_fit_of_pieces_has_slopes():
     def hinge(t, knee):
         return np.piecewise(t, [t < knee], [0, lambda t: t - knee])
@@ -92,6 +126,25 @@ def test_a_fit_of_pieces_has_slopes():
         return optimize.curve_fit(hinge, TIMES, np.maximum(TIMES - 2 * a, 0), [4])[0][0]
 
     assert shoal.grad(fit)(2.1) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("count", [30, 6][: 1 + IS_LONG])
+def test_a_fit_through_an_infinity_has_slopes_unless_the_pole_moves(count):
+    doses = np.append(0, np.geomspace(0.2, 20, count))
+
+    def fit(half, n, shift):
+        def hill(c, base, top):
+            return base + top / (1 + (half / (c + shift)) ** n)
+
+        return optimize.curve_fit(hill, doses, np.tanh(doses / 3))[0][1]
+
+    def exact(half, n):
+        shares = np.append(0, 1 / (1 + (half / doses[1:]) ** n))
+        return np.polyfit(shares, np.tanh(doses / 3), 1)[0]
+
+    slopes = np.ravel(shoal.grad(shoal.kernel(fit), (0, 1, 2))([2.0], 1.5, 0.0))
+    expected = optimize.approx_fprime([2, 1.5], lambda p: exact(*p))
+    np.testing.assert_allclose(slopes, [*expected, math.nan], rtol=1e-5)
 
 
 def test_a_count_is_too_many_pieces():
@@ -110,5 +163,16 @@ def test_a_minimum_on_a_small_kink_or_jump_has_no_slope():
         return optimize.minimize(bowl, a / 2, method="Nelder-Mead", options=options).x[0]
 
     slopes = shoal.kernel(lambda a, kink, jump: shoal.grad(least)(a, kink, jump))
-    found = slopes(1e-4, [1e-3, 0, 1e-5], [0, 1e-6, 0])
-    assert np.allclose(found, [math.nan, math.nan, 2], equal_nan=True)
+    found = slopes(1e-4, [1e-3, 0, 0, 1e-5], [0, 1e-6, 1.2e-8, 0])
+    assert np.allclose(found, [math.nan, math.nan, math.nan, 2], equal_nan=True)
+
+
+@pytest.mark.parametrize("distance", [np.linalg.norm, lambda v: np.sqrt(v @ v)][: 1 + IS_LONG])
+def test_a_minimum_on_the_tip_of_a_cone_has_no_slope(distance):
+    def least(a):
+        def bowl(p):
+            return distance(p - a) + 0.1 * np.sum((p - 3 * a) ** 2)
+
+        return optimize.minimize(bowl, [0.3, 0.1], method="Nelder-Mead", tol=1e-10).x[0]
+
+    assert np.allclose(shoal.grad(shoal.kernel(least))([1.0, 9.0]), [math.nan, 3], equal_nan=True)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._frontend.library.support import rarely
 from shoal._scientific.optimize.vector.algebra import (
     largest,
     length,
@@ -117,6 +118,8 @@ def find_root(f: Function, start: Any, settings: Settings) -> tuple[Any, Any, An
         elif is_stuck or calls >= settings.most_calls:
             # No step is small beside a root at 0.
             status = FOUND if is_at_zero else STUCK if is_stuck else EXHAUSTED
+    if rarely(status == STUCK and miss < 0.01 * first_miss) and f.is_noise(x, value, jacobian):
+        status = FOUND
     return x, status, calls
 
 

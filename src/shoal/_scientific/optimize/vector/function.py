@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shoal._frontend.derivatives.smoothness import attempted
 from shoal._frontend.library.support import blank, rarely, repeat, require, stopped
+from shoal._scientific.optimize.infinities import past_infinities
+from shoal._scientific.optimize.vector.algebra import newton_step, wide, writable
 from shoal._scientific.optimize.vector.box import Box
 from shoal._scientific.optimize.vector.options import with_arguments
 from shoal._scientific.optimize.vector.probing import traits_of, with_slopes
@@ -37,8 +40,12 @@ class Function:
         )
         self._fun, self._jac, self._box, self._step = fun, jac, box, step
         self._start, self._is_number = stopped(start), is_number
+        # A search is faster without the tests for infinities, and falls back on differences.
+        self.is_solved = False
         traits = traits_of(self._raw, start)
-        self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits
+        self.shape, self.eps, self.has_slopes, self.has_pieces, self.has_kinks = traits[:5]
+        self.may_jump, self.may_break = traits.may_jump, traits.may_break
+        self._may_pass_infinity = traits.may_pass_infinity
 
     def _raw(self, x: Any) -> Any:
         found = self._fun(x.copy())
@@ -52,7 +59,13 @@ class Function:
         return found[0] if self._is_number else found
 
     def value(self, x: Any) -> Any:
-        return self._raw(x).astype(x.dtype)
+        if not (self.is_solved and self._may_pass_infinity):
+            return self._raw(x).astype(x.dtype)
+        return past_infinities(lambda x: self._stored(self._raw(x), x.dtype), x)
+
+    def _stored(self, found: Any, dtype: Any) -> Any:
+        """A long array is otherwise computed only where it is used."""
+        return found.astype(dtype) if self._is_number else writable(found, dtype)
 
     def unchecked(self, x: Any) -> tuple[Any, Any]:
         """The value, and its slopes along a last axis, which `doubts` may find wanting."""
@@ -82,6 +95,22 @@ class Function:
         if self.doubts(np.sum(value), slopes, doubts_zeros):
             slopes[...] = self.differenced(x)[1]
         return value, slopes
+
+    def is_noise(self, x: Any, value: Any, slopes: Any) -> Any:
+        """Whether Newton's step is within the rounding of terms of size 1, as exp(x) - 1 has at 0.
+
+        The slopes must hold along it, or else the unknowns may just be in small units.
+        """
+        if self.is_given or self.may_jump:
+            return False
+        step = newton_step(wide(slopes), wide(value))[0]
+        moves = np.abs(step)
+        is_enough = np.all(np.abs(value) <= 2 * (np.abs(slopes) @ moves))
+        if not (is_enough and np.all(moves <= self.eps * (16 + np.abs(x)))):
+            return False
+        beyond, has_returned = attempted(lambda x: self.unchecked(x)[1], (x + step).astype(x.dtype))
+        allowed = np.abs(slopes) @ (math.sqrt(self.eps) * moves + self.eps * np.abs(x))
+        return has_returned and bool(np.all(np.abs(beyond - slopes) @ moves <= allowed))
 
     def differenced(self, x: Any) -> tuple[Any, Any]:
         """With central differences, but one-sided ones at a bound or where the function ends."""

@@ -140,7 +140,10 @@ def _by_least_squares(f: Function, start: Any, chosen: dict[str, Any]) -> Any:
         allowed = max(10 * terms, f.eps * length(wide(f.value(start))))
         sizes = np.maximum(np.abs(x), typical_sizes(x, start))
         is_each_met = np.abs(value) <= 10 * math.sqrt(f.eps) * (np.abs(wide(jacobian)) @ sizes)
-        is_missed = found.success and not (length(wide(value)) <= allowed and np.all(is_each_met))
+        is_missed = found.success and not (
+            np.all(is_each_met)
+            and (length(wide(value)) <= allowed or without_slopes(f.is_noise, x, value, jacobian))
+        )
     return optimize.OptimizeResult(
         x=x,
         fun=value,
