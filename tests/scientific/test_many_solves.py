@@ -60,3 +60,15 @@ def test_slopes():
     slopes = shoal.jacfwd(shoal.kernel(SPELLINGS[0]))([0.5])[0]
     u = SPELLINGS[0](0.5)
     np.testing.assert_allclose(slopes, -u * np.cosh(u / 2) / (np.cosh(u / 2) / 2 + 1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: [root(n + 1, a) / 10 ** (7 * n) for n in range(4)][-1],
+        lambda a: [root(n + 1, a) * 2**-n for n in range(3)][-1],
+        lambda a: [int(root(z, a) * 1e10) for z in POINTS[:3]][1] ** 3 / 1e29,
+    ],
+)
+def test_integers_stay_pythons(function):
+    assert shoal.kernel(function)(0.5) == pytest.approx(function(0.5), rel=1e-7, abs=0)

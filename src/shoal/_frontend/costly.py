@@ -70,11 +70,13 @@ def is_listed(t: Tracer, iterable: Any) -> bool:
     return all(isinstance(x, NUMBERS) and kinds.kind_of(t, x).category == "f" for x in items)
 
 
-def from_memory(t: Tracer, iterable: Any, loop: Callable[[Table], Any]) -> Any:
+def from_memory(t: Tracer, iterable: Any, loop: Callable[[Any], Any]) -> Any:
     """Loop over a copy of the items, which is refused if the loop changes the original."""
+    if type(iterable) is range:  # whose items must stay Python's integers
+        return loop(iterable)
     slot = iterable.slot if isinstance(iterable, Container) else t.slot(None)
-    before, listed = slot.value, tuple(iterable) if type(iterable) is range else iterable
-    result = loop(making.in_memory(t, arrays.as_array(t, listed)))
+    before = slot.value
+    result = loop(making.in_memory(t, arrays.as_array(t, iterable)))
     if slot.value is not before:
         t.refuse("This loop changes what it goes through.")
     return result

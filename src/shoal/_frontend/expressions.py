@@ -15,13 +15,11 @@ from shoal._frontend import (
     indexing,
     iteration,
     kinds,
-    lengths,
     operators,
     sharing,
     text,
     variables,
 )
-from shoal._frontend.large import making
 from shoal._frontend.objects import alternatives, subclasses
 from shoal._frontend.operators import SYMBOLS
 from shoal._frontend.source import local_names
@@ -36,7 +34,6 @@ from shoal._frontend.values import (
     MaybeBound,
     Scope,
     Super,
-    Table,
     Unusable,
     describe,
     tick,
@@ -345,12 +342,8 @@ class Expressions:
         def items(iterable: Any) -> tuple[Any, ...]:
             return iteration.items_of(t, self._generator(node, iterable))
 
-        def loop(source: Table) -> tuple[Any, ...]:
-            shape = lengths.constant_shape(t, source)[:1]
-            found = making.collected(
-                t, shape, lambda at: items((indexing.get_item(t, source, at),))[0]
-            )
-            return iteration.items_of(t, found)
+        def loop(source: Any) -> tuple[Any, ...]:
+            return iteration.mapped_in_loop(t, source, lambda item: items((item,))[0])
 
         if len(node.generators) > 1 or t.in_builtin or not costly.is_listed(t, outermost):
             return List(t.slot(items(outermost)))

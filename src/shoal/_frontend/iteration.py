@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from shoal._errors import CompileError
-from shoal._frontend import costly, doubts, flow, indexing, lengths, scalars
+from shoal._frontend import costly, doubts, flow, indexing, kinds, lengths, scalars
+from shoal._frontend.large import making
 from shoal._frontend.large.holders import Deferred
 from shoal._frontend.loops import run_loop
 from shoal._frontend.objects import members
@@ -283,6 +284,24 @@ def _for_each_item(
         _unroll(t, sequence, body)
     if isinstance(iterable, List) and isinstance(iterable.slot.value, tuple):
         _require_same_length(t, iterable, sequence.length)
+
+
+def mapped_in_loop(t: Tracer, source: Any, function: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """A number for each item, from one loop. It is refused where Python's integers need more."""
+    sequence = indexed(t, source)
+    (count,) = (len(source),) if type(source) is range else lengths.constant_shape(t, source)
+
+    def result(index: tuple[Any, ...]) -> Any:
+        found = function(sequence.item(*index))
+        if isinstance(found, NUMBERS) and kinds.kind_of(t, found) == kinds.WEAK_INT:
+            t.refuse("An array cannot hold Python's integers.")
+        return found
+
+    def loop(store: Callable[[tuple[Any, ...]], None]) -> None:
+        if not _try_rolling(t, Indexed(count, lambda at: (at,), rolls=True), store, None):
+            t.refuse("This loop needs its constants.")
+
+    return items_of(t, making.collected(t, (count,), result, loop))
 
 
 def repeat(t: Tracer, count: Any, body: Callable[[Any], Any]) -> None:

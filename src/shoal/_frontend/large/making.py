@@ -89,8 +89,13 @@ def built(t: Tracer, shape: Shape, dtype: DType, formula: Callable[[Index], Any]
     return array
 
 
-def collected(t: Tracer, shape: Shape, formula: Callable[[Index], Any]) -> Table:
-    """As `built`, with the type that the elements turn out to have."""
+def collected(
+    t: Tracer,
+    shape: Shape,
+    formula: Callable[[Index], Any],
+    loop: Callable[[Callable[[Index], None]], None] | None = None,
+) -> Table:
+    """As `built`, with the type that the elements turn out to have. `loop` must not unroll."""
     made = []
 
     def store(index: Index) -> None:
@@ -99,7 +104,7 @@ def collected(t: Tracer, shape: Shape, formula: Callable[[Index], Any]) -> Table
         made.append(stored(t, shape, kind.dtype))
         buffers.write(t, "store", made[-1], index, kinds.coerce(t, number, kind))
 
-    for_each_index(t, shape, store, unrolls=False)
+    loop(store) if loop else for_each_index(t, shape, store, unrolls=False)
     array = made[-1] if made else stored(t, shape, kinds.default_dtype(t.weak_float))
     return renewed(t, array)
 
