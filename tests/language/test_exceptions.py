@@ -524,6 +524,10 @@ def looped(x):
         lambda x: float(np.sin(x)),
         lambda x: np.array([x]).item(),
         lambda x: (np.float64(x), x)[1],
+        lambda x: (np.take(np.array([x, x]), 0), x)[1],
+        lambda x: math.fsum([np.sin(x)]),
+        lambda x: round(np.sin(x), 2),
+        lambda x: divmod(np.sin(x), 2)[1],
     ],
 )
 def test_only_pythons_zero_raises(divisor):

@@ -187,4 +187,13 @@ def test_the_other_name_of_an_array_with_no_axes_is_not_left_behind():
         a[a > 0] = 0
         return b
 
+    def bumped(a):
+        a[...] += 1
+        return a
+
+    def pending(x):
+        a = np.array(x)
+        return a + bumped(a)
+
     assert_refused(f, says="same object", line="return b")
+    assert_refused(pending, says="same object", line="return a +")

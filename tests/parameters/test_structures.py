@@ -298,18 +298,40 @@ def test_a_field_that_is_read_only_later():
     assert kernel(frame).tolist() == [600, 700]
 
 
-def test_annotations_reach_behind_a_decorator():
-    def doubled(function):
-        @functools.wraps(function)
-        def wrapper(*args, **kwargs):
-            return 2 * function(*args, **{"shift": 1.0, **kwargs})
+def test_a_decorator_hides_the_parameters():
+    wrapper = functools.wraps(ratio)(lambda *args: ratio(*args))
+    with pytest.raises(TypeError, match="It is decorated"):
+        shoal.kernel(wrapper, annotations={"p": float})
 
-        return wrapper
 
-    @doubled
-    def line(x, c, shift=0.0, *, unit):
-        return c[0] + c[1] * x + shift + len(unit)
+class Moles(NamedTuple):
+    n: float
+    T: float
 
-    kernel = shoal.kernel(line, annotations={"c": shoal.Vec[2], "unit": shoal.Static})
-    assert kernel(3.0, [[1.0, 2.0], [0.0, 1.0]], unit=[]).tolist() == [16, 8]
-    assert kernel(3.0, c=np.ones(2), shift=0.0, unit=["m"]) == 10
+    @property
+    def size(self):
+        return self.n * self.T
+
+    def doubled(self):
+        return 2 * self.n
+
+
+def swapped(x, g, h):
+    while x > 0:
+        g, h, x = h, g, x - 1
+    return g.T
+
+
+def doubled(g):
+    try:
+        return g.doubled()
+    except AttributeError:
+        return -1.0
+
+
+def test_a_named_tuple_is_seen_through_slopes_loops_and_members():
+    gas = Moles(2.0, 300.0)
+    assert shoal.grad(shoal.kernel(lambda g: g.T**2))(gas) == Moles(0, 600)
+    assert shoal.kernel(swapped)(1.0, gas, Moles(3.0, 400.0)) == 400
+    assert shoal.kernel(lambda g: g.size)(gas) == 600
+    assert shoal.kernel(doubled)(gas) == 4

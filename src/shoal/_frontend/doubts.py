@@ -22,11 +22,13 @@ def require_no_field(t: Tracer, x: Any, name: str) -> None:
 
 
 def _fields(t: Tracer, x: Any) -> Iterator[tuple[str, ...]]:
-    """Those of each doubtful argument that a number is on some path."""
+    """Those of each doubtful argument that a number may be."""
     pending, seen = [x.value] if t.doubtful and type(x) is Number else [], set()
     while pending:
         if (value := pending.pop()).op == "input" and value.attr.operand in t.doubtful:
             yield t.doubtful[value.attr.operand]
-        elif value.op in ("select", "cast") and value not in seen:
+        elif value.op in ("carried", "result"):  # a loop's variable may come to hold any
+            yield from t.doubtful.values()
+        elif value.op in ("select", "cast", "seed") and value not in seen:
             seen.add(value)
             pending += value.args[-2:]

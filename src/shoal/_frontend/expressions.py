@@ -60,11 +60,14 @@ class Expressions:
     def visit(self, node: ast.expr | ast.stmt) -> Any:
         frame = self.t.frames[-1]
         outer, frame.line, frame.node = (frame.line, frame.node), node.lineno, node
-        result = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
-        if self.t.identities and not self.t.in_builtin:
-            result = aliasing.current(self.t, result)
+        result = self._current(getattr(self, f"_{type(node).__name__}", self._unsupported)(node))
         frame.line, frame.node = outer
         return result
+
+    def _current(self, value: Any) -> Any:
+        """Also for an operand that a later one may have changed in place."""
+        t = self.t
+        return aliasing.current(t, value) if t.identities and not t.in_builtin else value
 
     def test(self, node: ast.expr) -> Value:
         """The truth of an expression, whose own value need have no common form."""
@@ -198,7 +201,7 @@ class Expressions:
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
-        op = SYMBOLS[type(node.op)]
+        op, left = SYMBOLS[type(node.op)], self._current(left)
         return sharing.of_operator(
             self.t, op, (left, right), operators.binary(self.t, op, left, right)
         )
@@ -232,7 +235,7 @@ class Expressions:
     def _Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, at: int) -> Any:
             right = self.visit(node.comparators[at])
-            result = self._compare(node.ops[at], left, right)
+            result = self._compare(node.ops[at], self._current(left), right)
             if at + 1 == len(node.ops):
                 return result
             holds = operators.truth(self.t, result)
@@ -289,7 +292,7 @@ class Expressions:
                 if keyword.arg
                 else self._mapping(keyword.value)
             )
-        return args, kwargs
+        return tuple(map(self._current, args)), {k: self._current(x) for k, x in kwargs.items()}
 
     def _GeneratorExp(self, node: Comprehension) -> Generator:
         return self._generator(node, self.visit(node.generators[0].iter))

@@ -1,6 +1,7 @@
 """Follows the numbers that would be scalars of NumPy's, whose arithmetic raises nothing."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,15 +45,17 @@ def chosen(t: Tracer, value: Any, options: Sequence[Any]) -> Any:
 
 def of_call(t: Tracer, function: Any, args: Sequence[Any], result: Any) -> Any:
     """A call of a function that is not in NumPy's own modules."""
+    if function is divmod and type(result) is tuple:
+        return tuple(inherited(t, each, args) for each in result)
     if type(result) is not Number or not args:
         return result
     items = args[0].slot.value if type(args[0]) is List else args[0]
     items = (*items, *args[1:]) if type(items) is tuple else args
-    if function in (abs, pow, sum):
+    if function in (abs, pow, sum) or (function is round and len(args) == 2):
         return inherited(t, result, items)
     if function in (min, max):
         return chosen(t, result, items)
-    if function in (float, int, complex):
+    if function in (float, int, complex, round) or getattr(function, "__self__", None) is math:
         return as_pythons(t, result)
     return note(t, result, args) if isinstance(function, np.ufunc) else result
 

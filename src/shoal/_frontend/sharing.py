@@ -49,8 +49,10 @@ def call(t: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         result = result if function in _PASSING_ON else aliasing.as_scalar(t, result)
         return numpy_scalars.of_call(t, function, args, result)
     result = _as_in_numpy(t, function, function.__name__, args, kwargs, result)
-    if type(result) is Number and isinstance(function, type) and issubclass(function, np.generic):
-        result = copy.copy(result)  # its operand is still Python's
+    is_cast = isinstance(function, type) and issubclass(function, np.generic)
+    is_scalar = type(result) is Number and not aliasing.has_no_axes(t, result)
+    if is_scalar and (is_cast or all(result is not x for x in args)):
+        result = copy.copy(result)  # a variable that has the same number is still Python's
     return numpy_scalars.note(t, result, args)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Set
 from types import FunctionType, MethodType
 from typing import Any, cast
 
@@ -12,7 +11,7 @@ from shoal._kernel.binding.hints import Hints
 from shoal._kernel.definition import Definition, definition_of
 from shoal._kernel.tracing import TracedSource
 
-_Kind = inspect.Parameter
+_UNWRAP = " It is decorated, so call it from a function that has the parameters to annotate."
 
 
 def definition_for(target: Any, scope: dict[str, Any] | None = None) -> Definition:
@@ -46,33 +45,18 @@ def annotated(base: Definition, given: Hints) -> Definition:
         raise ArgumentTypeError(
             f"The plugin {source.name!r} is compiled, so it takes no annotations."
         )
-    marks = dict(given)
-    declared = _with_wrapped(source.function, source.signature.declared(), marks.keys()).parameters
+    declared, marks = source.signature.declared().parameters, dict(given)
+    # Only a decorator knows what it passes on, and in which place.
+    remedy = _UNWRAP * hasattr(source.function, "__wrapped__")
     for name in marks.keys() - declared.keys():
         raise ArgumentTypeError(
             f"annotations names {name!r}, but {source.name} has no such parameter."
-            f"{suggestion(str(name), declared)} Its parameters are {', '.join(declared)}."
+            f"{suggestion(str(name), declared)} Its parameters are {', '.join(declared)}.{remedy}"
         )
     changed = [p.replace(annotation=marks.get(name, p.annotation)) for name, p in declared.items()]
     definition = Definition(TracedSource(source.function, {}, inspect.Signature(changed)))
     definition.recipe = annotated, (base, given)
     return definition
-
-
-def _with_wrapped(function: Any, own: inspect.Signature, names: Set[str]) -> inspect.Signature:
-    """A decorator's `(*args, **kwargs)`, after the wrapped function's parameters of these names.
-
-    No others are added than must come before those, since the decorator may supply the rest.
-    """
-    kinds = [p.kind for p in own.parameters.values()]
-    if kinds != [_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD] or not hasattr(function, "__wrapped__"):
-        return own
-    inner = getattr(signature_of(inspect.unwrap(function), {}), "parameters", {}).values()
-    positional = [p for p in inner if p.kind < _Kind.VAR_POSITIONAL]
-    count = max((at + 1 for at, p in enumerate(positional) if p.name in names), default=0)
-    keywords = [p for p in inner if p.kind is _Kind.KEYWORD_ONLY and p.name in names]
-    args, kwargs = own.parameters.values()
-    return inspect.Signature([*positional[:count], args, *keywords, kwargs])
 
 
 def signature_of(target: Any, scope: dict[str, Any]) -> inspect.Signature | None:

@@ -154,7 +154,8 @@ class Reading:
         name, fields = parameter.name, getattr(value, "_fields", None)
         is_flat = _fits(value) and all(isinstance(x, numbers.Number | np.number) for x in value)
         if fields is not None:
-            return is_field or not _is_numeric(value) or self._is_read_by_name(name, fields)
+            names = (each for each in dir(value) if not each.startswith("__"))
+            return is_field or not _is_numeric(value) or self._is_read_by_name(name, names)
         if isinstance(default, _SEQUENCES):
             return self._is_like_default(name, value, default)
         if not _fits(value) or isinstance(value, list):
@@ -170,7 +171,8 @@ class Reading:
         return self._is_flipped(name)
 
     def _is_read_by_label(self, name: str, labels: Iterable[Any]) -> bool:
-        return self._is_read_by_name(name, labels if self._is_flipped(LABELS) else [ANY_FIELD])
+        names = [*labels, "get", "items", "keys"] if self._is_flipped(LABELS) else [ANY_FIELD]
+        return self._is_read_by_name(name, names)
 
     def _whole(
         self, parameter: Parameter, value: Any, is_field: bool, default: Any
