@@ -202,3 +202,11 @@ def test_a_bad_export_writes_nothing(tmp_path, plugins, targets, complaint):
     with pytest.raises(shoal.Error, match=complaint):
         export(tmp_path / "new", plugins, targets)
     assert not (tmp_path / "new").exists()
+
+
+@on_x86_linux
+def test_a_stored_plugin_gives_strings():
+    """The folder is never to be written again."""
+    found = shoal.plugins.Registry.load(FORMAT1.with_name("strings"))["both"](np.array([0.5, 2.0]))
+    assert found["regime"].tolist() == ["laminar", "turbulent"]
+    assert found["square"].tolist() == [0.25, 4]
